@@ -1,0 +1,1 @@
+//! Requests, lanes, pending queues and flow control, shared by all UCX protocols.

@@ -1,0 +1,1 @@
+//! The rendezvous protocol: large messages move once their receive is known.

@@ -1,0 +1,1 @@
+//! Tag matching with MPI's ordering rules, and the eager protocol.

@@ -1,0 +1,1 @@
+//! Worker addresses, lane choice and the endpoint state machine.

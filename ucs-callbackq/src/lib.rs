@@ -1,0 +1,1 @@
+//! Progress callbacks and one-shots that may add or remove themselves.

@@ -1,0 +1,194 @@
+//! Views of memory that a peer or a device may be able to write.
+//!
+//! A `&[u8]` promises that its bytes do not change, which a ring shared with another process cannot
+//! promise. So these views only copy. A misbehaving peer can garble its own message, and no more.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ptr;
+
+/// The payload of a received message, valid during one [`Sink`](crate::Sink) call.
+#[derive(Clone, Copy, Debug)]
+pub struct Payload<'a> {
+    start: *const u8,
+    len: usize,
+    memory: PhantomData<&'a [u8]>,
+}
+
+impl<'a> Payload<'a> {
+    /// A view of `len` bytes at `start`.
+    ///
+    /// # Safety
+    /// The bytes must be initialised and stay mapped for `'a`.
+    #[inline]
+    pub unsafe fn from_raw(start: *const u8, len: usize) -> Self {
+        Self { start, len, memory: PhantomData }
+    }
+
+    /// The number of bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Removes the first `N` bytes and returns a copy of them, if there are that many.
+    #[inline]
+    pub fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.len = self.len.checked_sub(N)?;
+        // SAFETY: `N` bytes were in the view. The read is volatile so that the compiler cannot read
+        // a field again, and get another value, after the caller has checked it.
+        unsafe {
+            let bytes = self.start.cast::<[u8; N]>().read_volatile();
+            self.start = self.start.add(N);
+            Some(bytes)
+        }
+    }
+
+    /// Removes and returns a little-endian word.
+    #[inline]
+    pub fn take_word(&mut self) -> Option<u64> {
+        self.take().map(u64::from_le_bytes)
+    }
+
+    /// Copies as much as fits into `target`, and says how much that was.
+    #[inline]
+    pub fn copy_to(&self, target: &mut [MaybeUninit<u8>]) -> usize {
+        let len = self.len.min(target.len());
+        // SAFETY: both sides hold `len` bytes, and `target` is exclusive, so they do not overlap.
+        unsafe { copy(self.start, target.as_mut_ptr().cast(), len) };
+        len
+    }
+
+    /// Copies as much as fits into `target`, and says how much that was.
+    #[inline]
+    pub fn copy_to_slice(&self, target: &mut [u8]) -> usize {
+        // SAFETY: the layouts are the same, and `copy_to` writes only initialised bytes.
+        self.copy_to(unsafe { &mut *(ptr::from_mut(target) as *mut [MaybeUninit<u8>]) })
+    }
+
+    /// Appends the bytes to `target`.
+    #[inline]
+    pub fn append_to(&self, target: &mut Vec<u8>) {
+        target.reserve(self.len);
+        let copied = self.copy_to(target.spare_capacity_mut());
+        // SAFETY: `copy_to` initialised that many bytes of spare capacity.
+        unsafe { target.set_len(target.len() + copied) };
+    }
+
+    /// A copy of the bytes.
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.append_to(&mut bytes);
+        bytes
+    }
+}
+
+impl<'a> From<&'a [u8]> for Payload<'a> {
+    #[inline]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { start: bytes.as_ptr(), len: bytes.len(), memory: PhantomData }
+    }
+}
+
+/// Room in a transport's own memory for the payload of one message, filled from the front.
+#[derive(Debug)]
+pub struct Slot<'a> {
+    start: *mut u8,
+    capacity: usize,
+    filled: usize,
+    memory: PhantomData<&'a mut [u8]>,
+}
+
+impl<'a> Slot<'a> {
+    /// An empty slot of `capacity` bytes at `start`.
+    ///
+    /// # Safety
+    /// The bytes must be writable for `'a`, and this process must hold no reference to them.
+    #[inline]
+    pub unsafe fn from_raw(start: *mut u8, capacity: usize) -> Self {
+        Self { start, capacity, filled: 0, memory: PhantomData }
+    }
+
+    /// Appends to `target` what `fill` puts into a slot of `capacity` bytes, and says how much.
+    pub fn append(
+        target: &mut Vec<u8>,
+        capacity: usize,
+        fill: &mut dyn FnMut(&mut Slot<'_>),
+    ) -> usize {
+        target.reserve(capacity);
+        let start = target.spare_capacity_mut().as_mut_ptr().cast();
+        // SAFETY: the reservation made `capacity` spare bytes, which nothing else refers to.
+        let mut slot = unsafe { Slot::from_raw(start, capacity) };
+        fill(&mut slot);
+        assert!(slot.start == start && slot.filled <= capacity, "the slot was replaced");
+        // SAFETY: it is the same slot, and it counts only the bytes that were written.
+        unsafe { target.set_len(target.len() + slot.filled) };
+        slot.filled
+    }
+
+    /// Appends `bytes`.
+    ///
+    /// # Panics
+    /// If they do not fit in the capacity that the sender asked for.
+    #[inline]
+    pub fn put(&mut self, bytes: &[u8]) {
+        assert!(bytes.len() <= self.capacity - self.filled, "the message overflows its slot");
+        // SAFETY: the bytes fit, and no reference, so not `bytes` either, points into the slot.
+        unsafe { copy(bytes.as_ptr(), self.start.add(self.filled), bytes.len()) };
+        self.filled += bytes.len();
+    }
+
+    /// Appends a little-endian word, as [`put`](Self::put) does.
+    #[inline]
+    pub fn put_word(&mut self, word: u64) {
+        self.put(&word.to_le_bytes());
+    }
+
+    /// The number of bytes put so far: the length of the message.
+    #[inline]
+    pub fn filled(&self) -> usize {
+        self.filled
+    }
+}
+
+/// `memcpy`, without the call for the lengths at which the call costs more than the copy.
+///
+/// # Safety
+/// As [`ptr::copy_nonoverlapping`].
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each arm stays within `len` bytes of both pointers.
+    unsafe {
+        if (8..=16).contains(&len) {
+            copy_ends::<8>(from, to, len);
+        } else if (17..=32).contains(&len) {
+            copy_ends::<16>(from, to, len);
+        } else if (4..8).contains(&len) {
+            copy_ends::<4>(from, to, len);
+        } else {
+            ptr::copy_nonoverlapping(from, to, len);
+        }
+    }
+}
+
+/// Copies the first and the last `N` bytes, which is all of them.
+///
+/// # Safety
+/// As [`ptr::copy_nonoverlapping`], and `N <= len <= 2 * N`.
+#[inline(always)]
+unsafe fn copy_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: both ranges lie within `len` bytes.
+    unsafe {
+        ptr::copy_nonoverlapping(from, to, N);
+        ptr::copy_nonoverlapping(from.add(len - N), to.add(len - N), N);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,40 @@
+use super::*;
+
+#[test]
+fn every_short_length_is_copied_exactly() {
+    let source: Vec<u8> = (1..=100).collect();
+    for len in 0..source.len() {
+        let mut target = [0; 101];
+        assert_eq!(Payload::from(&source[..len]).copy_to_slice(&mut target[1..]), len);
+        assert_eq!(target[1..=len], source[..len]);
+        assert!(target[0] == 0 && target[len + 1..].iter().all(|&byte| byte == 0));
+    }
+}
+
+#[test]
+fn a_copy_stops_at_the_end_of_its_target() {
+    let mut target = [0; 3];
+    assert_eq!(Payload::from(&b"hello"[..]).copy_to_slice(&mut target), 3);
+    assert_eq!(&target, b"hel");
+}
+
+#[test]
+fn taking_more_than_is_there_leaves_the_payload_alone() {
+    let mut payload = Payload::from(&b"hello"[..]);
+    assert_eq!(payload.take_word(), None);
+    assert_eq!(payload.take(), Some(*b"he"));
+    assert_eq!(payload.to_vec(), b"llo");
+}
+
+#[test]
+fn a_slot_appends_only_what_was_put() {
+    let mut target = vec![9];
+    assert_eq!(Slot::append(&mut target, 64, &mut |slot| slot.put_word(1)), 8);
+    assert_eq!(target, [9, 1, 0, 0, 0, 0, 0, 0, 0]);
+}
+
+#[test]
+#[should_panic(expected = "overflows its slot")]
+fn a_slot_cannot_be_overfilled() {
+    Slot::append(&mut Vec::new(), 7, &mut |slot| slot.put_word(1));
+}

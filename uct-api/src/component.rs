@@ -1,0 +1,66 @@
+//! How transports are opened.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use crate::{Error, Secret, Transport, WorkerId};
+
+/// A kind of transport with its settings. A context holds one, and opens it for each worker.
+pub trait Component: Send + Sync + fmt::Debug {
+    /// The name in `UCX_TLS` and in packed addresses: 1 to 32 ASCII characters.
+    fn name(&self) -> &'static str;
+
+    /// Opens the transport for one worker.
+    fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error>;
+}
+
+/// Who a worker is, and what others must show to connect to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// The worker's public name.
+    pub id: WorkerId,
+    /// Known only to those who were given the worker's address.
+    pub secret: Secret,
+}
+
+/// What a worker tells each transport that it opens.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Params {
+    /// The worker. A transport accepts only links that show both the id and the secret.
+    pub identity: Identity,
+    /// The time on the worker's clock. Transports read no clock: later times come from
+    /// [`Transport::tick`].
+    pub now: Instant,
+    /// The seed for the transport's hashing and other randomness, so that a simulation repeats.
+    pub seed: u64,
+    /// How long a peer's host may stay silent before its links fail. `None` is for ever.
+    pub keepalive: Option<Duration>,
+}
+
+impl Params {
+    /// The default of [`keepalive`](Self::keepalive).
+    pub const KEEPALIVE: Duration = Duration::from_secs(20);
+
+    /// Parameters with a seed taken from the worker's id, and the default keepalive.
+    pub fn new(identity: Identity, now: Instant) -> Self {
+        Self { identity, now, seed: identity.id.get(), keepalive: Some(Self::KEEPALIVE) }
+    }
+}
+
+/// Another worker, as one transport sees it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Remote<'a> {
+    /// Whom to ask for, and the secret to show.
+    pub identity: Identity,
+    /// What that worker's [`Transport::address`] returned. It may be damaged or forged.
+    pub address: &'a [u8],
+}
+
+impl<'a> Remote<'a> {
+    /// The worker with this identity, at this address.
+    pub const fn new(identity: Identity, address: &'a [u8]) -> Self {
+        Self { identity, address }
+    }
+}

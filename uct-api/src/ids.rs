@@ -1,0 +1,179 @@
+//! The names of workers, links and operations.
+
+use std::fmt;
+use std::num::NonZeroU64;
+
+/// Names a worker among all hosts. It is drawn at random, so a restarted process has a new one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct WorkerId(NonZeroU64);
+
+impl WorkerId {
+    /// The id with these bits. Zero is no id.
+    #[inline]
+    pub const fn new(bits: u64) -> Option<Self> {
+        match NonZeroU64::new(bits) {
+            Some(bits) => Some(Self(bits)),
+            None => None,
+        }
+    }
+
+    /// The id's bits.
+    #[inline]
+    pub const fn get(self) -> u64 {
+        self.0.get()
+    }
+}
+
+impl From<NonZeroU64> for WorkerId {
+    fn from(bits: NonZeroU64) -> Self {
+        Self(bits)
+    }
+}
+
+impl fmt::Display for WorkerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl fmt::Debug for WorkerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "WorkerId({self})")
+    }
+}
+
+/// The random part of a worker's address. Whoever connects must show it.
+#[derive(Clone, Copy, Eq)]
+pub struct Secret([u8; 16]);
+
+impl Secret {
+    /// The secret with these bytes.
+    pub const fn new(bytes: [u8; 16]) -> Self {
+        Self(bytes)
+    }
+
+    /// The secret's bytes.
+    pub const fn to_bytes(self) -> [u8; 16] {
+        self.0
+    }
+}
+
+impl PartialEq for Secret {
+    /// Compares as one integer, so the time taken does not tell how much of a guess was right.
+    fn eq(&self, other: &Self) -> bool {
+        std::hint::black_box(u128::from_ne_bytes(self.0) ^ u128::from_ne_bytes(other.0)) == 0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
+
+/// Names one end of a link within its worker: a small dense index, and a generation that tells the
+/// index's users apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct LinkId(u64);
+
+impl LinkId {
+    /// The id with this index and generation.
+    #[inline]
+    pub const fn new(index: u32, generation: u32) -> Self {
+        Self((generation as u64) << 32 | index as u64)
+    }
+
+    /// The index, which is reused after the link has drained.
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    /// The generation, which changes with each reuse.
+    #[inline]
+    pub const fn generation(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// The whole id as one word, for an epoll key or a work request id.
+    #[inline]
+    pub const fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    /// The inverse of [`to_bits`](Self::to_bits).
+    #[inline]
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+}
+
+impl fmt::Debug for LinkId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "link {}.{}", self.index(), self.generation())
+    }
+}
+
+/// The caller's name for an operation, handed back when it completes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Token(pub u64);
+
+/// The caller's name for a listener.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ListenerId(pub u64);
+
+/// A connection manager's name for a client that waits to be accepted. It is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallId(pub u64);
+
+/// A word that travels with a new link, so that the far side can tell which link it expects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Ticket(pub u64);
+
+impl Ticket {
+    /// The ticket of a link that nobody expects.
+    pub const NONE: Self = Self(0);
+}
+
+/// What a worker says about itself when it opens a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hello {
+    /// The worker that connects.
+    pub from: WorkerId,
+    /// The ticket that it passed to [`Transport::connect`](crate::Transport::connect).
+    pub ticket: Ticket,
+}
+
+impl Hello {
+    /// A hello from this worker.
+    pub const fn new(from: WorkerId, ticket: Ticket) -> Self {
+        Self { from, ticket }
+    }
+}
+
+/// What every message carries besides its payload. Transports give neither field a meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// Which protocol message this is.
+    pub kind: u8,
+    /// The message's first argument, such as a tag.
+    pub word: u64,
+}
+
+impl Header {
+    /// A header of this kind.
+    #[inline]
+    pub const fn new(kind: u8, word: u64) -> Self {
+        Self { kind, word }
+    }
+}
+
+/// A permit for the peer to read one buffer. See [`Transport::lend`](crate::Transport::lend).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loan {
+    /// Where the buffer is, in the transport's own terms.
+    pub address: u64,
+    /// What lets the transport tell whether the loan still stands.
+    pub key: NonZeroU64,
+}

@@ -1,0 +1,70 @@
+//! The contract between protocols and transports.
+//!
+//! A [`Component`] opens one [`Transport`] for each worker. A transport carries *links*: reliable,
+//! ordered, two-way channels of short messages between two workers. Whatever happens on a link is
+//! reported to a [`Sink`], and only from inside [`Transport::poll`] and [`Transport::tick`].
+//!
+//! # The life of a link
+//!
+//! ```text
+//! connect, or Sink::incoming ──► send, flush, stream, pull ──► abort ──► Sink::drained
+//!                                          └──► Sink::failed ───┘
+//! ```
+//!
+//! # Invariants
+//!
+//! - The caller names links. It reuses a [`LinkId`]'s index only after [`Sink::drained`].
+//! - [`Busy`] has no side effect, and promises a later [`Sink::writable`] or [`Sink::failed`].
+//! - Every accepted [`Token`] completes exactly once, and its memory is not touched afterwards.
+//! - [`Transport::abort`] cannot fail and needs nothing from the peer.
+//! - Nothing that a peer sends can make a transport panic, or size an allocation unchecked.
+//!
+//! The `conformance` feature has the suite that every transport passes.
+//!
+//! # Example
+//!
+//! A sink that keeps what arrives. The payload may lie in memory that the peer can still write, so
+//! it is copied out rather than borrowed.
+//!
+//! ```
+//! use uct_api::{Error, Flow, Header, Hello, LinkId, Payload, Sink, Token};
+//!
+//! #[derive(Default)]
+//! struct Inbox(Vec<(u64, Vec<u8>)>);
+//!
+//! impl Sink for Inbox {
+//!     fn message(&mut self, _: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+//!         self.0.push((header.word, payload.to_vec()));
+//!         Flow::Continue
+//!     }
+//!     fn incoming(&mut self, _: Hello) -> Option<LinkId> { Some(LinkId::new(0, 0)) }
+//!     fn writable(&mut self, _: LinkId) {}
+//!     fn completed(&mut self, _: LinkId, _: Token, _: Result<(), Error>) {}
+//!     fn failed(&mut self, _: LinkId, _: Error) {}
+//!     fn drained(&mut self, _: LinkId) {}
+//! }
+//!
+//! let mut inbox = Inbox::default();
+//! inbox.message(LinkId::new(0, 0), Header::new(1, 42), Payload::from(&b"hi"[..]));
+//! assert_eq!(inbox.0, [(42, b"hi".to_vec())]);
+//! ```
+
+mod attributes;
+mod bytes;
+mod component;
+mod error;
+mod ids;
+mod link_map;
+mod manager;
+mod sink;
+mod transport;
+
+pub use attributes::{Attributes, Pull};
+pub use bytes::{Payload, Slot};
+pub use component::{Component, Identity, Params, Remote};
+pub use error::{Busy, Error, ErrorKind, PeerName, Refusal};
+pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Loan, Secret, Ticket, Token, WorkerId};
+pub use link_map::LinkMap;
+pub use manager::{ConnectionManager, MAX_GREETING};
+pub use sink::{Flow, Sink};
+pub use transport::Transport;

@@ -1,0 +1,63 @@
+//! A transport's table of links.
+
+use crate::LinkId;
+
+/// Per-link state, found by [`LinkId`] without hashing. A stale id finds nothing.
+///
+/// A worker numbers the links of all its transports together, so values are boxed: another
+/// transport's link costs this table 16 bytes.
+#[derive(Debug)]
+pub struct LinkMap<T> {
+    entries: Vec<(LinkId, Option<Box<T>>)>,
+}
+
+impl<T> Default for LinkMap<T> {
+    fn default() -> Self {
+        Self { entries: Vec::new() }
+    }
+}
+
+impl<T> LinkMap<T> {
+    /// Stores `value`, in place of any link with the same index.
+    pub fn insert(&mut self, link: LinkId, value: T) -> &mut T {
+        if self.entries.len() <= link.index() {
+            self.entries.resize_with(link.index() + 1, || (link, None));
+        }
+        let entry = &mut self.entries[link.index()];
+        entry.0 = link;
+        entry.1.insert(Box::new(value))
+    }
+
+    /// The link's state.
+    #[inline]
+    pub fn get(&self, link: LinkId) -> Option<&T> {
+        self.entries.get(link.index()).filter(|entry| entry.0 == link)?.1.as_deref()
+    }
+
+    /// The link's state.
+    #[inline]
+    pub fn get_mut(&mut self, link: LinkId) -> Option<&mut T> {
+        self.entries.get_mut(link.index()).filter(|entry| entry.0 == link)?.1.as_deref_mut()
+    }
+
+    /// Removes the link, and returns its state.
+    pub fn remove(&mut self, link: LinkId) -> Option<T> {
+        let entry = self.entries.get_mut(link.index()).filter(|entry| entry.0 == link)?;
+        entry.1.take().map(|value| *value)
+    }
+
+    /// The link that has this index now.
+    pub fn at(&self, index: usize) -> Option<LinkId> {
+        self.entries.get(index).filter(|entry| entry.1.is_some()).map(|entry| entry.0)
+    }
+
+    /// One more than the highest index ever used.
+    pub fn span(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Every link, by rising index.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (LinkId, &mut T)> {
+        self.entries.iter_mut().filter_map(|(link, value)| Some((*link, value.as_deref_mut()?)))
+    }
+}

@@ -1,0 +1,148 @@
+//! The transport trait.
+
+use std::os::fd::BorrowedFd;
+use std::ptr::NonNull;
+use std::time::Instant;
+
+use crate::{
+    Attributes, Busy, ConnectionManager, Error, Header, LinkId, Loan, Refusal, Remote, Sink, Slot,
+    Ticket, Token,
+};
+
+/// One worker's access to one kind of network.
+///
+/// No method blocks. Calls that name a link which has failed, was aborted or is unknown do nothing:
+/// sends are [`Busy`], and a flush completes with an error.
+///
+/// # Safety
+/// Callers free memory on the strength of these rules, so an implementation must keep them:
+///
+/// - The memory of an operation is not touched after its token has completed, or after the
+///   transport was dropped.
+/// - A [`pull`](Self::pull) that succeeds has written its whole target, and
+///   [`Sink::landed`] reports only bytes that were written.
+/// - The peer cannot write lent memory, and the transport does not touch it after
+///   [`revoke`](Self::revoke) or [`abort`](Self::abort).
+pub unsafe trait Transport: Send {
+    /// Limits and costs.
+    fn attributes(&self) -> Attributes;
+
+    /// What another worker's transport needs to connect to this one: at most 1,024 bytes.
+    fn address(&self) -> Vec<u8>;
+
+    /// Opens `link` to a worker, whose sink hears [`Sink::incoming`] with `ticket`.
+    ///
+    /// The link can be used at once, though it may be busy until it is set up. Each call makes a
+    /// link of its own, whatever other links join the two workers. An address that this transport
+    /// cannot serve gives [`Unreachable`](crate::ErrorKind::Unreachable) here; later trouble comes
+    /// as [`Sink::failed`]. After an error from this call the link does not exist.
+    fn connect(&mut self, link: LinkId, remote: Remote<'_>, ticket: Ticket) -> Result<(), Error>;
+
+    /// Sends a copy of `payload`, which is no longer than [`Attributes::max_message`].
+    ///
+    /// The transport may hold the message back to gather more, but only until the next
+    /// [`poll`](Self::poll), [`tick`](Self::tick) or [`arm`](Self::arm).
+    fn send(&mut self, link: LinkId, header: Header, payload: &[u8]) -> Result<(), Busy> {
+        self.send_with(link, header, payload.len(), &mut |slot| slot.put(payload))
+    }
+
+    /// Like [`send`](Self::send), with the payload that `fill` puts into a slot of `capacity`
+    /// bytes. `fill` runs once if the message is accepted, and not at all otherwise.
+    fn send_with(
+        &mut self,
+        link: LinkId,
+        header: Header,
+        capacity: usize,
+        fill: &mut dyn FnMut(&mut Slot<'_>),
+    ) -> Result<(), Busy>;
+
+    /// Completes `token` once the peer has accepted the link and everything sent on it so far is
+    /// safe: it will arrive even if we abort the link or exit. Later sends do not delay it.
+    fn flush(&mut self, link: LinkId, token: Token);
+
+    /// Ends the link, both ways. No more messages arrive, every open token completes, and then
+    /// [`Sink::drained`] follows, whatever the peer does. The peer gets a prefix of what was sent,
+    /// including all that was flushed, and then [`Sink::failed`]. Other links are not affected.
+    fn abort(&mut self, link: LinkId);
+
+    /// Delivers a bounded batch of events, and says how many. This is the hot path: it should make
+    /// no system call that its messages do not need.
+    fn poll(&mut self, sink: &mut dyn Sink) -> usize;
+
+    /// Does the slow work that [`poll`](Self::poll) skips, such as accepting links, noticing deaths
+    /// and running timers, and says how many events that gave.
+    ///
+    /// It is called when [`event_fd`](Self::event_fd) is readable, when [`deadline`](Self::deadline)
+    /// has passed, and about once a millisecond while the worker is busy. `poll` may be skipped
+    /// while the transport has no links; `tick` never is.
+    fn tick(&mut self, now: Instant, sink: &mut dyn Sink) -> usize;
+
+    /// When [`tick`](Self::tick) is due at the latest. An idle transport has no deadline.
+    fn deadline(&self) -> Option<Instant> {
+        None
+    }
+
+    /// Prepares to sleep. After `Ok`, and until the next call that uses the transport, any new
+    /// event makes [`event_fd`](Self::event_fd) readable. [`Busy`] means: poll and tick first.
+    fn arm(&mut self) -> Result<(), Busy>;
+
+    /// The descriptor to sleep on, the same for the transport's whole life. A transport whose
+    /// events all come from calls on itself has none.
+    fn event_fd(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// Checks that the peer is alive, without its application's help, and fails the link if it has
+    /// been silent for too long. Called four times per [`keepalive`](crate::Params::keepalive) if
+    /// [`Attributes::needs_probes`].
+    fn probe(&mut self, _link: LinkId, _now: Instant) {}
+
+    /// Sends `source`, which is not empty and of any length, without copying it first. It arrives
+    /// in order with the link's other messages, as one or more messages with this header, cut
+    /// wherever the transport likes.
+    ///
+    /// # Safety
+    /// `source` must stay readable and unchanged until `token` completes.
+    unsafe fn stream(
+        &mut self,
+        _link: LinkId,
+        _header: Header,
+        _source: NonNull<[u8]>,
+        _token: Token,
+    ) -> Result<(), Refusal> {
+        Err(Refusal::Unsupported)
+    }
+
+    /// Lets the link's peer [`pull`](Self::pull) from `source`, if that is possible now.
+    ///
+    /// # Safety
+    /// `source` must stay readable and unchanged until the loan is revoked or the link aborted.
+    unsafe fn lend(&mut self, _link: LinkId, _source: NonNull<[u8]>) -> Option<Loan> {
+        None
+    }
+
+    /// Ends a loan at once. A pull that has not finished reading by now fails.
+    fn revoke(&mut self, _link: LinkId, _loan: Loan) {}
+
+    /// Fills `target` from the peer's loan, starting `offset` bytes into it. If the loan does not
+    /// stand throughout, the token completes with an error and `target` holds junk, but the link
+    /// goes on.
+    ///
+    /// # Safety
+    /// `target` must stay writable until `token` completes.
+    unsafe fn pull(
+        &mut self,
+        _link: LinkId,
+        _loan: Loan,
+        _offset: usize,
+        _target: NonNull<[u8]>,
+        _token: Token,
+    ) -> Result<(), Refusal> {
+        Err(Refusal::Unsupported)
+    }
+
+    /// The transport's connection manager, if it has one.
+    fn manager(&mut self) -> Option<&mut dyn ConnectionManager> {
+        None
+    }
+}

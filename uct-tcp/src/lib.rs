@@ -1,0 +1,1 @@
+//! The TCP transport and its connection manager.

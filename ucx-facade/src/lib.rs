@@ -1,0 +1,1 @@
+//! UCX in Rust: fast messaging between processes that never hangs or aborts.

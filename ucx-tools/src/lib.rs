@@ -1,0 +1,1 @@
+//! ucx-perftest: latency and bandwidth tests for UCX in Rust.
