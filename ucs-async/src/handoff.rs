@@ -1,0 +1,86 @@
+//! An asymmetric lock: nearly free for its owner, and dear for a rare visitor.
+//!
+//! A mutex costs two atomic read-modify-writes for each entry, which is as much as sending a short
+//! message. Here the two sides follow Dekker's protocol instead, and the visitor pays for the fence:
+//!
+//! ```text
+//! owner                              visitor, holding the mutex
+//!   inside = true                      state |= NUDGED        (one visit earlier)
+//!   barrier::light()                   barrier::heavy()
+//!   if state != CLEAR: take mutex      if inside: go away
+//! ```
+//!
+//! At least one sees the other's store. So either the visitor goes away, or the owner queues on the
+//! mutex, which the visitor holds for as long as it has the value. Only the owner clears `state`.
+//!
+//! Without the barrier, `LOCKED` keeps `state` from ever being `CLEAR`. Every entry then passes
+//! through the mutex, which publishes `inside` to all later visits.
+
+mod owner;
+mod sync;
+mod visitor;
+
+use std::sync::{Arc, PoisonError};
+
+pub use owner::{Owner, OwnerGuard, Resumed};
+use sync::{AtomicBool, AtomicU8, Mutex, MutexGuard, UnsafeCell};
+pub use visitor::{Visitor, VisitorGuard};
+
+/// The owner may enter without the mutex.
+const CLEAR: u8 = 0;
+/// The visitor has called since the owner's last entry.
+const NUDGED: u8 = 1;
+/// The visitor has had the value since the owner's last entry. Implies `NUDGED`.
+const CLAIMED: u8 = 2;
+/// Every entry takes the mutex, so the visitor needs no barrier.
+const LOCKED: u8 = 4;
+
+/// Shares `value` between an owner, who uses it all the time, and a visitor, who gets it only when
+/// the owner stays away. The value is dropped with the last of the two.
+///
+/// The pair works as an ordinary lock until [`barrier::prepare`](crate::barrier::prepare) has taken
+/// effect, and wherever `membarrier(2)` is denied.
+///
+/// ```
+/// use ucs_async::{Resumed, handoff};
+///
+/// let (owner, visitor) = handoff(0);
+/// assert!(visitor.visit().is_none());
+/// *visitor.visit().expect("the owner has not entered since the last visit") += 1;
+/// assert_eq!(*owner.enter(|_, why| assert_eq!(why, Resumed::AfterVisit)), 1);
+/// ```
+pub fn handoff<T>(value: T) -> (Owner<T>, Visitor<T>) {
+    let shared = Arc::new(Shared {
+        inside: AtomicBool::new(false),
+        state: AtomicU8::new(LOCKED),
+        mutex: Mutex::new(()),
+        value: UnsafeCell::new(value),
+    });
+    (Owner::new(Arc::clone(&shared)), Visitor::new(shared))
+}
+
+// In this order, so that the two flags share a cache line whatever the size of `T`.
+#[repr(C)]
+struct Shared<T> {
+    /// Whether the owner has the value or is waiting for it. Only the owner writes it.
+    inside: AtomicBool,
+    /// `NUDGED` may be set at any time; every other change is made under the mutex.
+    state: AtomicU8,
+    mutex: Mutex<()>,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: as with a mutex, the protocol above gives the value to one thread at a time.
+unsafe impl<T: Send> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    /// Poison is ignored: a visitor's panic must not take the owner down with it.
+    fn lock(&self) -> MutexGuard<'_, ()> {
+        self.mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[inline(always)]
+    fn value(&self) -> *mut T {
+        sync::access(&self.value)
+    }
+}

@@ -1,0 +1,128 @@
+//! The rare side of a handoff.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use super::sync::MutexGuard;
+use super::{CLAIMED, LOCKED, NUDGED, Shared};
+use crate::barrier;
+
+/// Far longer than a processor keeps a store to itself.
+const STORES_SETTLE: Duration = Duration::from_micros(200);
+
+/// The side of a [`handoff`](crate::handoff()) that stands in for an absent owner.
+pub struct Visitor<T> {
+    shared: Arc<Shared<T>>,
+}
+
+impl<T> Visitor<T> {
+    pub(super) fn new(shared: Arc<Shared<T>>) -> Self {
+        Self { shared }
+    }
+
+    /// Takes the value if the owner has not entered since the previous visit or nudge, and is not
+    /// inside now. Otherwise it nudges the owner. Call it periodically.
+    ///
+    /// It never waits for the owner to leave, and costs one heavy barrier for each absence of the
+    /// owner. Like a mutex, it waits for any other [`VisitorGuard`].
+    pub fn visit(&self) -> Option<VisitorGuard<'_, T>> {
+        let shared = &*self.shared;
+        let lock = shared.lock();
+        let state = shared.state.fetch_or(NUDGED, Ordering::AcqRel);
+        // The look at `inside` is only a hint, which spares an owner in a long call the interrupt.
+        if state & NUDGED == 0 || shared.inside.load(Ordering::Relaxed) {
+            return None;
+        }
+        if state & (CLAIMED | LOCKED) == 0 && !barrier::heavy() {
+            self.fall_back();
+            return None;
+        }
+        // Acquires the release in the drop of `OwnerGuard`.
+        if shared.inside.load(Ordering::Acquire) {
+            return None;
+        }
+        shared.state.fetch_or(CLAIMED, Ordering::Relaxed);
+        Some(VisitorGuard { shared, _lock: lock, value: PhantomData })
+    }
+
+    /// Makes the owner's next entry run its `on_return`, and lets the next visit succeed unless the
+    /// owner enters first. Never blocks.
+    pub fn nudge(&self) {
+        // Acquired by the swap in the owner's slow path.
+        self.shared.state.fetch_or(NUDGED, Ordering::Release);
+    }
+
+    /// Turns to the mutex after the barrier was denied. The barrier never becomes ready again, so
+    /// the owner keeps `LOCKED` set from here on.
+    ///
+    /// One entry may have read `CLEAR` just before the nudge, with its store to `inside` still in
+    /// its processor's store buffer. Nothing can force that store out now, so this visit declines.
+    /// The next may trust `inside`: a store buffer drains by itself within microseconds, and at
+    /// once on an interrupt or a context switch. That is a fact about hardware, not a promise of
+    /// the memory model. Visits should be a period apart, but soundness cannot rest on the caller,
+    /// so the time is spent here, once.
+    #[cold]
+    fn fall_back(&self) {
+        self.shared.state.fetch_or(LOCKED, Ordering::SeqCst);
+        let start = Instant::now();
+        // No sleep: the filter that denied the barrier may deny that too.
+        while start.elapsed() < STORES_SETTLE {
+            std::hint::spin_loop();
+        }
+    }
+}
+
+impl<T> fmt::Debug for Visitor<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Visitor").finish_non_exhaustive()
+    }
+}
+
+/// The visitor's access to the value. A returning owner waits until it is dropped.
+///
+/// Threads can share it only if they can share the value:
+///
+/// ```compile_fail,E0277
+/// fn share(_: &impl Sync) {}
+/// share(&ucs_async::handoff(std::cell::Cell::new(0)).1.visit());
+/// ```
+#[must_use]
+pub struct VisitorGuard<'a, T> {
+    shared: &'a Shared<T>,
+    _lock: MutexGuard<'a, ()>,
+    value: PhantomData<&'a mut T>,
+}
+
+impl<T> VisitorGuard<'_, T> {
+    /// Whether the owner is back and blocked on this guard, so that the visit should end early.
+    #[inline]
+    pub fn owner_is_waiting(&self) -> bool {
+        self.shared.inside.load(Ordering::Relaxed)
+    }
+}
+
+impl<T> Deref for VisitorGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: `visit` saw the owner out, and its next entry needs the mutex that we hold.
+        unsafe { &*self.shared.value() }
+    }
+}
+
+impl<T> DerefMut for VisitorGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as in `deref`, and the guard is borrowed exclusively.
+        unsafe { &mut *self.shared.value() }
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for VisitorGuard<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}
