@@ -1,0 +1,89 @@
+use super::*;
+
+/// A sender and its receiver, with answers that arrive at once.
+#[derive(Default)]
+struct Link {
+    credit: Credit,
+    window: Window,
+}
+
+impl Link {
+    fn send(&mut self, budget: &mut Budget, len: usize, held: bool) -> Admission {
+        let admission = self.credit.admission();
+        if admission == Admission::Eager {
+            self.credit.spend(len);
+            if held {
+                self.window.hold(budget, len);
+            }
+            if self.window.arrived(len) {
+                self.review(budget);
+            }
+        }
+        admission
+    }
+
+    fn review(&mut self, budget: &mut Budget) {
+        match self.window.review(budget).unwrap().map(|control| control.header) {
+            Some(header) if header.kind == Kind::Credit as u8 => self.credit.grant(header.word),
+            Some(_) => self.credit.throttle(),
+            None => {}
+        }
+    }
+}
+
+#[test]
+fn fifty_flooding_senders_stay_within_the_budget_and_end_up_offering() {
+    for len in [0, 1024, MAX_EAGER] {
+        let mut budget = Budget::new(64 << 20);
+        let mut links: Vec<Link> = (0..50).map(|_| Link::default()).collect();
+        let mut sending = true;
+        while std::mem::take(&mut sending) {
+            for link in &mut links {
+                sending |= link.send(&mut budget, len, true) == Admission::Eager;
+            }
+        }
+        assert!((40 << 20..64 << 20).contains(&budget.held()), "{} held", budget.held());
+        assert!(links.iter().all(|link| link.credit.admission() == Admission::Offer));
+    }
+}
+
+#[test]
+fn a_sender_whose_messages_are_received_is_never_throttled() {
+    let mut budget = Budget::new(1 << 20);
+    let (mut flooder, mut other) = (Link::default(), Link::default());
+    while flooder.send(&mut budget, 1024, true) == Admission::Eager {}
+    assert!((0..10_000).all(|_| other.send(&mut budget, 1024, false) == Admission::Eager));
+}
+
+#[test]
+fn a_throttled_sender_goes_on_once_its_messages_are_received() {
+    let mut budget = Budget::new(1 << 20);
+    let mut link = Link::default();
+    while link.send(&mut budget, 1024, true) == Admission::Eager {}
+    while !budget.has_recovered() {
+        link.window.release(&mut budget, 1024);
+    }
+    link.review(&mut budget);
+    assert_eq!(link.credit.admission(), Admission::Eager);
+}
+
+#[test]
+fn a_sender_that_ignores_its_credit_is_caught() {
+    let mut budget = Budget::new(1 << 20);
+    let mut window = Window::default();
+    let caught = (0..2_000).any(|_| {
+        window.hold(&mut budget, 1024);
+        window.arrived(1024) && window.review(&mut budget).is_err()
+    });
+    assert!(caught);
+}
+
+#[test]
+fn a_closed_link_returns_its_window() {
+    let mut budget = Budget::new(64 << 20);
+    let mut link = Link::default();
+    (0..1_000).for_each(|_| _ = link.send(&mut budget, MAX_EAGER, false));
+    assert_eq!(link.window.size, MAX_WINDOW);
+    link.window.close(&mut budget);
+    assert_eq!(budget.spare_window, 8 << 20);
+}

@@ -1,0 +1,178 @@
+//! One link and everything that waits to go out on it.
+
+use std::collections::VecDeque;
+
+use uct_api::{Error, LinkId, PeerName, WorkerId};
+
+use crate::flow::{Credit, Window};
+use crate::{Admission, Control, Id, Op, Table, TransportId};
+
+/// A rendezvous transfer that is ready to move bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bulk {
+    /// A send, whose receiver has asked for its bytes.
+    Push(Id),
+    /// A receive that fetches the bytes itself.
+    Pull(Id),
+}
+
+/// Where a lane stands in the round-robin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Turn {
+    /// It has nothing that it could send.
+    Idle,
+    /// It is in the queue of lanes to serve.
+    Due,
+    /// Its transport is busy, and will say when that is over.
+    Blocked,
+}
+
+/// A link, as protocols see it.
+///
+/// Its three queues are served in this order: replies, so that a peer never waits behind our sends;
+/// then sends and flushes, in the order posted; then the bytes of rendezvous transfers.
+#[derive(Debug)]
+pub struct Lane {
+    pub(crate) id: LinkId,
+    /// The transport that carries the link.
+    pub transport: TransportId,
+    /// The worker at the far end.
+    pub peer: WorkerId,
+    /// How errors name that worker.
+    pub name: PeerName,
+    /// How many messages the lane has sent for its own operations.
+    pub sent: u64,
+    /// Whether new operations are taken and none is queued, so that a send need not queue either.
+    pub(crate) direct: bool,
+    pub(crate) sealed: bool,
+    pub(crate) error: Option<Error>,
+    pub(crate) turn: Turn,
+    pub(crate) credit: Credit,
+    pub(crate) window: Window,
+    /// Unmatched offers from the peer, which keep the lane's error around.
+    pub(crate) offers: usize,
+    /// Others who keep the lane from being reused: its transport, and an endpoint handle.
+    pub(crate) pins: u8,
+    pub(crate) replies: VecDeque<Control>,
+    pub(crate) ordered: VecDeque<Op>,
+    /// Transfers that are ready to move bytes.
+    pub bulk: VecDeque<Bulk>,
+    /// Flushes that the transport is working on.
+    pub flushes: Table<Op>,
+}
+
+impl Lane {
+    pub(crate) fn new(id: LinkId, transport: TransportId, peer: WorkerId) -> Self {
+        Self {
+            id,
+            transport,
+            peer,
+            name: peer.into(),
+            sent: 0,
+            direct: true,
+            sealed: false,
+            error: None,
+            turn: Turn::Idle,
+            credit: Credit::default(),
+            window: Window::default(),
+            offers: 0,
+            pins: 1,
+            replies: VecDeque::new(),
+            ordered: VecDeque::new(),
+            bulk: VecDeque::new(),
+            flushes: Table::default(),
+        }
+    }
+
+    /// The link's id.
+    #[inline]
+    pub fn id(&self) -> LinkId {
+        self.id
+    }
+
+    /// Whether a new send may skip the queue.
+    #[inline]
+    pub fn is_direct(&self) -> bool {
+        self.direct
+    }
+
+    /// Whether the lane takes no new operations, because it is closing or has ended.
+    #[inline]
+    pub fn is_sealed(&self) -> bool {
+        self.sealed
+    }
+
+    /// Why the lane ended.
+    #[inline]
+    pub fn error(&self) -> Option<Error> {
+        self.error
+    }
+
+    /// What flow control allows now.
+    #[inline]
+    pub fn admission(&self) -> Admission {
+        self.credit.admission()
+    }
+
+    /// Counts an eager message of `len` bytes that the transport has accepted.
+    #[inline]
+    pub fn spend(&mut self, len: usize) {
+        self.credit.spend(len);
+        self.sent += 1;
+    }
+
+    /// Counts an eager message from the peer. After `true`, call [`review`](crate::Lanes::review)
+    /// once the message is received or held.
+    #[inline]
+    #[must_use]
+    pub fn arrived(&mut self, len: usize) -> bool {
+        self.window.arrived(len)
+    }
+
+    /// Takes no more operations.
+    pub fn seal(&mut self) {
+        self.sealed = true;
+        self.direct = false;
+    }
+
+    /// The replies that wait.
+    pub fn replies(&mut self) -> &mut VecDeque<Control> {
+        &mut self.replies
+    }
+
+    /// Whether a send or a flush is queued.
+    pub fn has_queued(&self) -> bool {
+        !self.ordered.is_empty()
+    }
+
+    /// Takes the oldest queued operation.
+    pub fn dequeue(&mut self) -> Option<Op> {
+        self.take_queued(0)
+    }
+
+    /// Puts back an operation that could not be finished.
+    pub fn requeue(&mut self, op: Op) {
+        self.direct = false;
+        self.ordered.push_front(op);
+    }
+
+    /// The position of the queued operation that `wanted` picks. The search runs from both ends,
+    /// because programs cancel oldest first or newest first.
+    pub fn find_queued(&self, wanted: impl Fn(&Op) -> bool) -> Option<usize> {
+        let len = self.ordered.len();
+        let mut from_both_ends = (0..len.div_ceil(2)).flat_map(|step| [step, len - 1 - step]);
+        from_both_ends.find(|&position| wanted(&self.ordered[position]))
+    }
+
+    /// The queued operation at this position.
+    pub fn queued_mut(&mut self, position: usize) -> Option<&mut Op> {
+        self.ordered.get_mut(position)
+    }
+
+    /// Removes the queued operation at this position.
+    pub fn take_queued(&mut self, position: usize) -> Option<Op> {
+        let op = self.ordered.remove(position);
+        self.direct = self.ordered.is_empty() && !self.sealed;
+        op
+    }
+}

@@ -1,0 +1,292 @@
+//! A worker's lanes: their ids, their turns, and the budget that they share.
+
+use std::collections::VecDeque;
+
+use uct_api::{Error, ErrorKind, LinkId, WorkerId};
+
+use crate::flow::Budget;
+use crate::lane::Turn;
+use crate::{Bulk, Control, Lane, Op, Place, TransportId};
+
+/// What a worker lets its peers make it hold.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Bytes of unexpected eager messages, over all peers.
+    pub unexpected_bytes: usize,
+    /// Unmatched offers from one endpoint, and unsent replies to one. One more fails that endpoint.
+    pub offers: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { unexpected_bytes: 64 << 20, offers: 1 << 22 }
+    }
+}
+
+/// All lanes of one worker.
+///
+/// A lane that has ended stays here, with its error, for as long as anything refers to it.
+#[derive(Debug)]
+pub struct Lanes {
+    /// A free lane has the id that its next user will get, which nobody knows yet.
+    lanes: Vec<Lane>,
+    free: Vec<usize>,
+    due: VecDeque<LinkId>,
+    broken: Vec<LinkId>,
+    throttled: Vec<LinkId>,
+    budget: Budget,
+    max_offers: usize,
+}
+
+impl Lanes {
+    /// No lanes.
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            lanes: Vec::new(),
+            free: Vec::new(),
+            due: VecDeque::new(),
+            broken: Vec::new(),
+            throttled: Vec::new(),
+            budget: Budget::new(limits.unexpected_bytes),
+            max_offers: limits.offers,
+        }
+    }
+
+    /// Makes a lane, pinned once for its transport.
+    pub fn open(&mut self, transport: TransportId, peer: WorkerId) -> &mut Lane {
+        let index = self.free.pop().unwrap_or(self.lanes.len());
+        match self.lanes.get_mut(index) {
+            Some(lane) => *lane = Lane::new(lane.id, transport, peer),
+            None => self.lanes.push(Lane::new(LinkId::new(index as u32, 0), transport, peer)),
+        }
+        &mut self.lanes[index]
+    }
+
+    /// The lane, whether or not it has ended.
+    #[inline]
+    pub fn get(&mut self, link: LinkId) -> Option<&mut Lane> {
+        self.lanes.get_mut(link.index()).filter(|lane| lane.id == link)
+    }
+
+    /// The lane, unless it has ended.
+    #[inline]
+    pub fn live(&mut self, link: LinkId) -> Option<&mut Lane> {
+        self.get(link).filter(|lane| lane.error.is_none())
+    }
+
+    /// Why a lane takes no more operations.
+    #[cold]
+    pub fn refusal(&mut self, link: LinkId) -> Error {
+        let closed = Error::new(ErrorKind::Closed, "the endpoint was closed");
+        self.get(link).map_or(closed, |lane| lane.error.unwrap_or(closed.with_peer(lane.name)))
+    }
+
+    /// Keeps the lane's id and error valid until [`unpin`](Self::unpin).
+    pub fn pin(&mut self, link: LinkId) {
+        if let Some(lane) = self.get(link) {
+            lane.pins += 1;
+        }
+    }
+
+    /// Undoes [`pin`](Self::pin) or [`open`](Self::open).
+    pub fn unpin(&mut self, link: LinkId) {
+        if let Some(lane) = self.get(link) {
+            lane.pins -= 1;
+            self.free_if_unused(link);
+        }
+    }
+
+    fn free_if_unused(&mut self, link: LinkId) {
+        let Some(lane) = self.get(link) else { return };
+        if lane.pins == 0 && lane.offers == 0 && lane.window.holds_nothing() {
+            let next = LinkId::new(link.index() as u32, link.generation().wrapping_add(1));
+            *lane = Lane::new(next, lane.transport, lane.peer);
+            self.free.push(link.index());
+        }
+    }
+
+    /// Ends a lane. The first cause stands, and [`next_broken`](Self::next_broken) reports it once.
+    #[cold]
+    pub fn fail(&mut self, link: LinkId, error: Error) {
+        let Some(lane) = self.lanes.get_mut(link.index()) else { return };
+        if lane.id == link && lane.error.is_none() {
+            lane.error = Some(error.with_peer(lane.name));
+            lane.seal();
+            lane.window.close(&mut self.budget);
+            self.broken.push(link);
+        }
+    }
+
+    /// A lane that has ended since the last call.
+    pub fn next_broken(&mut self) -> Option<LinkId> {
+        self.broken.pop()
+    }
+
+    /// Whether a lane is due or newly broken.
+    #[inline]
+    pub fn have_work(&self) -> bool {
+        !self.due.is_empty() || !self.broken.is_empty()
+    }
+
+    /// How many lanes wait for a turn.
+    pub fn due(&self) -> usize {
+        self.due.len()
+    }
+
+    /// Takes the lane whose turn it is.
+    pub fn next_due(&mut self) -> Option<LinkId> {
+        let link = self.due.pop_front()?;
+        if let Some(lane) = self.get(link) {
+            lane.turn = Turn::Idle;
+        }
+        Some(link)
+    }
+
+    /// Gives the lane a turn after those that wait already, unless its transport is busy.
+    pub fn schedule(&mut self, link: LinkId) {
+        if let Some(lane) = self.live(link).filter(|lane| lane.turn == Turn::Idle) {
+            lane.turn = Turn::Due;
+            self.due.push_back(link);
+        }
+    }
+
+    /// Gives the lane no turn until [`unblock`](Self::unblock).
+    pub fn block(&mut self, link: LinkId) {
+        if let Some(lane) = self.get(link).filter(|lane| lane.turn == Turn::Idle) {
+            lane.turn = Turn::Blocked;
+        }
+    }
+
+    /// The lane's transport has room again.
+    pub fn unblock(&mut self, link: LinkId) {
+        if let Some(lane) = self.get(link).filter(|lane| lane.turn == Turn::Blocked) {
+            lane.turn = Turn::Idle;
+            self.schedule(link);
+        }
+    }
+
+    /// Queues a send or a flush behind the lane's others. A sealed lane hands it back.
+    pub fn enqueue(&mut self, link: LinkId, mut op: Op) -> Result<(), Op> {
+        let Some(lane) = self.get(link).filter(|lane| !lane.sealed) else { return Err(op) };
+        op.set_place(Place::Queued(link));
+        lane.direct = false;
+        lane.ordered.push_back(op);
+        self.schedule(link);
+        Ok(())
+    }
+
+    /// Queues a reply. A lane that has ended drops it.
+    pub fn reply(&mut self, link: LinkId, control: Control) {
+        let limit = self.max_offers;
+        let Some(lane) = self.live(link) else { return };
+        if lane.replies.len() > limit {
+            return self.fail(link, Error::new(ErrorKind::Limit, "the peer reads no replies"));
+        }
+        lane.replies.push_back(control);
+        self.schedule(link);
+    }
+
+    /// Queues a transfer that is ready to move bytes.
+    pub fn transfer(&mut self, link: LinkId, bulk: Bulk) {
+        let Some(lane) = self.live(link) else { return };
+        lane.bulk.push_back(bulk);
+        // A pull needs no room on the link, and is the way past a peer that makes none.
+        match bulk {
+            Bulk::Pull(_) if lane.turn == Turn::Blocked => self.unblock(link),
+            _ => self.schedule(link),
+        }
+    }
+}
+
+/// Flow control.
+impl Lanes {
+    /// The bytes of unexpected messages that count against the budget now.
+    pub fn held_bytes(&self) -> usize {
+        self.budget.held()
+    }
+
+    /// The peer granted credit.
+    pub fn granted(&mut self, link: LinkId, bytes: u64) {
+        if let Some(lane) = self.live(link) {
+            lane.credit.grant(bytes);
+            self.schedule(link);
+        }
+    }
+
+    /// The peer grants no credit for now.
+    pub fn throttled(&mut self, link: LinkId) {
+        if let Some(lane) = self.live(link) {
+            lane.credit.throttle();
+            self.schedule(link);
+        }
+    }
+
+    /// Tops up or throttles a sender whose credit is low.
+    #[cold]
+    pub fn review(&mut self, link: LinkId) {
+        if self.live(link).is_none() {
+            return;
+        }
+        let window = &mut self.lanes[link.index()].window;
+        match window.review(&mut self.budget) {
+            Ok(Some(answer)) => {
+                if window.is_throttled() && !self.throttled.contains(&link) {
+                    self.throttled.push(link);
+                }
+                self.reply(link, answer);
+            }
+            Ok(None) => {}
+            Err(error) => self.fail(link, error),
+        }
+    }
+
+    /// Counts an eager message that no receive wanted yet.
+    pub fn hold(&mut self, link: LinkId, len: usize) {
+        if self.get(link).is_some() {
+            self.lanes[link.index()].window.hold(&mut self.budget, len);
+        }
+    }
+
+    /// Undoes [`hold`](Self::hold), and lets throttled senders go on if that made room.
+    pub fn release(&mut self, link: LinkId, len: usize) {
+        if self.get(link).is_none() {
+            return;
+        }
+        let window = &mut self.lanes[link.index()].window;
+        window.release(&mut self.budget, len);
+        if window.holds_nothing() {
+            self.resume(link);
+            self.free_if_unused(link);
+        }
+        if !self.throttled.is_empty() && self.budget.has_recovered() {
+            std::mem::take(&mut self.throttled).into_iter().for_each(|link| self.resume(link));
+        }
+    }
+
+    fn resume(&mut self, link: LinkId) {
+        if self.get(link).is_some_and(|lane| lane.window.is_throttled()) {
+            self.review(link);
+        }
+    }
+
+    /// Counts an offer that no receive wanted yet, if the peer is within its limit.
+    pub fn hold_offer(&mut self, link: LinkId) -> Result<(), Error> {
+        let limit = self.max_offers;
+        let lane = self.get(link).filter(|lane| lane.offers < limit);
+        let cause = "the peer has too many sends that no receive has matched";
+        lane.ok_or(Error::new(ErrorKind::Limit, cause))?.offers += 1;
+        Ok(())
+    }
+
+    /// Undoes [`hold_offer`](Self::hold_offer).
+    pub fn release_offer(&mut self, link: LinkId) {
+        if let Some(lane) = self.get(link) {
+            lane.offers -= 1;
+            self.free_if_unused(link);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,41 @@
+//! The announcement of a message whose bytes stay with the sender until they are wanted.
+
+use std::num::NonZeroU64;
+
+use uct_api::{Error, Loan, Payload, Slot};
+
+use crate::Id;
+
+/// What the matching side keeps of a rendezvous send, and hands on when a receive matches it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Offer {
+    /// The sender's name for the send.
+    pub id: Id,
+    /// The length of the message.
+    pub len: usize,
+    /// The permit to pull it, if the sender's transport gave one.
+    pub loan: Option<Loan>,
+}
+
+impl Offer {
+    /// The size on the wire: id, length, and the loan's address and key, which are zero for none.
+    pub const SIZE: usize = 32;
+
+    /// Appends the offer to a message.
+    pub fn put(&self, slot: &mut Slot<'_>) {
+        slot.put_word(self.id.to_wire());
+        slot.put_word(self.len as u64);
+        slot.put_word(self.loan.map_or(0, |loan| loan.address));
+        slot.put_word(self.loan.map_or(0, |loan| loan.key.get()));
+    }
+
+    /// Takes an offer from the front of a payload.
+    pub fn take(payload: &mut Payload<'_>) -> Result<Self, Error> {
+        let mut word = || payload.take_word().ok_or(Error::protocol("an offer is cut short"));
+        let id = Id::from_wire(word()?);
+        let len = isize::try_from(word()?).map_err(|_| Error::protocol("an offer is too long"))?;
+        let (address, key) = (word()?, word()?);
+        let loan = NonZeroU64::new(key).map(|key| Loan { address, key });
+        Ok(Self { id, len: len.unsigned_abs(), loan })
+    }
+}

@@ -1,0 +1,40 @@
+//! An open transport, with what protocols need to know of it.
+
+use std::fmt;
+
+use uct_api::{Attributes, Transport};
+
+/// Which of a worker's transports a lane uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TransportId(pub u8);
+
+impl TransportId {
+    /// The position in the worker's list of transports.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+/// A transport and a copy of its attributes, which can be read without an indirect call.
+pub struct Port {
+    /// The transport.
+    pub transport: Box<dyn Transport>,
+    /// Its limits and costs.
+    pub attributes: Attributes,
+    /// Its component's name.
+    pub name: &'static str,
+}
+
+impl Port {
+    /// Wraps a transport that was just opened.
+    pub fn new(name: &'static str, transport: Box<dyn Transport>) -> Self {
+        Self { attributes: transport.attributes(), transport, name }
+    }
+}
+
+impl fmt::Debug for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Port").field("name", &self.name).finish_non_exhaustive()
+    }
+}

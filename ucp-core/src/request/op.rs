@@ -1,0 +1,110 @@
+//! The engine's hold on a request.
+
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use super::{Body, Handle, Place, Request, Work};
+
+/// An operation that has not completed. Whoever has it must hand it to [`Requests`] in the end.
+///
+/// Until then its buffer is valid, which is what lets protocols be written in safe code.
+///
+/// [`Requests`]: super::Requests
+#[derive(Debug)]
+#[must_use]
+pub struct Op(pub(super) NonNull<Request>);
+
+// SAFETY: an op moves between threads together with its pool, and `Requests::start` demands a
+// buffer that any thread may use.
+unsafe impl Send for Op {}
+
+impl Op {
+    /// What the operation is to do.
+    #[inline]
+    pub fn work(&self) -> Work {
+        self.body().work
+    }
+
+    /// The length of the buffer.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.body().buffer.len()
+    }
+
+    /// The bytes of a send. Any other operation has none.
+    #[inline]
+    pub fn data(&self) -> &[u8] {
+        match self.work() {
+            // SAFETY: a send's buffer is readable and unchanged until the op is completed.
+            Work::Send | Work::SendSync => unsafe { self.body().buffer.as_ref() },
+            _ => &[],
+        }
+    }
+
+    /// The buffer of a receive. Any other operation has none. Write only initialised bytes to it.
+    #[inline]
+    pub fn room(&mut self) -> &mut [MaybeUninit<u8>] {
+        let Body { work, buffer, .. } = *self.body();
+        match work {
+            // SAFETY: a receive's buffer is ours to write until the op is completed.
+            Work::Receive => unsafe { &mut *(buffer.as_ptr() as *mut [MaybeUninit<u8>]) },
+            _ => &mut [],
+        }
+    }
+
+    /// The buffer, for a transport that uses it after the call has returned.
+    #[inline]
+    pub fn buffer(&self) -> NonNull<[u8]> {
+        self.body().buffer
+    }
+
+    /// The tag of a send.
+    #[inline]
+    pub fn tag(&self) -> u64 {
+        self.body().envelope.tag
+    }
+
+    /// Sets the tag of a send, of which nothing has been sent yet.
+    #[inline]
+    pub fn set_tag(&mut self, tag: u64) {
+        let envelope = &mut self.body_mut().envelope;
+        (envelope.tag, envelope.len) = (tag, 0);
+    }
+
+    /// How many bytes of a queued send have gone out.
+    #[inline]
+    pub fn sent(&self) -> usize {
+        self.body().envelope.len
+    }
+
+    /// Notes that `len` more bytes have gone out.
+    #[inline]
+    pub fn advance(&mut self, len: usize) {
+        self.body_mut().envelope.len += len;
+    }
+
+    /// Notes where the op is kept.
+    #[inline]
+    pub fn set_place(&mut self, place: Place) {
+        self.body_mut().place = place;
+    }
+
+    /// Whether this is the operation that `handle` waits for.
+    #[inline]
+    pub fn is(&self, handle: &Handle) -> bool {
+        self.0 == handle.0
+    }
+
+    #[inline]
+    pub(super) fn body(&self) -> &Body {
+        // SAFETY: the request is pending, so the body is the engine's, and `Requests::start` demands
+        // that the op and the pool are not used at the same time.
+        unsafe { &*self.0.as_ref().body.get() }
+    }
+
+    #[inline]
+    pub(super) fn body_mut(&mut self) -> &mut Body {
+        // SAFETY: as in `body`, and there is only one op.
+        unsafe { &mut *self.0.as_ref().body.get() }
+    }
+}

@@ -1,0 +1,306 @@
+//! Where requests come from, and how they end.
+
+use std::alloc;
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::num::NonZeroU64;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use uct_api::Error;
+
+use super::{Body, Envelope, FAILED, Handle, Notice, Op, PENDING, Place, Request, SUCCEEDED};
+use super::{Watcher, Work};
+use crate::Id;
+
+const SLOTS_PER_CHUNK: usize = 64;
+/// What `malloc` gives, so a user area can hold any C type.
+const AREA_ALIGN: usize = 16;
+
+/// Room that the application keeps in each pooled request. Its contents survive release and reuse.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct UserArea {
+    /// The size in bytes. The area starts zeroed, and is aligned to 16.
+    pub size: usize,
+}
+
+impl UserArea {
+    /// An area of `size` bytes.
+    pub const fn new(size: u16) -> Self {
+        Self { size: size as usize }
+    }
+}
+
+/// What a pool's requests have besides their operation.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    /// The room behind each request.
+    pub area: UserArea,
+    /// What [`Handle::worker`] returns. It is never followed here.
+    pub worker: *const (),
+}
+
+/// The ledger: a pool of requests, and the user code that their completions have called for.
+///
+/// It grows to the largest number of operations that were open at once, and allocates nothing after.
+#[derive(Debug)]
+pub struct Requests {
+    free: Option<NonNull<Request>>,
+    chunks: Vec<NonNull<u8>>,
+    layout: Layout,
+    notices: Vec<Notice>,
+    members: Vec<(Id, Result<(), Error>)>,
+    tasks: usize,
+}
+
+// SAFETY: the pool owns its chunks, watchers are `Send`, and the worker link is never followed.
+unsafe impl Send for Requests {}
+
+impl Default for Requests {
+    fn default() -> Self {
+        Self::new(Layout { area: UserArea::default(), worker: ptr::null() })
+    }
+}
+
+impl Requests {
+    /// An empty pool.
+    pub fn new(layout: Layout) -> Self {
+        let (chunks, notices, members) = Default::default();
+        Self { free: None, chunks, layout, notices, members, tasks: 0 }
+    }
+
+    /// Starts an operation on `buffer`, in a pooled request or in the caller's `storage`.
+    ///
+    /// # Safety
+    /// - Until the op is completed, any thread must be able to read a send's buffer, which must not
+    ///   change, or to write a receive's buffer, which nothing else may use.
+    /// - The op and the handle must be used only with this pool, and not after it is dropped. The op
+    ///   must be used only by whoever has the pool mutably.
+    /// - `storage` must be writable until the op is completed and the handle is no longer used.
+    #[inline]
+    pub unsafe fn start(
+        &mut self,
+        work: Work,
+        buffer: NonNull<[u8]>,
+        storage: Option<NonNull<Request>>,
+    ) -> (Handle, Op) {
+        let request = match storage {
+            Some(storage) => {
+                // SAFETY: the caller lends the storage.
+                unsafe { storage.write(self.blank(false)) };
+                storage
+            }
+            None => self.take_free(),
+        };
+        let mut op = Op(request);
+        let body = op.body_mut();
+        (body.work, body.buffer) = (work, buffer);
+        // SAFETY: the request was initialised above or by `grow`.
+        unsafe { request.as_ref() }.status.store(PENDING, Ordering::Relaxed);
+        (Handle(request), op)
+    }
+
+    /// Completes an operation that did what was asked.
+    #[inline]
+    pub fn succeed(&mut self, op: Op) {
+        self.complete(op, SUCCEEDED);
+    }
+
+    /// Completes an operation with an error.
+    #[cold]
+    pub fn fail(&mut self, mut op: Op, error: Error) {
+        op.body_mut().error.write(error);
+        self.complete(op, FAILED);
+    }
+
+    /// Completes an operation with `result`.
+    pub fn finish(&mut self, op: Op, result: Result<(), Error>) {
+        match result {
+            Ok(()) => self.succeed(op),
+            Err(error) => self.fail(op, error),
+        }
+    }
+
+    /// Completes a receive that holds all of this message that fits, or a probe that saw it.
+    #[inline]
+    pub fn received(&mut self, mut op: Op, envelope: Envelope) {
+        op.body_mut().envelope = envelope;
+        if envelope.len <= op.capacity() || op.work() != Work::Receive {
+            self.succeed(op);
+        } else {
+            self.fail(op, Error::truncated(envelope.tag, envelope.len));
+        }
+    }
+
+    #[inline]
+    fn complete(&mut self, op: Op, status: u8) {
+        if op.body().watcher.is_some() {
+            return self.complete_watched(op, status);
+        }
+        // SAFETY: the request is alive until this store, which is the engine's last access.
+        unsafe { op.0.as_ref() }.status.store(status, Ordering::Release);
+    }
+
+    #[inline(never)]
+    fn complete_watched(&mut self, mut op: Op, status: u8) {
+        let watcher = op.body_mut().watcher.take();
+        let handle = Handle(op.0);
+        self.complete(op, status);
+        match watcher {
+            Some(Watcher::Task(waker)) => {
+                self.tasks -= 1;
+                self.notices.push(Notice::Wake(waker));
+            }
+            Some(Watcher::Orphan(buffer)) => {
+                self.notices.extend(buffer.map(Notice::Drop));
+                self.release(handle);
+            }
+            Some(Watcher::Member(group)) => {
+                self.members.extend(handle.result().map(|result| (group, result)));
+                self.release(handle);
+            }
+            None => {}
+        }
+    }
+
+    /// Where the operation is kept, unless it is over.
+    pub fn place(&mut self, handle: &Handle) -> Option<Place> {
+        (!handle.is_complete()).then(|| Op(handle.0).body().place)
+    }
+
+    /// Has `waker` woken when the operation ends. Returns a waker that is no longer needed, to be
+    /// dropped outside the engine: the one from before, or this one if the operation is over.
+    #[must_use]
+    pub fn watch(&mut self, handle: &Handle, waker: std::task::Waker) -> Option<Watcher> {
+        self.set_watcher(handle, Watcher::Task(waker))
+    }
+
+    /// Gives up a handle, leaving an [`Orphan`](Watcher::Orphan) or a [`Member`](Watcher::Member)
+    /// in its place. Returns what is no longer needed, to be dropped outside the engine.
+    #[must_use]
+    pub fn disown(&mut self, handle: Handle, heir: Watcher) -> Option<Watcher> {
+        let unneeded = self.set_watcher(&handle, heir);
+        if handle.is_complete() {
+            self.release(handle);
+        }
+        unneeded
+    }
+
+    fn set_watcher(&mut self, handle: &Handle, watcher: Watcher) -> Option<Watcher> {
+        if handle.is_complete() {
+            return Some(watcher);
+        }
+        self.tasks += usize::from(matches!(watcher, Watcher::Task(_)));
+        let old = Op(handle.0).body_mut().watcher.replace(watcher);
+        self.tasks -= usize::from(matches!(old, Some(Watcher::Task(_))));
+        old
+    }
+
+    /// Returns a request to the pool.
+    ///
+    /// # Panics
+    /// If its operation is not over.
+    #[inline]
+    pub fn release(&mut self, handle: Handle) {
+        assert!(handle.is_complete());
+        if handle.request().pooled {
+            Op(handle.0).body_mut().next_free = self.free.replace(handle.0);
+        }
+    }
+
+    /// Starts a send from a copy of `data`, with no handle.
+    pub fn start_copy(&mut self, work: Work, data: &[u8]) -> Op {
+        let copy = data.to_vec();
+        // SAFETY: the orphan keeps the copy, whose bytes do not move with it, until the op ends.
+        let (handle, op) = unsafe { self.start(work, NonNull::from(&copy[..]), None) };
+        drop(self.disown(handle, Watcher::Orphan(Some(Box::new(copy)))));
+        op
+    }
+
+    /// Makes a send go on from a copy of its bytes, and returns the original op to be completed.
+    pub fn set_aside(&mut self, op: &mut Op) -> Op {
+        let mut copy = self.start_copy(op.work(), op.data());
+        let Body { envelope, place, .. } = *op.body();
+        (copy.body_mut().envelope, copy.body_mut().place) = (envelope, place);
+        std::mem::replace(op, copy)
+    }
+
+    /// The user code that completions have called for, oldest first.
+    #[inline]
+    pub fn notices(&mut self) -> &mut Vec<Notice> {
+        &mut self.notices
+    }
+
+    /// The group and result of a member that has ended.
+    #[inline]
+    pub fn next_member(&mut self) -> Option<(Id, Result<(), Error>)> {
+        self.members.pop()
+    }
+
+    /// How many open operations have a task that waits for them.
+    #[inline]
+    pub fn waiting_tasks(&self) -> usize {
+        self.tasks
+    }
+
+    #[inline]
+    fn take_free(&mut self) -> NonNull<Request> {
+        let request = self.free.unwrap_or_else(|| self.grow());
+        self.free = Op(request).body().next_free;
+        request
+    }
+
+    /// Adds a chunk of requests to the free list, and returns the first.
+    #[cold]
+    fn grow(&mut self) -> NonNull<Request> {
+        let (layout, stride) = self.chunk_layout();
+        // SAFETY: the layout is not empty.
+        let chunk = NonNull::new(unsafe { alloc::alloc_zeroed(layout) });
+        let chunk = chunk.unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        self.chunks.push(chunk);
+        let padding = size_of::<Request>().next_multiple_of(AREA_ALIGN) - size_of::<Request>();
+        let mut first = NonNull::dangling();
+        for slot in (0..SLOTS_PER_CHUNK).rev() {
+            // SAFETY: each slot has room for the padding, a request and its user area.
+            unsafe {
+                first = chunk.add(slot * stride + padding).cast();
+                first.write(self.blank(true));
+            }
+            Op(first).body_mut().next_free = self.free.replace(first);
+        }
+        first
+    }
+
+    fn chunk_layout(&self) -> (alloc::Layout, usize) {
+        let stride = size_of::<Request>().next_multiple_of(AREA_ALIGN)
+            + self.layout.area.size.next_multiple_of(AREA_ALIGN);
+        let layout = alloc::Layout::from_size_align(stride * SLOTS_PER_CHUNK, AREA_ALIGN);
+        (layout.expect("a user area is at most 64 KiB"), stride)
+    }
+
+    fn blank(&self, pooled: bool) -> Request {
+        let body = Body {
+            work: Work::Watch,
+            buffer: NonNull::from(&[][..]),
+            envelope: Envelope::new(0, 0, NonZeroU64::MAX.into()),
+            place: Place::New,
+            watcher: None,
+            error: MaybeUninit::uninit(),
+            next_free: None,
+        };
+        let (status, worker) = (AtomicU8::new(PENDING), self.layout.worker);
+        Request { status, pooled, worker, body: UnsafeCell::new(body) }
+    }
+}
+
+impl Drop for Requests {
+    /// The watchers of operations that never completed are leaked: a device may have their buffers.
+    fn drop(&mut self) {
+        let (layout, _) = self.chunk_layout();
+        for chunk in &self.chunks {
+            // SAFETY: `grow` allocated it with this layout, and no op or handle outlives the pool.
+            unsafe { alloc::dealloc(chunk.as_ptr(), layout) };
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Tables whose ids may be shown to a peer.
+
+use slab::Slab;
+
+/// An index into a [`Table`], with the generation that tells the index's users apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Id(u64);
+
+impl Id {
+    /// How many low bits an id that we made can use. The rest is room for a token's purpose.
+    pub const BITS: u32 = 60;
+    const INDEX_BITS: u32 = 28;
+
+    /// The id that a peer sent. Any value is harmless.
+    #[inline]
+    pub const fn from_wire(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    /// The id as it is sent.
+    #[inline]
+    pub const fn to_wire(self) -> u64 {
+        self.0
+    }
+
+    fn new(index: usize, generation: u32) -> Self {
+        assert!(index >> Self::INDEX_BITS == 0, "over 2^28 operations are open on one endpoint");
+        Self(u64::from(generation) << Self::INDEX_BITS | index as u64)
+    }
+
+    fn index(self) -> usize {
+        (self.0 & ((1 << Self::INDEX_BITS) - 1)) as usize
+    }
+}
+
+/// A slab in which a stale or invented id finds nothing.
+#[derive(Debug)]
+pub struct Table<T> {
+    entries: Slab<(Id, T)>,
+    generation: u32,
+}
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self { entries: Slab::new(), generation: 0 }
+    }
+}
+
+impl<T> Table<T> {
+    /// The id that the next [`insert`](Self::insert) returns, if nothing is removed before it.
+    pub fn next_id(&self) -> Id {
+        Id::new(self.entries.vacant_key(), self.generation)
+    }
+
+    /// Stores `value`.
+    pub fn insert(&mut self, value: T) -> Id {
+        let id = self.next_id();
+        self.generation = self.generation.wrapping_add(1);
+        self.entries.insert((id, value));
+        id
+    }
+
+    /// The value with this id.
+    #[inline]
+    pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
+        self.entries.get_mut(id.index()).filter(|entry| entry.0 == id).map(|entry| &mut entry.1)
+    }
+
+    /// Removes and returns the value with this id.
+    pub fn remove(&mut self, id: Id) -> Option<T> {
+        self.get_mut(id)?;
+        Some(self.entries.remove(id.index()).1)
+    }
+
+    /// Whether the table holds nothing.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Removes every value.
+    pub fn drain(&mut self) -> impl Iterator<Item = T> {
+        self.entries.drain().map(|entry| entry.1)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,25 @@
+use uct_api::Token;
+
+use super::*;
+use crate::Purpose;
+
+#[test]
+fn a_stale_id_does_not_find_the_next_user_of_its_index() {
+    let mut table = Table::default();
+    let old = table.insert("old");
+    assert_eq!(table.remove(old), Some("old"));
+    let announced = table.next_id();
+    let new = table.insert("new");
+    assert_eq!((new, new.index()), (announced, old.index()));
+    assert_eq!(table.remove(old), None);
+    assert_eq!(table.remove(Id::from_wire(u64::MAX)), None);
+    assert_eq!(table.remove(new), Some("new"));
+}
+
+#[test]
+fn the_largest_id_survives_in_a_token() {
+    let id = Id::new((1 << Id::INDEX_BITS) - 1, u32::MAX);
+    for purpose in [Purpose::Stream(id), Purpose::Pull(id), Purpose::Flush(id), Purpose::Close] {
+        assert_eq!(Purpose::from(Token::from(purpose)), purpose);
+    }
+}

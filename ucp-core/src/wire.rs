@@ -1,0 +1,138 @@
+//! The kinds of message, and the tokens of transport operations.
+//!
+//! A message is a kind, one word and a payload. Words in a payload are little-endian.
+
+use uct_api::{Header, Token};
+
+use crate::Id;
+
+/// The version of the messages below. Worker addresses carry it, and workers that differ in it
+/// refuse to connect.
+pub const WIRE_VERSION: u8 = 1;
+
+/// Every message that protocols exchange. The numbers are part of the wire format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    /// Word: tag. Payload: the whole message.
+    Eager = 1,
+    /// Word: tag. Payload: the message's length, and its first bytes.
+    EagerFirst = 2,
+    /// Payload: the next bytes of the message that `EagerFirst` began.
+    EagerMore = 3,
+    /// Word: tag. Payload: the send's id, and the whole message. A match is answered by `Done`.
+    EagerSync = 4,
+    /// Word: tag. Payload: an [`Offer`](crate::Offer).
+    Offer = 5,
+    /// Word: the send's id. Payload: the receive's id, and how many bytes it wants.
+    Clear = 6,
+    /// Word: the receive's id. Payload: its next bytes.
+    Data = 7,
+    /// Word: the send's id. The receiver needs nothing more of it.
+    Done = 8,
+    /// Word: tag. Payload: the send's id. Asks to withdraw the send if it is still unmatched.
+    Retract = 9,
+    /// Word: the send's id. It was withdrawn, and no receive will see it.
+    Retracted = 10,
+    /// Word: how many more bytes may be sent eagerly.
+    Credit = 11,
+    /// No credit will come for now: once it is spent, send offers.
+    Throttle = 12,
+    /// The sender closes the link in an orderly way.
+    Goodbye = 13,
+}
+
+impl Kind {
+    /// The kind with this number.
+    #[inline]
+    pub fn from_wire(number: u8) -> Option<Self> {
+        Some(match number {
+            1 => Self::Eager,
+            2 => Self::EagerFirst,
+            3 => Self::EagerMore,
+            4 => Self::EagerSync,
+            5 => Self::Offer,
+            6 => Self::Clear,
+            7 => Self::Data,
+            8 => Self::Done,
+            9 => Self::Retract,
+            10 => Self::Retracted,
+            11 => Self::Credit,
+            12 => Self::Throttle,
+            13 => Self::Goodbye,
+            _ => return None,
+        })
+    }
+
+    /// The header of a message of this kind.
+    #[inline]
+    pub const fn header(self, word: u64) -> Header {
+        Header::new(self as u8, word)
+    }
+}
+
+/// A short message that carries no user data. It needs no credit, and overtakes queued sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Control {
+    /// The kind and the word.
+    pub header: Header,
+    words: [[u8; 8]; 2],
+    count: u8,
+}
+
+impl Control {
+    /// A message with no payload.
+    pub const fn new(kind: Kind, word: u64) -> Self {
+        Self { header: kind.header(word), words: [[0; 8]; 2], count: 0 }
+    }
+
+    /// Appends a word to the payload, which has room for two.
+    #[must_use]
+    pub const fn and(mut self, word: u64) -> Self {
+        self.words[self.count as usize] = word.to_le_bytes();
+        self.count += 1;
+        self
+    }
+
+    /// The payload.
+    pub fn payload(&self) -> &[u8] {
+        self.words[..usize::from(self.count)].as_flattened()
+    }
+}
+
+/// Why an operation was handed to a transport. It travels there and back as a [`Token`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Streams part of this rendezvous send.
+    Stream(Id),
+    /// Pulls part of this rendezvous receive.
+    Pull(Id),
+    /// Carries out this flush.
+    Flush(Id),
+    /// The flush that ends a graceful close.
+    Close,
+}
+
+impl From<Purpose> for Token {
+    fn from(purpose: Purpose) -> Self {
+        let (number, id) = match purpose {
+            Purpose::Stream(id) => (0, id.to_wire()),
+            Purpose::Pull(id) => (1, id.to_wire()),
+            Purpose::Flush(id) => (2, id.to_wire()),
+            Purpose::Close => (3, 0),
+        };
+        Self(number << Id::BITS | id)
+    }
+}
+
+impl From<Token> for Purpose {
+    fn from(token: Token) -> Self {
+        let id = Id::from_wire(token.0 & ((1 << Id::BITS) - 1));
+        match token.0 >> Id::BITS {
+            0 => Self::Stream(id),
+            1 => Self::Pull(id),
+            2 => Self::Flush(id),
+            _ => Self::Close,
+        }
+    }
+}
