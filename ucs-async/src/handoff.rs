@@ -84,3 +84,8 @@ impl<T> Shared<T> {
         sync::access(&self.value)
     }
 }
+
+#[cfg(all(test, ucx_loom))]
+mod loom_tests;
+#[cfg(all(test, not(ucx_loom)))]
+mod tests;

@@ -134,3 +134,8 @@ impl fmt::Debug for TaskHandle {
         f.debug_struct("TaskHandle").field("id", &self.id).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod manual_tests;
+#[cfg(test)]
+mod thread_tests;

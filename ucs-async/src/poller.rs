@@ -143,3 +143,6 @@ fn whole_milliseconds(timeout: Duration) -> Timespec {
     let millis = millis.min(i32::MAX as u64);
     Timespec { tv_sec: (millis / 1000) as _, tv_nsec: (millis % 1000 * 1_000_000) as _ }
 }
+
+#[cfg(test)]
+mod tests;

@@ -69,3 +69,6 @@ impl<T> Default for Timers<T> {
         Self::new()
     }
 }
+
+#[cfg(test)]
+mod tests;

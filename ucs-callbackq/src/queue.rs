@@ -157,3 +157,8 @@ impl<C> fmt::Debug for CallbackQueue<C> {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod model_tests;
+#[cfg(test)]
+mod tests;

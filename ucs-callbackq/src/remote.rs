@@ -118,3 +118,6 @@ impl<C> Inbox<C> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
+
+#[cfg(test)]
+mod tests;
