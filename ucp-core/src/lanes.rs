@@ -33,6 +33,7 @@ pub struct Lanes {
     lanes: Vec<Lane>,
     free: Vec<usize>,
     due: VecDeque<LinkId>,
+    errands: Vec<(LinkId, Bulk)>,
     broken: Vec<LinkId>,
     throttled: Vec<LinkId>,
     budget: Budget,
@@ -46,6 +47,7 @@ impl Lanes {
             lanes: Vec::new(),
             free: Vec::new(),
             due: VecDeque::new(),
+            errands: Vec::new(),
             broken: Vec::new(),
             throttled: Vec::new(),
             budget: Budget::new(limits.unexpected_bytes),
@@ -123,10 +125,10 @@ impl Lanes {
         self.broken.pop()
     }
 
-    /// Whether a lane is due or newly broken.
+    /// Whether a lane is due, has an errand or is newly broken.
     #[inline]
     pub fn have_work(&self) -> bool {
-        !self.due.is_empty() || !self.broken.is_empty()
+        self.due.len() | self.errands.len() | self.broken.len() != 0
     }
 
     /// How many lanes wait for a turn.
@@ -189,13 +191,21 @@ impl Lanes {
 
     /// Queues a transfer that is ready to move bytes.
     pub fn transfer(&mut self, link: LinkId, bulk: Bulk) {
-        let Some(lane) = self.live(link) else { return };
-        lane.bulk.push_back(bulk);
-        // A pull needs no room on the link, and is the way past a peer that makes none.
-        match bulk {
-            Bulk::Pull(_) if lane.turn == Turn::Blocked => self.unblock(link),
-            _ => self.schedule(link),
+        if let Some(lane) = self.live(link) {
+            lane.bulk.push_back(bulk);
+            self.schedule(link);
         }
+    }
+
+    /// Queues a step that needs the transport but no room on the link, such as a pull. It does not
+    /// wait for the lane's turn, so a peer that reads nothing cannot hold it up.
+    pub fn errand(&mut self, link: LinkId, bulk: Bulk) {
+        self.errands.push((link, bulk));
+    }
+
+    /// Takes an errand.
+    pub fn next_errand(&mut self) -> Option<(LinkId, Bulk)> {
+        self.errands.pop()
     }
 }
 

@@ -1,1 +1,130 @@
-//! The rendezvous protocol: large messages move once their receive is known.
+//! Rendezvous: a long message stays with its sender until its receive is known.
+//!
+//! ```text
+//! sender                      receiver
+//!   Offer ───────────────────►  matched, by whichever protocol the offer belongs to
+//!         ◄─────────────────── Clear
+//!   Data, Data, ... ─────────►  fills the buffer from the front
+//!         ◄╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌ pulls from the back, while no data comes
+//!         ◄─────────────────── Done, if it pulled anything
+//! ```
+//!
+//! Pushing keeps two cores busy, and is the faster way through shared memory. But it needs the
+//! sender to make progress, so a receiver that waits in vain pulls, and the two meet wherever they
+//! meet. On a transport that pulls faster, the receiver sends `Clear` only if a pull fails.
+//!
+//! # Invariants
+//!
+//! - Transfers are kept by link, so a peer cannot name another's.
+//! - An operation that the transport is working on does not complete before its token does.
+//! - A loan is revoked before its send completes, and a pull counts only if its loan still stood.
+//!   So a receive never succeeds with bytes that the sender changed afterwards.
+//!
+//! # Example
+//!
+//! A receive with no room needs no bytes, so it ends at once and tells the sender.
+//!
+//! ```
+//! use ucp_core::{Core, Envelope, Id, Kind, Lanes, Limits, Offer, Requests, TransportId, Work};
+//! use ucp_rndv::Transfers;
+//! use uct_api::{Pull, WorkerId};
+//!
+//! let mut core = Core { requests: Requests::default(), lanes: Lanes::new(Limits::default()) };
+//! let peer = WorkerId::new(1).unwrap();
+//! let link = core.lanes.open(TransportId(0), peer).id();
+//! // SAFETY: the buffer is empty, and the request is used with this pool alone.
+//! let (handle, op) = unsafe { core.requests.start(Work::Receive, (&[][..]).into(), None) };
+//!
+//! let offer = Offer { id: Id::from_wire(5), len: 1 << 30, loan: None };
+//! let envelope = Envelope::new(42, offer.len, peer);
+//! Transfers::default().accept(&mut core, link, Pull::Never, offer, envelope, op);
+//!
+//! assert_eq!(handle.result().unwrap().unwrap_err().message_len(), Some(1 << 30));
+//! assert_eq!(core.lanes.get(link).unwrap().replies()[0].header, Kind::Done.header(5));
+//! ```
+
+mod inbound;
+mod outbound;
+mod pull;
+mod push;
+
+use ucp_core::{Core, Id, Table};
+use uct_api::{Error, LinkId, LinkMap};
+
+use crate::inbound::Inbound;
+pub use crate::outbound::Aside;
+use crate::outbound::Outbound;
+
+/// What a step of a transfer came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// It has nothing more to do for now, and leaves the lane's queue.
+    Finished,
+    /// It has more to do, after other lanes had their turn.
+    More,
+    /// The transport is busy.
+    Blocked,
+}
+
+/// The transfers of one link.
+#[derive(Debug, Default)]
+struct Link {
+    sends: Table<Outbound>,
+    receives: Table<Inbound>,
+    /// Receives that are being pushed, and could be pulled.
+    pullable: Vec<Id>,
+    /// Bytes moved either way, to tell a slow peer from a stopped one.
+    moved: u64,
+    /// Whether the link is among those that are checked for stalls.
+    watched: bool,
+    /// Whether any data came since the last check for stalls.
+    heard: bool,
+    /// Whether the receives are being pulled because no data came.
+    stalled: bool,
+}
+
+/// One worker's rendezvous transfers.
+///
+/// The `on_*` methods each handle one kind of message. An error from them is the peer's breach of
+/// the protocol, for which the caller fails the lane.
+#[derive(Debug, Default)]
+pub struct Transfers {
+    links: LinkMap<Link>,
+    /// The links that may have pullable receives.
+    watched: Vec<LinkId>,
+}
+
+impl Transfers {
+    /// Whether the link has an unfinished transfer, in either direction.
+    pub fn is_busy(&self, link: LinkId) -> bool {
+        self.links.get(link).is_some_and(|l| !l.sends.is_empty() || !l.receives.is_empty())
+    }
+
+    /// How many bytes the link's transfers have moved.
+    pub fn moved(&self, link: LinkId) -> u64 {
+        self.links.get(link).map_or(0, |state| state.moved)
+    }
+
+    /// Fails every transfer of a link that has drained, and says whether there was a send.
+    pub fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) -> bool {
+        let Some(mut state) = self.links.remove(link) else { return false };
+        let had_sends = !state.sends.is_empty();
+        state.sends.drain().for_each(|send| core.requests.fail(send.op, error));
+        state.receives.drain().for_each(|receive| core.requests.fail(receive.op, error));
+        had_sends
+    }
+
+    fn link(&mut self, link: LinkId) -> &mut Link {
+        if self.links.get(link).is_none() {
+            return self.links.insert(link, Link::default());
+        }
+        self.links.get_mut(link).expect("the link was just found")
+    }
+}
+
+/// A closing lane waits for its last transfer, so it needs a turn when one ends.
+fn note_end(core: &mut Core, link: LinkId) {
+    if core.lanes.live(link).is_some_and(|lane| lane.is_sealed()) {
+        core.lanes.schedule(link);
+    }
+}

@@ -49,7 +49,8 @@ fn the_callers_storage_never_joins_the_pool() {
     let mut storage = MaybeUninit::<Request>::uninit();
     let storage = NonNull::from(&mut storage).cast();
     // SAFETY: the storage outlives the operation.
-    let (handle, op) = unsafe { requests.start(Work::Watch, NonNull::from(&[][..]), Some(storage)) };
+    let (handle, op) =
+        unsafe { requests.start(Work::Watch, NonNull::from(&[][..]), Some(storage)) };
     requests.succeed(op);
     requests.release(handle);
     assert_ne!(start(&mut requests, Work::Watch, &mut []).0.0, storage);

@@ -1,0 +1,78 @@
+//! The sending side: the choice of protocol, and the eager ones.
+
+use ucp_core::{Admission, Id, Kind, Lane, Op, Port, Work};
+use uct_api::Busy;
+
+/// How a queued send goes out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    /// With [`eager`]. It completes once its bytes are copied.
+    Eager,
+    /// With [`eager_sync`]. It completes when the receiver reports a match.
+    EagerSync,
+    /// As an offer.
+    Rendezvous,
+    /// Not yet: the lane waits for credit.
+    Wait,
+}
+
+/// Chooses the protocol for the send at the front of a lane. Messages up to `eager_limit` bytes,
+/// which is at most [`MAX_EAGER`](ucp_core::MAX_EAGER), do not wait for their receive.
+pub fn choose(lane: &Lane, port: &Port, op: &Op, eager_limit: usize) -> Protocol {
+    if op.sent() > 0 {
+        return Protocol::Eager;
+    }
+    let (protocol, limit) = match op.work() {
+        Work::SendSync => (Protocol::EagerSync, eager_limit.min(port.attributes.max_message - 8)),
+        _ => (Protocol::Eager, eager_limit),
+    };
+    match lane.admission() {
+        Admission::Eager if op.capacity() <= limit => protocol,
+        Admission::Wait if op.capacity() <= limit => Protocol::Wait,
+        _ => Protocol::Rendezvous,
+    }
+}
+
+/// Sends a message that fits one of the transport's, on a lane that has credit.
+#[inline]
+pub fn short(lane: &mut Lane, port: &mut Port, tag: u64, data: &[u8]) -> Result<(), Busy> {
+    port.transport.send(lane.id(), Kind::Eager.header(tag), data)?;
+    lane.spend(data.len());
+    Ok(())
+}
+
+/// Sends the rest of `op`, in as many fragments as it takes. After [`Busy`], call it again.
+pub fn eager(lane: &mut Lane, port: &mut Port, op: &mut Op) -> Result<(), Busy> {
+    let (len, fragment) = (op.capacity(), port.attributes.max_message);
+    if op.sent() == 0 {
+        if len <= fragment {
+            return short(lane, port, op.tag(), op.data());
+        }
+        let first = &op.data()[..fragment - 8];
+        let header = Kind::EagerFirst.header(op.tag());
+        port.transport.send_with(lane.id(), header, fragment, &mut |slot| {
+            slot.put_word(len as u64);
+            slot.put(first);
+        })?;
+        lane.spend(len);
+        op.advance(fragment - 8);
+    }
+    while op.sent() < len {
+        let count = fragment.min(len - op.sent());
+        let next = &op.data()[op.sent()..][..count];
+        port.transport.send(lane.id(), Kind::EagerMore.header(0), next)?;
+        op.advance(count);
+    }
+    Ok(())
+}
+
+/// Sends a short synchronous message, which the receiver's answer will name by `id`.
+pub fn eager_sync(lane: &mut Lane, port: &mut Port, op: &Op, id: Id) -> Result<(), Busy> {
+    let header = Kind::EagerSync.header(op.tag());
+    port.transport.send_with(lane.id(), header, 8 + op.capacity(), &mut |slot| {
+        slot.put_word(id.to_wire());
+        slot.put(op.data());
+    })?;
+    lane.spend(op.capacity());
+    Ok(())
+}
