@@ -52,6 +52,8 @@
 mod attributes;
 mod bytes;
 mod component;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod error;
 mod ids;
 mod link_map;

@@ -1,0 +1,90 @@
+//! The calls that give a transport memory. The rig owns that memory, so they are safe.
+
+use std::ptr::NonNull;
+
+use super::{End, Rig};
+use crate::{Busy, Header, Loan, Refusal, Token};
+
+impl Rig {
+    /// Starts to stream a copy of `bytes`, if the link has room.
+    pub fn try_stream(&mut self, end: End, header: Header, bytes: &[u8]) -> Result<Token, Refusal> {
+        assert!(!bytes.is_empty(), "a stream is never empty");
+        let (token, source) = self.keep(bytes.to_vec());
+        // SAFETY: the rig keeps the buffer as long as its transports, and `buffer` gives access to
+        // it only after the token has completed.
+        let result = unsafe { self.transport(end.node).stream(end.link, header, source, token) };
+        self.started(end, token, result)
+    }
+
+    /// Starts to stream a copy of `bytes`, and waits for room if it must. `None` is unsupported.
+    #[track_caller]
+    pub fn stream(&mut self, end: End, header: Header, bytes: &[u8]) -> Option<Token> {
+        self.retry(end, |rig| supported(rig.try_stream(end, header, bytes)))
+    }
+
+    /// Lends a copy of `bytes`, which stays as it is until the rig is dropped.
+    pub fn lend(&mut self, end: End, bytes: &[u8]) -> Option<Loan> {
+        let (token, source) = self.keep(bytes.to_vec());
+        // SAFETY: the rig keeps the buffer as long as its transports, and its token never
+        // completes, so `buffer` gives no access to it.
+        let loan = unsafe { self.transport(end.node).lend(end.link, source) };
+        if loan.is_none() {
+            self.buffers.remove(&token);
+        }
+        loan
+    }
+
+    /// Starts to pull `len` bytes, if the link has room.
+    pub fn try_pull(
+        &mut self,
+        end: End,
+        loan: Loan,
+        offset: usize,
+        len: usize,
+    ) -> Result<Token, Refusal> {
+        let (token, target) = self.keep(vec![0; len]);
+        // SAFETY: as in `try_stream`.
+        let result =
+            unsafe { self.transport(end.node).pull(end.link, loan, offset, target, token) };
+        self.started(end, token, result)
+    }
+
+    /// Starts to pull `len` bytes, and waits for room if it must. `None` is unsupported.
+    #[track_caller]
+    pub fn pull(&mut self, end: End, loan: Loan, offset: usize, len: usize) -> Option<Token> {
+        self.retry(end, |rig| supported(rig.try_pull(end, loan, offset, len)))
+    }
+
+    /// The memory of a stream or a pull that has completed.
+    #[track_caller]
+    pub fn buffer(&mut self, end: End, token: Token) -> &mut [u8] {
+        assert!(self.log(end).completed.contains_key(&token), "{token:?} has not completed");
+        self.buffers.get_mut(&token).expect("the token has memory")
+    }
+
+    fn keep(&mut self, bytes: Vec<u8>) -> (Token, NonNull<[u8]>) {
+        let token = Token(self.serial());
+        (token, NonNull::from(self.buffers.entry(token).or_insert(bytes).as_mut_slice()))
+    }
+
+    fn started(
+        &mut self,
+        end: End,
+        token: Token,
+        result: Result<(), Refusal>,
+    ) -> Result<Token, Refusal> {
+        match result {
+            Ok(()) => self.recorder(end.node).expect(end.link, token),
+            Err(_) => drop(self.buffers.remove(&token)),
+        }
+        result.map(|()| token)
+    }
+}
+
+fn supported(result: Result<Token, Refusal>) -> Result<Option<Token>, Busy> {
+    match result {
+        Ok(token) => Ok(Some(token)),
+        Err(Refusal::Unsupported) => Ok(None),
+        Err(Refusal::Busy) => Err(Busy),
+    }
+}

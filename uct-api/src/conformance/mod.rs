@@ -1,0 +1,113 @@
+//! The suite that every transport passes, and the harness that it runs on.
+//!
+//! Each function of this module checks one rule of the contract, and panics if it is broken.
+//! [`conformance_tests!`](crate::conformance_tests) makes a test of each, and
+//! [`manager_conformance_tests!`](crate::manager_conformance_tests) does the same for a
+//! [`ConnectionManager`](crate::ConnectionManager):
+//!
+//! ```no_run
+//! # fn my_component() -> impl uct_api::Component { Never }
+//! # #[derive(Debug)] struct Never;
+//! # impl uct_api::Component for Never {
+//! #     fn name(&self) -> &'static str { "never" }
+//! #     fn open(&self, _: &uct_api::Params) -> Result<Box<dyn uct_api::Transport>, uct_api::Error> {
+//! #         unreachable!()
+//! #     }
+//! # }
+//! use uct_api::conformance::Subject;
+//!
+//! uct_api::conformance_tests!(Subject::new(my_component()));
+//! ```
+//!
+//! A rule about something that the transport does not offer checks that it is refused. A rule that
+//! needs two workers says so and passes, if the subject is
+//! [within one worker](Subject::within_one_worker).
+//!
+//! A transport's own tests can use the harness too. A [`Rig`] drives any number of workers on one
+//! thread, and each worker's [`Recorder`] checks every event against the contract.
+
+mod memory;
+mod operations;
+mod recorder;
+mod rig;
+mod rules;
+mod subject;
+
+pub use recorder::{Call, LinkLog, Message, Recorder};
+pub use rig::{End, Node, Rig};
+pub use rules::bulk::*;
+pub use rules::ending::*;
+pub use rules::links::*;
+pub use rules::manager::*;
+pub use rules::messages::*;
+pub use rules::sleep::*;
+pub use rules::{numbered, pattern};
+pub use subject::Subject;
+
+/// Expands to one `#[test]` for each rule of [`Transport`](crate::Transport). The argument builds a
+/// [`Subject`](crate::conformance::Subject), once in each test.
+#[macro_export]
+macro_rules! conformance_tests {
+    ($subject:expr) => {
+        $crate::conformance_tests!(@each $subject;
+            attributes_are_sane
+            hello_names_the_worker_and_ticket
+            sends_right_after_connect_arrive
+            a_worker_connects_to_itself
+            a_wrong_identity_opens_nothing
+            damaged_addresses_give_errors
+            a_declined_link_fails
+            links_are_independent
+            simultaneous_connects_work
+            a_connect_survives_the_end_of_the_last_link
+            every_size_arrives_intact
+            a_slot_may_be_filled_short
+            busy_has_no_effect_and_ends
+            pause_loses_nothing_and_is_fair
+            flush_is_not_starved
+            flushed_messages_survive_abort
+            flushed_messages_survive_drop
+            abort_needs_nothing_from_the_peer
+            abort_works_while_connecting
+            dead_links_do_nothing
+            an_index_is_reused_with_a_new_generation
+            a_message_wakes
+            an_incoming_link_wakes
+            room_wakes
+            a_dropped_peer_wakes
+            an_idle_transport_sleeps
+            no_wakeup_is_lost
+            streams_arrive_as_messages
+            streams_arrive_in_a_landing
+            an_aborted_stream_never_shows_changed_bytes
+            pull_reads_a_loan
+            pull_fails_once_the_loan_has_ended
+        );
+    };
+    (@each $subject:expr; $($rule:ident)*) => {
+        $(
+            #[test]
+            fn $rule() {
+                $crate::conformance::$rule(&$subject);
+            }
+        )*
+    };
+}
+
+/// Expands to one `#[test]` for each rule of [`ConnectionManager`](crate::ConnectionManager). The
+/// argument builds a [`Subject`](crate::conformance::Subject), once in each test.
+#[macro_export]
+macro_rules! manager_conformance_tests {
+    ($subject:expr) => {
+        $crate::conformance_tests!(@each $subject;
+            an_accepted_call_is_a_link
+            greetings_are_bounded
+            a_rejected_call_fails_as_rejected
+            stop_rejects_calls_and_keeps_links
+            a_client_that_leaves_hangs_up
+            a_port_has_one_listener_at_a_time
+            calls_are_independent
+            a_call_loses_no_wakeup
+        );
+    };
+}

@@ -1,0 +1,204 @@
+//! A sink that keeps every event, and checks it against the contract.
+
+use std::collections::HashMap;
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+
+use crate::{CallId, Error, Flow, Header, Hello, LinkId, ListenerId, Payload, Sink, Token};
+
+/// A message that arrived.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    /// Its header.
+    pub header: Header,
+    /// A copy of its payload.
+    pub payload: Vec<u8>,
+}
+
+/// A client's call to a listener.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Call {
+    /// The listener that was called.
+    pub listener: ListenerId,
+    /// The manager's name for the call.
+    pub id: CallId,
+    /// The client's address.
+    pub from: SocketAddr,
+    /// What the client said.
+    pub greeting: Vec<u8>,
+    /// Whether [`Sink::hung_up`] came.
+    pub hung_up: bool,
+}
+
+/// What has happened on one link.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct LinkLog {
+    /// The messages so far, with those that landed.
+    pub messages: Vec<Message>,
+    /// How many of their bytes came through [`Sink::landed`].
+    pub landed: usize,
+    /// How often [`Sink::writable`] came.
+    pub writable: usize,
+    /// The results of the tokens that have completed.
+    pub completed: HashMap<Token, Result<(), Error>>,
+    /// What [`Sink::failed`] said.
+    pub failure: Option<Error>,
+    /// What [`Sink::answered`] said.
+    pub answer: Option<Vec<u8>>,
+    /// Whether [`Sink::drained`] came.
+    pub drained: bool,
+    pub(super) aborted: bool,
+    /// The open tokens, each with whether it was issued before the abort.
+    open: HashMap<Token, bool>,
+}
+
+/// One worker's sink. It panics at an event that the contract forbids.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Recorder {
+    /// Whether to turn incoming links down.
+    pub decline: bool,
+    /// Whether to answer each message with [`Flow::Pause`].
+    pub pause: bool,
+    /// The length of the landing to offer, if any.
+    pub landing: Option<usize>,
+    /// Each [`Sink::incoming`], with the answer that it got.
+    pub incoming: Vec<(Hello, Option<LinkId>)>,
+    /// Each [`Sink::called`].
+    pub calls: Vec<Call>,
+    /// How many events there have been.
+    pub events: usize,
+    links: HashMap<LinkId, LinkLog>,
+    indices: u32,
+    drained: Vec<LinkId>,
+    strip: Vec<u8>,
+    offered: Option<(LinkId, Header)>,
+}
+
+impl Recorder {
+    /// Names a new link. As a worker does, it reuses the index of a link that has drained.
+    pub fn new_link(&mut self) -> LinkId {
+        let link = match self.drained.pop() {
+            Some(old) => LinkId::new(old.index() as u32, old.generation() + 1),
+            None => {
+                self.indices += 1;
+                LinkId::new(self.indices - 1, 0)
+            }
+        };
+        self.links.insert(link, LinkLog::default());
+        link
+    }
+
+    /// What has happened on `link`.
+    pub fn log(&self, link: LinkId) -> &LinkLog {
+        self.links.get(&link).unwrap_or_else(|| panic!("{link:?} was never named"))
+    }
+
+    /// What has happened on `link`, for a test that takes its messages out.
+    pub fn log_mut(&mut self, link: LinkId) -> &mut LinkLog {
+        self.links.get_mut(&link).unwrap_or_else(|| panic!("{link:?} was never named"))
+    }
+
+    /// Notes that the transport accepted `token`, and so owes its completion.
+    pub fn expect(&mut self, link: LinkId, token: Token) {
+        let log = self.log_mut(link);
+        log.open.insert(token, !log.aborted);
+    }
+
+    /// Notes that the transport refused to open `link`, so that any event on it is a fault.
+    pub(super) fn forget(&mut self, link: LinkId) {
+        self.links.remove(&link);
+    }
+
+    fn event(&mut self, link: LinkId, what: &str) -> &mut LinkLog {
+        self.events += 1;
+        let log = self.log_mut(link);
+        assert!(!log.drained, "{what} on {link:?} after it drained");
+        log
+    }
+
+    fn record(&mut self, link: LinkId, header: Header, payload: Vec<u8>) -> Flow {
+        let log = self.event(link, "a message");
+        assert!(!log.aborted, "a message on {link:?} after its abort");
+        assert!(log.failure.is_none(), "a message on {link:?} after it failed");
+        log.messages.push(Message { header, payload });
+        if self.pause { Flow::Pause } else { Flow::Continue }
+    }
+}
+
+impl Sink for Recorder {
+    fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        self.record(link, header, payload.to_vec())
+    }
+
+    fn incoming(&mut self, hello: Hello) -> Option<LinkId> {
+        self.events += 1;
+        let link = (!self.decline).then(|| self.new_link());
+        self.incoming.push((hello, link));
+        link
+    }
+
+    fn writable(&mut self, link: LinkId) {
+        self.event(link, "writable").writable += 1;
+    }
+
+    fn completed(&mut self, link: LinkId, token: Token, result: Result<(), Error>) {
+        // A flush of a link that has drained still completes, so this does not go through `event`.
+        self.events += 1;
+        let log = self.log_mut(link);
+        assert!(log.open.remove(&token).is_some(), "{token:?} is not open on {link:?}");
+        log.completed.insert(token, result);
+    }
+
+    fn failed(&mut self, link: LinkId, error: Error) {
+        let earlier = self.event(link, "a failure").failure.replace(error);
+        assert!(earlier.is_none(), "{link:?} failed twice: {earlier:?}, then {error}");
+    }
+
+    fn drained(&mut self, link: LinkId) {
+        let log = self.event(link, "drained");
+        assert!(log.aborted, "{link:?} drained without an abort");
+        assert!(!log.open.values().any(|&early| early), "{link:?} drained with open tokens");
+        log.drained = true;
+        self.drained.push(link);
+    }
+
+    fn landing(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
+        let log = self.log(link);
+        assert!(!log.aborted && log.failure.is_none(), "a landing for {link:?}, which has ended");
+        self.strip.resize(self.landing?, 0);
+        self.offered = Some((link, header));
+        let strip = std::ptr::from_mut(self.strip.as_mut_slice()) as *mut [MaybeUninit<u8>];
+        // SAFETY: the layouts are the same, and a transport writes only received bytes there.
+        Some(unsafe { &mut *strip })
+    }
+
+    fn landed(&mut self, link: LinkId, header: Header, len: usize) -> Flow {
+        assert_eq!(self.offered.take(), Some((link, header)), "bytes landed without a landing");
+        let payload = self.strip.get(..len).expect("more landed than fits").to_vec();
+        self.log_mut(link).landed += len;
+        self.record(link, header, payload)
+    }
+
+    fn called(&mut self, listener: ListenerId, id: CallId, from: SocketAddr, greeting: &[u8]) {
+        self.events += 1;
+        assert!(self.calls.iter().all(|call| call.id != id), "{id:?} was used again");
+        self.calls.push(Call { listener, id, from, greeting: greeting.to_vec(), hung_up: false });
+    }
+
+    fn hung_up(&mut self, listener: ListenerId, id: CallId) {
+        self.events += 1;
+        let call = self.calls.iter_mut().find(|call| (call.listener, call.id) == (listener, id));
+        let call = call.unwrap_or_else(|| panic!("{id:?} hung up, but never called"));
+        assert!(!std::mem::replace(&mut call.hung_up, true), "{id:?} hung up twice");
+    }
+
+    fn answered(&mut self, link: LinkId, answer: &[u8]) {
+        let log = self.event(link, "an answer");
+        assert!(!log.aborted && log.failure.is_none(), "an answer on {link:?}, which has ended");
+        assert!(log.messages.is_empty(), "a message on {link:?} came before its answer");
+        assert!(log.answer.replace(answer.to_vec()).is_none(), "{link:?} was answered twice");
+    }
+}

@@ -1,0 +1,157 @@
+//! Listening and dialling.
+
+use std::net::SocketAddr;
+
+use super::{expect_numbered, numbered, pattern};
+use crate::conformance::{Node, Rig, Subject};
+use crate::{Busy, ErrorKind, ListenerId, MAX_GREETING};
+
+const LISTENER: ListenerId = ListenerId(0xabcd_0000_0000_0001);
+
+/// A client, a server, and the address that the server listens on.
+fn listening(subject: &Subject) -> (Rig, Node, Node, SocketAddr) {
+    let (mut rig, client, server) = Rig::pair(subject);
+    let wanted = SocketAddr::new(subject.listen_ip, 0);
+    let address = rig.manager(server).listen(LISTENER, wanted).expect("listen");
+    assert!(address.ip() == wanted.ip() && address.port() != 0, "listening on {address}");
+    (rig, client, server, address)
+}
+
+/// The greeting and the answer arrive. The client is busy until then, and the server sends at once.
+pub fn an_accepted_call_is_a_link(subject: &Subject) {
+    let (mut rig, client, server, address) = listening(subject);
+    let near = rig.dial(client, address, b"hello").expect("dial");
+    let flush = rig.flush(near);
+    let call = rig.call(server, b"hello");
+    assert_eq!((call.listener, call.from.ip()), (LISTENER, address.ip()));
+    rig.settle();
+    assert_eq!(rig.try_send(near, &numbered(0, 8)), Err(Busy));
+    assert!(rig.log(near).completed.is_empty(), "a flush completed before the accept");
+
+    let far = rig.accept(server, call.id, b"welcome").expect("accept");
+    assert_eq!(rig.try_send(far, &numbered(0, 8)), Ok(()));
+    expect_numbered(&mut rig, near, 1, 8);
+    assert_eq!(rig.log(near).answer.as_deref(), Some(&b"welcome"[..]));
+    assert_eq!(rig.completion(near, flush), Ok(()));
+    rig.until("writable after Busy", |rig| rig.log(near).writable > 0);
+    rig.exchange(near, far);
+    assert!(rig.accept(server, call.id, b"").is_err(), "a call was accepted twice");
+    assert_eq!(rig.recorder(server).incoming, []);
+    rig.drain(near);
+    rig.failure(far);
+}
+
+/// Greetings and answers of up to [`MAX_GREETING`] bytes arrive. Longer ones are errors.
+pub fn greetings_are_bounded(subject: &Subject) {
+    let (mut rig, client, server, address) = listening(subject);
+    for len in [0, 1, MAX_GREETING] {
+        let near = rig.dial(client, address, &pattern(1, len)).expect("dial");
+        let call = rig.call(server, &pattern(1, len));
+        rig.accept(server, call.id, &pattern(2, len)).expect("accept");
+        assert!(rig.wait_for("an answer", |rig| rig.log(near).answer.clone()) == pattern(2, len));
+    }
+    let long = pattern(3, MAX_GREETING + 1);
+    assert!(rig.dial(client, address, &long).is_err(), "a greeting was too long");
+    rig.dial(client, address, b"short").expect("dial");
+    let call = rig.call(server, b"short");
+    assert!(rig.accept(server, call.id, &long).is_err(), "an answer was too long");
+}
+
+/// A rejected client fails as `Rejected`, with the server's name, and the call is over.
+pub fn a_rejected_call_fails_as_rejected(subject: &Subject) {
+    let (mut rig, client, server, address) = listening(subject);
+    let near = rig.dial(client, address, b"hello").expect("dial");
+    let flush = rig.flush(near);
+    let call = rig.call(server, b"hello");
+    rig.manager(server).reject(call.id);
+    rig.manager(server).reject(call.id);
+    let error = rig.failure(near);
+    assert_eq!((error.kind(), error.peer()), (ErrorKind::Rejected, Some(address.into())));
+    assert!(rig.completion(near, flush).is_err(), "a flush succeeded");
+    assert!(rig.accept(server, call.id, b"").is_err(), "a rejected call was accepted");
+    rig.drain(near);
+    rig.settle();
+    assert!(!rig.call(server, b"hello").hung_up, "a rejected call hung up");
+}
+
+/// Stopping a listener rejects its open calls, and leaves its links and other listeners alone.
+pub fn stop_rejects_calls_and_keeps_links(subject: &Subject) {
+    let (mut rig, client, server, address) = listening(subject);
+    let any_port = SocketAddr::new(address.ip(), 0);
+    let second = rig.manager(server).listen(ListenerId(2), any_port).expect("listen");
+    let (near, far) = rig.link_by_call(client, server, address);
+    let waiting = rig.dial(client, address, b"waiting").expect("dial");
+    rig.dial(client, second, b"elsewhere").expect("dial");
+    let (stopped, elsewhere) = (rig.call(server, b"waiting"), rig.call(server, b"elsewhere"));
+
+    rig.manager(server).stop(LISTENER);
+    rig.manager(server).stop(LISTENER);
+    let late =
+        rig.dial(client, address, b"late").map_or_else(|error| error, |end| rig.failure(end));
+    assert_eq!((late.kind(), late.peer()), (ErrorKind::Refused, Some(address.into())));
+    assert_eq!(rig.failure(waiting).kind(), ErrorKind::Rejected);
+    assert!(rig.accept(server, stopped.id, b"").is_err(), "a stopped listener's call went on");
+    assert_eq!(elsewhere.listener, ListenerId(2));
+    rig.accept(server, elsewhere.id, b"").expect("accept");
+    rig.exchange(near, far);
+}
+
+/// A client that aborts or exits while it waits is reported, and cannot be accepted afterwards.
+pub fn a_client_that_leaves_hangs_up(subject: &Subject) {
+    for exits in [false, true] {
+        let (mut rig, client, server, address) = listening(subject);
+        let near = rig.dial(client, address, b"hello").expect("dial");
+        let call = rig.call(server, b"hello");
+        if exits && !subject.one_worker {
+            rig.remove(client);
+        } else {
+            rig.drain(near);
+        }
+        rig.until("hung_up", |rig| rig.call(server, b"hello").hung_up);
+        assert!(rig.accept(server, call.id, b"").is_err(), "a call that hung up was accepted");
+    }
+}
+
+/// A port that is in use is an error, and one that was just given up can be used at once.
+pub fn a_port_has_one_listener_at_a_time(subject: &Subject) {
+    let (mut rig, client, server, address) = listening(subject);
+    for _ in 0..3 {
+        assert!(rig.manager(server).listen(ListenerId(2), address).is_err(), "a port was shared");
+        let (near, far) = rig.link_by_call(client, server, address);
+        rig.drain(far);
+        rig.failure(near);
+        rig.manager(server).stop(LISTENER);
+        assert_eq!(rig.manager(server).listen(LISTENER, address), Ok(address));
+    }
+}
+
+/// Many calls wait at once, and are answered in any order.
+pub fn calls_are_independent(subject: &Subject) {
+    let (mut rig, client, server, address) = listening(subject);
+    let ends: Vec<_> = (0..40).map(|n| rig.dial(client, address, &[n]).expect("dial")).collect();
+    for (n, &near) in ends.iter().enumerate().rev() {
+        let call = rig.call(server, &[n as u8]);
+        if n % 3 == 0 {
+            rig.manager(server).reject(call.id);
+            assert_eq!(rig.failure(near).kind(), ErrorKind::Rejected);
+        } else {
+            let far = rig.accept(server, call.id, &call.greeting).expect("accept");
+            rig.exchange(near, far);
+            assert_eq!(rig.log(near).answer, Some(call.greeting));
+        }
+    }
+}
+
+/// A call, a message, a flush and an abort go by between workers that run only when they are woken.
+pub fn a_call_loses_no_wakeup(subject: &Subject) {
+    let (mut rig, client, server, address) = listening(subject);
+    rig.sleep_when_idle();
+    rig.settle();
+    let (near, far) = rig.link_by_call(client, server, address);
+    rig.send(near, &numbered(0, 8));
+    let flush = rig.flush(near);
+    rig.completion(near, flush).expect("the flush");
+    rig.drain(near);
+    rig.failure(far);
+    expect_numbered(&mut rig, far, 1, 8);
+}

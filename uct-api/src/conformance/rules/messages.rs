@@ -1,0 +1,137 @@
+//! What links carry.
+
+use super::{FLOOD, assert_numbered, expect_numbered, flood, flood_len, numbered, pattern};
+use crate::conformance::{End, Rig, Subject};
+use crate::{Busy, Header};
+
+/// Every length up to `max_message` arrives intact and in order, with its header.
+///
+/// Lengths up to 1 KiB, and those near a power of two or the limit, go both ways through both
+/// `send` and `send_with`. The rest take those four ways in turn, and are sampled above 64 KiB.
+pub fn every_size_arrives_intact(subject: &Subject) {
+    let (mut rig, a, b) = Rig::pair(subject);
+    let (near, far) = rig.link(a, b);
+    let max = rig.peek(a).attributes().max_message;
+    let bytes = pattern(1, max + 256);
+    let payload = |len: usize| &bytes[len % 256..][..len];
+    let header = |len: usize| Header::new(len as u8, !(len as u64));
+    let near_a_power = |len: usize| (len - 32).next_power_of_two() <= len + 32;
+    let critical = |len: usize| len <= 1024 || max - len < 32 || near_a_power(len);
+
+    let ways = [(near, far, false), (far, near, false), (near, far, true), (far, near, true)];
+    for (turn, (from, to, in_place)) in ways.into_iter().enumerate() {
+        let stride = |len: usize| if len <= 64 << 10 { 4 } else { max / 61 };
+        let lens: Vec<_> = (0..=max).filter(|&n| critical(n) || n % stride(n) == turn).collect();
+        for batch in lens.chunks(16) {
+            for &len in batch {
+                rig.retry(from, |rig| {
+                    let transport = rig.transport(from.node);
+                    if in_place {
+                        transport
+                            .send_with(from.link, header(len), len, &mut |s| s.put(payload(len)))
+                    } else {
+                        transport.send(from.link, header(len), payload(len))
+                    }
+                });
+            }
+            let messages = rig.receive(to, batch.len());
+            assert_eq!(messages.len(), batch.len());
+            for (message, &len) in messages.iter().zip(batch) {
+                assert_eq!(message.header, header(len));
+                assert!(message.payload == payload(len), "{len} bytes arrived damaged");
+            }
+        }
+    }
+}
+
+/// A message is as long as what was put into its slot, and `fill` runs once.
+pub fn a_slot_may_be_filled_short(subject: &Subject) {
+    let (mut rig, a, b) = Rig::pair(subject);
+    let (near, far) = rig.link(a, b);
+    let max = rig.peek(a).attributes().max_message;
+    for (capacity, len) in [(1, 0), (100, 9), (128, 127), (max, 0), (max, 50), (max, max - 1)] {
+        for number in 0..20 {
+            let (message, mut fills) = (numbered(number, len), 0);
+            let (front, back) = message.payload.split_at(len / 3);
+            rig.retry(near, |rig| {
+                rig.transport(a).send_with(near.link, message.header, capacity, &mut |slot| {
+                    fills += 1;
+                    slot.put(front);
+                    slot.put(back);
+                })
+            });
+            assert_eq!(fills, 1);
+        }
+        expect_numbered(&mut rig, far, 20, len);
+    }
+}
+
+/// A link to a peer that does not poll becomes busy. That changes nothing, and `writable` follows.
+pub fn busy_has_no_effect_and_ends(subject: &Subject) {
+    let (mut rig, a, b) = Rig::pair(subject);
+    let (near, far) = rig.link(a, b);
+    let len = flood_len(&rig, near);
+    for _ in 0..2 {
+        rig.freeze(b);
+        let mut sent = flood(&mut rig, near, 0);
+        if sent * len >= FLOOD {
+            assert!(subject.one_worker, "the link took {FLOOD} bytes and was never busy");
+            return expect_numbered(&mut rig, far, sent, len);
+        }
+        let seen = rig.log(near).writable;
+        while fill_in_place(&mut rig, near, sent, len).is_ok() {
+            sent += 1;
+        }
+        rig.thaw(b);
+        rig.until("writable after Busy", |rig| rig.log(near).writable > seen);
+        rig.send(near, &numbered(sent, len));
+        expect_numbered(&mut rig, far, sent + 1, len);
+    }
+}
+
+fn fill_in_place(rig: &mut Rig, end: End, number: usize, len: usize) -> Result<(), Busy> {
+    let (message, mut filled) = (numbered(number, len), false);
+    let result = rig.transport(end.node).send_with(end.link, message.header, len, &mut |slot| {
+        filled = true;
+        slot.put(&message.payload);
+    });
+    assert_eq!(filled, result.is_ok(), "fill runs if, and only if, the message is accepted");
+    result
+}
+
+/// A sink that always pauses still gets everything, and a flooded link does not shut others out.
+pub fn pause_loses_nothing_and_is_fair(subject: &Subject) {
+    let (mut rig, a, b) = Rig::pair(subject);
+    let c = rig.add();
+    let (loud, loud_far) = rig.link(a, b);
+    let quiet = [rig.link(a, b), rig.link(c, b)];
+    rig.recorder(b).pause = true;
+    let (len, mut sent) = (flood_len(&rig, loud), flood(&mut rig, loud, 0));
+    rig.step();
+    for (near, _) in quiet {
+        rig.send(near, &numbered(0, 8));
+    }
+    rig.until("the quiet links' messages", |rig| {
+        sent = flood(rig, loud, sent);
+        assert!(subject.one_worker || sent * len < FLOOD, "the quiet links are starved");
+        quiet.iter().all(|&(_, far)| !rig.log(far).messages.is_empty())
+    });
+    // What a paused transport holds back must keep it from sleeping.
+    rig.sleep_when_idle();
+    expect_numbered(&mut rig, loud_far, sent, len);
+}
+
+/// A flush completes although the link is kept full.
+pub fn flush_is_not_starved(subject: &Subject) {
+    let (mut rig, a, b) = Rig::pair(subject);
+    let (near, far) = rig.link(a, b);
+    let (len, mut sent) = (flood_len(&rig, near), flood(&mut rig, near, 0));
+    let tokens = [rig.flush(near), rig.flush(near)];
+    rig.until("the flushes", |rig| {
+        sent = flood(rig, near, sent);
+        assert!(subject.one_worker || sent * len < FLOOD, "the flushes are starved");
+        tokens.iter().all(|token| rig.log(near).completed.contains_key(token))
+    });
+    assert_eq!(tokens.map(|token| rig.completion(near, token)), [Ok(()); 2]);
+    assert_numbered(&rig.receive(far, sent), len);
+}

@@ -1,0 +1,58 @@
+//! The recorder catches each breach of the contract that it claims to.
+
+use uct_api::conformance::Recorder;
+use uct_api::{Error, Header, LinkId, Sink, Token};
+
+const ERROR: Error = Error::protocol("for the test");
+
+fn one_link() -> (Recorder, LinkId) {
+    let mut recorder = Recorder::default();
+    let link = recorder.new_link();
+    (recorder, link)
+}
+
+#[test]
+#[should_panic(expected = "failed twice")]
+fn a_second_failure() {
+    let (mut sink, link) = one_link();
+    sink.failed(link, ERROR);
+    sink.failed(link, ERROR);
+}
+
+#[test]
+#[should_panic(expected = "after it failed")]
+fn a_message_after_a_failure() {
+    let (mut sink, link) = one_link();
+    sink.failed(link, ERROR);
+    sink.message(link, Header::new(0, 0), b"late"[..].into());
+}
+
+#[test]
+#[should_panic(expected = "is not open")]
+fn a_second_completion() {
+    let (mut sink, link) = one_link();
+    sink.expect(link, Token(1));
+    sink.completed(link, Token(1), Ok(()));
+    sink.completed(link, Token(1), Ok(()));
+}
+
+#[test]
+#[should_panic(expected = "without an abort")]
+fn drained_unasked() {
+    let (mut sink, link) = one_link();
+    sink.drained(link);
+}
+
+#[test]
+#[should_panic(expected = "was never named")]
+fn an_event_for_another_generation() {
+    let (mut sink, link) = one_link();
+    sink.writable(LinkId::new(0, link.generation() + 1));
+}
+
+#[test]
+#[should_panic(expected = "without a landing")]
+fn landed_unasked() {
+    let (mut sink, link) = one_link();
+    sink.landed(link, Header::new(0, 0), 1);
+}
