@@ -1,1 +1,50 @@
-//! The TCP transport and its connection manager.
+//! The TCP transport and its connection manager, for IPv4 and IPv6 on Linux.
+//!
+//! Links are channels of one connection per pair of workers, whichever side dialled it and however.
+//! So a worker behind NAT can be reached by its address once it has connected to us. A connection
+//! closes with its last link.
+//!
+//! # Invariants
+//!
+//! - A secret never travels. Each side proves that it knows one with a keyed hash of the session.
+//! - A connection carries a link to a worker only if its far side has proved that worker's secret.
+//! - Until it has shown our secret or been accepted, a connection delivers nothing, and holds
+//!   bounded memory for a bounded time. Every bound is in [`limits`].
+//! - A flush ends when the peer's *kernel* has the data, and liveness is the kernel's word too, so
+//!   neither needs the peer's process to run.
+//! - No call blocks, reads a clock or raises `SIGPIPE`.
+//!
+//! Traffic is neither encrypted nor signed: whoever can relay or alter a connection can take it
+//! over. [`Hello::from`](uct_api::Hello::from) is the word of someone who knows our secret.
+//!
+//! # Example
+//!
+//! The conformance harness stands in for a worker here. `examples/echo.rs` does without it.
+//!
+//! ```
+//! use uct_api::Header;
+//! use uct_api::conformance::{Message, Rig, Subject};
+//! use uct_tcp::Tcp;
+//!
+//! let (mut rig, a, b) = Rig::pair(&Subject::new(Tcp::new().devices(["lo"])));
+//! let (near, far) = rig.link(a, b);
+//! rig.send(near, &Message { header: Header::new(1, 42), payload: b"hi".to_vec() });
+//! assert_eq!(rig.receive(far, 1)[0].payload, b"hi");
+//! ```
+
+#![deny(unsafe_code)]
+
+mod component;
+mod engine;
+pub mod limits;
+mod mux;
+mod net;
+mod pace;
+mod session;
+mod setup;
+mod timeouts;
+#[allow(unsafe_code)]
+mod transport;
+mod wire;
+
+pub use component::{IpVersion, Tcp, devices};

@@ -1,0 +1,52 @@
+//! The transport's limits.
+//!
+//! A *stranger* is a connection to a worker's port or to a listener that has not finished its
+//! handshake. It holds at most one handshake message, of up to
+//! [`MAX_GREETING`](uct_api::MAX_GREETING) bytes. A dialler that is dropped as a stranger is told
+//! so, and dials again: being stopped for a while does not fail its links.
+
+use std::time::Duration;
+
+/// The longest message.
+pub const MAX_MESSAGE: usize = 64 << 10;
+
+/// The most that a stream sends before the connection's other links get a turn. An abort copies at
+/// most this much of a stream aside.
+pub const MAX_CHUNK: usize = 1 << 20;
+
+/// A connection's links are busy while it holds this many bytes that the kernel has not taken.
+pub const BUSY_BACKLOG: usize = 256 << 10;
+
+/// A connection fails if its peer opens a link while leaving this many bytes unread.
+pub const MAX_BACKLOG: usize = 16 << 20;
+
+/// How long a connection that has lost its last link waits for the peer to close it too.
+pub const LINGER: Duration = Duration::from_secs(10);
+
+/// The most IP addresses in a worker's address.
+pub const MAX_ADDRESSES: usize = 32;
+
+/// The most paths to one worker that are tried. A link-local address is one for each interface.
+pub const MAX_PATHS: usize = 64;
+
+/// How long a path may stay silent before the next is tried beside it.
+pub const PATH_DELAY: Duration = Duration::from_millis(100);
+
+/// How often a link is set up afresh because the peer asked for that.
+pub const MAX_RETRIES: u32 = 12;
+
+/// The most strangers on one port. Further clients wait in the kernel's queue until a stranger
+/// leaves or has outstayed its grace, and then take its place.
+pub const MAX_STRANGERS: usize = 256;
+
+/// The grace of a stranger that has not said hello.
+pub const SILENT_GRACE: Duration = Duration::from_millis(25);
+
+/// The grace of a stranger that has said hello, and needs a round trip to go on.
+pub const HELLO_GRACE: Duration = Duration::from_secs(1);
+
+/// How long after its grace a stranger is dropped, even though there is room.
+pub const STRANGER_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a call waits to be accepted or rejected.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(300);

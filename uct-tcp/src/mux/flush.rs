@@ -1,0 +1,106 @@
+//! Flushes.
+//!
+//! A flush is a mark in its connection's output, and completes when the peer's kernel has
+//! acknowledged all before it. Linux keeps such bytes readable even if a reset follows.
+//!
+//! Nothing signals an acknowledgement, and the kernel may delay one by 40 ms. So we nudge the peer:
+//! its reply brings the acknowledgement and wakes us. For a peer that does not run, we also look
+//! after a time that doubles.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use uct_api::{Error, ErrorKind, LinkId, Token};
+
+use super::Mux;
+use super::link::{Notice, State};
+use crate::net::ConnectionId;
+use crate::wire::frame::Control;
+
+const FIRST_LOOK: Duration = Duration::from_millis(1);
+const RAREST_LOOK: Duration = Duration::from_millis(128);
+const NO_LINK: Error = Error::new(ErrorKind::Closed, "the link has ended");
+
+/// A connection's open flushes.
+#[derive(Default)]
+pub(super) struct Flushes {
+    /// Rising marks, each for the oldest flush of its link, unless that link has ended.
+    marks: VecDeque<(u64, LinkId)>,
+    needs_nudge: bool,
+    next_look: Duration,
+}
+
+impl Mux {
+    pub(crate) fn flush(&mut self, id: LinkId, token: Token) {
+        match self.links.get_mut(id).filter(|link| !matches!(link.state, State::Failed)) {
+            Some(link) => {
+                link.flushes.push_back(token);
+                link.unmarked += 1;
+                self.mark_flushes(id);
+            }
+            None => self.notices.push_back(Notice::Completed(id, token, Err(NO_LINK))),
+        }
+    }
+
+    /// Gives the link's new flushes their mark, if all that they cover is in the outbox.
+    pub(super) fn mark_flushes(&mut self, id: LinkId) {
+        if let Some(link) = self.links.get_mut(id).filter(|link| link.unmarked > 0)
+            && let Some(route) = link.clear_route()
+            && let Some(connection) = self.connections.get_mut(route.connection)
+        {
+            let mark = (connection.outbox.end(), id);
+            let marks = std::iter::repeat_n(mark, std::mem::take(&mut link.unmarked));
+            connection.flushes.marks.extend(marks);
+            connection.flushes.needs_nudge = true;
+            connection.mark_dirty(&mut self.dirty);
+        }
+    }
+
+    /// Sends one nudge for all the flushes since the last, unless they are complete already.
+    pub(super) fn nudge_if_needed(&mut self, id: ConnectionId) {
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        if !std::mem::take(&mut connection.flushes.needs_nudge) {
+            return;
+        }
+        connection.flushes.next_look = FIRST_LOOK;
+        self.look_again(id);
+        if let Some(connection) = self.connections.get_mut(id)
+            && !connection.flushes.marks.is_empty()
+        {
+            connection.outbox.push_control(Control::Nudge, &mut self.pool);
+        }
+    }
+
+    /// Completes what can be, and sets the time of the next look at the rest.
+    pub(super) fn look_again(&mut self, id: ConnectionId) {
+        self.complete_flushes(id);
+        if let Some(Flushes { marks, next_look, .. }) =
+            self.connections.get_mut(id).map(|c| &mut c.flushes)
+            && !marks.is_empty()
+        {
+            self.timeouts.set(id, *next_look);
+            *next_look = RAREST_LOOK.min(*next_look * 2);
+        }
+    }
+
+    /// Completes the flushes whose marks the peer's kernel has acknowledged.
+    pub(super) fn complete_flushes(&mut self, id: ConnectionId) {
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        let (marks, written) = (&mut connection.flushes.marks, connection.outbox.written());
+        if marks.front().is_none_or(|&(mark, _)| mark > written) {
+            return;
+        }
+        let acknowledged =
+            written.saturating_sub(connection.socket.unacknowledged().unwrap_or(written));
+        let count = marks.partition_point(|&(mark, _)| mark <= acknowledged);
+        for (_, link) in marks.drain(..count) {
+            if let Some(token) = self.links.get_mut(link).and_then(|link| link.flushes.pop_front())
+            {
+                self.notices.push_back(Notice::Completed(link, token, Ok(())));
+            }
+        }
+        if marks.is_empty() {
+            self.timeouts.cancel(id);
+        }
+    }
+}

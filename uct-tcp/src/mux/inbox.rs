@@ -1,0 +1,131 @@
+//! What has been read but not delivered.
+//!
+//! All connections read into one buffer. Whoever read last owns it, and leaves its incomplete frame
+//! there. That is copied aside only if another connection needs the buffer first.
+
+use super::connection::Connections;
+use super::pool::Pool;
+use crate::net::{ConnectionId, Received, Socket};
+use crate::wire::frame::Chunk;
+
+/// The buffer's size. It holds several of the longest messages.
+const CAPACITY: usize = 256 << 10;
+/// How much to read when a chunk may come next. What is read with its head must be copied.
+const NIBBLE: usize = 4 << 10;
+
+/// One connection's place in its input.
+pub(super) struct Inbox {
+    /// The start of a frame, while another connection has the buffer.
+    aside: Vec<u8>,
+    /// The chunk whose body is arriving.
+    pub(super) chunk: Option<Chunk>,
+    /// How much the next read asks for. It grows while reads fill it.
+    appetite: usize,
+}
+
+impl Default for Inbox {
+    fn default() -> Self {
+        Self { aside: Vec::new(), chunk: None, appetite: NIBBLE }
+    }
+}
+
+impl Inbox {
+    pub(super) fn begin_chunk(&mut self, chunk: Chunk) {
+        (self.chunk, self.appetite) = (Some(chunk), NIBBLE);
+    }
+
+    /// Notes that `len` bytes of the chunk's body have been delivered.
+    pub(super) fn advance_chunk(&mut self, len: usize) {
+        let rest = self.chunk.map(|chunk| Chunk { len: chunk.len - len, ..chunk });
+        self.chunk = rest.filter(|chunk| chunk.len > 0);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct ReadBuffer {
+    /// Empty until it is first needed.
+    bytes: Vec<u8>,
+    start: usize,
+    end: usize,
+    owner: Option<ConnectionId>,
+    /// Whether the sink has paused the owner. Nobody reads until its frames have been delivered.
+    is_paused: bool,
+}
+
+impl ReadBuffer {
+    #[inline]
+    pub(super) fn unread(&self) -> &[u8] {
+        &self.bytes[self.start..self.end]
+    }
+
+    #[inline]
+    pub(super) fn consume(&mut self, len: usize) {
+        self.start += len;
+    }
+
+    pub(super) fn pause(&mut self) {
+        self.is_paused = self.start < self.end;
+    }
+
+    #[inline]
+    pub(super) fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    /// Ends the pause, if there is one, and returns the connection that must go on.
+    #[inline]
+    pub(super) fn resume(&mut self) -> Option<ConnectionId> {
+        self.owner.filter(|_| std::mem::take(&mut self.is_paused))
+    }
+
+    /// Makes the buffer hold what `id` has read and not delivered.
+    #[inline]
+    pub(super) fn claim(
+        &mut self,
+        id: ConnectionId,
+        connections: &mut Connections,
+        pool: &mut Pool,
+    ) {
+        if self.owner == Some(id) {
+            return;
+        }
+        if let Some(owner) = self.owner.and_then(|owner| connections.get_mut(owner))
+            && self.start < self.end
+        {
+            pool.supply(&mut owner.inbox.aside);
+            owner.inbox.aside.extend_from_slice(self.unread());
+        }
+        self.bytes.resize(CAPACITY, 0);
+        (self.owner, self.start, self.end) = (Some(id), 0, 0);
+        if let Some(aside) = connections.get_mut(id).map(|owner| &mut owner.inbox.aside) {
+            self.end = aside.len();
+            self.bytes[..self.end].copy_from_slice(aside);
+            pool.recycle(aside);
+        }
+    }
+
+    /// Forgets whatever belongs to a connection that reads no more.
+    pub(super) fn release(&mut self, id: ConnectionId) {
+        if self.owner == Some(id) {
+            (self.owner, self.start, self.end, self.is_paused) = (None, 0, 0, false);
+        }
+    }
+
+    /// Reads more for the owner, which has less than one frame in the buffer.
+    #[inline]
+    pub(super) fn fill(&mut self, socket: &Socket, inbox: &mut Inbox) -> Received {
+        if self.start > 0 {
+            self.bytes.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        let wanted = inbox.appetite.max(inbox.chunk.map_or(0, |chunk| chunk.len));
+        let received = socket.read(&mut self.bytes[self.end..CAPACITY.min(self.end + wanted)]);
+        if let Received::Bytes(len) = received {
+            self.end += len;
+            if len == inbox.appetite {
+                inbox.appetite = CAPACITY.min(len * 8);
+            }
+        }
+        received
+    }
+}

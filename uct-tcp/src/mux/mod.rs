@@ -1,0 +1,131 @@
+//! Links, as channels of established connections.
+//!
+//! Calls and incoming frames only note what must be done: they put a connection on the `dirty`
+//! list, or an event among the notices. [`Mux::settle`] then does it, at most once per poll for each
+//! connection. So many messages share a write, and an idle connection costs nothing.
+
+#[allow(unsafe_code)]
+mod borrowed;
+mod closing;
+mod connection;
+mod flush;
+mod hot;
+mod inbox;
+mod link;
+mod opening;
+mod outbox;
+mod pool;
+mod receive;
+mod send;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Instant;
+
+use uct_api::{Busy, Identity, LinkId, LinkMap, Sink, WorkerId};
+
+pub(crate) use self::borrowed::Borrowed;
+use self::connection::Connections;
+use self::hot::Hot;
+use self::inbox::ReadBuffer;
+pub(crate) use self::link::Intent;
+use self::link::{Link, Notice, State};
+use self::pool::Pool;
+use crate::net::ConnectionId;
+use crate::timeouts::Timeouts;
+
+pub(crate) struct Mux {
+    identity: Identity,
+    links: LinkMap<Link>,
+    connections: Connections,
+    /// The connections that take new links, by the worker that their peer claims to be.
+    by_worker: BTreeSet<(WorkerId, ConnectionId)>,
+    /// Connections with something to write or to decide.
+    dirty: VecDeque<ConnectionId>,
+    /// Connections that epoll found readable, in the order that they get their turn.
+    ready: VecDeque<ConnectionId>,
+    notices: VecDeque<Notice>,
+    /// Links that lost their connection before they were accepted, and need another.
+    pub(crate) orphans: Vec<(LinkId, Intent)>,
+    /// For an open connection, when to look at its flushes. For a closing one, when to give up.
+    pub(crate) timeouts: Timeouts<ConnectionId>,
+    buffer: ReadBuffer,
+    pool: Pool,
+    hot: Hot,
+    /// Counts polls. The sends between two of them are a burst.
+    burst: u64,
+    /// The events given to the sink since [`Mux::report`].
+    events: usize,
+}
+
+impl Mux {
+    pub(crate) fn new(identity: Identity, now: Instant) -> Self {
+        Self {
+            identity,
+            links: LinkMap::default(),
+            connections: Connections::default(),
+            by_worker: BTreeSet::new(),
+            dirty: VecDeque::new(),
+            ready: VecDeque::new(),
+            notices: VecDeque::new(),
+            orphans: Vec::new(),
+            timeouts: Timeouts::new(now),
+            buffer: ReadBuffer::default(),
+            pool: Pool::default(),
+            hot: Hot::default(),
+            burst: 1,
+            events: 0,
+        }
+    }
+
+    /// Ends the burst, and serves each dirty connection once.
+    #[inline]
+    pub(crate) fn settle(&mut self) {
+        self.burst += 1;
+        for _ in 0..self.dirty.len() {
+            if let Some(id) = self.dirty.pop_front() {
+                self.serve(id);
+            }
+        }
+    }
+
+    fn serve(&mut self, id: ConnectionId) {
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        connection.is_dirty = false;
+        self.close_if_unused(id);
+        self.nudge_if_needed(id);
+        self.pump(id);
+    }
+
+    fn mark_dirty(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.connections.get_mut(id) {
+            connection.mark_dirty(&mut self.dirty);
+        }
+    }
+
+    /// Hands the notices to the sink, and says how many events it has had since the last report.
+    #[inline]
+    pub(crate) fn report(&mut self, sink: &mut dyn Sink) -> usize {
+        while let Some(notice) = self.notices.pop_front() {
+            let state = |link| self.links.get(link).map(|link| link.state);
+            match notice {
+                Notice::Writable(link) if matches!(state(link), Some(State::Open(_))) => {
+                    sink.writable(link);
+                }
+                Notice::Failed(link, error) if state(link).is_some() => sink.failed(link, error),
+                Notice::Completed(link, token, result) => sink.completed(link, token, result),
+                Notice::Drained(link) => sink.drained(link),
+                Notice::Writable(_) | Notice::Failed(..) => continue,
+            }
+            self.events += 1;
+        }
+        std::mem::take(&mut self.events)
+    }
+
+    /// Leaves every connection to epoll, and says whether that covers all that there is to do.
+    pub(crate) fn arm(&mut self) -> Result<(), Busy> {
+        self.attach_hot();
+        self.settle();
+        let idle = self.dirty.is_empty() && self.ready.is_empty() && self.notices.is_empty();
+        if idle && !self.is_paused() { Ok(()) } else { Err(Busy) }
+    }
+}

@@ -1,0 +1,148 @@
+//! How connections are taken on, and how links begin.
+
+use uct_api::{Error, ErrorKind, Hello, Identity, LinkId, Sink, Ticket};
+
+use super::Mux;
+use super::link::{Intent, Link, Route, State};
+use crate::limits::MAX_BACKLOG;
+use crate::net::{ConnectionId, DialId};
+use crate::session::{Claim, Proof};
+use crate::setup::Established;
+use crate::wire::Channel;
+use crate::wire::frame::Control;
+
+const DECLINED: Error = Error::new(ErrorKind::Rejected, "the worker declined the link");
+const ABORTED: Error = Error::new(ErrorKind::Reset, "the peer ended the link");
+const UNREAD: Error = Error::new(ErrorKind::Limit, "the peer opens links but does not read");
+
+impl Mux {
+    /// Takes a connection on. It has no link yet.
+    pub(crate) fn adopt(&mut self, established: Established) -> ConnectionId {
+        let connection = self.connections.insert(established);
+        if let Err(error) = connection.socket.end_handshake() {
+            connection.break_off(Error::os("setting a socket up", error));
+        }
+        // Serving it sends the rest of the handshake, and has its events reported under its new id.
+        connection.mark_dirty(&mut self.dirty);
+        self.by_worker.insert((connection.peer.id(), connection.id));
+        connection.id
+    }
+
+    /// A connection whose peer has proved to be this worker.
+    pub(crate) fn connection_to(&self, worker: Identity) -> Option<ConnectionId> {
+        let claimants = (worker.id, ConnectionId(0))..=(worker.id, ConnectionId(usize::MAX));
+        self.by_worker.range(claimants).map(|&(_, id)| id).find(|&id| {
+            self.connections.get(id).is_some_and(|connection| connection.peer.is(worker))
+        })
+    }
+
+    /// Has a link wait for a dial. A call to a listener has no intent.
+    pub(crate) fn await_dial(&mut self, id: LinkId, dial: DialId, intent: Option<Intent>) {
+        self.enter(id, State::Dialling(dial)).intent = intent.map(Box::new);
+    }
+
+    /// Asks the peer for a link that has waited for this connection.
+    pub(crate) fn open_waiting(&mut self, id: LinkId, connection: ConnectionId) {
+        if let Some(intent) = self.links.get_mut(id).and_then(|link| link.intent.take()) {
+            self.open(id, connection, *intent);
+        }
+    }
+
+    /// Asks the peer for a link.
+    pub(crate) fn open(&mut self, id: LinkId, connection_id: ConnectionId, intent: Intent) {
+        let Some(connection) = self.connections.get_mut(connection_id) else { return };
+        let (channel, ticket) = (connection.new_channel(id), intent.ticket);
+        let proof =
+            connection.peer.session.prove(intent.worker.secret, Claim::Link(channel, ticket));
+        self.send_control(connection_id, Control::Open(channel, ticket, proof));
+        let route = Route { connection: connection_id, channel };
+        self.enter(id, State::Opening(route)).intent = Some(Box::new(intent));
+    }
+
+    /// Makes the link that a call has become, on either side.
+    pub(crate) fn open_call(&mut self, id: LinkId, connection: ConnectionId) {
+        self.establish(id, Route { connection, channel: Channel::CALL });
+    }
+
+    fn establish(&mut self, id: LinkId, route: Route) {
+        if let Some(connection) = self.connections.get_mut(route.connection) {
+            connection.channels.insert(route.channel, id);
+            self.enter(id, State::Open(route)).intent = None;
+            self.unblock(id);
+        }
+    }
+
+    /// Moves a link into a state, and makes it first if it is new.
+    fn enter(&mut self, id: LinkId, state: State) -> &mut Link {
+        let link = self.links.remove(id).unwrap_or_default();
+        self.links.insert(id, Link { state, ..link })
+    }
+
+    /// Handles a control frame. An error ends the connection.
+    pub(super) fn on_control(
+        &mut self,
+        id: ConnectionId,
+        control: Control,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Error> {
+        let Some(connection) = self.connections.get(id) else { return Ok(()) };
+        // A channel that is not known is one that we have aborted.
+        let link_on = |channel| connection.channels.get(&channel).copied();
+        match control {
+            Control::Open(channel, ticket, proof) => {
+                return self.on_open(Route { connection: id, channel }, ticket, proof, sink);
+            }
+            Control::Accept(channel) => {
+                if let Some(link) = link_on(channel) {
+                    self.establish(link, Route { connection: id, channel });
+                }
+            }
+            Control::Decline(channel) | Control::Close(channel) => {
+                let error = if control == Control::Close(channel) { ABORTED } else { DECLINED };
+                let error = error.with_peer(connection.peer.address);
+                if let Some(link) = link_on(channel) {
+                    self.complete_flushes(id);
+                    self.fail(link, error);
+                }
+            }
+            // If there is no room, the peer is not reading, and so is not waiting for a reply.
+            Control::Nudge if connection.has_room() => self.send_control(id, Control::Nudged),
+            Control::Nudge => {}
+            Control::Nudged => self.complete_flushes(id),
+            Control::Goodbye => {
+                self.rescue_unaccepted(id);
+                return Err(ABORTED);
+            }
+        }
+        Ok(())
+    }
+
+    fn on_open(
+        &mut self,
+        route: Route,
+        ticket: Ticket,
+        proof: Proof,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Error> {
+        let Some(connection) = self.connections.get(route.connection) else { return Ok(()) };
+        let (peer, channel) = (&connection.peer, route.channel);
+        if proof != peer.session.prove(self.identity.secret, Claim::Link(channel, ticket)) {
+            return Err(Error::protocol("the peer opened a link without our secret"));
+        }
+        if channel.opener() != peer.role || connection.channels.contains_key(&channel) {
+            return Err(Error::protocol("the peer opened a channel that is not free"));
+        }
+        if connection.outbox.backlog() > MAX_BACKLOG {
+            return Err(UNREAD);
+        }
+        self.events += 1;
+        match sink.incoming(Hello::new(peer.id(), ticket)) {
+            Some(link) => {
+                self.send_control(route.connection, Control::Accept(channel));
+                self.establish(link, route);
+            }
+            None => self.send_control(route.connection, Control::Decline(channel)),
+        }
+        Ok(())
+    }
+}

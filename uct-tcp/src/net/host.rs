@@ -1,0 +1,188 @@
+//! This host's addresses, and the paths from them to another worker.
+
+use std::fs;
+use std::hash::Hasher;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
+use std::os::unix::fs::MetadataExt;
+
+use siphasher::sip::SipHasher13;
+use uct_api::{Error, ErrorKind};
+
+use crate::IpVersion;
+use crate::limits::{MAX_ADDRESSES, MAX_PATHS};
+use crate::wire::address::{Address, HostId};
+
+const UNKNOWN_DEVICE: Error =
+    Error::new(ErrorKind::InvalidInput, "a TCP device is unknown, is down or has no IP address");
+
+/// One IP address of a network interface.
+#[derive(Clone, Debug)]
+pub(crate) struct Interface {
+    pub(crate) name: String,
+    pub(super) ip: IpAddr,
+    pub(super) mask: Option<IpAddr>,
+    /// The interface's index, if the address is link-local.
+    pub(super) scope: u32,
+    pub(super) is_loopback: bool,
+}
+
+impl Interface {
+    fn is_beside(&self, ip: IpAddr) -> bool {
+        match (self.ip, self.mask, ip) {
+            (IpAddr::V4(own), Some(IpAddr::V4(mask)), IpAddr::V4(ip)) => own & mask == ip & mask,
+            (IpAddr::V6(own), Some(IpAddr::V6(mask)), IpAddr::V6(ip)) => own & mask == ip & mask,
+            _ => false,
+        }
+    }
+}
+
+/// How promising a path is, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Loopback,
+    SameNetwork,
+    Routed,
+    LinkLocal,
+    /// Another host has one of our own addresses, which most likely leads back here.
+    Shadowed,
+}
+
+/// The part of this host that the transport may use.
+#[derive(Debug)]
+pub(crate) struct Host {
+    pub(super) id: HostId,
+    pub(super) interfaces: Vec<Interface>,
+    /// Whether the interfaces were chosen by name.
+    pub(super) named: bool,
+}
+
+impl Host {
+    pub(crate) fn discover(
+        names: Option<&[String]>,
+        only: Option<IpVersion>,
+    ) -> Result<Self, Error> {
+        let mut interfaces =
+            super::interfaces().map_err(|error| Error::os("listing network interfaces", error))?;
+        if let Some(names) = names {
+            if let Some(name) =
+                names.iter().find(|&name| interfaces.iter().all(|i| i.name != *name))
+            {
+                tracing::warn!(name, "no such TCP device is up");
+                return Err(UNKNOWN_DEVICE);
+            }
+            interfaces
+                .retain(|i| names.contains(&i.name) && (!i.is_loopback || i.ip.is_loopback()));
+        }
+        interfaces.retain(|i| only.is_none_or(|version| version == IpVersion::of(i.ip)));
+        // A host of containers has many link-local addresses. They must not crowd the others out.
+        interfaces.sort_by_key(|i| is_link_local(i.ip));
+        Ok(Self { id: host_id(), interfaces, named: names.is_some() })
+    }
+
+    /// Where to take links: on each address of the named interfaces, or else on all at once.
+    pub(crate) fn places(&self) -> Vec<SocketAddr> {
+        if self.named {
+            return self
+                .interfaces
+                .iter()
+                .take(MAX_ADDRESSES)
+                .map(|i| scoped(i.ip, 0, i.scope))
+                .collect();
+        }
+        let any = [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()].into_iter();
+        let used = any.filter(|&any| self.interfaces.iter().any(|i| covers(any, i.ip)));
+        used.map(|any| SocketAddr::new(any, 0)).collect()
+    }
+
+    /// The address of a worker that listens on these [`places`](Self::places).
+    pub(crate) fn address(&self, bound: &[SocketAddr]) -> Address {
+        let mut sockets = Vec::new();
+        for ip in self.interfaces.iter().map(|i| i.ip) {
+            let places = bound.iter().filter(|place| covers(place.ip(), ip));
+            for socket in places.map(|place| SocketAddr::new(ip, place.port())) {
+                if sockets.len() < MAX_ADDRESSES && !sockets.contains(&socket) {
+                    sockets.push(socket);
+                }
+            }
+        }
+        Address { host: self.id, sockets }
+    }
+
+    /// What to dial to reach a worker, in the order to try.
+    pub(crate) fn paths(&self, to: &Address) -> Vec<SocketAddr> {
+        let mut paths = Vec::new();
+        for socket in &to.sockets {
+            let (ip, port) = (socket.ip().to_canonical(), socket.port());
+            match self.rank(ip, to.host == self.id) {
+                // Nothing tells which of our links the address is on, so each is tried.
+                Some(rank) if is_link_local(ip) => {
+                    let links = self.interfaces.iter().filter(|i| is_link_local(i.ip));
+                    paths.extend(links.map(|link| (rank, scoped(ip, port, link.scope))));
+                }
+                Some(rank) => paths.push((rank, SocketAddr::new(ip, port))),
+                None => {}
+            }
+        }
+        paths.sort_by_key(|&(rank, _)| rank);
+        paths.into_iter().map(|(_, path)| path).take(MAX_PATHS).collect()
+    }
+
+    fn rank(&self, ip: IpAddr, same_host: bool) -> Option<Rank> {
+        let alike = |i: &&Interface| {
+            i.ip.is_ipv4() == ip.is_ipv4() && i.ip.is_loopback() == ip.is_loopback()
+        };
+        let mut ours = self.interfaces.iter().filter(alike);
+        if ours.clone().next().is_none() || ip.is_unspecified() || ip.is_multicast() {
+            None
+        } else if ip.is_loopback() {
+            same_host.then_some(Rank::Loopback)
+        } else if !same_host && ours.clone().any(|i| i.ip == ip) {
+            Some(Rank::Shadowed)
+        } else if is_link_local(ip) {
+            Some(Rank::LinkLocal)
+        } else if ours.any(|i| i.is_beside(ip)) {
+            Some(Rank::SameNetwork)
+        } else {
+            Some(Rank::Routed)
+        }
+    }
+
+    /// What a listener's address stands for. If only loopback may be used, "any" shrinks to that,
+    /// and other addresses are out of reach.
+    pub(crate) fn confine(&self, mut address: SocketAddr) -> Option<SocketAddr> {
+        if !self.named || self.interfaces.iter().any(|i| !i.ip.is_loopback()) {
+            return Some(address);
+        }
+        match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+            _ => {}
+        }
+        address.ip().to_canonical().is_loopback().then_some(address)
+    }
+}
+
+fn is_link_local(ip: IpAddr) -> bool {
+    matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local())
+}
+
+/// Whether a socket that is bound to `bound` takes connections to `ip`.
+fn covers(bound: IpAddr, ip: IpAddr) -> bool {
+    bound == ip || (bound.is_unspecified() && bound.is_ipv4() == ip.is_ipv4())
+}
+
+fn scoped(ip: IpAddr, port: u16, scope: u32) -> SocketAddr {
+    match ip {
+        IpAddr::V4(_) => SocketAddr::new(ip, port),
+        IpAddr::V6(ip) => SocketAddrV6::new(ip, port, 0, scope).into(),
+    }
+}
+
+/// A wrong match costs only time, since the handshake finds out. So without `/proc` the name serves.
+fn host_id() -> HostId {
+    let mut hasher = SipHasher13::new();
+    let boot = fs::read("/proc/sys/kernel/random/boot_id");
+    hasher.write(&boot.unwrap_or_else(|_| rustix::system::uname().nodename().to_bytes().into()));
+    hasher.write_u64(fs::metadata("/proc/thread-self/ns/net").map_or(0, |file| file.ino()));
+    HostId(hasher.finish())
+}

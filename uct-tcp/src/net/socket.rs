@@ -1,0 +1,186 @@
+//! A socket that never blocks, raises no signal, and looks after its place in the epoll set.
+
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::net::{Shutdown, SocketAddr};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
+use socket2::{Domain, Type};
+use ucs_async::Interest;
+use uct_api::Error;
+
+use super::liveness::{self, Vitals};
+use super::{Reactor, Source, sys};
+
+/// The outcome of a read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Received {
+    /// This many bytes: at least one.
+    Bytes(usize),
+    Nothing,
+    End,
+    Failed(Errno),
+}
+
+impl From<Result<usize, Errno>> for Received {
+    #[inline]
+    fn from(result: Result<usize, Errno>) -> Self {
+        match result {
+            Ok(0) => Self::End,
+            Ok(len) => Self::Bytes(len),
+            Err(Errno::AGAIN | Errno::INTR) => Self::Nothing,
+            Err(errno) => Self::Failed(errno),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Socket {
+    inner: socket2::Socket,
+    reactor: Arc<Reactor>,
+    watch: Option<(Source, Interest)>,
+}
+
+impl Socket {
+    fn new(reactor: &Arc<Reactor>, address: SocketAddr) -> io::Result<Self> {
+        let inner =
+            socket2::Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+        let socket = Self { inner, reactor: reactor.clone(), watch: None };
+        // A listening socket passes these on to those that it accepts.
+        socket.inner.set_tcp_nodelay(true)?;
+        if let Some(keepalive) = reactor.keepalive {
+            socket.inner.set_tcp_keepalive(&liveness::kernel_keepalive(keepalive))?;
+        }
+        Ok(socket)
+    }
+
+    /// Listens on `address`, and returns it with its port. `dual` lets IPv6's "any" cover IPv4 too.
+    pub(crate) fn listen(
+        reactor: &Arc<Reactor>,
+        address: SocketAddr,
+        dual: bool,
+    ) -> io::Result<(Self, SocketAddr)> {
+        let socket = Self::new(reactor, address)?;
+        socket.inner.set_reuse_address(true)?;
+        if address.is_ipv6() {
+            socket.inner.set_only_v6(!dual)?;
+        }
+        socket.inner.bind(&address.into())?;
+        socket.inner.listen(i32::MAX)?;
+        let bound = socket.inner.local_addr()?.as_socket().unwrap_or(address);
+        Ok((socket, bound))
+    }
+
+    pub(crate) fn accept(&self) -> io::Result<(Self, SocketAddr)> {
+        let (inner, from) = self.inner.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
+        let mut from = from.as_socket().ok_or(io::ErrorKind::InvalidData)?;
+        from.set_ip(from.ip().to_canonical());
+        Ok((Self { inner, reactor: self.reactor.clone(), watch: None }, from))
+    }
+
+    /// Starts to connect. Until that is over, reads and writes do nothing or report its failure.
+    pub(crate) fn connect(reactor: &Arc<Reactor>, to: SocketAddr) -> io::Result<Self> {
+        let socket = Self::new(reactor, to)?;
+        // A handshake is too short to close a window, so this ends only a path that is dead.
+        socket.inner.set_tcp_user_timeout(reactor.keepalive.map(liveness::kernel_patience))?;
+        match socket.inner.connect(&to.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+            _ => Ok(socket),
+        }
+    }
+
+    /// Prepares for a window that may stay closed for as long as the peer likes.
+    pub(crate) fn end_handshake(&self) -> io::Result<()> {
+        let Some(keepalive) = self.reactor.keepalive else { return Ok(()) };
+        // An older kernel has no such option, and is slower to notice a death behind a closed window.
+        let _ = sys::set_max_backoff(self.inner.as_fd(), keepalive / 4);
+        self.inner.set_tcp_user_timeout(None)
+    }
+
+    /// Reports `interest` as events of `source`. `None` takes the socket out of the epoll set.
+    pub(crate) fn watch(
+        &mut self,
+        source: Source,
+        interest: Option<Interest>,
+    ) -> Result<(), Error> {
+        let (poller, watch) = (&self.reactor.poller, interest.map(|interest| (source, interest)));
+        let result = match (self.watch, interest) {
+            _ if self.watch == watch => Ok(()),
+            (_, None) => poller.remove(&self.inner),
+            (None, Some(interest)) => poller.add(&self.inner, source.to_key(), interest),
+            (Some(_), Some(interest)) => poller.modify(&self.inner, source.to_key(), interest),
+        };
+        result.map_err(|error| Error::os("watching a socket", error))?;
+        self.watch = watch;
+        Ok(())
+    }
+
+    /// Writes as much as the kernel takes, which may be nothing.
+    #[inline]
+    pub(crate) fn write(&self, bytes: &[u8]) -> Result<usize, Errno> {
+        written(rustix::net::send(&self.inner, bytes, SendFlags::NOSIGNAL))
+    }
+
+    /// As [`write`](Self::write), from several places.
+    pub(crate) fn write_parts(&self, parts: [&[u8]; 3]) -> Result<usize, Errno> {
+        let (parts, mut control) = (parts.map(IoSlice::new), SendAncillaryBuffer::default());
+        written(rustix::net::sendmsg(&self.inner, &parts, &mut control, SendFlags::NOSIGNAL))
+    }
+
+    /// Reads into `target`, which is not empty.
+    #[inline]
+    pub(crate) fn read(&self, target: &mut [u8]) -> Received {
+        rustix::net::recv(&self.inner, target, RecvFlags::empty()).map(|(_, len)| len).into()
+    }
+
+    /// As [`read`](Self::read).
+    pub(crate) fn read_uninit(&self, target: &mut [MaybeUninit<u8>]) -> Received {
+        rustix::net::recv(&self.inner, target, RecvFlags::empty()).map(|(_, len)| len).into()
+    }
+
+    /// Reads what has arrived, and throws it away.
+    pub(crate) fn discard(&self) -> Received {
+        let errno = |error| Errno::from_io_error(&error).unwrap_or(Errno::IO);
+        sys::discard(self.inner.as_fd()).map_err(errno).into()
+    }
+
+    /// This fails only if the connection is over already.
+    pub(crate) fn shut_down(&self, how: Shutdown) {
+        let _ = self.inner.shutdown(how);
+    }
+
+    /// How many of the bytes that were written the peer's kernel has not acknowledged.
+    pub(crate) fn unacknowledged(&self) -> io::Result<u64> {
+        sys::unacknowledged(self.inner.as_fd())
+    }
+
+    pub(crate) fn vitals(&self) -> io::Result<Vitals> {
+        sys::vitals(self.inner.as_fd())
+    }
+}
+
+#[inline]
+fn written(result: Result<usize, Errno>) -> Result<usize, Errno> {
+    match result {
+        Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+        result => result,
+    }
+}
+
+impl Drop for Socket {
+    /// Closing alone would neither end the connection nor leave the epoll set while a forked child
+    /// has the descriptor. And with unread input, it would reset the connection and lose output.
+    fn drop(&mut self) {
+        if self.reactor.is_inherited() {
+            return;
+        }
+        if self.watch.is_some() {
+            let _ = self.reactor.poller.remove(&self.inner);
+        }
+        self.discard();
+        self.shut_down(Shutdown::Both);
+    }
+}

@@ -1,0 +1,105 @@
+//! The system calls that `rustix` and `socket2` do not offer.
+
+use std::ffi::{CStr, c_int};
+use std::net::IpAddr;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
+use std::{io, mem, ptr};
+
+use super::host::Interface;
+use super::liveness::Vitals;
+
+/// From Linux 6.15.
+const TCP_RTO_MAX_MS: c_int = 44;
+
+fn check(result: c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Each IP address of each interface that is up.
+pub(crate) fn interfaces() -> io::Result<Vec<Interface>> {
+    let mut list = ptr::null_mut();
+    // SAFETY: `list` is a place for the result.
+    check(unsafe { libc::getifaddrs(&mut list) })?;
+    let (mut interfaces, mut next) = (Vec::new(), list);
+    // SAFETY: until it is freed, the list's entries are valid, their names are C strings, and their
+    // addresses are null or as long as their families say. Nothing that is kept points into it.
+    unsafe {
+        while let Some(entry) = next.as_ref() {
+            next = entry.ifa_next;
+            let has = |flag: c_int| entry.ifa_flags & flag as u32 != 0;
+            if let Some((ip, scope)) = read_address(entry.ifa_addr).filter(|_| has(libc::IFF_UP)) {
+                interfaces.push(Interface {
+                    name: CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned(),
+                    ip,
+                    mask: read_address(entry.ifa_netmask).map(|(mask, _)| mask),
+                    scope,
+                    is_loopback: has(libc::IFF_LOOPBACK),
+                });
+            }
+        }
+        libc::freeifaddrs(list);
+    }
+    Ok(interfaces)
+}
+
+/// An IP address and its scope.
+///
+/// # Safety
+/// `address` is null, or points to a socket address that is as long as its family says.
+unsafe fn read_address(address: *const libc::sockaddr) -> Option<(IpAddr, u32)> {
+    // SAFETY: each arm reads the type that the family names.
+    unsafe {
+        match c_int::from(address.as_ref()?.sa_family) {
+            libc::AF_INET => {
+                let address = address.cast::<libc::sockaddr_in>().read_unaligned();
+                Some((address.sin_addr.s_addr.to_ne_bytes().into(), 0))
+            }
+            libc::AF_INET6 => {
+                let address = address.cast::<libc::sockaddr_in6>().read_unaligned();
+                Some((address.sin6_addr.s6_addr.into(), address.sin6_scope_id))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// How many of the bytes that were written the peer's kernel has not acknowledged.
+pub(super) fn unacknowledged(fd: BorrowedFd<'_>) -> io::Result<u64> {
+    let mut bytes: c_int = 0;
+    // SAFETY: on a socket this request is `SIOCOUTQ`, which writes one `int`.
+    check(unsafe { libc::ioctl(fd.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) })?;
+    Ok(bytes.unsigned_abs().into())
+}
+
+/// Throws away the input that has arrived, without copying it, and says how much that was.
+pub(super) fn discard(fd: BorrowedFd<'_>) -> io::Result<usize> {
+    // SAFETY: with `MSG_TRUNC`, TCP writes nothing, and the kernel checks the pointer if it would.
+    let len = unsafe { libc::recv(fd.as_raw_fd(), ptr::null_mut(), 1 << 26, libc::MSG_TRUNC) };
+    usize::try_from(len).map_err(|_| io::Error::last_os_error())
+}
+
+/// What the kernel knows about the peer's answers.
+pub(super) fn vitals(fd: BorrowedFd<'_>) -> io::Result<Vitals> {
+    // SAFETY: the structure is all integers.
+    let mut info: libc::tcp_info = unsafe { mem::zeroed() };
+    let (place, mut len) = (ptr::from_mut(&mut info).cast(), size_of_val(&info) as libc::socklen_t);
+    // SAFETY: the call writes at most `len` bytes, which is the size of `info`.
+    check(unsafe {
+        libc::getsockopt(fd.as_raw_fd(), libc::SOL_TCP, libc::TCP_INFO, place, &mut len)
+    })?;
+    Ok(Vitals {
+        silence: Duration::from_millis(info.tcpi_last_ack_recv.into()),
+        data_unanswered: info.tcpi_unacked > 0
+            && info.tcpi_last_data_sent <= info.tcpi_last_ack_recv,
+        probes_unanswered: info.tcpi_probes,
+    })
+}
+
+/// Bounds the time between retransmissions, and between probes of a closed window.
+pub(super) fn set_max_backoff(fd: BorrowedFd<'_>, time: Duration) -> io::Result<()> {
+    let millis = time.as_millis().clamp(1000, 120_000) as c_int;
+    let (value, len) = (ptr::from_ref(&millis).cast(), size_of::<c_int>() as libc::socklen_t);
+    // SAFETY: the call reads `len` bytes, which is the size of `millis`.
+    check(unsafe { libc::setsockopt(fd.as_raw_fd(), libc::SOL_TCP, TCP_RTO_MAX_MS, value, len) })
+}

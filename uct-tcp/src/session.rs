@@ -1,0 +1,124 @@
+//! Who is at the far side of a connection, and how that is proved.
+//!
+//! A proof is SipHash-2-4, keyed with a worker's secret, of a claim and of both sides' ids and
+//! nonces. It shows nothing of the secret, and is worth nothing in another session or for another
+//! claim. Each side proves its *own* secret, too. The other may not know that secret yet; it keeps
+//! the proof, and checks it when it is asked for a link to that worker. So a client that merely
+//! claims an id never gets that worker's links.
+
+use std::hash::Hasher;
+use std::net::SocketAddr;
+
+use siphasher::sip128::{Hasher128, SipHasher24};
+use uct_api::{Identity, Secret, Ticket, WorkerId};
+
+use crate::wire::Channel;
+
+/// Which side of a connection a worker is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Dialler,
+    Acceptor,
+}
+
+/// What makes a session unlike any other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Nonce(pub(crate) [u8; 16]);
+
+impl Nonce {
+    /// The `serial`th nonce of a worker in this role. Nobody can foretell it without the secret.
+    pub(crate) fn new(secret: Secret, role: Role, serial: u64) -> Self {
+        Self(keyed_hash(secret, &[b"nonce", &[role as u8], &serial.to_le_bytes()]))
+    }
+}
+
+/// Shows that whoever made it knows a secret.
+#[derive(Clone, Copy, Debug, Eq)]
+pub(crate) struct Proof(pub(crate) [u8; 16]);
+
+impl PartialEq for Proof {
+    /// Takes the same time however much of a guess is right, as comparing secrets does.
+    fn eq(&self, other: &Self) -> bool {
+        Secret::new(self.0) == Secret::new(other.0)
+    }
+}
+
+/// What a proof says.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Claim {
+    /// "I am the worker that I named", under the speaker's own secret.
+    Identity(Role),
+    /// "I may connect to you", under the acceptor's secret.
+    Access,
+    /// "I may open this link to you", under the hearer's secret.
+    Link(Channel, Ticket),
+}
+
+/// One side's part in a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Party {
+    pub(crate) id: WorkerId,
+    pub(crate) nonce: Nonce,
+}
+
+/// What both sides of a connection know.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Session {
+    pub(crate) dialler: Party,
+    pub(crate) acceptor: Party,
+}
+
+impl Session {
+    pub(crate) fn prove(&self, secret: Secret, claim: Claim) -> Proof {
+        let (label, channel, ticket) = match claim {
+            Claim::Identity(Role::Dialler) => (b"dial", 0, 0),
+            Claim::Identity(Role::Acceptor) => (b"acpt", 0, 0),
+            Claim::Access => (b"door", 0, 0),
+            Claim::Link(channel, ticket) => (b"link", channel.0, ticket.0),
+        };
+        let parts: [&[u8]; 7] = [
+            label,
+            &channel.to_le_bytes(),
+            &ticket.to_le_bytes(),
+            &self.dialler.id.get().to_le_bytes(),
+            &self.dialler.nonce.0,
+            &self.acceptor.id.get().to_le_bytes(),
+            &self.acceptor.nonce.0,
+        ];
+        Proof(keyed_hash(secret, &parts))
+    }
+}
+
+/// The far side of a connection.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Peer {
+    pub(crate) address: SocketAddr,
+    pub(crate) role: Role,
+    pub(crate) session: Session,
+    /// Its proof of [`Claim::Identity`], which may be false.
+    pub(crate) credential: Proof,
+}
+
+impl Peer {
+    /// The worker that it claims to be.
+    pub(crate) fn id(&self) -> WorkerId {
+        match self.role {
+            Role::Dialler => self.session.dialler.id,
+            Role::Acceptor => self.session.acceptor.id,
+        }
+    }
+
+    /// Whether it has proved to be this worker.
+    pub(crate) fn is(&self, worker: Identity) -> bool {
+        self.id() == worker.id
+            && self.credential == self.session.prove(worker.secret, Claim::Identity(self.role))
+    }
+}
+
+fn keyed_hash(secret: Secret, parts: &[&[u8]]) -> [u8; 16] {
+    let mut hasher = SipHasher24::new_with_key(&secret.to_bytes());
+    for part in parts {
+        hasher.write(part);
+    }
+    hasher.finish128().as_bytes()
+}

@@ -1,0 +1,26 @@
+//! From a socket address to an established connection, on both sides.
+
+mod acceptor;
+mod attempt;
+mod dialler;
+mod exchange;
+mod port;
+mod visitor;
+
+pub(crate) use acceptor::{Acceptor, Arrival};
+pub(crate) use attempt::Goal;
+pub(crate) use dialler::{Dialled, Dialler};
+
+use crate::net::Socket;
+use crate::session::Peer;
+
+/// A connection whose handshake is over.
+pub(crate) struct Established {
+    pub(crate) socket: Socket,
+    pub(crate) peer: Peer,
+    /// The end of our side of the handshake, which must go out before any frame.
+    pub(crate) unsent: Vec<u8>,
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,156 @@
+//! The engine, as `uct-api` sees it.
+
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::ptr::NonNull;
+use std::time::{Duration, Instant};
+
+use uct_api::{
+    Attributes, Busy, CallId, ConnectionManager, Error, ErrorKind, Header, LinkId, ListenerId,
+    MAX_GREETING, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
+};
+
+use crate::engine::Engine;
+use crate::limits::MAX_MESSAGE;
+use crate::mux::{Borrowed, Intent};
+use crate::net::VisitorId;
+use crate::setup::Goal;
+use crate::wire::handshake::Reason;
+
+/// From this length, reading straight into the destination saves more than its extra call costs.
+const STREAM_FROM: usize = 64 << 10;
+
+const TOO_LONG: Error = Error::new(ErrorKind::InvalidInput, "a greeting or answer is over 16 KiB");
+const NOT_LOOPBACK: Error =
+    Error::new(ErrorKind::Unreachable, "the TCP devices allow only loopback addresses");
+const NO_CALL: Error = Error::new(ErrorKind::Closed, "the call is over");
+
+// SAFETY: the only memory that the transport holds on to is a stream's source. It lies in the link
+// and in its connection's outbox, and both let go of it before its token completes. `landed` reports
+// what `recv` returned, and nothing is lent.
+unsafe impl Transport for Engine {
+    fn attributes(&self) -> Attributes {
+        let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_micros(10), 3 << 30);
+        attributes.stream_from = Some(STREAM_FROM);
+        attributes.needs_probes = self.reactor.keepalive.is_some();
+        attributes
+    }
+
+    fn address(&self) -> Vec<u8> {
+        self.address.encode()
+    }
+
+    fn connect(&mut self, link: LinkId, remote: Remote<'_>, ticket: Ticket) -> Result<(), Error> {
+        let (worker, address) = (remote.identity, remote.address.to_vec());
+        self.place(link, Intent { worker, address, ticket, retries: 0 })
+    }
+
+    fn send(&mut self, link: LinkId, header: Header, payload: &[u8]) -> Result<(), Busy> {
+        self.mux.send(link, header, payload)
+    }
+
+    fn send_with(
+        &mut self,
+        link: LinkId,
+        header: Header,
+        capacity: usize,
+        fill: &mut dyn FnMut(&mut Slot<'_>),
+    ) -> Result<(), Busy> {
+        self.mux.send_with(link, header, capacity, fill)
+    }
+
+    fn flush(&mut self, link: LinkId, token: Token) {
+        self.mux.flush(link, token);
+    }
+
+    fn abort(&mut self, link: LinkId) {
+        if let Some(dial) = self.mux.abort(link) {
+            self.dialler.leave(dial, link);
+        }
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> usize {
+        self.run(sink)
+    }
+
+    fn tick(&mut self, now: Instant, sink: &mut dyn Sink) -> usize {
+        self.run_timers(now, sink)
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        let setup = [self.acceptor.timeouts.deadline(), self.dialler.timeouts.deadline()];
+        setup.into_iter().chain([self.mux.timeouts.deadline()]).flatten().min()
+    }
+
+    fn arm(&mut self) -> Result<(), Busy> {
+        self.mux.arm()
+    }
+
+    fn event_fd(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.reactor.poller.as_fd())
+    }
+
+    fn probe(&mut self, link: LinkId, now: Instant) {
+        if let Some(keepalive) = self.reactor.keepalive {
+            self.mux.probe(link, now, keepalive);
+        }
+    }
+
+    unsafe fn stream(
+        &mut self,
+        link: LinkId,
+        header: Header,
+        source: NonNull<[u8]>,
+        token: Token,
+    ) -> Result<(), Refusal> {
+        // SAFETY: the caller keeps `source` until `token` completes, and it is not used after that.
+        let source = unsafe { Borrowed::new(source) };
+        Ok(self.mux.stream(link, header, source, token)?)
+    }
+
+    fn manager(&mut self) -> Option<&mut dyn ConnectionManager> {
+        Some(self)
+    }
+}
+
+impl ConnectionManager for Engine {
+    fn listen(&mut self, listener: ListenerId, address: SocketAddr) -> Result<SocketAddr, Error> {
+        let address = self.host.confine(address);
+        self.acceptor
+            .listen(listener, address.ok_or(NOT_LOOPBACK.with_kind(ErrorKind::InvalidInput))?)
+    }
+
+    fn stop(&mut self, listener: ListenerId) {
+        self.acceptor.stop(|owner| owner == Some(listener));
+    }
+
+    fn dial(&mut self, link: LinkId, server: SocketAddr, greeting: &[u8]) -> Result<(), Error> {
+        if greeting.len() > MAX_GREETING {
+            return Err(TOO_LONG);
+        }
+        let path = self.host.confine(server).ok_or(NOT_LOOPBACK.with_peer(server))?;
+        let goal = Goal::Listener { greeting: greeting.to_vec() };
+        let dial = self.dialler.start(goal, vec![path], link)?;
+        self.mux.await_dial(link, dial, None);
+        Ok(())
+    }
+
+    /// A call whose answer is too long stays open.
+    fn accept(&mut self, call: CallId, link: LinkId, answer: &[u8]) -> Result<(), Error> {
+        if answer.len() > MAX_GREETING {
+            return Err(TOO_LONG);
+        }
+        let visitor = Some(VisitorId(call.0)).filter(|&id| self.acceptor.is_call(id));
+        let established =
+            visitor.and_then(|id| self.acceptor.welcome(id, answer)).ok_or(NO_CALL)?;
+        let connection = self.adopt(established);
+        self.mux.open_call(link, connection);
+        Ok(())
+    }
+
+    fn reject(&mut self, call: CallId) {
+        if self.acceptor.is_call(VisitorId(call.0)) {
+            self.acceptor.refuse(VisitorId(call.0), Reason::Rejected);
+        }
+    }
+}

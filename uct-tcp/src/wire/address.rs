@@ -1,0 +1,74 @@
+//! A worker's address.
+//!
+//! ```text
+//! version: u16 | host: u64 | { 4, ip: [u8; 4], port: u16  or  6, ip: [u8; 16], port: u16 }* | sum: u64
+//! ```
+//!
+//! The checksum keeps a damaged address from sending us to a bystander's port.
+
+use std::net::{IpAddr, SocketAddr};
+
+use siphasher::sip::SipHasher13;
+use uct_api::{Error, ErrorKind};
+
+use super::{Fields, VERSION};
+use crate::limits::MAX_ADDRESSES;
+
+const DAMAGED: Error = Error::new(ErrorKind::Unreachable, "the worker's TCP address is damaged");
+const FOREIGN: Error =
+    Error::new(ErrorKind::Incompatible, "the worker's TCP address is of another wire version");
+
+/// Names a network namespace of a running kernel: those who share it share loopback addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct HostId(pub(crate) u64);
+
+/// Where a worker takes links.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Address {
+    pub(crate) host: HostId,
+    /// They have no scope, which means something only on the dialler's host.
+    pub(crate) sockets: Vec<SocketAddr>,
+}
+
+impl Address {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut bytes = VERSION.to_le_bytes().to_vec();
+        bytes.extend(self.host.0.to_le_bytes());
+        for socket in &self.sockets {
+            match socket.ip() {
+                IpAddr::V4(ip) => bytes.extend([4].into_iter().chain(ip.octets())),
+                IpAddr::V6(ip) => bytes.extend([6].into_iter().chain(ip.octets())),
+            }
+            bytes.extend(socket.port().to_le_bytes());
+        }
+        bytes.extend(checksum(&bytes));
+        bytes
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Error> {
+        let intact = bytes.split_last_chunk().filter(|(body, sum)| checksum(body) == **sum);
+        let mut fields = Fields(intact.ok_or(DAMAGED)?.0);
+        if fields.u16().ok_or(DAMAGED)? != VERSION {
+            return Err(FOREIGN);
+        }
+        Self::read(fields).ok_or(DAMAGED)
+    }
+
+    fn read(mut fields: Fields<'_>) -> Option<Self> {
+        let (host, mut sockets) = (HostId(fields.u64()?), Vec::new());
+        while let Some(family) = fields.u8() {
+            let ip = match family {
+                _ if sockets.len() == MAX_ADDRESSES => return None,
+                4 => IpAddr::from(fields.array::<4>()?),
+                6 => IpAddr::from(fields.array::<16>()?),
+                _ => return None,
+            };
+            sockets.push(SocketAddr::new(ip, fields.u16()?));
+        }
+        Some(Self { host, sockets })
+    }
+}
+
+pub(super) fn checksum(bytes: &[u8]) -> [u8; 8] {
+    SipHasher13::new().hash(bytes).to_le_bytes()
+}

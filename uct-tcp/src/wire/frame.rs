@@ -1,0 +1,161 @@
+//! The frames of an established connection.
+//!
+//! ```text
+//! kind: 8 bits, class: 2 bits, length: 22 bits | channel: u32 | word: u64 | body
+//! ```
+//!
+//! In a message or a chunk, the kind and the word are the caller's [`Header`].
+
+use uct_api::{Error, Header, Ticket};
+
+use super::Fields;
+use crate::limits::{MAX_CHUNK, MAX_MESSAGE};
+use crate::session::{Proof, Role};
+
+/// The length of a frame without its body.
+pub(crate) const HEAD: usize = 16;
+
+const MESSAGE: u32 = 0;
+const CHUNK: u32 = 1;
+const CONTROL: u32 = 2;
+
+const OPEN: u8 = 0;
+const ACCEPT: u8 = 1;
+const DECLINE: u8 = 2;
+const CLOSE: u8 = 3;
+const NUDGE: u8 = 4;
+const NUDGED: u8 = 5;
+const GOODBYE: u8 = 6;
+
+/// Names a link within a connection. The dialler opens even channels, and the acceptor odd ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Channel(pub(crate) u32);
+
+impl Channel {
+    /// The link that a call to a listener becomes.
+    pub(crate) const CALL: Self = Self(0);
+
+    /// The side that may open this channel.
+    pub(crate) fn opener(self) -> Role {
+        if self.0.is_multiple_of(2) { Role::Dialler } else { Role::Acceptor }
+    }
+}
+
+/// A frame, or the start of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Frame<'a> {
+    Message(Channel, Header, &'a [u8]),
+    /// The head of a piece of a stream. Its body is passed on as it arrives.
+    Chunk(Chunk),
+    Control(Control),
+}
+
+/// A piece of a stream, of which `len` bytes are still to come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Chunk {
+    pub(crate) channel: Channel,
+    pub(crate) header: Header,
+    pub(crate) len: usize,
+}
+
+/// What two transports say to each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Control {
+    /// Asks for a link. The opener sends nothing on it until it is accepted.
+    Open(Channel, Ticket, Proof),
+    Accept(Channel),
+    Decline(Channel),
+    /// The link was aborted. There is no reply.
+    Close(Channel),
+    /// Asks for a reply, which brings the TCP acknowledgement that a flush waits for without delay.
+    Nudge,
+    Nudged,
+    /// The sender has no links left and hears no more. A link that it has not accepted by now has
+    /// left no trace there, and may be opened again on another connection.
+    Goodbye,
+}
+
+/// The head of a message of `len` bytes.
+#[inline]
+pub(crate) fn message_head(channel: Channel, header: Header, len: usize) -> [u8; HEAD] {
+    head(MESSAGE, channel, header, len)
+}
+
+impl Chunk {
+    pub(crate) fn head(&self) -> [u8; HEAD] {
+        head(CHUNK, self.channel, self.header, self.len)
+    }
+}
+
+impl Control {
+    pub(crate) fn encode(&self, bytes: &mut Vec<u8>) {
+        let (kind, channel, word, body): (_, _, _, &[u8]) = match self {
+            Self::Open(channel, ticket, proof) => (OPEN, *channel, ticket.0, &proof.0),
+            Self::Accept(channel) => (ACCEPT, *channel, 0, &[]),
+            Self::Decline(channel) => (DECLINE, *channel, 0, &[]),
+            Self::Close(channel) => (CLOSE, *channel, 0, &[]),
+            Self::Nudge => (NUDGE, Channel(0), 0, &[]),
+            Self::Nudged => (NUDGED, Channel(0), 0, &[]),
+            Self::Goodbye => (GOODBYE, Channel(0), 0, &[]),
+        };
+        bytes.extend_from_slice(&head(CONTROL, channel, Header::new(kind, word), body.len()));
+        bytes.extend_from_slice(body);
+    }
+
+    fn decode(channel: Channel, header: Header, body: &[u8]) -> Option<Self> {
+        match header.kind {
+            OPEN => Some(Self::Open(channel, Ticket(header.word), Proof(body.try_into().ok()?))),
+            _ if !body.is_empty() => None,
+            ACCEPT => Some(Self::Accept(channel)),
+            DECLINE => Some(Self::Decline(channel)),
+            CLOSE => Some(Self::Close(channel)),
+            NUDGE => Some(Self::Nudge),
+            NUDGED => Some(Self::Nudged),
+            GOODBYE => Some(Self::Goodbye),
+            _ => None,
+        }
+    }
+}
+
+#[inline]
+fn head(class: u32, channel: Channel, header: Header, len: usize) -> [u8; HEAD] {
+    let first = u32::from(header.kind) | class << 8 | (len as u32) << 10;
+    (u128::from(first) | u128::from(channel.0) << 32 | u128::from(header.word) << 64).to_le_bytes()
+}
+
+/// A frame that no honest peer sends. It is smaller than an [`Error`], which the hot path notices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Malformed;
+
+impl From<Malformed> for Error {
+    fn from(_: Malformed) -> Self {
+        Self::protocol("a frame has an unknown type or a wrong length")
+    }
+}
+
+/// The frame at the front of `bytes` and how many of them it takes, or `None` if more must come.
+#[inline]
+pub(crate) fn decode(bytes: &[u8]) -> Result<Option<(Frame<'_>, usize)>, Malformed> {
+    let mut fields = Fields(bytes);
+    let (Some(first), Some(channel), Some(word)) = (fields.u32(), fields.u32(), fields.u64())
+    else {
+        return Ok(None);
+    };
+    let (channel, header) = (Channel(channel), Header::new(first as u8, word));
+    let len = (first >> 10) as usize;
+    let body = fields.0.get(..len);
+    match first >> 8 & 3 {
+        MESSAGE if len <= MAX_MESSAGE => {
+            Ok(body.map(|body| (Frame::Message(channel, header, body), HEAD + len)))
+        }
+        CHUNK if (1..=MAX_CHUNK).contains(&len) => {
+            Ok(Some((Frame::Chunk(Chunk { channel, header, len }), HEAD)))
+        }
+        CONTROL if len <= size_of::<Proof>() => {
+            let Some(body) = body else { return Ok(None) };
+            let control = Control::decode(channel, header, body).ok_or(Malformed)?;
+            Ok(Some((Frame::Control(control), HEAD + len)))
+        }
+        _ => Err(Malformed),
+    }
+}

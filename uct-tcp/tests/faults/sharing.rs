@@ -1,0 +1,93 @@
+//! Links that share a connection.
+
+use uct_api::Header;
+use uct_api::conformance::{numbered, pattern};
+
+use crate::pair;
+
+const STREAM: Header = Header::new(9, 9);
+
+#[test]
+fn a_long_stream_lets_other_links_through() {
+    let (mut rig, a, b) = pair();
+    let [long, short, chat] = [(); 3].map(|()| rig.link(a, b));
+    let bytes = pattern(1, 96 << 20);
+    let token = rig.stream(long.0, STREAM, &bytes).unwrap();
+    let other = rig.stream(short.0, STREAM, &bytes[..2 << 20]).unwrap();
+    rig.exchange(chat.0, chat.1);
+    rig.completion(short.0, other).unwrap();
+    assert!(!rig.log(long.0).completed.contains_key(&token), "the others waited for the stream");
+    rig.completion(long.0, token).unwrap();
+}
+
+#[test]
+fn most_of_a_stream_lands_without_a_copy() {
+    let (mut rig, a, b) = pair();
+    let (near, far) = rig.link(a, b);
+    rig.recorder(b).landing = Some(1 << 20);
+    rig.stream(near, STREAM, &pattern(1, 8 << 20)).unwrap();
+    rig.send(near, &numbered(0, 8));
+    rig.until("the end of the stream", |rig| rig.log(far).messages.last() == Some(&numbered(0, 8)));
+    assert!(rig.log(far).landed >= (8 << 20) - 8 * 4096, "{} bytes landed", rig.log(far).landed);
+}
+
+#[test]
+fn only_the_first_message_of_a_burst_goes_out_before_the_next_poll() {
+    let (mut rig, a, b) = pair();
+    let (near, far) = rig.link(a, b);
+    for _ in 0..3 {
+        rig.freeze(a);
+        for number in 0..10 {
+            rig.try_send(near, &numbered(number, 8)).unwrap();
+        }
+        rig.settle();
+        assert_eq!(rig.receive(far, 1).len(), 1);
+        rig.thaw(a);
+        assert_eq!(rig.receive(far, 9).len(), 9);
+    }
+}
+
+#[test]
+fn a_fill_that_panics_leaves_the_connection_whole() {
+    let (mut rig, a, b) = pair();
+    let (near, far) = rig.link(a, b);
+    let overflow =
+        || rig.transport(a).send_with(near.link, STREAM, 4, &mut |slot| slot.put_word(1));
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(overflow)).is_err());
+    rig.exchange(near, far);
+}
+
+/// Links come and go at random between workers that stall at random. None may fail unless its peer
+/// aborted it, and none may hang.
+#[test]
+fn churn_loses_no_link() {
+    let seed = std::env::var("UCX_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    println!("UCX_TEST_SEED={seed}");
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (mut rig, a, b) = pair();
+    rig.sleep_when_idle();
+    let mut old = Vec::new();
+    for _ in 0..400 {
+        let mut new = Vec::new();
+        while new.len() < 2 || !old.is_empty() {
+            let (from, to) = if random.bool() { (a, b) } else { (b, a) };
+            match random.u8(..6) {
+                0 if new.len() < 2 => new.push((rig.connect(from, to), to)),
+                1 | 2 => old.pop().into_iter().for_each(|end| rig.abort(end)),
+                _ => {
+                    rig.freeze(to);
+                    rig.step();
+                    rig.thaw(to);
+                }
+            }
+        }
+        for ((near, ticket), to) in new {
+            let far = rig.far_end(to, ticket);
+            rig.exchange(near, far);
+            old.push(if random.bool() { near } else { far });
+        }
+        if random.bool() {
+            old.drain(..).for_each(|end| rig.abort(end));
+        }
+    }
+}
