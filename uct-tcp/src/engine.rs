@@ -65,14 +65,21 @@ impl Engine {
         })
     }
 
-    /// The hot path.
+    /// One poll. With no recent traffic it is a few comparisons, for other transports' sake.
     #[inline]
     pub(crate) fn run(&mut self, sink: &mut dyn Sink) -> usize {
+        let hot = self.mux.is_hot();
+        let ask = self.pace.is_due(hot);
+        if hot || ask || self.mux.has_work() { self.work(ask, sink) } else { 0 }
+    }
+
+    #[inline(never)]
+    fn work(&mut self, ask: bool, sink: &mut dyn Sink) -> usize {
         self.mux.settle();
         if self.mux.is_paused() {
             // Nobody can read now, but the others must get their turn as soon as somebody can.
             self.pace.hurry();
-        } else if self.pace.is_due(self.mux.is_hot()) {
+        } else if ask {
             self.ask_epoll(sink);
         }
         self.receive(sink);

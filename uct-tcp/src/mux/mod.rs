@@ -51,7 +51,7 @@ pub(crate) struct Mux {
     buffer: ReadBuffer,
     pool: Pool,
     hot: Hot,
-    /// Counts polls. The sends between two of them are a burst.
+    /// Rises with each poll that follows a send. The sends between two polls are a burst.
     burst: u64,
     /// The events given to the sink since [`Mux::report`].
     events: usize,
@@ -125,7 +125,13 @@ impl Mux {
     pub(crate) fn arm(&mut self) -> Result<(), Busy> {
         self.attach_hot();
         self.settle();
-        let idle = self.dirty.is_empty() && self.ready.is_empty() && self.notices.is_empty();
-        if idle && !self.is_paused() { Ok(()) } else { Err(Busy) }
+        if self.has_work() { Err(Busy) } else { Ok(()) }
+    }
+
+    /// Whether there is something to do that epoll would not report.
+    #[inline]
+    pub(crate) fn has_work(&self) -> bool {
+        !(self.dirty.is_empty() && self.ready.is_empty() && self.notices.is_empty())
+            || self.is_paused()
     }
 }
