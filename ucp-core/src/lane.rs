@@ -25,6 +25,8 @@ pub(crate) enum Turn {
     Due,
     /// Its transport is busy, and will say when that is over.
     Blocked,
+    /// It is still connecting, and may yet move to another transport.
+    Held,
 }
 
 /// A link, as protocols see it.
@@ -129,6 +131,11 @@ impl Lane {
         self.window.arrived(len)
     }
 
+    /// Queues everything, and gets no turn, until [`let_go`](crate::Lanes::let_go).
+    pub fn hold_back(&mut self) {
+        (self.turn, self.direct) = (Turn::Held, false);
+    }
+
     /// Takes no more operations.
     pub fn seal(&mut self) {
         self.sealed = true;
@@ -172,7 +179,7 @@ impl Lane {
     /// Removes the queued operation at this position.
     pub fn take_queued(&mut self, position: usize) -> Option<Op> {
         let op = self.ordered.remove(position);
-        self.direct = self.ordered.is_empty() && !self.sealed;
+        self.direct = self.ordered.is_empty() && !self.sealed && self.turn != Turn::Held;
         op
     }
 }

@@ -168,6 +168,14 @@ impl Lanes {
         }
     }
 
+    /// Undoes [`Lane::hold_back`].
+    pub fn let_go(&mut self, link: LinkId) {
+        if let Some(lane) = self.get(link).filter(|lane| lane.turn == Turn::Held) {
+            (lane.turn, lane.direct) = (Turn::Idle, lane.ordered.is_empty() && !lane.sealed);
+            self.schedule(link);
+        }
+    }
+
     /// Queues a send or a flush behind the lane's others. A sealed lane hands it back.
     pub fn enqueue(&mut self, link: LinkId, mut op: Op) -> Result<(), Op> {
         let Some(lane) = self.get(link).filter(|lane| !lane.sealed) else { return Err(op) };

@@ -77,6 +77,11 @@ impl<T> Table<T> {
         self.entries.is_empty()
     }
 
+    /// The ids in use.
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
+        self.entries.iter().map(|(_, entry)| entry.0)
+    }
+
     /// Removes every value.
     pub fn drain(&mut self) -> impl Iterator<Item = T> {
         self.entries.drain().map(|entry| entry.1)

@@ -109,8 +109,8 @@ pub enum Purpose {
     Pull(Id),
     /// Carries out this flush.
     Flush(Id),
-    /// The flush that ends a graceful close.
-    Close,
+    /// A flush that confirms a new link, or ends a graceful close.
+    Wireup,
 }
 
 impl From<Purpose> for Token {
@@ -119,7 +119,7 @@ impl From<Purpose> for Token {
             Purpose::Stream(id) => (0, id.to_wire()),
             Purpose::Pull(id) => (1, id.to_wire()),
             Purpose::Flush(id) => (2, id.to_wire()),
-            Purpose::Close => (3, 0),
+            Purpose::Wireup => (3, 0),
         };
         Self(number << Id::BITS | id)
     }
@@ -132,7 +132,7 @@ impl From<Token> for Purpose {
             0 => Self::Stream(id),
             1 => Self::Pull(id),
             2 => Self::Flush(id),
-            _ => Self::Close,
+            _ => Self::Wireup,
         }
     }
 }

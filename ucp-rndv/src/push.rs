@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use ucp_core::{Bulk, Core, Id, Kind, Port, Purpose};
-use uct_api::{Error, LinkId, Refusal};
+use uct_api::{LinkId, Refusal};
 
 use crate::outbound::{Ending, Outbound, Phase};
 use crate::{Step, Transfers};
@@ -30,22 +30,15 @@ impl Transfers {
         step
     }
 
-    /// The token of a [`Purpose::Stream`] has completed.
-    pub fn on_streamed(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        id: Id,
-        result: Result<(), Error>,
-    ) {
+    /// The token of a [`Purpose::Stream`] has succeeded. If it fails instead, so does its link.
+    pub fn on_streamed(&mut self, core: &mut Core, link: LinkId, id: Id) {
         let Some(send) = self.send(link, id) else { return };
         send.streaming = false;
-        match (result, send.phase) {
-            (Err(error), _) => core.lanes.fail(link, error),
-            (Ok(()), Phase::Pushing { next, end, .. }) if next < end => {
+        match send.phase {
+            Phase::Pushing { next, end, .. } if next < end => {
                 core.lanes.transfer(link, Bulk::Push(id));
             }
-            (Ok(()), _) => core.lanes.errand(link, Bulk::Push(id)),
+            _ => core.lanes.errand(link, Bulk::Push(id)),
         }
     }
 }

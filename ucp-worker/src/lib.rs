@@ -1,1 +1,79 @@
-//! The progress engine and safe API of UCX in Rust, over any transport.
+//! The progress engine and the safe API, over any transport.
+//!
+//! Most programs use this through `ucx-facade`, which adds the transports and the settings.
+//!
+//! A [`Context`] makes [`Worker`]s. A worker receives; an [`Endpoint`] sends to one peer. Operations
+//! take their buffers in one of these forms:
+//!
+//! | Form | Why it is sound |
+//! |---|---|
+//! | [`Endpoint::try_send`] | the bytes are copied before it returns |
+//! | [`Endpoint::send`], [`Worker::recv`] | the [`Request`] owns the buffer and gives it back; forgetting it only leaks |
+//! | [`Endpoint::send_blocking`], [`Worker::recv_blocking`] | they are done with the slice when they return or unwind |
+//! | [`Worker::scope`] | the same, for many operations at once |
+//! | [`raw`] | `unsafe`: the caller's promise |
+//!
+//! # Invariants
+//!
+//! - Every operation that was accepted completes exactly once, and then its buffer is free.
+//! - A completed send needs no further call to arrive: a helper thread works for an idle worker.
+//! - User code (wakers, and the drops of buffers) never runs inside the engine or on the helper.
+//! - Handles may be dropped in any order.
+//!
+//! # Example
+//!
+//! ```
+//! use ucp_worker::{Config, Context};
+//!
+//! let mut config = Config::default();
+//! config.transports.push(std::sync::Arc::new(uct_shm::Loopback::new()));
+//! let worker = Context::new(config)?.worker()?;
+//! let myself = worker.connect(worker.address())?;
+//!
+//! myself.try_send(42, b"hello")?;
+//! let (envelope, bytes) = worker.recv(42, Vec::with_capacity(16)).wait()?;
+//! assert_eq!((envelope.tag, &bytes[..]), (42, &b"hello"[..]));
+//! # Ok::<(), ucp_worker::Error>(())
+//! ```
+
+mod background;
+mod blocking;
+mod buffer;
+mod config;
+mod context;
+mod deadline;
+mod endpoint;
+mod engine;
+mod entropy;
+mod inner;
+mod listener;
+mod operation;
+pub mod raw;
+mod receive;
+mod request;
+mod scope;
+mod selector;
+mod sleep;
+mod threading;
+#[cfg(feature = "tokio")]
+mod tokio;
+mod worker;
+
+pub use buffer::{RecvBuffer, SendBuffer};
+pub use config::Config;
+pub use context::Context;
+pub use deadline::Deadline;
+pub use endpoint::{Endpoint, SharedEndpoint};
+pub use engine::Cancel;
+pub use listener::{ConnectionRequest, Listener};
+pub use operation::{Failed, Operation, Probing, Receiving, Sending};
+pub use receive::Message;
+pub use request::{RecvRequest, Request, SendRequest};
+pub use scope::{Scope, ScopedRecv, ScopedSend};
+pub use selector::Selector;
+pub use sleep::Signal;
+pub use threading::{Detached, Local, Shared, Threading};
+pub use ucp_core::Envelope;
+pub use ucp_wireup::{Address, AddressError};
+pub use uct_api::{Error, ErrorKind, PeerName, WorkerId};
+pub use worker::{SharedWorker, Worker};

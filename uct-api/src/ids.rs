@@ -139,7 +139,7 @@ impl Ticket {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Hello {
-    /// The worker that connects.
+    /// The worker that connects, by its own word: whoever knows our secret can claim any id.
     pub from: WorkerId,
     /// The ticket that it passed to [`Transport::connect`](crate::Transport::connect).
     pub ticket: Ticket,

@@ -36,7 +36,7 @@ pub trait Sink {
     /// caller answers with [`abort`](crate::Transport::abort).
     fn failed(&mut self, link: LinkId, error: Error);
 
-    /// An aborted link's operations have all completed. This is the last word on the link.
+    /// An aborted link's operations have all completed, and the transport has forgotten it.
     fn drained(&mut self, link: LinkId);
 
     /// Where the next bytes of a [`stream`](crate::Transport::stream) with this header belong, so

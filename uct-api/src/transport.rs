@@ -12,11 +12,13 @@ use crate::{
 /// One worker's access to one kind of network.
 ///
 /// No method blocks. Calls that name a link which has failed, was aborted or is unknown do nothing:
-/// sends are [`Busy`], and a flush completes with an error.
+/// sends are [`Busy`], and a flush completes with an error. A flush or a stream fails only with its
+/// link.
 ///
 /// # Safety
 /// Callers free memory on the strength of these rules, so an implementation must keep them:
 ///
+/// - No method panics, unless its caller breaks a rule stated here.
 /// - The memory of an operation is not touched after its token has completed, or after the
 ///   transport was dropped.
 /// - A [`pull`](Self::pull) that succeeds has written its whole target, and

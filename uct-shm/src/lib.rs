@@ -1,1 +1,69 @@
-//! The shared-memory and loopback transports.
+//! Transports within one host: [`Shm`] between workers, and [`Loopback`] within one.
+//!
+//! # How `Shm` works
+//!
+//! A link is a sealed `memfd` with one single-producer ring for each direction. A shared queue for
+//! each receiver would take less memory, but a sender that is killed halfway through claiming a slot
+//! wedges it for everyone. Rings start at one page instead, and only busy ones grow.
+//!
+//! A receiver polls a few rings that were recently active. All other senders ring its *doorbell*,
+//! so polling costs the same with two peers as with thousands.
+//!
+//! A Unix socket carries the `memfd`, wakes a sleeping peer, and with a `pidfd` reports its end.
+//! Nothing appears in a file system, so nothing is left behind and `/dev/shm` may be tiny.
+//!
+//! # Invariants
+//!
+//! - A send is one copy and one release store: no lock, fence or system call while the ring is hot.
+//! - What a peer wrote before it died is delivered before its death is reported.
+//! - Shared memory is read once and then checked. A peer that corrupts a link fails that link alone.
+//! - Both workers run as the same user, in the same network namespace.
+//!
+//! # Example
+//!
+//! ```
+//! # #[cfg(not(ucx_loom))] {
+//! use std::time::Instant;
+//! use uct_api::{Component, Header, Identity, LinkId, Params, Remote, Secret, Ticket, WorkerId};
+//!
+//! // A real worker draws both at random.
+//! let id = WorkerId::new(std::process::id().into()).unwrap();
+//! let identity = Identity { id, secret: Secret::new([7; 16]) };
+//! let mut shm = uct_shm::Shm::new().open(&Params::new(identity, Instant::now())).unwrap();
+//!
+//! let (link, address) = (LinkId::new(0, 0), shm.address());
+//! shm.connect(link, Remote::new(identity, &address), Ticket::NONE).unwrap();
+//! assert!(shm.send(link, Header::new(1, 42), b"hello").is_ok());
+//! # }
+//! ```
+
+#![deny(unsafe_code)]
+// Loom's atomics cannot lie in a mapping, so a model check builds only the ring and the doorbell.
+#![cfg_attr(ucx_loom, allow(dead_code))]
+
+mod doorbell;
+#[cfg(not(ucx_loom))]
+mod handshake;
+#[allow(unsafe_code)]
+mod loopback;
+#[cfg(not(ucx_loom))]
+#[allow(unsafe_code)]
+mod mapping;
+#[cfg(not(ucx_loom))]
+#[allow(unsafe_code)]
+mod process;
+mod ring;
+#[cfg(not(ucx_loom))]
+#[allow(unsafe_code)]
+mod segment;
+#[cfg(not(ucx_loom))]
+mod transport;
+
+pub use loopback::Loopback;
+#[cfg(not(ucx_loom))]
+pub use transport::Shm;
+
+#[cfg(ucx_loom)]
+use loom::sync::atomic;
+#[cfg(not(ucx_loom))]
+use std::sync::atomic;

@@ -1,1 +1,76 @@
-//! UCX in Rust: fast messaging between processes that never hangs or aborts.
+//! UCX in Rust: tagged messages between processes, over shared memory and TCP.
+//!
+//! This is an independent implementation. It is not the OpenUCX project's, and does not speak its
+//! wire protocol.
+//!
+//! A [`Context`] makes [`Worker`]s. A worker receives, and its [`Endpoint`]s send. Two workers find
+//! each other by an [`Address`] that you pass on by any means, or as client and server with
+//! [`Worker::listen`] and [`Worker::dial`].
+//!
+//! ```
+//! use std::time::Duration;
+//! use ucx_facade::Context;
+//!
+//! let context = Context::builder().transports("shm").build()?;
+//! let (alice, bob) = (context.worker()?, context.worker()?);
+//!
+//! let to_bob = alice.connect(bob.address())?;
+//! to_bob.try_send(42, b"hello")?;
+//!
+//! let mut buffer = [0; 16];
+//! let envelope = bob.recv_blocking(42, &mut buffer, Duration::from_secs(5))?;
+//! assert_eq!(&buffer[..envelope.len], b"hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Buffers
+//!
+//! | To | Use |
+//! |---|---|
+//! | send a copy now, or not at all | [`Endpoint::try_send`] |
+//! | hand a buffer over and get it back; wait or `.await` | [`Endpoint::send`], [`Worker::recv`] |
+//! | use a slice, and wait | [`Endpoint::send_blocking`], [`Worker::recv_blocking`] |
+//! | use many slices at once | [`Worker::scope`] |
+//! | use raw pointers | [`raw`] |
+//!
+//! # Guarantees
+//!
+//! - Messages on one endpoint are matched in the order sent, and receives in the order posted.
+//! - Every operation completes exactly once, and then its buffer is free.
+//! - A completed send needs no further call to arrive.
+//! - A peer that dies or misbehaves gives errors on its own endpoints. One that is only busy or
+//!   stopped gives none.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `shm` (default) | shared memory, and loopback within a worker |
+//! | `tcp` (default) | TCP, and with it listeners |
+//! | `tokio` | `Worker::drive`, which lets the runtime sleep on the worker's behalf |
+//! | `bytes` | `Bytes` and `BytesMut` as buffers |
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod context;
+mod settings;
+mod transports;
+
+pub use builder::Builder;
+pub use context::Context;
+pub use settings::SetupError;
+pub use ucp_worker::{
+    Address, AddressError, Cancel, ConnectionRequest, Deadline, Detached, Endpoint, Envelope,
+    Error, ErrorKind, Failed, Listener, Local, Message, Operation, PeerName, Probing, Receiving,
+    RecvBuffer, RecvRequest, Request, Scope, ScopedRecv, ScopedSend, Selector, SendBuffer,
+    SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal, Threading, Worker,
+    WorkerId, raw,
+};
+/// The traits for writing a transport, to be added with [`Builder::component`].
+pub use uct_api as transport;
+
+/// What makes a run repeat exactly: see [`Builder::simulated`].
+pub mod sim {
+    pub use ucs_async::{Clock, Helper};
+}

@@ -79,8 +79,10 @@ pub enum Place {
     Flushing(LinkId, Id),
     /// Waiting for this lane to end.
     Ending(LinkId),
-    /// Waiting for a group of other operations, or for a client.
-    Waiting(Id),
+    /// Waiting for this group of other operations.
+    Leading(Id),
+    /// Waiting for a client of this listener.
+    Listening(Id),
 }
 
 /// Who hears of an operation's end, besides its handle.

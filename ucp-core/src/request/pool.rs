@@ -2,6 +2,7 @@
 
 use std::alloc;
 use std::cell::UnsafeCell;
+use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 use std::num::NonZeroU64;
 use std::ptr::{self, NonNull};
@@ -49,7 +50,7 @@ pub struct Requests {
     free: Option<NonNull<Request>>,
     chunks: Vec<NonNull<u8>>,
     layout: Layout,
-    notices: Vec<Notice>,
+    notices: VecDeque<Notice>,
     members: Vec<(Id, Result<(), Error>)>,
     tasks: usize,
 }
@@ -150,7 +151,7 @@ impl Requests {
         match watcher {
             Some(Watcher::Task(waker)) => {
                 self.tasks -= 1;
-                self.notices.push(Notice::Wake(waker));
+                self.notices.push_back(Notice::Wake(waker));
             }
             Some(Watcher::Orphan(buffer)) => {
                 self.notices.extend(buffer.map(Notice::Drop));
@@ -228,7 +229,7 @@ impl Requests {
 
     /// The user code that completions have called for, oldest first.
     #[inline]
-    pub fn notices(&mut self) -> &mut Vec<Notice> {
+    pub fn notices(&mut self) -> &mut VecDeque<Notice> {
         &mut self.notices
     }
 

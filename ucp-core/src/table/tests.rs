@@ -19,7 +19,7 @@ fn a_stale_id_does_not_find_the_next_user_of_its_index() {
 #[test]
 fn the_largest_id_survives_in_a_token() {
     let id = Id::new((1 << Id::INDEX_BITS) - 1, u32::MAX);
-    for purpose in [Purpose::Stream(id), Purpose::Pull(id), Purpose::Flush(id), Purpose::Close] {
+    for purpose in [Purpose::Stream(id), Purpose::Pull(id), Purpose::Flush(id), Purpose::Wireup] {
         assert_eq!(Purpose::from(Token::from(purpose)), purpose);
     }
 }

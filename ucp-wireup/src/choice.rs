@@ -1,0 +1,81 @@
+//! Which transport an endpoint uses.
+
+use std::time::Duration;
+
+use uct_api::{Attributes, Error, ErrorKind, Remote};
+
+use crate::Address;
+
+/// Transports are compared by the time that a message of this many bytes takes, which gives both
+/// latency and bandwidth a say.
+const TYPICAL_MESSAGE: u64 = 4096;
+
+/// A transport that both workers have.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Route<'a> {
+    /// Its position among our transports.
+    pub transport: usize,
+    /// The other worker, as that transport sees it.
+    pub remote: Remote<'a>,
+    /// What a typical message takes, by the transport's stated costs.
+    pub cost: Duration,
+}
+
+impl Route<'_> {
+    /// What a typical message takes on a transport with these attributes.
+    pub fn cost_of(attributes: &Attributes) -> Duration {
+        let copying = TYPICAL_MESSAGE * 1_000_000_000 / attributes.bandwidth.max(1);
+        attributes.latency + Duration::from_nanos(copying)
+    }
+}
+
+/// The routes to `peer` over `ours`, cheapest first. Each of ours has its position, name and
+/// attributes. Only trying to connect tells whether a route really leads there.
+pub fn routes<'a, 'b>(
+    ours: impl IntoIterator<Item = (usize, &'b str, &'b Attributes)>,
+    peer: &'a Address,
+) -> Vec<Route<'a>> {
+    let route = |(transport, name, attributes)| {
+        let (_, address) = peer.entries().find(|entry| entry.0 == name)?;
+        let remote = Remote::new(peer.identity(), address);
+        Some(Route { transport, remote, cost: Route::cost_of(attributes) })
+    };
+    let mut routes: Vec<Route<'a>> = ours.into_iter().filter_map(route).collect();
+    routes.sort_by_key(|route| route.cost);
+    routes
+}
+
+/// The error to report when every route has failed, given their errors in the order tried.
+///
+/// "Unreachable" only says that a transport was the wrong one, so any other cause says more.
+pub fn no_route(errors: &[Error]) -> Error {
+    let telling = errors.iter().find(|error| error.kind() != ErrorKind::Unreachable);
+    let nothing_shared = "the workers have no transport in common; check UCX_TLS on both sides";
+    telling.or(errors.last()).copied().unwrap_or(Error::new(ErrorKind::Unreachable, nothing_shared))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::address::tests::sample;
+
+    #[test]
+    fn shared_transports_are_ranked_by_their_stated_costs() {
+        let costing = |nanos| Attributes::new(1024, Duration::from_nanos(nanos), 1 << 30);
+        let (slow, fast, fastest) = (costing(900), costing(50), costing(1));
+        let peer = sample();
+        let ranked = routes([(0, "shm", &slow), (1, "rc", &fastest), (2, "self", &fast)], &peer);
+        let ranked: Vec<_> = ranked.iter().map(|r| (r.transport, r.remote.address)).collect();
+        assert_eq!(ranked, [(2, &[][..]), (0, &[1, 2, 3][..])]);
+    }
+
+    #[test]
+    fn the_most_telling_error_is_reported() {
+        let unreachable = Error::new(ErrorKind::Unreachable, "another host");
+        let refused = Error::new(ErrorKind::Refused, "gone");
+        assert_eq!(no_route(&[unreachable, refused, unreachable]), refused);
+        assert_eq!(no_route(&[unreachable]), unreachable);
+        assert!(no_route(&[]).to_string().contains("UCX_TLS"));
+    }
+}

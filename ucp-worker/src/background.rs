@@ -1,0 +1,80 @@
+//! What other threads do for a worker whose owner is away.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use ucs_async::{Next, Task, Visitor};
+
+use crate::engine::{Bell, Engine};
+
+/// How often the helper looks in on a busy worker. An idle one is taken over after one to two periods.
+const PERIOD: Duration = Duration::from_millis(1);
+/// How many rounds one worker gets before the thread serves its others.
+const ROUNDS: usize = 64;
+
+/// The helper thread's task: it accepts, acknowledges and sends for an idle worker.
+pub(crate) struct StandIn {
+    pub(crate) visitor: Arc<Visitor<Engine>>,
+    pub(crate) bell: Arc<Bell>,
+}
+
+impl Task for StandIn {
+    fn run(&self, _: Instant, woken_by_event: bool) -> Next {
+        // The same event wakes an owner that sleeps, who should not find the engine taken.
+        if self.bell.attended.swap(false, Ordering::Relaxed) && woken_by_event {
+            return Next::After(PERIOD);
+        }
+        let Some(mut engine) = self.visitor.visit() else { return Next::After(PERIOD) };
+        engine.catch_up();
+        let mut next = Next::After(Duration::ZERO);
+        for _ in 0..ROUNDS {
+            if engine.owner_is_waiting() {
+                next = Next::After(PERIOD);
+                break;
+            }
+            if !engine.step_for_owner() && engine.arm_transports().is_ok() {
+                next = Next::OnEvent;
+                break;
+            }
+        }
+        engine.report_to_sleeper();
+        next
+    }
+}
+
+/// The reactor thread's task: it sleeps for a worker's futures, and wakes them.
+///
+/// It is apart from the helper because wakers are user code, and one that blocks must not keep other
+/// workers' sends from going out.
+pub(crate) struct Reactor {
+    pub(crate) visitor: Arc<Visitor<Engine>>,
+    /// Keeps the descriptor open.
+    pub(crate) _bell: Arc<Bell>,
+}
+
+impl Task for Reactor {
+    fn run(&self, _: Instant, _: bool) -> Next {
+        let mut wakers = Vec::new();
+        let next = self.serve(&mut wakers);
+        wakers.into_iter().for_each(ucp_core::Notice::deliver);
+        next
+    }
+}
+
+impl Reactor {
+    fn serve(&self, wakers: &mut Vec<ucp_core::Notice>) -> Next {
+        // The owner has usually just left, so there is no point in waiting out a period.
+        let visit = (0..ROUNDS).find_map(|_| {
+            self.visitor.nudge();
+            self.visitor.visit().or_else(|| {
+                std::thread::yield_now();
+                None
+            })
+        });
+        let Some(mut engine) = visit else { return Next::After(PERIOD) };
+        let armed = (0..ROUNDS).any(|_| engine.arm().is_ok());
+        wakers.extend(std::iter::from_fn(|| engine.next_waker()));
+        if armed { Next::OnEvent } else { Next::After(Duration::ZERO) }
+    }
+}

@@ -1,0 +1,223 @@
+//! Waiting for operations, and making sure that they end before their buffers do.
+
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use ucp_core::{Envelope, Handle};
+use ucs_async::Notifier;
+use uct_api::{Error, ErrorKind};
+
+use crate::engine::Engine;
+use crate::inner::Inner;
+use crate::{Cancel, Deadline, Threading};
+
+/// How many rounds of progress lie between two looks at the clock.
+const ROUNDS: usize = 64;
+/// How long past a deadline the peer may take to say whether a send was withdrawn.
+const ANSWER_GRACE: Duration = Duration::from_millis(100);
+/// Past its deadline, a transfer that cannot be stopped goes on for as long as it moves
+/// [`STALL_BYTES`] in each such time. Then its endpoint is failed.
+const STALL_GRACE: Duration = Duration::from_secs(1);
+const STALL_BYTES: u64 = 64 << 10;
+
+const LATE: Error = Error::new(ErrorKind::TimedOut, "the request was withdrawn at its deadline");
+
+/// Wakes one sleeping thread, when another has completed its request.
+struct Pager(Notifier);
+
+impl Wake for Pager {
+    fn wake(self: Arc<Self>) {
+        self.0.notify();
+    }
+}
+
+thread_local! {
+    static PAGER: Option<Arc<Pager>> = Notifier::new().ok().map(|notifier| Arc::new(Pager(notifier)));
+}
+
+impl<M: Threading> Inner<M> {
+    /// Makes progress until the operation is over or the deadline has passed, and says which.
+    #[inline]
+    pub(crate) fn wait_for(&self, handle: &Handle, deadline: Deadline) -> bool {
+        handle.is_complete() || self.spin(handle).is_none() || self.keep_waiting(handle, deadline)
+    }
+
+    /// Polls for a moment. Returns the number of events if the operation is still not over.
+    #[inline]
+    fn spin(&self, handle: &Handle) -> Option<usize> {
+        let mut events = 0;
+        for _ in 0..ROUNDS {
+            events += self.drive(Engine::progress);
+            if handle.is_complete() {
+                return None;
+            }
+        }
+        Some(events)
+    }
+
+    #[inline(never)]
+    fn keep_waiting(&self, handle: &Handle, deadline: Deadline) -> bool {
+        let config = self.context.config();
+        let mut last_event = config.clock.now();
+        let deadline = deadline.resolve(last_event);
+        while let Some(events) = self.spin(handle) {
+            let now = config.clock.now();
+            if deadline.is_some_and(|deadline| deadline <= now) {
+                return handle.is_complete();
+            }
+            if events > 0 {
+                last_event = now;
+            } else if now - last_event >= config.spin || config.clock.is_manual() {
+                self.doze(handle, deadline);
+            }
+        }
+        true
+    }
+
+    /// Sleeps until the next event, unless there is one already.
+    fn doze(&self, handle: &Handle, deadline: Option<Instant>) {
+        // Another thread may take the event that ends our operation, and then has to wake us.
+        let pager = M::SHARED.then(|| PAGER.try_with(Clone::clone).ok().flatten()).flatten();
+        let waker = pager.clone().map(Waker::from);
+        let (armed, unneeded) = self.drive(|engine| {
+            (engine.arm(), waker.and_then(|waker| engine.requests().watch(handle, waker)))
+        });
+        drop(unneeded);
+        if armed.is_err() || handle.is_complete() {
+            return;
+        }
+        if M::SHARED && pager.is_none() {
+            // Out of descriptors, so nobody can wake us.
+            let soon = self.context.config().clock.now() + Duration::from_millis(1);
+            return self.sleep(Some(deadline.map_or(soon, |deadline| deadline.min(soon))), None);
+        }
+        self.sleep(deadline, pager.as_ref().map(|pager| &pager.0));
+    }
+
+    /// Sleeps on an armed worker, and on `pager`.
+    pub(crate) fn sleep(&self, deadline: Option<Instant>, pager: Option<&Notifier>) {
+        let clock = &self.context.config().clock;
+        if clock.is_manual()
+            && let Some(next) =
+                deadline.into_iter().chain(self.quietly(|e| e.next_deadline())).min()
+        {
+            clock.advance_to(next);
+        } else {
+            let time = deadline.map(|deadline| deadline.saturating_duration_since(clock.now()));
+            let time = time.and_then(|time| Timespec::try_from(time).ok());
+            let events = PollFd::new(&self.bell.events, PollFlags::IN);
+            let mut fds =
+                [events.clone(), pager.map_or(events, |fd| PollFd::new(fd, PollFlags::IN))];
+            // An interruption is just an early wakeup.
+            let _ = poll(&mut fds[..=usize::from(pager.is_some())], time.as_ref());
+            if let Some(pager) = pager.filter(|_| !fds[1].revents().is_empty()) {
+                pager.clear();
+            }
+        }
+        self.drive(Engine::catch_up);
+    }
+
+    /// Waits for an operation and, if the deadline passes first, ends it. Returns its result.
+    #[inline]
+    pub(crate) fn conclude(&self, handle: &Handle, deadline: Deadline) -> Result<(), Error> {
+        if self.wait_for(handle, deadline) { result_of(handle) } else { self.end_late(handle) }
+    }
+
+    #[cold]
+    fn end_late(&self, handle: &Handle) -> Result<(), Error> {
+        self.end_now([handle].into_iter());
+        late_result_of(handle)
+    }
+
+    /// Calls `take` until it has something, and in between waits for what `watch` starts.
+    pub(crate) fn retry<T>(
+        &self,
+        deadline: Deadline,
+        take: impl Fn() -> Option<T>,
+        watch: impl Fn(&mut Engine) -> Handle,
+    ) -> Result<T, Error> {
+        let mut resolved = None;
+        loop {
+            if let Some(taken) = take() {
+                return Ok(taken);
+            }
+            let now = || self.context.config().clock.now();
+            let deadline = *resolved.get_or_insert_with(|| deadline.resolve(now()).into());
+            Borrowed::new(self, self.quietly(&watch)).conclude(deadline)?;
+        }
+    }
+
+    /// Completes operations in bounded time, whatever their peers do, and as gently as that allows.
+    #[cold]
+    pub(crate) fn end_now<'h>(&self, handles: impl Iterator<Item = &'h Handle> + Clone) {
+        let mut asked = false;
+        for handle in handles.clone() {
+            asked |= self.with(|engine| engine.cancel(handle)) == Cancel::Pending;
+        }
+        if asked {
+            let patience = self.context.config().clock.now() + ANSWER_GRACE;
+            handles.clone().for_each(|handle| _ = self.wait_for(handle, patience.into()));
+        }
+        handles.clone().for_each(|handle| self.with(|engine| engine.set_aside(handle)));
+        handles.for_each(|handle| self.wait_while_moving(handle));
+    }
+
+    fn wait_while_moving(&self, handle: &Handle) {
+        let mut before = self.with(|engine| engine.movement(handle));
+        while !self.wait_for(handle, STALL_GRACE.into()) {
+            let after = self.with(|engine| engine.movement(handle));
+            if let Some(((link, before), (_, after))) = before.zip(after)
+                && after.wrapping_sub(before) < STALL_BYTES
+            {
+                self.with(|engine| engine.abandon(link));
+            }
+            before = after;
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn result_of(handle: &Handle) -> Result<(), Error> {
+    handle.result().expect("the operation is over")
+}
+
+/// The result of an operation that its deadline has ended.
+pub(crate) fn late_result_of(handle: &Handle) -> Result<(), Error> {
+    result_of(handle)
+        .map_err(|error| if error.kind() == ErrorKind::Cancelled { LATE } else { error })
+}
+
+/// An operation on borrowed memory. Dropping this ends it, so it cannot outlive the frame.
+pub(crate) struct Borrowed<'w, M: Threading> {
+    inner: &'w Inner<M>,
+    /// Taken only by `drop`.
+    handle: Option<Handle>,
+}
+
+impl<'w, M: Threading> Borrowed<'w, M> {
+    /// `handle` must come from [`Inner::quietly`], so that nothing can unwind before this exists.
+    #[inline]
+    pub(crate) fn new(inner: &'w Inner<M>, handle: Handle) -> Self {
+        Self { inner, handle: Some(handle) }
+    }
+
+    /// Waits for the end. The envelope means something only after a receive or a probe.
+    #[inline]
+    pub(crate) fn conclude(self, deadline: Deadline) -> Result<Envelope, Error> {
+        let handle = self.handle.as_ref().expect("it is there until the drop");
+        self.inner.conclude(handle, deadline).map(|()| handle.envelope())
+    }
+}
+
+impl<M: Threading> Drop for Borrowed<'_, M> {
+    #[inline]
+    fn drop(&mut self) {
+        let Some(handle) = self.handle.take() else { return };
+        if !handle.is_complete() {
+            self.inner.end_now([&handle].into_iter());
+        }
+        self.inner.with(|engine| engine.requests().release(handle));
+    }
+}

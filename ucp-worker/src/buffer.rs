@@ -1,0 +1,101 @@
+//! Buffers that a request can own.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+/// An owner of bytes that can be sent.
+///
+/// # Safety
+/// The bytes must stay where they are, readable and unchanged, until the owner is dropped or used
+/// again, even if it is moved or forgotten.
+pub unsafe trait SendBuffer: Send + 'static {
+    /// The bytes.
+    fn bytes(&self) -> NonNull<[u8]>;
+}
+
+/// An owner of memory that a message can be received into.
+///
+/// # Safety
+/// The room must stay where it is, writable and used by nothing else, until the owner is dropped or
+/// used again, even if it is moved or forgotten.
+pub unsafe trait RecvBuffer: Send + 'static {
+    /// The room. It need not be initialised.
+    fn room(&mut self) -> NonNull<[u8]>;
+
+    /// A message has been received.
+    ///
+    /// # Safety
+    /// The first `len` bytes of the room must be initialised.
+    unsafe fn set_received(&mut self, _len: usize) {}
+}
+
+macro_rules! send_buffers {
+    ($($owner:ty),* $(,)?) => {$(
+        // SAFETY: the bytes are static or on the heap, and changing them takes the owner itself.
+        unsafe impl SendBuffer for $owner {
+            #[inline]
+            fn bytes(&self) -> NonNull<[u8]> {
+                NonNull::from(AsRef::<[u8]>::as_ref(&**self))
+            }
+        }
+    )*};
+}
+
+send_buffers!(Vec<u8>, Box<[u8]>, Arc<[u8]>, Arc<Vec<u8>>, String, &'static [u8], &'static str);
+#[cfg(feature = "bytes")]
+send_buffers!(bytes::Bytes, bytes::BytesMut);
+
+// SAFETY: the bytes are static and shared, so they neither move nor change.
+unsafe impl<const N: usize> SendBuffer for &'static [u8; N] {
+    #[inline]
+    fn bytes(&self) -> NonNull<[u8]> {
+        NonNull::from(&self[..])
+    }
+}
+
+/// The room is the whole capacity. Afterwards the vector holds the message and nothing else.
+// SAFETY: the capacity is on the heap, and only the vector leads to it.
+unsafe impl RecvBuffer for Vec<u8> {
+    #[inline]
+    fn room(&mut self) -> NonNull<[u8]> {
+        room_at(self.as_mut_ptr(), self.capacity())
+    }
+
+    #[inline]
+    unsafe fn set_received(&mut self, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.set_len(len) };
+    }
+}
+
+/// As for a vector.
+#[cfg(feature = "bytes")]
+// SAFETY: the capacity is on the heap, and no other `BytesMut` or `Bytes` covers it.
+unsafe impl RecvBuffer for bytes::BytesMut {
+    #[inline]
+    fn room(&mut self) -> NonNull<[u8]> {
+        self.clear();
+        room_at(self.spare_capacity_mut().as_mut_ptr().cast(), self.capacity())
+    }
+
+    #[inline]
+    unsafe fn set_received(&mut self, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.set_len(len) };
+    }
+}
+
+/// The message is written to the front, and its envelope says how long it is.
+// SAFETY: the bytes are on the heap, and only the box leads to them.
+unsafe impl RecvBuffer for Box<[u8]> {
+    #[inline]
+    fn room(&mut self) -> NonNull<[u8]> {
+        NonNull::from(&mut **self)
+    }
+}
+
+/// `len` bytes at `start`, which may be null only if there are none.
+#[inline]
+pub(crate) fn room_at(start: *mut u8, len: usize) -> NonNull<[u8]> {
+    NonNull::slice_from_raw_parts(NonNull::new(start).unwrap_or(NonNull::dangling()), len)
+}

@@ -1,0 +1,83 @@
+//! What a context is made from.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ucp_core::{Limits, MAX_EAGER};
+use ucs_async::{Clock, Helper};
+use uct_api::{Component, Error, ErrorKind, Params};
+
+/// The transports and tuning of a [`Context`](crate::Context). Start from the default.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The transports that each worker opens. One that fails to open as
+    /// [`Unsupported`](ErrorKind::Unsupported) is left out.
+    pub transports: Vec<Arc<dyn Component>>,
+    /// Opened to listen and dial if none of the transports can. It carries no messages.
+    pub spare_manager: Option<Arc<dyn Component>>,
+    /// Messages up to this long are sent without waiting for their receive. At most 256 KiB.
+    pub eager_limit: usize,
+    /// How many bytes of unexpected messages a worker holds before senders have to keep theirs.
+    pub unexpected_budget: usize,
+    /// How many unmatched long messages one endpoint may have at a worker. One more fails it.
+    pub max_offers: usize,
+    /// How long a peer's host may stay silent before its endpoints fail. `None` is for ever.
+    pub keepalive: Option<Duration>,
+    /// How long dropping a worker waits to deliver what it has accepted.
+    pub linger: Duration,
+    /// How long a blocking call polls after the last event before it sleeps.
+    pub spin: Duration,
+    /// The size of each request's user area. See [`raw`](crate::raw).
+    pub request_area: u16,
+    /// The source of time. On a manual clock, a blocking call advances it instead of sleeping.
+    pub clock: Clock,
+    /// A [manual](Helper::manual) helper to use in place of a thread.
+    pub helper: Option<Arc<Helper>>,
+    /// Makes ids, secrets and hash seeds repeat, and so guessable. For simulations and tests.
+    pub seed: Option<u64>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let limits = Limits::default();
+        Self {
+            transports: Vec::new(),
+            spare_manager: None,
+            eager_limit: MAX_EAGER,
+            unexpected_budget: limits.unexpected_bytes,
+            max_offers: limits.offers,
+            keepalive: Some(Params::KEEPALIVE),
+            linger: Duration::from_secs(2),
+            spin: Duration::from_micros(50),
+            request_area: 0,
+            clock: Clock::system(),
+            helper: None,
+            seed: None,
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let invalid = |cause| Err(Error::new(ErrorKind::InvalidInput, cause));
+        let name_at = |index: usize| self.transports[index].name();
+        if self.transports.is_empty() {
+            invalid("no transport is enabled")
+        } else if (0..self.transports.len()).any(|a| (0..a).any(|b| name_at(a) == name_at(b))) {
+            invalid("two transports have the same name")
+        } else if self.eager_limit > MAX_EAGER {
+            invalid("the eager limit is above its maximum of 256 KiB")
+        } else if self.keepalive.is_some_and(|time| time < Duration::from_millis(10)) {
+            invalid("the keepalive is below its minimum of 10 ms")
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        (limits.unexpected_bytes, limits.offers) = (self.unexpected_budget, self.max_offers);
+        limits
+    }
+}

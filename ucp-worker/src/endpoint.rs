@@ -1,0 +1,213 @@
+//! The endpoint: sending to one peer.
+
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use ucp_core::{Handle, Work};
+use uct_api::{Error, LinkId, WorkerId};
+
+use crate::blocking::Borrowed;
+use crate::engine::{Engine, Storage};
+use crate::inner::Ptr;
+use crate::worker::event;
+use crate::{Deadline, Local, Request, SendBuffer, SendRequest, Sending, Shared, Threading};
+
+/// An endpoint of a [`SharedWorker`](crate::SharedWorker).
+pub type SharedEndpoint = Endpoint<Shared>;
+
+/// Sends to one peer. Its messages are matched in the order sent, whatever their sizes.
+///
+/// A send that has completed has given its buffer back, and needs no further call to arrive. It says
+/// nothing about the receiver: for that there are [`flush`](Self::flush) and
+/// [`send_sync`](Self::send_sync).
+///
+/// Dropping an endpoint closes it gracefully, in the background.
+pub struct Endpoint<M: Threading = Local> {
+    pub(crate) inner: Ptr<M>,
+    pub(crate) link: LinkId,
+    peer: WorkerId,
+}
+
+/// Sending.
+impl<M: Threading> Endpoint<M> {
+    /// Sends a copy of `data` if that can be done now. It takes up to the eager limit, 256 KiB by
+    /// default.
+    ///
+    /// # Errors
+    /// [`Busy`](crate::ErrorKind::Busy) if nothing was sent because the receiver is behind, or
+    /// earlier sends are still queued.
+    #[inline]
+    pub fn try_send(&self, tag: u64, data: &[u8]) -> Result<(), Error> {
+        if self.inner.with(|engine| engine.send_short(self.link, tag, data)) {
+            return Ok(());
+        }
+        self.inner.with(|engine| engine.try_send(self.link, tag, data))
+    }
+
+    /// Starts to send `buffer`, of any length. A long message waits for its receive.
+    #[inline]
+    pub fn send<B: SendBuffer>(&self, tag: u64, buffer: B) -> SendRequest<B, M> {
+        // SAFETY: there is no storage.
+        unsafe { self.send_owned(Work::Send, tag, buffer, None) }
+    }
+
+    /// Like [`send`](Self::send), but it completes only once a receive has matched the message.
+    #[inline]
+    pub fn send_sync<B: SendBuffer>(&self, tag: u64, buffer: B) -> SendRequest<B, M> {
+        // SAFETY: there is no storage.
+        unsafe { self.send_owned(Work::SendSync, tag, buffer, None) }
+    }
+
+    /// Sends `data` and waits until it is no longer needed. The deadline works as in
+    /// [`Request::wait_until`].
+    #[inline]
+    pub fn send_blocking(
+        &self,
+        tag: u64,
+        data: &[u8],
+        deadline: impl Into<Deadline>,
+    ) -> Result<(), Error> {
+        if self.inner.with(|engine| engine.send_short(self.link, tag, data)) {
+            return Ok(());
+        }
+        self.send_borrowed(Work::Send, tag, data, deadline.into())
+    }
+
+    /// Like [`send_blocking`](Self::send_blocking), but it waits until a receive has matched.
+    pub fn send_sync_blocking(
+        &self,
+        tag: u64,
+        data: &[u8],
+        deadline: impl Into<Deadline>,
+    ) -> Result<(), Error> {
+        self.send_borrowed(Work::SendSync, tag, data, deadline.into())
+    }
+
+    #[inline(never)]
+    fn send_borrowed(
+        &self,
+        work: Work,
+        tag: u64,
+        data: &[u8],
+        deadline: Deadline,
+    ) -> Result<(), Error> {
+        // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
+        let start = |engine: &mut Engine| unsafe {
+            engine.enqueue(self.link, work, tag, data.into(), None)
+        };
+        Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline).map(drop)
+    }
+
+    /// # Safety
+    /// `storage` must be writable until the request has given its result or, if that is dropped,
+    /// until the operation is over.
+    #[inline(always)]
+    pub(crate) unsafe fn send_owned<B: SendBuffer>(
+        &self,
+        work: Work,
+        tag: u64,
+        buffer: B,
+        storage: Storage,
+    ) -> SendRequest<B, M> {
+        let operation = MaybeUninit::new(Sending(buffer));
+        // SAFETY: it was just initialised. From here on the request, or the worker after it, keeps
+        // the buffer until the operation is over, and `SendBuffer` keeps its bytes in place.
+        let handle = unsafe {
+            let data = operation.assume_init_ref().0.bytes();
+            self.inner.with(|engine| self.start(engine, work, tag, data, storage))
+        };
+        Request::new(&self.inner, handle, operation)
+    }
+
+    /// Starts a send, and returns its handle unless it has succeeded already.
+    ///
+    /// # Safety
+    /// As [`Engine::enqueue`].
+    #[inline(always)]
+    pub(crate) unsafe fn start(
+        &self,
+        engine: &mut Engine,
+        work: Work,
+        tag: u64,
+        data: NonNull<[u8]>,
+        storage: Storage,
+    ) -> Option<Handle> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let sent = work == Work::Send && engine.send_short(self.link, tag, data.as_ref());
+            (!sent).then(|| engine.enqueue(self.link, work, tag, data, storage))
+        }
+    }
+}
+
+/// The life of an endpoint.
+impl<M: Threading> Endpoint<M> {
+    pub(crate) fn new(inner: &Ptr<M>, link: LinkId, peer: WorkerId) -> Self {
+        Self { inner: inner.clone(), link, peer }
+    }
+
+    /// The [`source`](crate::Envelope::source) of the peer's messages. For a client or a server it
+    /// stands for this one connection.
+    #[inline]
+    pub fn peer(&self) -> WorkerId {
+        self.peer
+    }
+
+    /// The name of the transport in use, unless that is still to be settled.
+    pub fn transport(&self) -> Option<&'static str> {
+        self.inner.with(|engine| engine.describe(self.link).1)
+    }
+
+    /// Why the endpoint has ended, if it has.
+    pub fn error(&self) -> Option<Error> {
+        self.inner.with(|engine| engine.describe(self.link).0)
+    }
+
+    /// Completes once the peer has accepted the endpoint, or fails with the reason why not.
+    pub fn connected(&self) -> Request<(), M> {
+        self.flush()
+    }
+
+    /// Completes once all earlier sends have reached the peer's worker, so that they arrive even if
+    /// this process dies. Later sends do not delay it.
+    ///
+    /// A long message that waits for its receive counts once its announcement is there; its own
+    /// request tells when the bytes have gone.
+    pub fn flush(&self) -> Request<(), M> {
+        event::<M>(&self.inner, |engine| engine.flush(self.link))
+    }
+
+    /// Takes no more sends, delivers those that it has, and ends. If that is not done by the
+    /// deadline, the rest fail as [`TimedOut`](crate::ErrorKind::TimedOut), and so does the close.
+    ///
+    /// If the endpoint was made from an address, the peer's endpoint to us is not affected.
+    pub fn close(&self, deadline: impl Into<Deadline>) -> Request<(), M> {
+        let deadline = deadline.into();
+        event::<M>(&self.inner, |engine| engine.close(self.link, deadline))
+    }
+
+    /// Ends the endpoint without waiting for the peer. Its open operations fail as
+    /// [`Cancelled`](crate::ErrorKind::Cancelled), all before this request completes.
+    pub fn force_close(&self) -> Request<(), M> {
+        event::<M>(&self.inner, |engine| engine.force_close(self.link))
+    }
+
+    /// Completes when the endpoint has ended: with `Ok` if we closed it, or the peer did so
+    /// gracefully and no send was lost; otherwise with the cause, such as the peer's death.
+    pub fn closed(&self) -> Request<(), M> {
+        event::<M>(&self.inner, |engine| engine.closed(self.link))
+    }
+}
+
+impl<M: Threading> Drop for Endpoint<M> {
+    fn drop(&mut self) {
+        self.inner.with(|engine| engine.drop_handle(self.link));
+    }
+}
+
+impl<M: Threading> fmt::Debug for Endpoint<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint").field("peer", &self.peer).finish_non_exhaustive()
+    }
+}

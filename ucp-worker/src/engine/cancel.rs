@@ -1,0 +1,121 @@
+//! Getting a buffer back before its operation has run its course.
+
+use ucp_core::{Handle, Place};
+use ucp_rndv::Aside;
+use uct_api::{Error, ErrorKind, LinkId};
+
+use super::{Engine, Plane};
+
+/// The longest send that is copied aside to meet a deadline.
+const MAX_ASIDE: usize = 64 << 20;
+
+const CANCELLED: Error = Error::new(ErrorKind::Cancelled, "the request was withdrawn");
+const UNDECIDED: Error =
+    Error::new(ErrorKind::TimedOut, "the peer does not answer, and may yet receive the message");
+
+/// Which outcome won when an operation was cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cancel {
+    /// The operation has ended as [`Cancelled`](ErrorKind::Cancelled), and had no effect.
+    Cancelled,
+    /// The operation is over or has matched, and ends as it would have anyway.
+    TooLate,
+    /// The peer was asked to forget the send. The request will end either as cancelled or as
+    /// delivered, and what it says is what happened.
+    Pending,
+}
+
+impl Engine {
+    pub(crate) fn cancel(&mut self, handle: &Handle) -> Cancel {
+        let router = &mut self.plane.router;
+        let Some(place) = router.core.requests.place(handle) else { return Cancel::TooLate };
+        let withdrawn = match place {
+            Place::Posted(_) | Place::Probing(_) => router.tags.withdraw(place),
+            Place::Queued(link) => {
+                // What waited behind it for credit may need none.
+                router.core.lanes.schedule(link);
+                router.core.lanes.get(link).and_then(|lane| {
+                    lane.take_queued(lane.find_queued(|op| op.is(handle) && op.sent() == 0)?)
+                })
+            }
+            Place::Sending(link, id) => {
+                if router.transfers.retract(&mut router.core, link, id) {
+                    self.serve_now();
+                    return Cancel::Pending;
+                }
+                None
+            }
+            Place::Flushing(link, id) => {
+                router.core.lanes.get(link).and_then(|l| l.flushes.remove(id))
+            }
+            Place::Ending(link) => router.ends.get(link).and_then(|end| {
+                let position = end.waiters.iter().position(|(op, _)| op.is(handle))?;
+                Some(end.waiters.swap_remove(position).0)
+            }),
+            Place::Leading(group) => self.groups.remove(group),
+            Place::Listening(listener) => router.listeners.withdraw(listener, handle),
+            Place::New | Place::Assembling(_) | Place::Receiving(..) => None,
+        };
+        let Some(op) = withdrawn else { return Cancel::TooLate };
+        self.requests().fail(op, CANCELLED);
+        self.serve_now();
+        Cancel::Cancelled
+    }
+
+    /// Cancels an operation that would otherwise wait for a message or a client that nobody wants.
+    pub(crate) fn withdraw_unmatched(&mut self, handle: &Handle) {
+        let place = self.requests().place(handle);
+        if let Some(Place::Posted(_) | Place::Probing(_) | Place::Listening(_) | Place::Ending(_)) =
+            place
+        {
+            self.cancel(handle);
+        }
+    }
+
+    /// Completes a send that could not be cancelled, by letting it go on from a copy if it can.
+    pub(crate) fn set_aside(&mut self, handle: &Handle) {
+        let Plane { ports, router } = &mut self.plane;
+        let core = &mut router.core;
+        match core.requests.place(handle) {
+            Some(Place::Queued(link)) => {
+                let lane = core.lanes.get(link);
+                if let Some(op) =
+                    lane.and_then(|l| l.queued_mut(l.find_queued(|op| op.is(handle))?))
+                {
+                    let original = core.requests.set_aside(op);
+                    core.requests.succeed(original);
+                }
+            }
+            Some(Place::Sending(link, id)) => {
+                let Some(lane) = core.lanes.live(link) else { return };
+                let port = &mut ports[lane.transport.index()];
+                let undecided = UNDECIDED.with_peer(lane.name);
+                match router.transfers.set_aside(core, port, link, id, MAX_ASIDE) {
+                    Aside::Matched(op) => core.requests.succeed(op),
+                    Aside::Undecided(op) => core.requests.fail(op, undecided),
+                    Aside::InUse => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The link that a started transfer waits for, and a count that grows as bytes move on it.
+    pub(crate) fn movement(&mut self, handle: &Handle) -> Option<(LinkId, u64)> {
+        let router = &mut self.plane.router;
+        match router.core.requests.place(handle)? {
+            Place::Assembling(link) => Some((link, router.tags.assembled(link) as u64)),
+            Place::Sending(link, _) | Place::Receiving(link, _) => {
+                Some((link, router.transfers.moved(link)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Fails a link, because that is the only way left to get a buffer back.
+    pub(crate) fn abandon(&mut self, link: LinkId) {
+        let cause = "a transfer stalled past its deadline, so its endpoint was given up";
+        self.plane.router.core.lanes.fail(link, Error::new(ErrorKind::TimedOut, cause));
+        self.serve_now();
+    }
+}

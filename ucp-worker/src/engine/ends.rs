@@ -1,0 +1,150 @@
+//! What the engine keeps for each end of a link, besides its lane.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use ucp_core::{Op, TransportId};
+use ucp_wireup::Machine;
+use ucs_async::TimerId;
+use uct_api::{CallId, LinkId, LinkMap, Ticket, WorkerId};
+
+/// How an end came to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// We connected to a worker's address. We send, and the peer only replies.
+    Active,
+    /// A peer connected to our address. The application has no handle for this end.
+    Passive,
+    /// A client or a server: both ends send.
+    Duplex,
+}
+
+/// How far a graceful close has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Farewell {
+    NotDue,
+    /// To be said once the lane's operations are over.
+    Due,
+    Said,
+}
+
+/// A client's call that waits while we try a better transport.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Upgrade {
+    pub(super) manager: TransportId,
+    pub(super) call: CallId,
+    /// Whether the client has accepted the better link.
+    pub(super) confirmed: bool,
+}
+
+/// Whether someone who waits for an end cares how it went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Interest {
+    Outcome,
+    JustTheEnd,
+}
+
+#[derive(Debug)]
+pub(super) struct End {
+    pub(super) machine: Machine,
+    pub(super) role: Role,
+    pub(super) farewell: Farewell,
+    /// Whether an `Endpoint` refers to it.
+    pub(super) has_handle: bool,
+    /// How many transports have the link's id: two while it moves from one to another.
+    pub(super) transports: u8,
+    pub(super) timer: Option<(Instant, TimerId)>,
+    pub(super) waiters: Vec<(Op, Interest)>,
+    pub(super) upgrade: Option<Upgrade>,
+    ticket: Ticket,
+}
+
+impl End {
+    /// Whether the call is still there to be accepted if the better link fails.
+    pub(super) fn may_fall_back(&self) -> bool {
+        self.upgrade.is_some_and(|upgrade| !upgrade.confirmed)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Ends {
+    pub(super) table: LinkMap<End>,
+    /// How many links that have not drained lead to each worker.
+    peers: BTreeMap<WorkerId, usize>,
+    /// The dialled links that a server may answer with a link of its own.
+    tickets: BTreeMap<u64, LinkId>,
+}
+
+impl Ends {
+    pub(super) fn insert(
+        &mut self,
+        link: LinkId,
+        peer: WorkerId,
+        role: Role,
+        machine: Machine,
+    ) -> &mut End {
+        *self.peers.entry(peer).or_default() += 1;
+        let end = End {
+            machine,
+            role,
+            farewell: Farewell::NotDue,
+            has_handle: false,
+            transports: 1,
+            timer: None,
+            waiters: Vec::new(),
+            upgrade: None,
+            ticket: Ticket::NONE,
+        };
+        self.table.insert(link, end)
+    }
+
+    pub(super) fn get(&mut self, link: LinkId) -> Option<&mut End> {
+        self.table.get_mut(link)
+    }
+
+    /// Whether a message from `peer` can still come, as far as we can know.
+    pub(super) fn is_linked_to(&self, peer: WorkerId) -> bool {
+        self.peers.contains_key(&peer)
+    }
+
+    /// Counts a link that has drained.
+    pub(super) fn unlink(&mut self, peer: WorkerId) {
+        if let Some(links) = self.peers.get_mut(&peer) {
+            *links -= 1;
+            if *links == 0 {
+                self.peers.remove(&peer);
+            }
+        }
+    }
+
+    pub(super) fn hear_goodbye(&mut self, link: LinkId) {
+        if let Some(end) = self.get(link) {
+            end.machine.hear_goodbye();
+        }
+    }
+
+    /// The peer has accepted the link, so its failure from now on is the endpoint's.
+    pub(super) fn confirm(&mut self, link: LinkId) {
+        if let Some(upgrade) = self.get(link).and_then(|end| end.upgrade.as_mut()) {
+            upgrade.confirmed = true;
+        }
+    }
+
+    pub(super) fn issue_ticket(&mut self, link: LinkId, ticket: Ticket) {
+        if let Some(end) = self.get(link) {
+            end.ticket = ticket;
+            self.tickets.insert(ticket.0, link);
+        }
+    }
+
+    /// The link that a ticket was issued for. Each ticket works once.
+    pub(super) fn redeem(&mut self, ticket: Ticket) -> Option<LinkId> {
+        self.tickets.remove(&ticket.0)
+    }
+
+    pub(super) fn void_ticket(&mut self, link: LinkId) {
+        if let Some(end) = self.table.get(link) {
+            self.tickets.remove(&end.ticket.0);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Operations on a whole worker, which end with the last of their members.
+
+use ucp_core::{Handle, Id, Op, Place, Table, Watcher};
+use ucp_wireup::Event;
+use uct_api::{Error, LinkId};
+
+use super::Engine;
+use super::ends::{Interest, Role};
+use super::start::WORKER_CLOSED;
+use crate::Deadline;
+
+#[derive(Debug)]
+struct Group {
+    op: Op,
+    members: usize,
+    /// The first error of a member.
+    result: Result<(), Error>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Groups(Table<Group>);
+
+impl Groups {
+    pub(super) fn remove(&mut self, group: Id) -> Option<Op> {
+        self.0.remove(group).map(|group| group.op)
+    }
+}
+
+impl Engine {
+    /// Flushes every endpoint that is open.
+    pub(crate) fn flush_all(&mut self) -> Handle {
+        let router = &mut self.plane.router;
+        let senders = router.ends.table.iter_mut().filter(|(_, end)| end.role != Role::Passive);
+        let is_open = |&link: &LinkId| router.core.lanes.get(link).is_some_and(|l| !l.is_sealed());
+        let links: Vec<LinkId> = senders.map(|(link, _)| link).filter(is_open).collect();
+        let members = links.into_iter().map(|link| self.flush(link)).collect();
+        self.lead(members)
+    }
+
+    /// Stops taking links and receives, and closes every link, all at once.
+    pub(crate) fn close_all(&mut self, deadline: Deadline) -> Handle {
+        let deadline = deadline.resolve(self.now());
+        self.stop_listeners();
+        let router = &mut self.plane.router;
+        router.closing = true;
+        router.tags.fail_waiting(&mut router.core, None, WORKER_CLOSED);
+        let ends: Vec<_> =
+            router.ends.table.iter_mut().map(|(link, end)| (link, end.role)).collect();
+        let mut members = Vec::new();
+        for (link, role) in ends {
+            let Some(lane) = self.plane.router.core.lanes.get(link) else { continue };
+            // An endpoint that failed earlier has told its own users; and one that never sent has
+            // nothing to deliver, so it does not wait for a peer that may be stopped.
+            let unused = lane.sent == 0 && !lane.has_queued() && role == Role::Active;
+            let ours = lane.error().is_none() && role != Role::Passive;
+            members.push(
+                self.await_end(link, if ours { Interest::Outcome } else { Interest::JustTheEnd }),
+            );
+            self.handle(link, Event::Close(deadline));
+            if unused {
+                self.serve_now();
+                self.handle(link, Event::Force);
+            }
+        }
+        self.serve_now();
+        self.lead(members)
+    }
+
+    fn lead(&mut self, members: Vec<Handle>) -> Handle {
+        let (handle, mut op) = self.watch();
+        let id = self.groups.0.next_id();
+        op.set_place(Place::Leading(id));
+        // The group counts as a member of itself until all the others have joined.
+        self.groups.0.insert(Group { op, members: members.len() + 1, result: Ok(()) });
+        for member in members {
+            if let Some(result) = member.result() {
+                self.count_member(id, result);
+            }
+            drop(self.requests().disown(member, Watcher::Member(id)));
+        }
+        self.count_member(id, Ok(()));
+        handle
+    }
+
+    pub(super) fn count_members(&mut self) {
+        while let Some((group, result)) = self.requests().next_member() {
+            self.count_member(group, result);
+        }
+    }
+
+    fn count_member(&mut self, id: Id, result: Result<(), Error>) {
+        let Some(group) = self.groups.0.get_mut(id) else { return };
+        group.members -= 1;
+        group.result = group.result.and(result);
+        if group.members == 0
+            && let Some(group) = self.groups.0.remove(id)
+        {
+            self.requests().finish(group.op, group.result);
+        }
+    }
+}

@@ -1,0 +1,297 @@
+//! Opening and ending links: feeds each end's state machine, and does what it says.
+
+use std::time::{Duration, Instant};
+
+use ucp_core::{Handle, Place, TransportId, WIRE_VERSION, Work};
+use ucp_wireup::{Action, Address, Event, Machine, State};
+use uct_api::{Error, LinkId, Ticket, WorkerId};
+
+use super::ends::{Farewell, Interest, Role};
+use super::router::Chore;
+use super::start::WORKER_CLOSED;
+use super::{Engine, Plane};
+use crate::Deadline;
+
+impl Engine {
+    /// Opens a link to a worker on the best transport that reaches it.
+    pub(crate) fn connect(&mut self, address: &Address) -> Result<LinkId, Error> {
+        let peer = address.worker();
+        ucp_wireup::check_answer(&[address.wire_version()], WIRE_VERSION)
+            .map_err(|e| e.with_peer(peer))?;
+        let link = self.new_lane(TransportId(0), peer)?;
+        match self.connect_lane(link, address, Ticket::NONE, Duration::MAX) {
+            Ok(()) => self.adopt(link, Role::Active, Machine::open()),
+            Err(error) => return Err(self.discard_lane(link, error)),
+        }
+        Ok(link)
+    }
+
+    pub(super) fn new_lane(
+        &mut self,
+        transport: TransportId,
+        peer: WorkerId,
+    ) -> Result<LinkId, Error> {
+        let router = &mut self.plane.router;
+        if router.closing {
+            Err(WORKER_CLOSED)
+        } else {
+            Ok(router.core.lanes.open(transport, peer).id())
+        }
+    }
+
+    /// Frees a lane that no transport has taken, and returns the error with the peer's name.
+    pub(super) fn discard_lane(&mut self, link: LinkId, error: Error) -> Error {
+        let lanes = &mut self.plane.router.core.lanes;
+        let error = lanes.get(link).map_or(error, |lane| error.with_peer(lane.name));
+        lanes.unpin(link);
+        error
+    }
+
+    /// Connects a lane by the cheapest route that works, among those that cost less than `ceiling`.
+    pub(super) fn connect_lane(
+        &mut self,
+        link: LinkId,
+        address: &Address,
+        ticket: Ticket,
+        ceiling: Duration,
+    ) -> Result<(), Error> {
+        let ours = self.carriers().map(|(index, port)| (index, port.name, &port.attributes));
+        let mut errors = Vec::new();
+        for route in ucp_wireup::routes(ours, address).into_iter().filter(|r| r.cost < ceiling) {
+            let Plane { ports, router } = &mut self.plane;
+            let port = &mut ports[route.transport];
+            match (port.transport.connect(link, route.remote, ticket), router.core.lanes.get(link))
+            {
+                (Ok(()), Some(lane)) => {
+                    lane.transport = TransportId(route.transport as u8);
+                    tracing::debug!(peer = %lane.name, transport = port.name, "connecting");
+                    return Ok(());
+                }
+                (result, _) => errors.extend(result.err()),
+            }
+        }
+        Err(ucp_wireup::no_route(&errors))
+    }
+
+    /// Starts the life of a lane that its transport has taken, and that an `Endpoint` will name.
+    pub(super) fn adopt(&mut self, link: LinkId, role: Role, machine: Machine) {
+        let router = &mut self.plane.router;
+        router.core.lanes.pin(link);
+        let Some(lane) = router.core.lanes.get(link) else { return };
+        if machine.state() == State::Connecting {
+            lane.hold_back();
+        }
+        let transport = lane.transport;
+        router.ends.insert(link, lane.peer, role, machine).has_handle = true;
+        self.carry(link, transport);
+    }
+
+    /// The link is on this transport from now on.
+    pub(super) fn carry(&mut self, link: LinkId, transport: TransportId) {
+        self.link_added(transport);
+        let needs_probes = self.plane.ports[transport.index()].attributes.needs_probes;
+        let interval = self.config.keepalive.filter(|_| needs_probes).map(|time| time / 4);
+        // All of a worker's probes fall due together, so that an idle one seldom wakes.
+        let probes = interval.filter(|interval| !interval.is_zero()).and_then(|interval| {
+            let past = (self.now() - self.params.now).as_nanos() % interval.as_nanos();
+            Some((self.now().checked_add(interval - Duration::from_nanos(past as u64))?, interval))
+        });
+        if let Some(end) = self.plane.router.ends.get(link) {
+            end.machine.set_probes(probes);
+        }
+        self.set_timer(link);
+    }
+
+    /// Starts a graceful close.
+    pub(crate) fn close(&mut self, link: LinkId, deadline: Deadline) -> Handle {
+        self.handle(link, Event::Close(deadline.resolve(self.now())));
+        self.serve_now();
+        self.await_end(link, Interest::Outcome)
+    }
+
+    pub(crate) fn force_close(&mut self, link: LinkId) -> Handle {
+        self.handle(link, Event::Force);
+        self.unreported += self.step();
+        self.await_end(link, Interest::JustTheEnd)
+    }
+
+    /// Starts to wait for the link's end, whoever causes it.
+    pub(crate) fn closed(&mut self, link: LinkId) -> Handle {
+        self.await_end(link, Interest::Outcome)
+    }
+
+    /// The `Endpoint` is gone. What it has accepted is still delivered.
+    pub(crate) fn drop_handle(&mut self, link: LinkId) {
+        self.handle(link, Event::Close(None));
+        self.forget_handle(link);
+        self.serve_now();
+    }
+
+    pub(super) fn forget_handle(&mut self, link: LinkId) {
+        let router = &mut self.plane.router;
+        if let Some(end) = router.ends.get(link) {
+            end.has_handle = false;
+            if end.machine.state() == State::Closed {
+                router.ends.table.remove(link);
+            }
+        }
+        router.core.lanes.unpin(link);
+    }
+
+    /// Why the link has ended, and the name of its transport.
+    pub(crate) fn describe(&mut self, link: LinkId) -> (Option<Error>, Option<&'static str>) {
+        let Some(lane) = self.plane.router.core.lanes.get(link) else { return (None, None) };
+        let settled = self
+            .plane
+            .router
+            .ends
+            .get(link)
+            .is_some_and(|e| e.machine.state() != State::Connecting);
+        let port = self.plane.ports.get(lane.transport.index()).filter(|_| settled);
+        (lane.error(), port.map(|port| port.name))
+    }
+
+    pub(super) fn await_end(&mut self, link: LinkId, interest: Interest) -> Handle {
+        let (handle, mut op) = self.watch();
+        op.set_place(Place::Ending(link));
+        match self.plane.router.ends.get(link) {
+            Some(end) => end.waiters.push((op, interest)),
+            None => self.requests().succeed(op),
+        }
+        self.tell_waiters(link);
+        handle
+    }
+
+    pub(super) fn run_timers(&mut self, now: Instant) -> usize {
+        let mut failures = 0;
+        while let Some(link) = self.timers.pop_due(now) {
+            self.plane.router.ends.get(link).into_iter().for_each(|end| end.timer = None);
+            failures +=
+                usize::from(matches!(self.handle(link, Event::Timer), Some(Action::Abort(_))));
+        }
+        failures
+    }
+
+    /// Does what the sink has left for later, and ends the lanes that protocols have failed.
+    pub(super) fn run_chores(&mut self) -> usize {
+        let mut events = 0;
+        loop {
+            if let Some(chore) = self.plane.router.chores.pop_front() {
+                self.run_chore(chore);
+            } else if let Some(link) = self.plane.router.core.lanes.next_broken() {
+                let error = self.plane.router.core.lanes.refusal(link);
+                self.handle(link, Event::Failed(error));
+            } else {
+                return events;
+            }
+            events += 1;
+        }
+    }
+
+    fn run_chore(&mut self, chore: Chore) {
+        match chore {
+            Chore::Accepted(link, transport) => self.carry(link, transport),
+            Chore::Moved(link, old, new) => self.moved(link, old, new),
+            Chore::Answered(link) => self.answered(link),
+            Chore::Flushed(link) => {
+                let upgraded = self.drop_call(link);
+                self.handle(link, if upgraded { Event::Connected } else { Event::Flushed });
+            }
+            Chore::FallBack(link, error) => self.fall_back(link, error),
+            Chore::Drained(link, transport) => self.drained(link, transport),
+            Chore::TurnAway(manager, call, error) => self.turn_away(manager, call, error),
+            Chore::CountMembers => self.count_members(),
+        }
+    }
+
+    /// Feeds one event to an end's machine, and carries out the action.
+    pub(super) fn handle(&mut self, link: LinkId, event: Event) -> Option<Action> {
+        let now = self.now();
+        let Plane { ports, router } = &mut self.plane;
+        let (end, lane) = router.ends.get(link).zip(router.core.lanes.get(link))?;
+        // A failure that is known already comes before whatever else happens to the link.
+        let event = match lane.error() {
+            Some(error) if !matches!(event, Event::Drained { .. }) => Event::Failed(error),
+            _ => event,
+        };
+        if matches!(event, Event::Close(_)) {
+            lane.seal();
+        }
+        let action = end.machine.handle(event, now);
+        if end.machine.state() == State::Flushing && end.farewell == Farewell::NotDue {
+            end.farewell = Farewell::Due;
+        }
+        let transport = lane.transport.index();
+        match action {
+            Some(Action::Release) => router.core.lanes.let_go(link),
+            Some(Action::Flush) => router.core.lanes.schedule(link),
+            Some(Action::Probe) => ports[transport].transport.probe(link, now),
+            Some(Action::Abort(error)) => {
+                tracing::debug!(peer = %lane.name, %error, "link ends");
+                router.core.lanes.fail(link, error);
+                router.ends.void_ticket(link);
+                ports[transport].transport.abort(link);
+                self.drop_call(link);
+            }
+            Some(Action::Finish) => self.tell_waiters(link),
+            None => {}
+        }
+        self.set_timer(link);
+        action
+    }
+
+    /// A transport is done with the link. If it was the last, everything that is left fails.
+    fn drained(&mut self, link: LinkId, transport: TransportId) {
+        self.link_removed(transport);
+        let router = &mut self.plane.router;
+        let Some(end) = router.ends.get(link) else { return };
+        end.transports -= 1;
+        if end.transports > 0 {
+            return;
+        }
+        let (has_handle, error) = (end.has_handle, router.core.lanes.refusal(link));
+        let core = &mut router.core;
+        let mut lost_sends = router.transfers.end_link(core, link, error);
+        router.tags.end_link(core, link, error);
+        let Some(lane) = core.lanes.get(link) else { return };
+        while let Some(op) = lane.dequeue() {
+            lost_sends |= op.work() != Work::Flush;
+            core.requests.fail(op, error);
+        }
+        lane.flushes.drain().for_each(|op| core.requests.fail(op, error));
+        let peer = lane.peer;
+        router.ends.unlink(peer);
+        if !router.ends.is_linked_to(peer) {
+            router.tags.fail_waiting(core, Some(peer), error);
+        }
+        self.handle(link, Event::Drained { lost_sends });
+        self.count_members();
+        if !has_handle {
+            self.plane.router.ends.table.remove(link);
+        }
+        self.plane.router.core.lanes.unpin(link);
+    }
+
+    fn tell_waiters(&mut self, link: LinkId) {
+        let router = &mut self.plane.router;
+        let end = router.ends.get(link).filter(|end| end.machine.state() == State::Closed);
+        let Some(end) = end else { return };
+        // The lane's error is the same cause, with the peer's name.
+        let outcome = end.machine.outcome().map_err(|_| router.core.lanes.refusal(link));
+        for (op, interest) in end.waiters.drain(..) {
+            router
+                .core
+                .requests
+                .finish(op, if interest == Interest::Outcome { outcome } else { Ok(()) });
+        }
+    }
+
+    fn set_timer(&mut self, link: LinkId) {
+        let Some(end) = self.plane.router.ends.get(link) else { return };
+        let due = end.machine.deadline();
+        if due != end.timer.map(|timer| timer.0) {
+            end.timer.take().and_then(|(_, id)| self.timers.cancel(id));
+            end.timer = due.map(|due| (due, self.timers.insert(due, link)));
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! The engine: everything that a worker's owner and its helper take turns at.
+//!
+//! One round of progress polls the transports, whose events the [`Router`] hands to the protocols,
+//! and then serves what those have queued. No user code runs in here.
+
+mod cancel;
+mod clients;
+mod ends;
+mod groups;
+mod life;
+mod pump;
+mod router;
+mod sleep;
+mod start;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use ucp_core::{Port, TransportId, WIRE_VERSION};
+use ucp_wireup::Address;
+use ucs_async::Timers;
+use ucs_callbackq::{CallbackId, CallbackQueue};
+use uct_api::{Attributes, Component, Error, ErrorKind, Identity, LinkId, Params};
+
+pub use self::cancel::Cancel;
+pub(crate) use self::clients::Call;
+use self::groups::Groups;
+use self::router::Router;
+pub(crate) use self::sleep::Bell;
+use self::sleep::Sleep;
+pub(crate) use self::start::Storage;
+use crate::Config;
+use crate::entropy::Entropy;
+
+/// How many polls in a row may find nothing before the slow work is looked at. That is a few
+/// microseconds, and more than a peer on the same host takes to answer.
+const IDLE_POLLS: u32 = 1024;
+
+/// What the progress callbacks work on.
+#[derive(Debug)]
+struct Plane {
+    /// First, so that transports are dropped before the requests whose buffers they may use.
+    ports: Vec<Port>,
+    router: Router,
+}
+
+impl Plane {
+    #[inline]
+    fn poll(&mut self, transport: TransportId) -> usize {
+        self.router.current = transport;
+        self.ports[transport.index()].transport.poll(&mut self.router)
+    }
+}
+
+/// What the engine knows of a transport besides its [`Port`].
+#[derive(Debug)]
+struct Usage {
+    /// False if it was opened only for its connection manager.
+    carries_data: bool,
+    links: usize,
+    /// Its progress callback. It has one while it has links, so an unused transport costs nothing.
+    callback: Option<CallbackId>,
+}
+
+pub(crate) struct Engine {
+    callbacks: CallbackQueue<Plane>,
+    plane: Plane,
+    eager_limit: usize,
+    idle_polls: u32,
+    idle_limit: u32,
+    /// Events that were handled outside [`progress`](Self::progress), for its next call to count.
+    unreported: usize,
+    usage: Vec<Usage>,
+    timers: Timers<LinkId>,
+    groups: Groups,
+    sleep: Sleep,
+    params: Params,
+    entropy: Entropy,
+    config: Arc<Config>,
+}
+
+impl Engine {
+    /// Opens the transports. One that this machine does not support is left out.
+    pub(crate) fn open(config: Arc<Config>, mut entropy: Entropy) -> Result<Self, Error> {
+        let identity = Identity { id: entropy.worker_id()?, secret: entropy.secret()? };
+        let mut params = Params::new(identity, config.clock.now());
+        (params.seed, params.keepalive) = (entropy.word()?, config.keepalive);
+        let mut engine = Self {
+            callbacks: CallbackQueue::new(),
+            plane: Plane { ports: Vec::new(), router: Router::new(&config, params.seed) },
+            eager_limit: config.eager_limit,
+            idle_polls: 0,
+            // With no thread to nudge it, the owner never skips the slow work.
+            idle_limit: if config.helper.is_some() { 1 } else { IDLE_POLLS },
+            unreported: 0,
+            usage: Vec::new(),
+            timers: Timers::default(),
+            groups: Groups::default(),
+            sleep: Sleep::new()?,
+            params,
+            entropy,
+            config: config.clone(),
+        };
+        for component in &config.transports {
+            match engine.add_port(&**component, true) {
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    tracing::info!(transport = component.name(), %error, "transport left out");
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(engine)
+    }
+
+    fn add_port(
+        &mut self,
+        component: &dyn Component,
+        carries_data: bool,
+    ) -> Result<TransportId, Error> {
+        let too_many = Error::new(ErrorKind::Limit, "a worker has at most 256 transports");
+        let id = TransportId(self.plane.ports.len().try_into().map_err(|_| too_many)?);
+        let mut params = self.params;
+        params.now = self.now();
+        let port = Port::new(component.name(), component.open(&params)?);
+        if port.attributes.max_message < Attributes::MIN_MESSAGE {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                "a transport's messages are too short",
+            ));
+        }
+        if let Some(fd) = port.transport.event_fd() {
+            self.sleep.watch(fd)?;
+        }
+        self.plane.router.pulls.push(port.attributes.pull);
+        self.plane.ports.push(port);
+        self.usage.push(Usage { carries_data, links: 0, callback: None });
+        Ok(id)
+    }
+
+    /// The transports that may carry data, each with its position.
+    fn carriers(&self) -> impl Iterator<Item = (usize, &Port)> {
+        self.plane.ports.iter().enumerate().filter(|&(index, _)| self.usage[index].carries_data)
+    }
+
+    /// The worker's address, with all its transports but `except`.
+    pub(crate) fn address(&self, except: Option<TransportId>) -> Result<Address, Error> {
+        let wanted =
+            self.carriers().filter(|&(index, _)| except.is_none_or(|t| t.index() != index));
+        let entries: Vec<_> =
+            wanted.map(|(_, port)| (port.name, port.transport.address())).collect();
+        let entries = entries.iter().map(|(name, address)| (*name, &address[..]));
+        Address::pack(self.params.identity, WIRE_VERSION, entries)
+    }
+
+    /// One round of progress. Returns the number of events since the last.
+    #[inline]
+    pub(crate) fn progress(&mut self) -> usize {
+        let mut events = self.step();
+        self.idle_polls += 1;
+        if events > 0 && self.idle_limit > 1 {
+            self.idle_polls = 0;
+        } else if self.idle_polls >= self.idle_limit {
+            events += self.housekeep();
+        }
+        events + std::mem::take(&mut self.unreported)
+    }
+
+    #[inline]
+    fn step(&mut self) -> usize {
+        let events = self.callbacks.dispatch(&mut self.plane);
+        if self.plane.router.has_work() { events + self.serve() } else { events }
+    }
+
+    /// The slow work: sockets, timers, and senders that have stalled.
+    #[cold]
+    fn housekeep(&mut self) -> usize {
+        self.idle_polls = 0;
+        let now = self.now();
+        let mut events = 0;
+        let Plane { ports, router } = &mut self.plane;
+        for (index, port) in ports.iter_mut().enumerate() {
+            router.current = TransportId(index as u8);
+            events += port.transport.tick(now, router);
+        }
+        router.transfers.check_stalls(&mut router.core, false);
+        self.sleep.reset_alarm(now);
+        events + self.run_timers(now) + self.serve()
+    }
+
+    /// A round with the slow work, for an owner that was nudged or has slept, and for the helper.
+    #[cold]
+    pub(crate) fn catch_up(&mut self) {
+        self.unreported += self.housekeep() + self.step();
+    }
+
+    /// Counts a link on `transport`, which is polled from now on.
+    fn link_added(&mut self, transport: TransportId) {
+        let usage = &mut self.usage[transport.index()];
+        usage.links += 1;
+        let add = || self.callbacks.add(move |plane, _| plane.poll(transport));
+        usage.callback.get_or_insert_with(add);
+    }
+
+    fn link_removed(&mut self, transport: TransportId) {
+        let usage = &mut self.usage[transport.index()];
+        usage.links -= 1;
+        if let Some(callback) = usage.callback.take_if(|_| usage.links == 0) {
+            self.callbacks.remove(callback);
+        }
+    }
+
+    /// Closes the transports of a worker whose endpoints have all ended.
+    pub(crate) fn close_transports(&mut self) {
+        self.callbacks = CallbackQueue::new();
+        for port in self.plane.ports.drain(..) {
+            port.transport.event_fd().into_iter().for_each(|fd| self.sleep.unwatch(fd));
+        }
+        self.usage.clear();
+    }
+
+    #[inline]
+    pub(crate) fn requests(&mut self) -> &mut ucp_core::Requests {
+        &mut self.plane.router.core.requests
+    }
+
+    /// The bytes of unexpected messages that count against the budget.
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.plane.router.core.lanes.held_bytes()
+    }
+
+    fn now(&self) -> Instant {
+        self.config.clock.now()
+    }
+}

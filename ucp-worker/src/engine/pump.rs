@@ -1,0 +1,165 @@
+//! Sending what the lanes have queued.
+
+use ucp_core::{Bulk, Kind, Op, Place, Port, Purpose, Work};
+use ucp_rndv::Step;
+use ucp_tag::send::{self, Protocol};
+use uct_api::{Busy, LinkId};
+
+use super::ends::Farewell;
+use super::router::Router;
+use super::{Engine, Plane};
+
+/// How many queued operations a lane starts in one turn.
+const TURN: usize = 256;
+
+/// What became of the operation at the front of a lane.
+enum Started {
+    Yes,
+    NoRoom(Op),
+    NoCredit(Op),
+}
+
+impl Engine {
+    /// Does what the protocols have queued, giving each lane that is due one turn. Returns how many
+    /// things were done.
+    #[inline(never)]
+    pub(super) fn serve(&mut self) -> usize {
+        let mut events = self.run_chores();
+        let Plane { ports, router } = &mut self.plane;
+        while let Some((link, bulk)) = router.core.lanes.next_errand() {
+            let Some(lane) = router.core.lanes.live(link) else { continue };
+            let port = &mut ports[lane.transport.index()];
+            if router.step_bulk(port, link, bulk) != Step::Finished {
+                router.core.lanes.transfer(link, bulk);
+            }
+            events += 1;
+        }
+        for _ in 0..router.core.lanes.due() {
+            let Some(link) = router.core.lanes.next_due() else { break };
+            let Some(lane) = router.core.lanes.live(link) else { continue };
+            let port = &mut ports[lane.transport.index()];
+            match router.take_turn(port, link, self.eager_limit) {
+                Ok(Step::Finished) => {}
+                Ok(Step::More) => router.core.lanes.schedule(link),
+                Ok(Step::Blocked) | Err(Busy) => router.core.lanes.block(link),
+            }
+            events += 1;
+        }
+        events
+    }
+}
+
+impl Router {
+    fn take_turn(
+        &mut self,
+        port: &mut Port,
+        link: LinkId,
+        eager_limit: usize,
+    ) -> Result<Step, Busy> {
+        self.send_replies(port, link)?;
+        let ordered = self.start_queued(port, link, eager_limit)?;
+        while let Some(bulk) = self.core.lanes.live(link).and_then(|lane| lane.bulk.pop_front()) {
+            let step = self.step_bulk(port, link, bulk);
+            let Some(lane) = self.core.lanes.live(link) else { break };
+            if step != Step::Finished {
+                lane.bulk.push_front(bulk);
+                return Ok(step);
+            }
+            // One transfer a turn, so that a receiver that keeps up cannot keep us from polling.
+            if !lane.bulk.is_empty() {
+                return Ok(Step::More);
+            }
+        }
+        self.say_goodbye(port, link)?;
+        Ok(ordered)
+    }
+
+    fn send_replies(&mut self, port: &mut Port, link: LinkId) -> Result<(), Busy> {
+        let Some(lane) = self.core.lanes.live(link) else { return Ok(()) };
+        while let Some(reply) = lane.replies().front() {
+            port.transport.send(link, reply.header, reply.payload())?;
+            lane.replies().pop_front();
+        }
+        Ok(())
+    }
+
+    fn start_queued(
+        &mut self,
+        port: &mut Port,
+        link: LinkId,
+        eager_limit: usize,
+    ) -> Result<Step, Busy> {
+        for _ in 0..TURN {
+            let op = self.core.lanes.live(link).and_then(|lane| lane.dequeue());
+            let Some(op) = op else { return Ok(Step::Finished) };
+            let (op, result) = match self.start_one(port, link, op, eager_limit) {
+                Started::Yes => continue,
+                Started::NoRoom(op) => (op, Err(Busy)),
+                // The credit schedules the lane again.
+                Started::NoCredit(op) => (op, Ok(Step::Finished)),
+            };
+            self.core.lanes.get(link).expect("the op came from this lane").requeue(op);
+            return result;
+        }
+        Ok(Step::More)
+    }
+
+    fn start_one(
+        &mut self,
+        port: &mut Port,
+        link: LinkId,
+        mut op: Op,
+        eager_limit: usize,
+    ) -> Started {
+        let Some(lane) = self.core.lanes.live(link) else { return Started::NoRoom(op) };
+        if op.work() == Work::Flush {
+            op.set_place(Place::Flushing(link, lane.flushes.next_id()));
+            port.transport.flush(link, Purpose::Flush(lane.flushes.insert(op)).into());
+            return Started::Yes;
+        }
+        match send::choose(lane, port, &op, eager_limit) {
+            Protocol::Wait => return Started::NoCredit(op),
+            Protocol::Eager => match send::eager(lane, port, &mut op) {
+                Ok(()) => self.core.requests.succeed(op),
+                Err(Busy) => return Started::NoRoom(op),
+            },
+            Protocol::EagerSync => {
+                match send::eager_sync(lane, port, &op, self.transfers.next_send_id(link)) {
+                    Ok(()) => self.transfers.await_answer(link, op),
+                    Err(Busy) => return Started::NoRoom(op),
+                }
+            }
+            Protocol::Rendezvous => {
+                // A short message that flow control made an offer is not worth a loan.
+                let lend = op.capacity() > eager_limit;
+                if let Err(op) = self.transfers.offer(lane, port, Kind::Offer, op, lend) {
+                    return Started::NoRoom(op);
+                }
+            }
+        }
+        Started::Yes
+    }
+
+    fn step_bulk(&mut self, port: &mut Port, link: LinkId, bulk: Bulk) -> Step {
+        match bulk {
+            Bulk::Push(id) => self.transfers.push(&mut self.core, port, link, id),
+            Bulk::Pull(id) => self.transfers.pull(&mut self.core, port, link, id),
+        }
+    }
+
+    /// The last step of a graceful close, once the lane has nothing else to do.
+    fn say_goodbye(&mut self, port: &mut Port, link: LinkId) -> Result<(), Busy> {
+        let lane = self.core.lanes.live(link);
+        if lane.is_none_or(|lane| !lane.is_sealed() || lane.has_queued())
+            || self.transfers.is_busy(link)
+        {
+            return Ok(());
+        }
+        if let Some(end) = self.ends.get(link).filter(|end| end.farewell == Farewell::Due) {
+            port.transport.send(link, Kind::Goodbye.header(0), &[])?;
+            port.transport.flush(link, Purpose::Wireup.into());
+            end.farewell = Farewell::Said;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! The sink: hands each event of a transport to the protocol that it belongs to.
+
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+
+use ucp_core::{Core, Kind, Lanes, Purpose, Requests, TransportId};
+use ucp_rndv::Transfers;
+use ucp_tag::{Rendezvous, Tags};
+use ucp_wireup::Machine;
+use uct_api::{
+    CallId, Error, Flow, Header, Hello, LinkId, ListenerId, Payload, Pull, Sink, Ticket, Token,
+};
+
+use super::clients::Listeners;
+use super::ends::{Ends, Role};
+use crate::Config;
+
+/// Something that the sink cannot do itself, because it takes a transport.
+#[derive(Debug)]
+pub(super) enum Chore {
+    /// The transport has accepted this link.
+    Accepted(LinkId, TransportId),
+    /// A link that was being dialled on the first transport has come in on the second.
+    Moved(LinkId, TransportId, TransportId),
+    /// The server has accepted a dialled link.
+    Answered(LinkId),
+    /// A flush that confirms or closes the link has succeeded.
+    Flushed(LinkId),
+    /// A link that was to replace a call has failed.
+    FallBack(LinkId, Error),
+    Drained(LinkId, TransportId),
+    /// A flush has ended, and may have been the last of a group.
+    CountMembers,
+    /// A client whose greeting we cannot use.
+    TurnAway(TransportId, CallId, Error),
+}
+
+#[derive(Debug)]
+pub(super) struct Router {
+    pub(super) core: Core,
+    pub(super) tags: Tags,
+    pub(super) transfers: Transfers,
+    pub(super) ends: Ends,
+    pub(super) listeners: Listeners,
+    pub(super) chores: VecDeque<Chore>,
+    /// The transport that is being polled.
+    pub(super) current: TransportId,
+    /// How each transport pulls.
+    pub(super) pulls: Vec<Pull>,
+    /// Whether the worker is closing, and takes no new links or receives.
+    pub(super) closing: bool,
+}
+
+impl Router {
+    pub(super) fn new(config: &Config, seed: u64) -> Self {
+        Self {
+            core: Core { requests: Requests::default(), lanes: Lanes::new(config.limits()) },
+            tags: Tags::new(seed),
+            transfers: Transfers::default(),
+            ends: Ends::default(),
+            listeners: Listeners::default(),
+            chores: VecDeque::new(),
+            current: TransportId(0),
+            pulls: Vec::new(),
+            closing: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_work(&self) -> bool {
+        self.core.lanes.have_work() | !self.chores.is_empty()
+    }
+
+    /// Hands a matched offer from the tag protocol to the rendezvous protocol.
+    pub(super) fn start_rendezvous(&mut self, matched: Option<Rendezvous>) {
+        let Some(Rendezvous { link, offer, envelope, op }) = matched else { return };
+        let transport = self.core.lanes.get(link).map(|lane| lane.transport.index());
+        let pull = transport.map_or(Pull::Never, |index| self.pulls[index]);
+        self.transfers.accept(&mut self.core, link, pull, offer, envelope, op);
+    }
+
+    /// Every kind of message but the one that [`message`](Sink::message) handles in line.
+    #[inline(never)]
+    fn route(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        if self.core.lanes.live(link).is_none() {
+            return Flow::Continue;
+        }
+        self.try_route(link, header, payload).unwrap_or_else(|violation| {
+            self.core.lanes.fail(link, violation);
+            Flow::Continue
+        })
+    }
+
+    fn try_route(
+        &mut self,
+        link: LinkId,
+        header: Header,
+        payload: Payload<'_>,
+    ) -> Result<Flow, Error> {
+        let Self { core, tags, transfers, .. } = self;
+        let word = header.word;
+        match Kind::from_wire(header.kind)
+            .ok_or(Error::protocol("a message is of no known kind"))?
+        {
+            Kind::Eager => return Ok(tags.on_eager(core, link, word, payload)),
+            Kind::EagerFirst => return tags.on_first(core, link, word, payload),
+            Kind::EagerMore => return tags.on_more(core, link, payload),
+            Kind::EagerSync => return tags.on_sync(core, link, word, payload),
+            Kind::Offer => {
+                let matched = tags.on_offer(core, link, word, payload)?;
+                self.start_rendezvous(matched);
+            }
+            Kind::Retract => tags.on_retract(core, link, word, payload)?,
+            Kind::Clear => transfers.on_clear(core, link, word, payload)?,
+            Kind::Data => transfers.on_data(core, link, word, payload)?,
+            Kind::Done => transfers.on_done(core, link, word),
+            Kind::Retracted => transfers.on_retracted(core, link, word)?,
+            Kind::Credit => core.lanes.granted(link, word),
+            Kind::Throttle => core.lanes.throttled(link),
+            Kind::Goodbye => self.ends.hear_goodbye(link),
+        }
+        Ok(Flow::Continue)
+    }
+
+    /// Whether the event comes from the transport that carries the link now, and not from one that
+    /// it has left while connecting.
+    fn is_current(&mut self, link: LinkId) -> bool {
+        self.core.lanes.live(link).is_some_and(|lane| lane.transport == self.current)
+    }
+}
+
+impl Sink for Router {
+    fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        if header.kind == Kind::Eager as u8 {
+            self.tags.on_eager(&mut self.core, link, header.word, payload)
+        } else {
+            self.route(link, header, payload)
+        }
+    }
+
+    fn incoming(&mut self, hello: Hello) -> Option<LinkId> {
+        if hello.ticket != Ticket::NONE {
+            let link = self.ends.redeem(hello.ticket)?;
+            let old = std::mem::replace(&mut self.core.lanes.live(link)?.transport, self.current);
+            self.ends.get(link)?.transports += 1;
+            self.chores.push_back(Chore::Moved(link, old, self.current));
+            return Some(link);
+        }
+        if self.closing {
+            return None;
+        }
+        let link = self.core.lanes.open(self.current, hello.from).id();
+        self.ends.insert(link, hello.from, Role::Passive, Machine::open());
+        self.chores.push_back(Chore::Accepted(link, self.current));
+        Some(link)
+    }
+
+    fn writable(&mut self, link: LinkId) {
+        self.core.lanes.unblock(link);
+    }
+
+    fn completed(&mut self, link: LinkId, token: Token, result: Result<(), Error>) {
+        match (Purpose::from(token), result) {
+            (Purpose::Pull(id), _) => self.transfers.on_pulled(&mut self.core, link, id, result),
+            // The link's failure follows, after its last messages. Draining then ends the operation.
+            (_, Err(_)) => {}
+            (Purpose::Stream(id), Ok(())) => self.transfers.on_streamed(&mut self.core, link, id),
+            (Purpose::Flush(id), Ok(())) => {
+                if let Some(op) = self.core.lanes.get(link).and_then(|lane| lane.flushes.remove(id))
+                {
+                    self.core.requests.succeed(op);
+                    self.chores.push_back(Chore::CountMembers);
+                }
+            }
+            (Purpose::Wireup, Ok(())) => {
+                if self.is_current(link) {
+                    self.ends.confirm(link);
+                    self.chores.push_back(Chore::Flushed(link));
+                }
+            }
+        }
+    }
+
+    fn failed(&mut self, link: LinkId, error: Error) {
+        if !self.is_current(link) {
+            return;
+        }
+        match self.ends.get(link) {
+            Some(end) if end.may_fall_back() => self.chores.push_back(Chore::FallBack(link, error)),
+            Some(end) => self.core.lanes.fail(link, end.machine.explain(error)),
+            None => {}
+        }
+    }
+
+    fn drained(&mut self, link: LinkId) {
+        self.chores.push_back(Chore::Drained(link, self.current));
+    }
+
+    fn landing(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
+        self.core.lanes.live(link).filter(|_| header.kind == Kind::Data as u8)?;
+        self.transfers.landing(link, header.word)
+    }
+
+    fn landed(&mut self, link: LinkId, header: Header, len: usize) -> Flow {
+        self.transfers.on_landed(&mut self.core, link, header.word, len);
+        Flow::Continue
+    }
+
+    fn called(&mut self, listener: ListenerId, call: CallId, from: SocketAddr, greeting: &[u8]) {
+        let requests = &mut self.core.requests;
+        if let Err(error) = self.listeners.called(requests, listener, call, from, greeting) {
+            self.chores.push_back(Chore::TurnAway(self.current, call, error.with_peer(from)));
+        }
+    }
+
+    fn hung_up(&mut self, listener: ListenerId, call: CallId) {
+        self.listeners.hung_up(listener, call);
+    }
+
+    fn answered(&mut self, link: LinkId, answer: &[u8]) {
+        if self.is_current(link) {
+            self.ends.void_ticket(link);
+            match ucp_wireup::check_answer(answer, ucp_core::WIRE_VERSION) {
+                Ok(()) => self.chores.push_back(Chore::Answered(link)),
+                Err(error) => self.core.lanes.fail(link, error),
+            }
+        }
+    }
+}

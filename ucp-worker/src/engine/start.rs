@@ -1,0 +1,230 @@
+//! Starting sends, receives and probes.
+
+use std::ptr::NonNull;
+
+use ucp_core::{Admission, Envelope, Handle, Op, Place, Request, Work};
+use ucp_tag::{Claim, send};
+use uct_api::{Error, ErrorKind, LinkId};
+
+use super::{Engine, Plane};
+use crate::Selector;
+
+/// Where a request is to stand: in the caller's memory, or else in the pool.
+pub(crate) type Storage = Option<NonNull<Request>>;
+
+pub(super) const WORKER_CLOSED: Error =
+    Error::new(ErrorKind::Closed, "the worker was closed or dropped");
+
+impl Engine {
+    /// The fast path of every send: copies a short message straight into the transport, if the lane
+    /// has nothing queued, credit and room.
+    #[inline(always)]
+    pub(crate) fn send_short(&mut self, link: LinkId, tag: u64, data: &[u8]) -> bool {
+        let Plane { ports, router } = &mut self.plane;
+        let Some(lane) = router.core.lanes.get(link) else { return false };
+        if !lane.is_direct() || lane.admission() != Admission::Eager {
+            return false;
+        }
+        let port = &mut ports[lane.transport.index()];
+        data.len() <= port.attributes.max_message.min(self.eager_limit)
+            && send::short(lane, port, tag, data).is_ok()
+    }
+
+    /// Sends a copy of `data` or nothing at all, after [`send_short`](Self::send_short) did not.
+    #[inline(never)]
+    pub(crate) fn try_send(&mut self, link: LinkId, tag: u64, data: &[u8]) -> Result<(), Error> {
+        if data.len() > self.eager_limit {
+            let cause =
+                "the message is longer than `try_send` takes; use `send` or `send_blocking`";
+            return Err(Error::new(ErrorKind::InvalidInput, cause));
+        }
+        if self.send_copy(link, tag, data) {
+            return Ok(());
+        }
+        // Room or credit may have come. Looking here lets a loop of `try_send` alone make progress.
+        self.unreported += self.step();
+        if self.send_copy(link, tag, data) {
+            return Ok(());
+        }
+        let lanes = &mut self.plane.router.core.lanes;
+        match lanes.get(link) {
+            Some(lane) if !lane.is_sealed() => {
+                Err(Error::new(ErrorKind::Busy, "the endpoint has no room or no credit now"))
+            }
+            _ => Err(lanes.refusal(link)),
+        }
+    }
+
+    /// Sends as many fragments as there is room for. If that is some but not all, the rest goes from
+    /// a copy.
+    fn send_copy(&mut self, link: LinkId, tag: u64, data: &[u8]) -> bool {
+        let Plane { ports, router } = &mut self.plane;
+        let (requests, lanes) = (&mut router.core.requests, &mut router.core.lanes);
+        let lane = lanes.get(link).filter(|l| l.is_direct() && l.admission() == Admission::Eager);
+        let Some(lane) = lane else { return false };
+        // SAFETY: the op is completed below, and until then is kept nowhere but in this frame.
+        let (handle, mut op) = unsafe { requests.start(Work::Send, data.into(), None) };
+        op.set_tag(tag);
+        let whole = send::eager(lane, &mut ports[lane.transport.index()], &mut op).is_ok();
+        let accepted = whole || op.sent() > 0;
+        if accepted && !whole {
+            let original = requests.set_aside(&mut op);
+            op.set_place(Place::Queued(link));
+            lane.requeue(std::mem::replace(&mut op, original));
+            lanes.block(link);
+        }
+        requests.succeed(op);
+        requests.release(handle);
+        accepted
+    }
+
+    /// Starts a send or a flush behind whatever the lane has queued.
+    ///
+    /// # Safety
+    /// As [`Requests::start`](ucp_core::Requests::start).
+    #[inline(never)]
+    pub(crate) unsafe fn enqueue(
+        &mut self,
+        link: LinkId,
+        work: Work,
+        tag: u64,
+        data: NonNull<[u8]>,
+        storage: Storage,
+    ) -> Handle {
+        let core = &mut self.plane.router.core;
+        // SAFETY: the caller's promise.
+        let (handle, mut op) = unsafe { core.requests.start(work, data, storage) };
+        op.set_tag(tag);
+        match core.lanes.enqueue(link, op) {
+            Ok(()) => self.serve_now(),
+            Err(op) => core.requests.fail(op, core.lanes.refusal(link)),
+        }
+        handle
+    }
+
+    pub(crate) fn flush(&mut self, link: LinkId) -> Handle {
+        // SAFETY: there is no buffer.
+        unsafe { self.enqueue(link, Work::Flush, 0, NonNull::from(&[][..]), None) }
+    }
+
+    /// Starts a receive.
+    ///
+    /// # Safety
+    /// As [`Requests::start`](ucp_core::Requests::start).
+    #[inline(always)]
+    pub(crate) unsafe fn receive(
+        &mut self,
+        selector: Selector,
+        room: NonNull<[u8]>,
+        storage: Storage,
+    ) -> Handle {
+        let router = &mut self.plane.router;
+        // SAFETY: the caller's promise.
+        let (handle, op) = unsafe { router.core.requests.start(Work::Receive, room, storage) };
+        if router.tags.has_unexpected() || router.closing || selector.endpoint.is_some() {
+            self.match_or_post(selector, op);
+        } else {
+            router.tags.post(selector.tags, op);
+        }
+        handle
+    }
+
+    #[inline(never)]
+    fn match_or_post(&mut self, selector: Selector, op: Op) {
+        if let Some(claim) = self.plane.router.tags.claim(selector.tags) {
+            return self.deliver_claim(claim, op);
+        }
+        match self.may_still_come(selector) {
+            Ok(()) => self.plane.router.tags.post(selector.tags, op),
+            Err(error) => self.requests().fail(op, error),
+        }
+    }
+
+    /// Receives a claimed message.
+    ///
+    /// # Safety
+    /// As [`Requests::start`](ucp_core::Requests::start).
+    pub(crate) unsafe fn receive_claimed(
+        &mut self,
+        claim: Claim,
+        room: NonNull<[u8]>,
+        storage: Storage,
+    ) -> Handle {
+        // SAFETY: the caller's promise.
+        let (handle, op) = unsafe { self.requests().start(Work::Receive, room, storage) };
+        self.deliver_claim(claim, op);
+        handle
+    }
+
+    fn deliver_claim(&mut self, claim: Claim, op: Op) {
+        let router = &mut self.plane.router;
+        let matched = router.tags.receive_claimed(&mut router.core, claim, op);
+        router.start_rendezvous(matched);
+        self.serve_now();
+    }
+
+    /// Looks for something and, if it is not there, again after a round of progress.
+    pub(crate) fn look<T>(&mut self, find: impl Fn(&mut Self) -> Option<T>) -> Option<T> {
+        find(self).or_else(|| {
+            self.unreported += self.progress();
+            find(self)
+        })
+    }
+
+    pub(crate) fn probe(&mut self, selector: Selector) -> Option<Envelope> {
+        self.plane.router.tags.probe(selector.tags)
+    }
+
+    pub(crate) fn claim(&mut self, selector: Selector) -> Option<Claim> {
+        self.plane.router.tags.claim(selector.tags)
+    }
+
+    /// Starts to wait until a message is there to be claimed.
+    pub(crate) fn await_message(&mut self, selector: Selector) -> Handle {
+        let (handle, op) = self.watch();
+        match (self.probe(selector), self.may_still_come(selector)) {
+            (Some(envelope), _) => self.requests().received(op, envelope),
+            (None, Ok(())) => self.plane.router.tags.post_probe(selector.tags, op),
+            (None, Err(error)) => self.requests().fail(op, error),
+        }
+        handle
+    }
+
+    /// Why waiting for such a message would be in vain, if it would.
+    fn may_still_come(&mut self, selector: Selector) -> Result<(), Error> {
+        let router = &mut self.plane.router;
+        match selector.endpoint.zip(selector.tags.source()) {
+            _ if router.closing => Err(WORKER_CLOSED),
+            Some((link, peer)) if !router.ends.is_linked_to(peer) => {
+                match router.core.lanes.get(link) {
+                    Some(lane) if lane.peer == peer => Err(router.core.lanes.refusal(link)),
+                    _ => Err(Error::new(
+                        ErrorKind::Closed,
+                        "the worker has no endpoint to that peer",
+                    )),
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Starts an operation that has no buffer.
+    pub(super) fn watch(&mut self) -> (Handle, Op) {
+        // SAFETY: there is no buffer, and every handle keeps this engine alive.
+        unsafe { self.requests().start(Work::Watch, NonNull::from(&[][..]), None) }
+    }
+
+    /// An operation that is over before it began.
+    pub(crate) fn finished(&mut self, result: Result<(), Error>) -> Handle {
+        let (handle, op) = self.watch();
+        self.requests().finish(op, result);
+        handle
+    }
+
+    /// Sends what a call has queued without waiting for the next round of progress.
+    pub(super) fn serve_now(&mut self) {
+        if self.plane.router.has_work() {
+            self.unreported += self.serve();
+        }
+    }
+}

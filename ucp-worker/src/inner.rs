@@ -1,0 +1,169 @@
+//! What all handles of one worker point to, and the ways into its engine.
+
+use std::os::fd::AsFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ucp_core::{Layout, Requests, UserArea};
+use ucp_wireup::Address;
+use ucs_async::{Owner, Resumed, TaskHandle, Visitor, handoff};
+use uct_api::Error;
+
+use crate::background::{Reactor, StandIn};
+use crate::engine::{Bell, Engine};
+use crate::{Context, Shared, Threading};
+
+pub(crate) type Ptr<M> = <M as crate::threading::Sealed>::Ptr<Inner<M>>;
+
+pub(crate) struct Inner<M: Threading> {
+    lock: M::Lock,
+    owner: Owner<Engine>,
+    background: Mutex<Background>,
+    /// How many `Worker`s there are. The last one closes the engine, whatever else is left.
+    pub(crate) workers: AtomicUsize,
+    /// How many tasks of the application sleep on the worker's behalf, so that no thread has to.
+    pub(crate) drivers: AtomicUsize,
+    has_reactor: AtomicBool,
+    pub(crate) bell: Arc<Bell>,
+    pub(crate) address: Address,
+    pub(crate) context: Context,
+}
+
+// SAFETY: only `owner` is not `Sync`, and `quietly` enters it under the lock.
+unsafe impl Sync for Inner<Shared> {}
+
+/// The worker's tasks on other threads. All are gone once it has closed.
+#[derive(Default)]
+struct Background {
+    visitor: Option<Arc<Visitor<Engine>>>,
+    stand_in: Option<TaskHandle>,
+    reactor: Option<TaskHandle>,
+}
+
+impl<M: Threading> Inner<M> {
+    pub(crate) fn new(context: Context, engine: Engine) -> Result<Ptr<M>, Error> {
+        let (address, bell) = (engine.address(None)?, engine.bell());
+        let (owner, visitor) = handoff(engine);
+        let inner = M::share(Self {
+            lock: M::Lock::default(),
+            owner,
+            background: Mutex::default(),
+            workers: AtomicUsize::new(1),
+            drivers: AtomicUsize::new(0),
+            has_reactor: AtomicBool::new(false),
+            bell: bell.clone(),
+            address,
+            context,
+        });
+        let worker = M::into_raw(inner.clone());
+        // SAFETY: it has just come from `into_raw`.
+        drop(unsafe { M::from_raw(worker) });
+        let area = UserArea::new(inner.context.config().request_area);
+        inner.quietly(|engine| {
+            *engine.requests() = Requests::new(Layout { area, worker: worker.cast() })
+        });
+
+        let visitor = Arc::new(visitor);
+        let task = Arc::new(StandIn { visitor: visitor.clone(), bell: bell.clone() });
+        let stand_in = inner.context.helper().add(task, Some(bell.helper_events.as_fd()));
+        let stand_in = stand_in.map_err(|error| Error::os("joining the helper thread", error))?;
+        *inner.background() =
+            Background { visitor: Some(visitor), stand_in: Some(stand_in), reactor: None };
+        Ok(inner)
+    }
+
+    /// Runs `work` in the engine, and then the user code that it has called for.
+    #[inline(always)]
+    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
+        let (result, aftermath) = self.quietly(|engine| (work(engine), engine.has_aftermath()));
+        if aftermath {
+            self.deliver_notices(true);
+        }
+        result
+    }
+
+    /// Like [`with`](Self::with), for a caller that will itself arm the worker before it sleeps.
+    #[inline(always)]
+    pub(crate) fn drive<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
+        let (result, notices) =
+            self.quietly(|engine| (work(engine), engine.requests().notices().len()));
+        if notices > 0 {
+            self.deliver_notices(false);
+        }
+        result
+    }
+
+    /// Runs `work` in the engine, and no user code.
+    #[inline(always)]
+    pub(crate) fn quietly<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
+        let _lock = M::lock(&self.lock);
+        work(&mut self.owner.enter(|engine, why| self.resume(engine, why)))
+    }
+
+    /// The helper's nudge is the worker's timer: the fast path needs no clock of its own.
+    #[cold]
+    fn resume(&self, engine: &mut Engine, why: Resumed) {
+        if why == Resumed::AfterVisit {
+            self.background().stand_in.iter().for_each(TaskHandle::wake);
+        }
+        engine.catch_up();
+    }
+
+    /// Takes one notice at a time, so that a panic in one leaves the others in their queue.
+    #[cold]
+    fn deliver_notices(&self, rouse: bool) {
+        let next = |engine: &mut Engine| {
+            if rouse {
+                engine.rouse_driver();
+            }
+            engine.requests().notices().pop_front()
+        };
+        while let Some(notice) = self.quietly(next) {
+            if std::thread::panicking() {
+                // A second panic would abort the process.
+                let _ = catch_unwind(AssertUnwindSafe(|| notice.deliver()));
+            } else {
+                notice.deliver();
+            }
+        }
+    }
+
+    /// Makes sure that something sleeps on the worker's behalf while futures wait.
+    pub(crate) fn ensure_driven(&self) -> Result<(), Error> {
+        if self.drivers.load(Ordering::Relaxed) > 0 || self.has_reactor.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let mut background = self.background();
+        if let (Some(visitor), None) = (&background.visitor, &background.reactor) {
+            let task = Arc::new(Reactor { visitor: visitor.clone(), _bell: self.bell.clone() });
+            let added = self.context.reactor()?.add(task, Some(self.bell.events.as_fd()));
+            background.reactor =
+                Some(added.map_err(|error| Error::os("joining the reactor thread", error))?);
+            self.has_reactor.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Delivers what was accepted, for as long as the linger allows, and frees the transports.
+    pub(crate) fn shut_down(&self) {
+        let linger = self.context.config().linger;
+        let closed = self.quietly(|engine| engine.close_all(linger.into()));
+        self.wait_for(&closed, crate::Deadline::NEVER);
+        if let Some(Err(error)) = closed.result() {
+            tracing::warn!(%error, "the worker was dropped before all its sends were delivered");
+        }
+        let tasks = std::mem::take(&mut *self.background());
+        drop(tasks);
+        self.with(|engine| {
+            engine.requests().release(closed);
+            engine.close_transports();
+        });
+        // A driver that sleeps finds out that the worker is gone.
+        self.bell.notifier.notify();
+    }
+
+    fn background(&self) -> MutexGuard<'_, Background> {
+        self.background.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,114 @@
+//! Accepting clients by socket address.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use ucp_core::Id;
+use uct_api::Error;
+
+use crate::engine::Call;
+use crate::inner::Ptr;
+use crate::worker::event;
+use crate::{Deadline, Endpoint, Local, Threading, Worker};
+
+impl<M: Threading> Worker<M> {
+    /// Listens for clients that [`dial`](Self::dial) `address`. Port 0 picks a free one.
+    pub fn listen(&self, address: SocketAddr) -> Result<Listener<M>, Error> {
+        let (id, address) = self.inner.with(|engine| engine.listen(address))?;
+        Ok(Listener { inner: self.inner.clone(), id, address })
+    }
+}
+
+/// Waits for clients. Dropping it rejects those that were not accepted; endpoints go on.
+pub struct Listener<M: Threading = Local> {
+    inner: Ptr<M>,
+    id: Id,
+    address: SocketAddr,
+}
+
+impl<M: Threading> Listener<M> {
+    /// The address that clients dial, with its port filled in.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The client that has waited longest, if there is one after a round of progress.
+    pub fn try_next(&self) -> Option<ConnectionRequest<M>> {
+        let call = self.inner.with(|engine| engine.look(|engine| engine.next_call(self.id)))?;
+        Some(ConnectionRequest { inner: self.inner.clone(), call, accepted: false })
+    }
+
+    /// Waits for a client. Dropping the future loses nothing, so it is safe in `select!`.
+    pub async fn next(&self) -> Result<ConnectionRequest<M>, Error> {
+        loop {
+            if let Some(request) = self.try_next() {
+                return Ok(request);
+            }
+            event::<M>(&self.inner, |engine| engine.await_call(self.id)).await?;
+        }
+    }
+
+    /// Waits for a client.
+    pub fn next_blocking(
+        &self,
+        deadline: impl Into<Deadline>,
+    ) -> Result<ConnectionRequest<M>, Error> {
+        self.inner.retry(deadline.into(), || self.try_next(), |engine| engine.await_call(self.id))
+    }
+}
+
+impl<M: Threading> Drop for Listener<M> {
+    fn drop(&mut self) {
+        self.inner.with(|engine| engine.stop_listener(self.id));
+    }
+}
+
+impl<M: Threading> fmt::Debug for Listener<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Listener").field(&self.address).finish()
+    }
+}
+
+/// A client that waits to be accepted. Until then it can deliver nothing. Dropping this rejects it.
+#[must_use = "dropping a connection request rejects the client"]
+pub struct ConnectionRequest<M: Threading = Local> {
+    inner: Ptr<M>,
+    call: Call,
+    accepted: bool,
+}
+
+impl<M: Threading> ConnectionRequest<M> {
+    /// Where the client calls from.
+    pub fn client_address(&self) -> SocketAddr {
+        self.call.from
+    }
+
+    /// What the client passed to [`Worker::dial`].
+    pub fn private_data(&self) -> &[u8] {
+        &self.call.greeting.private_data
+    }
+
+    /// Makes the endpoint to the client, which can be used at once.
+    pub fn accept(mut self) -> Result<Endpoint<M>, Error> {
+        let (link, peer) = self.inner.with(|engine| engine.accept(&self.call))?;
+        self.accepted = true;
+        Ok(Endpoint::new(&self.inner, link, peer))
+    }
+
+    /// Turns the client down. Its endpoint fails as [`Rejected`](crate::ErrorKind::Rejected).
+    pub fn reject(self) {}
+}
+
+impl<M: Threading> Drop for ConnectionRequest<M> {
+    fn drop(&mut self) {
+        if !self.accepted {
+            self.inner.with(|engine| engine.reject(&self.call));
+        }
+    }
+}
+
+impl<M: Threading> fmt::Debug for ConnectionRequest<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ConnectionRequest").field(&self.call.from).finish()
+    }
+}

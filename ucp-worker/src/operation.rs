@@ -1,0 +1,153 @@
+//! What each kind of request holds, and what it gives back.
+
+use std::{fmt, io};
+
+use ucp_core::Envelope;
+use uct_api::Error;
+
+use crate::{RecvBuffer, SendBuffer};
+
+/// The kind of a [`Request`](crate::Request): [`Sending`], [`Receiving`], [`Probing`], or `()` for
+/// one that only ends, such as a flush.
+pub trait Operation: Send + Sized + 'static + sealed::Sealed {
+    /// What success gives.
+    type Output;
+    /// What failure gives.
+    type Error;
+
+    /// Makes the output. `envelope` is meaningful only after a match.
+    ///
+    /// # Safety
+    /// The arguments must be how this operation has really ended.
+    #[doc(hidden)]
+    unsafe fn finish(
+        self,
+        result: Result<(), Error>,
+        envelope: impl FnOnce() -> Envelope,
+    ) -> Result<Self::Output, Self::Error>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl<B> Sealed for super::Sending<B> {}
+    impl<B> Sealed for super::Receiving<B> {}
+    impl Sealed for super::Probing {}
+    impl Sealed for () {}
+}
+
+/// A send from a buffer of type `B`, which it gives back.
+#[derive(Debug)]
+pub struct Sending<B>(pub(crate) B);
+
+/// A receive into a buffer of type `B`, which it gives back with the message's envelope.
+#[derive(Debug)]
+pub struct Receiving<B>(pub(crate) B);
+
+/// A wait for a message, which gives its envelope and leaves it to be received.
+#[derive(Debug)]
+pub struct Probing(pub(crate) ());
+
+impl<B: SendBuffer> Operation for Sending<B> {
+    type Output = B;
+    type Error = Failed<B>;
+
+    #[inline]
+    unsafe fn finish(
+        self,
+        result: Result<(), Error>,
+        _: impl FnOnce() -> Envelope,
+    ) -> Result<B, Failed<B>> {
+        match result {
+            Ok(()) => Ok(self.0),
+            Err(error) => Err(Failed { error, buffer: self.0 }),
+        }
+    }
+}
+
+impl<B: RecvBuffer> Operation for Receiving<B> {
+    type Output = (Envelope, B);
+    type Error = Failed<B>;
+
+    #[inline]
+    unsafe fn finish(
+        self,
+        result: Result<(), Error>,
+        envelope: impl FnOnce() -> Envelope,
+    ) -> Result<(Envelope, B), Failed<B>> {
+        let mut buffer = self.0;
+        if let Err(error) = result {
+            if error.message_len().is_some() {
+                let len = buffer.room().len();
+                // SAFETY: a truncated message has filled the whole room.
+                unsafe { buffer.set_received(len) };
+            }
+            return Err(Failed { error, buffer });
+        }
+        let envelope = envelope();
+        // SAFETY: the whole message was written to the front of the room.
+        unsafe { buffer.set_received(envelope.len) };
+        Ok((envelope, buffer))
+    }
+}
+
+impl Operation for Probing {
+    type Output = Envelope;
+    type Error = Error;
+
+    unsafe fn finish(
+        self,
+        result: Result<(), Error>,
+        envelope: impl FnOnce() -> Envelope,
+    ) -> Result<Envelope, Error> {
+        result.map(|()| envelope())
+    }
+}
+
+impl Operation for () {
+    type Output = ();
+    type Error = Error;
+
+    unsafe fn finish(
+        self,
+        result: Result<(), Error>,
+        _: impl FnOnce() -> Envelope,
+    ) -> Result<(), Error> {
+        result
+    }
+}
+
+/// An error, and the buffer that comes back with it. `?` turns it into an [`Error`].
+#[non_exhaustive]
+pub struct Failed<B> {
+    /// What went wrong.
+    pub error: Error,
+    /// The buffer. After a truncation it holds the first part of the message.
+    pub buffer: B,
+}
+
+impl<B> fmt::Debug for Failed<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.error, f)
+    }
+}
+
+impl<B> fmt::Display for Failed<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl<B> std::error::Error for Failed<B> {}
+
+impl<B> From<Failed<B>> for Error {
+    fn from(failed: Failed<B>) -> Self {
+        failed.error
+    }
+}
+
+impl<B> From<Failed<B>> for io::Error {
+    fn from(failed: Failed<B>) -> Self {
+        failed.error.into()
+    }
+}

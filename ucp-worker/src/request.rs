@@ -1,0 +1,193 @@
+//! Operations that own their buffers.
+
+use std::fmt;
+use std::mem::{self, MaybeUninit};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use ucp_core::{Handle, Watcher};
+use uct_api::Error;
+
+use crate::blocking::{late_result_of, result_of};
+use crate::engine::Engine;
+use crate::inner::Ptr;
+use crate::{Cancel, Deadline, Local, Operation, Receiving, Sending, Threading};
+
+/// A send in progress. It gives back its buffer.
+pub type SendRequest<B, M = Local> = Request<Sending<B>, M>;
+/// A receive in progress. It gives back the message's envelope and its buffer.
+pub type RecvRequest<B, M = Local> = Request<Receiving<B>, M>;
+
+/// An operation that has started. [`wait`](Self::wait) for it, or `.await` it on any executor.
+///
+/// Dropping a request does not stop a send, a flush or a close: the worker keeps the buffer until it
+/// is over. A receive that has not matched is withdrawn; one that has takes its message with it. To
+/// wait for a message in a `select!`, use [`Worker::claim`](crate::Worker::claim).
+#[must_use = "a receive is withdrawn when its request is dropped, and errors go unnoticed"]
+pub struct Request<O: Operation, M: Threading = Local> {
+    pub(crate) state: State<M>,
+    /// Initialised unless the state is `Taken`. It is wrapped so that moving the request asserts
+    /// nothing about memory that the engine is using, and so that unwinding leaks it.
+    pub(crate) operation: MaybeUninit<O>,
+}
+
+pub(crate) enum State<M: Threading> {
+    /// It succeeded within the call that started it, and never needed a slot.
+    Immediate,
+    Started(Ptr<M>, Handle),
+    Taken,
+}
+
+impl<O: Operation, M: Threading> Request<O, M> {
+    /// `handle` must be of this operation, on this worker.
+    #[inline]
+    pub(crate) fn new(inner: &Ptr<M>, handle: Option<Handle>, operation: MaybeUninit<O>) -> Self {
+        let state = handle.map_or(State::Immediate, |handle| State::Started(inner.clone(), handle));
+        Self { state, operation }
+    }
+
+    /// Whether the operation is over, so that [`wait`](Self::wait) returns at once. This only looks:
+    /// it is [`Worker::progress`](crate::Worker::progress) that moves things on.
+    #[inline]
+    pub fn is_complete(&self) -> bool {
+        match &self.state {
+            State::Started(_, handle) => handle.is_complete(),
+            State::Immediate | State::Taken => true,
+        }
+    }
+
+    /// Makes progress until the operation is over, and returns its result.
+    #[inline]
+    pub fn wait(self) -> Result<O::Output, O::Error> {
+        self.wait_until(Deadline::NEVER)
+    }
+
+    /// Like [`wait`](Self::wait), but at the deadline it cancels the operation, which then fails as
+    /// [`TimedOut`](crate::ErrorKind::TimedOut).
+    ///
+    /// A transfer that has begun cannot be cancelled. A send of up to 64 MiB then goes on from a
+    /// copy. Anything else may take longer for as long as it moves; if it stalls for a second, its
+    /// endpoint fails.
+    #[inline]
+    pub fn wait_until(mut self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {
+        if let State::Started(inner, handle) = &self.state
+            && !inner.wait_for(handle, deadline.into())
+        {
+            inner.end_now([handle].into_iter());
+            return self.take(late_result_of);
+        }
+        self.take(result_of)
+    }
+
+    /// Makes progress until the operation is over or the deadline has passed, and says whether it is
+    /// over. It cancels nothing.
+    pub fn completes_by(&self, deadline: impl Into<Deadline>) -> bool {
+        match &self.state {
+            State::Started(inner, handle) => inner.wait_for(handle, deadline.into()),
+            State::Immediate | State::Taken => true,
+        }
+    }
+
+    /// Tries to withdraw the operation. Either way, [`wait`](Self::wait) gives the buffer back.
+    ///
+    /// Cancelling a flush or a close only stops the waiting.
+    pub fn cancel(&self) -> Cancel {
+        match &self.state {
+            State::Started(inner, handle) => inner.with(|engine| engine.cancel(handle)),
+            State::Immediate | State::Taken => Cancel::TooLate,
+        }
+    }
+
+    /// Takes the result of an operation that is over.
+    #[inline(always)]
+    fn take(
+        &mut self,
+        result: impl FnOnce(&Handle) -> Result<(), Error>,
+    ) -> Result<O::Output, O::Error> {
+        let state = mem::replace(&mut self.state, State::Taken);
+        assert!(!matches!(state, State::Taken), "the request has given its result already");
+        // SAFETY: the state was not `Taken`, and now is. The engine is done with the buffer.
+        let operation = unsafe { self.operation.assume_init_read() };
+        let State::Started(inner, handle) = state else {
+            // SAFETY: it succeeded, and only sends are immediate.
+            return unsafe { operation.finish(Ok(()), || unreachable!("a send has no envelope")) };
+        };
+        // SAFETY: this is the operation's own result.
+        let output = unsafe { operation.finish(result(&handle), || handle.envelope()) };
+        inner.with(|engine| engine.requests().release(handle));
+        output
+    }
+}
+
+impl<O: Operation, M: Threading> Future for Request<O, M> {
+    type Output = Result<O::Output, O::Error>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        if let State::Started(inner, handle) = &this.state
+            && !handle.is_complete()
+        {
+            let waker = context.waker().clone();
+            let unneeded = inner.with(|engine| {
+                engine.look(|_| handle.is_complete().then_some(()));
+                engine.requests().watch(handle, waker)
+            });
+            drop(unneeded);
+            if !handle.is_complete() {
+                if inner.ensure_driven().is_err() {
+                    // With no thread to sleep for us, polling is the only way not to hang.
+                    context.waker().wake_by_ref();
+                }
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(this.take(result_of))
+    }
+}
+
+/// The buffer's bytes do not move with the request.
+impl<O: Operation, M: Threading> Unpin for Request<O, M> {}
+
+impl<O: Operation, M: Threading> Drop for Request<O, M> {
+    #[inline]
+    fn drop(&mut self) {
+        if !matches!(self.state, State::Taken) {
+            self.abandon();
+        }
+    }
+}
+
+impl<O: Operation, M: Threading> Request<O, M> {
+    #[inline(never)]
+    fn abandon(&mut self) {
+        let operation = Keepsake(mem::replace(&mut self.operation, MaybeUninit::uninit()));
+        let State::Started(inner, handle) = mem::replace(&mut self.state, State::Taken) else {
+            return;
+        };
+        if handle.is_complete() {
+            return inner.with(|engine| engine.requests().release(handle));
+        }
+        // If the engine panicked, it might still have the buffer, so that must leak.
+        let orphan = mem::ManuallyDrop::new(Watcher::Orphan(Some(Box::new(operation))));
+        drop(inner.with(|engine: &mut Engine| {
+            engine.withdraw_unmatched(&handle);
+            engine.requests().disown(handle, mem::ManuallyDrop::into_inner(orphan))
+        }));
+    }
+}
+
+/// An initialised operation that is kept only to be dropped.
+struct Keepsake<O>(MaybeUninit<O>);
+
+impl<O> Drop for Keepsake<O> {
+    fn drop(&mut self) {
+        // SAFETY: it is made only from the operation of a request that was not taken.
+        unsafe { self.0.assume_init_drop() };
+    }
+}
+
+impl<O: Operation, M: Threading> fmt::Debug for Request<O, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("complete", &self.is_complete()).finish_non_exhaustive()
+    }
+}

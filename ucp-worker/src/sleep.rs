@@ -1,0 +1,56 @@
+//! Sleeping until there is something to do, for programs with a progress loop of their own.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use crate::engine::{Bell, Engine};
+use crate::{Deadline, Threading, Worker};
+
+/// Sleeping. Blocking calls and futures do this by themselves.
+impl<M: Threading> Worker<M> {
+    /// Prepares to sleep on the worker's descriptor, and says whether that is safe. If not, there
+    /// was an event or a [`Signal`] since the last [`progress`](Self::progress): handle it and ask
+    /// again.
+    ///
+    /// After `true`, and until the worker is used again, the next event makes the descriptor readable.
+    #[must_use]
+    pub fn arm(&self) -> bool {
+        self.inner.drive(Engine::arm).is_ok()
+            & !self.inner.bell.signalled.swap(false, Ordering::Acquire)
+    }
+
+    /// Sleeps until there may be something to do, a [`Signal`] is raised, or the deadline passes.
+    pub fn wait(&self, deadline: impl Into<Deadline>) {
+        if self.arm() {
+            self.inner
+                .sleep(deadline.into().resolve(self.inner.context.config().clock.now()), None);
+            self.inner.bell.signalled.swap(false, Ordering::Acquire);
+        }
+    }
+
+    /// A handle through which any thread can wake the worker.
+    pub fn signal(&self) -> Signal {
+        Signal(self.inner.bell.clone())
+    }
+}
+
+/// The one descriptor for all of the worker's transports and timers. Poll it for reading, level- or
+/// edge-triggered, after [`Worker::arm`]; do not read from it.
+impl<M: Threading> AsFd for Worker<M> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.inner.bell.events.as_fd()
+    }
+}
+
+/// Wakes a worker from another thread.
+#[derive(Clone, Debug)]
+pub struct Signal(Arc<Bell>);
+
+impl Signal {
+    /// Ends the worker's [`wait`](Worker::wait) or, if it is awake, keeps the next one from sleeping.
+    pub fn raise(&self) {
+        self.0.signalled.store(true, Ordering::Release);
+        self.0.notifier.notify();
+    }
+}

@@ -1,0 +1,124 @@
+//! The worker: one place where messages arrive, and the source of endpoints.
+
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering;
+
+use ucp_core::Handle;
+use ucp_wireup::Address;
+use uct_api::{Error, WorkerId};
+
+use crate::engine::Engine;
+use crate::inner::{Inner, Ptr};
+use crate::{Context, Deadline, Endpoint, Local, Request, Shared, Threading};
+
+/// A [`Worker`] that many threads can use at once. It, its handles and its futures are `Send`.
+pub type SharedWorker = Worker<Shared>;
+
+/// Receives messages, and makes the [`Endpoint`]s that send them.
+///
+/// Things move while the worker is called. If it is left alone for a millisecond or two, the
+/// context's helper thread carries on, so a peer never waits for a rank that is computing.
+///
+/// Clones are the same worker. Dropping the last one closes it: that waits for up to the *linger*
+/// (2 s by default) to deliver what was sent, and handles that are left give errors afterwards.
+pub struct Worker<M: Threading = Local> {
+    pub(crate) inner: Ptr<M>,
+}
+
+impl<M: Threading> Worker<M> {
+    pub(crate) fn new(context: Context, engine: Engine) -> Result<Self, Error> {
+        Inner::<M>::new(context, engine).map(|inner| Self { inner })
+    }
+
+    /// What a peer needs to [`connect`](Self::connect) to this worker.
+    pub fn address(&self) -> &Address {
+        &self.inner.address
+    }
+
+    /// What peers that know our address see as the source of our messages.
+    pub fn id(&self) -> WorkerId {
+        self.inner.address.worker()
+    }
+
+    /// Makes an endpoint to the worker at `address`, which may be this one, on the fastest
+    /// transport that reaches it.
+    ///
+    /// It does not wait for the peer, and the endpoint can be used at once. Trouble that shows only
+    /// later fails the endpoint.
+    pub fn connect(&self, address: &Address) -> Result<Endpoint<M>, Error> {
+        let link = self.inner.with(|engine| engine.connect(address))?;
+        Ok(Endpoint::new(&self.inner, link, address.worker()))
+    }
+
+    /// Makes an endpoint to the [`Listener`](crate::Listener) at `server`, and shows it up to 8 KiB of
+    /// `private_data`. Both ends then move to the fastest transport between them.
+    ///
+    /// The endpoint can be used at once: sends wait, in order, until the server has accepted. If it
+    /// has not by the deadline, the endpoint fails. [`Endpoint::connected`] waits for either.
+    ///
+    /// The server is shown this worker's address, so that it can connect back.
+    pub fn dial(
+        &self,
+        server: SocketAddr,
+        private_data: &[u8],
+        deadline: impl Into<Deadline>,
+    ) -> Result<Endpoint<M>, Error> {
+        let deadline = deadline.into();
+        let (link, peer) = self.inner.with(|engine| engine.dial(server, private_data, deadline))?;
+        Ok(Endpoint::new(&self.inner, link, peer))
+    }
+
+    /// Polls the transports once, and says how many events there were. It never blocks.
+    #[inline]
+    pub fn progress(&self) -> usize {
+        self.inner.with(Engine::progress)
+    }
+
+    /// [Flushes](Endpoint::flush) every open endpoint.
+    pub fn flush(&self) -> Request<(), M> {
+        event::<M>(&self.inner, Engine::flush_all)
+    }
+
+    /// Closes all endpoints gracefully and at once, fails the receives that have not matched, and
+    /// takes no more connections. This is what dropping the worker does, but with a result.
+    pub fn close(&self, deadline: impl Into<Deadline>) -> Request<(), M> {
+        let deadline = deadline.into();
+        event::<M>(&self.inner, |engine| engine.close_all(deadline))
+    }
+
+    /// How many bytes of unexpected messages the worker holds, counting 128 for each message.
+    pub fn unexpected_bytes(&self) -> usize {
+        self.inner.with(|engine| engine.held_bytes())
+    }
+}
+
+/// The request for an operation that has no buffer.
+pub(crate) fn event<M: Threading>(
+    inner: &Ptr<M>,
+    start: impl FnOnce(&mut Engine) -> Handle,
+) -> Request<(), M> {
+    Request::new(inner, Some(inner.with(start)), MaybeUninit::new(()))
+}
+
+impl<M: Threading> Clone for Worker<M> {
+    fn clone(&self) -> Self {
+        self.inner.workers.fetch_add(1, Ordering::Relaxed);
+        Self { inner: self.inner.clone() }
+    }
+}
+
+impl<M: Threading> Drop for Worker<M> {
+    fn drop(&mut self) {
+        if self.inner.workers.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.inner.shut_down();
+        }
+    }
+}
+
+impl<M: Threading> fmt::Debug for Worker<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Worker").field("address", self.address()).finish_non_exhaustive()
+    }
+}

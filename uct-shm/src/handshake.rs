@@ -1,0 +1,191 @@
+//! The Unix socket of a link, and the two messages that set the link up.
+//!
+//! The side that connects sends a [`Greeting`] with the link's memory and its own doorbell. It may
+//! write to its ring at once: the kernel keeps the descriptors even if it exits. The other side
+//! answers with a [`Welcome`] and its doorbell. After that, any byte means "wake up".
+
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, RecvFlags, ReturnFlags, SendFlags, SocketAddrUnix};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SocketFlags, SocketType};
+use uct_api::{Error, ErrorKind, WorkerId};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// Covers these messages, the address, and the layout of rings and doorbells.
+const VERSION: u8 = 1;
+/// What both messages start with, in every version.
+pub(crate) const MAGIC: [u8; 8] = [b'u', b'c', b'x', b'-', b's', b'h', b'm', VERSION];
+
+pub(crate) const OTHER_VERSION: Error =
+    Error::new(ErrorKind::Incompatible, "the peer's shared-memory transport has another version");
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Greeting {
+    pub(crate) magic: [u8; 8],
+    pub(crate) to: u64,
+    pub(crate) secret: [u8; 16],
+    pub(crate) from: u64,
+    pub(crate) ticket: u64,
+    /// The bit to set in the doorbell that comes with the message.
+    pub(crate) bell: u64,
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Welcome {
+    magic: [u8; 8],
+    verdict: u64,
+    pub(crate) bell: u64,
+}
+
+/// The answer to a greeting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Accepted = 0,
+    WrongSecret = 1,
+    Declined = 2,
+    Unusable = 3,
+}
+
+impl Welcome {
+    pub(crate) fn new(verdict: Verdict, bell: usize) -> Self {
+        Self { magic: MAGIC, verdict: verdict as u64, bell: bell as u64 }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let rejected = |cause| Err(Error::new(ErrorKind::Rejected, cause));
+        match self.verdict {
+            _ if self.magic != MAGIC => Err(OTHER_VERSION),
+            0 => Ok(()),
+            1 => rejected("the address has the wrong secret"),
+            2 => rejected("the peer takes no more links"),
+            _ => rejected("the peer could not map the link's memory"),
+        }
+    }
+}
+
+/// What two workers must have in common to reach each other. It is the transport's address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Locality {
+    version: u32,
+    user: u32,
+    network_namespace: u64,
+    boot: [u8; 16],
+}
+
+impl Locality {
+    /// Without `/proc` the unknown parts are zero, and connecting finds out.
+    pub(crate) fn of_this_thread() -> Self {
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let boot = u128::from_str_radix(&boot.trim().replace('-', ""), 16).unwrap_or(0);
+        let namespace = rustix::fs::stat("/proc/thread-self/ns/net").map_or(0, |info| info.st_ino);
+        let (version, user) = (VERSION.into(), rustix::process::geteuid().as_raw());
+        Self { version, user, network_namespace: namespace, boot: boot.to_le_bytes() }
+    }
+
+    pub(crate) fn user(&self) -> u32 {
+        self.user
+    }
+
+    /// Whether the worker with this address can be reached.
+    pub(crate) fn reaches(&self, address: &[u8]) -> Result<(), Error> {
+        let unreachable = |cause| Err(Error::new(ErrorKind::Unreachable, cause));
+        match Self::read_from_bytes(address) {
+            Ok(other) if other.version != self.version => Err(OTHER_VERSION),
+            Ok(other) if other.boot != self.boot => unreachable("the peer is on another host"),
+            Ok(other) if other.network_namespace != self.network_namespace => {
+                unreachable("the peer is in another network namespace")
+            }
+            Ok(other) if other.user != self.user => unreachable("the peer runs as another user"),
+            Ok(_) => Ok(()),
+            Err(_) => unreachable("the shared-memory address is damaged"),
+        }
+    }
+}
+
+pub(crate) const SOCKET_FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+
+pub(crate) fn socket() -> Result<OwnedFd, Error> {
+    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SOCKET_FLAGS, None)
+        .map_err(|error| Error::os("creating a Unix socket", error))
+}
+
+/// The abstract name at which a worker listens.
+pub(crate) fn name_of(worker: WorkerId) -> SocketAddrUnix {
+    SocketAddrUnix::new_abstract_name(format!("ucx-shm-{worker}").as_bytes())
+        .expect("the name is short")
+}
+
+/// Sends one message with up to two descriptors.
+pub(crate) fn send(
+    socket: &OwnedFd,
+    message: &[u8],
+    files: &[BorrowedFd<'_>],
+) -> Result<(), Errno> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !files.is_empty() {
+        control.push(SendAncillaryMessage::ScmRights(files));
+    }
+    net::sendmsg(socket, &[IoSlice::new(message)], &mut control, SendFlags::NOSIGNAL).map(drop)
+}
+
+/// Wakes the peer. If its socket is full or gone, it is awake or dead already.
+#[cold]
+pub(crate) fn wake(socket: &OwnedFd) {
+    let _ = net::send(socket, &[0], SendFlags::NOSIGNAL);
+}
+
+/// Reads some wake-up bytes, so that the socket is quiet again.
+pub(crate) fn hush(socket: &OwnedFd) {
+    let _ = net::recv(socket, &mut [0; 1], RecvFlags::empty());
+}
+
+/// What came of reading a handshake message.
+#[derive(Debug)]
+pub(crate) enum Received<T> {
+    /// A message of the right size, and its descriptors.
+    Message(T, Vec<OwnedFd>),
+    /// A message of another size.
+    Other,
+    Nothing,
+    /// Our descriptor table is full. The message is still there.
+    NoDescriptors,
+    HungUp,
+}
+
+pub(crate) fn receive<T: FromBytes>(socket: &OwnedFd) -> Received<T> {
+    let mut bytes = [0; 2 * size_of::<Greeting>()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    // Descriptors that do not fit are lost with the message, so look first and take it afterwards.
+    let flags = RecvFlags::PEEK | RecvFlags::CMSG_CLOEXEC;
+    let mut peek = || net::recvmsg(socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, flags);
+    // A reset is reported once, ahead of any message that the peer left.
+    let message =
+        match peek().or_else(|error| if error == Errno::CONNRESET { peek() } else { Err(error) }) {
+            Ok(message) if message.bytes > 0 => message,
+            Err(Errno::AGAIN | Errno::INTR) => return Received::Nothing,
+            _ => return Received::HungUp,
+        };
+    let mut files = Vec::new();
+    for part in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(passed) = part {
+            files.extend(passed);
+        }
+    }
+    if message.flags.contains(ReturnFlags::CTRUNC) && files.len() < 2 {
+        return Received::NoDescriptors;
+    }
+    hush(socket);
+    match bytes.get(..message.bytes).map(T::read_from_bytes) {
+        Some(Ok(message)) => Received::Message(message, files),
+        _ => Received::Other,
+    }
+}

@@ -1,0 +1,260 @@
+//! Links from a worker to itself: one queue, and no system call.
+
+use std::collections::VecDeque;
+use std::num::NonZeroU64;
+use std::ptr::NonNull;
+use std::time::{Duration, Instant};
+
+use slab::Slab;
+use uct_api::{
+    Attributes, Busy, Component, Error, ErrorKind, Flow, Header, Hello, Identity, LinkId,
+};
+use uct_api::{LinkMap, Loan, Params, Pull, Refusal, Remote, Sink, Slot, Ticket, Token, Transport};
+
+const MAX_MESSAGE: usize = 32 << 10;
+/// Links are busy once this many bytes, or [`MAX_QUEUED`] messages, wait.
+const MAX_BYTES: usize = 256 << 10;
+const MAX_QUEUED: usize = 4096;
+
+const ABORTED: Error = Error::new(ErrorKind::Cancelled, "the link was aborted");
+
+/// The transport from a worker to itself, named `self`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Loopback;
+
+impl Loopback {
+    /// The transport with its default settings.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+impl Component for Loopback {
+    fn name(&self) -> &'static str {
+        "self"
+    }
+
+    fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error> {
+        let (ends, queue, bytes, blocked) = Default::default();
+        Ok(Box::new(Queue {
+            identity: params.identity,
+            ends,
+            queue,
+            bytes,
+            blocked,
+            loans_made: 0,
+        }))
+    }
+}
+
+#[derive(Debug, Default)]
+struct End {
+    far: Option<LinkId>,
+    /// Set once it has failed or was aborted.
+    error: Option<Error>,
+    aborted: bool,
+    loans: Slab<(NonZeroU64, NonNull<[u8]>)>,
+}
+
+/// Something that the end of a link did.
+#[derive(Debug)]
+enum Item {
+    Open(Ticket),
+    Message(Header, std::ops::Range<usize>),
+    Flush(Token),
+    Pulled(Token, Result<(), Error>),
+    Abort,
+}
+
+#[derive(Debug)]
+struct Queue {
+    identity: Identity,
+    ends: LinkMap<End>,
+    queue: VecDeque<(LinkId, Item)>,
+    /// The payloads. They are dropped together, whenever the queue is empty.
+    bytes: Vec<u8>,
+    blocked: Vec<LinkId>,
+    loans_made: u64,
+}
+
+// SAFETY: the only pointers are loans, whose memory any thread may read.
+unsafe impl Send for Queue {}
+
+impl Queue {
+    fn live(&mut self, link: LinkId) -> Option<&mut End> {
+        self.ends.get_mut(link).filter(|end| end.error.is_none())
+    }
+
+    fn fail(&mut self, link: LinkId, error: Error, sink: &mut dyn Sink) {
+        if let Some(end) = self.live(link) {
+            end.error = Some(error);
+            sink.failed(link, error);
+        }
+    }
+
+    fn deliver(&mut self, link: LinkId, item: Item, sink: &mut dyn Sink) -> Flow {
+        let far = self.ends.get(link).and_then(|end| end.far);
+        match item {
+            Item::Message(header, range) => {
+                if let Some(far) = far.filter(|&far| self.live(far).is_some()) {
+                    return sink.message(far, header, self.bytes[range].into());
+                }
+            }
+            Item::Open(ticket) => match sink.incoming(Hello::new(self.identity.id, ticket)) {
+                Some(far) => {
+                    self.ends.insert(far, End { far: Some(link), ..End::default() });
+                    self.ends.get_mut(link).into_iter().for_each(|end| end.far = Some(far));
+                }
+                None => self.fail(
+                    link,
+                    Error::new(ErrorKind::Rejected, "the worker takes no more links"),
+                    sink,
+                ),
+            },
+            Item::Flush(token) => {
+                let error = self.ends.get(link).map_or(Some(ABORTED), |end| end.error);
+                sink.completed(link, token, error.map_or(Ok(()), Err));
+            }
+            Item::Pulled(token, result) => sink.completed(link, token, result),
+            Item::Abort => {
+                self.ends.remove(link);
+                if let Some(far) = far {
+                    self.fail(
+                        far,
+                        Error::new(ErrorKind::Reset, "the other end closed by force"),
+                        sink,
+                    );
+                }
+                sink.drained(link);
+            }
+        }
+        Flow::Continue
+    }
+}
+
+// SAFETY: `pull` copies its whole target before it returns, and only from a loan that stands.
+unsafe impl Transport for Queue {
+    fn attributes(&self) -> Attributes {
+        let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_nanos(10), 40 << 30);
+        attributes.pull = Pull::Always;
+        attributes
+    }
+
+    fn address(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn connect(&mut self, link: LinkId, remote: Remote<'_>, ticket: Ticket) -> Result<(), Error> {
+        if remote.identity.id != self.identity.id || !remote.address.is_empty() {
+            return Err(Error::new(ErrorKind::Unreachable, "the peer is another worker"));
+        }
+        if remote.identity != self.identity {
+            return Err(Error::new(ErrorKind::Rejected, "the address has the wrong secret"));
+        }
+        self.ends.insert(link, End::default());
+        self.queue.push_back((link, Item::Open(ticket)));
+        Ok(())
+    }
+
+    fn send_with(
+        &mut self,
+        link: LinkId,
+        header: Header,
+        capacity: usize,
+        fill: &mut dyn FnMut(&mut Slot<'_>),
+    ) -> Result<(), Busy> {
+        self.live(link).ok_or(Busy)?;
+        let start = self.bytes.len();
+        if start >= MAX_BYTES || self.queue.len() >= MAX_QUEUED {
+            if !self.blocked.contains(&link) {
+                self.blocked.push(link);
+            }
+            return Err(Busy);
+        }
+        let len = Slot::append(&mut self.bytes, capacity, fill);
+        self.queue.push_back((link, Item::Message(header, start..start + len)));
+        Ok(())
+    }
+
+    fn flush(&mut self, link: LinkId, token: Token) {
+        self.queue.push_back((link, Item::Flush(token)));
+    }
+
+    fn abort(&mut self, link: LinkId) {
+        if let Some(end) = self.ends.get_mut(link).filter(|end| !end.aborted) {
+            (end.aborted, end.error) = (true, end.error.or(Some(ABORTED)));
+            self.queue.push_back((link, Item::Abort));
+        }
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> usize {
+        let mut events = 0;
+        while let Some((link, item)) = self.queue.pop_front() {
+            events += 1;
+            if self.deliver(link, item, sink) == Flow::Pause {
+                break;
+            }
+        }
+        if self.queue.is_empty() {
+            self.bytes.clear();
+            while let Some(link) = self.blocked.pop() {
+                if self.live(link).is_some() {
+                    sink.writable(link);
+                    events += 1;
+                }
+            }
+        }
+        events
+    }
+
+    fn tick(&mut self, _: Instant, _: &mut dyn Sink) -> usize {
+        0
+    }
+
+    fn arm(&mut self) -> Result<(), Busy> {
+        if self.queue.is_empty() { Ok(()) } else { Err(Busy) }
+    }
+
+    unsafe fn lend(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Loan> {
+        self.loans_made += 1;
+        let key = NonZeroU64::new(self.loans_made)?;
+        Some(Loan { address: self.live(link)?.loans.insert((key, source)) as u64, key })
+    }
+
+    fn revoke(&mut self, link: LinkId, loan: Loan) {
+        if let Some(end) = self.ends.get_mut(link)
+            && end.loans.get(loan.address as usize).is_some_and(|lent| lent.0 == loan.key)
+        {
+            end.loans.remove(loan.address as usize);
+        }
+    }
+
+    unsafe fn pull(
+        &mut self,
+        link: LinkId,
+        loan: Loan,
+        offset: usize,
+        target: NonNull<[u8]>,
+        token: Token,
+    ) -> Result<(), Refusal> {
+        let far = self.live(link).ok_or(Busy)?.far;
+        let lent = far.and_then(|far| self.live(far)?.loans.get(loan.address as usize).copied());
+        let result = match lent {
+            Some((key, source))
+                if key == loan.key
+                    && source
+                        .len()
+                        .checked_sub(offset)
+                        .is_some_and(|rest| rest >= target.len()) =>
+            {
+                // SAFETY: the loan stands and covers the range, and the caller lends `target`.
+                unsafe { source.cast::<u8>().add(offset).copy_to(target.cast(), target.len()) };
+                Ok(())
+            }
+            _ => Err(Error::new(ErrorKind::Access, "the sender has taken its buffer back")),
+        };
+        self.queue.push_back((link, Item::Pulled(token, result)));
+        Ok(())
+    }
+}

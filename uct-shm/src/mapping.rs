@@ -1,0 +1,129 @@
+//! Memory that is shared by passing a sealed `memfd`.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::ptr::{self, NonNull};
+
+use rustix::fs::{self, MemfdFlags, SealFlags};
+use rustix::io::Errno;
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use uct_api::Error;
+
+use crate::doorbell::Doorbell;
+
+/// A shared mapping of a whole file that can never shrink, so that no access can raise `SIGBUS`.
+#[derive(Debug)]
+pub(crate) struct Mapping {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: the mapping is plain memory, reached only through raw pointers and atomics.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    /// Makes `len` zero bytes, and the descriptor through which a peer can map them.
+    pub(crate) fn create(name: &str, len: usize) -> Result<(Self, OwnedFd), Error> {
+        let failed = |error| Error::os("creating shared memory", error);
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let file = fs::memfd_create(name, flags).map_err(failed)?;
+        fs::ftruncate(&file, len as u64).map_err(failed)?;
+        let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL;
+        fs::fcntl_add_seals(&file, seals).map_err(failed)?;
+        Ok((Self::map(&file, len)?, file))
+    }
+
+    /// Maps what a peer has created, after checking that it is sealed at `len` bytes.
+    pub(crate) fn adopt(file: impl AsFd, len: usize) -> Result<Self, Error> {
+        let sealed =
+            fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
+        // A huge-page file can fault for lack of pages even though it is sealed.
+        let plain = fs::fstatfs(&file).is_ok_and(|info| info.f_type == libc::TMPFS_MAGIC);
+        if !(sealed && plain && fs::fstat(&file).is_ok_and(|info| info.st_size == len as i64)) {
+            return Err(Error::protocol(
+                "the peer's shared memory is not a sealed memfd of the right size",
+            ));
+        }
+        Self::map(file, len)
+    }
+
+    fn map(file: impl AsFd, len: usize) -> Result<Self, Error> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks the address, so nothing is replaced.
+        let start = unsafe { mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, 0) };
+        let start = start.map_err(|error| Error::os("mapping shared memory", error))?;
+        Ok(Self { start: NonNull::new(start.cast()).expect("mmap does not return null"), len })
+    }
+
+    /// The address `offset` bytes in.
+    pub(crate) fn at(&self, offset: usize) -> NonNull<u8> {
+        assert!(offset <= self.len);
+        // SAFETY: it is within the mapping.
+        unsafe { self.start.add(offset) }
+    }
+
+    /// Allocates the pages of a range now, so that a lack of memory is an error and not a signal.
+    pub(crate) fn commit(&self, offset: usize, len: usize) -> Result<(), Error> {
+        let page = page_size();
+        let start = offset / page * page;
+        match self.advise(start, offset + len - start, Advice::LinuxPopulateWrite) {
+            // Kernels before 5.14 do not know the advice, and allocate at the first touch.
+            Ok(()) | Err(Errno::INVAL) => Ok(()),
+            Err(error) => Err(Error::os("allocating shared memory", error)),
+        }
+    }
+
+    /// Frees the whole pages within a range, which then read as zero.
+    pub(crate) fn discard(&self, offset: usize, end: usize) {
+        let page = page_size();
+        let (start, end) = (offset.next_multiple_of(page), end / page * page);
+        if start < end {
+            // If it fails the pages stay, which is harmless.
+            let _ = self.advise(start, end - start, Advice::LinuxRemove);
+        }
+    }
+
+    fn advise(&self, offset: usize, len: usize, advice: Advice) -> Result<(), Errno> {
+        assert!(offset + len <= self.len);
+        // SAFETY: the range is ours and stays mapped. Its bytes may change at any time in any case.
+        unsafe { mm::madvise(self.at(offset).as_ptr().cast(), len, advice) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: whoever keeps a pointer into the mapping also keeps the mapping.
+        let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.len) };
+    }
+}
+
+fn page_size() -> usize {
+    rustix::param::page_size()
+}
+
+/// A [`Doorbell`] in shared memory.
+#[derive(Debug)]
+pub(crate) struct SharedDoorbell(Mapping);
+
+impl SharedDoorbell {
+    pub(crate) fn create() -> Result<(Self, OwnedFd), Error> {
+        let (mapping, file) = Mapping::create("ucx-doorbell", size_of::<Doorbell>())?;
+        mapping.commit(0, size_of::<Doorbell>())?;
+        Ok((Self(mapping), file))
+    }
+
+    pub(crate) fn adopt(file: OwnedFd) -> Result<Self, Error> {
+        Mapping::adopt(file, size_of::<Doorbell>()).map(Self)
+    }
+}
+
+impl std::ops::Deref for SharedDoorbell {
+    type Target = Doorbell;
+
+    #[inline]
+    fn deref(&self) -> &Doorbell {
+        // SAFETY: the mapping is page-aligned and large enough, and a doorbell is only atomics.
+        unsafe { self.0.start.cast().as_ref() }
+    }
+}

@@ -1,0 +1,125 @@
+//! The processes at the far ends of links: noticing their death, and reading their memory.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use slab::Slab;
+use uct_api::WorkerId;
+
+/// The process of one remote worker.
+#[derive(Debug)]
+pub(crate) struct Process {
+    worker: WorkerId,
+    pid: Pid,
+    pidfd: OwnedFd,
+    links: usize,
+    /// Whether the kernel has refused to let us read its memory.
+    pub(crate) unreadable: bool,
+}
+
+impl AsFd for Process {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.pidfd.as_fd()
+    }
+}
+
+impl Process {
+    /// Copies from `address` in the process to `target`.
+    ///
+    /// # Safety
+    /// `target` must be writable.
+    pub(crate) unsafe fn read(&self, address: u64, target: NonNull<[u8]>) -> io::Result<()> {
+        let mut done = 0;
+        while done < target.len() {
+            let iov_len = target.len() - done;
+            let local = target.cast::<u8>().as_ptr().wrapping_add(done);
+            let remote = (address as usize).wrapping_add(done);
+            let local = libc::iovec { iov_base: local.cast(), iov_len };
+            let remote =
+                libc::iovec { iov_base: std::ptr::without_provenance_mut(remote), iov_len };
+            let pid = self.pid.as_raw_nonzero().get();
+            // SAFETY: the local range is within `target`, and the kernel checks the remote one.
+            match unsafe { libc::process_vm_readv(pid, &local, 1, &remote, 1, 0) } {
+                ..0 => return Err(io::Error::last_os_error()),
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                copied => done += copied as usize,
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the process id still means this process and its program. An `exec` closes `socket`.
+    pub(crate) fn is_alive(&self, socket: &OwnedFd) -> bool {
+        let mut fds = [PollFd::new(self, PollFlags::IN), PollFd::new(socket, PollFlags::RDHUP)];
+        poll(&mut fds, Some(&Timespec::default())) == Ok(0)
+    }
+}
+
+/// The position of a [`Process`] in its table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ProcessId(pub(crate) usize);
+
+/// One `pidfd` for each remote worker, however many links lead to it.
+///
+/// A link's socket hangs up when the peer dies, unless a child of the peer has inherited it. The
+/// `pidfd` covers that case. A peer in another PID namespace has none, and is never pulled from.
+#[derive(Debug, Default)]
+pub(crate) struct Processes {
+    table: Slab<Process>,
+    by_worker: BTreeMap<WorkerId, ProcessId>,
+}
+
+impl Processes {
+    /// Counts a link to `worker`. A process that is new is first shown to `watch`.
+    pub(crate) fn join(
+        &mut self,
+        worker: WorkerId,
+        pid: Pid,
+        watch: impl FnOnce(BorrowedFd<'_>, ProcessId) -> io::Result<()>,
+    ) -> Option<ProcessId> {
+        if let Some(&id) = self.by_worker.get(&worker) {
+            let process = Some(&mut self.table[id.0]).filter(|process| process.pid == pid)?;
+            process.links += 1;
+            return Some(id);
+        }
+        let pidfd = pidfd_open(pid, PidfdFlags::empty()).ok()?;
+        let id = ProcessId(self.table.vacant_key());
+        watch(pidfd.as_fd(), id).ok()?;
+        self.table.insert(Process { worker, pid, pidfd, links: 1, unreadable: false });
+        self.by_worker.insert(worker, id);
+        Some(id)
+    }
+
+    /// Undoes [`join`](Self::join), and returns the process if that was its last link.
+    pub(crate) fn leave(&mut self, id: ProcessId) -> Option<Process> {
+        let process = &mut self.table[id.0];
+        process.links -= 1;
+        if process.links > 0 {
+            return None;
+        }
+        self.by_worker.remove(&process.worker);
+        Some(self.table.remove(id.0))
+    }
+
+    pub(crate) fn get_mut(&mut self, id: ProcessId) -> &mut Process {
+        &mut self.table[id.0]
+    }
+}
+
+/// The user at the far end of a Unix socket, and the process if it is in our PID namespace.
+pub(crate) fn credentials(socket: &OwnedFd) -> io::Result<(u32, Option<Pid>)> {
+    use std::os::fd::AsRawFd;
+    // rustix's wrapper cannot represent the process id 0 that another namespace shows as.
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut len = size_of_val(&peer) as libc::socklen_t;
+    let (fd, target) = (socket.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: `target` has room for `len` bytes.
+    if unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, target, &mut len) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok((peer.uid, Pid::from_raw(peer.pid)))
+}

@@ -1,0 +1,135 @@
+//! The reading end of a ring.
+
+use uct_api::Error;
+
+use super::{CORRUPT, Memory, Mode, Stamp, record_size};
+use crate::atomic::{Ordering, fence};
+
+/// A message in the ring. It lies wholly within a tier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Record {
+    pub(crate) offset: usize,
+    pub(crate) kind: u8,
+    pub(crate) len: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Consumer<M> {
+    pub(crate) memory: M,
+    /// Where the next record is. A whole line lies between it and `end`.
+    offset: usize,
+    end: usize,
+    sequence: u32,
+    /// The position of `end` in this lap.
+    lap_end: u64,
+    /// The position from which on another [`release`](Self::release) is due.
+    release_at: u64,
+    batch: u64,
+}
+
+impl<M: Memory> Consumer<M> {
+    pub(crate) fn new(memory: M) -> Self {
+        let tier = &M::TIERS[0];
+        let (lap_end, batch) = (tier.len() as u64, tier.len() as u64 / 8);
+        let (offset, end) = (tier.start, tier.end);
+        Self { memory, offset, end, sequence: 1, lap_end, release_at: batch, batch }
+    }
+
+    /// Whether a record is there: the whole cost of polling an idle ring.
+    #[inline]
+    pub(crate) fn is_ready(&self) -> bool {
+        Stamp(self.memory.stamp(self.offset).load(Ordering::Relaxed)).sequence() == self.sequence
+    }
+
+    /// The next message. It stays there until [`advance`](Self::advance).
+    #[inline]
+    pub(crate) fn peek(&mut self) -> Result<Option<Record>, Error> {
+        match self.load() {
+            Some(stamp) if self.fits(stamp) => Ok(Some(self.record(stamp))),
+            Some(stamp) => self.follow(stamp),
+            None => Ok(None),
+        }
+    }
+
+    /// Passes the message that [`peek`](Self::peek) returned.
+    #[inline]
+    pub(crate) fn advance(&mut self, record: Record) {
+        self.offset += record_size(record.len);
+        self.sequence = self.sequence.wrapping_add(1);
+    }
+
+    #[inline]
+    fn load(&self) -> Option<Stamp> {
+        // Acquires the store in `Producer::stamp`.
+        let stamp = Stamp(self.memory.stamp(self.offset).load(Ordering::Acquire));
+        (stamp.sequence() == self.sequence).then_some(stamp)
+    }
+
+    #[inline]
+    fn fits(&self, stamp: Stamp) -> bool {
+        self.offset + record_size(stamp.len()) < self.end
+    }
+
+    #[inline]
+    fn record(&self, stamp: Stamp) -> Record {
+        Record { offset: self.offset, kind: stamp.kind(), len: stamp.len() }
+    }
+
+    /// Follows jumps. An honest producer never makes more in a row than a growth through every
+    /// tier, a shrink, and a wrap.
+    #[cold]
+    fn follow(&mut self, mut stamp: Stamp) -> Result<Option<Record>, Error> {
+        for _ in 0..M::TIERS.len() + 2 {
+            let tier = stamp.jump_target().and_then(|tier| M::TIERS.get(tier)).ok_or(CORRUPT)?;
+            (self.offset, self.end) = (tier.start, tier.end);
+            self.sequence = self.sequence.wrapping_add(1);
+            self.lap_end += tier.len() as u64;
+            self.batch = tier.len() as u64 / 8;
+            // A producer that has shrunk the ring may be waiting for just this jump to be passed.
+            self.release_at = 0;
+            match self.load() {
+                Some(next) if self.fits(next) => return Ok(Some(self.record(next))),
+                Some(next) => stamp = next,
+                None => return Ok(None),
+            }
+        }
+        Err(CORRUPT)
+    }
+
+    #[inline]
+    pub(crate) fn position(&self) -> u64 {
+        self.lap_end - (self.end - self.offset) as u64
+    }
+
+    /// Whether enough was read to be worth telling the producer.
+    #[inline]
+    pub(crate) fn should_release(&self) -> bool {
+        self.position() >= self.release_at
+    }
+
+    /// Gives what was read back to the producer, and says whether it must be woken.
+    #[must_use]
+    pub(crate) fn release(&mut self) -> bool {
+        let room = &self.memory.control().room.0;
+        room.consumed.store(self.position(), Ordering::Release);
+        self.release_at = self.position() + self.batch;
+        // Pairs with the fence in `Producer::await_room`.
+        fence(Ordering::SeqCst);
+        room.wanted.load(Ordering::Relaxed) != 0 && room.wanted.swap(0, Ordering::Relaxed) != 0
+    }
+
+    /// Says how closely we attend. After [`Mode::Cold`], look at the ring once more behind a fence,
+    /// or behind the heavy barrier if the mode was [`Mode::Streaming`].
+    pub(crate) fn set_mode(&self, mode: Mode) {
+        self.memory.control().mode.0.store(mode as u32, Ordering::Release);
+    }
+
+    /// Checks that a ring which looks empty is empty. A stamp that was overwritten looks like no
+    /// stamp at all, and both sides would wait for ever.
+    pub(crate) fn audit(&self) -> Result<(), Error> {
+        let produced = self.memory.control().produced.0.load(Ordering::Acquire);
+        // The count is stored after the stamp, so it may be one behind what we have read.
+        let behind = self.sequence.wrapping_sub(1).wrapping_sub(produced);
+        if behind <= 1 || self.is_ready() { Ok(()) } else { Err(CORRUPT) }
+    }
+}

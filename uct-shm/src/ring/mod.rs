@@ -1,0 +1,148 @@
+//! A single-producer, single-consumer ring of variable-length records.
+//!
+//! # Records
+//!
+//! A record starts on a cache line. Its first word is the *stamp*, which is stored last; then come
+//! the message's word and its payload. So a tag and 48 bytes take one line, and the consumer learns
+//! of them from that line alone, with no index to fetch first.
+//!
+//! The stamp holds the record's sequence number, which tells it from the last lap's. Old payload
+//! could hold anything, so before the producer publishes a record it makes sure that the line
+//! behind it does not look like the next one. That line is always kept free.
+//!
+//! # Tiers
+//!
+//! The memory is several areas of rising size, and pages cost nothing until they are touched. A
+//! *jump* record sends the consumer to the start of a tier: the same one to wrap, another to grow
+//! or shrink. So the ring changes size with no agreement and no pause.
+//!
+//! # Attention
+//!
+//! The consumer says in the [`Mode`] whether it is polling. If not, the producer must ring the
+//! doorbell. The two sides store and then load, which needs a fence on both. On a busy ring the
+//! producer's would cost more than the rest of the send, so there it uses the light half of an
+//! asymmetric barrier, and the consumer pays the heavy half once, when it stops polling.
+
+mod consumer;
+mod producer;
+
+use std::ops::Range;
+
+pub(crate) use consumer::{Consumer, Record};
+pub(crate) use producer::{Producer, Shortage};
+use uct_api::Error;
+
+use crate::atomic::{AtomicU32, AtomicU64};
+
+pub(crate) const LINE: usize = 64;
+/// The stamp and the message's word.
+const HEADER: usize = 16;
+/// Payloads from this length on start on a line of their own, where they are copied faster.
+const ALIGNED_FROM: usize = 1024 + 1;
+
+const CORRUPT: Error = Error::protocol("the shared-memory ring is corrupt");
+
+/// Where a ring lies. Offsets are multiples of [`LINE`] within one of the tiers.
+pub(crate) trait Memory {
+    /// The tiers, smallest first.
+    const TIERS: &[Range<usize>];
+
+    fn control(&self) -> &Control;
+
+    /// The first word of a line.
+    fn stamp(&self, offset: usize) -> &AtomicU64;
+}
+
+/// The words beside the records. Any bit pattern is valid, and zero is the state of a new ring.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub(crate) struct Control {
+    /// Read at every send, and seldom written.
+    mode: Line<AtomicU32>,
+    /// Written at every send, and seldom read: how many records were published.
+    produced: Line<AtomicU32>,
+    room: Line<Room>,
+}
+
+#[derive(Debug, Default)]
+#[repr(C)]
+struct Room {
+    /// The consumer's position: bytes passed since the ring was made. It is published in batches.
+    consumed: AtomicU64,
+    /// Not zero if the producer sleeps until `consumed` changes.
+    wanted: AtomicU32,
+}
+
+/// Two cache lines, since processors fetch them in pairs.
+#[derive(Debug, Default)]
+#[repr(C, align(128))]
+struct Line<T>(T);
+
+/// How closely the consumer attends to the ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub(crate) enum Mode {
+    /// It has not seen the ring yet, and will look when it does.
+    Unaccepted = 0,
+    /// It looks only when the doorbell rings.
+    Cold = 1,
+    /// It polls, and will stop with a plain fence.
+    Polled = 2,
+    /// It polls, and will stop with the heavy barrier.
+    Streaming = 3,
+}
+
+/// The first word of a record: sequence number, payload length or tier, kind, and the jump flag.
+#[derive(Clone, Copy, Debug)]
+struct Stamp(u64);
+
+impl Stamp {
+    const JUMP: u64 = 1 << 63;
+    const LEN_BITS: u32 = 23;
+
+    #[inline]
+    fn message(sequence: u32, kind: u8, len: usize) -> Self {
+        Self(u64::from(sequence) | u64::from(kind) << 32 | (len as u64) << 40)
+    }
+
+    fn jump(sequence: u32, tier: usize) -> Self {
+        Self(Self::message(sequence, 0, tier).0 | Self::JUMP)
+    }
+
+    #[inline]
+    fn sequence(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline]
+    fn kind(self) -> u8 {
+        (self.0 >> 32) as u8
+    }
+
+    /// The payload length of a message. That of a jump is longer than any tier.
+    #[inline]
+    fn len(self) -> usize {
+        (self.0 >> 40) as usize
+    }
+
+    fn jump_target(self) -> Option<usize> {
+        (self.0 & Self::JUMP != 0).then_some(self.len() & ((1 << Self::LEN_BITS) - 1))
+    }
+}
+
+/// How far into its record a payload of this length starts.
+#[inline]
+pub(crate) const fn payload_offset(len: usize) -> usize {
+    if len < ALIGNED_FROM { HEADER } else { LINE }
+}
+
+/// The bytes that a record with this much payload takes.
+#[inline]
+pub(crate) const fn record_size(len: usize) -> usize {
+    (payload_offset(len) + len + LINE - 1) & !(LINE - 1)
+}
+
+#[cfg(all(test, ucx_loom))]
+mod loom_tests;
+#[cfg(all(test, not(ucx_loom)))]
+mod tests;

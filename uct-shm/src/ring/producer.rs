@@ -1,0 +1,195 @@
+//! The writing end of a ring.
+
+use std::ops::Range;
+
+use ucs_async::barrier;
+use uct_api::Error;
+
+use super::{CORRUPT, Memory, Mode, Stamp, record_size};
+use crate::atomic::{Ordering, fence};
+
+/// Why a record cannot be written now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shortage {
+    /// The consumer has to read more first.
+    Full,
+    /// The tier is too small for it.
+    TooLarge,
+    Corrupt(Error),
+}
+
+/// Positions count bytes since the ring was made, including what jumps skip.
+#[derive(Debug)]
+pub(crate) struct Producer<M> {
+    pub(crate) memory: M,
+    /// Where the next record goes. This line is always free.
+    offset: usize,
+    /// The end of the free room behind `offset`, as last known.
+    limit: usize,
+    sequence: u32,
+    tier: usize,
+    /// The position of the tier's start in this lap.
+    lap: u64,
+    /// The position at which this tier was entered. What lies before it takes no room here.
+    entered: u64,
+    /// The consumer's position, as last read.
+    consumed: u64,
+    /// The position that the consumer must reach before the larger tiers can be used again.
+    vacated: u64,
+}
+
+impl<M: Memory> Producer<M> {
+    pub(crate) fn new(memory: M) -> Self {
+        let Range { start: offset, end: limit } = M::TIERS[0];
+        let (lap, entered, consumed, vacated) = (0, 0, 0, 0);
+        Self { memory, offset, limit, sequence: 1, tier: 0, lap, entered, consumed, vacated }
+    }
+
+    /// The offset for a record of `size` bytes, if there is known to be room.
+    #[inline]
+    pub(crate) fn reserve(&self, size: usize) -> Option<usize> {
+        (self.offset + size < self.limit).then_some(self.offset)
+    }
+
+    /// Asks the consumer's position and wraps, so that [`reserve`](Self::reserve) succeeds.
+    pub(crate) fn make_room(&mut self, size: usize) -> Result<(), Shortage> {
+        if !Self::holds(self.tier, size) {
+            return Err(Shortage::TooLarge);
+        }
+        self.refresh().map_err(Shortage::Corrupt)?;
+        let at_end = self.offset + size >= M::TIERS[self.tier].end;
+        if at_end && self.tail() > self.lap + size as u64 {
+            self.jump(self.tier);
+        }
+        self.reserve(size).map(drop).ok_or(Shortage::Full)
+    }
+
+    /// Whether a tier can always take such a record once it has been read, given that the consumer
+    /// may keep an eighth to itself, and a wrap may skip as much as the record.
+    pub(crate) fn holds(tier: usize, size: usize) -> bool {
+        size <= M::TIERS[tier].len() * 3 / 8
+    }
+
+    /// Publishes the record that was written at the reserved offset.
+    #[inline]
+    pub(crate) fn publish(&mut self, kind: u8, len: usize) {
+        self.stamp(Stamp::message(self.sequence, kind, len), self.offset + record_size(len));
+    }
+
+    #[inline]
+    fn stamp(&mut self, stamp: Stamp, next: usize) {
+        let following = self.sequence.wrapping_add(1);
+        let lookalike = self.memory.stamp(next);
+        if Stamp(lookalike.load(Ordering::Relaxed)).sequence() == following {
+            lookalike.store(u64::from(!following), Ordering::Relaxed);
+        }
+        // Acquired by `Consumer::peek` and `Consumer::audit`.
+        self.memory.stamp(self.offset).store(stamp.0, Ordering::Release);
+        self.memory.control().produced.0.store(self.sequence, Ordering::Release);
+        (self.offset, self.sequence) = (next, following);
+    }
+
+    /// Whether the consumer is sure to see what was published, by the cheapest test. If not, ask
+    /// [`needs_bell`](Self::needs_bell).
+    #[inline]
+    pub(crate) fn is_streaming(&self) -> bool {
+        // Pairs with the heavy barrier after `Consumer::set_mode`.
+        barrier::light();
+        self.memory.control().mode.0.load(Ordering::Relaxed) == Mode::Streaming as u32
+            && barrier::is_ready()
+    }
+
+    /// Whether the consumer must be told of what was published.
+    pub(crate) fn needs_bell(&self) -> Result<bool, Error> {
+        // Pairs with the fence after `Consumer::set_mode`.
+        fence(Ordering::SeqCst);
+        match self.memory.control().mode.0.load(Ordering::Acquire) {
+            mode if mode == Mode::Cold as u32 => Ok(true),
+            mode if (Mode::Unaccepted as u32..=Mode::Streaming as u32).contains(&mode) => Ok(false),
+            _ => Err(CORRUPT),
+        }
+    }
+
+    /// Whether the consumer has moved since its position was last read.
+    #[inline]
+    pub(crate) fn has_news(&self) -> bool {
+        self.memory.control().room.0.consumed.load(Ordering::Relaxed) != self.consumed
+    }
+
+    /// Asks to be woken when the consumer moves, and says whether sleep may begin.
+    pub(crate) fn await_room(&self) -> bool {
+        self.memory.control().room.0.wanted.store(1, Ordering::Relaxed);
+        // Pairs with the fence in `Consumer::release`.
+        fence(Ordering::SeqCst);
+        !self.has_news()
+    }
+
+    pub(crate) fn tier(&self) -> usize {
+        self.tier
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.lap + (self.offset - M::TIERS[self.tier].start) as u64
+    }
+
+    /// Whether [`grow`](Self::grow) is allowed: a shrink leaves its jump in a larger tier.
+    pub(crate) fn may_grow(&mut self) -> Result<bool, Error> {
+        self.refresh()?;
+        Ok(self.consumed >= self.vacated)
+    }
+
+    /// Moves on to a larger tier.
+    pub(crate) fn grow(&mut self, tier: usize) {
+        debug_assert!(tier > self.tier && self.consumed >= self.vacated);
+        self.jump(tier);
+    }
+
+    /// Goes back to the smallest tier if the ring is empty. Returns the offset of the one line in
+    /// the larger tiers that the consumer still has to read.
+    pub(crate) fn shrink(&mut self) -> Option<usize> {
+        if self.tier == 0 || self.refresh().is_err() || self.consumed != self.position() {
+            return None;
+        }
+        let jump = self.offset;
+        self.jump(0);
+        self.vacated = self.entered;
+        Some(jump)
+    }
+
+    /// Makes [`reserve`](Self::reserve) fail.
+    pub(crate) fn stop(&mut self) {
+        self.limit = 0;
+    }
+
+    fn jump(&mut self, tier: usize) {
+        self.stamp(Stamp::jump(self.sequence, tier), M::TIERS[tier].start);
+        self.lap += M::TIERS[self.tier].len() as u64;
+        if std::mem::replace(&mut self.tier, tier) != tier {
+            self.entered = self.lap;
+        }
+        self.set_limit();
+    }
+
+    fn refresh(&mut self) -> Result<(), Error> {
+        // Acquires the store in `Consumer::release`: the consumer is done with what it has passed.
+        let consumed = self.memory.control().room.0.consumed.load(Ordering::Acquire);
+        if !(self.consumed..=self.position()).contains(&consumed)
+            || consumed % super::LINE as u64 != 0
+        {
+            return Err(CORRUPT);
+        }
+        self.consumed = consumed;
+        self.set_limit();
+        Ok(())
+    }
+
+    /// The position of the oldest byte in this tier that may still be unread.
+    fn tail(&self) -> u64 {
+        self.consumed.max(self.entered)
+    }
+
+    fn set_limit(&mut self) {
+        let tier = &M::TIERS[self.tier];
+        self.limit = tier.end - self.lap.saturating_sub(self.tail()) as usize;
+    }
+}

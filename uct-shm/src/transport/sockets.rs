@@ -1,0 +1,139 @@
+//! The epoll set, and the steps that wait for a system resource.
+
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use ucs_async::Interest;
+use uct_api::{Error, LinkId, Sink};
+
+use super::ending::GONE;
+use super::{Node, Setup};
+use crate::handshake;
+use crate::process::ProcessId;
+
+/// How long a step that found no descriptor, or no room in the peer's backlog, waits to try again.
+const RETRY: Duration = Duration::from_millis(20);
+
+/// What a descriptor in the epoll set belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Key {
+    Listener,
+    Stranger(usize),
+    /// By index: the descriptor leaves the set before the index is reused.
+    Link(usize),
+    Process(ProcessId),
+}
+
+impl Key {
+    pub(super) fn to_bits(self) -> u64 {
+        let (kind, index) = match self {
+            Self::Listener => (0, 0),
+            Self::Stranger(index) => (1, index),
+            Self::Link(index) => (2, index),
+            Self::Process(ProcessId(index)) => (3, index),
+        };
+        (index as u64) << 2 | kind
+    }
+
+    fn from_bits(bits: u64) -> Self {
+        let index = (bits >> 2) as usize;
+        match bits & 3 {
+            0 => Self::Listener,
+            1 => Self::Stranger(index),
+            2 => Self::Link(index),
+            _ => Self::Process(ProcessId(index)),
+        }
+    }
+}
+
+/// Steps to take again. Their sockets are out of the epoll set meanwhile, so that nothing spins.
+#[derive(Debug, Default)]
+pub(super) struct Retries {
+    keys: Vec<Key>,
+    due: Option<Instant>,
+}
+
+impl Retries {
+    pub(super) fn deadline(&self, now: Instant) -> Option<Instant> {
+        (!self.keys.is_empty()).then(|| self.due.unwrap_or(now))
+    }
+}
+
+impl Node {
+    /// Asks for one event of a socket. Each step of a handshake asks again if it needs more.
+    pub(super) fn watch_socket(&self, socket: impl AsFd, key: Key) -> Result<(), Error> {
+        self.set_interest(socket, key, Interest::READ.once())
+    }
+
+    pub(super) fn set_interest(
+        &self,
+        socket: impl AsFd,
+        key: Key,
+        interest: Interest,
+    ) -> Result<(), Error> {
+        let (socket, key) = (socket.as_fd(), key.to_bits());
+        let result = self.poller.modify(socket, key, interest);
+        result
+            .or_else(|_| self.poller.add(socket, key, interest))
+            .map_err(|error| Error::os("watching a socket", error))
+    }
+
+    pub(super) fn retry_later(&mut self, key: Key) {
+        if !self.retries.keys.contains(&key) {
+            self.retries.keys.push(key);
+        }
+    }
+
+    pub(super) fn serve_sockets(&mut self, sink: &mut dyn Sink) -> usize {
+        let mut count = 0;
+        if self.retries.due.is_some_and(|due| due <= self.now) {
+            for key in std::mem::take(&mut self.retries).keys {
+                count += self.serve(key, false, sink);
+            }
+        }
+        if self.poller.wait(&mut self.events, Some(Duration::ZERO)).is_ok() {
+            for position in 0..self.events.len() {
+                let Some(event) = self.events.iter().nth(position) else { break };
+                count += self.serve(Key::from_bits(event.key), event.closed, sink);
+            }
+        }
+        self.expire_strangers();
+        if !self.retries.keys.is_empty() {
+            self.retries.due.get_or_insert(self.now + RETRY);
+        }
+        count
+    }
+
+    fn serve(&mut self, key: Key, hung_up: bool, sink: &mut dyn Sink) -> usize {
+        match key {
+            Key::Listener => return self.accept_all(sink),
+            Key::Stranger(index) => return self.hear_stranger(index, sink),
+            Key::Link(index) => {
+                if let Some(link) = self.links.at(index) {
+                    self.serve_link(link, hung_up);
+                }
+            }
+            Key::Process(process) => {
+                let links = self.links.iter_mut().filter(|(_, s)| s.process == Some(process));
+                for link in links.map(|(link, _)| link).collect::<Vec<_>>() {
+                    self.serve_link(link, true);
+                }
+            }
+        }
+        0
+    }
+
+    fn serve_link(&mut self, link: LinkId, hung_up: bool) {
+        let Some(state) = self.links.get(link).filter(|state| state.error.is_none()) else {
+            return;
+        };
+        match state.setup {
+            Setup::Open(_) => handshake::hush(&state.socket),
+            // A welcome may be there even if the peer has gone since.
+            _ => self.continue_setup(link),
+        }
+        if hung_up {
+            self.break_link(link, GONE);
+        }
+    }
+}
