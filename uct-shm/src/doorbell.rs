@@ -20,7 +20,7 @@ pub(crate) struct Doorbell {
 }
 
 impl Doorbell {
-    #[cfg(test)]
+    #[cfg(all(test, ucx_loom))]
     pub(crate) fn new() -> Self {
         let groups = std::array::from_fn(|_| AtomicU64::new(0));
         Self { summary: AtomicU64::new(0), nap: AtomicU32::new(0), groups }

@@ -118,8 +118,8 @@ impl<M: Memory> Consumer<M> {
         room.wanted.load(Ordering::Relaxed) != 0 && room.wanted.swap(0, Ordering::Relaxed) != 0
     }
 
-    /// Says how closely we attend. After [`Mode::Cold`], look at the ring once more behind a fence,
-    /// or behind the heavy barrier if the mode was [`Mode::Streaming`].
+    /// Says how closely we attend. After [`Mode::Cold`], call [`await_mode`](super::await_mode) and
+    /// look at the ring once more.
     pub(crate) fn set_mode(&self, mode: Mode) {
         self.memory.control().mode.0.store(mode as u32, Ordering::Release);
     }

@@ -27,12 +27,14 @@ mod consumer;
 mod producer;
 
 use std::ops::Range;
+use std::time::Duration;
 
 pub(crate) use consumer::{Consumer, Record};
 pub(crate) use producer::{Producer, Shortage};
+use ucs_async::barrier;
 use uct_api::Error;
 
-use crate::atomic::{AtomicU32, AtomicU64};
+use crate::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
 pub(crate) const LINE: usize = 64;
 /// The stamp and the message's word.
@@ -92,6 +94,19 @@ pub(crate) enum Mode {
     Streaming = 3,
 }
 
+/// Follows [`Consumer::set_mode`] to [`Mode::Cold`], for any number of rings. Afterwards, each record
+/// is either visible to the consumer or followed by the doorbell.
+pub(crate) fn await_mode(was_streaming: bool) {
+    if !was_streaming {
+        // Pairs with the fence in `Producer::needs_bell`.
+        fence(Ordering::SeqCst);
+    } else if !barrier::heavy_global() {
+        // A filter has denied the barrier since start-up, and no ring will stream again. This once,
+        // time stands in for it: no store stays in a processor's buffer for so long.
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
 /// The first word of a record: sequence number, payload length or tier, kind, and the jump flag.
 #[derive(Clone, Copy, Debug)]
 struct Stamp(u64);
@@ -144,5 +159,7 @@ pub(crate) const fn record_size(len: usize) -> usize {
 
 #[cfg(all(test, ucx_loom))]
 mod loom_tests;
+#[cfg(test)]
+mod model;
 #[cfg(all(test, not(ucx_loom)))]
 mod tests;

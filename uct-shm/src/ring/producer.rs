@@ -93,7 +93,7 @@ impl<M: Memory> Producer<M> {
     /// [`needs_bell`](Self::needs_bell).
     #[inline]
     pub(crate) fn is_streaming(&self) -> bool {
-        // Pairs with the heavy barrier after `Consumer::set_mode`.
+        // Pairs with the heavy barrier in `await_mode`.
         barrier::light();
         self.memory.control().mode.0.load(Ordering::Relaxed) == Mode::Streaming as u32
             && barrier::is_ready()
@@ -101,7 +101,7 @@ impl<M: Memory> Producer<M> {
 
     /// Whether the consumer must be told of what was published.
     pub(crate) fn needs_bell(&self) -> Result<bool, Error> {
-        // Pairs with the fence after `Consumer::set_mode`.
+        // Pairs with the fence in `await_mode`.
         fence(Ordering::SeqCst);
         match self.memory.control().mode.0.load(Ordering::Acquire) {
             mode if mode == Mode::Cold as u32 => Ok(true),

@@ -1,6 +1,5 @@
 //! Reading rings: which ones to look at, and when to stop looking.
 
-use std::sync::atomic::{Ordering, fence};
 use std::time::Duration;
 
 use ucs_async::barrier;
@@ -9,7 +8,7 @@ use uct_api::{Busy, Error, Flow, LinkId, Sink};
 use super::{Link, Node};
 use crate::doorbell::BELLS;
 use crate::handshake;
-use crate::ring::Mode;
+use crate::ring::{self, Mode};
 
 /// How many rings are polled without a doorbell.
 const MAX_HOT: usize = 8;
@@ -155,8 +154,7 @@ impl Node {
         state.inbound.set_mode(Mode::Cold);
         state.attention = Attention::Passing;
         self.watched.push(link);
-        // Pairs with the fence in `Producer::needs_bell`.
-        fence(Ordering::SeqCst);
+        ring::await_mode(false);
     }
 
     /// Takes a link that has ended out of the watched ones.
@@ -200,12 +198,7 @@ impl Node {
                 self.hot -= 1;
             }
         }
-        fence(Ordering::SeqCst);
-        if was_streaming && !barrier::heavy_global() {
-            // A filter has denied the barrier since start-up, and no ring will stream again. This
-            // once, time stands in for it: no store stays in a processor's buffer for so long.
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        ring::await_mode(was_streaming);
     }
 
     /// Cools the rings that have gone quiet.
