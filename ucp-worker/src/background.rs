@@ -1,7 +1,7 @@
 //! What other threads do for a worker whose owner is away.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use ucs_async::{Next, Task, Visitor};
@@ -10,6 +10,7 @@ use crate::engine::{Bell, Engine};
 
 /// How often the helper looks in on a busy worker. An idle one is taken over after one to two periods.
 const PERIOD: Duration = Duration::from_millis(1);
+const UNTIL_WOKEN: Duration = Duration::from_secs(24 * 3600);
 /// How many rounds one worker gets before the thread serves its others.
 const ROUNDS: usize = 64;
 
@@ -43,14 +44,33 @@ impl Task for StandIn {
     }
 }
 
+/// Who sleeps on behalf of a worker's futures. Each change is made in the engine or followed by a
+/// visit to it, which orders them.
+#[derive(Debug, Default)]
+pub(crate) struct Drivers {
+    /// How many tasks of the application do, so that no thread has to.
+    pub(crate) tasks: AtomicUsize,
+    reactor: AtomicBool,
+}
+
+impl Drivers {
+    /// Whether nobody does, so that the caller has to set the reactor going.
+    pub(crate) fn call_reactor(&self) -> bool {
+        self.tasks.load(Ordering::Relaxed) == 0 && !self.reactor.swap(true, Ordering::Relaxed)
+    }
+
+    pub(crate) fn dismiss_reactor(&self) {
+        self.reactor.store(false, Ordering::Relaxed);
+    }
+}
+
 /// The reactor thread's task: it sleeps for a worker's futures, and wakes them.
 ///
 /// It is apart from the helper because wakers are user code, and one that blocks must not keep other
 /// workers' sends from going out.
 pub(crate) struct Reactor {
     pub(crate) visitor: Arc<Visitor<Engine>>,
-    /// Keeps the descriptor open.
-    pub(crate) _bell: Arc<Bell>,
+    pub(crate) drivers: Arc<Drivers>,
 }
 
 impl Task for Reactor {
@@ -75,6 +95,12 @@ impl Reactor {
         let Some(mut engine) = visit else { return Next::After(PERIOD) };
         let armed = (0..ROUNDS).any(|_| engine.arm().is_ok());
         wakers.extend(std::iter::from_fn(|| engine.next_waker()));
+        // Taking the engine at every event would slow down a program that has gone back to polling.
+        if engine.requests().waiting_tasks() == 0 || self.drivers.tasks.load(Ordering::Relaxed) > 0
+        {
+            self.drivers.dismiss_reactor();
+            return Next::After(UNTIL_WOKEN);
+        }
         if armed { Next::OnEvent } else { Next::After(Duration::ZERO) }
     }
 }

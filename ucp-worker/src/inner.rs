@@ -2,7 +2,7 @@
 
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ucp_core::{Layout, Requests, UserArea};
@@ -10,7 +10,7 @@ use ucp_wireup::Address;
 use ucs_async::{Owner, Resumed, TaskHandle, Visitor, handoff};
 use uct_api::Error;
 
-use crate::background::{Reactor, StandIn};
+use crate::background::{Drivers, Reactor, StandIn};
 use crate::engine::{Bell, Engine};
 use crate::{Context, Shared, Threading};
 
@@ -22,9 +22,7 @@ pub(crate) struct Inner<M: Threading> {
     background: Mutex<Background>,
     /// How many `Worker`s there are. The last one closes the engine, whatever else is left.
     pub(crate) workers: AtomicUsize,
-    /// How many tasks of the application sleep on the worker's behalf, so that no thread has to.
-    pub(crate) drivers: AtomicUsize,
-    has_reactor: AtomicBool,
+    pub(crate) drivers: Arc<Drivers>,
     pub(crate) bell: Arc<Bell>,
     pub(crate) address: Address,
     pub(crate) context: Context,
@@ -50,8 +48,7 @@ impl<M: Threading> Inner<M> {
             owner,
             background: Mutex::default(),
             workers: AtomicUsize::new(1),
-            drivers: AtomicUsize::new(0),
-            has_reactor: AtomicBool::new(false),
+            drivers: Arc::default(),
             bell: bell.clone(),
             address,
             context,
@@ -131,16 +128,19 @@ impl<M: Threading> Inner<M> {
 
     /// Makes sure that something sleeps on the worker's behalf while futures wait.
     pub(crate) fn ensure_driven(&self) -> Result<(), Error> {
-        if self.drivers.load(Ordering::Relaxed) > 0 || self.has_reactor.load(Ordering::Relaxed) {
+        if !self.drivers.call_reactor() {
             return Ok(());
         }
         let mut background = self.background();
-        if let (Some(visitor), None) = (&background.visitor, &background.reactor) {
-            let task = Arc::new(Reactor { visitor: visitor.clone(), _bell: self.bell.clone() });
-            let added = self.context.reactor()?.add(task, Some(self.bell.events.as_fd()));
-            background.reactor =
-                Some(added.map_err(|error| Error::os("joining the reactor thread", error))?);
-            self.has_reactor.store(true, Ordering::Relaxed);
+        if let Some(reactor) = &background.reactor {
+            reactor.wake();
+        } else if let Some(visitor) = background.visitor.clone() {
+            let task = Arc::new(Reactor { visitor, drivers: self.drivers.clone() });
+            let added = self.context.reactor().and_then(|thread| {
+                let added = thread.add(task, Some(self.bell.events.as_fd()));
+                added.map_err(|error| Error::os("joining the reactor thread", error))
+            });
+            background.reactor = Some(added.inspect_err(|_| self.drivers.dismiss_reactor())?);
         }
         Ok(())
     }

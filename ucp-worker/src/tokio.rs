@@ -30,7 +30,7 @@ struct Driver<M: Threading>(Ptr<M>);
 
 impl<M: Threading> Driver<M> {
     fn new(inner: Ptr<M>) -> Self {
-        inner.drivers.fetch_add(1, Ordering::Relaxed);
+        inner.drivers.tasks.fetch_add(1, Ordering::Relaxed);
         Self(inner)
     }
 
@@ -62,7 +62,7 @@ impl<M: Threading> Driver<M> {
 impl<M: Threading> Drop for Driver<M> {
     /// Futures that wait already are handed to the reactor thread.
     fn drop(&mut self) {
-        self.0.drivers.fetch_sub(1, Ordering::Relaxed);
+        self.0.drivers.tasks.fetch_sub(1, Ordering::Relaxed);
         if self.0.quietly(|engine| engine.requests().waiting_tasks()) > 0
             && let Err(error) = self.0.ensure_driven()
         {

@@ -150,12 +150,13 @@ impl Consumer<Half> {
         &mut self,
         deliver: impl FnOnce(Header, Payload<'_>) -> T,
     ) -> Result<Option<T>, Error> {
-        let Some(record @ ring::Record { offset, kind, len }) = self.peek()? else {
+        let Some(record) = self.peek()? else {
             return Ok(None);
         };
         // The producer learns of this only from `release`, so the bytes stay. Doing it first keeps
         // a message from coming twice if `deliver` panics.
         self.advance(record);
+        let (offset, kind, len) = (record.offset, record.kind, record.len);
         // SAFETY: `peek` checked that the record lies within a tier, and the mapping outlives the
         // call. The word is read once, and the payload is only copied.
         let (word, payload) = unsafe {

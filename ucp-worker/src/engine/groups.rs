@@ -1,7 +1,7 @@
 //! Operations on a whole worker, which end with the last of their members.
 
 use ucp_core::{Handle, Id, Op, Place, Table, Watcher};
-use ucp_wireup::Event;
+use ucp_wireup::{Event, State};
 use uct_api::{Error, LinkId};
 
 use super::Engine;
@@ -44,14 +44,19 @@ impl Engine {
         let router = &mut self.plane.router;
         router.closing = true;
         router.tags.fail_waiting(&mut router.core, None, WORKER_CLOSED);
-        let ends: Vec<_> =
-            router.ends.table.iter_mut().map(|(link, end)| (link, end.role)).collect();
+        let ends: Vec<_> = router
+            .ends
+            .table
+            .iter_mut()
+            .map(|(link, end)| (link, end.role, end.machine.state()))
+            .collect();
         let mut members = Vec::new();
-        for (link, role) in ends {
+        for (link, role, state) in ends {
+            let unconfirmed = role == Role::Active || state == State::Connecting;
             let Some(lane) = self.plane.router.core.lanes.get(link) else { continue };
             // An endpoint that failed earlier has told its own users; and one that never sent has
             // nothing to deliver, so it does not wait for a peer that may be stopped.
-            let unused = lane.sent == 0 && !lane.has_queued() && role == Role::Active;
+            let unused = lane.sent == 0 && !lane.has_queued() && unconfirmed;
             let ours = lane.error().is_none() && role != Role::Passive;
             members.push(
                 self.await_end(link, if ours { Interest::Outcome } else { Interest::JustTheEnd }),

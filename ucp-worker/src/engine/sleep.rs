@@ -75,8 +75,7 @@ impl Sleep {
 
     fn set_alarm(&mut self, due: Option<Instant>, now: Instant) {
         if std::mem::replace(&mut self.alarm_at, due) != due {
-            // It fails only for a time that is out of range, which will not come.
-            let _ = self.alarm.set(due.map(|due| due.saturating_duration_since(now)));
+            self.alarm.set(due.map(|due| due.saturating_duration_since(now)));
         }
     }
 }

@@ -29,7 +29,7 @@ mod producer;
 use std::ops::Range;
 use std::time::Duration;
 
-pub(crate) use consumer::{Consumer, Record};
+pub(crate) use consumer::Consumer;
 pub(crate) use producer::{Producer, Shortage};
 use ucs_async::barrier;
 use uct_api::Error;

@@ -174,7 +174,7 @@ impl<M: Memory> Producer<M> {
         // Acquires the store in `Consumer::release`: the consumer is done with what it has passed.
         let consumed = self.memory.control().room.0.consumed.load(Ordering::Acquire);
         if !(self.consumed..=self.position()).contains(&consumed)
-            || consumed % super::LINE as u64 != 0
+            || !consumed.is_multiple_of(super::LINE as u64)
         {
             return Err(CORRUPT);
         }

@@ -64,19 +64,15 @@ impl Node {
     pub(super) fn hear_stranger(&mut self, index: usize, sink: &mut dyn Sink) -> usize {
         let Some(stranger) = self.strangers.get_mut(index) else { return 0 };
         let received = handshake::receive::<Greeting>(&stranger.socket);
-        match received {
-            Received::NoDescriptors => {
-                // It has greeted, and the delay is ours.
-                stranger.deadline = self.now + PATIENCE;
-                self.retry_later(Key::Stranger(index));
-                return 0;
-            }
-            Received::Nothing => {
-                if self.watch_socket(&self.strangers[index].socket, Key::Stranger(index)).is_ok() {
-                    return 0;
-                }
-            }
-            _ => {}
+        if matches!(received, Received::NoDescriptors) {
+            // It has greeted, and the delay is ours.
+            stranger.deadline = self.now + PATIENCE;
+            self.retry_later(Key::Stranger(index));
+            return 0;
+        }
+        let (socket, key) = (&self.strangers[index].socket, Key::Stranger(index));
+        if matches!(received, Received::Nothing) && self.watch_socket(socket, key).is_ok() {
+            return 0;
         }
         let stranger = self.remove_stranger(index);
         let refusal = match received {
@@ -131,9 +127,7 @@ impl Node {
         let welcome = Welcome::new(Verdict::Accepted, link.index());
         match handshake::send(&state.socket, welcome.as_bytes(), &[self.doorbell_file.as_fd()]) {
             Ok(()) => {}
-            Err(Errno::TOOMANYREFS | Errno::AGAIN) => {
-                return Ok(self.retry_later(Key::Link(link.index())));
-            }
+            Err(Errno::TOOMANYREFS | Errno::AGAIN) => return self.postpone(link),
             Err(_) => return Err(GONE),
         }
         if let Setup::Welcoming(peer) =

@@ -100,7 +100,6 @@ impl Node {
     }
 
     fn greet(&mut self, link: LinkId) -> Result<(), Error> {
-        let key = Key::Link(link.index());
         let Some(Link { setup: Setup::Calling(call, flushes), socket, .. }) =
             self.links.get_mut(link)
         else {
@@ -110,7 +109,7 @@ impl Node {
             match rustix::net::connect(&socket, &handshake::name_of(call.peer)) {
                 Ok(()) => call.connected = true,
                 // The peer's backlog is full.
-                Err(Errno::AGAIN | Errno::INTR) => return Ok(self.retry_later(key)),
+                Err(Errno::AGAIN | Errno::INTR) => return self.postpone(link),
                 Err(Errno::CONNREFUSED) => {
                     return Err(Error::new(ErrorKind::Refused, "the worker no longer exists"));
                 }
@@ -123,7 +122,7 @@ impl Node {
         match handshake::send(socket, call.greeting.as_bytes(), &files) {
             Ok(()) => {}
             // The user has as many descriptors in transit as it may have open.
-            Err(Errno::TOOMANYREFS | Errno::AGAIN) => return Ok(self.retry_later(key)),
+            Err(Errno::TOOMANYREFS | Errno::AGAIN) => return self.postpone(link),
             Err(error) => return Err(Error::os("greeting the worker", error)),
         }
         let (peer, greeted) = (call.peer, Setup::Greeted(std::mem::take(flushes)));
@@ -138,7 +137,7 @@ impl Node {
         let (welcome, mut files) = match handshake::receive::<Welcome>(&state.socket) {
             Received::Message(welcome, files) => (welcome, files),
             Received::Nothing => return self.set_link_interest(link, Interest::READ.once()),
-            Received::NoDescriptors => return Ok(self.retry_later(Key::Link(link.index()))),
+            Received::NoDescriptors => return self.postpone(link),
             Received::Other => return Err(OTHER_VERSION),
             Received::HungUp => return Err(GONE),
         };
@@ -151,6 +150,12 @@ impl Node {
         self.set_link_interest(link, Interest::READ)?;
         // A send may have found the ring cold while we had no descriptor for the doorbell.
         self.notify(link);
+        Ok(())
+    }
+
+    /// Ends a step of the handshake that has to be taken again later.
+    pub(super) fn postpone(&mut self, link: LinkId) -> Result<(), Error> {
+        self.retry_later(Key::Link(link.index()));
         Ok(())
     }
 

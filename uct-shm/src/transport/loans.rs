@@ -26,7 +26,7 @@ impl Link {
         let key = NonZeroU64::new(self.loans.count * LOANS as u64 + slot as u64)?;
         self.loans.keys.insert(key);
         self.outbound.memory.lend(key);
-        Some(Loan { address: source.cast::<u8>().expose_provenance().get() as u64, key })
+        Some(Loan { address: source.as_ptr().expose_provenance() as u64, key })
     }
 
     pub(super) fn revoke(&mut self, loan: Loan) {
@@ -62,9 +62,8 @@ impl Node {
             return Ok(Err(ended));
         }
         // SAFETY: the caller keeps `target` writable.
-        if let Err(error) =
-            unsafe { process.read(loan.address.wrapping_add(offset as u64), target) }
-        {
+        let read = unsafe { process.read(loan.address.wrapping_add(offset as u64), target) };
+        if let Err(error) = read {
             if matches!(error.raw_os_error(), Some(libc::EPERM | libc::EACCES | libc::ENOSYS)) {
                 tracing::debug!(%error, "process_vm_readv is denied: the sender will push instead");
                 process.unreadable = true;
