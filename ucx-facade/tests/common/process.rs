@@ -91,7 +91,12 @@ impl Peer {
     /// Sends `SIGSTOP`, and waits until the process has stopped.
     pub fn stop(&self) {
         kill_process(self.pid(), Signal::STOP).unwrap();
-        waitid(WaitId::Pid(self.pid()), WaitIdOptions::STOPPED).unwrap();
+        self.wait_until_stopped();
+    }
+
+    /// Waits for a process that stops itself.
+    pub fn wait_until_stopped(&self) {
+        waitid(WaitId::Pid(self.pid()), WaitIdOptions::STOPPED).expect("the peer has gone");
     }
 
     pub fn resume(&self) {

@@ -1,0 +1,24 @@
+//! Real processes that die, stall, leave, scribble and run out of things.
+//!
+//! A test with a peer begins with the peer's part, and goes on with its own.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod cast;
+mod procfs;
+mod seccomp;
+mod traffic;
+
+mod deadlines;
+mod death;
+mod descriptors;
+mod exits;
+mod flooding;
+mod half_sent;
+mod idle;
+mod messages;
+mod pulling;
+mod scribbling;
+mod sleeping;
+mod stalls;
