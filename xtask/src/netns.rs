@@ -1,0 +1,55 @@
+//! `cargo xtask netns`: the tests whose hosts are network namespaces.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, ensure};
+
+/// The programs that the tests run, each with an argument that does nothing and its Debian package.
+const TOOLS: [(&str, &str, &str); 2] = [("ip", "-V", "iproute2"), ("nft", "--version", "nftables")];
+/// The tests call their namespaces `ucx-test-PID-NUMBER`.
+const PREFIX: &str = "ucx-test-";
+
+/// Checks that this machine can run the tests, and runs them.
+pub(crate) fn run() -> anyhow::Result<()> {
+    let user = fs::metadata("/proc/self").context("finding the current user")?.uid();
+    ensure!(user == 0, "these tests make network namespaces, which needs root");
+    let missing: Vec<&str> = TOOLS
+        .into_iter()
+        .filter(|(tool, argument, _)| Command::new(tool).arg(argument).output().is_err())
+        .map(|(_, _, package)| package)
+        .collect();
+    ensure!(
+        missing.is_empty(),
+        "tools are missing; on Debian: apt-get install {}",
+        missing.join(" ")
+    );
+
+    let status = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+        .args(["test", "--package", "ucx-facade", "--test", "netns", "--", "--ignored"])
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .status()
+        .context("running cargo")?;
+    remove_leftovers()?;
+    ensure!(status.success(), "the network namespace tests failed");
+    Ok(())
+}
+
+/// A test removes its namespaces even when it fails, but cannot when it is killed.
+fn remove_leftovers() -> anyhow::Result<()> {
+    let list = Command::new("ip").args(["netns", "list"]).output().context("listing namespaces")?;
+    for name in String::from_utf8_lossy(&list.stdout).split_whitespace() {
+        if owner(name).is_some_and(|pid| !Path::new(&format!("/proc/{pid}")).exists()) {
+            let status = Command::new("ip").args(["netns", "delete", name]).status()?;
+            ensure!(status.success(), "the namespace {name} could not be removed");
+        }
+    }
+    Ok(())
+}
+
+/// The process that made a namespace, if one of the tests did.
+fn owner(namespace: &str) -> Option<u32> {
+    namespace.strip_prefix(PREFIX)?.split_once('-')?.0.parse().ok()
+}
