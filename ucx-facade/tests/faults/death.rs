@@ -7,8 +7,10 @@ use std::time::Instant;
 use ucx_facade::{Endpoint, ErrorKind, Selector, Worker};
 
 use crate::cast::{as_peer, await_death, with_peer};
-use crate::common::{PATIENCE, builder, on_transports, pattern, progress_until};
-use crate::traffic::{A_WHILE, HUGE, assert_fails, exchange, outcome};
+use crate::common::{
+    self, PATIENCE, Parent, Peer, builder, on_transports, pattern, progress_until,
+};
+use crate::traffic::{A_WHILE, HUGE, RENDEZVOUS, assert_fails, exchange, outcome};
 
 on_transports!([shm, tcp]:
     a_polling_worker_notices_an_idle_peers_death,
@@ -72,6 +74,32 @@ fn death_is_noticed_although_a_forked_child_keeps_the_sockets_open() {
 
     assert_fails(outcome(received), ErrorKind::Reset);
     assert_stays_dead(&worker, &endpoint);
+}
+
+#[test]
+fn death_with_a_forked_child_is_noticed_on_a_link_that_is_accepted_only_afterwards() {
+    if let Some(mut parent) = Parent::of_this_process() {
+        let worker = common::worker("shm");
+        if parent.role == "victim" {
+            let endpoint = worker.connect(&parent.lines.hear()).unwrap();
+            let _offered = endpoint.send(1, pattern(1, RENDEZVOUS));
+            fork_a_child_that_outlives_us();
+            parent.lines.say("forked");
+            return await_death(parent);
+        }
+        parent.lines.say(worker.address());
+        return assert_fails(outcome(worker.recv(1, vec![0; RENDEZVOUS])), ErrorKind::Reset);
+    }
+    let [mut victim, mut receiver] = ["victim", "receiver"].map(Peer::spawn);
+    let address: String = receiver.lines.hear();
+    receiver.stop();
+    victim.lines.say(address);
+    victim.lines.expect("forked");
+
+    victim.kill();
+
+    receiver.resume();
+    receiver.finish();
 }
 
 /// The child ends when the test drops its `Peer`, which closes the child's standard input.

@@ -2,7 +2,7 @@
 
 use ucx_facade::{Address, Selector};
 
-use crate::cast::{as_peer, two_peers, with_peer};
+use crate::cast::{as_peer, stop_here, two_peers, with_peer};
 use crate::common::{self, PATIENCE, Parent, Peer, builder, on_transports, pattern};
 use crate::traffic::{A_WHILE, EAGER, FRAGMENTED, PROTOCOLS, assert_intact};
 use crate::traffic::{outcome, receive, send};
@@ -11,6 +11,7 @@ on_transports!([shm, tcp]:
     messages_wait_for_a_receiver_that_never_connected_back,
     recv_from_gets_the_messages_of_a_peer_that_has_left_and_then_fails,
     messages_wait_for_a_receiver_that_was_stopped_while_they_were_sent,
+    a_full_window_of_completed_sends_waits_for_a_stopped_receiver,
     completed_sends_reach_a_receiver_that_was_stopped_before_the_connect,
     a_burst_arrives_while_its_sender_only_blocks_in_a_read,
     a_sync_send_succeeds_although_the_receiver_leaves_at_once,
@@ -63,6 +64,32 @@ fn messages_wait_for_a_receiver_that_was_stopped_while_they_were_sent(transport:
 
     receiver.resume();
     receiver.lines.say("the other side is ready");
+    receiver.finish();
+}
+
+/// Earlier traffic has earned the sender more credit than the receiver's side can hold.
+fn a_full_window_of_completed_sends_waits_for_a_stopped_receiver(transport: &str) {
+    const LEN: usize = 10_000;
+    if let Some((mut parent, worker, endpoint)) = as_peer(builder(transport).linger(A_WHILE)) {
+        if parent.role == "sender" {
+            (0..2000).for_each(|tag| send(&endpoint, tag, LEN));
+            parent.lines.expect("the receiver is stopped");
+            let sends = (0..).map(|tag| endpoint.send(tag, pattern(tag, LEN)));
+            return parent.lines.say(sends.take_while(|send| send.completes_by(A_WHILE)).count());
+        }
+        (0..2000).for_each(|tag| receive(&worker, &endpoint, tag, LEN));
+        stop_here();
+        return (0..parent.lines.hear()).for_each(|tag| receive(&worker, &endpoint, tag, LEN));
+    }
+    let [mut sender, mut receiver] = two_peers(["sender", "receiver"]);
+    receiver.wait_until_stopped();
+    sender.lines.say("the receiver is stopped");
+    let completed: u64 = sender.lines.hear();
+    println!("{transport}: {completed} sends completed");
+    sender.finish();
+
+    receiver.lines.say(completed);
+    receiver.resume();
     receiver.finish();
 }
 

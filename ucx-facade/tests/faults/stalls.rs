@@ -12,6 +12,7 @@ use crate::traffic::{assert_intact, exchange, outcome, receive};
 on_transports!([shm, tcp]:
     a_peer_that_is_stopped_for_three_keepalives_loses_nothing,
     a_forced_close_returns_every_buffer_and_lets_no_changed_byte_through,
+    a_forced_close_halfway_through_a_transfer_lets_no_changed_byte_through,
 );
 
 const KEEPALIVE: Duration = Duration::from_secs(1);
@@ -135,4 +136,29 @@ fn a_forced_close_returns_every_buffer_and_lets_no_changed_byte_through(transpor
     drop(worker);
     peer.finish();
     std::hint::black_box(buffers);
+}
+
+fn a_forced_close_halfway_through_a_transfer_lets_no_changed_byte_through(transport: &str) {
+    if let Some((_parent, worker, _endpoint)) = as_peer(builder(transport)) {
+        let request = worker.claim_blocking(1, PATIENCE).unwrap().recv_vec();
+        stop_here();
+        return match outcome(request) {
+            // Only if the whole transfer was quicker than the stop.
+            Ok(message) => assert_intact(&message, 1, HUGE),
+            Err(failed) => assert_eq!(failed.error.kind(), ErrorKind::Reset, "{failed}"),
+        };
+    }
+    let (peer, _worker, endpoint) = with_peer(builder(transport), "stopped");
+    let request = endpoint.send(1, pattern(1, HUGE));
+    peer.wait_until_stopped();
+    request.completes_by(A_WHILE);
+
+    outcome(endpoint.force_close()).unwrap();
+
+    assert!(request.is_complete(), "the close has overtaken the send");
+    let mut buffer = request.wait().unwrap_or_else(|failed| failed.buffer);
+    buffer.fill(0xee);
+    peer.resume();
+    peer.finish();
+    std::hint::black_box(buffer);
 }
