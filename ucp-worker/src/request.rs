@@ -66,7 +66,8 @@ impl<O: Operation, M: Threading> Request<O, M> {
     /// [`TimedOut`](crate::ErrorKind::TimedOut).
     ///
     /// A transfer that has begun cannot be cancelled. A send of up to 64 MiB then goes on from a
-    /// copy. Anything else may take longer for as long as it moves; if it stalls for a second, its
+    /// copy, unless the transport reads its buffer directly, as TCP does once a long message has
+    /// matched. Anything else may take longer for as long as it moves; if it stalls for a second, its
     /// endpoint fails.
     #[inline]
     pub fn wait_until(mut self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {

@@ -17,6 +17,7 @@
 //! - A send is one copy and one release store: no lock, fence or system call while the ring is hot.
 //! - What a peer wrote before it died is delivered before its death is reported.
 //! - Shared memory is read once and then checked. A peer that corrupts a link fails that link alone.
+//!   The doorbell is the exception: a peer that overwrites it can delay others' messages.
 //! - Both workers run as the same user, in the same network namespace.
 //!
 //! # Example

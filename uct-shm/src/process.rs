@@ -80,18 +80,19 @@ impl Processes {
         worker: WorkerId,
         pid: Pid,
         watch: impl FnOnce(BorrowedFd<'_>, ProcessId) -> io::Result<()>,
-    ) -> Option<ProcessId> {
+    ) -> io::Result<ProcessId> {
         if let Some(&id) = self.by_worker.get(&worker) {
-            let process = Some(&mut self.table[id.0]).filter(|process| process.pid == pid)?;
+            let process = Some(&mut self.table[id.0]).filter(|process| process.pid == pid);
+            let process = process.ok_or(io::ErrorKind::AlreadyExists)?;
             process.links += 1;
-            return Some(id);
+            return Ok(id);
         }
-        let pidfd = pidfd_open(pid, PidfdFlags::empty()).ok()?;
+        let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
         let id = ProcessId(self.table.vacant_key());
-        watch(pidfd.as_fd(), id).ok()?;
+        watch(pidfd.as_fd(), id)?;
         self.table.insert(Process { worker, pid, pidfd, links: 1, unreadable: false });
         self.by_worker.insert(worker, id);
-        Some(id)
+        Ok(id)
     }
 
     /// Undoes [`join`](Self::join), and returns the process if that was its last link.

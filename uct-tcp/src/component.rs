@@ -79,10 +79,11 @@ impl Component for Tcp {
 }
 
 /// The names of the interfaces that are up and have an IP address, in order.
-pub fn devices() -> Vec<String> {
-    let interfaces = net::interfaces().unwrap_or_default();
+pub fn devices() -> Result<Vec<String>, Error> {
+    let interfaces =
+        net::interfaces().map_err(|error| Error::os("listing network interfaces", error))?;
     let mut names: Vec<_> = interfaces.into_iter().map(|interface| interface.name).collect();
     names.sort();
     names.dedup();
-    names
+    Ok(names)
 }

@@ -67,7 +67,7 @@ impl Choice {
         if list.excludes && list.names.is_empty() {
             return Ok(Some(Arc::new(tcp)));
         }
-        let devices = uct_tcp::devices();
+        let devices = uct_tcp::devices()?;
         let mut devices: Vec<&str> = devices.iter().map(String::as_str).collect();
         let exists = |name: &str| devices.iter().any(|device| device.eq_ignore_ascii_case(name));
         // One list may serve hosts with different interfaces, and RDMA ports look like `mlx5_0:1`.

@@ -9,7 +9,7 @@ use crate::doorbell::Doorbell;
 
 /// What a send does after publishing. Says whether it wakes the consumer.
 fn notify(producer: &Producer<Tiny>, doorbell: &Doorbell, bell: usize) -> bool {
-    !producer.is_streaming() && producer.needs_bell().unwrap() && doorbell.ring(bell).is_some()
+    !producer.is_streaming() && producer.needs_bell(true).unwrap() && doorbell.ring(bell).is_some()
 }
 
 fn check(model: impl Fn() + Send + Sync + 'static) {

@@ -99,13 +99,15 @@ impl<M: Memory> Producer<M> {
             && barrier::is_ready()
     }
 
-    /// Whether the consumer must be told of what was published.
-    pub(crate) fn needs_bell(&self) -> Result<bool, Error> {
+    /// Whether the consumer must be told of what was published, given whether it is known to have
+    /// `accepted` the ring.
+    pub(crate) fn needs_bell(&self, accepted: bool) -> Result<bool, Error> {
         // Pairs with the fence in `await_mode`.
         fence(Ordering::SeqCst);
         match self.memory.control().mode.0.load(Ordering::Acquire) {
             mode if mode == Mode::Cold as u32 => Ok(true),
-            mode if (Mode::Unaccepted as u32..=Mode::Streaming as u32).contains(&mode) => Ok(false),
+            mode if mode == Mode::Polled as u32 || mode == Mode::Streaming as u32 => Ok(false),
+            mode if mode == Mode::Unaccepted as u32 && !accepted => Ok(false),
             _ => Err(CORRUPT),
         }
     }

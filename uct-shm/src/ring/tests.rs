@@ -61,8 +61,9 @@ fn impossible_positions_and_modes_are_corruption() {
         write(&mut producer, 1, 8, 0).unwrap();
         producer.memory.control().room.0.consumed.store(consumed, Ordering::Relaxed);
         assert_eq!(producer.make_room(LINE), Err(Shortage::Corrupt(CORRUPT)));
+        assert_eq!(producer.needs_bell(true), Err(CORRUPT));
         producer.memory.control().mode.0.store(9, Ordering::Relaxed);
-        assert_eq!(producer.needs_bell(), Err(CORRUPT));
+        assert_eq!(producer.needs_bell(false), Err(CORRUPT));
     }
 }
 

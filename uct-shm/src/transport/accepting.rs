@@ -13,6 +13,7 @@ use super::connecting::{Peer, same_user};
 use super::ending::GONE;
 use super::{Key, Link, Node, Setup};
 use crate::handshake::{self, Greeting, MAGIC, Received, Verdict, Welcome};
+use crate::ring::Mode;
 use crate::segment;
 
 /// The kernel lowers this to `net.core.somaxconn`.
@@ -124,6 +125,8 @@ impl Node {
     /// Sends our doorbell. Only then may the ring go cold, or its producer be woken by a byte.
     pub(super) fn welcome(&mut self, link: LinkId) -> Result<(), Error> {
         let Some(state) = self.links.get_mut(link) else { return Ok(()) };
+        // From the welcome on, the peer takes `Unaccepted` for corruption.
+        state.inbound.set_mode(Mode::Polled);
         let welcome = Welcome::new(Verdict::Accepted, link.index());
         match handshake::send(&state.socket, welcome.as_bytes(), &[self.doorbell_file.as_fd()]) {
             Ok(()) => {}

@@ -126,10 +126,11 @@ impl Node {
             Err(error) => return Err(Error::os("greeting the worker", error)),
         }
         let (peer, greeted) = (call.peer, Setup::Greeted(std::mem::take(flushes)));
-        self.watch_process(link, peer, pid);
         let Some(state) = self.links.get_mut(link) else { return Ok(()) };
         state.setup = greeted;
-        self.set_link_interest(link, Interest::READ.once())
+        self.set_link_interest(link, Interest::READ.once())?;
+        self.watch_process(link, peer, pid);
+        Ok(())
     }
 
     fn hear_welcome(&mut self, link: LinkId) -> Result<(), Error> {
@@ -166,9 +167,14 @@ impl Node {
 
     pub(super) fn watch_process(&mut self, link: LinkId, peer: WorkerId, pid: Option<Pid>) {
         let (Some(state), Some(pid)) = (self.links.get_mut(link), pid) else { return };
-        state.process = self.processes.join(peer, pid, |pidfd, id| {
+        let joined = self.processes.join(peer, pid, |pidfd, id| {
             self.poller.add(pidfd, Key::Process(id).to_bits(), Interest::READ)
         });
+        match joined {
+            Ok(process) => state.process = Some(process),
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => self.break_link(link, GONE),
+            Err(error) => tracing::debug!(%error, %peer, "no pidfd: only the socket is watched"),
+        }
     }
 
     /// What is in the ring is safe as soon as the peer has mapped it.

@@ -99,7 +99,7 @@ impl Node {
     #[inline(never)]
     pub(super) fn notify(&mut self, link: LinkId) {
         let Some(state) = self.links.get_mut(link) else { return };
-        match state.outbound.needs_bell() {
+        match state.outbound.needs_bell(matches!(state.setup, Setup::Open(_))) {
             Ok(true) => {}
             Ok(false) => return,
             Err(error) => return self.break_link(link, error),

@@ -15,7 +15,7 @@ fn open_error(tcp: &Tcp) -> Error {
 
 #[test]
 fn devices_are_checked() {
-    assert!(uct_tcp::devices().contains(&"lo".to_owned()));
+    assert!(uct_tcp::devices().unwrap().contains(&"lo".to_owned()));
     assert_eq!(open_error(&Tcp::new().devices(["lo", "nonesuch"])).kind(), ErrorKind::InvalidInput);
     assert_eq!(open_error(&Tcp::new().devices([""; 0])).kind(), ErrorKind::Unreachable);
 }
