@@ -91,7 +91,7 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) fn new(bytes: usize) -> Self {
-        let eighth = (bytes / 8) as i64;
+        let eighth = ((bytes / 8) as i64).min(i64::MAX / 8);
         Self { held: 0, held_limit: 5 * eighth, spare_window: eighth }
     }
 

@@ -8,13 +8,16 @@ use crate::flow::Budget;
 use crate::lane::Turn;
 use crate::{Bulk, Control, Lane, Op, Place, TransportId};
 
+/// How many replies may wait for a peer that reads none, unless it may have more offers than that.
+const MAX_REPLIES: usize = 1 << 22;
+
 /// What a worker lets its peers make it hold.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Limits {
     /// Bytes of unexpected eager messages, over all peers.
     pub unexpected_bytes: usize,
-    /// Unmatched offers from one endpoint, and unsent replies to one. One more fails that endpoint.
+    /// Unmatched offers from one endpoint. One more fails that endpoint.
     pub offers: usize,
 }
 
@@ -188,7 +191,7 @@ impl Lanes {
 
     /// Queues a reply. A lane that has ended drops it.
     pub fn reply(&mut self, link: LinkId, control: Control) {
-        let limit = self.max_offers;
+        let limit = self.max_offers.max(MAX_REPLIES);
         let Some(lane) = self.live(link) else { return };
         if lane.replies.len() > limit {
             return self.fail(link, Error::new(ErrorKind::Limit, "the peer reads no replies"));

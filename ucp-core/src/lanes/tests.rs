@@ -49,7 +49,7 @@ fn offers_and_replies_are_capped_for_each_lane() {
     (0..4).for_each(|_| lanes.hold_offer(flooder).unwrap());
     assert_eq!(lanes.hold_offer(flooder).unwrap_err().kind(), ErrorKind::Limit);
     lanes.hold_offer(other).unwrap();
-    (0..6).for_each(|_| lanes.reply(flooder, Control::new(Kind::Done, 0)));
+    (0..MAX_REPLIES + 2).for_each(|_| lanes.reply(flooder, Control::new(Kind::Done, 0)));
     assert_eq!(lanes.refusal(flooder).kind(), ErrorKind::Limit);
     assert!(lanes.live(other).is_some());
 }
