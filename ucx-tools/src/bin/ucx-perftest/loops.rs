@@ -1,0 +1,219 @@
+//! The timed loops. They do what those of `ucx_perftest` do, step for step.
+//!
+//! A small message costs a few nanoseconds, so every option is a type parameter here, and each
+//! combination becomes a loop of its own with everything inlined.
+
+use anyhow::Result;
+use ucx_facade::{Endpoint, RecvRequest, SendBuffer, SendRequest};
+
+use crate::link::Link;
+use crate::meter::{Meter, Observer, Reading};
+use crate::payload::Payload;
+use crate::plan::{Api, Pattern, Plan};
+use crate::window::Window;
+
+const TAG: u64 = 0x7065_7266;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Sends first.
+    Client,
+    Server,
+    /// One process that sends to itself.
+    Both,
+}
+
+impl Role {
+    /// Whether this side sends, and whether it receives.
+    pub(crate) fn directions(self, pattern: Pattern) -> (bool, bool) {
+        let ping_pong = pattern == Pattern::PingPong;
+        (ping_pong || self != Self::Server, ping_pong || self != Self::Client)
+    }
+}
+
+/// One side's part in a run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run<'a> {
+    pub(crate) link: &'a Link<'a>,
+    pub(crate) plan: Plan,
+    pub(crate) role: Role,
+    pub(crate) iterations: u64,
+}
+
+impl Run<'_> {
+    /// Runs to the end. If it succeeds, no operation is left outstanding.
+    pub(crate) fn time<P: Payload>(
+        self,
+        payload: &mut P,
+        observer: Observer<'_>,
+    ) -> Result<Reading> {
+        match self.plan.test.api {
+            Api::Tag => self.time_with::<Tag, P>(payload, observer),
+            Api::TagSync => self.time_with::<TagSync, P>(payload, observer),
+        }
+    }
+
+    fn time_with<C: Calls, P: Payload>(
+        self,
+        payload: &mut P,
+        observer: Observer<'_>,
+    ) -> Result<Reading> {
+        match (self.plan.test.pattern, self.role) {
+            (Pattern::PingPong, Role::Client | Role::Both) => {
+                self.repeat::<Ping, C, P>(payload, observer)
+            }
+            (Pattern::PingPong, Role::Server) => self.repeat::<Pong, C, P>(payload, observer),
+            (Pattern::Stream, Role::Client) => self.repeat::<Source, C, P>(payload, observer),
+            (Pattern::Stream, Role::Server) => self.repeat::<Sink, C, P>(payload, observer),
+            (Pattern::Stream, Role::Both) => self.repeat::<Circuit, C, P>(payload, observer),
+        }
+    }
+
+    /// Not inlined, so that each loop has the registers to itself and its own name in a profile.
+    #[inline(never)]
+    fn repeat<S: Step, C: Calls, P: Payload>(
+        self,
+        payload: &mut P,
+        observer: Observer<'_>,
+    ) -> Result<Reading> {
+        let (sends, receives) = (Window::new(self.plan.window), Window::new(self.plan.window));
+        let mut traffic = Traffic { link: self.link, payload, sends, receives };
+        let mut meter = Meter::start(observer);
+        for iteration in 0..self.iterations {
+            S::step::<C, P>(&mut traffic)?;
+            meter.lap(iteration)?;
+        }
+        traffic.drain()?;
+        Ok(meter.read(self.iterations))
+    }
+}
+
+/// The library call that a test measures.
+trait Calls {
+    fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B>;
+}
+
+struct Tag;
+
+impl Calls for Tag {
+    #[inline(always)]
+    fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B> {
+        endpoint.send(TAG, buffer)
+    }
+}
+
+struct TagSync;
+
+impl Calls for TagSync {
+    #[inline(always)]
+    fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B> {
+        endpoint.send_sync(TAG, buffer)
+    }
+}
+
+/// What one side does in one iteration. It is not a closure because inlining those cannot be forced.
+trait Step {
+    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()>;
+}
+
+struct Ping;
+
+impl Step for Ping {
+    #[inline(always)]
+    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
+        traffic.post_send::<C>()?;
+        traffic.receive()
+    }
+}
+
+struct Pong;
+
+impl Step for Pong {
+    #[inline(always)]
+    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
+        traffic.receive()?;
+        traffic.post_send::<C>()
+    }
+}
+
+struct Source;
+
+impl Step for Source {
+    #[inline(always)]
+    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
+        traffic.post_send::<C>()
+    }
+}
+
+struct Sink;
+
+impl Step for Sink {
+    #[inline(always)]
+    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
+        traffic.post_receive()
+    }
+}
+
+struct Circuit;
+
+impl Step for Circuit {
+    #[inline(always)]
+    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
+        traffic.post_send::<C>()?;
+        traffic.post_receive()
+    }
+}
+
+/// One side's outstanding operations.
+struct Traffic<'a, P: Payload> {
+    link: &'a Link<'a>,
+    payload: &'a mut P,
+    sends: Window<SendRequest<P::Buffer>>,
+    receives: Window<RecvRequest<P::Buffer>>,
+}
+
+impl<P: Payload> Traffic<'_, P> {
+    /// Starts a send once the window has room. One that completes at once takes none.
+    #[inline(always)]
+    fn post_send<C: Calls>(&mut self) -> Result<()> {
+        if let Some(oldest) = self.sends.make_room() {
+            self.payload.sent(self.link.finish(oldest)?);
+        }
+        let request = C::send(&self.link.endpoint, self.payload.outgoing());
+        if request.is_complete() {
+            self.payload.sent(self.link.finish(request)?);
+        } else {
+            self.sends.push(request);
+        }
+        Ok(())
+    }
+
+    /// Starts a receive once the window has room.
+    #[inline(always)]
+    fn post_receive(&mut self) -> Result<()> {
+        if let Some(oldest) = self.receives.make_room() {
+            self.payload.received(self.link.finish(oldest)?.1)?;
+        }
+        self.receives.push(self.link.worker.recv(TAG, self.payload.incoming()));
+        Ok(())
+    }
+
+    /// Starts a receive and waits for it.
+    #[inline(always)]
+    fn receive(&mut self) -> Result<()> {
+        let request = self.link.worker.recv(TAG, self.payload.incoming());
+        self.payload.received(self.link.finish(request)?.1)
+    }
+
+    /// Waits for both windows, and then until the peer has everything.
+    #[inline(never)]
+    fn drain(self) -> Result<()> {
+        for request in self.sends.into_requests() {
+            self.payload.sent(self.link.finish(request)?);
+        }
+        for request in self.receives.into_requests() {
+            self.payload.received(self.link.finish(request)?.1)?;
+        }
+        self.link.finish(self.link.worker.flush())
+    }
+}

@@ -1,0 +1,60 @@
+//! Where the messages' bytes come from and go to.
+
+mod checked;
+#[expect(unsafe_code)]
+mod plain;
+
+use anyhow::{Context, Result};
+use ucx_facade::{RecvBuffer, SendBuffer};
+
+use self::checked::Checked;
+use self::plain::Plain;
+use crate::loops::{Role, Run};
+use crate::meter::{Observer, Reading};
+use crate::plan::Plan;
+
+/// Lends buffers to operations. Each comes back when its operation is over, receives in order.
+pub(crate) trait Payload {
+    type Buffer: SendBuffer + RecvBuffer;
+
+    fn outgoing(&mut self) -> Self::Buffer;
+    fn sent(&mut self, buffer: Self::Buffer);
+    fn incoming(&mut self) -> Self::Buffer;
+    fn received(&mut self, buffer: Self::Buffer) -> Result<()>;
+}
+
+/// One side's memory for a test.
+#[derive(Debug)]
+pub(crate) enum Buffers {
+    Plain(Plain),
+    Checked(Checked),
+}
+
+impl Buffers {
+    pub(crate) fn new(plan: Plan, role: Role) -> Result<Self> {
+        let (sends, receives) = role.directions(plan.test.pattern);
+        if plan.check {
+            let count = plan.window * (usize::from(sends) + usize::from(receives));
+            Checked::new(plan.size, count).map(Self::Checked)
+        } else {
+            Plain::new(plan.size, sends, receives).map(Self::Plain)
+        }
+    }
+
+    pub(crate) fn time(&mut self, run: Run<'_>, observer: Observer<'_>) -> Result<Reading> {
+        match self {
+            Self::Plain(plain) => plain.time(run, observer),
+            Self::Checked(checked) => run.time(checked, observer),
+        }
+    }
+}
+
+/// `len` bytes, all written to so that no page fault falls in the timed part.
+fn touched(len: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes
+        .try_reserve_exact(len)
+        .with_context(|| format!("cannot allocate {len} bytes; lower -s"))?;
+    bytes.resize(len, 0xa5);
+    Ok(bytes)
+}

@@ -1,0 +1,124 @@
+//! The tests, and what both sides must agree on to run one.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result, bail, ensure};
+
+/// The most operations that may be outstanding.
+const MAX_WINDOW: usize = 1 << 20;
+
+/// The tests of UCX's own tool that are not in [`Test::ALL`].
+const ONLY_IN_UCX: &str = "am_lat put_lat add_lat get fadd swap cswap am_bw put_bw get_bw add_mr \
+    ucp_put_lat ucp_put_bw ucp_get ucp_add ucp_fadd ucp_swap ucp_cswap stream_bw stream_lat \
+    ucp_am_lat ucp_am_bw";
+
+/// How messages travel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pattern {
+    /// There and back, one at a time.
+    PingPong,
+    /// One way, with many outstanding.
+    Stream,
+}
+
+/// Which calls move them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Api {
+    Tag,
+    TagSync,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Test {
+    pub(crate) name: &'static str,
+    pub(crate) title: &'static str,
+    pub(crate) api: Api,
+    pub(crate) pattern: Pattern,
+}
+
+impl Test {
+    pub(crate) const TAG_LAT: Self =
+        Self::new("tag_lat", "tag match latency", Api::Tag, Pattern::PingPong);
+    pub(crate) const TAG_BW: Self =
+        Self::new("tag_bw", "tag match bandwidth", Api::Tag, Pattern::Stream);
+    const ALL: &[Self] = &[
+        Self::TAG_LAT,
+        Self::TAG_BW,
+        Self::new("tag_sync_lat", "tag sync match latency", Api::TagSync, Pattern::PingPong),
+        Self::new("tag_sync_bw", "tag sync match bandwidth", Api::TagSync, Pattern::Stream),
+    ];
+
+    const fn new(name: &'static str, title: &'static str, api: Api, pattern: Pattern) -> Self {
+        Self { name, title, api, pattern }
+    }
+
+    pub(crate) fn names() -> String {
+        Self::ALL.iter().map(|test| test.name).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl FromStr for Test {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        if let Some(test) = Self::ALL.iter().find(|test| test.name == name) {
+            return Ok(*test);
+        }
+        let ours = Self::names();
+        if ONLY_IN_UCX.split(' ').any(|theirs| theirs == name) {
+            bail!("UCX's test {name} is not implemented here; the tests are {ours}");
+        }
+        bail!("there is no test {name:?}; the tests are {ours}")
+    }
+}
+
+/// A test with its parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Plan {
+    pub(crate) test: Test,
+    pub(crate) size: usize,
+    /// At least 1.
+    pub(crate) window: usize,
+    pub(crate) check: bool,
+}
+
+impl Plan {
+    /// A `window` of 0 is the test's default.
+    pub(crate) fn new(test: Test, size: usize, window: usize, check: bool) -> Result<Self> {
+        ensure!(window <= MAX_WINDOW, "-O {window} is too large: the most is {MAX_WINDOW}");
+        let window = match (window, test.pattern) {
+            (0, Pattern::PingPong) => 1,
+            (0, Pattern::Stream) => 32,
+            _ => window,
+        };
+        Ok(Self { test, size, window, check })
+    }
+
+    /// How many messages follow one another in an iteration.
+    pub(crate) fn legs(&self) -> f64 {
+        match self.test.pattern {
+            Pattern::PingPong => 2.0,
+            Pattern::Stream => 1.0,
+        }
+    }
+}
+
+/// The form in which a plan crosses the control socket.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {} {}", self.test.name, self.size, self.window, self.check)
+    }
+}
+
+impl FromStr for Plan {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let [test, size, window, check] = text.split(' ').collect::<Vec<_>>()[..] else {
+            bail!("expected a test, a size, a window and whether to check");
+        };
+        let (size, window) = (size.parse().context("size")?, window.parse().context("window")?);
+        Self::new(test.parse()?, size, window, check.parse().context("check")?)
+    }
+}

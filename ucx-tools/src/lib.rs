@@ -1,1 +1,0 @@
-//! ucx-perftest: latency and bandwidth tests for UCX in Rust.
