@@ -27,7 +27,9 @@ fn the_others_keep_arriving_through_1000_kills_on_tcp() {
 
 fn kill_flooders(transport: &str, kills: usize) {
     if let Some((_parent, _worker, endpoint)) = as_peer(builder(transport)) {
-        return (0..).for_each(|n| endpoint.send_blocking(n, &nth(n), Deadline::NEVER).unwrap());
+        for n in 0.. {
+            endpoint.send_blocking(n, &nth(n), Deadline::NEVER).unwrap();
+        }
     }
     let mut random = seeded();
     // A small budget, so that what the survivors deliver after a kill cannot all be backlog.

@@ -3,7 +3,7 @@
 use crate::cast::{as_peer, meet, stop_here, with_peer};
 use crate::common::{self, Parent, builder, pattern};
 use crate::seccomp::deny_pulling;
-use crate::traffic::{HUGE, RENDEZVOUS, outcome, receive};
+use crate::traffic::{A_WHILE, HUGE, RENDEZVOUS, outcome, receive};
 
 /// The receiver is the parent, which may read its child's memory under Yama's usual rule too.
 #[test]
@@ -18,6 +18,27 @@ fn a_receive_completes_from_a_stopped_sender() {
     sender.wait_until_stopped();
 
     [1, 2].into_iter().for_each(|tag| receive(&worker, &endpoint, tag, HUGE / 2 + 1));
+
+    sender.resume();
+    sender.finish();
+}
+
+#[test]
+fn a_send_that_was_pulled_succeeds_although_the_receiver_has_left_since() {
+    if let Some((mut parent, _worker, endpoint)) = as_peer(builder("shm")) {
+        let request = endpoint.send(1, pattern(1, RENDEZVOUS));
+        outcome(endpoint.flush()).unwrap();
+        parent.lines.say("offered");
+        return drop(outcome(request).unwrap());
+    }
+    let (mut sender, worker, endpoint) = with_peer(builder("shm"), "sender");
+    sender.lines.expect("offered");
+    // Asleep, the sender hears of the delivery and of the close in one go.
+    std::thread::sleep(A_WHILE);
+    sender.stop();
+
+    receive(&worker, &endpoint, 1, RENDEZVOUS);
+    drop(worker);
 
     sender.resume();
     sender.finish();
