@@ -1,0 +1,24 @@
+//! Tagged messages from end to end, between workers in one process.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod pair;
+mod rogue;
+mod watched;
+
+mod addresses;
+mod cancel;
+mod closing;
+mod deadlines;
+mod dropping;
+mod flow;
+mod hostile;
+mod model;
+mod ordering;
+mod probing;
+mod raw;
+mod replay;
+mod sizes;
+mod teardown;
+mod truncation;

@@ -1,0 +1,115 @@
+//! Requests as C holds them: as pointers, and in its own storage.
+
+use std::ptr::NonNull;
+
+use ucx_facade::raw::{self, REQUEST_SIZE, RawBuffer};
+use ucx_facade::{Cancel, ErrorKind, Local};
+
+use crate::common::{on_transports, pattern};
+use crate::pair::{LENGTHS, Pair, SHORT, assert_intact, failure, room, stepped};
+
+const AREA: usize = 40;
+
+on_transports!([shm, tcp, loopback]:
+    a_request_becomes_a_pointer_and_comes_back,
+    a_user_area_starts_zeroed_and_survives_reuse,
+    a_pointer_keeps_its_request_after_the_worker_is_dropped,
+    requests_stand_in_the_callers_storage,
+);
+
+fn with_areas(transport: &str) -> Pair {
+    Pair::with(transport, stepped(transport).request_area(AREA as u16))
+}
+
+/// # Safety
+/// `bytes` must be left alone until the operations on the result are over.
+unsafe fn lend(bytes: &mut [u8]) -> RawBuffer {
+    // SAFETY: the caller's promise.
+    unsafe { RawBuffer::new(bytes.as_mut_ptr(), bytes.len()) }
+}
+
+/// The user area of a new receive, which has no buffer.
+fn post(pair: &Pair) -> NonNull<[u8; AREA]> {
+    raw::into_raw(pair.receiver.recv(9, room(0))).unwrap().cast()
+}
+
+fn a_request_becomes_a_pointer_and_comes_back(transport: &str) {
+    let pair = with_areas(transport);
+    assert_eq!(raw::into_raw(pair.endpoint.send(2, "over at once")), None);
+    for len in LENGTHS {
+        let (mut source, mut target) = (pattern(1, len), vec![0; len]);
+        // SAFETY: both vectors are left alone until both operations are over.
+        let (from, to) = unsafe { (lend(&mut source), lend(&mut target)) };
+        let receive = raw::into_raw(pair.receiver.recv(1, to)).unwrap();
+        let send = raw::into_raw(pair.endpoint.send_sync(1, from)).unwrap();
+        // Enough to make the pool grow.
+        let _others: Vec<_> = (0..500).map(|_| pair.receiver.recv(9, room(0))).collect();
+
+        // SAFETY: each pointer is taken back once for each time that it was given out.
+        let (send, receive) = unsafe {
+            assert_eq!(raw::into_raw(raw::from_raw::<Local>(receive)), Some(receive));
+            (raw::from_raw(send), raw::recv_from_raw(receive))
+        };
+        let (envelope, _) = pair.succeed(receive);
+        pair.succeed(send);
+        assert_eq!((envelope.tag, envelope.len), (1, len));
+        assert_intact(&target, 1, len);
+    }
+}
+
+fn a_user_area_starts_zeroed_and_survives_reuse(transport: &str) {
+    let pair = with_areas(transport);
+    let mut contents = std::collections::HashMap::new();
+    for round in 1..=2 {
+        let areas: Vec<_> = (0..200).map(|_| post(&pair)).collect();
+        for (index, area) in (0..).zip(&areas) {
+            assert_eq!(area.addr().get() % 16, 0);
+            let mark = [round ^ index; AREA];
+            // SAFETY: the area has this size, and is ours until its request is taken back.
+            let found = unsafe { area.replace(mark) };
+            assert_eq!(found, contents.insert(*area, mark).unwrap_or([0; AREA]));
+        }
+        for area in areas {
+            // SAFETY: it came from `into_raw`, and is taken back once.
+            assert_eq!(unsafe { raw::from_raw::<Local>(area.cast()) }.cancel(), Cancel::Cancelled);
+        }
+    }
+    assert_eq!(contents.len(), 200, "the second round reuses the requests of the first");
+}
+
+fn a_pointer_keeps_its_request_after_the_worker_is_dropped(transport: &str) {
+    let area = post(&with_areas(transport));
+    // SAFETY: it came from `into_raw`, and is taken back once.
+    let request = unsafe { raw::from_raw::<Local>(area.cast()) };
+    assert_eq!(failure(request.wait()), ErrorKind::Closed);
+}
+
+fn requests_stand_in_the_callers_storage(transport: &str) {
+    const WORDS: usize = REQUEST_SIZE / 8;
+    const GUARD: u64 = 0x5a5a_5a5a_5a5a_5a5a;
+    let pair = Pair::new(transport);
+    // Each request has a guard word before it and after it.
+    let mut storage = [[GUARD; WORDS + 2]; 2];
+    for len in LENGTHS {
+        let (mut source, mut target) = (pattern(1, len), vec![0; len]);
+        // SAFETY: each end has an aligned request's worth before it, and the storage and the vectors
+        // are left alone until both requests are gone.
+        let (send, receive) = unsafe {
+            let [first, second] = storage
+                .each_mut()
+                .map(|words| NonNull::from(words).cast::<u64>().add(WORDS + 1).cast());
+            let receive = raw::recv_in(first, &pair.receiver, 1.into(), lend(&mut target));
+            (raw::send_in(second, &pair.endpoint, 1, lend(&mut source)), receive)
+        };
+        assert_eq!(pair.succeed(receive).0.len, len);
+        pair.succeed(send);
+        assert_intact(&target, 1, len);
+        assert!(storage.iter().all(|words| [words[0], words[WORDS + 1]] == [GUARD; 2]));
+
+        // If the worker had kept the storage for its pool, the next requests would show here.
+        storage = [[GUARD; WORDS + 2]; 2];
+        let _send = pair.endpoint.send_sync(2, pattern(2, SHORT));
+        pair.expect(2, 2, SHORT);
+        assert_eq!(std::hint::black_box(&storage), &[[GUARD; WORDS + 2]; 2]);
+    }
+}
