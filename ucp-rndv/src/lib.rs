@@ -53,7 +53,7 @@ use uct_api::{Error, LinkId, LinkMap};
 
 use crate::inbound::Inbound;
 pub use crate::outbound::Aside;
-use crate::outbound::Outbound;
+use crate::outbound::{Outbound, Phase};
 
 /// What a step of a transfer came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,13 +105,23 @@ impl Transfers {
         self.links.get(link).map_or(0, |state| state.moved)
     }
 
-    /// Fails every transfer of a link that has drained, and says whether there was a send.
+    /// Ends every transfer of a link that has drained, and says whether a send was lost.
     pub fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) -> bool {
         let Some(mut state) = self.links.remove(link) else { return false };
-        let had_sends = !state.sends.is_empty();
-        state.sends.drain().for_each(|send| core.requests.fail(send.op, error));
+        let mut lost_sends = false;
+        for send in state.sends.drain() {
+            // The receiver's answer may have come together with the news of its end.
+            let result = match send.phase {
+                Phase::Ending(ending) => ending.result(),
+                _ => {
+                    lost_sends = true;
+                    Err(error)
+                }
+            };
+            core.requests.finish(send.op, result);
+        }
         state.receives.drain().for_each(|receive| core.requests.fail(receive.op, error));
-        had_sends
+        lost_sends
     }
 
     fn link(&mut self, link: LinkId) -> &mut Link {

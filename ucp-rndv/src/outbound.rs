@@ -23,6 +23,17 @@ pub(crate) enum Ending {
     Retracted,
 }
 
+impl Ending {
+    pub(crate) fn result(self) -> Result<(), Error> {
+        match self {
+            Self::Delivered => Ok(()),
+            Self::Retracted => {
+                Err(Error::new(ErrorKind::Cancelled, "no receive had matched the send"))
+            }
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Outbound {
     pub(crate) op: Op,
@@ -175,13 +186,7 @@ impl Transfers {
         let Some(send) = self.links.get_mut(link).and_then(|state| state.sends.remove(id)) else {
             return;
         };
-        match ending {
-            Ending::Delivered => core.requests.succeed(send.op),
-            Ending::Retracted => {
-                let error = Error::new(ErrorKind::Cancelled, "no receive had matched the send");
-                core.requests.fail(send.op, error);
-            }
-        }
+        core.requests.finish(send.op, ending.result());
         note_end(core, link);
     }
 

@@ -34,12 +34,13 @@ impl Transfers {
     pub fn on_streamed(&mut self, core: &mut Core, link: LinkId, id: Id) {
         let Some(send) = self.send(link, id) else { return };
         send.streaming = false;
-        match send.phase {
-            Phase::Pushing { next, end, .. } if next < end => {
-                core.lanes.transfer(link, Bulk::Push(id));
+        if let Phase::Pushing { next, end, .. } = send.phase {
+            if next < end {
+                return core.lanes.transfer(link, Bulk::Push(id));
             }
-            _ => core.lanes.errand(link, Bulk::Push(id)),
+            send.phase = Phase::Ending(Ending::Delivered);
         }
+        core.lanes.errand(link, Bulk::Push(id));
     }
 }
 

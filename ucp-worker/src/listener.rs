@@ -19,7 +19,7 @@ impl<M: Threading> Worker<M> {
     }
 }
 
-/// Waits for clients. Dropping it rejects those that were not accepted; endpoints go on.
+/// Waits for clients. Dropping it rejects those that it has not handed out.
 pub struct Listener<M: Threading = Local> {
     inner: Ptr<M>,
     id: Id,

@@ -16,7 +16,8 @@ pub trait ConnectionManager {
     /// Starts to listen, and returns the address with its port filled in.
     fn listen(&mut self, listener: ListenerId, address: SocketAddr) -> Result<SocketAddr, Error>;
 
-    /// Stops listening, and rejects the listener's open calls. Accepted links go on.
+    /// Stops listening. Calls that were reported can still be accepted or rejected, and accepted
+    /// links go on.
     fn stop(&mut self, listener: ListenerId);
 
     /// Opens `link` to a listener. It is [`Busy`](crate::Busy) until

@@ -89,6 +89,7 @@ impl Engine {
         listener.waiters.into_iter().for_each(|op| self.requests().fail(op, STOPPED));
         if let Ok(manager) = self.manager(listener.manager) {
             manager.stop(ListenerId(id.to_wire()));
+            listener.calls.iter().for_each(|call| manager.reject(call.id));
         }
     }
 
