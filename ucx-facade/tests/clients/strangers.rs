@@ -8,20 +8,19 @@ use ucx_facade::Selector;
 use crate::common::{PATIENCE, on_transports, pattern, worker};
 use crate::support::{Pair, accept, assert_carries, dial, loopback, spare_port, worker_at};
 
-/// Connections that have sent HTTP, junk, a handshake of 4 GiB, half a handshake, and nothing.
-fn strangers(at: SocketAddr) -> [TcpStream; 5] {
-    let words: [&[u8]; 5] = [
-        b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n",
-        &pattern(1, 4096),
-        b"UCXr\r\n\r\n\x01\x00\x00\x00\xff\xff\xff\xff",
-        b"UCXr\r\n",
-        b"",
-    ];
-    words.map(|words| {
-        let mut stream = TcpStream::connect(at).unwrap();
-        stream.write_all(words).unwrap();
-        stream
-    })
+fn stranger(at: SocketAddr, words: &[u8]) -> TcpStream {
+    let mut stream = TcpStream::connect(at).unwrap();
+    stream.write_all(words).unwrap();
+    stream
+}
+
+/// Connections that have sent HTTP, junk, and the start of a handshake message of 4 GiB.
+fn strangers(at: SocketAddr) -> [TcpStream; 3] {
+    [
+        stranger(at, b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
+        stranger(at, &pattern(1, 4096)),
+        stranger(at, b"UCXr\r\n\r\n\x01\x00\x00\x00\xff\xff\xff\xff"),
+    ]
 }
 
 #[track_caller]
@@ -31,7 +30,7 @@ fn assert_dropped(mut stranger: TcpStream) {
     assert!(matches!(end, Ok(_) | Err(ErrorKind::ConnectionReset)), "{end:?}");
 }
 
-on_transports!([all, shm]: a_listener_drops_strangers_and_serves_clients);
+on_transports!([all, tcp, shm]: a_listener_drops_strangers_and_serves_clients);
 
 fn a_listener_drops_strangers_and_serves_clients(transports: &str) {
     let pair = Pair::new(transports);
@@ -57,4 +56,21 @@ fn a_workers_port_drops_strangers_and_serves_peers() {
     strangers.into_iter().for_each(assert_dropped);
     assert_eq!(ours.try_probe(Selector::ANY), None);
     assert_carries(&to_us, &ours);
+}
+
+/// One test for all kinds of silence, because it takes ten seconds.
+#[test]
+fn both_kinds_of_port_outwait_silence_and_serve_meanwhile() {
+    let port = spare_port();
+    let pair = Pair::of(worker("tcp"), worker_at(port));
+    let silent = [loopback(port), pair.listener.address()]
+        .map(|at| [stranger(at, b""), stranger(at, b"UCXr\r\n")]);
+
+    let newcomer = worker("tcp");
+    assert_carries(&newcomer.connect(pair.server.address()).unwrap(), &pair.server);
+    let second = dial(&pair.client, pair.listener.address());
+    let _to_second = accept(&pair.listener);
+
+    silent.into_iter().flatten().for_each(assert_dropped);
+    assert_carries(&second, &pair.server);
 }
