@@ -22,6 +22,7 @@ on_transports!([shm, tcp, loopback]:
 );
 on_transports!([shm, tcp]:
     closing_a_worker_delivers_its_sends,
+    a_delivered_send_succeeds_though_its_answer_comes_with_the_peers_end,
     closed_reports_a_peers_orderly_end,
     closed_reports_sends_that_a_closing_peer_never_took,
 );
@@ -202,6 +203,24 @@ fn closing_a_worker_delivers_its_sends(transport: &str) {
     let close = pair.sender.close(PATIENCE);
     backlog().for_each(|(tag, len)| _ = pair.expect(Selector::ANY, tag, len));
     assert_eq!(pair.finish(close), Ok(()));
+}
+
+fn a_delivered_send_succeeds_though_its_answer_comes_with_the_peers_end(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let send = pair.send(1, LONG);
+    pair.barrier();
+    // The sender is called only where the receiver cannot do without it.
+    let receive = pair.receiver.recv(1, room(LONG));
+    receive.completes_by(10 * BRIEFLY);
+    pair.succeed(receive);
+    let close = pair.receiver.close(PATIENCE);
+    close.completes_by(10 * BRIEFLY);
+    pair.succeed(close);
+
+    // Sleeping once makes the sender read the answer and notice the end in the same round.
+    pair.sender.wait(BRIEFLY);
+    pair.succeed(send);
+    pair.succeed(pair.endpoint.closed());
 }
 
 fn closed_reports_a_peers_orderly_end(transport: &str) {
