@@ -1,0 +1,65 @@
+//! Runs that succeed.
+
+use crate::Tool;
+
+const TESTS: [&str; 4] = ["tag_lat", "tag_bw", "tag_sync_lat", "tag_sync_bw"];
+const CSV_HEADER: &str =
+    "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr";
+
+/// The one row of a run under `-v -f`.
+fn csv(tool: Tool) -> Vec<f64> {
+    let output = tool.succeeds();
+    let [CSV_HEADER, row] = output.lines().collect::<Vec<_>>()[..] else { panic!("{output}") };
+    row.split(',').map(|cell| cell.parse().unwrap()).collect()
+}
+
+#[test]
+fn every_test_passes_its_check_in_every_mode() {
+    for (transport, mode) in [("shm", "--local"), ("tcp", "--local"), ("all", "-l")] {
+        for test in TESTS {
+            for size in ["0", "13", "20K", "300001"] {
+                let args = format!("{mode} -t {test} -s {size} -n 40 --check -v -f");
+                assert_eq!(csv(Tool::start(transport, &args))[0], 40.0, "{transport} {args}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_columns_agree_with_each_other() {
+    for test in TESTS {
+        let row = csv(Tool::start("shm", &format!("--local -t {test} -s 1M -n 20 -O 3 -v -f")));
+        let [_, median, _, micros, _, mib, _, rate] = row[..] else { panic!("{row:?}") };
+        assert!(median > 0.0 && median <= micros * 20.0, "{row:?}");
+        assert!((1e6 / micros - rate).abs() <= 1.0 + rate / 100.0, "{row:?}");
+        assert!((mib - rate).abs() <= 1.0, "{row:?}");
+    }
+}
+
+#[test]
+fn a_server_takes_the_test_from_its_client() {
+    let (server, port) = Tool::server("tcp");
+    let client = Tool::start("all", &format!("127.0.0.1 -p {port} -t tag_bw -s 2K -O 5 -n 77"));
+    let results = client.succeeds();
+    let last: Vec<&str> = results.lines().last().unwrap().split_whitespace().collect();
+    assert_eq!((&last[..2], last.len()), (&["Final:", "77"][..], 9));
+    let description = server.succeeds();
+    for part in ["tag match bandwidth", "Transport:    tcp", "size: 2048", "size:  5"] {
+        assert!(description.contains(part), "{description}");
+    }
+}
+
+#[test]
+fn a_long_run_prints_as_it_goes() {
+    let line = Tool::start("all", "-l -t tag_lat -n 0").line_with("[thread 0]");
+    assert_eq!(line.split_whitespace().count(), 10, "{line}");
+}
+
+#[test]
+fn the_sweep_covers_all_sizes_even_on_one_cpu() {
+    let cpu = rustix::thread::sched_getcpu();
+    let output = Tool::start("all", &format!("--local -n 2 -c {cpu}")).succeeds();
+    for part in ["over shm", &format!("sharing CPU {cpu}"), " 8 B ", " 64 KiB ", " 64 MiB "] {
+        assert!(output.contains(part), "{output}");
+    }
+}
