@@ -1,2 +1,35 @@
-//! Development tasks.
-fn main() {}
+//! Development tasks, run as `cargo xtask TASK`.
+
+#![forbid(unsafe_code)]
+
+mod cargo;
+mod compare;
+mod graph;
+mod netns;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Development tasks for this workspace.
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Check the dependencies between our crates, and that each library can stand alone
+    Graph,
+    /// Measure ucx-perftest beside UCX's ucx_perftest, and beside no library at all
+    Compare(compare::Options),
+    /// Run the multi-host tests, in network namespaces
+    Netns,
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Graph => graph::run(),
+        Task::Compare(options) => compare::run(&options),
+        Task::Netns => netns::run(),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    eprintln!("xtask: {error:#}");
+    ExitCode::FAILURE
+}

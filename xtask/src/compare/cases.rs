@@ -1,0 +1,94 @@
+//! What is compared, and the targets.
+
+use clap::ValueEnum;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// The counts make default UCX, the slowest, take about half a second.
+#[rustfmt::skip]
+pub(super) const CASES: &[Case] = &[
+    //   transport       test            size      count      target  no-library mark
+    case(Transport::Shm, "tag_lat",      8,        1_000_000, 1.05,   Some("ring-latency")),
+    case(Transport::Shm, "tag_bw",       8,        8_000_000, 3.0,    Some("ring-rate")),
+    case(Transport::Shm, "tag_bw",       4 * KIB,  1_200_000, 1.1,    None),
+    case(Transport::Shm, "tag_bw",       64 * KIB, 80_000,    2.5,    Some("two-copy")),
+    case(Transport::Shm, "tag_bw",       MIB,      6_000,     2.0,    Some("two-copy")),
+    case(Transport::Shm, "tag_bw",       64 * MIB, 48,        1.8,    Some("two-copy")),
+    case(Transport::Shm, "tag_sync_lat", 8,        600_000,   1.0,    None),
+    case(Transport::Shm, "tag_sync_bw",  8,        3_000_000, 1.0,    None),
+    case(Transport::Tcp, "tag_lat",      8,        35_000,    1.1,    Some("tcp-latency")),
+    case(Transport::Tcp, "tag_bw",       8,        120_000,   5.0,    None),
+    case(Transport::Tcp, "tag_bw",       MIB,      800,       3.5,    Some("tcp-stream")),
+];
+
+pub(super) type Settings = &'static [(&'static str, &'static str)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(super) enum Transport {
+    Shm,
+    Tcp,
+}
+
+impl Transport {
+    /// What makes either tool use it. Shared memory is the default, with TCP enabled beside it.
+    pub(super) fn selection(self) -> Settings {
+        match self {
+            Self::Shm => &[],
+            Self::Tcp => &[("UCX_TLS", "tcp")],
+        }
+    }
+
+    /// The best settings known for UCX.
+    pub(super) fn tuning(self) -> Settings {
+        match self {
+            Self::Shm => &[("UCX_RNDV_SCHEME", "am")],
+            Self::Tcp => &[("UCX_TCP_TX_SEG_SIZE", "1M"), ("UCX_TCP_RX_SEG_SIZE", "1M")],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Case {
+    pub(super) transport: Transport,
+    pub(super) test: &'static str,
+    pub(super) size: usize,
+    pub(super) iterations: u64,
+    /// How many times as fast as default UCX we mean to be.
+    pub(super) target: f64,
+    /// The subcommand of `marks` that does the same work with no library, if one does.
+    pub(super) mark: Option<&'static str>,
+}
+
+const fn case(
+    transport: Transport,
+    test: &'static str,
+    size: usize,
+    iterations: u64,
+    target: f64,
+    mark: Option<&'static str>,
+) -> Case {
+    Case { transport, test, size, iterations, target, mark }
+}
+
+impl Case {
+    pub(super) fn name(&self) -> String {
+        let size = match self.size {
+            MIB.. => format!("{} MiB", self.size / MIB),
+            KIB.. => format!("{} KiB", self.size / KIB),
+            _ => format!("{} B", self.size),
+        };
+        format!("{} {} {size}", format!("{:?}", self.transport).to_lowercase(), self.test)
+    }
+
+    /// `rate` messages a second, in the unit that suits this case.
+    pub(super) fn show(&self, rate: f64) -> String {
+        if self.test.ends_with("_lat") {
+            format!("{:.0} ns", 1e9 / rate)
+        } else if self.size < KIB {
+            format!("{:.2} M/s", rate / 1e6)
+        } else {
+            format!("{:.2} GiB/s", rate * self.size as f64 / f64::from(1 << 30))
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! One run of either tool, as a server and a client. Both tools get the same command lines.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+use super::cases::{Case, Settings};
+use super::process::Process;
+
+/// Returns the messages a second, over the whole run.
+pub(super) fn run(program: &Path, case: &Case, settings: Settings) -> Result<f64> {
+    let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+    let side = |args: &[&str]| {
+        let mut command = Command::new(program);
+        for (name, _) in env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"UCX_") {
+                command.env_remove(name);
+            }
+        }
+        command.env("UCX_NET_DEVICES", "lo");
+        command.envs(case.transport.selection().iter().chain(settings).copied());
+        command.args(args).args(["-t", case.test, "-s", &case.size.to_string()]);
+        command.args(["-n", &case.iterations.to_string(), "-w", "10000"]);
+        Process::start(command.args(["-p", &port.to_string(), "-v", "-f"]))
+    };
+    let mut server = side(&["-c", "0"])?;
+    server.wait_until(|| is_listening(port))?;
+    let output = side(&["127.0.0.1", "-c", "1"])?.finish()?;
+    server.finish()?;
+    parse(&output, case.size).with_context(|| format!("{} printed:\n{output}", program.display()))
+}
+
+/// Asks the kernel, since a trial connection would be taken for the client.
+fn is_listening(port: u16) -> Result<bool> {
+    const LISTEN: &str = "0A";
+    let sockets = fs::read_to_string("/proc/net/tcp").context("cannot read /proc/net/tcp")?;
+    let port = format!(":{port:04X}");
+    Ok(sockets.lines().any(|line| {
+        let fields: Vec<&str> = line.split_whitespace().collect();
+        matches!(fields[..], [_, local, _, LISTEN, ..] if local.ends_with(&port))
+    }))
+}
+
+/// Finds the overall message rate in the last row of the CSV, among whatever else was printed.
+fn parse(output: &str, size: usize) -> Result<f64> {
+    let mut lines = output.lines().skip_while(|line| !line.starts_with("iterations,"));
+    let header = lines.next().context("there is no CSV header")?;
+    let row = lines.filter(|line| line.starts_with(|c: char| c.is_ascii_digit())).last();
+    let row = row.context("there is no CSV row")?;
+    let column = |name: &str| {
+        let cell = header.split(',').zip(row.split(',')).find(|(title, _)| *title == name);
+        let value = cell.and_then(|(_, value)| value.trim().parse::<f64>().ok());
+        value.with_context(|| format!("there is no number for {name}"))
+    };
+    // Both say the same, rounded. The larger has more digits.
+    let (messages, mib) = (column("overall_mr")?, column("overall_bw")?);
+    let rate = if mib > messages { mib * f64::from(1 << 20) / size as f64 } else { messages };
+    ensure!(rate.is_finite() && rate > 0.0, "a rate of {rate} is no measurement");
+    Ok(rate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    const HEADER: &str =
+        "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr";
+
+    #[test]
+    fn the_last_row_counts_whatever_surrounds_it() {
+        let rows = "5,1,1,1,1,1,1,1\n1000,0.030,0.031,0.029,250.00,262.30,32768000,34379541";
+        let output = format!("+---+\n| Test: a, b |\n{HEADER}\n{rows}\n[17.2] UCX WARN x, y\n");
+        assert_eq!(parse(&output, 8).unwrap(), 34_379_541.0);
+    }
+
+    #[test]
+    fn a_slow_rate_comes_from_the_bandwidth() {
+        let output = format!("{HEADER}\n48,1,1,1,5792.00,5792.00,90,90\n");
+        assert_eq!(parse(&output, 64 << 20).unwrap(), 90.5);
+    }
+
+    #[test]
+    fn output_without_a_measurement_is_an_error() {
+        let error = |output: &str| parse(output, 8).unwrap_err().to_string();
+        assert!(error("UCX ERROR").contains("no CSV header"));
+        assert!(error(HEADER).contains("no CSV row"));
+        assert!(error(&format!("{HEADER}\n10,0.03")).contains("overall_mr"));
+        assert!(
+            error(&format!("{HEADER}\n10,0.03,0,0,inf,inf,inf,inf")).contains("no measurement")
+        );
+    }
+}

@@ -1,0 +1,146 @@
+//! From rounds to a verdict.
+
+/// A bare ring takes about 70 ns through a shared cache and about 300 ns between separate ones.
+pub(super) const SHARED_BELOW_NS: f64 = 150.0;
+/// With separate caches, this much of the no-library mark meets any target.
+const NEAR_MARK: f64 = 0.95;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Placement {
+    Shared,
+    Separate,
+}
+
+/// One run of each contender, in messages a second.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Round {
+    /// The bare ring's latency before and after, in nanoseconds.
+    pub(super) probes: [f64; 2],
+    pub(super) ours: f64,
+    pub(super) default: f64,
+    pub(super) tuned: f64,
+    pub(super) mark: Option<f64>,
+}
+
+impl Round {
+    /// There is none if the CPUs moved during the round.
+    pub(super) fn placement(&self) -> Option<Placement> {
+        match self.probes.map(|latency| latency < SHARED_BELOW_NS) {
+            [true, true] => Some(Placement::Shared),
+            [false, false] => Some(Placement::Separate),
+            _ => None,
+        }
+    }
+}
+
+/// A contender's median rate, and the median of the rounds' ratios of ours to it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Rival {
+    pub(super) rate: f64,
+    pub(super) ratio: f64,
+}
+
+/// The rounds of one case in one placement.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Summary {
+    placement: Placement,
+    pub(super) rounds: usize,
+    pub(super) ours: f64,
+    pub(super) default: Rival,
+    pub(super) tuned: Rival,
+    pub(super) mark: Option<Rival>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Met,
+    MetByMark,
+    Missed,
+    BehindTuned,
+}
+
+impl Summary {
+    /// There is none if no round had this placement.
+    pub(super) fn new(rounds: &[Round], placement: Placement) -> Option<Self> {
+        let rounds = || rounds.iter().filter(|round| round.placement() == Some(placement));
+        let rival = |rate: fn(&Round) -> Option<f64>| {
+            let ratio = median(rounds().filter_map(|round| Some(round.ours / rate(round)?)))?;
+            Some(Rival { rate: median(rounds().filter_map(rate))?, ratio })
+        };
+        Some(Self {
+            placement,
+            rounds: rounds().count(),
+            ours: median(rounds().map(|round| round.ours))?,
+            default: rival(|round| Some(round.default))?,
+            tuned: rival(|round| Some(round.tuned))?,
+            mark: rival(|round| round.mark),
+        })
+    }
+
+    pub(super) fn verdict(&self, target: f64) -> Verdict {
+        let near_mark = self.mark.is_some_and(|mark| mark.ratio >= NEAR_MARK);
+        if self.tuned.ratio < 1.0 {
+            Verdict::BehindTuned
+        } else if self.default.ratio >= target {
+            Verdict::Met
+        } else if near_mark && self.placement == Placement::Separate {
+            Verdict::MetByMark
+        } else {
+            Verdict::Missed
+        }
+    }
+}
+
+fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    let upper = *values.get(values.len() / 2)?;
+    Some(upper.midpoint(values[(values.len() - 1) / 2]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Placement::{Separate, Shared};
+    use super::*;
+
+    fn round(probes: [f64; 2], ours: f64, default: f64) -> Round {
+        Round { probes, ours, default, tuned: default, mark: None }
+    }
+
+    #[test]
+    fn medians_of_none_odd_and_even() {
+        assert_eq!(median([].into_iter()), None);
+        assert_eq!(median([9.0, 1.0, 2.0].into_iter()), Some(2.0));
+        assert_eq!(median([9.0, 1.0, 4.0, 2.0].into_iter()), Some(3.0));
+    }
+
+    #[test]
+    fn the_ratio_is_the_median_of_ratios_and_not_the_ratio_of_medians() {
+        let rounds = [(2.0, 1.0), (3.0, 6.0), (8.0, 4.0)].map(|(a, b)| round([70.0; 2], a, b));
+        let summary = Summary::new(&rounds, Shared).unwrap();
+        assert_eq!((summary.ours, summary.default), (3.0, Rival { rate: 4.0, ratio: 2.0 }));
+    }
+
+    #[test]
+    fn a_round_counts_only_where_both_probes_agree() {
+        let rounds = [round([70.0, 80.0], 1.0, 1.0), round([70.0, 300.0], 9.0, 1.0)];
+        let shared = Summary::new(&rounds, Shared).unwrap();
+        assert_eq!((shared.rounds, shared.ours), (1, 1.0));
+        assert!(Summary::new(&rounds, Separate).is_none());
+    }
+
+    #[test]
+    fn verdicts() {
+        let verdict = |placement, tuned, mark, target| {
+            let probes = [if placement == Shared { 70.0 } else { 300.0 }; 2];
+            let round = Round { probes, ours: 96.0, default: 48.0, tuned, mark };
+            Summary::new(&[round], placement).unwrap().verdict(target)
+        };
+        assert_eq!(verdict(Shared, 90.0, None, 2.0), Verdict::Met);
+        assert_eq!(verdict(Shared, 97.0, None, 2.0), Verdict::BehindTuned);
+        assert_eq!(verdict(Shared, 90.0, Some(100.0), 3.0), Verdict::Missed);
+        assert_eq!(verdict(Separate, 90.0, Some(100.0), 3.0), Verdict::MetByMark);
+        assert_eq!(verdict(Separate, 90.0, Some(102.0), 3.0), Verdict::Missed);
+        assert_eq!(verdict(Separate, 97.0, Some(100.0), 3.0), Verdict::BehindTuned);
+    }
+}
