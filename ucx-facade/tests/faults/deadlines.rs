@@ -12,7 +12,7 @@ use crate::traffic::{assert_fails, assert_intact, outcome, receive, send};
 
 on_transports!([shm, tcp]:
     a_late_send_returns_and_the_peer_gets_its_old_bytes_or_nothing,
-    a_send_that_is_late_halfway_goes_on_from_a_copy,
+    a_send_that_is_late_halfway_returns_and_lets_no_changed_byte_through,
     a_receive_returns_when_its_sender_stops_and_is_not_written_later,
     a_close_ends_at_its_deadline_and_fails_what_is_left,
     dropping_a_worker_takes_no_longer_than_its_linger,
@@ -72,11 +72,15 @@ fn a_late_send_returns_and_the_peer_gets_its_old_bytes_or_nothing(transport: &st
     std::hint::black_box(buffers);
 }
 
-fn a_send_that_is_late_halfway_goes_on_from_a_copy(transport: &str) {
+/// On shared memory it goes on from a copy. TCP reads the buffer directly, and gives up its endpoint.
+fn a_send_that_is_late_halfway_returns_and_lets_no_changed_byte_through(transport: &str) {
     if let Some((_parent, worker, _endpoint)) = as_peer(builder(transport)) {
         let request = worker.claim_blocking(1, PATIENCE).unwrap().recv_vec();
         stop_here();
-        return assert_intact(&outcome(request).unwrap(), 1, HUGE);
+        return match outcome(request) {
+            failed @ Err(_) if transport == "tcp" => assert_fails(failed, ErrorKind::Reset),
+            received => assert_intact(&received.unwrap(), 1, HUGE),
+        };
     }
     let (peer, _worker, endpoint) = with_peer(builder(transport), "stopped");
     let request = endpoint.send(1, pattern(1, HUGE));
