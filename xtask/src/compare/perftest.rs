@@ -46,7 +46,8 @@ fn is_listening(port: u16) -> Result<bool> {
 
 /// Finds the overall message rate in the last row of the CSV, among whatever else was printed.
 fn parse(output: &str, size: usize) -> Result<f64> {
-    let mut lines = output.lines().skip_while(|line| !line.starts_with("iterations,"));
+    let mut lines =
+        output.lines().map(str::trim).skip_while(|line| !line.starts_with("iterations,"));
     let header = lines.next().context("there is no CSV header")?;
     let row = lines.filter(|line| line.starts_with(|c: char| c.is_ascii_digit())).last();
     let row = row.context("there is no CSV row")?;
@@ -77,8 +78,8 @@ mod tests {
     }
 
     #[test]
-    fn a_slow_rate_comes_from_the_bandwidth() {
-        let output = format!("{HEADER}\n48,1,1,1,5792.00,5792.00,90,90\n");
+    fn a_slow_rate_comes_from_the_bandwidth_of_a_padded_row() {
+        let output = format!("{HEADER}\n  48,1,1,1,5792.00,5792.00,90,90\n");
         assert_eq!(parse(&output, 64 << 20).unwrap(), 90.5);
     }
 

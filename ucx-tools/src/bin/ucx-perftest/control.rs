@@ -150,7 +150,7 @@ impl Control {
     /// Like [`receive`](Self::receive), when only `word` may come next.
     pub(crate) fn expect(&self, word: &str, idle: impl FnMut() -> Result<()>) -> Result<String> {
         let (received, value) = self.receive(idle)?;
-        ensure!(received == word, "{self} sent {received:.40?} where {word:?} was due");
+        ensure!(received == word, "{self} sent something else where {word:?} was due");
         Ok(value)
     }
 

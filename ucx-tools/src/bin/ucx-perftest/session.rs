@@ -99,7 +99,7 @@ impl<'a> Session<'a> {
         let mut trial = None;
         loop {
             let (word, value) = control.receive(|| self.idle())?;
-            let bad = || format!("{control} sent a bad command, {word:.40?} {value:.80?}");
+            let bad = || format!("{control} sent a bad command, {word:?} {value:?}");
             match (word.as_str(), &mut trial) {
                 ("test", _) => {
                     let plan = value.parse().with_context(bad)?;
