@@ -1,9 +1,10 @@
 //! How transports are opened.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::{Error, Secret, Transport, WorkerId};
+use crate::{Error, MemoryDomain, Secret, Transport, WorkerId};
 
 /// A kind of transport with its settings. A context holds one, and opens it for each worker.
 pub trait Component: Send + Sync + fmt::Debug {
@@ -12,6 +13,11 @@ pub trait Component: Send + Sync + fmt::Debug {
 
     /// Opens the transport for one worker.
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error>;
+
+    /// How its transports export windows, if they can do better than messages.
+    fn domain(&self) -> Option<Arc<dyn MemoryDomain>> {
+        None
+    }
 }
 
 /// Who a worker is, and what others must show to connect to it.

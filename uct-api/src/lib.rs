@@ -58,6 +58,7 @@ mod error;
 mod ids;
 mod link_map;
 mod manager;
+mod memory;
 mod sink;
 mod transport;
 
@@ -68,5 +69,8 @@ pub use error::{Busy, Error, ErrorKind, PeerName, Refusal};
 pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Loan, Secret, Ticket, Token, WorkerId};
 pub use link_map::LinkMap;
 pub use manager::{ConnectionManager, MAX_GREETING};
+pub use memory::{
+    Allocation, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain, Place, Reach, Registration, Rights,
+};
 pub use sink::{Flow, Sink};
 pub use transport::Transport;

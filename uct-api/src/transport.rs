@@ -5,8 +5,8 @@ use std::ptr::NonNull;
 use std::time::Instant;
 
 use crate::{
-    Attributes, Busy, ConnectionManager, Error, Header, LinkId, Loan, Refusal, Remote, Sink, Slot,
-    Ticket, Token,
+    Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, LinkId, Loan, Place, Reach,
+    Refusal, Remote, Sink, Slot, Ticket, Token,
 };
 
 /// One worker's access to one kind of network.
@@ -21,7 +21,7 @@ use crate::{
 /// - No method panics, unless its caller breaks a rule stated here.
 /// - The memory of an operation is not touched after its token has completed, or after the
 ///   transport was dropped.
-/// - A [`pull`](Self::pull) that succeeds has written its whole target, and
+/// - A [`pull`](Self::pull) or [`get`](Self::get) that succeeds has written its whole target, and
 ///   [`Sink::landed`] reports only bytes that were written.
 /// - The peer cannot write lent memory, and the transport does not touch it after
 ///   [`revoke`](Self::revoke) or [`abort`](Self::abort).
@@ -138,6 +138,63 @@ pub unsafe trait Transport: Send {
         _loan: Loan,
         _offset: usize,
         _target: NonNull<[u8]>,
+        _token: Token,
+    ) -> Result<(), Refusal> {
+        Err(Refusal::Unsupported)
+    }
+
+    /// How to get at the window that the link's peer exported with this
+    /// [`key`](crate::Registration::key), in the domain of this transport's component. The key may be
+    /// damaged or forged. The link may still be connecting.
+    fn reach(&mut self, _link: LinkId, _key: &[u8]) -> Reach {
+        Reach::Messages
+    }
+
+    /// Writes `source`, which is not empty and of any length, to a window. The token completes once the
+    /// bytes are in the peer's memory.
+    ///
+    /// Puts, gets and atomics have no order among themselves, or with messages. One that the peer's
+    /// device denies completes with [`Access`](crate::ErrorKind::Access), and may fail the link with
+    /// the same error. After [`Refusal::Unsupported`], say for lack of lockable memory, the caller
+    /// asks the peer instead.
+    ///
+    /// # Safety
+    /// `source` must stay readable and unchanged until `token` completes.
+    unsafe fn put(
+        &mut self,
+        _link: LinkId,
+        _source: NonNull<[u8]>,
+        _to: Place,
+        _token: Token,
+    ) -> Result<(), Refusal> {
+        Err(Refusal::Unsupported)
+    }
+
+    /// Fills `target`, which is not empty and of any length, from a window. See [`put`](Self::put).
+    ///
+    /// # Safety
+    /// `target` must stay writable until `token` completes.
+    unsafe fn get(
+        &mut self,
+        _link: LinkId,
+        _from: Place,
+        _target: NonNull<[u8]>,
+        _token: Token,
+    ) -> Result<(), Refusal> {
+        Err(Refusal::Unsupported)
+    }
+
+    /// Changes an aligned word of a window, and stores its old value in `old`. See
+    /// [`put`](Self::put).
+    ///
+    /// # Safety
+    /// `old` must stay writable until `token` completes.
+    unsafe fn atomic(
+        &mut self,
+        _link: LinkId,
+        _at: Place,
+        _operation: DeviceAtomic,
+        _old: NonNull<u64>,
         _token: Token,
     ) -> Result<(), Refusal> {
         Err(Refusal::Unsupported)

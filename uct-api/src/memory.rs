@@ -1,0 +1,186 @@
+//! Windows: memory that peers access by key.
+//!
+//! Any transport can serve a window, because the protocols can ask the target to do the work. A
+//! [`MemoryDomain`] is how a transport does better: its device accesses the memory, or its peers map it.
+
+use std::fmt;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::Error;
+
+/// The longest [`Registration::key`], in bytes.
+pub const MAX_KEY: usize = 255;
+
+/// What peers may do with a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Rights {
+    /// Get.
+    Read,
+    /// Put.
+    Write,
+    /// Get, put and atomics.
+    ReadWrite,
+}
+
+impl Rights {
+    /// Whether these rights include all of `needed`.
+    #[inline]
+    pub fn allow(self, needed: Self) -> bool {
+        self == needed || self == Self::ReadWrite
+    }
+}
+
+/// Exports memory to the peers of one or more transports. It belongs to the context, so a window
+/// serves all of the context's workers.
+///
+/// # Safety
+/// No peer or device accesses registered memory after its [`Registration`] has been dropped, or beyond
+/// its range and rights. Allocated memory is zeroed, aligned to a page, as long as asked for, and stays
+/// mapped in this process until its registration is dropped.
+pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
+    /// The name in packed keys: 1 to 32 ASCII characters. Components that give the same name share the
+    /// domain.
+    fn name(&self) -> &'static str;
+
+    /// Exports exactly `memory`, which is not empty. `None` means that this domain cannot export
+    /// memory that it did not allocate. The registration keeps the domain alive.
+    ///
+    /// # Safety
+    /// `memory` must stay mapped until the registration is dropped, and peers may change it meanwhile.
+    unsafe fn register(
+        &self,
+        _memory: NonNull<[u8]>,
+        _rights: Rights,
+    ) -> Result<Option<Box<dyn Registration>>, Error> {
+        Ok(None)
+    }
+
+    /// Allocates and exports `len` bytes, at least one. `None` means that this domain has no better
+    /// memory than any other.
+    fn allocate(&self, _allocation: Allocation) -> Result<Option<Box<dyn Registration>>, Error> {
+        Ok(None)
+    }
+}
+
+/// What to [allocate](MemoryDomain::allocate).
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Allocation {
+    /// The length in bytes.
+    pub len: usize,
+    /// What peers may do. The owner can always read and write.
+    pub rights: Rights,
+    /// The page-aligned address that it must have. It is an error if anything is mapped there.
+    pub address: Option<usize>,
+}
+
+impl Allocation {
+    /// So many bytes, anywhere.
+    pub const fn new(len: usize, rights: Rights) -> Self {
+        Self { len, rights, address: None }
+    }
+}
+
+/// Memory that a domain exports, until this is dropped.
+pub trait Registration: Send + Sync + fmt::Debug {
+    /// The memory.
+    fn memory(&self) -> NonNull<[u8]>;
+
+    /// What a peer's transport needs to [reach](crate::Transport::reach) it: at most [`MAX_KEY`] bytes.
+    fn key(&self) -> Vec<u8>;
+}
+
+/// How a link gets at a peer's window.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Reach {
+    /// Only by asking the peer.
+    Messages,
+    /// By loads and stores.
+    Mapped(Mapped),
+    /// By [`put`](crate::Transport::put) and [`get`](crate::Transport::get).
+    Device {
+        /// The window's first byte.
+        start: Place,
+        /// Whether to use [`atomic`](crate::Transport::atomic) too. Only if the target's device is
+        /// atomic against its processors, which serve all other origins.
+        atomics: bool,
+    },
+}
+
+/// A byte of a peer's window, in the device's own terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Where it is. Adding `n` gives the place `n` bytes on.
+    pub address: u64,
+    /// What the device shows to get access.
+    pub key: u64,
+}
+
+/// The 64-bit atomics that devices have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceAtomic {
+    /// Adds, with wrap-around.
+    FetchAdd(u64),
+    /// Stores `new` if the word is `expected`.
+    CompareSwap {
+        /// What the word must be.
+        expected: u64,
+        /// What it then becomes.
+        new: u64,
+    },
+}
+
+/// A peer's window, mapped into this process. Nobody else checks an access, so the user must.
+#[derive(Clone, Debug)]
+pub struct Mapped {
+    memory: NonNull<[u8]>,
+    rights: Rights,
+    validity: NonNull<AtomicU64>,
+    valid: u64,
+    _mapping: Arc<dyn fmt::Debug + Send + Sync>,
+}
+
+// SAFETY: the pointers are into a mapping that `_mapping` keeps, and that is shared anyway.
+unsafe impl Send for Mapped {}
+// SAFETY: as above.
+unsafe impl Sync for Mapped {}
+
+impl Mapped {
+    /// A window that stands for as long as `validity` holds `valid`.
+    ///
+    /// # Safety
+    /// While `mapping` lives, `validity` must be readable, and `memory` must be aligned to a page and
+    /// accessible as `rights` say, whatever the peer does.
+    pub unsafe fn new(
+        memory: NonNull<[u8]>,
+        rights: Rights,
+        (validity, valid): (NonNull<AtomicU64>, u64),
+        mapping: Arc<dyn fmt::Debug + Send + Sync>,
+    ) -> Self {
+        Self { memory, rights, validity, valid, _mapping: mapping }
+    }
+
+    /// The window's bytes. Others write them, so they must not be borrowed.
+    #[inline]
+    pub fn memory(&self) -> NonNull<[u8]> {
+        self.memory
+    }
+
+    /// What may be done with them.
+    #[inline]
+    pub fn rights(&self) -> Rights {
+        self.rights
+    }
+
+    /// Whether the owner still has the window. An access after that harms nobody, since the pages are
+    /// never reused, but it has no effect either.
+    #[inline]
+    pub fn stands(&self) -> bool {
+        // SAFETY: the word is readable while `_mapping` lives.
+        unsafe { self.validity.as_ref() }.load(Ordering::Relaxed) == self.valid
+    }
+}
