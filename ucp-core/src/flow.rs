@@ -129,6 +129,16 @@ impl Window {
         self.credit <= self.size >> 1
     }
 
+    #[inline]
+    pub(crate) fn arrived_within_credit(&mut self, len: usize) -> bool {
+        let credit = self.credit - cost(len);
+        let within = credit > self.size >> 1;
+        if within {
+            self.credit = credit;
+        }
+        within
+    }
+
     pub(crate) fn hold(&mut self, budget: &mut Budget, len: usize) {
         self.held += cost(len);
         budget.held += cost(len);

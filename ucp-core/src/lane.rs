@@ -131,6 +131,13 @@ impl Lane {
         self.window.arrived(len)
     }
 
+    /// Like [`arrived`](Self::arrived) if no review would be due. Otherwise it counts nothing.
+    #[inline]
+    #[must_use]
+    pub fn arrived_within_credit(&mut self, len: usize) -> bool {
+        self.window.arrived_within_credit(len)
+    }
+
     /// Queues everything, and gets no turn, until [`let_go`](crate::Lanes::let_go).
     pub fn hold_back(&mut self) {
         (self.turn, self.direct) = (Turn::Held, false);

@@ -71,7 +71,8 @@ impl Lanes {
     /// The lane, whether or not it has ended.
     #[inline]
     pub fn get(&mut self, link: LinkId) -> Option<&mut Lane> {
-        self.lanes.get_mut(link.index()).filter(|lane| lane.id == link)
+        let lane = self.lanes.get_mut(link.index())?;
+        (lane.id == link).then_some(lane)
     }
 
     /// The lane, unless it has ended.

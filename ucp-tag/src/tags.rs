@@ -73,7 +73,7 @@ impl Tags {
     }
 
     /// Posts a receive for which [`claim`](Self::claim) has just found nothing.
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, selector: Selector, op: Op) {
         debug_assert_eq!(op.work(), Work::Receive);
         self.posted.push(selector, Waiting(op));
@@ -104,8 +104,28 @@ impl Tags {
 
 /// What peers send.
 impl Tags {
+    /// Handles [`Kind::Eager`] in the commonest case, or else does nothing: a few bytes, for the
+    /// oldest receive, with nothing more to do. It calls no function, and so saves no registers.
+    #[inline(always)]
+    pub fn on_expected(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        tag: u64,
+        payload: Payload<'_>,
+    ) -> Option<Flow> {
+        let len = Some(payload.len()).filter(|&len| len <= 64)?;
+        let lane = core.lanes.live(link)?;
+        let source = lane.peer;
+        let Waiting(mut op) = self.posted.take_oldest_if(tag, source, |Waiting(op)| {
+            len <= op.capacity() && !op.is_watched() && lane.arrived_within_credit(len)
+        })?;
+        payload.copy_to(op.room());
+        core.requests.received_unwatched(op, Envelope::new(tag, len, source));
+        Some(self.flow())
+    }
+
     /// Handles [`Kind::Eager`].
-    #[inline]
     pub fn on_eager(
         &mut self,
         core: &mut Core,
@@ -128,7 +148,6 @@ impl Tags {
         Ok(self.on_whole(core, link, tag, payload, Some(Id::from_wire(id))))
     }
 
-    #[inline(always)]
     fn on_whole(
         &mut self,
         core: &mut Core,

@@ -39,14 +39,14 @@ impl<M: Threading> Endpoint<M> {
     /// earlier sends are still queued.
     #[inline]
     pub fn try_send(&self, tag: u64, data: &[u8]) -> Result<(), Error> {
-        if self.inner.with(|engine| engine.send_short(self.link, tag, data)) {
+        if self.send_short(tag, data) {
             return Ok(());
         }
         self.inner.with(|engine| engine.try_send(self.link, tag, data))
     }
 
     /// Starts to send `buffer`, of any length. A long message waits for its receive.
-    #[inline]
+    #[inline(always)]
     pub fn send<B: SendBuffer>(&self, tag: u64, buffer: B) -> SendRequest<B, M> {
         // SAFETY: there is no storage.
         unsafe { self.send_owned(Work::Send, tag, buffer, None) }
@@ -68,7 +68,7 @@ impl<M: Threading> Endpoint<M> {
         data: &[u8],
         deadline: impl Into<Deadline>,
     ) -> Result<(), Error> {
-        if self.inner.with(|engine| engine.send_short(self.link, tag, data)) {
+        if self.send_short(tag, data) {
             return Ok(());
         }
         self.send_borrowed(Work::Send, tag, data, deadline.into())
@@ -82,6 +82,14 @@ impl<M: Threading> Endpoint<M> {
         deadline: impl Into<Deadline>,
     ) -> Result<(), Error> {
         self.send_borrowed(Work::SendSync, tag, data, deadline.into())
+    }
+
+    #[inline(always)]
+    fn send_short(&self, tag: u64, data: &[u8]) -> bool {
+        self.inner.with(
+            #[inline(always)]
+            |engine| engine.send_short(self.link, tag, data),
+        )
     }
 
     #[inline(never)]
@@ -115,7 +123,10 @@ impl<M: Threading> Endpoint<M> {
         // the buffer until the operation is over, and `SendBuffer` keeps its bytes in place.
         let handle = unsafe {
             let data = operation.assume_init_ref().0.bytes();
-            self.inner.with(|engine| self.start(engine, work, tag, data, storage))
+            self.inner.with(
+                #[inline(always)]
+                |engine| self.start(engine, work, tag, data, storage),
+            )
         };
         Request::new(&self.inner, handle, operation)
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ucp_core::{Layout, Requests, UserArea};
 use ucp_wireup::Address;
-use ucs_async::{Owner, Resumed, TaskHandle, Visitor, handoff};
+use ucs_async::{Owner, OwnerGuard, Resumed, TaskHandle, Visitor, handoff};
 use uct_api::Error;
 
 use crate::background::{Drivers, Reactor, StandIn};
@@ -28,7 +28,7 @@ pub(crate) struct Inner<M: Threading> {
     pub(crate) context: Context,
 }
 
-// SAFETY: only `owner` is not `Sync`, and `quietly` enters it under the lock.
+// SAFETY: only `owner` is not `Sync`, and it is entered only under the lock.
 unsafe impl Sync for Inner<Shared> {}
 
 /// The worker's tasks on other threads. All are gone once it has closed.
@@ -73,7 +73,9 @@ impl<M: Threading> Inner<M> {
     /// Runs `work` in the engine, and then the user code that it has called for.
     #[inline(always)]
     pub(crate) fn with<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
-        let (result, aftermath) = self.quietly(|engine| (work(engine), engine.has_aftermath()));
+        let (lock, mut engine) = (M::lock(&self.lock), self.enter());
+        let (result, aftermath) = (work(&mut engine), engine.has_aftermath());
+        drop((engine, lock));
         if aftermath {
             self.deliver_notices(true);
         }
@@ -83,8 +85,9 @@ impl<M: Threading> Inner<M> {
     /// Like [`with`](Self::with), for a caller that will itself arm the worker before it sleeps.
     #[inline(always)]
     pub(crate) fn drive<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
-        let (result, notices) =
-            self.quietly(|engine| (work(engine), engine.requests().notices().len()));
+        let (lock, mut engine) = (M::lock(&self.lock), self.enter());
+        let (result, notices) = (work(&mut engine), engine.requests().notices().len());
+        drop((engine, lock));
         if notices > 0 {
             self.deliver_notices(false);
         }
@@ -95,7 +98,13 @@ impl<M: Threading> Inner<M> {
     #[inline(always)]
     pub(crate) fn quietly<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
         let _lock = M::lock(&self.lock);
-        work(&mut self.owner.enter(|engine, why| self.resume(engine, why)))
+        work(&mut self.enter())
+    }
+
+    /// The caller holds the lock for as long as the guard.
+    #[inline(always)]
+    fn enter(&self) -> OwnerGuard<'_, Engine> {
+        self.owner.enter(|engine, why| self.resume(engine, why))
     }
 
     /// The helper's nudge is the worker's timer: the fast path needs no clock of its own.
@@ -105,6 +114,10 @@ impl<M: Threading> Inner<M> {
             self.background().stand_in.iter().for_each(TaskHandle::wake);
         }
         engine.catch_up();
+        // The caller may be one that delivers no notices.
+        if engine.has_aftermath() {
+            engine.rouse();
+        }
     }
 
     /// Takes one notice at a time, so that a panic in one leaves the others in their queue.

@@ -20,7 +20,7 @@ use crate::{Selector, Threading, Worker};
 impl<M: Threading> Worker<M> {
     /// Starts to receive into `buffer`. A `Vec` offers its capacity, and comes back with the
     /// message's length.
-    #[inline]
+    #[inline(always)]
     pub fn recv<B: RecvBuffer>(
         &self,
         selector: impl Into<Selector>,
@@ -66,9 +66,12 @@ impl<M: Threading> Worker<M> {
         storage: Storage,
     ) -> RecvRequest<B, M> {
         // SAFETY: `receive_into` keeps the room valid, and the caller the storage.
-        receive_into::<B, M>(&self.inner, buffer, |engine, room| unsafe {
-            engine.receive(selector, room, storage)
-        })
+        receive_into::<B, M>(
+            &self.inner,
+            buffer,
+            #[inline(always)]
+            |engine, room| unsafe { engine.receive(selector, room, storage) },
+        )
     }
 }
 
@@ -205,5 +208,12 @@ fn receive_into<B: RecvBuffer, M: Threading>(
     let mut operation = MaybeUninit::new(Receiving(buffer));
     // SAFETY: it was just initialised.
     let room = unsafe { operation.assume_init_mut() }.0.room();
-    Request::new(inner, Some(inner.with(|engine| start(engine, room))), operation)
+    Request::new(
+        inner,
+        Some(inner.with(
+            #[inline(always)]
+            |engine| start(engine, room),
+        )),
+        operation,
+    )
 }

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use ucp_core::{Handle, Watcher};
 use uct_api::Error;
 
-use crate::blocking::{late_result_of, result_of};
+use crate::blocking::result_of;
 use crate::engine::Engine;
 use crate::inner::Ptr;
 use crate::{Cancel, Deadline, Local, Operation, Receiving, Sending, Threading};
@@ -40,7 +40,7 @@ pub(crate) enum State<M: Threading> {
 
 impl<O: Operation, M: Threading> Request<O, M> {
     /// `handle` must be of this operation, on this worker.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(inner: &Ptr<M>, handle: Option<Handle>, operation: MaybeUninit<O>) -> Self {
         let state = handle.map_or(State::Immediate, |handle| State::Started(inner.clone(), handle));
         Self { state, operation }
@@ -57,7 +57,7 @@ impl<O: Operation, M: Threading> Request<O, M> {
     }
 
     /// Makes progress until the operation is over, and returns its result.
-    #[inline]
+    #[inline(always)]
     pub fn wait(self) -> Result<O::Output, O::Error> {
         self.wait_until(Deadline::NEVER)
     }
@@ -69,15 +69,22 @@ impl<O: Operation, M: Threading> Request<O, M> {
     /// copy, unless the transport reads its buffer directly, as TCP does once a long message has
     /// matched. Anything else may take longer for as long as it moves; if it stalls for a second, its
     /// endpoint fails.
-    #[inline]
+    #[inline(always)]
     pub fn wait_until(mut self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {
-        if let State::Started(inner, handle) = &self.state
-            && !inner.wait_for(handle, deadline.into())
-        {
-            inner.end_now([handle].into_iter());
-            return self.take(late_result_of);
+        match &self.state {
+            State::Immediate => self.take(|_| Ok(())),
+            State::Started(_, handle) if handle.has_succeeded() => self.take(|_| Ok(())),
+            _ => self.conclude(deadline.into()),
         }
-        self.take(result_of)
+    }
+
+    #[inline(never)]
+    fn conclude(mut self, deadline: Deadline) -> Result<O::Output, O::Error> {
+        let State::Started(inner, handle) = &self.state else { return self.take(result_of) };
+        let result = inner.conclude(handle, deadline);
+        // Waiting has disarmed the worker for any tasks that wait too.
+        inner.with(|_| {});
+        self.take(|_| result)
     }
 
     /// Makes progress until the operation is over or the deadline has passed, and says whether it is
@@ -115,7 +122,10 @@ impl<O: Operation, M: Threading> Request<O, M> {
         };
         // SAFETY: this is the operation's own result.
         let output = unsafe { operation.finish(result(&handle), || handle.envelope()) };
-        inner.with(|engine| engine.requests().release(handle));
+        inner.quietly(
+            #[inline(always)]
+            |engine| engine.requests().release(handle),
+        );
         output
     }
 }
@@ -150,7 +160,7 @@ impl<O: Operation, M: Threading> Future for Request<O, M> {
 impl<O: Operation, M: Threading> Unpin for Request<O, M> {}
 
 impl<O: Operation, M: Threading> Drop for Request<O, M> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if !matches!(self.state, State::Taken) {
             self.abandon();

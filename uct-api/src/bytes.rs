@@ -157,7 +157,8 @@ impl<'a> Slot<'a> {
     }
 }
 
-/// `memcpy`, without the call for the lengths at which the call costs more than the copy.
+/// `memcpy`, without the call for up to 64 bytes: there it costs more than the copy, and makes the
+/// caller save its registers.
 ///
 /// # Safety
 /// As [`ptr::copy_nonoverlapping`].
@@ -167,12 +168,18 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     unsafe {
         if (8..=16).contains(&len) {
             copy_ends::<8>(from, to, len);
-        } else if (17..=32).contains(&len) {
-            copy_ends::<16>(from, to, len);
-        } else if (4..8).contains(&len) {
-            copy_ends::<4>(from, to, len);
-        } else {
+        } else if len > 64 {
             ptr::copy_nonoverlapping(from, to, len);
+        } else if len > 32 {
+            copy_ends::<32>(from, to, len);
+        } else if len > 16 {
+            copy_ends::<16>(from, to, len);
+        } else if len >= 4 {
+            copy_ends::<4>(from, to, len);
+        } else if len >= 2 {
+            copy_ends::<2>(from, to, len);
+        } else if len == 1 {
+            to.write(from.read());
         }
     }
 }

@@ -31,13 +31,15 @@ impl<T> LinkMap<T> {
     /// The link's state.
     #[inline]
     pub fn get(&self, link: LinkId) -> Option<&T> {
-        self.entries.get(link.index()).filter(|entry| entry.0 == link)?.1.as_deref()
+        let (id, value) = self.entries.get(link.index())?;
+        if *id == link { value.as_deref() } else { None }
     }
 
     /// The link's state.
     #[inline]
     pub fn get_mut(&mut self, link: LinkId) -> Option<&mut T> {
-        self.entries.get_mut(link.index()).filter(|entry| entry.0 == link)?.1.as_deref_mut()
+        let (id, value) = self.entries.get_mut(link.index())?;
+        if *id == link { value.as_deref_mut() } else { None }
     }
 
     /// Removes the link, and returns its state.

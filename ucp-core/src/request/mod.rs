@@ -173,6 +173,12 @@ impl Handle {
         self.status() != PENDING
     }
 
+    /// Whether the operation is over and has succeeded.
+    #[inline]
+    pub fn has_succeeded(&self) -> bool {
+        self.status() == SUCCEEDED
+    }
+
     /// The result, once the operation is over.
     #[inline]
     pub fn result(&self) -> Option<Result<(), Error>> {
@@ -217,7 +223,7 @@ impl Handle {
 
     #[inline]
     fn status(&self) -> u8 {
-        // Pairs with the release in `Requests::complete`.
+        // Pairs with the release in `Op::hand_over`.
         self.request().status.load(Ordering::Acquire)
     }
 

@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering;
 
 use super::{Body, Handle, Place, Request, Work};
 
@@ -89,10 +90,23 @@ impl Op {
         self.body_mut().place = place;
     }
 
+    /// Whether completing it calls for more than setting its status.
+    #[inline]
+    pub fn is_watched(&self) -> bool {
+        self.body().watcher.is_some()
+    }
+
     /// Whether this is the operation that `handle` waits for.
     #[inline]
     pub fn is(&self, handle: &Handle) -> bool {
         self.0 == handle.0
+    }
+
+    /// Gives the request to its handle.
+    #[inline]
+    pub(super) fn hand_over(self, status: u8) {
+        // SAFETY: the request is alive until this store, which is the engine's last access.
+        unsafe { self.0.as_ref() }.status.store(status, Ordering::Release);
     }
 
     #[inline]

@@ -79,7 +79,7 @@ impl Requests {
     /// - The op and the handle must be used only with this pool, and not after it is dropped. The op
     ///   must be used only by whoever has the pool mutably.
     /// - `storage` must be writable until the op is completed and the handle is no longer used.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start(
         &mut self,
         work: Work,
@@ -134,20 +134,24 @@ impl Requests {
         }
     }
 
+    /// [`received`](Self::received), for a receive that the message fits and that is not watched.
+    #[inline]
+    pub fn received_unwatched(&mut self, mut op: Op, envelope: Envelope) {
+        debug_assert!(envelope.len <= op.capacity() && !op.is_watched());
+        op.body_mut().envelope = envelope;
+        op.hand_over(SUCCEEDED);
+    }
+
     #[inline]
     fn complete(&mut self, op: Op, status: u8) {
-        if op.body().watcher.is_some() {
-            return self.complete_watched(op, status);
-        }
-        // SAFETY: the request is alive until this store, which is the engine's last access.
-        unsafe { op.0.as_ref() }.status.store(status, Ordering::Release);
+        if op.is_watched() { self.complete_watched(op, status) } else { op.hand_over(status) }
     }
 
     #[inline(never)]
     fn complete_watched(&mut self, mut op: Op, status: u8) {
         let watcher = op.body_mut().watcher.take();
         let handle = Handle(op.0);
-        self.complete(op, status);
+        op.hand_over(status);
         match watcher {
             Some(Watcher::Task(waker)) => {
                 self.tasks -= 1;

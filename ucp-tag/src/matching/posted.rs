@@ -54,7 +54,7 @@ impl<R: Receive> Posted<R> {
     }
 
     /// Adds a receive behind all others.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, selector: Selector, mut receive: R) {
         let sequence = self.next_sequence;
         self.next_sequence += 1;
@@ -65,10 +65,25 @@ impl<R: Receive> Posted<R> {
     /// Takes the oldest receive that accepts this message.
     #[inline]
     pub fn take(&mut self, tag: u64, source: WorkerId) -> Option<R> {
-        if self.indexed.is_empty() && self.fresh.front()?.selector.accepts(tag, source) {
-            return self.fresh.pop_front().map(|entry| entry.receive);
+        self.take_oldest_if(tag, source, |_| true).or_else(|| self.search(tag, source))
+    }
+
+    /// Takes the oldest receive of all, if it accepts this message and `suits`, and that is quick
+    /// to tell. This is the case of a program that receives in order.
+    #[inline(always)]
+    pub fn take_oldest_if(
+        &mut self,
+        tag: u64,
+        source: WorkerId,
+        suits: impl FnOnce(&R) -> bool,
+    ) -> Option<R> {
+        let oldest = self.fresh.front()?;
+        if self.indexed.is_empty() && oldest.selector.accepts(tag, source) && suits(&oldest.receive)
+        {
+            self.fresh.pop_front().map(|entry| entry.receive)
+        } else {
+            None
         }
-        self.search(tag, source)
     }
 
     #[inline(never)]

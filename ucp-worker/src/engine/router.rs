@@ -80,7 +80,7 @@ impl Router {
         self.transfers.accept(&mut self.core, link, pull, offer, envelope, op);
     }
 
-    /// Every kind of message but the one that [`message`](Sink::message) handles in line.
+    /// Every message but those that [`message`](Sink::message) handles in line.
     #[inline(never)]
     fn route(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
         if self.core.lanes.live(link).is_none() {
@@ -132,11 +132,12 @@ impl Router {
 
 impl Sink for Router {
     fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        if header.kind == Kind::Eager as u8 {
-            self.tags.on_eager(&mut self.core, link, header.word, payload)
-        } else {
-            self.route(link, header, payload)
+        if header.kind == Kind::Eager as u8
+            && let Some(flow) = self.tags.on_expected(&mut self.core, link, header.word, payload)
+        {
+            return flow;
         }
+        self.route(link, header, payload)
     }
 
     fn incoming(&mut self, hello: Hello) -> Option<LinkId> {

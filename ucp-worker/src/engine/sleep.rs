@@ -153,7 +153,8 @@ impl Engine {
         }
     }
 
-    fn rouse(&mut self) {
+    /// Wakes whoever sleeps on the worker's descriptor.
+    pub(crate) fn rouse(&mut self) {
         if !std::mem::replace(&mut self.sleep.roused, true) {
             self.sleep.bell.notifier.notify();
         }

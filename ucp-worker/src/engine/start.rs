@@ -121,7 +121,7 @@ impl Engine {
         let router = &mut self.plane.router;
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe { router.core.requests.start(Work::Receive, room, storage) };
-        if router.tags.has_unexpected() || router.closing || selector.endpoint.is_some() {
+        if router.tags.has_unexpected() | router.closing | selector.endpoint.is_some() {
             self.match_or_post(selector, op);
         } else {
             router.tags.post(selector.tags, op);
@@ -129,6 +129,7 @@ impl Engine {
         handle
     }
 
+    #[cold]
     #[inline(never)]
     fn match_or_post(&mut self, selector: Selector, op: Op) {
         if let Some(claim) = self.plane.router.tags.claim(selector.tags) {

@@ -39,6 +39,8 @@ use crate::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 pub(crate) const LINE: usize = 64;
 /// The stamp and the message's word.
 const HEADER: usize = 16;
+/// The longest payload of a record that takes one line.
+pub(crate) const ONE_LINE: usize = LINE - HEADER;
 /// Payloads from this length on start on a line of their own, where they are copied faster.
 const ALIGNED_FROM: usize = 1024 + 1;
 
@@ -154,7 +156,7 @@ pub(crate) const fn payload_offset(len: usize) -> usize {
 /// The bytes that a record with this much payload takes.
 #[inline]
 pub(crate) const fn record_size(len: usize) -> usize {
-    (payload_offset(len) + len + LINE - 1) & !(LINE - 1)
+    if len <= ONE_LINE { LINE } else { (payload_offset(len) + len).next_multiple_of(LINE) }
 }
 
 #[cfg(all(test, ucx_loom))]

@@ -6,7 +6,7 @@ use uct_api::{Busy, Header, LinkId, Sink, Slot};
 
 use super::{MAX_MESSAGE, Node, Setup};
 use crate::handshake;
-use crate::ring::{Memory, Producer, Shortage, record_size};
+use crate::ring::{Memory, ONE_LINE, Producer, Shortage, record_size};
 use crate::segment::Half;
 
 /// How far a worker's rings may grow, together, because they were full of short records. Growing
@@ -47,6 +47,7 @@ fn cost(tier: usize) -> usize {
 }
 
 impl Node {
+    /// A message of one line has a copy of the code to itself, which calls no function.
     #[inline(always)]
     pub(super) fn send_copy(
         &mut self,
@@ -54,8 +55,30 @@ impl Node {
         header: Header,
         payload: &[u8],
     ) -> Result<(), Busy> {
+        if payload.len() <= ONE_LINE {
+            self.copy_in(link, header, payload)
+        } else {
+            self.send_long(link, header, payload)
+        }
+    }
+
+    #[inline(never)]
+    fn send_long(&mut self, link: LinkId, header: Header, payload: &[u8]) -> Result<(), Busy> {
+        self.copy_in(link, header, payload)
+    }
+
+    #[inline(always)]
+    fn copy_in(&mut self, link: LinkId, header: Header, payload: &[u8]) -> Result<(), Busy> {
         let ring = &mut self.links.get_mut(link).ok_or(Busy)?.outbound;
-        if ring.write(header, payload.len(), |slot| slot.put(payload)).is_err() {
+        if ring
+            .write(
+                header,
+                payload.len(),
+                #[inline(always)]
+                |slot| slot.put(payload),
+            )
+            .is_err()
+        {
             return self.send_copy_slowly(link, header, payload);
         }
         if !ring.is_streaming() {
