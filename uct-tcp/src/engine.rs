@@ -221,7 +221,7 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         if !self.reactor.is_inherited() {
-            self.acceptor.stop(|_| true);
+            self.acceptor.close();
             self.mux.write_last();
         }
     }

@@ -121,7 +121,7 @@ impl ConnectionManager for Engine {
     }
 
     fn stop(&mut self, listener: ListenerId) {
-        self.acceptor.stop(|owner| owner == Some(listener));
+        self.acceptor.stop(listener);
     }
 
     fn dial(&mut self, link: LinkId, server: SocketAddr, greeting: &[u8]) -> Result<(), Error> {

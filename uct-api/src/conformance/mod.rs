@@ -103,7 +103,7 @@ macro_rules! manager_conformance_tests {
             an_accepted_call_is_a_link
             greetings_are_bounded
             a_rejected_call_fails_as_rejected
-            stop_rejects_calls_and_keeps_links
+            stop_keeps_calls_and_links
             a_client_that_leaves_hangs_up
             a_port_has_one_listener_at_a_time
             calls_are_independent

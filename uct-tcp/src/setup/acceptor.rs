@@ -82,15 +82,21 @@ impl Acceptor {
         Ok(())
     }
 
-    /// Closes the ports that `chosen` picks by their listener, and turns their visitors away.
-    pub(crate) fn stop(&mut self, chosen: impl Fn(Option<ListenerId>) -> bool) {
-        for (&id, _) in self.ports.iter().filter(|(_, port)| chosen(port.listener)) {
-            self.timeouts.cancel(Timeout::Port(id));
-        }
-        self.ports.retain(|_, port| !chosen(port.listener));
-        let visitors = self.visitors.iter().filter(|(_, visitor)| chosen(visitor.listener));
-        let ids: Vec<_> = visitors.map(|(&id, _)| id).collect();
-        for id in ids {
+    /// Closes a listener's port and turns its strangers away. Its calls still wait for an answer.
+    pub(crate) fn stop(&mut self, listener: ListenerId) {
+        let found = self.ports.iter().find(|(_, port)| port.listener == Some(listener));
+        let Some((id, port)) = found.map(|(&id, _)| id).and_then(|id| self.ports.remove_entry(&id))
+        else {
+            return;
+        };
+        self.timeouts.cancel(Timeout::Port(id));
+        port.strangers.into_iter().for_each(|stranger| self.refuse(stranger, Reason::Closing));
+    }
+
+    /// Closes every port, and turns every visitor away.
+    pub(crate) fn close(&mut self) {
+        self.ports.clear();
+        while let Some(&id) = self.visitors.keys().next() {
             self.refuse(id, if self.is_call(id) { Reason::Rejected } else { Reason::Closing });
         }
     }

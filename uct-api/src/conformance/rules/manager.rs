@@ -74,8 +74,8 @@ pub fn a_rejected_call_fails_as_rejected(subject: &Subject) {
     assert!(!rig.call(server, b"hello").hung_up, "a rejected call hung up");
 }
 
-/// Stopping a listener rejects its open calls, and leaves its links and other listeners alone.
-pub fn stop_rejects_calls_and_keeps_links(subject: &Subject) {
+/// Stopping a listener refuses new clients, and leaves its calls, links and other listeners alone.
+pub fn stop_keeps_calls_and_links(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let any_port = SocketAddr::new(address.ip(), 0);
     let second = rig.manager(server).listen(ListenerId(2), any_port).expect("listen");
@@ -89,8 +89,8 @@ pub fn stop_rejects_calls_and_keeps_links(subject: &Subject) {
     let late =
         rig.dial(client, address, b"late").map_or_else(|error| error, |end| rig.failure(end));
     assert_eq!((late.kind(), late.peer()), (ErrorKind::Refused, Some(address.into())));
-    assert_eq!(rig.failure(waiting).kind(), ErrorKind::Rejected);
-    assert!(rig.accept(server, stopped.id, b"").is_err(), "a stopped listener's call went on");
+    let accepted = rig.accept(server, stopped.id, b"").expect("accept after stop");
+    rig.exchange(accepted, waiting);
     assert_eq!(elsewhere.listener, ListenerId(2));
     rig.accept(server, elsewhere.id, b"").expect("accept");
     rig.exchange(near, far);

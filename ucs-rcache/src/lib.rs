@@ -1,1 +1,0 @@
-//! A memory registration cache.
