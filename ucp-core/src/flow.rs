@@ -87,12 +87,26 @@ pub(crate) struct Budget {
     held: i64,
     held_limit: i64,
     spare_window: i64,
+    /// The part of `held` that came on links which have ended, and so cannot be throttled.
+    left_behind: i64,
+    left_behind_limit: i64,
 }
 
 impl Budget {
     pub(crate) fn new(bytes: usize) -> Self {
         let eighth = ((bytes / 8) as i64).min(i64::MAX / 8);
-        Self { held: 0, held_limit: 5 * eighth, spare_window: eighth }
+        let left_behind_limit = eighth.saturating_mul(8 * 16).max(1 << 30);
+        Self {
+            held: 0,
+            held_limit: 5 * eighth,
+            spare_window: eighth,
+            left_behind: 0,
+            left_behind_limit,
+        }
+    }
+
+    pub(crate) fn has_room_for_peers(&self) -> bool {
+        self.left_behind < self.left_behind_limit
     }
 
     pub(crate) fn held(&self) -> usize {
@@ -113,11 +127,12 @@ pub(crate) struct Window {
     size: i64,
     held: i64,
     throttled: bool,
+    closed: bool,
 }
 
 impl Default for Window {
     fn default() -> Self {
-        Self { credit: BASE_WINDOW, size: BASE_WINDOW, held: 0, throttled: false }
+        Self { credit: BASE_WINDOW, size: BASE_WINDOW, held: 0, throttled: false, closed: false }
     }
 }
 
@@ -140,13 +155,19 @@ impl Window {
     }
 
     pub(crate) fn hold(&mut self, budget: &mut Budget, len: usize) {
-        self.held += cost(len);
-        budget.held += cost(len);
+        self.count(budget, cost(len));
     }
 
     pub(crate) fn release(&mut self, budget: &mut Budget, len: usize) {
-        self.held -= cost(len);
-        budget.held -= cost(len);
+        self.count(budget, -cost(len));
+    }
+
+    fn count(&mut self, budget: &mut Budget, change: i64) {
+        self.held += change;
+        budget.held += change;
+        if self.closed {
+            budget.left_behind += change;
+        }
     }
 
     pub(crate) fn holds_nothing(&self) -> bool {
@@ -181,6 +202,8 @@ impl Window {
     /// Gives the window back when its link ends.
     pub(crate) fn close(&mut self, budget: &mut Budget) {
         budget.spare_window += std::mem::replace(&mut self.size, BASE_WINDOW) - BASE_WINDOW;
+        budget.left_behind += self.held;
+        self.closed = true;
     }
 }
 

@@ -117,7 +117,7 @@ impl Lanes {
     pub fn fail(&mut self, link: LinkId, error: Error) {
         let Some(lane) = self.lanes.get_mut(link.index()) else { return };
         if lane.id == link && lane.error.is_none() {
-            lane.error = Some(error.with_peer(lane.name));
+            lane.error = Some(error.of_link_to(lane.name));
             lane.seal();
             lane.window.close(&mut self.budget);
             self.broken.push(link);
@@ -226,6 +226,17 @@ impl Lanes {
     /// The bytes of unexpected messages that count against the budget now.
     pub fn held_bytes(&self) -> usize {
         self.budget.held()
+    }
+
+    /// Whether a new peer may connect. Each brings a window of its own, so without this check, peers
+    /// that come, send and go could fill any amount of memory.
+    pub fn admit_peer(&self) -> Result<(), Error> {
+        let cause = "too many messages of departed peers have not been received";
+        if self.budget.has_room_for_peers() {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::Limit, cause))
+        }
     }
 
     /// The peer granted credit.

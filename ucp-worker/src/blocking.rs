@@ -185,8 +185,9 @@ pub(crate) fn result_of(handle: &Handle) -> Result<(), Error> {
 
 /// The result of an operation that its deadline has ended.
 pub(crate) fn late_result_of(handle: &Handle) -> Result<(), Error> {
-    result_of(handle)
-        .map_err(|error| if error.kind() == ErrorKind::Cancelled { LATE } else { error })
+    // An error that names a peer is the end of a link, which the deadline did not cause.
+    let withdrawn = |error: &Error| error.kind() == ErrorKind::Cancelled && error.peer().is_none();
+    result_of(handle).map_err(|error| if withdrawn(&error) { LATE } else { error })
 }
 
 /// An operation on borrowed memory. Dropping this ends it, so it cannot outlive the frame.

@@ -121,14 +121,16 @@ impl<M: Threading> Endpoint<M> {
         let operation = MaybeUninit::new(Sending(buffer));
         // SAFETY: it was just initialised. From here on the request, or the worker after it, keeps
         // the buffer until the operation is over, and `SendBuffer` keeps its bytes in place.
-        let handle = unsafe {
+        unsafe {
             let data = operation.assume_init_ref().0.bytes();
             self.inner.with(
                 #[inline(always)]
-                |engine| self.start(engine, work, tag, data, storage),
+                |engine| {
+                    let handle = self.start(engine, work, tag, data, storage);
+                    Request::new(&self.inner, handle, operation)
+                },
             )
-        };
-        Request::new(&self.inner, handle, operation)
+        }
     }
 
     /// Starts a send, and returns its handle unless it has succeeded already.

@@ -17,6 +17,7 @@
 //!
 //! - Every operation that was accepted completes exactly once, and then its buffer is free.
 //! - A completed send needs no further call to arrive: a helper thread works for an idle worker.
+//!   A worker that is dropped waits for a stopped peer no longer than its linger.
 //! - User code (wakers, and the drops of buffers) never runs inside the engine or on the helper.
 //! - Handles may be dropped in any order.
 //!

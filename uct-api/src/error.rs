@@ -124,7 +124,7 @@ impl fmt::Display for PeerName {
 enum Detail {
     None,
     Peer(PeerName),
-    Truncated { tag: u64, len: usize },
+    Truncated { tag: u64, len: usize, source: WorkerId },
 }
 
 /// An error that keeps its cause. It is `Copy`, so one failure can end many operations.
@@ -154,10 +154,10 @@ impl Error {
         Self { os_error, ..Self::new(ErrorKind::of_os_error(os_error), doing) }
     }
 
-    /// A message with this tag and length did not fit its receive buffer.
-    pub const fn truncated(tag: u64, len: usize) -> Self {
+    /// A message with this tag, length and source did not fit its receive buffer.
+    pub const fn truncated(tag: u64, len: usize, source: WorkerId) -> Self {
         let error = Self::new(ErrorKind::Truncated, "the receive buffer is too short");
-        Self { detail: Detail::Truncated { tag, len }, ..error }
+        Self { detail: Detail::Truncated { tag, len, source }, ..error }
     }
 
     /// The same cause under another kind.
@@ -175,6 +175,16 @@ impl Error {
         self
     }
 
+    /// The error as the end of a link: it names the link's peer, unless it names a peer already, and
+    /// says nothing of any one message.
+    #[must_use]
+    pub fn of_link_to(mut self, peer: PeerName) -> Self {
+        if !matches!(self.detail, Detail::Peer(_)) {
+            self.detail = Detail::Peer(peer);
+        }
+        self
+    }
+
     /// What kind of thing went wrong.
     #[inline]
     pub const fn kind(&self) -> ErrorKind {
@@ -185,7 +195,8 @@ impl Error {
     pub const fn peer(&self) -> Option<PeerName> {
         match self.detail {
             Detail::Peer(peer) => Some(peer),
-            _ => None,
+            Detail::Truncated { source, .. } => Some(PeerName::Worker(source)),
+            Detail::None => None,
         }
     }
 
@@ -223,7 +234,9 @@ impl fmt::Display for Error {
         match self.detail {
             Detail::None => Ok(()),
             Detail::Peer(peer) => write!(f, " (peer {peer})"),
-            Detail::Truncated { tag, len } => write!(f, " for {len} bytes with tag {tag:#x}"),
+            Detail::Truncated { tag, len, source } => {
+                write!(f, " for {len} bytes with tag {tag:#x} (peer worker {source})")
+            }
         }
     }
 }

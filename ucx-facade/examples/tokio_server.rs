@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use tokio::task::{JoinSet, spawn_blocking};
-use ucx_facade::{Context, Error, ErrorKind, SharedEndpoint, SharedWorker};
+use ucx_facade::{Context, Error, ErrorKind, Selector, SharedEndpoint, SharedWorker};
 
 const ECHO: u64 = 1;
 const MAX_MESSAGE: usize = 1 << 20;
@@ -50,9 +50,17 @@ async fn main() -> io::Result<()> {
 
 /// Echoes one client's messages until it leaves. Its death is an error of this task alone.
 async fn serve(worker: SharedWorker, client: SharedEndpoint) -> Result<(), Error> {
+    let result = echo(&worker, &client).await;
+    client.force_close().await?;
+    // Messages outlive their sender, so drop those that nobody will receive now.
+    while worker.try_claim(Selector::ANY.sent_by(&client)).is_some() {}
+    result
+}
+
+async fn echo(worker: &SharedWorker, client: &SharedEndpoint) -> Result<(), Error> {
     let mut buffer = Vec::with_capacity(MAX_MESSAGE);
     loop {
-        buffer = match worker.recv_from(&client, ECHO, buffer).await {
+        buffer = match worker.recv_from(client, ECHO, buffer).await {
             Ok((_, message)) => client.send(ECHO, message).await?,
             Err(failed) if failed.error.kind() == ErrorKind::PeerClosed => return Ok(()),
             Err(failed) => return Err(failed.error),

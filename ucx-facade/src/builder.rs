@@ -100,7 +100,8 @@ impl Builder {
     }
 
     /// Takes time from `clock`, background work from a [manual](Helper::manual) `helper`, and all
-    /// randomness from `seed`, so that a run repeats exactly. Secrets are then guessable.
+    /// randomness from `seed`, so that a run repeats exactly. Secrets are then guessable. Contexts
+    /// that are to talk to each other need different seeds, because the same seed gives the same ids.
     pub fn simulated(mut self, clock: Clock, helper: Arc<Helper>, seed: u64) -> Self {
         (self.config.clock, self.config.helper, self.config.seed) =
             (clock, Some(helper), Some(seed));

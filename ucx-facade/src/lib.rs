@@ -37,7 +37,8 @@
 //!
 //! - Messages on one endpoint are matched in the order sent, and receives in the order posted.
 //! - Every operation completes exactly once, and then its buffer is free.
-//! - A completed send needs no further call to arrive.
+//! - A completed send needs no further call to arrive. A worker that is dropped waits for a stopped
+//!   peer no longer than its [linger](Builder::linger).
 //! - A peer that dies or misbehaves gives errors on its own endpoints. One that is only busy or
 //!   stopped gives none.
 //!

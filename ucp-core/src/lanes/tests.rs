@@ -53,3 +53,21 @@ fn offers_and_replies_are_capped_for_each_lane() {
     assert_eq!(lanes.refusal(flooder).kind(), ErrorKind::Limit);
     assert!(lanes.live(other).is_some());
 }
+
+#[test]
+fn messages_of_departed_peers_keep_new_ones_out_until_they_are_received() {
+    let (mut lanes, [link]) = lanes();
+    lanes.hold(link, 1 << 30);
+    lanes.admit_peer().expect("a live sender is throttled instead");
+    lanes.fail(link, GONE);
+    assert_eq!(lanes.admit_peer().unwrap_err().kind(), ErrorKind::Limit);
+    lanes.release(link, 1 << 30);
+    lanes.admit_peer().unwrap();
+}
+
+#[test]
+fn a_lane_cannot_end_with_the_truncation_of_a_message() {
+    let (mut lanes, [link]) = lanes();
+    lanes.fail(link, Error::truncated(1, 2, WorkerId::new(3).unwrap()));
+    assert_eq!(lanes.refusal(link).message_len(), None);
+}

@@ -130,7 +130,7 @@ impl Requests {
         if envelope.len <= op.capacity() || op.work() != Work::Receive {
             self.succeed(op);
         } else {
-            self.fail(op, Error::truncated(envelope.tag, envelope.len));
+            self.fail(op, Error::truncated(envelope.tag, envelope.len, envelope.source));
         }
     }
 

@@ -121,6 +121,10 @@ impl Engine {
     }
 
     pub(crate) fn accept(&mut self, call: &Call) -> Result<(LinkId, WorkerId), Error> {
+        if let Err(error) = self.plane.router.core.lanes.admit_peer() {
+            self.manager(call.manager)?.reject(call.id);
+            return Err(error.with_peer(call.from));
+        }
         let (link, peer) = self.new_duplex_lane(call.manager, call.from)?;
         let ceiling = match self.usage[call.manager.index()].carries_data {
             true => Route::cost_of(&self.plane.ports[call.manager.index()].attributes),

@@ -151,6 +151,10 @@ impl Sink for Router {
         if self.closing {
             return None;
         }
+        if let Err(error) = self.core.lanes.admit_peer() {
+            tracing::warn!(%error, peer = %hello.from, "a peer was turned away");
+            return None;
+        }
         let link = self.core.lanes.open(self.current, hello.from).id();
         self.ends.insert(link, hello.from, Role::Passive, Machine::open());
         self.chores.push_back(Chore::Accepted(link, self.current));

@@ -67,10 +67,12 @@ fn messages_wait_for_a_receiver_that_was_stopped_while_they_were_sent(transport:
     receiver.finish();
 }
 
-/// Earlier traffic has earned the sender more credit than the receiver's side can hold.
+/// Earlier traffic has earned the sender more credit than the receiver's side can hold. Shared memory
+/// keeps the messages after the sender has gone. Over TCP the sender has to linger with them.
 fn a_full_window_of_completed_sends_waits_for_a_stopped_receiver(transport: &str) {
     const LEN: usize = 10_000;
-    if let Some((mut parent, worker, endpoint)) = as_peer(builder(transport).linger(A_WHILE)) {
+    let linger = if transport == "tcp" { PATIENCE } else { A_WHILE };
+    if let Some((mut parent, worker, endpoint)) = as_peer(builder(transport).linger(linger)) {
         if parent.role == "sender" {
             (0..2000).for_each(|tag| send(&endpoint, tag, LEN));
             parent.lines.expect("the receiver is stopped");
@@ -86,9 +88,11 @@ fn a_full_window_of_completed_sends_waits_for_a_stopped_receiver(transport: &str
     sender.lines.say("the receiver is stopped");
     let completed: u64 = sender.lines.hear();
     println!("{transport}: {completed} sends completed");
-    sender.finish();
-
     receiver.lines.say(completed);
+    if transport == "tcp" {
+        receiver.resume();
+    }
+    sender.finish();
     receiver.resume();
     receiver.finish();
 }

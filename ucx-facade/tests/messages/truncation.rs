@@ -19,6 +19,7 @@ on_transports!([shm, tcp, loopback]:
 fn assert_truncated(error: Error, len: usize) {
     assert_eq!(error.kind(), ErrorKind::Truncated);
     assert_eq!((error.message_tag(), error.message_len()), (Some(1), Some(len)));
+    assert!(error.peer().is_some(), "the error does not name the sender");
 }
 
 /// For each protocol and several short buffers, `receive` must call the function that it is given to
