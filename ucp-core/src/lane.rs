@@ -2,10 +2,13 @@
 
 use std::collections::VecDeque;
 
-use uct_api::{Error, LinkId, PeerName, WorkerId};
+use uct_api::{Busy, Error, LinkId, PeerName, WorkerId};
 
 use crate::flow::{Credit, Window};
-use crate::{Admission, Control, Id, Op, Table, TransportId};
+use crate::{Admission, Control, Id, Kind, Op, Port, Table, TransportId};
+
+/// How many further ids a `Done` carries at most: with its header they fill a cache line.
+const DONE_BATCH: usize = 6;
 
 /// A rendezvous transfer that is ready to move bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,6 +155,25 @@ impl Lane {
     /// The replies that wait.
     pub fn replies(&mut self) -> &mut VecDeque<Control> {
         &mut self.replies
+    }
+
+    /// Sends the replies that wait. A run of [`Kind::Done`] goes as one message.
+    pub fn send_replies(&mut self, port: &mut Port) -> Result<(), Busy> {
+        let is_done = |reply: &&Control| reply.header.kind == Kind::Done as u8;
+        while let Some(reply) = self.replies.front() {
+            let (mut ids, mut more) = ([[0; 8]; DONE_BATCH], 0);
+            let payload = if is_done(&reply) {
+                for (id, next) in ids.iter_mut().zip(self.replies.range(1..).take_while(is_done)) {
+                    (*id, more) = (next.header.word.to_le_bytes(), more + 1);
+                }
+                ids[..more].as_flattened()
+            } else {
+                reply.payload()
+            };
+            port.transport.send(self.id, reply.header, payload)?;
+            (0..=more).for_each(|_| _ = self.replies.pop_front());
+        }
+        Ok(())
     }
 
     /// Whether a send or a flush is queued.

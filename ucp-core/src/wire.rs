@@ -28,7 +28,7 @@ pub enum Kind {
     Clear = 6,
     /// Word: the receive's id. Payload: its next bytes.
     Data = 7,
-    /// Word: the send's id. The receiver needs nothing more of it.
+    /// Word: a send's id. Payload: further ids. The receiver needs nothing more of these sends.
     Done = 8,
     /// Word: tag. Payload: the send's id. Asks to withdraw the send if it is still unmatched.
     Retract = 9,

@@ -87,7 +87,10 @@ impl Transfers {
         id: u64,
         payload: Payload<'_>,
     ) -> Result<(), Error> {
-        let Some(receive) = self.receive(link, Id::from_wire(id)) else { return Ok(()) };
+        let Some(state) = self.links.get_mut(link) else { return Ok(()) };
+        // Stale bytes too show that the sender is back. Pulling on would only make more of them.
+        (state.heard, state.stalled) = (true, false);
+        let Some(receive) = state.receives.get_mut(Id::from_wire(id)) else { return Ok(()) };
         if payload.copy_to(receive.gap()) < payload.len() {
             return Err(Error::protocol("the peer sent bytes that were not asked for"));
         }

@@ -151,8 +151,10 @@ impl Transfers {
     }
 
     /// Handles [`Kind::Done`]. It may cross the last bytes of a push, so a stale id is no error.
-    pub fn on_done(&mut self, core: &mut Core, link: LinkId, id: u64) {
-        self.answered(core, link, Id::from_wire(id), Ending::Delivered);
+    pub fn on_done(&mut self, core: &mut Core, link: LinkId, id: u64, mut more: Payload<'_>) {
+        for id in std::iter::successors(Some(id), |_| more.take_word()) {
+            self.answered(core, link, Id::from_wire(id), Ending::Delivered);
+        }
     }
 
     /// Handles [`Kind::Retracted`].

@@ -121,16 +121,14 @@ impl<M: Threading> Endpoint<M> {
         let operation = MaybeUninit::new(Sending(buffer));
         // SAFETY: it was just initialised. From here on the request, or the worker after it, keeps
         // the buffer until the operation is over, and `SendBuffer` keeps its bytes in place.
-        unsafe {
+        let handle = unsafe {
             let data = operation.assume_init_ref().0.bytes();
             self.inner.with(
                 #[inline(always)]
-                |engine| {
-                    let handle = self.start(engine, work, tag, data, storage);
-                    Request::new(&self.inner, handle, operation)
-                },
+                |engine| self.start(engine, work, tag, data, storage),
             )
-        }
+        };
+        Request::new(&self.inner, handle, operation)
     }
 
     /// Starts a send, and returns its handle unless it has succeeded already.

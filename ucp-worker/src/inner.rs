@@ -1,11 +1,11 @@
 //! What all handles of one worker point to, and the ways into its engine.
 
 use std::os::fd::AsFd;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ucp_core::{Layout, Requests, UserArea};
+use ucp_core::{Handle, Layout, Lent, Requests, UserArea};
 use ucp_wireup::Address;
 use ucs_async::{Owner, OwnerGuard, Resumed, TaskHandle, Visitor, handoff};
 use uct_api::Error;
@@ -80,6 +80,27 @@ impl<M: Threading> Inner<M> {
             self.deliver_notices(true);
         }
         result
+    }
+
+    /// Like [`with`](Self::with), for work that starts a receive. If user code panics, nobody gets
+    /// the handle, so the receive is withdrawn.
+    #[inline(always)]
+    pub(crate) fn post(&self, start: impl FnOnce(&mut Engine) -> Handle) -> Handle {
+        let (lock, mut engine) = (M::lock(&self.lock), self.enter());
+        let (handle, aftermath) = (start(&mut engine), engine.has_aftermath());
+        drop((engine, lock));
+        if aftermath {
+            self.deliver_or_withdraw(handle.lend());
+        }
+        handle
+    }
+
+    #[cold]
+    fn deliver_or_withdraw(&self, handle: Lent<'_>) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.deliver_notices(true))) {
+            self.quietly(|engine| engine.withdraw_unmatched(&handle));
+            resume_unwind(panic);
+        }
     }
 
     /// Like [`with`](Self::with), for a caller that will itself arm the worker before it sleeps.

@@ -208,9 +208,9 @@ fn receive_into<B: RecvBuffer, M: Threading>(
     let mut operation = MaybeUninit::new(Receiving(buffer));
     // SAFETY: it was just initialised.
     let room = unsafe { operation.assume_init_mut() }.0.room();
-    // The request exists before any user code runs, so that a panic there withdraws the receive.
-    inner.with(
+    let handle = inner.post(
         #[inline(always)]
-        |engine| Request::new(inner, Some(start(engine, room)), operation),
-    )
+        |engine| start(engine, room),
+    );
+    Request::new(inner, Some(handle), operation)
 }

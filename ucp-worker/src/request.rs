@@ -1,16 +1,20 @@
 //! Operations that own their buffers.
+//!
+//! The slow paths here take a request's fields by value, never its address. That lets the compiler
+//! keep it in registers. In memory it is written in words and moved in pairs of words, and each such
+//! move stalls the processor for longer than a whole send takes.
 
 use std::fmt;
 use std::mem::{self, MaybeUninit};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use ucp_core::{Handle, Watcher};
+use ucp_core::{Handle, Lent, Watcher};
 use uct_api::Error;
 
 use crate::blocking::result_of;
 use crate::engine::Engine;
-use crate::inner::Ptr;
+use crate::inner::{Inner, Ptr};
 use crate::{Cancel, Deadline, Local, Operation, Receiving, Sending, Threading};
 
 /// A send in progress. It gives back its buffer.
@@ -71,20 +75,13 @@ impl<O: Operation, M: Threading> Request<O, M> {
     /// endpoint fails.
     #[inline(always)]
     pub fn wait_until(mut self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {
-        match &self.state {
-            State::Immediate => self.take(|_| Ok(())),
-            State::Started(_, handle) if handle.has_succeeded() => self.take(|_| Ok(())),
-            _ => self.conclude(deadline.into()),
+        if let State::Started(inner, handle) = &self.state
+            && !handle.has_succeeded()
+            && let Err(error) = conclude(inner, handle.lend(), deadline.into())
+        {
+            return self.take(|_| Err(error));
         }
-    }
-
-    #[inline(never)]
-    fn conclude(mut self, deadline: Deadline) -> Result<O::Output, O::Error> {
-        let State::Started(inner, handle) = &self.state else { return self.take(result_of) };
-        let result = inner.conclude(handle, deadline);
-        // Waiting has disarmed the worker for any tasks that wait too.
-        inner.with(|_| {});
-        self.take(|_| result)
+        self.take(|_| Ok(()))
     }
 
     /// Makes progress until the operation is over or the deadline has passed, and says whether it is
@@ -163,28 +160,32 @@ impl<O: Operation, M: Threading> Drop for Request<O, M> {
     #[inline(always)]
     fn drop(&mut self) {
         if !matches!(self.state, State::Taken) {
-            self.abandon();
+            let operation = mem::replace(&mut self.operation, MaybeUninit::uninit());
+            abandon(mem::replace(&mut self.state, State::Taken), Keepsake(operation));
         }
     }
 }
 
-impl<O: Operation, M: Threading> Request<O, M> {
-    #[inline(never)]
-    fn abandon(&mut self) {
-        let operation = Keepsake(mem::replace(&mut self.operation, MaybeUninit::uninit()));
-        let State::Started(inner, handle) = mem::replace(&mut self.state, State::Taken) else {
-            return;
-        };
-        if handle.is_complete() {
-            return inner.with(|engine| engine.requests().release(handle));
-        }
-        // If the engine panicked, it might still have the buffer, so that must leak.
-        let orphan = mem::ManuallyDrop::new(Watcher::Orphan(Some(Box::new(operation))));
-        drop(inner.with(|engine: &mut Engine| {
-            engine.withdraw_unmatched(&handle);
-            engine.requests().disown(handle, mem::ManuallyDrop::into_inner(orphan))
-        }));
+#[inline(never)]
+fn conclude<M: Threading>(inner: &Inner<M>, handle: Lent<'_>, deadline: Deadline) -> Result<(), Error> {
+    let result = inner.conclude(&handle, deadline);
+    // Waiting has disarmed the worker for any tasks that wait too.
+    inner.with(|_| {});
+    result
+}
+
+#[inline(never)]
+fn abandon<O: Operation, M: Threading>(state: State<M>, operation: Keepsake<O>) {
+    let State::Started(inner, handle) = state else { return };
+    if handle.is_complete() {
+        return inner.with(|engine| engine.requests().release(handle));
     }
+    // If the engine panicked, it might still have the buffer, so that must leak.
+    let orphan = mem::ManuallyDrop::new(Watcher::Orphan(Some(Box::new(operation))));
+    drop(inner.with(|engine: &mut Engine| {
+        engine.withdraw_unmatched(&handle);
+        engine.requests().disown(handle, mem::ManuallyDrop::into_inner(orphan))
+    }));
 }
 
 /// An initialised operation that is kept only to be dropped.

@@ -50,6 +50,8 @@ mod loopback;
 #[cfg(not(ucx_loom))]
 #[allow(unsafe_code)]
 mod mapping;
+#[allow(unsafe_code)]
+mod prefetch;
 #[cfg(not(ucx_loom))]
 #[allow(unsafe_code)]
 mod process;

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 use uct_api::{Busy, Error, Header, Payload, Slot};
 
 use crate::mapping::Mapping;
+use crate::prefetch::Hint;
 use crate::ring::{self, Consumer, Control, LINE, Memory, Producer};
 
 const KIB: usize = 1 << 10;
@@ -73,6 +74,11 @@ impl Memory for Half {
         // SAFETY: both ends of a ring keep their offsets to lines within a tier, whatever the peer
         // writes.
         unsafe { self.start.add(offset).cast().as_ref() }
+    }
+
+    #[inline]
+    fn hint(&self, offset: usize) -> Hint {
+        Hint::at(self.start.as_ptr().wrapping_add(offset))
     }
 }
 

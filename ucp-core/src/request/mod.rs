@@ -12,7 +12,9 @@ mod pool;
 
 use std::cell::UnsafeCell;
 use std::fmt;
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::Waker;
@@ -201,6 +203,13 @@ impl Handle {
         unsafe { (*self.request().body.get()).envelope }
     }
 
+    /// A borrow that is passed by value. Unlike `&self` it lets the handle, and whatever the handle
+    /// is a field of, stay in registers.
+    #[inline(always)]
+    pub fn lend(&self) -> Lent<'_> {
+        Lent(Self(self.0), PhantomData)
+    }
+
     /// The link to the worker that [`Layout`] named.
     pub fn worker(&self) -> *const () {
         self.request().worker
@@ -231,6 +240,19 @@ impl Handle {
     fn request(&self) -> &Request {
         // SAFETY: `Requests::start` demands that the storage outlives the handle.
         unsafe { self.0.as_ref() }
+    }
+}
+
+/// See [`Handle::lend`].
+#[derive(Debug)]
+pub struct Lent<'a>(Handle, PhantomData<&'a Handle>);
+
+impl Deref for Lent<'_> {
+    type Target = Handle;
+
+    #[inline(always)]
+    fn deref(&self) -> &Handle {
+        &self.0
     }
 }
 

@@ -47,6 +47,12 @@ impl Selector {
         self.source
     }
 
+    /// The tag, the mask and the source.
+    #[inline]
+    pub const fn parts(self) -> (u64, u64, Option<WorkerId>) {
+        (self.tag, self.mask, self.source)
+    }
+
     /// Whether a message is accepted.
     #[inline]
     pub fn accepts(&self, tag: u64, source: WorkerId) -> bool {

@@ -47,6 +47,21 @@ impl Engine {
         }
         events
     }
+
+    /// Starts a send on a lane that has nothing queued, without the detour through the queues. Hands
+    /// back one that has to queue.
+    #[inline]
+    pub(super) fn start_direct(&mut self, link: LinkId, mut op: Op) -> Result<(), Op> {
+        let Plane { ports, router } = &mut self.plane;
+        let lane = router.core.lanes.get(link).filter(|lane| lane.is_direct());
+        let Some(lane) = lane.filter(|_| op.work() != Work::Flush) else { return Err(op) };
+        let port = &mut ports[lane.transport.index()];
+        op.set_place(Place::Queued(link));
+        match router.start_one(port, link, op, self.eager_limit) {
+            Started::Yes => Ok(()),
+            Started::NoRoom(op) | Started::NoCredit(op) => Err(op),
+        }
+    }
 }
 
 impl Router {
@@ -56,7 +71,11 @@ impl Router {
         link: LinkId,
         eager_limit: usize,
     ) -> Result<Step, Busy> {
-        self.send_replies(port, link)?;
+        let Some(lane) = self.core.lanes.live(link) else { return Ok(Step::Finished) };
+        lane.send_replies(port)?;
+        if lane.is_direct() && lane.bulk.is_empty() {
+            return Ok(Step::Finished);
+        }
         let ordered = self.start_queued(port, link, eager_limit)?;
         while let Some(bulk) = self.core.lanes.live(link).and_then(|lane| lane.bulk.pop_front()) {
             let step = self.step_bulk(port, link, bulk);
@@ -72,15 +91,6 @@ impl Router {
         }
         self.say_goodbye(port, link)?;
         Ok(ordered)
-    }
-
-    fn send_replies(&mut self, port: &mut Port, link: LinkId) -> Result<(), Busy> {
-        let Some(lane) = self.core.lanes.live(link) else { return Ok(()) };
-        while let Some(reply) = lane.replies().front() {
-            port.transport.send(link, reply.header, reply.payload())?;
-            lane.replies().pop_front();
-        }
-        Ok(())
     }
 
     fn start_queued(
@@ -104,6 +114,7 @@ impl Router {
         Ok(Step::More)
     }
 
+    #[inline]
     fn start_one(
         &mut self,
         port: &mut Port,

@@ -114,7 +114,7 @@ impl Router {
             Kind::Retract => tags.on_retract(core, link, word, payload)?,
             Kind::Clear => transfers.on_clear(core, link, word, payload)?,
             Kind::Data => transfers.on_data(core, link, word, payload)?,
-            Kind::Done => transfers.on_done(core, link, word),
+            Kind::Done => transfers.on_done(core, link, word, payload),
             Kind::Retracted => transfers.on_retracted(core, link, word)?,
             Kind::Credit => core.lanes.granted(link, word),
             Kind::Throttle => core.lanes.throttled(link),

@@ -3,8 +3,8 @@
 use std::ptr::NonNull;
 
 use ucp_core::{Admission, Envelope, Handle, Op, Place, Request, Work};
-use ucp_tag::{Claim, send};
-use uct_api::{Error, ErrorKind, LinkId};
+use ucp_tag::{Claim, matching, send};
+use uct_api::{Error, ErrorKind, LinkId, WorkerId};
 
 use super::{Engine, Plane};
 use crate::Selector;
@@ -95,6 +95,8 @@ impl Engine {
         // SAFETY: the caller's promise.
         let (handle, mut op) = unsafe { core.requests.start(work, data, storage) };
         op.set_tag(tag);
+        let Err(op) = self.start_direct(link, op) else { return handle };
+        let core = &mut self.plane.router.core;
         match core.lanes.enqueue(link, op) {
             Ok(()) => self.serve_now(),
             Err(op) => core.requests.fail(op, core.lanes.refusal(link)),
@@ -122,16 +124,19 @@ impl Engine {
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe { router.core.requests.start(Work::Receive, room, storage) };
         if router.tags.has_unexpected() | router.closing | selector.endpoint.is_some() {
-            self.match_or_post(selector, op);
+            // In parts, so that the fast path has no selector in memory to copy from.
+            let (tag, mask, source) = selector.tags.parts();
+            self.match_or_post(tag, mask, source, selector.endpoint, op);
         } else {
             router.tags.post(selector.tags, op);
         }
         handle
     }
 
-    #[cold]
     #[inline(never)]
-    fn match_or_post(&mut self, selector: Selector, op: Op) {
+    fn match_or_post(&mut self, tag: u64, mask: u64, source: Option<WorkerId>, endpoint: Option<LinkId>, op: Op) {
+        let tags = matching::Selector::masked(tag, mask);
+        let selector = Selector { tags: source.map_or(tags, |source| tags.sent_by(source)), endpoint };
         if let Some(claim) = self.plane.router.tags.claim(selector.tags) {
             return self.deliver_claim(claim, op);
         }

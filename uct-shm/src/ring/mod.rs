@@ -35,6 +35,7 @@ use ucs_async::barrier;
 use uct_api::Error;
 
 use crate::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+use crate::prefetch::Hint;
 
 pub(crate) const LINE: usize = 64;
 /// The stamp and the message's word.
@@ -55,6 +56,11 @@ pub(crate) trait Memory {
 
     /// The first word of a line.
     fn stamp(&self, offset: usize) -> &AtomicU64;
+
+    /// For prefetching a line. The offset may be anything.
+    fn hint(&self, _offset: usize) -> Hint {
+        Hint::default()
+    }
 }
 
 /// The words beside the records. Any bit pattern is valid, and zero is the state of a new ring.

@@ -7,6 +7,7 @@ use uct_api::Error;
 
 use super::{CORRUPT, Memory, Mode, Stamp, record_size};
 use crate::atomic::{Ordering, fence};
+use crate::prefetch::Hint;
 
 /// Why a record cannot be written now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +74,16 @@ impl<M: Memory> Producer<M> {
     /// Publishes the record that was written at the reserved offset.
     #[inline]
     pub(crate) fn publish(&mut self, kind: u8, len: usize) {
-        self.stamp(Stamp::message(self.sequence, kind, len), self.offset + record_size(len));
+        let size = record_size(len);
+        self.stamp(Stamp::message(self.sequence, kind, len), self.offset + size);
+        // The next stamp has to wait for a look at the line behind its record, which the consumer has.
+        self.memory.hint(self.offset + size).claim();
+    }
+
+    /// The line of the next stamp.
+    #[inline]
+    pub(crate) fn next_line(&self) -> Hint {
+        self.memory.hint(self.offset)
     }
 
     #[inline]

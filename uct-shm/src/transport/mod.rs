@@ -30,6 +30,7 @@ use self::sending::Grown;
 use self::sockets::{Key, Retries};
 use crate::handshake::Locality;
 use crate::mapping::SharedDoorbell;
+use crate::prefetch::Hint;
 use crate::process::{ProcessId, Processes};
 use crate::ring::{Consumer, Producer};
 use crate::segment::Half;
@@ -117,6 +118,8 @@ struct Node {
     watched: Vec<LinkId>,
     /// How many of those stay there when they are empty.
     hot: usize,
+    /// Where the link that we last sent on takes its next message, until a message arrives.
+    likely_reply: Option<Hint>,
     blocked: Vec<LinkId>,
     reports: VecDeque<Report>,
     doorbell: SharedDoorbell,
@@ -145,6 +148,7 @@ impl Node {
             links: LinkMap::default(),
             watched: Vec::new(),
             hot: 0,
+            likely_reply: None,
             blocked: Vec::new(),
             reports: VecDeque::new(),
             doorbell,

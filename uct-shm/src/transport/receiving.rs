@@ -97,6 +97,11 @@ impl Node {
             if let Some(state) = self.links.get_mut(link)
                 && state.inbound.is_ready()
             {
+                // Who sends and then hears is likely to send again. Taking the line from the peer
+                // now overlaps that miss with the application's work.
+                if let Some(line) = self.likely_reply.take() {
+                    line.claim();
+                }
                 match state.deliver(link, sink) {
                     Ok(count) => events += count,
                     Err(error) => return events + self.corrupt(link, error),

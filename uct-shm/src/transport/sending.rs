@@ -81,6 +81,7 @@ impl Node {
         {
             return self.send_copy_slowly(link, header, payload);
         }
+        self.likely_reply = Some(ring.next_line());
         if !ring.is_streaming() {
             self.notify(link);
         }
@@ -146,7 +147,10 @@ impl Node {
         let ring = &mut state.outbound;
         let (old, budget) = (ring.tier(), if size < LONG { SHORT_BUDGET } else { LONG_BUDGET });
         let mut larger = old + 1..Half::TIERS.len();
+        // A busy ring outgrows its first page even if it is never full: each wrap costs two misses.
+        let cramped = old == 0 && ring.is_streaming();
         let tier = match ring.make_room(size) {
+            Ok(()) if cramped && self.grown.bytes + cost(1) <= SHORT_BUDGET => Some(1),
             Ok(()) => return Ok(()),
             Err(Shortage::TooLarge) => larger.find(|&tier| Producer::<Half>::holds(tier, size)),
             Err(Shortage::Full) => {
