@@ -191,6 +191,7 @@ impl Lanes {
     }
 
     /// Queues a reply. A lane that has ended drops it.
+    #[inline(always)]
     pub fn reply(&mut self, link: LinkId, control: Control) {
         let limit = self.max_offers.max(MAX_REPLIES);
         let Some(lane) = self.live(link) else { return };

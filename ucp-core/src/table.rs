@@ -53,6 +53,7 @@ impl<T> Table<T> {
     }
 
     /// Stores `value`.
+    #[inline]
     pub fn insert(&mut self, value: T) -> Id {
         let id = self.next_id();
         self.generation = self.generation.wrapping_add(1);
@@ -67,6 +68,7 @@ impl<T> Table<T> {
     }
 
     /// Removes and returns the value with this id.
+    #[inline]
     pub fn remove(&mut self, id: Id) -> Option<T> {
         self.get_mut(id)?;
         Some(self.entries.remove(id.index()).1)

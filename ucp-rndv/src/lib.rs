@@ -124,11 +124,17 @@ impl Transfers {
         lost_sends
     }
 
+    #[inline]
     fn link(&mut self, link: LinkId) -> &mut Link {
         if self.links.get(link).is_none() {
-            return self.links.insert(link, Link::default());
+            return self.add_link(link);
         }
         self.links.get_mut(link).expect("the link was just found")
+    }
+
+    #[cold]
+    fn add_link(&mut self, link: LinkId) -> &mut Link {
+        self.links.insert(link, Link::default())
     }
 }
 

@@ -95,6 +95,7 @@ impl Transfers {
         self.insert_send(link, op, None);
     }
 
+    #[inline(always)]
     fn insert_send(&mut self, link: LinkId, mut op: Op, loan: Option<Loan>) {
         let sends = &mut self.link(link).sends;
         op.set_place(Place::Sending(link, sends.next_id()));

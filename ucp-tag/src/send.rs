@@ -67,6 +67,7 @@ pub fn eager(lane: &mut Lane, port: &mut Port, op: &mut Op) -> Result<(), Busy> 
 }
 
 /// Sends a short synchronous message, which the receiver's answer will name by `id`.
+#[inline]
 pub fn eager_sync(lane: &mut Lane, port: &mut Port, op: &Op, id: Id) -> Result<(), Busy> {
     let header = Kind::EagerSync.header(op.tag());
     port.transport.send_with(lane.id(), header, 8 + op.capacity(), &mut |slot| {

@@ -148,6 +148,7 @@ impl Tags {
         Ok(self.on_whole(core, link, tag, payload, Some(Id::from_wire(id))))
     }
 
+    #[inline(always)]
     fn on_whole(
         &mut self,
         core: &mut Core,
@@ -167,7 +168,7 @@ impl Tags {
             }
             self.flow()
         } else {
-            self.keep_copy(core, link, envelope, payload, sync);
+            self.keep_copy(core, link, (tag, envelope.source), payload, sync);
             Flow::Continue
         };
         if low {
@@ -231,10 +232,11 @@ impl Tags {
         &mut self,
         core: &mut Core,
         link: LinkId,
-        envelope: Envelope,
+        (tag, source): (u64, WorkerId),
         payload: Payload<'_>,
         sync: Option<Id>,
     ) {
+        let envelope = Envelope::new(tag, payload.len(), source);
         core.lanes.hold(link, payload.len());
         let content = Content::copy(payload, sync, &mut self.buffers);
         self.keep(core, Claim { envelope, arrival: Arrival { link, content } });

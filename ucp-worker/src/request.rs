@@ -159,15 +159,21 @@ impl<O: Operation, M: Threading> Unpin for Request<O, M> {}
 impl<O: Operation, M: Threading> Drop for Request<O, M> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !matches!(self.state, State::Taken) {
-            let operation = mem::replace(&mut self.operation, MaybeUninit::uninit());
-            abandon(mem::replace(&mut self.state, State::Taken), Keepsake(operation));
+        let mut operation = || Keepsake(mem::replace(&mut self.operation, MaybeUninit::uninit()));
+        match mem::replace(&mut self.state, State::Taken) {
+            State::Started(inner, handle) => abandon::<O, M>(inner, handle, operation()),
+            State::Immediate => drop(operation()),
+            State::Taken => {}
         }
     }
 }
 
 #[inline(never)]
-fn conclude<M: Threading>(inner: &Inner<M>, handle: Lent<'_>, deadline: Deadline) -> Result<(), Error> {
+fn conclude<M: Threading>(
+    inner: &Inner<M>,
+    handle: Lent<'_>,
+    deadline: Deadline,
+) -> Result<(), Error> {
     let result = inner.conclude(&handle, deadline);
     // Waiting has disarmed the worker for any tasks that wait too.
     inner.with(|_| {});
@@ -175,8 +181,7 @@ fn conclude<M: Threading>(inner: &Inner<M>, handle: Lent<'_>, deadline: Deadline
 }
 
 #[inline(never)]
-fn abandon<O: Operation, M: Threading>(state: State<M>, operation: Keepsake<O>) {
-    let State::Started(inner, handle) = state else { return };
+fn abandon<O: Operation, M: Threading>(inner: Ptr<M>, handle: Handle, operation: Keepsake<O>) {
     if handle.is_complete() {
         return inner.with(|engine| engine.requests().release(handle));
     }

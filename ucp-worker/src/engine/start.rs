@@ -134,9 +134,17 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn match_or_post(&mut self, tag: u64, mask: u64, source: Option<WorkerId>, endpoint: Option<LinkId>, op: Op) {
+    fn match_or_post(
+        &mut self,
+        tag: u64,
+        mask: u64,
+        source: Option<WorkerId>,
+        endpoint: Option<LinkId>,
+        op: Op,
+    ) {
         let tags = matching::Selector::masked(tag, mask);
-        let selector = Selector { tags: source.map_or(tags, |source| tags.sent_by(source)), endpoint };
+        let selector =
+            Selector { tags: source.map_or(tags, |source| tags.sent_by(source)), endpoint };
         if let Some(claim) = self.plane.router.tags.claim(selector.tags) {
             return self.deliver_claim(claim, op);
         }
