@@ -10,13 +10,40 @@ use crate::{Admission, Control, Id, Kind, Op, Port, Table, TransportId};
 /// How many further ids a `Done` carries at most: with its header they fill a cache line.
 const DONE_BATCH: usize = 6;
 
-/// A rendezvous transfer that is ready to move bytes.
+/// A transfer that is ready to move bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bulk {
     /// A send, whose receiver has asked for its bytes.
     Push(Id),
     /// A receive that fetches the bytes itself.
     Pull(Id),
+    /// The answers to the peer's gets.
+    Serve,
+    /// The writes to the lane's stream.
+    Write,
+}
+
+/// What a step of a transfer came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// It has nothing more to do for now, and leaves the lane's queue.
+    Finished,
+    /// It has more to do, after other lanes had their turn.
+    More,
+    /// The transport is busy.
+    Blocked,
+}
+
+/// What became of the operation at the front of a lane.
+#[derive(Debug)]
+#[must_use]
+pub enum Started {
+    /// It has left the queue.
+    Yes,
+    /// The transport is busy.
+    NoRoom(Op),
+    /// It waits for the peer, whose answer schedules the lane again.
+    Waiting(Op),
 }
 
 /// Where a lane stands in the round-robin.
@@ -35,7 +62,7 @@ pub(crate) enum Turn {
 /// A link, as protocols see it.
 ///
 /// Its three queues are served in this order: replies, so that a peer never waits behind our sends;
-/// then sends and flushes, in the order posted; then the bytes of rendezvous transfers.
+/// then sends and flushes, in the order posted; then the bytes of transfers.
 #[derive(Debug)]
 pub struct Lane {
     pub(crate) id: LinkId,

@@ -157,6 +157,13 @@ impl Lanes {
         }
     }
 
+    /// Schedules the lane if it has something queued or is closing: what it waited for is over.
+    pub fn nudge(&mut self, link: LinkId) {
+        if self.live(link).is_some_and(|lane| !lane.is_direct()) {
+            self.schedule(link);
+        }
+    }
+
     /// Gives the lane no turn until [`unblock`](Self::unblock).
     pub fn block(&mut self, link: LinkId) {
         if let Some(lane) = self.get(link).filter(|lane| lane.turn == Turn::Idle) {
@@ -276,6 +283,7 @@ impl Lanes {
     }
 
     /// Counts an eager message that no receive wanted yet.
+    #[inline]
     pub fn hold(&mut self, link: LinkId, len: usize) {
         if self.get(link).is_some() {
             self.lanes[link.index()].window.hold(&mut self.budget, len);
@@ -304,19 +312,20 @@ impl Lanes {
         }
     }
 
-    /// Counts an offer that no receive wanted yet, if the peer is within its limit.
-    pub fn hold_offer(&mut self, link: LinkId) -> Result<(), Error> {
+    /// Counts an offer that no receive wanted yet, if the peer is within its limit. One with `extra`
+    /// bytes counts once more for each 128 of them.
+    pub fn hold_offer(&mut self, link: LinkId, extra: usize) -> Result<(), Error> {
         let limit = self.max_offers;
         let lane = self.get(link).filter(|lane| lane.offers < limit);
         let cause = "the peer has too many sends that no receive has matched";
-        lane.ok_or(Error::new(ErrorKind::Limit, cause))?.offers += 1;
+        lane.ok_or(Error::new(ErrorKind::Limit, cause))?.offers += 1 + extra / 128;
         Ok(())
     }
 
     /// Undoes [`hold_offer`](Self::hold_offer).
-    pub fn release_offer(&mut self, link: LinkId) {
+    pub fn release_offer(&mut self, link: LinkId, extra: usize) {
         if let Some(lane) = self.get(link) {
-            lane.offers -= 1;
+            lane.offers -= 1 + extra / 128;
             self.free_if_unused(link);
         }
     }

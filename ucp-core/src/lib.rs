@@ -36,6 +36,8 @@
 
 #![deny(unsafe_code)]
 
+mod buffers;
+mod datatype;
 mod flow;
 mod lane;
 mod lanes;
@@ -46,8 +48,10 @@ mod request;
 mod table;
 mod wire;
 
+pub use buffers::Buffers;
+pub use datatype::{Iov, Pack, Unpack, pack, unpack};
 pub use flow::{Admission, MAX_EAGER};
-pub use lane::{Bulk, Lane};
+pub use lane::{Bulk, Lane, Started, Step};
 pub use lanes::{Lanes, Limits};
 pub use offer::Offer;
 pub use port::{Port, TransportId};

@@ -18,8 +18,8 @@ pub struct Offer {
 }
 
 impl Offer {
-    /// The size on the wire: id, length, and the loan's address and key, which are zero for none.
-    pub const SIZE: usize = 32;
+    /// The size on the wire: id, length, and the loan's address, key and flag, which are zero for none.
+    pub const SIZE: usize = 40;
 
     /// Appends the offer to a message.
     pub fn put(&self, slot: &mut Slot<'_>) {
@@ -27,6 +27,7 @@ impl Offer {
         slot.put_word(self.len as u64);
         slot.put_word(self.loan.map_or(0, |loan| loan.address));
         slot.put_word(self.loan.map_or(0, |loan| loan.key.get()));
+        slot.put_word(self.loan.is_some_and(|loan| loan.pull_at_once).into());
     }
 
     /// Takes an offer from the front of a payload.
@@ -34,8 +35,8 @@ impl Offer {
         let mut word = || payload.take_word().ok_or(Error::protocol("an offer is cut short"));
         let id = Id::from_wire(word()?);
         let len = isize::try_from(word()?).map_err(|_| Error::protocol("an offer is too long"))?;
-        let (address, key) = (word()?, word()?);
-        let loan = NonZeroU64::new(key).map(|key| Loan { address, key });
+        let (address, key, pull_at_once) = (word()?, word()?, word()? != 0);
+        let loan = NonZeroU64::new(key).map(|key| Loan { address, key, pull_at_once });
         Ok(Self { id, len: len.unsigned_abs(), loan })
     }
 }

@@ -63,6 +63,12 @@ impl<T> Table<T> {
 
     /// The value with this id.
     #[inline]
+    pub fn get(&self, id: Id) -> Option<&T> {
+        self.entries.get(id.index()).filter(|entry| entry.0 == id).map(|entry| &entry.1)
+    }
+
+    /// The value with this id.
+    #[inline]
     pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
         self.entries.get_mut(id.index()).filter(|entry| entry.0 == id).map(|entry| &mut entry.1)
     }
@@ -77,6 +83,11 @@ impl<T> Table<T> {
     /// Whether the table holds nothing.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    /// How many values it holds.
+    pub fn len(&self) -> usize {
+        self.entries.len()
     }
 
     /// The ids in use.

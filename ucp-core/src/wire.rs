@@ -40,6 +40,34 @@ pub enum Kind {
     Throttle = 12,
     /// The sender closes the link in an orderly way.
     Goodbye = 13,
+    /// Word: offset. Payload: the window's key, and the bytes.
+    Put = 14,
+    /// Word: offset. Payload: the window's key, the access's id, and the length.
+    Get = 15,
+    /// Word: the access's id. Payload: its next bytes.
+    Got = 16,
+    /// Word: offset. Payload: the window's key, the access's id, the opcode, and two operands.
+    Atomic = 17,
+    /// Word: the access's id. Payload: the old value.
+    Fetched = 18,
+    /// Word: the access's id. Payload: the reason.
+    Denied = 19,
+    /// Word: a flush's id. Payload: a count. Asks for `Synced` once all earlier accesses are done.
+    Sync = 20,
+    /// Word: the flush's id. Payload: the count, and why an access with no id was denied, or zero.
+    Synced = 21,
+    /// Word: id, lengths and flags. Payload: the first bytes of the header and of eager data.
+    Active = 22,
+    /// Payload: the next bytes of what `Active` began.
+    ActiveMore = 23,
+    /// Payload: an [`Offer`](crate::Offer) of the data whose header came last.
+    ActiveOffer = 24,
+    /// Payload: the stream's next bytes.
+    Stream = 25,
+    /// Word: how many more bytes of the stream may be sent.
+    StreamCredit = 26,
+    /// The stream has no more bytes.
+    StreamEnd = 27,
 }
 
 impl Kind {
@@ -60,6 +88,20 @@ impl Kind {
             11 => Self::Credit,
             12 => Self::Throttle,
             13 => Self::Goodbye,
+            14 => Self::Put,
+            15 => Self::Get,
+            16 => Self::Got,
+            17 => Self::Atomic,
+            18 => Self::Fetched,
+            19 => Self::Denied,
+            20 => Self::Sync,
+            21 => Self::Synced,
+            22 => Self::Active,
+            23 => Self::ActiveMore,
+            24 => Self::ActiveOffer,
+            25 => Self::Stream,
+            26 => Self::StreamCredit,
+            27 => Self::StreamEnd,
             _ => return None,
         })
     }
@@ -109,6 +151,8 @@ pub enum Purpose {
     Pull(Id),
     /// Carries out this flush.
     Flush(Id),
+    /// Carries out this access to a window.
+    Access(Id),
     /// A flush that confirms a new link, or ends a graceful close.
     Wireup,
 }
@@ -119,7 +163,8 @@ impl From<Purpose> for Token {
             Purpose::Stream(id) => (0, id.to_wire()),
             Purpose::Pull(id) => (1, id.to_wire()),
             Purpose::Flush(id) => (2, id.to_wire()),
-            Purpose::Wireup => (3, 0),
+            Purpose::Access(id) => (3, id.to_wire()),
+            Purpose::Wireup => (4, 0),
         };
         Self(number << Id::BITS | id)
     }
@@ -132,6 +177,7 @@ impl From<Token> for Purpose {
             0 => Self::Stream(id),
             1 => Self::Pull(id),
             2 => Self::Flush(id),
+            3 => Self::Access(id),
             _ => Self::Wireup,
         }
     }

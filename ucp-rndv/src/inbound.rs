@@ -63,7 +63,7 @@ impl Transfers {
         let (front, back, cleared, pulling) = (0, wanted, false, None);
         let mut receive =
             Inbound { op, envelope, send, loan, wanted, front, back, cleared, pulling };
-        if loan.is_some() && pull == Pull::Always {
+        if loan.is_some_and(|loan| loan.pull_at_once || pull == Pull::Always) {
             core.lanes.errand(link, Bulk::Pull(id));
         } else {
             receive.clear(core, link, id);

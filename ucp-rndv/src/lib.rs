@@ -55,17 +55,6 @@ use crate::inbound::Inbound;
 pub use crate::outbound::Aside;
 use crate::outbound::{Outbound, Phase};
 
-/// What a step of a transfer came to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// It has nothing more to do for now, and leaves the lane's queue.
-    Finished,
-    /// It has more to do, after other lanes had their turn.
-    More,
-    /// The transport is busy.
-    Blocked,
-}
-
 /// The transfers of one link.
 #[derive(Debug, Default)]
 struct Link {
@@ -126,15 +115,7 @@ impl Transfers {
 
     #[inline]
     fn link(&mut self, link: LinkId) -> &mut Link {
-        if self.links.get(link).is_none() {
-            return self.add_link(link);
-        }
-        self.links.get_mut(link).expect("the link was just found")
-    }
-
-    #[cold]
-    fn add_link(&mut self, link: LinkId) -> &mut Link {
-        self.links.insert(link, Link::default())
+        self.links.get_or_default(link)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::ptr::NonNull;
 
-use ucp_core::{Bulk, Core, Id, Port, Purpose};
+use ucp_core::{Bulk, Core, Id, Port, Purpose, Step};
 use uct_api::{Error, LinkId, Refusal};
 
-use crate::{Link, Step, Transfers};
+use crate::{Link, Transfers};
 
 /// How much is pulled at once where pulling is the fast way.
 const PIECE: usize = 4 << 20;

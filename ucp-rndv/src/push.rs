@@ -2,11 +2,11 @@
 
 use std::ptr::NonNull;
 
-use ucp_core::{Bulk, Core, Id, Kind, Port, Purpose};
+use ucp_core::{Bulk, Core, Id, Kind, Port, Purpose, Step};
 use uct_api::{LinkId, Refusal};
 
+use crate::Transfers;
 use crate::outbound::{Ending, Outbound, Phase};
-use crate::{Step, Transfers};
 
 /// How many bytes one send copies before other lanes get a turn.
 const TURN: usize = 1 << 20;

@@ -1,9 +1,7 @@
 //! A message that no receive has taken yet, and how one takes it.
 
-use ucp_core::{Control, Core, Envelope, Id, Kind, Lanes, Offer, Op};
+use ucp_core::{Buffers, Control, Core, Envelope, Id, Kind, Lanes, Offer, Op};
 use uct_api::{LinkId, Payload};
-
-use crate::buffers::Buffers;
 
 /// Payloads up to this long are kept in the queue's own entry.
 const SHORT: usize = 30;
@@ -70,7 +68,7 @@ impl Arrival {
                 lanes.release(self.link, bytes.len());
                 buffers.give(bytes);
             }
-            Content::Offer(_) => lanes.release_offer(self.link),
+            Content::Offer(_) => lanes.release_offer(self.link, 0),
         }
     }
 }

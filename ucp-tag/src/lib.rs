@@ -30,7 +30,6 @@
 #![forbid(unsafe_code)]
 
 mod arrival;
-mod buffers;
 mod fragments;
 pub mod matching;
 pub mod send;

@@ -1,10 +1,9 @@
 //! The receiving side: where messages and receives meet.
 
-use ucp_core::{Control, Core, Envelope, Id, Kind, Offer, Op, Place, Work};
+use ucp_core::{Buffers, Control, Core, Envelope, Id, Kind, Offer, Op, Place, Work};
 use uct_api::{Error, Flow, LinkId, LinkMap, Payload, WorkerId};
 
 use crate::arrival::{Arrival, Claim, Content, Rendezvous};
-use crate::buffers::Buffers;
 use crate::fragments::Assembly;
 use crate::matching::{Posted, Receive, Selector, Unexpected};
 
@@ -191,7 +190,7 @@ impl Tags {
         if let Some(Waiting(op)) = self.posted.take(tag, envelope.source) {
             return Ok(Some(Rendezvous { link, offer, envelope, op }));
         }
-        core.lanes.hold_offer(link)?;
+        core.lanes.hold_offer(link, 0)?;
         self.keep(
             core,
             Claim { envelope, arrival: Arrival { link, content: Content::Offer(offer) } },

@@ -49,7 +49,7 @@ impl<M: Threading> Inner<M> {
     fn spin(&self, handle: &Handle) -> Option<usize> {
         let mut events = 0;
         for _ in 0..ROUNDS {
-            events += self.drive(Engine::progress);
+            events += self.drive_round();
             if handle.is_complete() {
                 return None;
             }
@@ -198,10 +198,21 @@ pub(crate) struct Borrowed<'w, M: Threading> {
 }
 
 impl<'w, M: Threading> Borrowed<'w, M> {
-    /// `handle` must come from [`Inner::quietly`], so that nothing can unwind before this exists.
+    /// Nothing may unwind between the start of the operation and this call.
     #[inline]
     pub(crate) fn new(inner: &'w Inner<M>, handle: Handle) -> Self {
         Self { inner, handle: Some(handle) }
+    }
+
+    /// Starts an operation, which has no handle if it succeeds at once, and waits for its end.
+    #[inline(always)]
+    pub(crate) fn run(
+        inner: &'w Inner<M>,
+        start: impl FnOnce(&mut Engine) -> Option<Handle>,
+        deadline: Deadline,
+    ) -> Result<(), Error> {
+        let borrowed = inner.with(|engine| start(engine).map(|handle| Self::new(inner, handle)));
+        borrowed.map_or(Ok(()), |borrowed| borrowed.conclude(deadline).map(drop))
     }
 
     /// Waits for the end. The envelope means something only after a receive or a probe.

@@ -1,7 +1,11 @@
 //! Buffers that a request can own.
 
+use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
+
+use ucp_rma::Memory;
+use uct_api::Error;
 
 /// An owner of bytes that can be sent.
 ///
@@ -22,11 +26,13 @@ pub unsafe trait RecvBuffer: Send + 'static {
     /// The room. It need not be initialised.
     fn room(&mut self) -> NonNull<[u8]>;
 
-    /// A message has been received.
+    /// A message has been received. An error becomes that of the receive.
     ///
     /// # Safety
     /// The first `len` bytes of the room must be initialised.
-    unsafe fn set_received(&mut self, _len: usize) {}
+    unsafe fn set_received(&mut self, _len: usize) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 macro_rules! send_buffers {
@@ -42,6 +48,7 @@ macro_rules! send_buffers {
 }
 
 send_buffers!(Vec<u8>, Box<[u8]>, Arc<[u8]>, Arc<Vec<u8>>, String, &'static [u8], &'static str);
+send_buffers!(Buffer);
 #[cfg(feature = "bytes")]
 send_buffers!(bytes::Bytes, bytes::BytesMut);
 
@@ -62,9 +69,10 @@ unsafe impl RecvBuffer for Vec<u8> {
     }
 
     #[inline]
-    unsafe fn set_received(&mut self, len: usize) {
+    unsafe fn set_received(&mut self, len: usize) -> Result<(), Error> {
         // SAFETY: the caller's promise.
         unsafe { self.set_len(len) };
+        Ok(())
     }
 }
 
@@ -79,9 +87,10 @@ unsafe impl RecvBuffer for bytes::BytesMut {
     }
 
     #[inline]
-    unsafe fn set_received(&mut self, len: usize) {
+    unsafe fn set_received(&mut self, len: usize) -> Result<(), Error> {
         // SAFETY: the caller's promise.
         unsafe { self.set_len(len) };
+        Ok(())
     }
 }
 
@@ -91,6 +100,38 @@ unsafe impl RecvBuffer for Box<[u8]> {
     #[inline]
     fn room(&mut self) -> NonNull<[u8]> {
         NonNull::from(&mut **self)
+    }
+}
+
+/// Bytes from [`Context::allocate_buffer`](crate::Context::allocate_buffer). Peers on this host can
+/// read them, and cannot write them.
+#[derive(Debug)]
+pub struct Buffer(pub(crate) Memory);
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the memory is initialised, and only this value leads to it for writing.
+        unsafe { self.0.bytes().as_ref() }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as above. What a peer reads meanwhile counts only while a send has the buffer.
+        unsafe { self.0.bytes().as_mut() }
+    }
+}
+
+/// As for a boxed slice.
+// SAFETY: the memory never moves, and only the buffer leads to it for writing.
+unsafe impl RecvBuffer for Buffer {
+    #[inline]
+    fn room(&mut self) -> NonNull<[u8]> {
+        self.0.bytes()
     }
 }
 

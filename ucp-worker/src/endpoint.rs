@@ -27,6 +27,8 @@ pub struct Endpoint<M: Threading = Local> {
     pub(crate) inner: Ptr<M>,
     pub(crate) link: LinkId,
     peer: WorkerId,
+    /// False for a reply endpoint, whose link is its peer's to close.
+    owned: bool,
 }
 
 /// Sending.
@@ -155,7 +157,11 @@ impl<M: Threading> Endpoint<M> {
 /// The life of an endpoint.
 impl<M: Threading> Endpoint<M> {
     pub(crate) fn new(inner: &Ptr<M>, link: LinkId, peer: WorkerId) -> Self {
-        Self { inner: inner.clone(), link, peer }
+        Self { inner: inner.clone(), link, peer, owned: true }
+    }
+
+    pub(crate) fn for_replies(inner: &Ptr<M>, link: LinkId, peer: WorkerId) -> Self {
+        Self { inner: inner.clone(), link, peer, owned: false }
     }
 
     /// The [`source`](crate::Envelope::source) of the peer's messages. For a client or a server it
@@ -184,7 +190,10 @@ impl<M: Threading> Endpoint<M> {
     /// this process dies. Later sends do not delay it.
     ///
     /// A long message that waits for its receive counts once its announcement is there; its own
-    /// request tells when the bytes have gone.
+    /// request tells when the bytes have gone. A stream's write counts once it has completed.
+    ///
+    /// Earlier accesses to windows are done when it completes. It fails as
+    /// [`Access`](crate::ErrorKind::Access) if the peer has denied one that had completed already.
     pub fn flush(&self) -> Request<(), M> {
         event::<M>(&self.inner, |engine| engine.flush(self.link))
     }
@@ -213,7 +222,9 @@ impl<M: Threading> Endpoint<M> {
 
 impl<M: Threading> Drop for Endpoint<M> {
     fn drop(&mut self) {
-        self.inner.with(|engine| engine.drop_handle(self.link));
+        if self.owned {
+            self.inner.with(|engine| engine.drop_handle(self.link));
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! What all handles of one worker point to, and the ways into its engine.
 
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ucp_core::{Handle, Layout, Lent, Requests, UserArea};
@@ -12,6 +14,7 @@ use uct_api::Error;
 
 use crate::background::{Drivers, Reactor, StandIn};
 use crate::engine::{Bell, Engine};
+use crate::handlers::Handlers;
 use crate::{Context, Shared, Threading};
 
 pub(crate) type Ptr<M> = <M as crate::threading::Sealed>::Ptr<Inner<M>>;
@@ -19,6 +22,9 @@ pub(crate) type Ptr<M> = <M as crate::threading::Sealed>::Ptr<Inner<M>>;
 pub(crate) struct Inner<M: Threading> {
     lock: M::Lock,
     owner: Owner<Engine>,
+    handlers: RefCell<Handlers<M>>,
+    /// The raw form of a [`Ptr`] to this.
+    this: AtomicPtr<()>,
     background: Mutex<Background>,
     /// How many `Worker`s there are. The last one closes the engine, whatever else is left.
     pub(crate) workers: AtomicUsize,
@@ -28,7 +34,9 @@ pub(crate) struct Inner<M: Threading> {
     pub(crate) context: Context,
 }
 
-// SAFETY: only `owner` is not `Sync`, and it is entered only under the lock.
+// SAFETY: the handlers of a shared worker are `Send`, as is all the rest.
+unsafe impl Send for Inner<Shared> {}
+// SAFETY: only `owner` and `handlers` are not `Sync`, and they are entered only under the lock.
 unsafe impl Sync for Inner<Shared> {}
 
 /// The worker's tasks on other threads. All are gone once it has closed.
@@ -46,6 +54,8 @@ impl<M: Threading> Inner<M> {
         let inner = M::share(Self {
             lock: M::Lock::default(),
             owner,
+            handlers: RefCell::default(),
+            this: AtomicPtr::default(),
             background: Mutex::default(),
             workers: AtomicUsize::new(1),
             drivers: Arc::default(),
@@ -56,6 +66,7 @@ impl<M: Threading> Inner<M> {
         let worker = M::into_raw(inner.clone());
         // SAFETY: it has just come from `into_raw`.
         drop(unsafe { M::from_raw(worker) });
+        inner.this.store(worker.cast_mut().cast(), Ordering::Relaxed);
         let area = UserArea::new(inner.context.config().request_area);
         inner.quietly(|engine| {
             *engine.requests() = Requests::new(Layout { area, worker: worker.cast() })
@@ -113,6 +124,30 @@ impl<M: Threading> Inner<M> {
             self.deliver_notices(false);
         }
         result
+    }
+
+    /// A round of progress and its handlers, as [`drive`](Self::drive) would run it.
+    #[inline(always)]
+    pub(crate) fn drive_round(&self) -> usize {
+        let (events, deliveries) = self.drive(Engine::progress_and_look);
+        if deliveries {
+            self.run_handlers();
+        }
+        events
+    }
+
+    /// Runs `work` on the handlers, which it must neither call nor drop.
+    #[inline(always)]
+    pub(crate) fn handlers<R>(&self, work: impl FnOnce(&mut Handlers<M>, &mut Engine) -> R) -> R {
+        self.quietly(|engine| work(&mut self.handlers.borrow_mut(), engine))
+    }
+
+    /// Another counted pointer to this.
+    #[inline]
+    pub(crate) fn share(&self) -> Ptr<M> {
+        let this = self.this.load(Ordering::Relaxed).cast::<Self>();
+        // SAFETY: it came from `into_raw`, the caller's borrow keeps it alive, and its count is left.
+        Ptr::<M>::clone(&ManuallyDrop::new(unsafe { M::from_raw(this) }))
     }
 
     /// Runs `work` in the engine, and no user code.
@@ -181,6 +216,8 @@ impl<M: Threading> Inner<M> {
 
     /// Delivers what was accepted, for as long as the linger allows, and frees the transports.
     pub(crate) fn shut_down(&self) {
+        // They may hold endpoints, which hold us.
+        drop(self.handlers(|handlers, _| handlers.close()));
         let linger = self.context.config().linger;
         let closed = self.quietly(|engine| engine.close_all(linger.into()));
         self.wait_for(&closed, crate::Deadline::NEVER);

@@ -18,7 +18,8 @@
 //! - Every operation that was accepted completes exactly once, and then its buffer is free.
 //! - A completed send needs no further call to arrive: a helper thread works for an idle worker.
 //!   A worker that is dropped waits for a stopped peer no longer than its linger.
-//! - User code (wakers, and the drops of buffers) never runs inside the engine or on the helper.
+//! - User code (handlers, pack functions, wakers, the drops of buffers) never runs inside the engine or
+//!   on the helper.
 //! - Handles may be dropped in any order.
 //!
 //! # Example
@@ -37,44 +38,56 @@
 //! # Ok::<(), ucp_worker::Error>(())
 //! ```
 
+mod active;
 mod background;
 mod blocking;
 mod buffer;
 mod config;
 mod context;
+mod datatype;
 mod deadline;
 mod endpoint;
 mod engine;
 mod entropy;
+mod handlers;
 mod inner;
 mod listener;
 mod operation;
 pub mod raw;
 mod receive;
+mod remote;
 mod request;
 mod scope;
 mod selector;
 mod sleep;
+mod stream;
+mod stream_io;
 mod threading;
 #[cfg(feature = "tokio")]
 mod tokio;
 mod worker;
 
-pub use buffer::{RecvBuffer, SendBuffer};
+pub use active::ActiveMessage;
+pub use buffer::{Buffer, RecvBuffer, SendBuffer};
 pub use config::Config;
 pub use context::Context;
+pub use datatype::{Packed, Unpacking};
 pub use deadline::Deadline;
 pub use endpoint::{Endpoint, SharedEndpoint};
 pub use engine::Cancel;
 pub use listener::{ConnectionRequest, Listener};
-pub use operation::{Failed, Operation, Probing, Receiving, Sending};
+pub use operation::{Failed, Fetching, Getting, Operation, Probing, Receiving, Sending};
 pub use receive::Message;
+pub use remote::RemoteWindow;
 pub use request::{RecvRequest, Request, SendRequest};
 pub use scope::{Scope, ScopedRecv, ScopedSend};
 pub use selector::Selector;
 pub use sleep::Signal;
+pub use stream_io::Stream;
 pub use threading::{Detached, Local, Shared, Threading};
-pub use ucp_core::Envelope;
+pub use ucp_am::{Fill, MAX_HEADER};
+pub use ucp_core::{Envelope, Iov, Pack, Unpack};
+pub use ucp_rma::{Atomic, AtomicWord, Window};
 pub use ucp_wireup::{Address, AddressError};
-pub use uct_api::{Error, ErrorKind, PeerName, WorkerId};
+pub use uct_api::{Error, ErrorKind, PeerName, Rights, WorkerId};
 pub use worker::{SharedWorker, Worker};

@@ -3,12 +3,13 @@
 use std::{fmt, io};
 
 use ucp_core::Envelope;
+use ucp_rma::AtomicWord;
 use uct_api::Error;
 
 use crate::{RecvBuffer, SendBuffer};
 
-/// The kind of a [`Request`](crate::Request): [`Sending`], [`Receiving`], [`Probing`], or `()` for
-/// one that only ends, such as a flush.
+/// The kind of a [`Request`](crate::Request): [`Sending`], [`Receiving`], [`Probing`],
+/// [`Getting`], [`Fetching`], or `()` for one that only ends, such as a flush.
 pub trait Operation: Send + Sized + 'static + sealed::Sealed {
     /// What success gives.
     type Output;
@@ -33,6 +34,8 @@ mod sealed {
     impl<B> Sealed for super::Sending<B> {}
     impl<B> Sealed for super::Receiving<B> {}
     impl Sealed for super::Probing {}
+    impl<B> Sealed for super::Getting<B> {}
+    impl<W> Sealed for super::Fetching<W> {}
     impl Sealed for () {}
 }
 
@@ -47,6 +50,17 @@ pub struct Receiving<B>(pub(crate) B);
 /// A wait for a message, which gives its envelope and leaves it to be received.
 #[derive(Debug)]
 pub struct Probing(pub(crate) ());
+
+/// A get into a buffer of type `B`, which it gives back.
+#[derive(Debug)]
+pub struct Getting<B> {
+    pub(crate) buffer: B,
+    pub(crate) len: usize,
+}
+
+/// An atomic that gives the old value of its word.
+#[derive(Debug)]
+pub struct Fetching<W>(pub(crate) Option<W>);
 
 impl<B: SendBuffer> Operation for Sending<B> {
     type Output = B;
@@ -76,18 +90,53 @@ impl<B: RecvBuffer> Operation for Receiving<B> {
         envelope: impl FnOnce() -> Envelope,
     ) -> Result<(Envelope, B), Failed<B>> {
         let mut buffer = self.0;
-        if let Err(error) = result {
+        if let Err(mut error) = result {
             if error.message_len().is_some() {
                 let len = buffer.room().len();
                 // SAFETY: a truncated message has filled the whole room.
-                unsafe { buffer.set_received(len) };
+                error = unsafe { buffer.set_received(len) }.err().unwrap_or(error);
             }
             return Err(Failed { error, buffer });
         }
         let envelope = envelope();
         // SAFETY: the whole message was written to the front of the room.
-        unsafe { buffer.set_received(envelope.len) };
-        Ok((envelope, buffer))
+        match unsafe { buffer.set_received(envelope.len) } {
+            Ok(()) => Ok((envelope, buffer)),
+            Err(error) => Err(Failed { error, buffer }),
+        }
+    }
+}
+
+impl<B: RecvBuffer> Operation for Getting<B> {
+    type Output = B;
+    type Error = Failed<B>;
+
+    #[inline]
+    unsafe fn finish(
+        self,
+        result: Result<(), Error>,
+        _: impl FnOnce() -> Envelope,
+    ) -> Result<B, Failed<B>> {
+        let Self { mut buffer, len } = self;
+        // SAFETY: a get that succeeds has written all that it was asked for.
+        match result.and_then(|()| unsafe { buffer.set_received(len) }) {
+            Ok(()) => Ok(buffer),
+            Err(error) => Err(Failed { error, buffer }),
+        }
+    }
+}
+
+impl<W: AtomicWord> Operation for Fetching<W> {
+    type Output = W;
+    type Error = Error;
+
+    #[inline]
+    unsafe fn finish(
+        self,
+        result: Result<(), Error>,
+        envelope: impl FnOnce() -> Envelope,
+    ) -> Result<W, Error> {
+        result.map(|()| self.0.unwrap_or_else(|| W::truncate(envelope().tag)))
     }
 }
 

@@ -129,3 +129,18 @@ unsafe fn rebuild<O: Operation, M: Threading>(area: NonNull<u8>, operation: O) -
     };
     Request { state, operation: MaybeUninit::new(operation) }
 }
+
+/// Makes a window of `len` bytes at `start`, which may be null if `len` is zero.
+///
+/// # Safety
+/// Until the window is dropped, any thread must be able to read and write the memory, which must be
+/// initialised, and to which there must be no reference.
+pub unsafe fn map_window(
+    context: impl AsRef<crate::Context>,
+    start: *mut u8,
+    len: usize,
+    rights: crate::Rights,
+) -> Result<crate::Window, crate::Error> {
+    // SAFETY: the caller's promise.
+    context.as_ref().export(unsafe { ucp_rma::Memory::from_raw(room_at(start, len)) }, rights)
+}

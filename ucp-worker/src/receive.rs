@@ -200,7 +200,7 @@ impl<M: Threading> fmt::Debug for Message<M> {
 /// Starts a receive into a buffer's room, which stays valid until the operation is over: the request
 /// keeps the buffer, or the worker after it, and `RecvBuffer` keeps the room in place.
 #[inline(always)]
-fn receive_into<B: RecvBuffer, M: Threading>(
+pub(crate) fn receive_into<B: RecvBuffer, M: Threading>(
     inner: &Ptr<M>,
     buffer: B,
     start: impl FnOnce(&mut Engine, NonNull<[u8]>) -> Handle,

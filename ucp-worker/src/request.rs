@@ -114,16 +114,17 @@ impl<O: Operation, M: Threading> Request<O, M> {
         // SAFETY: the state was not `Taken`, and now is. The engine is done with the buffer.
         let operation = unsafe { self.operation.assume_init_read() };
         let State::Started(inner, handle) = state else {
-            // SAFETY: it succeeded, and only sends are immediate.
-            return unsafe { operation.finish(Ok(()), || unreachable!("a send has no envelope")) };
+            // SAFETY: it succeeded. What is immediate has its whole result with it.
+            return unsafe { operation.finish(Ok(()), || unreachable!("there is no envelope")) };
         };
-        // SAFETY: this is the operation's own result.
-        let output = unsafe { operation.finish(result(&handle), || handle.envelope()) };
+        let (result, envelope) = (result(&handle), handle.envelope());
+        // The slot goes back first, because finishing may run an unpack function that panics.
         inner.quietly(
             #[inline(always)]
             |engine| engine.requests().release(handle),
         );
-        output
+        // SAFETY: this is the operation's own result.
+        unsafe { operation.finish(result, || envelope) }
     }
 }
 
@@ -141,6 +142,7 @@ impl<O: Operation, M: Threading> Future for Request<O, M> {
                 engine.requests().watch(handle, waker)
             });
             drop(unneeded);
+            inner.run_handlers();
             if !handle.is_complete() {
                 if inner.ensure_driven().is_err() {
                     // With no thread to sleep for us, polling is the only way not to hang.

@@ -17,6 +17,7 @@ impl<M: Threading> Worker<M> {
     #[must_use]
     pub fn arm(&self) -> bool {
         self.inner.drive(Engine::arm).is_ok()
+            & !self.inner.has_deliveries()
             & !self.inner.bell.signalled.swap(false, Ordering::Acquire)
     }
 

@@ -107,10 +107,11 @@ impl Worker {
     ///
     /// # Errors
     /// Hands both back unless `endpoints` are this worker's, and no other clone, endpoint, request,
-    /// message or listener of it exists.
+    /// message, listener or remote window of it exists, and it has no handlers.
     pub fn detach(self, endpoints: Vec<Endpoint>) -> Result<Detached, (Self, Vec<Endpoint>)> {
         let ours = endpoints.iter().all(|endpoint| Rc::ptr_eq(&endpoint.inner, &self.inner));
-        if ours && Rc::strong_count(&self.inner) == 1 + endpoints.len() {
+        let no_handlers = self.inner.handlers(|handlers, _| handlers.is_empty());
+        if ours && no_handlers && Rc::strong_count(&self.inner) == 1 + endpoints.len() {
             Ok(Detached(self, endpoints))
         } else {
             Err((self, endpoints))

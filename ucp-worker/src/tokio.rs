@@ -42,7 +42,7 @@ impl<M: Threading> Driver<M> {
         let fd = unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?;
         let mut last_event = Instant::now();
         while inner.workers.load(Ordering::Acquire) > 0 {
-            if inner.drive(Engine::progress) > 0 {
+            if inner.drive_round() > 0 {
                 last_event = Instant::now();
             } else if last_event.elapsed() >= inner.context.config().spin
                 && inner.drive(Engine::arm).is_ok()

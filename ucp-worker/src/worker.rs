@@ -70,15 +70,25 @@ impl<M: Threading> Worker<M> {
         Ok(Endpoint::new(&self.inner, link, peer))
     }
 
-    /// Polls the transports once, and says how many events there were. It never blocks.
+    /// Polls the transports once, runs the handlers of active messages, and says how many events there
+    /// were. It never blocks.
     #[inline]
     pub fn progress(&self) -> usize {
-        self.inner.with(Engine::progress)
+        let (events, deliveries) = self.inner.with(Engine::progress_and_look);
+        if deliveries {
+            self.inner.run_handlers();
+        }
+        events
     }
 
     /// [Flushes](Endpoint::flush) every open endpoint.
     pub fn flush(&self) -> Request<(), M> {
         event::<M>(&self.inner, Engine::flush_all)
+    }
+
+    /// [Fences](Endpoint::fence) every open endpoint.
+    pub fn fence(&self) {
+        self.inner.with(Engine::fence_all);
     }
 
     /// Closes all endpoints gracefully and at once, fails the receives that have not matched, and

@@ -56,6 +56,14 @@ impl<'a> Payload<'a> {
         self.take().map(u64::from_le_bytes)
     }
 
+    /// Takes up to `len` bytes from the front.
+    #[inline]
+    pub fn take_up_to(&mut self, len: usize) -> Self {
+        let front = Self { len: len.min(self.len), ..*self };
+        (self.start, self.len) = (self.start.wrapping_add(front.len), self.len - front.len);
+        front
+    }
+
     /// Copies as much as fits into `target`, and says how much that was.
     #[inline]
     pub fn copy_to(&self, target: &mut [MaybeUninit<u8>]) -> usize {
@@ -138,9 +146,15 @@ impl<'a> Slot<'a> {
     /// If they do not fit in the capacity that the sender asked for.
     #[inline]
     pub fn put(&mut self, bytes: &[u8]) {
+        self.put_payload(bytes.into());
+    }
+
+    /// Like [`put`](Self::put), from memory that others may be writing.
+    #[inline]
+    pub fn put_payload(&mut self, bytes: Payload<'_>) {
         assert!(bytes.len() <= self.capacity - self.filled, "the message overflows its slot");
         // SAFETY: the bytes fit, and no reference, so not `bytes` either, points into the slot.
-        unsafe { copy(bytes.as_ptr(), self.start.add(self.filled), bytes.len()) };
+        unsafe { copy(bytes.start, self.start.add(self.filled), bytes.len()) };
         self.filled += bytes.len();
     }
 

@@ -41,6 +41,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// The transport cannot do this.
     Unsupported,
+    /// An active message had no handler, or its handler panicked.
+    Unhandled,
     /// A system call failed for another reason.
     System,
 }
@@ -65,6 +67,7 @@ impl ErrorKind {
             Self::Limit => ("limit reached", Io::QuotaExceeded),
             Self::InvalidInput => ("invalid input", Io::InvalidInput),
             Self::Unsupported => ("unsupported", Io::Unsupported),
+            Self::Unhandled => ("message not handled", Io::Other),
             Self::System => ("system error", Io::Other),
         }
     }
@@ -125,6 +128,7 @@ enum Detail {
     None,
     Peer(PeerName),
     Truncated { tag: u64, len: usize, source: WorkerId },
+    Active { id: u16, source: WorkerId },
 }
 
 /// An error that keeps its cause. It is `Copy`, so one failure can end many operations.
@@ -175,6 +179,12 @@ impl Error {
         self
     }
 
+    /// Names the active message that the error concerns.
+    #[must_use]
+    pub const fn of_active_message(self, id: u16, source: WorkerId) -> Self {
+        Self { detail: Detail::Active { id, source }, ..self }
+    }
+
     /// The error as the end of a link: it names the link's peer, unless it names a peer already, and
     /// says nothing of any one message.
     #[must_use]
@@ -195,7 +205,9 @@ impl Error {
     pub const fn peer(&self) -> Option<PeerName> {
         match self.detail {
             Detail::Peer(peer) => Some(peer),
-            Detail::Truncated { source, .. } => Some(PeerName::Worker(source)),
+            Detail::Truncated { source, .. } | Detail::Active { source, .. } => {
+                Some(PeerName::Worker(source))
+            }
             Detail::None => None,
         }
     }
@@ -233,6 +245,7 @@ impl fmt::Display for Error {
         }
         match self.detail {
             Detail::None => Ok(()),
+            Detail::Active { id, source } => write!(f, " (id {id}, peer worker {source})"),
             Detail::Peer(peer) => write!(f, " (peer {peer})"),
             Detail::Truncated { tag, len, source } => {
                 write!(f, " for {len} bytes with tag {tag:#x} (peer worker {source})")

@@ -176,4 +176,6 @@ pub struct Loan {
     pub address: u64,
     /// What lets the transport tell whether the loan still stands.
     pub key: NonZeroU64,
+    /// Whether pulling this buffer beats pushing it, even if the transport's other pulls do not.
+    pub pull_at_once: bool,
 }

@@ -63,3 +63,19 @@ impl<T> LinkMap<T> {
         self.entries.iter_mut().filter_map(|(link, value)| Some((*link, value.as_deref_mut()?)))
     }
 }
+
+impl<T: Default> LinkMap<T> {
+    /// The link's value, which is made first if it has none.
+    #[inline]
+    pub fn get_or_default(&mut self, link: LinkId) -> &mut T {
+        if self.get(link).is_none() {
+            return self.insert_default(link);
+        }
+        self.get_mut(link).expect("the link was just found")
+    }
+
+    #[cold]
+    fn insert_default(&mut self, link: LinkId) -> &mut T {
+        self.insert(link, T::default())
+    }
+}

@@ -37,8 +37,8 @@ impl Rights {
 /// serves all of the context's workers.
 ///
 /// # Safety
-/// No peer or device accesses registered memory after its [`Registration`] has been dropped, or beyond
-/// its range and rights. Allocated memory is zeroed, aligned to a page, as long as asked for, and stays
+/// No peer or device accesses memory beyond the range and rights of its [`Registration`], or, once that
+/// has been dropped, any memory that this process can still have. Allocated memory is zeroed, aligned to a page, as long as asked for, and stays
 /// mapped in this process until its registration is dropped.
 pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
     /// The name in packed keys: 1 to 32 ASCII characters. Components that give the same name share the

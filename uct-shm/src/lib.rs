@@ -61,6 +61,9 @@ mod ring;
 mod segment;
 #[cfg(not(ucx_loom))]
 mod transport;
+#[cfg(not(ucx_loom))]
+#[allow(unsafe_code)]
+mod window;
 
 pub use loopback::Loopback;
 #[cfg(not(ucx_loom))]

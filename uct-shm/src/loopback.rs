@@ -35,6 +35,11 @@ impl Component for Loopback {
         "self"
     }
 
+    #[cfg(not(ucx_loom))]
+    fn domain(&self) -> Option<std::sync::Arc<dyn uct_api::MemoryDomain>> {
+        Some(std::sync::Arc::new(crate::window::Domain))
+    }
+
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error> {
         let (ends, queue, bytes, blocked) = Default::default();
         Ok(Box::new(Queue {
@@ -219,7 +224,16 @@ unsafe impl Transport for Queue {
     unsafe fn lend(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Loan> {
         self.loans_made += 1;
         let key = NonZeroU64::new(self.loans_made)?;
-        Some(Loan { address: self.live(link)?.loans.insert((key, source)) as u64, key })
+        Some(Loan {
+            address: self.live(link)?.loans.insert((key, source)) as u64,
+            key,
+            pull_at_once: false,
+        })
+    }
+
+    #[cfg(not(ucx_loom))]
+    fn reach(&mut self, _: LinkId, key: &[u8]) -> uct_api::Reach {
+        crate::window::reach(crate::window::Owner::Ourselves, key)
     }
 
     fn revoke(&mut self, link: LinkId, loan: Loan) {

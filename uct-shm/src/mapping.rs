@@ -1,16 +1,20 @@
 //! Memory that is shared by passing a sealed `memfd`.
 
+use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr::{self, NonNull};
 
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
-use uct_api::Error;
+use uct_api::{Error, ErrorKind};
 
 use crate::doorbell::Doorbell;
 
-/// A shared mapping of a whole file that can never shrink, so that no access can raise `SIGBUS`.
+/// What fixes a file's size for good.
+pub(crate) const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
+
+/// A shared mapping of a file that can never shrink, so that no access can raise `SIGBUS`.
 #[derive(Debug)]
 pub(crate) struct Mapping {
     start: NonNull<u8>,
@@ -25,22 +29,15 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// Makes `len` zero bytes, and the descriptor through which a peer can map them.
     pub(crate) fn create(name: &str, len: usize) -> Result<(Self, OwnedFd), Error> {
-        let failed = |error| Error::os("creating shared memory", error);
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let file = fs::memfd_create(name, flags).map_err(failed)?;
-        fs::ftruncate(&file, len as u64).map_err(failed)?;
-        let seals = SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL;
-        fs::fcntl_add_seals(&file, seals).map_err(failed)?;
+        let file = create_file(name, len)?;
+        fs::fcntl_add_seals(&file, SEALS)
+            .map_err(|error| Error::os("sealing shared memory", error))?;
         Ok((Self::map(&file, len)?, file))
     }
 
     /// Maps what a peer has created, after checking that it is sealed at `len` bytes.
     pub(crate) fn adopt(file: impl AsFd, len: usize) -> Result<Self, Error> {
-        let sealed =
-            fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
-        // A huge-page file can fault for lack of pages even though it is sealed.
-        let plain = fs::fstatfs(&file).is_ok_and(|info| info.f_type == libc::TMPFS_MAGIC);
-        if !(sealed && plain && fs::fstat(&file).is_ok_and(|info| info.st_size == len as i64)) {
+        if !is_sealed_at(&file, len) {
             return Err(Error::protocol(
                 "the peer's shared memory is not a sealed memfd of the right size",
             ));
@@ -49,11 +46,24 @@ impl Mapping {
     }
 
     fn map(file: impl AsFd, len: usize) -> Result<Self, Error> {
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel picks the address, so nothing is replaced.
-        let start = unsafe { mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, 0) };
+        Self::map_part(file, 0..len, ProtFlags::READ | ProtFlags::WRITE, None)
+    }
+
+    /// Maps a part of a file that is or will be sealed, anywhere or at a free `address`.
+    pub(crate) fn map_part(
+        file: impl AsFd,
+        part: Range<usize>,
+        access: ProtFlags,
+        address: Option<usize>,
+    ) -> Result<Self, Error> {
+        let fixed = address.map_or(MapFlags::empty(), |_| MapFlags::FIXED_NOREPLACE);
+        let (at, len) = (ptr::without_provenance_mut(address.unwrap_or(0)), part.len());
+        // SAFETY: the kernel picks the address or refuses one that is taken, so nothing is replaced.
+        let start =
+            unsafe { mm::mmap(at, len, access, MapFlags::SHARED | fixed, file, part.start as u64) };
         let start = start.map_err(|error| Error::os("mapping shared memory", error))?;
-        Ok(Self { start: NonNull::new(start.cast()).expect("mmap does not return null"), len })
+        let null = Error::new(ErrorKind::InvalidInput, "memory cannot have the address zero");
+        Ok(Self { start: NonNull::new(start.cast()).ok_or(null)?, len })
     }
 
     /// The address `offset` bytes in.
@@ -98,7 +108,24 @@ impl Drop for Mapping {
     }
 }
 
-fn page_size() -> usize {
+/// A file of `len` zero bytes that can be sealed.
+pub(crate) fn create_file(name: &str, len: usize) -> Result<OwnedFd, Error> {
+    let failed = |error| Error::os("creating shared memory", error);
+    let file =
+        fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).map_err(failed)?;
+    fs::ftruncate(&file, len as u64).map_err(failed)?;
+    Ok(file)
+}
+
+/// Whether a peer's file has `len` bytes, all of which will always be there.
+pub(crate) fn is_sealed_at(file: impl AsFd, len: usize) -> bool {
+    let sealed = fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
+    // A huge-page file can fault for lack of pages even though it is sealed.
+    let plain = fs::fstatfs(&file).is_ok_and(|info| info.f_type == libc::TMPFS_MAGIC);
+    sealed && plain && fs::fstat(&file).is_ok_and(|info| info.st_size == len as i64)
+}
+
+pub(crate) fn page_size() -> usize {
     rustix::param::page_size()
 }
 

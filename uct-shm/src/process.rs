@@ -14,7 +14,7 @@ use uct_api::WorkerId;
 #[derive(Debug)]
 pub(crate) struct Process {
     worker: WorkerId,
-    pid: Pid,
+    pub(crate) pid: Pid,
     pidfd: OwnedFd,
     links: usize,
     /// Whether the kernel has refused to let us read its memory.

@@ -1,6 +1,6 @@
 //! The way in.
 
-use crate::{Builder, Error, SetupError, SharedWorker, Worker};
+use crate::{Buffer, Builder, Error, Rights, SetupError, SharedWorker, Window, Worker};
 
 /// Makes workers, and has the helper thread that serves them while they are idle. One is enough
 /// for a process.
@@ -28,5 +28,28 @@ impl Context {
     /// Makes a worker that many threads can use at once.
     pub fn shared_worker(&self) -> Result<SharedWorker, Error> {
         self.0.shared_worker()
+    }
+
+    /// Makes a window of `len` zero bytes, aligned to a page. Peers on this host map it, and so need
+    /// no help from this process to access it.
+    pub fn allocate_window(&self, len: usize, rights: Rights) -> Result<Window, Error> {
+        self.0.allocate_window(len, rights)
+    }
+
+    /// Makes a window of these bytes. [`Window::into_vec`] gives them back.
+    pub fn map_window(&self, bytes: Vec<u8>, rights: Rights) -> Result<Window, Error> {
+        self.0.map_window(bytes, rights)
+    }
+
+    /// Makes a buffer of `len` zero bytes, from which a receiver on this host takes a long message
+    /// with a single copy.
+    pub fn allocate_buffer(&self, len: usize) -> Result<Buffer, Error> {
+        self.0.allocate_buffer(len)
+    }
+}
+
+impl AsRef<ucp_worker::Context> for Context {
+    fn as_ref(&self) -> &ucp_worker::Context {
+        &self.0
     }
 }

@@ -48,7 +48,8 @@
 //! |---|---|
 //! | `shm` (default) | shared memory, and loopback within a worker |
 //! | `tcp` (default) | TCP, and with it listeners |
-//! | `tokio` | `Worker::drive`, which lets the runtime sleep on the worker's behalf |
+//! | `tokio` | `Worker::drive`, which lets the runtime sleep on the worker's behalf, and its I/O traits for [`Stream`] |
+//! | `futures-io` | the `futures-io` traits for [`Stream`] |
 //! | `bytes` | `Bytes` and `BytesMut` as buffers |
 
 #![forbid(unsafe_code)]
@@ -62,11 +63,12 @@ pub use builder::Builder;
 pub use context::Context;
 pub use settings::SetupError;
 pub use ucp_worker::{
-    Address, AddressError, Cancel, ConnectionRequest, Deadline, Detached, Endpoint, Envelope,
-    Error, ErrorKind, Failed, Listener, Local, Message, Operation, PeerName, Probing, Receiving,
-    RecvBuffer, RecvRequest, Request, Scope, ScopedRecv, ScopedSend, Selector, SendBuffer,
-    SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal, Threading, Worker,
-    WorkerId, raw,
+    ActiveMessage, Address, AddressError, Atomic, AtomicWord, Buffer, Cancel, ConnectionRequest,
+    Deadline, Detached, Endpoint, Envelope, Error, ErrorKind, Failed, Fetching, Fill, Getting, Iov,
+    Listener, Local, MAX_HEADER, Message, Operation, Pack, Packed, PeerName, Probing, Receiving,
+    RecvBuffer, RecvRequest, RemoteWindow, Request, Rights, Scope, ScopedRecv, ScopedSend,
+    Selector, SendBuffer, SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal,
+    Stream, Threading, Unpack, Unpacking, Window, Worker, WorkerId, raw,
 };
 /// The traits for writing a transport, to be added with [`Builder::component`].
 pub use uct_api as transport;

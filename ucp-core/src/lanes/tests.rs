@@ -33,11 +33,11 @@ fn the_first_cause_stands_and_names_the_peer() {
 #[test]
 fn an_offer_keeps_its_dead_lane_and_then_the_id_goes_stale() {
     let (mut lanes, [link]) = lanes();
-    lanes.hold_offer(link).unwrap();
+    lanes.hold_offer(link, 0).unwrap();
     lanes.fail(link, GONE);
     lanes.unpin(link);
     assert_eq!(lanes.refusal(link).kind(), ErrorKind::Reset);
-    lanes.release_offer(link);
+    lanes.release_offer(link, 0);
     let next = lanes.open(TransportId(0), WorkerId::new(8).unwrap()).id();
     assert_eq!(next.index(), link.index());
     assert!(lanes.get(link).is_none());
@@ -46,9 +46,9 @@ fn an_offer_keeps_its_dead_lane_and_then_the_id_goes_stale() {
 #[test]
 fn offers_and_replies_are_capped_for_each_lane() {
     let (mut lanes, [flooder, other]) = lanes();
-    (0..4).for_each(|_| lanes.hold_offer(flooder).unwrap());
-    assert_eq!(lanes.hold_offer(flooder).unwrap_err().kind(), ErrorKind::Limit);
-    lanes.hold_offer(other).unwrap();
+    (0..4).for_each(|_| lanes.hold_offer(flooder, 0).unwrap());
+    assert_eq!(lanes.hold_offer(flooder, 0).unwrap_err().kind(), ErrorKind::Limit);
+    lanes.hold_offer(other, 0).unwrap();
     (0..MAX_REPLIES + 2).for_each(|_| lanes.reply(flooder, Control::new(Kind::Done, 0)));
     assert_eq!(lanes.refusal(flooder).kind(), ErrorKind::Limit);
     assert!(lanes.live(other).is_some());

@@ -52,8 +52,22 @@ pub enum Work {
     Send,
     /// Send the buffer, and complete only once a receive has matched it.
     SendSync,
+    /// Write the buffer to a window.
+    Put,
+    /// Send the buffer as the data of an active message.
+    SendActive,
+    /// Append the buffer to a stream.
+    Write,
     /// Fill the buffer.
     Receive,
+    /// Fill the buffer from a window.
+    Get,
+    /// Fill the buffer, or some of it, from a stream.
+    Read,
+    /// Change a word of a window.
+    Atomic,
+    /// Keep later accesses to windows behind earlier ones.
+    Fence,
     /// Wait until what was queued before it has reached the peer.
     Flush,
     /// Wait for some event, such as the end of a close.
@@ -85,6 +99,14 @@ pub enum Place {
     Leading(Id),
     /// Waiting for a client of this listener.
     Listening(Id),
+    /// Among this lane's accesses that wait for an answer or a device.
+    Accessing(LinkId, Id),
+    /// Among this lane's stream writes.
+    Writing(LinkId),
+    /// Among the reads of this peer's stream.
+    Reading(WorkerId),
+    /// Waiting for an active message.
+    Attending,
 }
 
 /// Who hears of an operation's end, besides its handle.

@@ -4,6 +4,8 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
+use uct_api::Payload;
+
 use super::{Body, Handle, Place, Request, Work};
 
 /// An operation that has not completed. Whoever has it must hand it to [`Requests`] in the end.
@@ -37,7 +39,9 @@ impl Op {
     pub fn data(&self) -> &[u8] {
         match self.work() {
             // SAFETY: a send's buffer is readable and unchanged until the op is completed.
-            Work::Send | Work::SendSync => unsafe { self.body().buffer.as_ref() },
+            Work::Send | Work::SendSync | Work::Put | Work::SendActive | Work::Write => unsafe {
+                self.body().buffer.as_ref()
+            },
             _ => &[],
         }
     }
@@ -48,7 +52,9 @@ impl Op {
         let Body { work, buffer, .. } = *self.body();
         match work {
             // SAFETY: a receive's buffer is ours to write until the op is completed.
-            Work::Receive => unsafe { &mut *(buffer.as_ptr() as *mut [MaybeUninit<u8>]) },
+            Work::Receive | Work::Get | Work::Read => unsafe {
+                &mut *(buffer.as_ptr() as *mut [MaybeUninit<u8>])
+            },
             _ => &mut [],
         }
     }
@@ -81,7 +87,35 @@ impl Op {
     /// Notes that `len` more bytes have gone out.
     #[inline]
     pub fn advance(&mut self, len: usize) {
+        assert!(!self.fills(), "only `fill` advances this operation");
         self.body_mut().envelope.len += len;
+    }
+
+    /// Appends as much of `bytes` as fits to what a get or a read holds, and says how much.
+    #[inline]
+    pub fn fill(&mut self, bytes: Payload<'_>) -> usize {
+        let held = self.filled().len();
+        let copied = bytes.copy_to(&mut self.room()[held..]);
+        self.body_mut().envelope.len += copied;
+        copied
+    }
+
+    /// What [`fill`](Self::fill) has written.
+    #[inline]
+    pub fn filled(&self) -> &[u8] {
+        let len = if self.fills() { self.sent().min(self.capacity()) } else { 0 };
+        // SAFETY: for these operations the count starts at zero, and grows only with what is written.
+        unsafe { std::slice::from_raw_parts(self.buffer().as_ptr().cast(), len) }
+    }
+
+    #[inline]
+    fn fills(&self) -> bool {
+        matches!(self.work(), Work::Get | Work::Read)
+    }
+
+    /// Where a device may leave the result of an atomic. The handle sees it as the envelope's tag.
+    pub fn result_word(&mut self) -> NonNull<u64> {
+        NonNull::from(&mut self.body_mut().envelope.tag)
     }
 
     /// Notes where the op is kept.

@@ -97,6 +97,9 @@ impl Requests {
         let mut op = Op(request);
         let body = op.body_mut();
         (body.work, body.buffer) = (work, buffer);
+        if matches!(work, Work::Get | Work::Read) {
+            body.envelope.len = 0;
+        }
         // SAFETY: the request was initialised above or by `grow`.
         unsafe { request.as_ref() }.status.store(PENDING, Ordering::Relaxed);
         (Handle(request), op)

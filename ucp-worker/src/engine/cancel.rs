@@ -1,6 +1,6 @@
 //! Getting a buffer back before its operation has run its course.
 
-use ucp_core::{Handle, Place};
+use ucp_core::{Handle, Place, Work};
 use ucp_rndv::Aside;
 use uct_api::{Error, ErrorKind, LinkId};
 
@@ -12,6 +12,8 @@ const MAX_ASIDE: usize = 64 << 20;
 const CANCELLED: Error = Error::new(ErrorKind::Cancelled, "the request was withdrawn");
 const UNDECIDED: Error =
     Error::new(ErrorKind::TimedOut, "the peer does not answer, and may yet receive the message");
+const UNANSWERED: Error =
+    Error::new(ErrorKind::TimedOut, "the peer does not answer, and may yet carry out the atomic");
 
 /// Which outcome won when an operation was cancelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,8 +36,13 @@ impl Engine {
             Place::Queued(link) => {
                 // What waited behind it for credit may need none.
                 router.core.lanes.schedule(link);
-                router.core.lanes.get(link).and_then(|lane| {
+                let op = router.core.lanes.get(link).and_then(|lane| {
                     lane.take_queued(lane.find_queued(|op| op.is(handle) && op.sent() == 0)?)
+                });
+                op.inspect(|op| match op.work() {
+                    Work::Put | Work::Get | Work::Atomic => router.rma.forget(link, op),
+                    Work::SendActive => router.actives.forget(link, op.tag()),
+                    _ => {}
                 })
             }
             Place::Sending(link, id) => {
@@ -54,6 +61,12 @@ impl Engine {
             }),
             Place::Leading(group) => self.groups.remove(group),
             Place::Listening(listener) => router.listeners.withdraw(listener, handle),
+            Place::Accessing(link, id) => {
+                router.rma.withdraw(&mut router.core, link, id, Work::Get)
+            }
+            Place::Writing(link) => router.streams.withdraw_write(&mut router.core, link, handle),
+            Place::Reading(peer) => router.streams.withdraw_read(&mut router.core, peer, handle),
+            Place::Attending => router.actives.withdraw(handle),
             Place::New | Place::Assembling(_) | Place::Receiving(..) => None,
         };
         let Some(op) = withdrawn else { return Cancel::TooLate };
@@ -65,8 +78,14 @@ impl Engine {
     /// Cancels an operation that would otherwise wait for a message or a client that nobody wants.
     pub(crate) fn withdraw_unmatched(&mut self, handle: &Handle) {
         let place = self.requests().place(handle);
-        if let Some(Place::Posted(_) | Place::Probing(_) | Place::Listening(_) | Place::Ending(_)) =
-            place
+        if let Some(
+            Place::Posted(_)
+            | Place::Probing(_)
+            | Place::Listening(_)
+            | Place::Ending(_)
+            | Place::Reading(_)
+            | Place::Attending,
+        ) = place
         {
             self.cancel(handle);
         }
@@ -77,13 +96,23 @@ impl Engine {
         let Plane { ports, router } = &mut self.plane;
         let core = &mut router.core;
         match core.requests.place(handle) {
-            Some(Place::Queued(link)) => {
-                let lane = core.lanes.get(link);
-                if let Some(op) =
-                    lane.and_then(|l| l.queued_mut(l.find_queued(|op| op.is(handle))?))
-                {
+            Some(place @ (Place::Queued(link) | Place::Writing(link))) => {
+                let op = match (place, core.lanes.get(link)) {
+                    (Place::Queued(_), Some(lane)) => {
+                        lane.find_queued(|op| op.is(handle)).and_then(|at| lane.queued_mut(at))
+                    }
+                    _ => router.streams.queued(link, handle),
+                };
+                if let Some(op) = op.filter(|op| op.capacity() <= MAX_ASIDE) {
                     let original = core.requests.set_aside(op);
                     core.requests.succeed(original);
+                }
+            }
+            Some(Place::Accessing(link, id)) => {
+                if let Some(op) = router.rma.withdraw(core, link, id, Work::Atomic) {
+                    let error =
+                        core.lanes.get(link).map_or(UNANSWERED, |l| UNANSWERED.with_peer(l.name));
+                    core.requests.fail(op, error);
                 }
             }
             Some(Place::Sending(link, id)) => {
@@ -108,6 +137,8 @@ impl Engine {
             Place::Sending(link, _) | Place::Receiving(link, _) => {
                 Some((link, router.transfers.moved(link)))
             }
+            Place::Queued(link) | Place::Accessing(link, _) => Some((link, router.rma.moved(link))),
+            Place::Writing(link) => Some((link, router.streams.moved(link))),
             _ => None,
         }
     }

@@ -29,12 +29,19 @@ impl Groups {
 impl Engine {
     /// Flushes every endpoint that is open.
     pub(crate) fn flush_all(&mut self) -> Handle {
-        let router = &mut self.plane.router;
-        let senders = router.ends.table.iter_mut().filter(|(_, end)| end.role != Role::Passive);
-        let is_open = |&link: &LinkId| router.core.lanes.get(link).is_some_and(|l| !l.is_sealed());
-        let links: Vec<LinkId> = senders.map(|(link, _)| link).filter(is_open).collect();
+        let links = self.sending_links();
         let members = links.into_iter().map(|link| self.flush(link)).collect();
         self.lead(members)
+    }
+
+    /// The open links that the application has an endpoint for, or has replied on.
+    pub(super) fn sending_links(&mut self) -> Vec<LinkId> {
+        let router = &mut self.plane.router;
+        let senders = router.ends.table.iter_mut().filter_map(|(link, end)| {
+            let lane = router.core.lanes.get(link).filter(|lane| !lane.is_sealed())?;
+            (end.role != Role::Passive || lane.sent > 0 || lane.has_queued()).then_some(link)
+        });
+        senders.collect()
     }
 
     /// Stops taking links and receives, and closes every link, all at once.
@@ -44,6 +51,8 @@ impl Engine {
         let router = &mut self.plane.router;
         router.closing = true;
         router.tags.fail_waiting(&mut router.core, None, WORKER_CLOSED);
+        router.streams.discard(&mut router.core, None, WORKER_CLOSED);
+        router.actives.fail_attending(&mut router.core, WORKER_CLOSED);
         let ends: Vec<_> = router
             .ends
             .table

@@ -128,14 +128,24 @@ impl Engine {
     }
 
     pub(super) fn forget_handle(&mut self, link: LinkId) {
-        let router = &mut self.plane.router;
-        if let Some(end) = router.ends.get(link) {
+        if let Some(end) = self.plane.router.ends.get(link) {
             end.has_handle = false;
             if end.machine.state() == State::Closed {
-                router.ends.table.remove(link);
+                self.remove_end(link);
             }
         }
-        router.core.lanes.unpin(link);
+        self.plane.router.core.lanes.unpin(link);
+    }
+
+    /// Forgets an end that has closed and has no handle. No other endpoint can have the id of a client
+    /// or a server, so what is left of its stream goes too.
+    fn remove_end(&mut self, link: LinkId) {
+        let router = &mut self.plane.router;
+        let duplex = router.ends.table.remove(link).is_some_and(|end| end.role == Role::Duplex);
+        if let Some(peer) = router.core.lanes.get(link).map(|lane| lane.peer).filter(|_| duplex) {
+            let error = router.core.lanes.refusal(link);
+            router.streams.discard(&mut router.core, Some(peer), error);
+        }
     }
 
     /// Why the link has ended, and the name of its transport.
@@ -252,22 +262,26 @@ impl Engine {
         let (has_handle, error) = (end.has_handle, router.core.lanes.refusal(link));
         let core = &mut router.core;
         let mut lost_sends = router.transfers.end_link(core, link, error);
+        lost_sends |= router.rma.end_link(core, link, error);
         router.tags.end_link(core, link, error);
+        router.actives.end_link(core, link);
         let Some(lane) = core.lanes.get(link) else { return };
         while let Some(op) = lane.dequeue() {
-            lost_sends |= op.work() != Work::Flush;
+            lost_sends |= !matches!(op.work(), Work::Flush | Work::Fence);
             core.requests.fail(op, error);
         }
         lane.flushes.drain().for_each(|op| core.requests.fail(op, error));
         let peer = lane.peer;
         router.ends.unlink(peer);
-        if !router.ends.is_linked_to(peer) {
+        let last = !router.ends.is_linked_to(peer);
+        lost_sends |= router.streams.end_link(core, (link, peer), error, last);
+        if last {
             router.tags.fail_waiting(core, Some(peer), error);
         }
         self.handle(link, Event::Drained { lost_sends });
         self.count_members();
         if !has_handle {
-            self.plane.router.ends.table.remove(link);
+            self.remove_end(link);
         }
         self.plane.router.core.lanes.unpin(link);
     }

@@ -3,6 +3,8 @@
 //! One round of progress polls the transports, whose events the [`Router`] hands to the protocols,
 //! and then serves what those have queued. No user code runs in here.
 
+mod access;
+mod active;
 mod cancel;
 mod clients;
 mod ends;
@@ -12,11 +14,13 @@ mod pump;
 mod router;
 mod sleep;
 mod start;
+mod stream;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use ucp_core::{Port, TransportId, WIRE_VERSION};
+use ucp_rma::Windows;
 use ucp_wireup::Address;
 use ucs_async::Timers;
 use ucs_callbackq::{CallbackId, CallbackQueue};
@@ -57,6 +61,8 @@ impl Plane {
 struct Usage {
     /// False if it was opened only for its connection manager.
     carries_data: bool,
+    /// The name of its memory domain, if it has one.
+    domain: Option<&'static str>,
     links: usize,
     /// Its progress callback. It has one while it has links, so an unused transport costs nothing.
     callback: Option<CallbackId>,
@@ -81,13 +87,17 @@ pub(crate) struct Engine {
 
 impl Engine {
     /// Opens the transports. One that this machine does not support is left out.
-    pub(crate) fn open(config: Arc<Config>, mut entropy: Entropy) -> Result<Self, Error> {
+    pub(crate) fn open(
+        config: Arc<Config>,
+        windows: Arc<Windows>,
+        mut entropy: Entropy,
+    ) -> Result<Self, Error> {
         let identity = Identity { id: entropy.worker_id()?, secret: entropy.secret()? };
         let mut params = Params::new(identity, config.clock.now());
         (params.seed, params.keepalive) = (entropy.word()?, config.keepalive);
         let mut engine = Self {
             callbacks: CallbackQueue::new(),
-            plane: Plane { ports: Vec::new(), router: Router::new(&config, params.seed) },
+            plane: Plane { ports: Vec::new(), router: Router::new(&config, windows, params.seed) },
             eager_limit: config.eager_limit,
             idle_polls: 0,
             // With no thread to nudge it, the owner never skips the slow work.
@@ -134,7 +144,8 @@ impl Engine {
         }
         self.plane.router.pulls.push(port.attributes.pull);
         self.plane.ports.push(port);
-        self.usage.push(Usage { carries_data, links: 0, callback: None });
+        let domain = component.domain().map(|domain| domain.name());
+        self.usage.push(Usage { carries_data, domain, links: 0, callback: None });
         Ok(id)
     }
 

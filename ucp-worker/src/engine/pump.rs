@@ -1,7 +1,7 @@
 //! Sending what the lanes have queued.
 
-use ucp_core::{Bulk, Kind, Op, Place, Port, Purpose, Work};
-use ucp_rndv::Step;
+use ucp_am::Sent;
+use ucp_core::{Bulk, Kind, Op, Place, Port, Purpose, Started, Step, Work};
 use ucp_tag::send::{self, Protocol};
 use uct_api::{Busy, LinkId};
 
@@ -11,13 +11,6 @@ use super::{Engine, Plane};
 
 /// How many queued operations a lane starts in one turn.
 const TURN: usize = 256;
-
-/// What became of the operation at the front of a lane.
-enum Started {
-    Yes,
-    NoRoom(Op),
-    NoCredit(Op),
-}
 
 impl Engine {
     /// Does what the protocols have queued, giving each lane that is due one turn. Returns how many
@@ -48,18 +41,18 @@ impl Engine {
         events
     }
 
-    /// Starts a send on a lane that has nothing queued, without the detour through the queues. Hands
+    /// Starts an operation on a lane that has nothing queued, without the detour through the queues. Hands
     /// back one that has to queue.
     #[inline]
     pub(super) fn start_direct(&mut self, link: LinkId, mut op: Op) -> Result<(), Op> {
         let Plane { ports, router } = &mut self.plane;
         let lane = router.core.lanes.get(link).filter(|lane| lane.is_direct());
-        let Some(lane) = lane.filter(|_| op.work() != Work::Flush) else { return Err(op) };
+        let Some(lane) = lane else { return Err(op) };
         let port = &mut ports[lane.transport.index()];
         op.set_place(Place::Queued(link));
         match router.start_one(port, link, op, self.eager_limit) {
             Started::Yes => Ok(()),
-            Started::NoRoom(op) | Started::NoCredit(op) => Err(op),
+            Started::NoRoom(op) | Started::Waiting(op) => Err(op),
         }
     }
 }
@@ -81,7 +74,11 @@ impl Router {
             let step = self.step_bulk(port, link, bulk);
             let Some(lane) = self.core.lanes.live(link) else { break };
             if step != Step::Finished {
-                lane.bulk.push_front(bulk);
+                // A stream may never run dry, so it lets the other transfers go first.
+                match (bulk, step) {
+                    (Bulk::Serve | Bulk::Write, Step::More) => lane.bulk.push_back(bulk),
+                    _ => lane.bulk.push_front(bulk),
+                }
                 return Ok(step);
             }
             // One transfer a turn, so that a receiver that keeps up cannot keep us from polling.
@@ -105,8 +102,8 @@ impl Router {
             let (op, result) = match self.start_one(port, link, op, eager_limit) {
                 Started::Yes => continue,
                 Started::NoRoom(op) => (op, Err(Busy)),
-                // The credit schedules the lane again.
-                Started::NoCredit(op) => (op, Ok(Step::Finished)),
+                // What it waits for schedules the lane again.
+                Started::Waiting(op) => (op, Ok(Step::Finished)),
             };
             self.core.lanes.get(link).expect("the op came from this lane").requeue(op);
             return result;
@@ -115,7 +112,24 @@ impl Router {
     }
 
     #[inline]
-    fn start_one(
+    fn start_one(&mut self, port: &mut Port, link: LinkId, op: Op, eager_limit: usize) -> Started {
+        match op.work() {
+            Work::Send | Work::SendSync => self.start_tagged(port, link, op, eager_limit),
+            Work::SendActive => self.start_active(port, link, op, eager_limit),
+            Work::Put | Work::Get | Work::Atomic => self.rma.start(&mut self.core, port, link, op),
+            Work::Flush => self.rma.flush(&mut self.core, port, link, op),
+            Work::Fence => {
+                self.rma.fence(link);
+                self.core.requests.succeed(op);
+                Started::Yes
+            }
+            Work::Write | Work::Receive | Work::Read | Work::Watch => {
+                unreachable!("this work is never in a lane's queue")
+            }
+        }
+    }
+
+    fn start_active(
         &mut self,
         port: &mut Port,
         link: LinkId,
@@ -123,13 +137,33 @@ impl Router {
         eager_limit: usize,
     ) -> Started {
         let Some(lane) = self.core.lanes.live(link) else { return Started::NoRoom(op) };
-        if op.work() == Work::Flush {
-            op.set_place(Place::Flushing(link, lane.flushes.next_id()));
-            port.transport.flush(link, Purpose::Flush(lane.flushes.insert(op)).into());
-            return Started::Yes;
+        let attachment = op.tag();
+        match self.actives.send(lane, port, &mut op, eager_limit) {
+            Ok(Sent::All) => self.core.requests.succeed(op),
+            Ok(Sent::Header) => {
+                let lend = op.capacity() > eager_limit;
+                if let Err(op) = self.transfers.offer(lane, port, Kind::ActiveOffer, op, lend) {
+                    return Started::NoRoom(op);
+                }
+            }
+            Ok(Sent::Nothing) => return Started::Waiting(op),
+            Err(Busy) => return Started::NoRoom(op),
         }
+        self.actives.forget(link, attachment);
+        Started::Yes
+    }
+
+    #[inline]
+    fn start_tagged(
+        &mut self,
+        port: &mut Port,
+        link: LinkId,
+        mut op: Op,
+        eager_limit: usize,
+    ) -> Started {
+        let Some(lane) = self.core.lanes.live(link) else { return Started::NoRoom(op) };
         match send::choose(lane, port, &op, eager_limit) {
-            Protocol::Wait => return Started::NoCredit(op),
+            Protocol::Wait => return Started::Waiting(op),
             Protocol::Eager => match send::eager(lane, port, &mut op) {
                 Ok(()) => self.core.requests.succeed(op),
                 Err(Busy) => return Started::NoRoom(op),
@@ -155,6 +189,8 @@ impl Router {
         match bulk {
             Bulk::Push(id) => self.transfers.push(&mut self.core, port, link, id),
             Bulk::Pull(id) => self.transfers.pull(&mut self.core, port, link, id),
+            Bulk::Serve => self.rma.serve(port, link),
+            Bulk::Write => self.streams.push(&mut self.core, port, link),
         }
     }
 
@@ -163,6 +199,8 @@ impl Router {
         let lane = self.core.lanes.live(link);
         if lane.is_none_or(|lane| !lane.is_sealed() || lane.has_queued())
             || self.transfers.is_busy(link)
+            || self.streams.is_busy(link)
+            || !self.rma.is_settled(&mut self.core, port, link)?
         {
             return Ok(());
         }

@@ -3,8 +3,11 @@
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
+use ucp_am::{Actives, Streams};
 use ucp_core::{Core, Kind, Lanes, Purpose, Requests, TransportId};
+use ucp_rma::{Rma, Windows};
 use ucp_rndv::Transfers;
 use ucp_tag::{Rendezvous, Tags};
 use ucp_wireup::Machine;
@@ -41,6 +44,9 @@ pub(super) struct Router {
     pub(super) core: Core,
     pub(super) tags: Tags,
     pub(super) transfers: Transfers,
+    pub(super) rma: Rma,
+    pub(super) actives: Actives,
+    pub(super) streams: Streams,
     pub(super) ends: Ends,
     pub(super) listeners: Listeners,
     pub(super) chores: VecDeque<Chore>,
@@ -53,11 +59,14 @@ pub(super) struct Router {
 }
 
 impl Router {
-    pub(super) fn new(config: &Config, seed: u64) -> Self {
+    pub(super) fn new(config: &Config, windows: Arc<Windows>, seed: u64) -> Self {
         Self {
             core: Core { requests: Requests::default(), lanes: Lanes::new(config.limits()) },
             tags: Tags::new(seed),
             transfers: Transfers::default(),
+            rma: Rma::new(windows),
+            actives: Actives::default(),
+            streams: Streams::default(),
             ends: Ends::default(),
             listeners: Listeners::default(),
             chores: VecDeque::new(),
@@ -98,7 +107,7 @@ impl Router {
         header: Header,
         payload: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let Self { core, tags, transfers, .. } = self;
+        let Self { core, tags, transfers, rma, actives, streams, .. } = self;
         let word = header.word;
         match Kind::from_wire(header.kind)
             .ok_or(Error::protocol("a message is of no known kind"))?
@@ -119,6 +128,23 @@ impl Router {
             Kind::Credit => core.lanes.granted(link, word),
             Kind::Throttle => core.lanes.throttled(link),
             Kind::Goodbye => self.ends.hear_goodbye(link),
+            Kind::Put => rma.on_put(link, word, payload)?,
+            Kind::Get => rma.on_get(core, link, word, payload)?,
+            Kind::Got => rma.on_got(core, link, word, payload)?,
+            Kind::Atomic => rma.on_atomic(core, link, word, payload)?,
+            Kind::Fetched => rma.on_fetched(core, link, word, payload)?,
+            Kind::Denied => rma.on_denied(core, link, word, payload)?,
+            Kind::Sync => rma.on_sync(core, link, word, payload)?,
+            Kind::Synced => {
+                rma.on_synced(core, link, word, payload)?;
+                self.chores.push_back(Chore::CountMembers);
+            }
+            Kind::Active => return actives.on_first(core, link, word, payload),
+            Kind::ActiveMore => return actives.on_more(core, link, payload),
+            Kind::ActiveOffer => return actives.on_offer(core, link, payload),
+            Kind::Stream => return streams.on_bytes(core, link, payload),
+            Kind::StreamCredit => streams.on_credit(core, link, word),
+            Kind::StreamEnd => streams.on_end(core, link),
         }
         Ok(Flow::Continue)
     }
@@ -168,15 +194,13 @@ impl Sink for Router {
     fn completed(&mut self, link: LinkId, token: Token, result: Result<(), Error>) {
         match (Purpose::from(token), result) {
             (Purpose::Pull(id), _) => self.transfers.on_pulled(&mut self.core, link, id, result),
+            (Purpose::Access(id), _) => self.rma.on_completed(&mut self.core, link, id, result),
             // The link's failure follows, after its last messages. Draining then ends the operation.
             (_, Err(_)) => {}
             (Purpose::Stream(id), Ok(())) => self.transfers.on_streamed(&mut self.core, link, id),
             (Purpose::Flush(id), Ok(())) => {
-                if let Some(op) = self.core.lanes.get(link).and_then(|lane| lane.flushes.remove(id))
-                {
-                    self.core.requests.succeed(op);
-                    self.chores.push_back(Chore::CountMembers);
-                }
+                self.rma.on_flushed(&mut self.core, link, id);
+                self.chores.push_back(Chore::CountMembers);
             }
             (Purpose::Wireup, Ok(())) => {
                 if self.is_current(link) {

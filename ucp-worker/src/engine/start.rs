@@ -6,6 +6,7 @@ use ucp_core::{Admission, Envelope, Handle, Op, Place, Request, Work};
 use ucp_tag::{Claim, matching, send};
 use uct_api::{Error, ErrorKind, LinkId, WorkerId};
 
+use super::router::Router;
 use super::{Engine, Plane};
 use crate::Selector;
 
@@ -91,17 +92,30 @@ impl Engine {
         data: NonNull<[u8]>,
         storage: Storage,
     ) -> Handle {
-        let core = &mut self.plane.router.core;
         // SAFETY: the caller's promise.
-        let (handle, mut op) = unsafe { core.requests.start(work, data, storage) };
-        op.set_tag(tag);
-        let Err(op) = self.start_direct(link, op) else { return handle };
+        let (handle, op) = unsafe { self.requests().start(work, data, storage) };
+        self.submit(link, op, |_, op| op.set_tag(tag));
+        handle
+    }
+
+    /// Starts `op` behind whatever the lane has queued. `prepare` runs only if the lane takes it.
+    #[inline(always)]
+    pub(super) fn submit(
+        &mut self,
+        link: LinkId,
+        mut op: Op,
+        prepare: impl FnOnce(&mut Router, &mut Op),
+    ) {
+        let router = &mut self.plane.router;
+        if router.core.lanes.get(link).is_some_and(|lane| !lane.is_sealed()) {
+            prepare(router, &mut op);
+        }
+        let Err(op) = self.start_direct(link, op) else { return };
         let core = &mut self.plane.router.core;
         match core.lanes.enqueue(link, op) {
             Ok(()) => self.serve_now(),
             Err(op) => core.requests.fail(op, core.lanes.refusal(link)),
         }
-        handle
     }
 
     pub(crate) fn flush(&mut self, link: LinkId) -> Handle {
@@ -222,10 +236,15 @@ impl Engine {
         }
     }
 
-    /// Starts an operation that has no buffer.
+    /// Starts to wait for an event.
     pub(super) fn watch(&mut self) -> (Handle, Op) {
+        self.start_bare(Work::Watch)
+    }
+
+    /// Starts an operation that has no buffer.
+    pub(super) fn start_bare(&mut self, work: Work) -> (Handle, Op) {
         // SAFETY: there is no buffer, and every handle keeps this engine alive.
-        unsafe { self.requests().start(Work::Watch, NonNull::from(&[][..]), None) }
+        unsafe { self.requests().start(work, NonNull::from(&[][..]), None) }
     }
 
     /// An operation that is over before it began.

@@ -1,13 +1,49 @@
 //! Reading a sender's buffer straight out of its process.
+//!
+//! A buffer that the library allocated is mapped and copied, which is faster than the ring. Any other is
+//! read with `process_vm_readv`, which is slower.
 
 use std::num::NonZeroU64;
 use std::ptr::NonNull;
 
 use slab::Slab;
-use uct_api::{Error, ErrorKind, LinkId, Loan, Refusal};
+use uct_api::{Error, ErrorKind, LinkId, LinkMap, Loan, Mapped, Refusal, Rights};
 
 use super::{Link, Node};
 use crate::segment::LOANS;
+use crate::window::{self, Owner};
+
+/// The address of a loan to be mapped is a descriptor, above an offset of this many bits.
+const OFFSET_BITS: u32 = 40;
+/// How many buffers of senders stay mapped.
+const MAX_SOURCES: usize = 64;
+const ENDED: Error = Error::new(ErrorKind::Access, "the sender has taken its buffer back");
+
+/// The senders' buffers that are mapped, by link and descriptor, oldest first. For as long as one
+/// stands, its descriptor cannot mean another.
+#[derive(Debug, Default)]
+pub(super) struct Sources(Vec<(LinkId, u64, Mapped)>);
+
+impl Sources {
+    /// Unmaps those that were dropped or whose link has ended, so that their memory is freed.
+    pub(super) fn prune(&mut self, links: &LinkMap<Link>) {
+        self.0.retain(|(link, _, buffer)| buffer.stands() && links.get(*link).is_some());
+    }
+
+    fn get(
+        &mut self,
+        link: LinkId,
+        descriptor: u64,
+        open: impl FnOnce() -> Option<Mapped>,
+    ) -> Option<&Mapped> {
+        let known = self.0.iter().position(|s| (s.0, s.1) == (link, descriptor) && s.2.stands());
+        if known.is_none() {
+            self.0.push((link, descriptor, open()?));
+            self.0.drain(..self.0.len().saturating_sub(MAX_SOURCES));
+        }
+        Some(&self.0[known.unwrap_or(self.0.len() - 1)].2)
+    }
+}
 
 /// The loans that one end of a link has made. A key is a slot and a count that never repeats.
 #[derive(Debug, Default)]
@@ -26,7 +62,14 @@ impl Link {
         let key = NonZeroU64::new(self.loans.count * LOANS as u64 + slot as u64)?;
         self.loans.keys.insert(key);
         self.outbound.memory.lend(key);
-        Some(Loan { address: source.as_ptr().expose_provenance() as u64, key })
+        let shared = window::find(source).map(|(fd, offset)| (fd as u64, offset as u64));
+        let shared =
+            shared.filter(|(fd, offset)| fd >> (64 - OFFSET_BITS) | offset >> OFFSET_BITS == 0);
+        let address = match shared {
+            Some((descriptor, offset)) => descriptor << OFFSET_BITS | offset,
+            None => source.as_ptr().expose_provenance() as u64,
+        };
+        Some(Loan { address, key, pull_at_once: shared.is_some() })
     }
 
     pub(super) fn revoke(&mut self, loan: Loan) {
@@ -56,10 +99,24 @@ impl Node {
         let state =
             self.links.get(link).filter(|state| state.error.is_none()).ok_or(Refusal::Busy)?;
         let process = state.process.map(|id| self.processes.get_mut(id));
-        let process = process.filter(|process| !process.unreadable).ok_or(Refusal::Unsupported)?;
-        let ended = Error::new(ErrorKind::Access, "the sender has taken its buffer back");
+        let process = process.filter(|process| loan.pull_at_once || !process.unreadable);
+        let process = process.ok_or(Refusal::Unsupported)?;
         if !state.inbound.memory.stands(loan.key) {
-            return Ok(Err(ended));
+            return Ok(Err(ENDED));
+        }
+        if loan.pull_at_once {
+            let (descriptor, start) =
+                (loan.address >> OFFSET_BITS, loan.address % (1 << OFFSET_BITS));
+            let open = || {
+                window::open(Owner::Other(process.pid), descriptor, None).filter(|buffer| {
+                    buffer.rights().allow(Rights::Read) && process.is_alive(&state.socket)
+                })
+            };
+            let buffer = self.sources.get(link, descriptor, open).ok_or(Refusal::Unsupported)?;
+            // SAFETY: the caller keeps `target` writable.
+            let copied = unsafe { copy_out(buffer, start.saturating_add(offset as u64), target) };
+            let valid = copied && state.inbound.memory.stands(loan.key) && buffer.stands();
+            return Ok(if valid { Ok(()) } else { Err(ENDED) });
         }
         // SAFETY: the caller keeps `target` writable.
         let read = unsafe { process.read(loan.address.wrapping_add(offset as u64), target) };
@@ -73,6 +130,23 @@ impl Node {
             ));
         }
         let valid = state.inbound.memory.stands(loan.key) && process.is_alive(&state.socket);
-        Ok(if valid { Ok(()) } else { Err(ended) })
+        Ok(if valid { Ok(()) } else { Err(ENDED) })
     }
+}
+
+/// Fills `target` from `offset` on, and says whether the buffer has so many bytes.
+///
+/// # Safety
+/// `target` must be writable, and `buffer` readable.
+unsafe fn copy_out(buffer: &Mapped, offset: u64, target: NonNull<[u8]>) -> bool {
+    let rest = (buffer.memory().len() as u64).checked_sub(offset);
+    let fits = rest.is_some_and(|rest| target.len() as u64 <= rest);
+    if fits {
+        // SAFETY: the range lies within the buffer, whose mapping is not the target's.
+        unsafe {
+            let source = buffer.memory().cast::<u8>().add(offset as usize);
+            source.copy_to_nonoverlapping(target.cast(), target.len());
+        }
+    }
+    fits
 }

@@ -12,19 +12,21 @@ mod sockets;
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
 use ucs_async::{Events, Poller};
 use uct_api::{
-    Attributes, Busy, Component, Error, Header, Identity, LinkId, LinkMap, Loan, Params,
+    Attributes, Busy, Component, Error, Header, Identity, LinkId, LinkMap, Loan, MemoryDomain,
+    Params, Reach,
 };
 use uct_api::{Pull, Refusal, Remote, Sink, Slot, Ticket, Token, Transport};
 use zerocopy::IntoBytes;
 
 use self::accepting::Stranger;
 use self::connecting::Setup;
-use self::loans::Loans;
+use self::loans::{Loans, Sources};
 use self::receiving::Attention;
 use self::sending::Grown;
 use self::sockets::{Key, Retries};
@@ -34,6 +36,7 @@ use crate::prefetch::Hint;
 use crate::process::{ProcessId, Processes};
 use crate::ring::{Consumer, Producer};
 use crate::segment::Half;
+use crate::window::{self, Owner};
 
 /// The longest message, and so the size of the pieces in which two cores pipeline a long one.
 const MAX_MESSAGE: usize = 32 << 10;
@@ -57,6 +60,10 @@ impl Component for Shm {
 
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error> {
         Ok(Box::new(Node::open(params)?))
+    }
+
+    fn domain(&self) -> Option<Arc<dyn MemoryDomain>> {
+        Some(Arc::new(window::Domain))
     }
 }
 
@@ -128,6 +135,7 @@ struct Node {
     nap: u32,
     asleep: bool,
     grown: Grown,
+    sources: Sources,
     next_sweep: Instant,
     now: Instant,
 
@@ -156,6 +164,7 @@ impl Node {
             nap: 0,
             asleep: false,
             grown: Grown::new(params.now),
+            sources: Sources::default(),
             next_sweep: params.now,
             now: params.now,
             identity: params.identity,
@@ -221,6 +230,7 @@ unsafe impl Transport for Node {
         let events = self.report(sink) + self.serve_sockets(sink);
         self.sweep();
         self.shrink_idle();
+        self.sources.prune(&self.links);
         events + self.report(sink)
     }
 
@@ -239,6 +249,12 @@ unsafe impl Transport for Node {
 
     unsafe fn lend(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Loan> {
         self.links.get_mut(link)?.lend(source)
+    }
+
+    fn reach(&mut self, link: LinkId, key: &[u8]) -> Reach {
+        let process = self.links.get(link).and_then(|state| state.process);
+        let owner = process.map(|id| Owner::Other(self.processes.get_mut(id).pid));
+        owner.map_or(Reach::Messages, |owner| window::reach(owner, key))
     }
 
     fn revoke(&mut self, link: LinkId, loan: Loan) {

@@ -22,3 +22,4 @@ mod pulling;
 mod scribbling;
 mod sleeping;
 mod stalls;
+mod windows;

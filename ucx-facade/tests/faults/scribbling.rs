@@ -159,7 +159,9 @@ fn serve(parent: &mut Parent, worker: &Worker) {
             let _ = message.recv_blocking(&mut buffer, Duration::ZERO).and_then(|got| {
                 let client = clients.iter().find(|client| client.peer() == got.source);
                 let client = client.ok_or(Error::new(ErrorKind::Closed, "no such client"))?;
-                client.try_send(got.tag, &buffer[..got.len])
+                // Not `try_send`: a client's first message can come before its endpoint is ready.
+                drop(client.send(got.tag, buffer[..got.len].to_vec()));
+                Ok(())
             });
         }
     }

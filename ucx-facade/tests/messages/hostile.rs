@@ -1,12 +1,13 @@
 //! A peer that breaks the protocol loses its link, and harms nothing else.
 
 use fastrand::Rng;
-use ucx_facade::{ErrorKind, Selector};
+use ucx_facade::{ErrorKind, Fill, Selector};
 
 use crate::common::{on_transports, pattern, seeded};
 use crate::pair::{LONG, MARKER, Pair, SHORT, failure, room, stepped};
+use crate::rogue::kind::{ACTIVE, ACTIVE_MORE, ACTIVE_OFFER, ATOMIC, GET, PUT};
 use crate::rogue::kind::{CLEAR, DATA, DONE, EAGER, FIRST, GOODBYE, MORE, OFFER};
-use crate::rogue::kind::{RETRACT, RETRACTED, SYNC};
+use crate::rogue::kind::{RETRACT, RETRACTED, STREAM, SYNC, SYNCED};
 use crate::rogue::{Rogue, words};
 
 on_transports!([shm, tcp]:
@@ -28,8 +29,8 @@ fn a_malformed_message_ends_its_link(transport: &str) {
         vec![(0, vec![])],
         vec![(200, vec![1; 40])],
         vec![(OFFER, vec![])],
-        vec![(OFFER, vec![0; 31])],
-        vec![(OFFER, words(&[0, u64::MAX, 0, 0]))],
+        vec![(OFFER, vec![0; 39])],
+        vec![(OFFER, words(&[0, u64::MAX, 0, 0, 0]))],
         vec![(SYNC, vec![0; 7])],
         vec![(RETRACT, vec![])],
         vec![(RETRACTED, vec![])],
@@ -40,6 +41,14 @@ fn a_malformed_message_ends_its_link(transport: &str) {
         vec![(FIRST, words(&[4, 0]))],
         vec![(FIRST, words(&[100])), (FIRST, words(&[100]))],
         vec![(FIRST, words(&[100])), (MORE, vec![0; 101])],
+        vec![(PUT, vec![0; 15])],
+        vec![(GET, vec![0; 31])],
+        vec![(ATOMIC, words(&[0, 0, 0, 12, 0, 0]))],
+        vec![(SYNCED, words(&[1, 0]))],
+        vec![(ACTIVE, vec![0])],
+        vec![(ACTIVE_MORE, vec![])],
+        vec![(ACTIVE_OFFER, words(&[0; 5]))],
+        vec![(STREAM, vec![0; 30_000]); 9],
     ];
     for script in scripts {
         println!("{script:?}");
@@ -47,7 +56,8 @@ fn a_malformed_message_ends_its_link(transport: &str) {
         script.iter().for_each(|(kind, payload)| rogue.say(*kind, 1, payload));
         rogue.say(EAGER, 1, b"said after the breach");
         rogue.expect_to_be_cut_off();
-        pair.assert_drained();
+        pair.barrier();
+        assert_eq!(pair.receiver.try_probe(Selector::ANY), None);
     }
 }
 
@@ -89,7 +99,7 @@ fn more_data_than_was_asked_for_fails_the_receive(transport: &str) {
         let outcome = pair.receiver.scope(crate::common::PATIENCE, |scope| {
             scope.recv(1, &mut memory[..wanted]);
             let mut rogue = Rogue::calling(transport, &pair.receiver);
-            rogue.say(OFFER, 1, &words(&[0, wanted as u64, 0, 0]));
+            rogue.say(OFFER, 1, &words(&[0, wanted as u64, 0, 0, 0]));
             let id = rogue.hear(CLEAR);
             rogue.say(DATA, id, &vec![0xff; wanted + 1]);
             rogue.expect_to_be_cut_off();
@@ -132,7 +142,7 @@ fn a_peer_cannot_touch_another_links_transfer(transport: &str) {
 fn an_enormous_offer_sizes_no_allocation(transport: &str) {
     let pair = Pair::stepped(transport);
     let mut rogue = Rogue::calling(transport, &pair.receiver);
-    rogue.say(OFFER, 1, &words(&[0, 1 << 62, 0, 0]));
+    rogue.say(OFFER, 1, &words(&[0, 1 << 62, 0, 0, 0]));
     rogue.until(|_| pair.receiver.try_probe(1).is_some());
     let message = pair.receiver.try_claim(1).unwrap();
     assert_eq!(message.envelope().len, 1 << 62);
@@ -163,7 +173,9 @@ fn say_something(rogue: &mut Rogue, rng: &mut Rng) {
     match rng.u8(..24) {
         0..3 => rogue.say(EAGER, tag, &bytes),
         3..5 => rogue.say(SYNC, tag, &[words(&[own_id]), bytes].concat()),
-        5..9 => rogue.say(OFFER, tag, &words(&[own_id, len, rng.u64(..2), rng.u64(..2)])),
+        5..9 => {
+            rogue.say(OFFER, tag, &words(&[own_id, len, rng.u64(..2), rng.u64(..2), rng.u64(..2)]))
+        }
         9..13 => rogue.say(DATA, id, &bytes),
         13..15 => rogue.say(DONE, id, &[]),
         15..17 => rogue.say(RETRACT, tag, &words(&[own_id])),
@@ -171,7 +183,7 @@ fn say_something(rogue: &mut Rogue, rng: &mut Rng) {
         18 => rogue.say(FIRST, tag, &words(&[len])),
         19 => rogue.say(MORE, 0, &bytes),
         20..23 => rogue.say(rng.u8(RETRACTED..=GOODBYE), rng.choice([id, u64::MAX]).unwrap(), &[]),
-        _ => rogue.say(rng.u8(..16), rng.u64(..MARKER), &pattern(rng.u64(..), rng.usize(..48))),
+        _ => rogue.say(rng.u8(..30), rng.u64(..MARKER), &pattern(rng.u64(..), rng.usize(..48))),
     }
 }
 
@@ -198,6 +210,7 @@ fn random_messages_harm_no_other_endpoint(transport: &str) {
         assert!(sends.iter().all(|send| send.is_complete()));
         assert!(receives.iter().all(|receive| receive.is_complete()));
         while worker.try_claim(Selector::ANY).is_some() {}
+        while endpoint.stream_recv(room(64), Fill::Some).wait().is_ok_and(|read| read.0.len > 0) {}
         pair.assert_drained();
     }
 }

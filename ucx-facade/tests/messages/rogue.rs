@@ -23,6 +23,14 @@ pub(crate) mod kind {
     pub(crate) const RETRACT: u8 = 9;
     pub(crate) const RETRACTED: u8 = 10;
     pub(crate) const GOODBYE: u8 = 13;
+    pub(crate) const PUT: u8 = 14;
+    pub(crate) const GET: u8 = 15;
+    pub(crate) const ATOMIC: u8 = 17;
+    pub(crate) const SYNCED: u8 = 21;
+    pub(crate) const ACTIVE: u8 = 22;
+    pub(crate) const ACTIVE_MORE: u8 = 23;
+    pub(crate) const ACTIVE_OFFER: u8 = 24;
+    pub(crate) const STREAM: u8 = 25;
 }
 
 const LINK: LinkId = LinkId::new(0, 0);

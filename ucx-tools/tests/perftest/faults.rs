@@ -13,7 +13,7 @@ use crate::{TIMEOUT, Tool, eventually};
 fn bad_arguments_name_their_cause() {
     for (args, cause) in [
         ("-l", "give -t"),
-        ("-l -t ucp_put_bw", "not implemented here; the tests are tag_lat, tag_bw"),
+        ("-l -t put_bw", "not implemented here; the tests are tag_lat, tag_bw"),
         ("-l -t tag", "there is no test \"tag\""),
         ("-l -t tag_bw -s 1X", "such as 8, 64K"),
         ("-l -t tag_bw -s 18446744073709551615", "not enough memory"),

@@ -16,8 +16,16 @@ fn csv(tool: Tool) -> Vec<f64> {
 #[test]
 fn every_test_passes_its_check_in_every_mode() {
     for (transport, mode) in [("shm", "--local"), ("tcp", "--local"), ("all", "-l")] {
-        for test in TESTS {
-            for size in ["0", "13", "20K", "300001"] {
+        let groups = [
+            (&TESTS[..], &["0", "13", "20K", "300001"][..]),
+            (&["ucp_am_lat", "ucp_am_bw", "ucp_put_bw", "ucp_get"], &["0", "13", "300001"]),
+            (&["ucp_put_lat", "stream_lat", "stream_bw"], &["1", "300001"]),
+            (&["ucp_add", "ucp_fadd", "ucp_swap", "ucp_cswap"], &["4", "8"]),
+        ];
+        for (test, sizes) in
+            groups.iter().flat_map(|(tests, sizes)| tests.iter().map(move |test| (test, sizes)))
+        {
+            for size in *sizes {
                 let args = format!("{mode} -t {test} -s {size} -n 40 --check -v -f");
                 assert_eq!(csv(Tool::start(transport, &args))[0], 40.0, "{transport} {args}");
             }

@@ -5,21 +5,52 @@ use clap::ValueEnum;
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
-/// The counts make default UCX, the slowest, take about half a second.
+/// The counts make default UCX take about a fifth of a second, so that a round is over before the
+/// placement changes.
 #[rustfmt::skip]
 pub(super) const CASES: &[Case] = &[
     //   transport       test            size      count      target  no-library mark
-    case(Transport::Shm, "tag_lat",      8,        1_000_000, 1.05,   Some("ring-latency")),
-    case(Transport::Shm, "tag_bw",       8,        8_000_000, 3.0,    Some("ring-rate")),
-    case(Transport::Shm, "tag_bw",       4 * KIB,  1_200_000, 1.1,    None),
-    case(Transport::Shm, "tag_bw",       64 * KIB, 80_000,    2.5,    Some("two-copy")),
-    case(Transport::Shm, "tag_bw",       MIB,      6_000,     2.0,    Some("two-copy")),
-    case(Transport::Shm, "tag_bw",       64 * MIB, 48,        1.8,    Some("two-copy")),
-    case(Transport::Shm, "tag_sync_lat", 8,        600_000,   1.0,    None),
-    case(Transport::Shm, "tag_sync_bw",  8,        3_000_000, 1.0,    None),
-    case(Transport::Tcp, "tag_lat",      8,        35_000,    1.1,    Some("tcp-latency")),
-    case(Transport::Tcp, "tag_bw",       8,        120_000,   5.0,    None),
-    case(Transport::Tcp, "tag_bw",       MIB,      800,       3.5,    Some("tcp-stream")),
+    case(Transport::Shm, "tag_lat",      8,        400_000,   1.05,   Some("ring-latency")),
+    case(Transport::Shm, "tag_bw",       8,        3_000_000, 3.0,    Some("ring-rate")),
+    case(Transport::Shm, "tag_bw",       4 * KIB,  500_000,   1.1,    None),
+    case(Transport::Shm, "tag_bw",       64 * KIB, 30_000,    2.5,    Some("two-copy")),
+    case(Transport::Shm, "tag_bw",       MIB,      2_500,     2.0,    Some("two-copy")),
+    case(Transport::Shm, "tag_bw",       64 * MIB, 24,        1.8,    Some("two-copy")),
+    case(Transport::Shm, "tag_sync_lat", 8,        250_000,   1.0,    None),
+    case(Transport::Shm, "tag_sync_bw",  8,        1_200_000, 1.0,    None),
+    case(Transport::Shm, "ucp_put_lat",  8,        400_000,   1.0,    None),
+    case(Transport::Shm, "ucp_put_bw",   8,        5_000_000, 1.0,    None),
+    case(Transport::Shm, "ucp_put_bw",   MIB,      4_000,     1.0,    None),
+    case(Transport::Shm, "ucp_get",      8,        5_000_000, 1.0,    None),
+    case(Transport::Shm, "ucp_get",      MIB,      4_000,     1.0,    None),
+    case(Transport::Shm, "ucp_add",      8,        5_000_000, 1.0,    None),
+    case(Transport::Shm, "ucp_fadd",     8,        3_000_000, 1.0,    None),
+    case(Transport::Shm, "ucp_swap",     8,        3_000_000, 1.0,    None),
+    case(Transport::Shm, "ucp_cswap",    8,        3_000_000, 1.0,    None),
+    case(Transport::Shm, "ucp_am_lat",   8,        400_000,   1.0,    None),
+    case(Transport::Shm, "ucp_am_bw",    8,        3_000_000, 1.0,    None),
+    case(Transport::Shm, "ucp_am_bw",    MIB,      2_500,     1.0,    None),
+    case(Transport::Shm, "stream_lat",   8,        400_000,   1.0,    None),
+    case(Transport::Shm, "stream_bw",    8,        3_000_000, 1.0,    None),
+    case(Transport::Shm, "stream_bw",    MIB,      2_500,     1.0,    None),
+    case(Transport::Tcp, "tag_lat",      8,        15_000,    1.1,    Some("tcp-latency")),
+    case(Transport::Tcp, "tag_bw",       8,        50_000,    5.0,    None),
+    case(Transport::Tcp, "tag_bw",       MIB,      300,       3.5,    Some("tcp-stream")),
+    case(Transport::Tcp, "ucp_put_lat",  8,        10_000,    1.0,    None),
+    case(Transport::Tcp, "ucp_put_bw",   8,        30_000,    1.0,    None),
+    case(Transport::Tcp, "ucp_put_bw",   MIB,      300,       1.0,    None),
+    case(Transport::Tcp, "ucp_get",      8,        10_000,    1.0,    None),
+    case(Transport::Tcp, "ucp_get",      MIB,      300,       1.0,    None),
+    case(Transport::Tcp, "ucp_add",      8,        20_000,    1.0,    None),
+    case(Transport::Tcp, "ucp_fadd",     8,        10_000,    1.0,    None),
+    case(Transport::Tcp, "ucp_swap",     8,        10_000,    1.0,    None),
+    case(Transport::Tcp, "ucp_cswap",    8,        10_000,    1.0,    None),
+    case(Transport::Tcp, "ucp_am_lat",   8,        15_000,    1.0,    None),
+    case(Transport::Tcp, "ucp_am_bw",    8,        40_000,    1.0,    None),
+    case(Transport::Tcp, "ucp_am_bw",    MIB,      300,       1.0,    None),
+    case(Transport::Tcp, "stream_lat",   8,        15_000,    1.0,    None),
+    case(Transport::Tcp, "stream_bw",    8,        40_000,    1.0,    None),
+    case(Transport::Tcp, "stream_bw",    MIB,      300,       1.0,    None),
 ];
 
 pub(super) type Settings = &'static [(&'static str, &'static str)];

@@ -1,7 +1,7 @@
 //! `cargo xtask compare`: our `ucx-perftest` beside UCX's `ucx_perftest`.
 //!
 //! The speed of a machine drifts, and a hypervisor may move its CPUs between sharing a cache and
-//! not. So figures are compared only within a *round*, which runs every contender once, between two
+//! not. So figures are compared only within a *round*, which runs every contender once, each between two
 //! probes of where the CPUs are. All figures are held as messages a second.
 
 mod cases;
@@ -81,7 +81,7 @@ struct Programs {
 
 impl Programs {
     fn round(&self, case: &Case, reversed: bool) -> Result<Round> {
-        let before = self.probe()?;
+        let mut probes = vec![self.probe()?];
         let (mut ours, mut default, mut tuned) = (0.0, 0.0, 0.0);
         let mut runs = [
             (&mut ours, &self.ours, &[][..]),
@@ -93,11 +93,13 @@ impl Programs {
         }
         for (rate, program, settings) in runs {
             *rate = perftest::run(program, case, settings)?;
+            probes.push(self.probe()?);
         }
         let (size, iterations) = (case.size.to_string(), case.iterations.to_string());
         let mark = case.mark.map(|mark| self.mark(&[mark, "-s", &size, "-n", &iterations]));
         let mark = mark.transpose()?;
-        Ok(Round { probes: [before, self.probe()?], ours, default, tuned, mark })
+        probes.sort_by(f64::total_cmp);
+        Ok(Round { probes: [probes[0], probes[3]], ours, default, tuned, mark })
     }
 
     /// The latency of a bare ring between the two CPUs, in nanoseconds.

@@ -14,7 +14,7 @@ pub(super) enum Placement {
 /// One run of each contender, in messages a second.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Round {
-    /// The bare ring's latency before and after, in nanoseconds.
+    /// The bare ring's least and greatest latency between the runs, in nanoseconds.
     pub(super) probes: [f64; 2],
     pub(super) ours: f64,
     pub(super) default: f64,

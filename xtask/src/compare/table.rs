@@ -14,11 +14,11 @@ pub(super) fn progress(case: &Case, round: &Round) -> String {
         [round.ours, round.default, round.tuned].map(|rate| case.show(rate));
     let mark =
         round.mark.map(|rate| format!(", no library {}", case.show(rate))).unwrap_or_default();
-    let [before, after] = round.probes;
+    let [least, most] = round.probes;
     let dropped = if round.placement().is_none() { ", dropped" } else { "" };
     format!(
         "{}: ours {ours}, default {default}, tuned {tuned}{mark} \
-         (probes {before:.0} and {after:.0} ns{dropped})",
+         (probes {least:.0} to {most:.0} ns{dropped})",
         case.name()
     )
 }

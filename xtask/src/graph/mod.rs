@@ -18,6 +18,8 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("ucp-wireup", &["uct-api"]),
     ("ucp-tag", &["ucp-core", "uct-api"]),
     ("ucp-rndv", &["ucp-core", "uct-api"]),
+    ("ucp-rma", &["ucp-core", "uct-api"]),
+    ("ucp-am", &["ucp-core", "uct-api"]),
     ("ucp-worker", &["ucp-*", "ucs-*", "uct-api"]),
     ("ucx-facade", &["ucp-*", "ucs-*", "uct-*"]),
     ("ucx-tools", &["ucx-facade"]),

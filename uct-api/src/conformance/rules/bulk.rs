@@ -139,6 +139,9 @@ fn lend(rig: &mut Rig, lender: End, puller: End, bytes: &[u8]) -> Option<Loan> {
         return Some(rig.wait_for("a loan", |rig| rig.lend(lender, bytes)));
     }
     assert_eq!(rig.lend(lender, bytes), None);
-    assert_eq!(rig.pull(puller, Loan { address: 0, key: NonZeroU64::MIN }, 0, 1), None);
+    assert_eq!(
+        rig.pull(puller, Loan { address: 0, key: NonZeroU64::MIN, pull_at_once: false }, 0, 1),
+        None
+    );
     None
 }

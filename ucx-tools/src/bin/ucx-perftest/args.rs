@@ -44,7 +44,7 @@ pub(crate) struct Args {
     #[arg(short, default_value_t = 13337)]
     pub(crate) port: u16,
 
-    /// The most outstanding operations; 0 is 1 for latency and 32 for bandwidth
+    /// The most outstanding operations; 0 is the default of the test, 1 or 32
     #[arg(short = 'O', value_name = "COUNT", default_value_t = 0)]
     pub(crate) window: usize,
 

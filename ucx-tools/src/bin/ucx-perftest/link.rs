@@ -1,12 +1,14 @@
 //! A worker with its endpoint to the peer, and the one way in which the tests wait.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::thread;
 
 use anyhow::{Error, Result};
-use ucx_facade::{Endpoint, Operation, Request, Worker};
+use ucx_facade::{Context, Endpoint, Operation, Request, Worker};
 
 use crate::control::Control;
+use crate::inbox::Inbox;
 
 /// Idle polls between yields, when the peer needs this very CPU in order to answer.
 const CROWDED_PATIENCE: u32 = 32;
@@ -19,6 +21,8 @@ const STALLS_PER_CHECK: u32 = 64;
 pub(crate) struct Link<'a> {
     pub(crate) endpoint: Endpoint,
     pub(crate) worker: Worker,
+    pub(crate) context: Context,
+    pub(crate) inbox: Rc<Inbox>,
     /// There is none when a process sends to itself.
     pub(crate) control: Option<&'a Control>,
     patience: u32,
@@ -28,13 +32,15 @@ pub(crate) struct Link<'a> {
 impl<'a> Link<'a> {
     /// `crowded` says that both sides are confined to the same CPU.
     pub(crate) fn new(
+        context: &Context,
         worker: Worker,
         endpoint: Endpoint,
         control: Option<&'a Control>,
         crowded: bool,
     ) -> Self {
         let patience = if crowded { CROWDED_PATIENCE } else { PATIENCE };
-        Self { endpoint, worker, control, patience, stalls: Cell::new(0) }
+        let (context, inbox) = (context.clone(), Inbox::of(&worker));
+        Self { endpoint, worker, context, inbox, control, patience, stalls: Cell::new(0) }
     }
 
     /// Spins until the operation is over, and returns its result. Unlike [`Request::wait`] it never
@@ -44,8 +50,14 @@ impl<'a> Link<'a> {
     where
         O::Error: Into<ucx_facade::Error>,
     {
+        self.spin_until(|| request.is_complete())?;
+        request.wait().map_err(|error| failure(error.into()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn spin_until(&self, mut done: impl FnMut() -> bool) -> Result<()> {
         let mut idle = 0;
-        while !request.is_complete() {
+        while !done() {
             if self.worker.progress() == 0 {
                 idle += 1;
                 if idle == self.patience {
@@ -54,7 +66,7 @@ impl<'a> Link<'a> {
                 }
             }
         }
-        request.wait().map_err(|error| failure(error.into()))
+        Ok(())
     }
 
     #[cold]

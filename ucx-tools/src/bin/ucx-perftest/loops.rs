@@ -4,10 +4,12 @@
 //! combination becomes a loop of its own with everything inlined.
 
 use anyhow::Result;
-use ucx_facade::{Endpoint, RecvRequest, SendBuffer, SendRequest};
+use ucx_facade::{Endpoint, Fill, RecvRequest, SendBuffer, SendRequest};
 
+use crate::inbox::ID;
 use crate::link::Link;
 use crate::meter::{Meter, Observer, Reading};
+use crate::one_sided::{self, Windows};
 use crate::payload::Payload;
 use crate::plan::{Api, Pattern, Plan};
 use crate::window::Window;
@@ -38,6 +40,7 @@ pub(crate) struct Run<'a> {
     pub(crate) plan: Plan,
     pub(crate) role: Role,
     pub(crate) iterations: u64,
+    pub(crate) windows: Option<&'a Windows>,
 }
 
 impl Run<'_> {
@@ -50,6 +53,9 @@ impl Run<'_> {
         match self.plan.test.api {
             Api::Tag => self.time_with::<Tag, P>(payload, observer),
             Api::TagSync => self.time_with::<TagSync, P>(payload, observer),
+            Api::Active => self.time_with::<Active, P>(payload, observer),
+            Api::Stream => self.time_with::<Bytes, P>(payload, observer),
+            Api::OneSided(access) => one_sided::time(self, access, payload, observer),
         }
     }
 
@@ -88,9 +94,18 @@ impl Run<'_> {
     }
 }
 
-/// The library call that a test measures.
+/// The library calls that a test measures.
 trait Calls {
     fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B>;
+
+    /// Starts a receive, unless the message needs none.
+    #[inline(always)]
+    fn receive<P: Payload>(
+        link: &Link<'_>,
+        payload: &mut P,
+    ) -> Result<Option<RecvRequest<P::Buffer>>> {
+        Ok(Some(link.worker.recv(TAG, payload.incoming())))
+    }
 }
 
 struct Tag;
@@ -111,6 +126,41 @@ impl Calls for TagSync {
     }
 }
 
+struct Active;
+
+impl Calls for Active {
+    #[inline(always)]
+    fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B> {
+        endpoint.send_active(ID, &[], buffer)
+    }
+
+    #[inline(always)]
+    fn receive<P: Payload>(
+        link: &Link<'_>,
+        payload: &mut P,
+    ) -> Result<Option<RecvRequest<P::Buffer>>> {
+        link.spin_until(|| link.inbox.has_message())?;
+        Ok(link.inbox.take().map(|message| message.recv(payload.incoming())))
+    }
+}
+
+struct Bytes;
+
+impl Calls for Bytes {
+    #[inline(always)]
+    fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B> {
+        endpoint.stream_send(buffer)
+    }
+
+    #[inline(always)]
+    fn receive<P: Payload>(
+        link: &Link<'_>,
+        payload: &mut P,
+    ) -> Result<Option<RecvRequest<P::Buffer>>> {
+        Ok(Some(link.endpoint.stream_recv(payload.incoming(), Fill::All)))
+    }
+}
+
 /// What one side does in one iteration. It is not a closure because inlining those cannot be forced.
 trait Step {
     fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()>;
@@ -122,7 +172,7 @@ impl Step for Ping {
     #[inline(always)]
     fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
         traffic.post_send::<C>()?;
-        traffic.receive()
+        traffic.receive::<C>()
     }
 }
 
@@ -131,7 +181,7 @@ struct Pong;
 impl Step for Pong {
     #[inline(always)]
     fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
-        traffic.receive()?;
+        traffic.receive::<C>()?;
         traffic.post_send::<C>()
     }
 }
@@ -150,7 +200,7 @@ struct Sink;
 impl Step for Sink {
     #[inline(always)]
     fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
-        traffic.post_receive()
+        traffic.post_receive::<C>()
     }
 }
 
@@ -160,7 +210,7 @@ impl Step for Circuit {
     #[inline(always)]
     fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
         traffic.post_send::<C>()?;
-        traffic.post_receive()
+        traffic.post_receive::<C>()
     }
 }
 
@@ -190,18 +240,20 @@ impl<P: Payload> Traffic<'_, P> {
 
     /// Starts a receive once the window has room.
     #[inline(always)]
-    fn post_receive(&mut self) -> Result<()> {
+    fn post_receive<C: Calls>(&mut self) -> Result<()> {
         if let Some(oldest) = self.receives.make_room() {
             self.payload.received(self.link.finish(oldest)?.1)?;
         }
-        self.receives.push(self.link.worker.recv(TAG, self.payload.incoming()));
+        if let Some(request) = C::receive(self.link, self.payload)? {
+            self.receives.push(request);
+        }
         Ok(())
     }
 
     /// Starts a receive and waits for it.
     #[inline(always)]
-    fn receive(&mut self) -> Result<()> {
-        let request = self.link.worker.recv(TAG, self.payload.incoming());
+    fn receive<C: Calls>(&mut self) -> Result<()> {
+        let Some(request) = C::receive(self.link, self.payload)? else { return Ok(()) };
         self.payload.received(self.link.finish(request)?.1)
     }
 

@@ -9,10 +9,12 @@
 mod args;
 mod control;
 mod host;
+mod inbox;
 mod link;
 mod local;
 mod loops;
 mod meter;
+mod one_sided;
 mod payload;
 mod plan;
 mod report;

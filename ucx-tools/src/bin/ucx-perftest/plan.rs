@@ -9,9 +9,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 const MAX_WINDOW: usize = 1 << 20;
 
 /// The tests of UCX's own tool that are not in [`Test::ALL`].
-const ONLY_IN_UCX: &str = "am_lat put_lat add_lat get fadd swap cswap am_bw put_bw get_bw add_mr \
-    ucp_put_lat ucp_put_bw ucp_get ucp_add ucp_fadd ucp_swap ucp_cswap stream_bw stream_lat \
-    ucp_am_lat ucp_am_bw";
+const ONLY_IN_UCX: &str = "am_lat put_lat add_lat get fadd swap cswap am_bw put_bw get_bw add_mr";
 
 /// How messages travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +25,20 @@ pub(crate) enum Pattern {
 pub(crate) enum Api {
     Tag,
     TagSync,
+    Active,
+    Stream,
+    OneSided(Access),
+}
+
+/// What a one-sided test does to the peer's window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Put,
+    Get,
+    Add,
+    FetchAdd,
+    Swap,
+    CompareSwap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,22 +47,37 @@ pub(crate) struct Test {
     pub(crate) title: &'static str,
     pub(crate) api: Api,
     pub(crate) pattern: Pattern,
+    /// How many operations are outstanding unless `-O` says otherwise.
+    window: usize,
 }
 
 impl Test {
-    pub(crate) const TAG_LAT: Self =
-        Self::new("tag_lat", "tag match latency", Api::Tag, Pattern::PingPong);
-    pub(crate) const TAG_BW: Self =
-        Self::new("tag_bw", "tag match bandwidth", Api::Tag, Pattern::Stream);
+    pub(crate) const TAG_LAT: Self = Self::ping_pong("tag_lat", "tag match latency", Api::Tag);
+    pub(crate) const TAG_BW: Self = Self::stream("tag_bw", "tag match bandwidth", Api::Tag, 32);
     const ALL: &[Self] = &[
         Self::TAG_LAT,
         Self::TAG_BW,
-        Self::new("tag_sync_lat", "tag sync match latency", Api::TagSync, Pattern::PingPong),
-        Self::new("tag_sync_bw", "tag sync match bandwidth", Api::TagSync, Pattern::Stream),
+        Self::ping_pong("tag_sync_lat", "tag sync match latency", Api::TagSync),
+        Self::stream("tag_sync_bw", "tag sync match bandwidth", Api::TagSync, 32),
+        Self::ping_pong("ucp_put_lat", "put latency", Api::OneSided(Access::Put)),
+        Self::stream("ucp_put_bw", "put bandwidth", Api::OneSided(Access::Put), 32),
+        Self::stream("ucp_get", "get rate", Api::OneSided(Access::Get), 1),
+        Self::stream("ucp_add", "atomic add rate", Api::OneSided(Access::Add), 1),
+        Self::stream("ucp_fadd", "fetch-and-add rate", Api::OneSided(Access::FetchAdd), 1),
+        Self::stream("ucp_swap", "atomic swap rate", Api::OneSided(Access::Swap), 1),
+        Self::stream("ucp_cswap", "compare-and-swap rate", Api::OneSided(Access::CompareSwap), 1),
+        Self::ping_pong("ucp_am_lat", "active message latency", Api::Active),
+        Self::stream("ucp_am_bw", "active message bandwidth", Api::Active, 32),
+        Self::ping_pong("stream_lat", "stream latency", Api::Stream),
+        Self::stream("stream_bw", "stream bandwidth", Api::Stream, 1),
     ];
 
-    const fn new(name: &'static str, title: &'static str, api: Api, pattern: Pattern) -> Self {
-        Self { name, title, api, pattern }
+    const fn ping_pong(name: &'static str, title: &'static str, api: Api) -> Self {
+        Self { name, title, api, pattern: Pattern::PingPong, window: 1 }
+    }
+
+    const fn stream(name: &'static str, title: &'static str, api: Api, window: usize) -> Self {
+        Self { name, title, api, pattern: Pattern::Stream, window }
     }
 
     pub(crate) fn names() -> String {
@@ -87,11 +114,16 @@ impl Plan {
     /// A `window` of 0 is the test's default.
     pub(crate) fn new(test: Test, size: usize, window: usize, check: bool) -> Result<Self> {
         ensure!(window <= MAX_WINDOW, "-O {window} is too large: the most is {MAX_WINDOW}");
-        let window = match (window, test.pattern) {
-            (0, Pattern::PingPong) => 1,
-            (0, Pattern::Stream) => 32,
-            _ => window,
-        };
+        let name = test.name;
+        match (test.api, test.pattern) {
+            (Api::OneSided(Access::Put), Pattern::PingPong) | (Api::Stream, _) => {
+                ensure!(size > 0, "{name} needs at least one byte");
+            }
+            (Api::OneSided(Access::Put | Access::Get), _) => {}
+            (Api::OneSided(_), _) => ensure!(matches!(size, 4 | 8), "{name} needs -s 4 or -s 8"),
+            _ => {}
+        }
+        let window = if window == 0 { test.window } else { window };
         Ok(Self { test, size, window, check })
     }
 

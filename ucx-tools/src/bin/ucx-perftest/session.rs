@@ -22,8 +22,9 @@ use crate::host;
 use crate::link::Link;
 use crate::loops::{Role, Run};
 use crate::meter::{Observer, Reading};
+use crate::one_sided::Windows;
 use crate::payload::Buffers;
-use crate::plan::Plan;
+use crate::plan::{Api, Plan};
 
 /// The longest warm-up, in seconds.
 const WARM_UP_TIME: f64 = 0.1;
@@ -38,7 +39,7 @@ impl<'a> Session<'a> {
     pub(crate) fn alone(context: &Context, body: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let worker = context.worker()?;
         let endpoint = worker.connect(worker.address())?;
-        let link = Link::new(worker, endpoint, None, false);
+        let link = Link::new(context, worker, endpoint, None, false);
         link.finish(link.endpoint.connected())?;
         body(&Self { link })
     }
@@ -69,7 +70,7 @@ impl<'a> Session<'a> {
             control.expect("cpu", || Ok(()))? == cpu && cpu != "any" && control.same_host();
         let endpoint =
             worker.connect(&address).with_context(|| format!("cannot reach {control}"))?;
-        let link = Link::new(worker, endpoint, Some(control), crowded);
+        let link = Link::new(context, worker, endpoint, Some(control), crowded);
         link.finish(link.endpoint.connected())?;
         Ok(Self { link })
     }
@@ -141,11 +142,14 @@ pub(crate) struct Trial<'a> {
     plan: Plan,
     role: Role,
     buffers: Buffers,
+    /// Made in the first run of a one-sided test, when both sides are there to exchange keys.
+    windows: Option<Windows>,
 }
 
 impl<'a> Trial<'a> {
     fn new(session: &'a Session<'a>, plan: Plan, role: Role) -> Result<Self> {
-        Ok(Self { session, plan, role, buffers: Buffers::new(plan, role)? })
+        session.link.inbox.keep_all(plan.check);
+        Ok(Self { session, plan, role, buffers: Buffers::new(plan, role)?, windows: None })
     }
 
     /// Runs `most` iterations, or fewer if they are slow, and returns the seconds that each of the
@@ -169,7 +173,11 @@ impl<'a> Trial<'a> {
     }
 
     fn take_part(&mut self, iterations: u64, observer: Observer<'_>) -> Result<Reading> {
-        let run = Run { link: &self.session.link, plan: self.plan, role: self.role, iterations };
+        let (link, plan) = (&self.session.link, self.plan);
+        if matches!(plan.test.api, Api::OneSided(_)) && self.windows.is_none() {
+            self.windows = Some(Windows::exchange(link, plan.size)?);
+        }
+        let run = Run { link, plan, role: self.role, iterations, windows: self.windows.as_ref() };
         let reading = self.buffers.time(run, observer)?;
         self.session.say("done", "")?;
         self.session.hear("done")?;

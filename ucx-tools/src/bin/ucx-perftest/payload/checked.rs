@@ -29,6 +29,7 @@ impl Checked {
 
 impl Payload for Checked {
     type Buffer = Vec<u8>;
+    const CHECKS: bool = true;
 
     fn outgoing(&mut self) -> Vec<u8> {
         let mut buffer = self.take();

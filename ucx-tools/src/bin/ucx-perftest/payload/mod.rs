@@ -11,11 +11,13 @@ use self::checked::Checked;
 use self::plain::Plain;
 use crate::loops::{Role, Run};
 use crate::meter::{Observer, Reading};
-use crate::plan::Plan;
+use crate::plan::{Api, Plan};
 
 /// Lends buffers to operations. Each comes back when its operation is over, receives in order.
 pub(crate) trait Payload {
     type Buffer: SendBuffer + RecvBuffer;
+    /// Whether [`received`](Self::received) looks at the bytes.
+    const CHECKS: bool;
 
     fn outgoing(&mut self) -> Self::Buffer;
     fn sent(&mut self, buffer: Self::Buffer);
@@ -32,7 +34,10 @@ pub(crate) enum Buffers {
 
 impl Buffers {
     pub(crate) fn new(plan: Plan, role: Role) -> Result<Self> {
-        let (sends, receives) = role.directions(plan.test.pattern);
+        let (sends, receives) = match plan.test.api {
+            Api::OneSided(_) => (true, true),
+            _ => role.directions(plan.test.pattern),
+        };
         if plan.check {
             let count = plan.window * (usize::from(sends) + usize::from(receives));
             Checked::new(plan.size, count).map(Self::Checked)

@@ -60,6 +60,7 @@ struct Lent {
 
 impl Payload for Lent {
     type Buffer = RawBuffer;
+    const CHECKS: bool = false;
 
     #[inline(always)]
     fn outgoing(&mut self) -> RawBuffer {

@@ -1,4 +1,4 @@
-//! Reused storage for the payloads of unexpected messages.
+//! Reused storage for the payloads of messages that wait for the application.
 
 /// How many bytes of free buffers are kept.
 const KEPT_BYTES: usize = 8 << 20;
@@ -7,7 +7,7 @@ const SMALLEST: usize = 64;
 /// Free buffers by size class. There are four classes to each doubling, so a buffer is at most a
 /// quarter larger than its message.
 #[derive(Debug, Default)]
-pub(crate) struct Buffers {
+pub struct Buffers {
     classes: Vec<Vec<Vec<u8>>>,
     kept: usize,
 }
@@ -21,14 +21,16 @@ fn class_of(len: usize) -> (usize, usize) {
 
 impl Buffers {
     /// An empty buffer with room for `len` bytes.
-    pub(crate) fn take(&mut self, len: usize) -> Vec<u8> {
+    #[inline]
+    pub fn take(&mut self, len: usize) -> Vec<u8> {
         let (class, capacity) = class_of(len);
         let free = self.classes.get_mut(class).and_then(Vec::pop);
         free.inspect(|_| self.kept -= capacity).unwrap_or_else(|| Vec::with_capacity(capacity))
     }
 
     /// Takes back a buffer from [`take`](Self::take).
-    pub(crate) fn give(&mut self, mut buffer: Vec<u8>) {
+    #[inline]
+    pub fn give(&mut self, mut buffer: Vec<u8>) {
         let (class, capacity) = class_of(buffer.capacity());
         if self.kept + capacity > KEPT_BYTES {
             return;

@@ -1,0 +1,119 @@
+//! The sending side of active messages.
+
+use ucp_core::{Admission, Id, Kind, Lane, Op, Port};
+use uct_api::{Busy, LinkId};
+
+use super::{Actives, Head};
+
+#[derive(Debug)]
+pub(super) struct Outgoing {
+    id: u16,
+    header: Vec<u8>,
+    /// Set once the first fragment has gone.
+    head: Option<Head>,
+}
+
+/// How far [`Actives::send`] came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sent {
+    /// The whole message has gone.
+    All,
+    /// The header has gone. The data must be offered next, as [`Kind::ActiveOffer`].
+    Header,
+    /// Nothing has: the lane waits for credit.
+    Nothing,
+}
+
+impl Actives {
+    /// Sends a message at once if it fits one of the transport's, and the direct `lane` has credit.
+    #[inline(always)]
+    pub fn try_send(
+        lane: &mut Lane,
+        port: &mut Port,
+        eager_limit: usize,
+        (id, header): (u16, &[u8]),
+        data: &[u8],
+    ) -> bool {
+        let head = Head { id, header_len: header.len(), data_len: data.len(), offered: false };
+        let sent = lane.admission() == Admission::Eager
+            && head.len() <= port.attributes.max_message.min(eager_limit)
+            && fragment(port, lane.id(), Kind::Active, head.to_wire(), header, data).is_ok();
+        if sent {
+            lane.spend(head.len());
+        }
+        sent
+    }
+
+    /// Keeps the id and a copy of the header for `op`, until it is [forgotten](Self::forget). The
+    /// header is at most [`MAX_HEADER`](crate::MAX_HEADER) long.
+    pub fn attach(&mut self, link: LinkId, op: &mut Op, id: u16, header: &[u8]) {
+        let mut copy = self.buffers.take(header.len());
+        copy.extend_from_slice(header);
+        let outgoing = Outgoing { id, header: copy, head: None };
+        op.set_tag(self.outgoing.get_or_default(link).insert(outgoing).to_wire());
+    }
+
+    /// Undoes [`attach`](Self::attach) for the op with this tag, once it has left its lane's queue.
+    pub fn forget(&mut self, link: LinkId, tag: u64) {
+        let table = self.outgoing.get_mut(link);
+        if let Some(outgoing) = table.and_then(|table| table.remove(Id::from_wire(tag))) {
+            self.buffers.give(outgoing.header);
+        }
+    }
+
+    /// Sends the rest of the message at the front of a lane. After [`Busy`], call it again.
+    ///
+    /// The op's count of bytes sent is one too high, so that an empty first fragment shows too.
+    pub fn send(
+        &mut self,
+        lane: &mut Lane,
+        port: &mut Port,
+        op: &mut Op,
+        eager_limit: usize,
+    ) -> Result<Sent, Busy> {
+        let outgoing = self.outgoing.get_or_default(lane.id()).get_mut(Id::from_wire(op.tag()));
+        let Outgoing { id, header, head: begun } = outgoing.expect("the op was attached");
+        let short = header.len().saturating_add(op.capacity()) <= eager_limit;
+        let head = match (*begun, lane.admission()) {
+            (Some(head), _) => head,
+            (None, Admission::Wait) if short => return Ok(Sent::Nothing),
+            (None, admission) => {
+                let offered = !short || admission == Admission::Offer;
+                let data_len = if offered { 0 } else { op.capacity() };
+                Head { id: *id, header_len: header.len(), data_len, offered }
+            }
+        };
+        while op.sent() <= head.len() {
+            let from = op.sent().saturating_sub(1);
+            let to = head.len().min(from + port.attributes.max_message);
+            let split = head.header_len;
+            let front = &header[from.min(split)..to.min(split)];
+            let back = &op.data()[from.saturating_sub(split)..to.saturating_sub(split)];
+            let kind = if begun.is_none() { Kind::Active } else { Kind::ActiveMore };
+            fragment(port, lane.id(), kind, head.to_wire(), front, back)?;
+            if begun.replace(head).is_none() && !head.offered {
+                lane.spend(head.len());
+            }
+            op.advance(to + 1 - op.sent());
+        }
+        Ok(if head.offered { Sent::Header } else { Sent::All })
+    }
+}
+
+#[inline(always)]
+fn fragment(
+    port: &mut Port,
+    link: LinkId,
+    kind: Kind,
+    word: u64,
+    front: &[u8],
+    back: &[u8],
+) -> Result<(), Busy> {
+    if front.is_empty() {
+        return port.transport.send(link, kind.header(word), back);
+    }
+    port.transport.send_with(link, kind.header(word), front.len() + back.len(), &mut |slot| {
+        slot.put(front);
+        slot.put(back);
+    })
+}

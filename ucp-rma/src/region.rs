@@ -1,0 +1,92 @@
+//! Checked access to memory that others use at the same time.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use uct_api::{Mapped, Payload, Rights};
+
+use crate::Update;
+use crate::denial::Denial;
+
+/// A window's bytes, here in this process. They are only ever copied, never borrowed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Region<'a> {
+    start: NonNull<u8>,
+    len: usize,
+    rights: Rights,
+    window: std::marker::PhantomData<&'a ()>,
+}
+
+impl<'a> From<&'a Mapped> for Region<'a> {
+    #[inline]
+    fn from(mapped: &'a Mapped) -> Self {
+        // SAFETY: that is what a `Mapped` promises.
+        unsafe { Self::new(mapped.memory(), mapped.rights()) }
+    }
+}
+
+impl<'a> Region<'a> {
+    /// # Safety
+    /// For `'a`, `memory` must be initialised, accessible as `rights` say, and not borrowed.
+    #[inline]
+    pub(crate) unsafe fn new(memory: NonNull<[u8]>, rights: Rights) -> Self {
+        Self { start: memory.cast(), len: memory.len(), rights, window: std::marker::PhantomData }
+    }
+
+    #[inline]
+    fn at(self, offset: u64, len: usize, needed: Rights) -> Result<*mut u8, Denial> {
+        let offset = Denial::check((self.len as u64, self.rights), (offset, len), needed)?;
+        Ok(self.start.as_ptr().wrapping_add(offset))
+    }
+
+    #[inline]
+    pub(crate) fn read(self, offset: u64, len: usize) -> Result<Payload<'a>, Denial> {
+        // SAFETY: the range is readable, and a payload is only copied from.
+        self.at(offset, len, Rights::Read).map(|start| unsafe { Payload::from_raw(start, len) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(self, offset: u64, bytes: Payload<'_>) -> Result<(), Denial> {
+        let len = bytes.len();
+        let start = self.at(offset, len, Rights::Write)?;
+        // SAFETY: the range is writable.
+        unsafe {
+            // A general copy stores a word twice, which could undo the target's answer to a flag.
+            if let (8, Some(word)) = (len, { bytes }.take()) {
+                start.cast::<u64>().write_unaligned(u64::from_ne_bytes(word));
+            } else if let (4, Some(word)) = (len, { bytes }.take()) {
+                start.cast::<u32>().write_unaligned(u32::from_ne_bytes(word));
+            } else {
+                uct_api::Slot::from_raw(start, len).put_payload(bytes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the word's old value.
+    #[inline(always)]
+    pub(crate) fn update(self, offset: u64, update: Update) -> Result<u64, Denial> {
+        Ok(match update.size() {
+            8 => update.apply_64(self.word_64(offset)?),
+            _ => update.apply_32(self.word_32(offset)?).into(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn word_32(self, offset: u64) -> Result<&'a AtomicU32, Denial> {
+        // SAFETY: the word is aligned, readable and writable.
+        self.aligned(offset, 4).map(|word| unsafe { AtomicU32::from_ptr(word.cast()) })
+    }
+
+    #[inline]
+    pub(crate) fn word_64(self, offset: u64) -> Result<&'a AtomicU64, Denial> {
+        // SAFETY: the word is aligned, readable and writable.
+        self.aligned(offset, 8).map(|word| unsafe { AtomicU64::from_ptr(word.cast()) })
+    }
+
+    #[inline]
+    fn aligned(self, offset: u64, size: usize) -> Result<*mut u8, Denial> {
+        let word = self.at(offset, size, Rights::ReadWrite)?;
+        if word.addr().is_multiple_of(size) { Ok(word) } else { Err(Denial::Misaligned) }
+    }
+}

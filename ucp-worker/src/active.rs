@@ -1,0 +1,170 @@
+//! Sending active messages, and what a handler is given.
+
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use ucp_am::Delivery;
+use ucp_core::{Envelope, Handle};
+use uct_api::{Error, WorkerId};
+
+use crate::blocking::Borrowed;
+use crate::engine::Engine;
+use crate::inner::Ptr;
+use crate::receive::receive_into;
+use crate::{Deadline, Endpoint, Local, RecvBuffer, RecvRequest, Request, SendBuffer};
+use crate::{SendRequest, Sending, Threading};
+
+/// Active messages. Those of one endpoint reach their handlers in the order sent.
+impl<M: Threading> Endpoint<M> {
+    /// Starts to send `data`, of any length, to the peer's handler for `id`. `header` is copied at
+    /// once, and may have up to [`MAX_HEADER`](crate::MAX_HEADER) bytes. Long data waits until the
+    /// handler receives or drops it.
+    #[inline(always)]
+    pub fn send_active<B: SendBuffer>(&self, id: u16, header: &[u8], data: B) -> SendRequest<B, M> {
+        let operation = MaybeUninit::new(Sending(data));
+        // SAFETY: it was just initialised. From here on the request, or the worker after it, keeps the
+        // buffer until the operation is over, and `SendBuffer` keeps its bytes in place.
+        let handle = unsafe {
+            let data = operation.assume_init_ref().0.bytes();
+            self.inner.with(
+                #[inline(always)]
+                |engine| self.start_active(engine, id, header, data),
+            )
+        };
+        Request::new(&self.inner, handle, operation)
+    }
+
+    /// Like [`send_active`](Self::send_active), and waits until `data` is no longer needed. The
+    /// deadline works as in [`Request::wait_until`].
+    #[inline]
+    pub fn send_active_blocking(
+        &self,
+        id: u16,
+        header: &[u8],
+        data: &[u8],
+        deadline: impl Into<Deadline>,
+    ) -> Result<(), Error> {
+        // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
+        let start =
+            |engine: &mut Engine| unsafe { self.start_active(engine, id, header, data.into()) };
+        Borrowed::run(&*self.inner, start, deadline.into())
+    }
+
+    /// # Safety
+    /// As [`Engine::send_active`].
+    #[inline(always)]
+    unsafe fn start_active(
+        &self,
+        engine: &mut Engine,
+        id: u16,
+        header: &[u8],
+        data: NonNull<[u8]>,
+    ) -> Option<Handle> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            (!engine.send_active_short(self.link, id, header, data.as_ref()))
+                .then(|| engine.send_active(self.link, id, header, data))
+        }
+    }
+}
+
+/// An active message that has come. Its handler may keep it, and receive its data later. Until it is
+/// dropped it counts as an unexpected message, and its bytes do not move.
+pub struct ActiveMessage<M: Threading = Local> {
+    inner: Ptr<M>,
+    /// Taken only when the value is consumed.
+    delivery: Option<Delivery>,
+}
+
+impl<M: Threading> ActiveMessage<M> {
+    #[inline]
+    pub(crate) fn new(inner: Ptr<M>, delivery: Delivery) -> Self {
+        Self { inner, delivery: Some(delivery) }
+    }
+
+    /// The id that it was sent to.
+    #[inline]
+    pub fn id(&self) -> u16 {
+        self.delivery().id()
+    }
+
+    /// The worker that sent it.
+    #[inline]
+    pub fn source(&self) -> WorkerId {
+        self.delivery().source
+    }
+
+    /// The header.
+    #[inline]
+    pub fn header(&self) -> &[u8] {
+        self.delivery().parts().0
+    }
+
+    /// The data, if it came with the message. It did not if it is longer than the eager limit or this
+    /// worker is short of room: then [`recv`](Self::recv) fetches it.
+    #[inline]
+    pub fn data(&self) -> Option<&[u8]> {
+        let delivery = self.delivery();
+        delivery.offer.is_none().then(|| delivery.parts().1)
+    }
+
+    /// The length of the data, wherever it is. The sender chooses it.
+    #[inline]
+    pub fn data_len(&self) -> usize {
+        let delivery = self.delivery();
+        delivery.offer.map_or(delivery.parts().1.len(), |offer| offer.len)
+    }
+
+    /// An endpoint back to the sender. It works for as long as the endpoint that the message was sent
+    /// on is open: closing either ends both, and dropping this one does nothing.
+    #[inline]
+    pub fn reply_endpoint(&self) -> Endpoint<M> {
+        Endpoint::for_replies(&self.inner, self.delivery().link, self.source())
+    }
+
+    /// Starts to receive the data into `buffer`, as [`Worker::recv`](crate::Worker::recv) would. The
+    /// envelope's tag is the id.
+    pub fn recv<B: RecvBuffer>(mut self, buffer: B) -> RecvRequest<B, M> {
+        let delivery = &mut self.delivery;
+        // SAFETY: `receive_into` keeps the room valid.
+        receive_into::<B, M>(&self.inner, buffer, |engine, room| unsafe {
+            engine.receive_active(delivery.take().expect("it is there until now"), room)
+        })
+    }
+
+    /// Receives the data into the front of `buffer`. The deadline works as in
+    /// [`Request::wait_until`].
+    pub fn recv_blocking(
+        mut self,
+        buffer: &mut [u8],
+        deadline: impl Into<Deadline>,
+    ) -> Result<Envelope, Error> {
+        let (deadline, delivery) =
+            (deadline.into(), self.delivery.take().expect("it is there until now"));
+        // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
+        let start = |engine: &mut Engine| unsafe { engine.receive_active(delivery, buffer.into()) };
+        Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline)
+    }
+
+    #[inline]
+    fn delivery(&self) -> &Delivery {
+        self.delivery.as_ref().expect("it is there until the value is consumed")
+    }
+}
+
+impl<M: Threading> Drop for ActiveMessage<M> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(delivery) = self.delivery.take() {
+            self.inner.with(|engine| engine.release_delivery(delivery));
+        }
+    }
+}
+
+impl<M: Threading> fmt::Debug for ActiveMessage<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("ActiveMessage");
+        fields.field("id", &self.id()).field("data_len", &self.data_len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,126 @@
+//! Starting active messages, and taking those that have come.
+
+use std::ptr::NonNull;
+
+use ucp_am::{Actives, Delivery, MAX_HEADER};
+use ucp_core::{Control, Envelope, Handle, Kind, Work};
+use ucp_tag::Rendezvous;
+use uct_api::{Error, ErrorKind, LinkId, Payload};
+
+use super::start::WORKER_CLOSED;
+use super::{Engine, Plane};
+
+impl Engine {
+    #[inline(always)]
+    pub(crate) fn send_active_short(
+        &mut self,
+        link: LinkId,
+        id: u16,
+        header: &[u8],
+        data: &[u8],
+    ) -> bool {
+        let Plane { ports, router } = &mut self.plane;
+        let Some(lane) = router.core.lanes.get(link).filter(|lane| lane.is_direct()) else {
+            return false;
+        };
+        let port = &mut ports[lane.transport.index()];
+        header.len() <= MAX_HEADER
+            && Actives::try_send(lane, port, self.eager_limit, (id, header), data)
+    }
+
+    /// Starts an active message behind whatever the lane has queued.
+    ///
+    /// # Safety
+    /// As [`Requests::start`](ucp_core::Requests::start), for a send.
+    #[inline(never)]
+    pub(crate) unsafe fn send_active(
+        &mut self,
+        link: LinkId,
+        id: u16,
+        header: &[u8],
+        data: NonNull<[u8]>,
+    ) -> Handle {
+        if header.len() > MAX_HEADER {
+            let cause = "the header of an active message is longer than 32 KiB";
+            return self.finished(Err(Error::new(ErrorKind::InvalidInput, cause)));
+        }
+        // SAFETY: the caller's promise.
+        let (handle, op) = unsafe { self.requests().start(Work::SendActive, data, None) };
+        self.submit(link, op, |router, op| router.actives.attach(link, op, id, header));
+        handle
+    }
+
+    /// A round of progress, and whether active messages wait for their handlers.
+    #[inline]
+    pub(crate) fn progress_and_look(&mut self) -> (usize, bool) {
+        (self.progress(), self.has_deliveries())
+    }
+
+    #[inline]
+    pub(crate) fn has_deliveries(&self) -> bool {
+        self.plane.router.actives.waiting() > 0
+    }
+
+    #[inline]
+    pub(crate) fn take_delivery(&mut self) -> Option<Delivery> {
+        self.plane.router.actives.take()
+    }
+
+    /// Makes sure that the application comes back for the messages that still wait.
+    pub(crate) fn report_deliveries(&mut self) {
+        self.unreported += 1;
+        self.rouse();
+    }
+
+    /// Starts to wait until a message waits for its handler.
+    pub(crate) fn await_delivery(&mut self) -> Handle {
+        let (handle, op) = self.watch();
+        let router = &mut self.plane.router;
+        if router.closing {
+            router.core.requests.fail(op, WORKER_CLOSED);
+        } else {
+            router.actives.attend(&mut router.core, op);
+        }
+        handle
+    }
+
+    /// Receives a message's data, and frees the rest of it.
+    ///
+    /// # Safety
+    /// As [`Requests::start`](ucp_core::Requests::start), for a receive.
+    pub(crate) unsafe fn receive_active(
+        &mut self,
+        mut delivery: Delivery,
+        room: NonNull<[u8]>,
+    ) -> Handle {
+        let router = &mut self.plane.router;
+        // SAFETY: the caller's promise.
+        let (handle, mut op) = unsafe { router.core.requests.start(Work::Receive, room, None) };
+        let (link, offer, data) = (delivery.link, delivery.offer.take(), delivery.parts().1);
+        let len = offer.map_or(data.len(), |offer| offer.len);
+        let envelope = Envelope::new(delivery.id().into(), len, delivery.source);
+        match offer {
+            Some(offer) if router.core.lanes.live(link).is_some() => {
+                router.start_rendezvous(Some(Rendezvous { link, offer, envelope, op }));
+            }
+            Some(_) => router.core.requests.fail(op, router.core.lanes.refusal(link)),
+            None => {
+                Payload::from(data).copy_to(op.room());
+                router.core.requests.received(op, envelope);
+            }
+        }
+        self.release_delivery(delivery);
+        handle
+    }
+
+    /// Frees a message. If its data is still with the sender, the sender is released.
+    #[inline]
+    pub(crate) fn release_delivery(&mut self, delivery: Delivery) {
+        let router = &mut self.plane.router;
+        if let Some(offer) = &delivery.offer {
+            router.core.lanes.reply(delivery.link, Control::new(Kind::Done, offer.id.to_wire()));
+        }
+        router.actives.release(&mut router.core, delivery);
+        self.serve_now();
+    }
+}

@@ -1,0 +1,181 @@
+//! The handlers of active messages, and running them.
+
+use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use uct_api::{Error, ErrorKind, WorkerId};
+
+use crate::engine::Engine;
+use crate::inner::Inner;
+use crate::worker::event;
+use crate::{ActiveMessage, Deadline, Local, Shared, Threading, Worker};
+
+/// How many messages one call handles at most, so that it returns although more keep coming.
+const BATCH: usize = 4096;
+
+type Handler<M> = Box<dyn FnMut(ActiveMessage<M>)>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Activity {
+    Idle,
+    /// A handler is out of its slot, and goes back unless it was replaced meanwhile.
+    Running {
+        id: u16,
+        replaced: bool,
+    },
+    Closed,
+}
+
+pub(crate) struct Handlers<M: Threading> {
+    by_id: Vec<Option<Handler<M>>>,
+    activity: Activity,
+    /// The first error that nobody has asked for.
+    error: Option<Error>,
+}
+
+impl<M: Threading> Default for Handlers<M> {
+    fn default() -> Self {
+        Self { by_id: Vec::new(), activity: Activity::Idle, error: None }
+    }
+}
+
+/// What a method returns is for its caller to drop, outside the engine.
+impl<M: Threading> Handlers<M> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.activity == Activity::Idle && self.by_id.iter().all(Option::is_none)
+    }
+
+    pub(crate) fn close(&mut self) -> Vec<Option<Handler<M>>> {
+        self.activity = Activity::Closed;
+        mem::take(&mut self.by_id)
+    }
+
+    fn replace(&mut self, id: u16, handler: Option<Handler<M>>) -> Option<Handler<M>> {
+        if let Activity::Running { id: running, replaced } = &mut self.activity {
+            *replaced |= *running == id;
+        }
+        self.by_id.resize_with(self.by_id.len().max(usize::from(id) + 1), || None);
+        mem::replace(&mut self.by_id[usize::from(id)], handler)
+    }
+
+    #[inline]
+    fn take_out(&mut self, id: u16) -> Option<Handler<M>> {
+        self.activity = Activity::Running { id, replaced: false };
+        self.by_id.get_mut(usize::from(id))?.take()
+    }
+
+    #[inline]
+    fn put_back(&mut self, mut handler: Option<Handler<M>>) -> Option<Handler<M>> {
+        if let Activity::Running { id, replaced } = self.activity {
+            self.activity = Activity::Idle;
+            if !replaced && handler.is_some() {
+                mem::swap(&mut self.by_id[usize::from(id)], &mut handler);
+            }
+        }
+        handler
+    }
+}
+
+impl<M: Threading> Inner<M> {
+    /// Whether [`run_handlers`](Self::run_handlers) has something to do.
+    pub(crate) fn has_deliveries(&self) -> bool {
+        self.handlers(|handlers, engine| {
+            handlers.activity == Activity::Idle && engine.has_deliveries()
+        })
+    }
+
+    /// Hands the messages that wait to their handlers, unless one is running: then its caller will.
+    #[inline(never)]
+    pub(crate) fn run_handlers(&self) {
+        for _ in 0..BATCH {
+            let next = self.handlers(|handlers, engine| {
+                let delivery =
+                    (handlers.activity == Activity::Idle).then(|| engine.take_delivery())??;
+                Some((handlers.take_out(delivery.id()), delivery))
+            });
+            let Some((mut handler, delivery)) = next else { return };
+            let (id, source) = (delivery.id(), delivery.source);
+            let message = ActiveMessage::new(self.share(), delivery);
+            let called =
+                catch_unwind(AssertUnwindSafe(|| handler.as_mut().map(|run| run(message))));
+            let (replaced, more) = self
+                .handlers(|handlers, engine| (handlers.put_back(handler), engine.has_deliveries()));
+            drop(replaced);
+            match called {
+                Ok(Some(())) => {}
+                Ok(None) => self.note_unhandled(id, source, "no handler is set for its id"),
+                Err(_) => self.note_unhandled(id, source, "its handler panicked"),
+            }
+            if !more {
+                return;
+            }
+        }
+        self.quietly(Engine::report_deliveries);
+    }
+
+    #[cold]
+    fn note_unhandled(&self, id: u16, source: WorkerId, cause: &'static str) {
+        let error = Error::new(ErrorKind::Unhandled, cause).of_active_message(id, source);
+        // Only the first of a series is logged, because a peer can send any number.
+        if self.handlers(|handlers, _| {
+            handlers.error.is_none() && handlers.error.replace(error).is_none()
+        }) {
+            tracing::warn!(%error, "an active message was dropped");
+        }
+    }
+}
+
+impl Worker<Local> {
+    /// Has `handler` called with each active message for `id`, in place of any earlier one.
+    ///
+    /// Handlers run one at a time, within [`progress`](Self::progress) and the calls that wait, and
+    /// never on the helper thread. They may use the worker. One that holds a clone of it keeps it open
+    /// until [`clear_handler`](Self::clear_handler); one that holds endpoints does not.
+    pub fn set_handler(&self, id: u16, handler: impl FnMut(ActiveMessage) + 'static) {
+        self.replace_handler(id, Some(Box::new(handler)));
+    }
+}
+
+impl Worker<Shared> {
+    /// As on a [local worker](Worker::set_handler). It runs on whichever thread makes progress.
+    pub fn set_handler(
+        &self,
+        id: u16,
+        handler: impl FnMut(ActiveMessage<Shared>) + Send + 'static,
+    ) {
+        self.replace_handler(id, Some(Box::new(handler)));
+    }
+}
+
+/// Handling active messages.
+impl<M: Threading> Worker<M> {
+    /// Removes the handler for `id`.
+    pub fn clear_handler(&self, id: u16) {
+        self.replace_handler(id, None);
+    }
+
+    /// Gives the first [`Unhandled`](ErrorKind::Unhandled) error since the last call: a message had no
+    /// handler, or its handler panicked. The message was dropped, and the handler stays.
+    pub fn check_handlers(&self) -> Result<(), Error> {
+        self.inner.handlers(|handlers, _| handlers.error.take()).map_or(Ok(()), Err)
+    }
+
+    /// Waits until an active message has come, runs the handlers, and
+    /// [checks](Self::check_handlers) them.
+    pub async fn handle_next(&self) -> Result<(), Error> {
+        event::<M>(&self.inner, Engine::await_delivery).await?;
+        self.inner.run_handlers();
+        self.check_handlers()
+    }
+
+    /// Like [`handle_next`](Self::handle_next), until a deadline.
+    pub fn handle_next_blocking(&self, deadline: impl Into<Deadline>) -> Result<(), Error> {
+        event::<M>(&self.inner, Engine::await_delivery).wait_until(deadline)?;
+        self.inner.run_handlers();
+        self.check_handlers()
+    }
+
+    fn replace_handler(&self, id: u16, handler: Option<Handler<M>>) {
+        drop(self.inner.handlers(|handlers, _| handlers.replace(id, handler)));
+    }
+}

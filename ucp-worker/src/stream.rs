@@ -1,0 +1,80 @@
+//! Reading and writing an endpoint's stream.
+
+use std::mem::MaybeUninit;
+
+use ucp_am::Fill;
+use uct_api::Error;
+
+use crate::blocking::Borrowed;
+use crate::engine::Engine;
+use crate::receive::receive_into;
+use crate::{Deadline, Endpoint, RecvBuffer, RecvRequest, Request, SendBuffer, SendRequest};
+use crate::{Sending, Threading};
+
+/// The stream: ordered bytes with no message boundaries, one way to the peer and one way back.
+///
+/// A client and its server have a pair of streams for each connection. Workers that connect by address
+/// have one pair, whichever of their endpoints to each other they use. A stream has no order with
+/// tagged or active messages, and one that nobody reads does not hold them up.
+impl<M: Threading> Endpoint<M> {
+    /// Starts to append `buffer` to the stream. It waits if the peer has not read enough.
+    #[inline(always)]
+    pub fn stream_send<B: SendBuffer>(&self, buffer: B) -> SendRequest<B, M> {
+        let operation = MaybeUninit::new(Sending(buffer));
+        // SAFETY: it was just initialised. From here on the request, or the worker after it, keeps the
+        // buffer until the operation is over, and `SendBuffer` keeps its bytes in place.
+        let handle = unsafe {
+            let data = operation.assume_init_ref().0.bytes();
+            self.inner.with(
+                #[inline(always)]
+                |engine| engine.write(self.link, data),
+            )
+        };
+        Request::new(&self.inner, handle, operation)
+    }
+
+    /// Appends `data` to the stream, and waits until it is no longer needed. The deadline works as in
+    /// [`Request::wait_until`].
+    #[inline]
+    pub fn stream_send_blocking(
+        &self,
+        data: &[u8],
+        deadline: impl Into<Deadline>,
+    ) -> Result<(), Error> {
+        // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
+        let start = |engine: &mut Engine| unsafe { engine.write(self.link, data.into()) };
+        Borrowed::run(&*self.inner, start, deadline.into())
+    }
+
+    /// Ends the stream to the peer, behind what was sent. Closing the endpoint does so too.
+    pub fn stream_shutdown(&self) {
+        self.inner.with(|engine| engine.shut_down_stream(self.link));
+    }
+
+    /// Starts to read the peer's stream into `buffer`. The envelope says how many bytes came: none
+    /// means that the stream has ended. A read that is cancelled, dropped or late before it is over
+    /// gives its bytes back to the stream.
+    #[inline(always)]
+    pub fn stream_recv<B: RecvBuffer>(&self, buffer: B, fill: Fill) -> RecvRequest<B, M> {
+        // SAFETY: `receive_into` keeps the room valid.
+        receive_into::<B, M>(&self.inner, buffer, |engine, room| unsafe {
+            engine.read(self.link, self.peer(), room, fill)
+        })
+    }
+
+    /// Like [`stream_recv`](Self::stream_recv), and waits until a deadline. Returns the length.
+    #[inline]
+    pub fn stream_recv_blocking(
+        &self,
+        buffer: &mut [u8],
+        fill: Fill,
+        deadline: impl Into<Deadline>,
+    ) -> Result<usize, Error> {
+        let (deadline, peer) = (deadline.into(), self.peer());
+        // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
+        let start =
+            |engine: &mut Engine| unsafe { engine.read(self.link, peer, buffer.into(), fill) };
+        let envelope = Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline)?;
+        Ok(envelope.len)
+    }
+}

@@ -1,0 +1,111 @@
+//! The owner's side.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{PoisonError, RwLock};
+
+use rustix::fs::{self, SealFlags};
+use rustix::mm::ProtFlags;
+use rustix::rand::{GetRandomFlags, getrandom};
+use uct_api::{Allocation, Error, ErrorKind, MemoryDomain, Registration, Rights};
+use zerocopy::IntoBytes;
+
+use super::{FILE_NAME, Header, Key, RIGHTS};
+use crate::mapping::{self, Mapping, page_size};
+
+/// The length and descriptor of this process's readable allocations, by address.
+static READABLE: RwLock<BTreeMap<usize, (usize, RawFd)>> = RwLock::new(BTreeMap::new());
+
+/// The descriptor of the readable allocation that holds all of `bytes`, and their offset in it.
+pub(crate) fn find(bytes: NonNull<[u8]>) -> Option<(RawFd, usize)> {
+    let readable = READABLE.read().unwrap_or_else(PoisonError::into_inner);
+    let (start, &(len, descriptor)) = readable.range(..=bytes.addr().get()).next_back()?;
+    let offset = bytes.addr().get() - start;
+    (bytes.len() <= len.checked_sub(offset)?).then_some((descriptor, offset))
+}
+
+/// Allocates memory that peers on this host can map.
+#[derive(Debug)]
+pub(crate) struct Domain;
+
+// SAFETY: an allocation is a fresh file, mapped until its registration is dropped. Peers that keep
+// their mappings after that have only each other's pages, and a read-only one is sealed against them.
+unsafe impl MemoryDomain for Domain {
+    fn name(&self) -> &'static str {
+        "shm"
+    }
+
+    fn allocate(&self, allocation: Allocation) -> Result<Option<Box<dyn Registration>>, Error> {
+        match Export::new(allocation) {
+            Ok(export) => Ok(Some(Box::new(export))),
+            Err(error) if allocation.address.is_some() => Err(error),
+            Err(error) => {
+                tracing::info!(%error, "memory cannot be shared, so peers will send messages instead");
+                Ok(None)
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Export {
+    header: Mapping,
+    bytes: Mapping,
+    len: usize,
+    nonce: u64,
+    file: OwnedFd,
+}
+
+impl Export {
+    fn new(Allocation { len, rights, address, .. }: Allocation) -> Result<Self, Error> {
+        let failed = |error| Error::os("creating shared memory", error);
+        let too_long = Error::new(ErrorKind::Limit, "the allocation is too long");
+        let page = page_size();
+        let file = mapping::create_file(FILE_NAME, len.checked_add(page).ok_or(too_long)?)?;
+        let mut nonce = 0_u64;
+        while nonce == 0 {
+            getrandom(nonce.as_mut_bytes(), GetRandomFlags::empty()).map_err(failed)?;
+        }
+        let position = RIGHTS.iter().position(|&known| known == rights);
+        let header =
+            Header { nonce, len: len as u64, rights: position.unwrap_or(RIGHTS.len()) as u64 };
+        rustix::io::pwrite(&file, header.as_bytes(), 0).map_err(failed)?;
+
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        let header = Mapping::map_part(&file, 0..page, access, None)?;
+        let bytes = Mapping::map_part(&file, page..page + len, access, address)?;
+        let read_only =
+            if rights == Rights::Read { SealFlags::FUTURE_WRITE } else { SealFlags::empty() };
+        fs::fcntl_add_seals(&file, mapping::SEALS | read_only).map_err(failed)?;
+        if rights.allow(Rights::Read) {
+            let mut readable = READABLE.write().unwrap_or_else(PoisonError::into_inner);
+            readable.insert(bytes.at(0).addr().get(), (len, file.as_raw_fd()));
+        }
+        Ok(Self { header, bytes, len, nonce, file })
+    }
+}
+
+impl Registration for Export {
+    fn memory(&self) -> NonNull<[u8]> {
+        NonNull::slice_from_raw_parts(self.bytes.at(0), self.len)
+    }
+
+    fn key(&self) -> Vec<u8> {
+        Key { descriptor: self.file.as_raw_fd() as u64, nonce: self.nonce }.as_bytes().to_vec()
+    }
+}
+
+impl Drop for Export {
+    fn drop(&mut self) {
+        READABLE
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(&self.bytes.at(0).addr().get());
+        // SAFETY: the header's page is mapped, and starts with the nonce.
+        unsafe { self.header.at(0).cast::<AtomicU64>().as_ref() }.store(0, Ordering::SeqCst);
+        // Peers may keep their mappings for long. A seal against writing forbids this, though.
+        self.bytes.discard(0, self.len);
+    }
+}

@@ -1,0 +1,73 @@
+//! The peer's side.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use rustix::fs::{self, Mode, OFlags};
+use rustix::mm::ProtFlags;
+use rustix::process::Pid;
+use uct_api::{Mapped, Reach, Rights};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::{FILE_NAME, Header, Key, RIGHTS};
+use crate::mapping::{self, Mapping, page_size};
+
+/// The process that has a window.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Owner {
+    Ourselves,
+    Other(Pid),
+}
+
+/// How to get at the window that has this key.
+pub(crate) fn reach(owner: Owner, key: &[u8]) -> Reach {
+    let key = Key::read_from_bytes(key).ok();
+    let window = key.and_then(|key| open(owner, key.descriptor, Some(key.nonce)));
+    window.map_or(Reach::Messages, Reach::Mapped)
+}
+
+/// Maps the window behind one of the owner's descriptors, if that is one, stands, and has any `nonce`
+/// that is asked for.
+pub(crate) fn open(owner: Owner, descriptor: u64, nonce: Option<u64>) -> Option<Mapped> {
+    let path = match owner {
+        Owner::Ourselves => format!("/proc/thread-self/fd/{descriptor}"),
+        Owner::Other(pid) => format!("/proc/{}/fd/{descriptor}", pid.as_raw_nonzero()),
+    };
+    let file = open_window_file(&path)?;
+    let mut header = Header::default();
+    rustix::io::pread(&file, header.as_mut_bytes(), 0).ok()?;
+    let rights = *RIGHTS.get(usize::try_from(header.rights).ok()?)?;
+    let (page, len) = (page_size(), usize::try_from(header.len).ok()?);
+    let end = page.checked_add(len)?;
+    if header.nonce == 0
+        || nonce.is_some_and(|n| n != header.nonce)
+        || !mapping::is_sealed_at(&file, end)
+    {
+        return None;
+    }
+    let write = if rights == Rights::Read { ProtFlags::empty() } else { ProtFlags::WRITE };
+    let file = if write.is_empty() { file } else { reopen(&file, OFlags::RDWR)? };
+    let mapping = Mapping::map_part(&file, 0..end, ProtFlags::READ | write, None).ok()?;
+    let (validity, memory) =
+        (mapping.at(0).cast(), NonNull::slice_from_raw_parts(mapping.at(page), len));
+    // SAFETY: both lie in a mapping with these rights, of a file that cannot shrink.
+    Some(unsafe { Mapped::new(memory, rights, (validity, header.nonce), Arc::new(mapping)) })
+}
+
+/// The number came from a peer, and opening a device or a pipe could block or have an effect. So the
+/// file is looked at first, through a handle that does not open it.
+fn open_window_file(path: &str) -> Option<OwnedFd> {
+    let handle = fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let name = fs::readlink(own_path(&handle), Vec::new()).ok()?;
+    let is_window = name.as_bytes() == format!("/memfd:{FILE_NAME} (deleted)").as_bytes();
+    is_window.then(|| reopen(&handle, OFlags::RDONLY))?
+}
+
+fn reopen(file: &OwnedFd, access: OFlags) -> Option<OwnedFd> {
+    fs::open(own_path(file), access | OFlags::CLOEXEC, Mode::empty()).ok()
+}
+
+fn own_path(file: &OwnedFd) -> String {
+    format!("/proc/thread-self/fd/{}", file.as_raw_fd())
+}

@@ -1,0 +1,138 @@
+//! Windows and allocated buffers between real processes.
+
+use std::sync::atomic::Ordering;
+use std::thread;
+
+use ucx_facade::{
+    Atomic, Context, Endpoint, ErrorKind, Fill, RemoteWindow, Rights, Window, Worker,
+};
+
+use crate::cast::{await_death, connect, meet, with_peer};
+use crate::common::{self, PATIENCE, Parent, builder, on_transports, pattern};
+use crate::traffic::{A_WHILE, HUGE, RENDEZVOUS, assert_fails, outcome};
+
+on_transports!([shm, tcp]: the_targets_death_ends_every_access_and_read);
+
+const KEY: u64 = 1;
+
+/// In a peer: what [`as_peer`](crate::cast::as_peer) gives, and the context.
+fn as_target(transport: &str) -> Option<(Parent, Context, Worker, Endpoint)> {
+    let (mut parent, context) = (Parent::of_this_process()?, builder(transport).build().unwrap());
+    let worker = context.worker().unwrap();
+    let endpoint = meet(&mut parent, &worker);
+    Some((parent, context, worker, endpoint))
+}
+
+fn offer(endpoint: &Endpoint, window: &Window) {
+    endpoint.send_blocking(KEY, window.key(), PATIENCE).unwrap();
+}
+
+fn open(worker: &Worker, endpoint: &Endpoint) -> RemoteWindow {
+    endpoint.remote_window(&outcome(worker.recv(KEY, Vec::with_capacity(1024))).unwrap().1).unwrap()
+}
+
+#[test]
+fn allocated_memory_is_opened_and_used_while_its_owner_is_stopped() {
+    if let Some((mut parent, context, _worker, endpoint)) = as_target("shm") {
+        let window = context.allocate_window(RENDEZVOUS + 8, Rights::ReadWrite).unwrap();
+        offer(&endpoint, &window);
+        parent.lines.say("offered");
+        parent.lines.expect("look");
+        assert_eq!(window.atomic_u64(0).unwrap().load(Ordering::SeqCst), 7);
+        return assert!(window.into_vec()[8..] == pattern(1, RENDEZVOUS));
+    }
+    let (mut target, worker, endpoint) = with_peer(builder("shm"), "target");
+    target.lines.expect("offered");
+    target.stop();
+    let remote = open(&worker, &endpoint);
+    remote.put_blocking(8, &pattern(1, RENDEZVOUS), PATIENCE).unwrap();
+    assert_eq!(outcome(remote.fetch(0, Atomic::Add(7_u64))), Ok(0));
+    outcome(endpoint.flush()).unwrap();
+    assert!(
+        outcome(remote.get(8, RENDEZVOUS, vec![0; RENDEZVOUS])).unwrap() == pattern(1, RENDEZVOUS)
+    );
+    target.resume();
+    target.lines.say("look");
+    target.finish();
+    assert!(outcome(remote.put(0, "gone")).is_err());
+}
+
+/// With the sender stopped and `process_vm_readv` denied, only a mapping can bring the bytes.
+#[test]
+fn a_send_from_an_allocated_buffer_is_one_copy_by_the_receiver() {
+    if let Some((mut parent, context, worker, endpoint)) = as_target("shm") {
+        if parent.role == "sender" {
+            let mut buffer = context.allocate_buffer(HUGE).unwrap();
+            buffer.copy_from_slice(&pattern(1, HUGE));
+            let send = endpoint.send(1, buffer);
+            parent.lines.say("offered");
+            return drop(outcome(send).unwrap());
+        }
+        crate::seccomp::deny_pulling();
+        parent.lines.expect("receive");
+        assert!(outcome(worker.recv(1, Vec::with_capacity(HUGE))).unwrap().1 == pattern(1, HUGE));
+        return parent.lines.say("received");
+    }
+    let [mut sender, mut receiver] = crate::cast::two_peers(["sender", "receiver"]);
+    sender.lines.expect("offered");
+    sender.stop();
+    receiver.lines.say("receive");
+    receiver.lines.expect("received");
+    sender.resume();
+    [sender, receiver].into_iter().for_each(common::Peer::finish);
+}
+
+#[test]
+fn one_word_stays_atomic_between_shared_memory_tcp_and_its_owner() {
+    const ROUNDS: u64 = 20_000;
+    let context = builder("all").build().unwrap();
+    let (target, window) =
+        (context.worker().unwrap(), context.allocate_window(8, Rights::ReadWrite).unwrap());
+    let (address, word) = (target.address(), window.atomic_u64(0).unwrap());
+    let mut local = 0;
+    let totals = thread::scope(|threads| {
+        let origins = ["shm", "tcp"].map(|transport| {
+            let key = window.key();
+            threads.spawn(move || {
+                let worker = common::worker(transport);
+                let endpoint = connect(&worker, address);
+                let remote = endpoint.remote_window(key).unwrap();
+                assert_eq!(remote.is_direct(), transport == "shm");
+                let rounds = if remote.is_direct() { 200 * ROUNDS } else { 10 * ROUNDS };
+                (0..rounds).for_each(|_| outcome(remote.post(0, Atomic::Add(1_u64))).unwrap());
+                outcome(endpoint.flush()).map(|()| rounds).unwrap()
+            })
+        });
+        while !origins.iter().all(|origin| origin.is_finished()) {
+            local += u64::from(word.fetch_add(1, Ordering::Relaxed) < u64::MAX);
+        }
+        origins.map(|origin| origin.join().unwrap())
+    });
+    assert_eq!(word.load(Ordering::SeqCst), local + totals[0] + totals[1]);
+}
+
+fn the_targets_death_ends_every_access_and_read(transport: &str) {
+    if let Some((mut parent, context, _worker, endpoint)) = as_target(transport) {
+        let window = context.map_window(vec![0; HUGE], Rights::ReadWrite).unwrap();
+        offer(&endpoint, &window);
+        outcome(endpoint.flush()).unwrap();
+        parent.lines.say("offered");
+        return await_death(parent);
+    }
+    let (mut target, worker, endpoint) = with_peer(builder(transport), "target");
+    target.lines.expect("offered");
+    let remote = open(&worker, &endpoint);
+    target.stop();
+    let (get, fetch) = (remote.get(0, HUGE, vec![0; HUGE]), remote.fetch(0, Atomic::Xor(1_u32)));
+    let (put, flush) = (remote.put(0, vec![0; HUGE]), endpoint.flush());
+    let (write, read) =
+        (endpoint.stream_send(vec![0; HUGE]), endpoint.stream_recv(vec![0], Fill::Some));
+    let active = endpoint.send_active(1, b"", vec![0; HUGE]);
+    assert!(!flush.completes_by(A_WHILE));
+    target.kill();
+    assert_fails(outcome(get), ErrorKind::Reset);
+    assert_fails(outcome(fetch), ErrorKind::Reset);
+    assert_fails(outcome(flush), ErrorKind::Reset);
+    assert_fails(outcome(read), ErrorKind::Reset);
+    [put, write, active].into_iter().for_each(|send| assert_fails(outcome(send), ErrorKind::Reset));
+}

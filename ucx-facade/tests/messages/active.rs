@@ -1,0 +1,225 @@
+//! Active messages.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::mpsc;
+
+use ucx_facade::{ActiveMessage, Cancel, ErrorKind, MAX_HEADER, Worker};
+
+use crate::common::{PATIENCE, builder, on_transports, pattern};
+use crate::pair::{BRIEFLY, FRAGMENTED, LENGTHS, LONG, Pair, SHORT};
+use crate::pair::{assert_intact, failure, room, stepped};
+
+on_transports!([shm, tcp, loopback]:
+    headers_and_data_of_every_size_arrive_in_order,
+    a_handler_replies_on_the_reply_endpoint,
+    an_unknown_id_and_a_panic_are_reported_and_the_worker_goes_on,
+    a_handler_may_replace_itself_and_is_never_entered_twice,
+    a_short_buffer_truncates_and_a_dropped_message_releases_its_sender,
+    handlers_are_dropped_with_their_worker,
+);
+on_transports!([shm, tcp]:
+    kept_messages_hold_the_sender_back_within_the_budget,
+    a_deferred_receive_fails_once_the_sender_is_gone,
+    a_queued_message_can_be_cancelled,
+    handlers_run_only_in_the_owners_calls,
+    a_shared_worker_handles_messages_in_a_task,
+);
+
+type Inbox = Rc<RefCell<Vec<ActiveMessage>>>;
+
+/// Sets a handler that keeps its messages.
+fn inbox(worker: &Worker, id: u16) -> Inbox {
+    let (inbox, kept): (Inbox, _) = shared();
+    worker.set_handler(id, move |message| kept.borrow_mut().push(message));
+    inbox
+}
+
+/// Two handles to one value: for the test, and for its handler.
+fn shared<T: Default>() -> (Rc<RefCell<T>>, Rc<RefCell<T>>) {
+    let value = Rc::default();
+    (Rc::clone(&value), value)
+}
+
+#[track_caller]
+fn next(pair: &Pair, inbox: &Inbox) -> ActiveMessage {
+    pair.until(|| !inbox.borrow().is_empty());
+    inbox.borrow_mut().remove(0)
+}
+
+fn headers_and_data_of_every_size_arrive_in_order(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let inbox = inbox(&pair.receiver, u16::MAX);
+    let sizes = [0, 1, 48, 32_767, MAX_HEADER]
+        .map(|header| [LONG, 0, 1, SHORT, 32_768, 65_536, FRAGMENTED].map(|data| (header, data)));
+    let send = |&(header, data): &(usize, usize)| {
+        pair.endpoint.send_active(u16::MAX, &pattern(1, header), pattern(2, data))
+    };
+    let sends: Vec<_> = sizes.as_flattened().iter().map(send).collect();
+    for &(header, len) in sizes.as_flattened() {
+        let message = next(&pair, &inbox);
+        assert_eq!((message.id(), message.source()), (u16::MAX, pair.sender.id()));
+        assert_intact(message.header(), 1, header);
+        assert_eq!((message.data_len(), message.data().is_none()), (len, len == LONG));
+        message.data().into_iter().for_each(|data| assert_intact(data, 2, len));
+        assert_intact(&pair.succeed(message.recv(room(len))).1, 2, len);
+    }
+    sends.into_iter().for_each(|send| drop(pair.succeed(send)));
+    let too_long = pair.endpoint.send_active(1, &[0; MAX_HEADER + 1], "");
+    assert_eq!(failure(too_long.wait()), ErrorKind::InvalidInput);
+    pair.assert_drained();
+}
+
+fn a_handler_replies_on_the_reply_endpoint(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let (replies, (endpoints, kept)) = (inbox(&pair.sender, 2), shared::<Option<_>>());
+    pair.receiver.set_handler(1, move |message| {
+        let len = usize::from_le_bytes(message.header().try_into().unwrap());
+        drop(message.reply_endpoint().send_active(2, b"", pattern(3, len)));
+        kept.replace(Some(message.reply_endpoint()));
+    });
+    for len in LENGTHS {
+        pair.succeed(pair.endpoint.send_active(1, &len.to_le_bytes(), ""));
+        assert_intact(&pair.succeed(next(&pair, &replies).recv(room(len))).1, 3, len);
+    }
+    let back = endpoints.take().unwrap();
+    pair.succeed(pair.endpoint.close(PATIENCE));
+    pair.until(|| back.try_send(1, b"").is_err_and(|error| error.kind() != ErrorKind::Busy));
+}
+
+fn an_unknown_id_and_a_panic_are_reported_and_the_worker_goes_on(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let (inbox, kept): (Inbox, _) = shared();
+    pair.receiver.set_handler(1, move |message| {
+        assert!(message.header() != b"panic", "this handler panics on purpose");
+        kept.borrow_mut().push(message);
+    });
+    for len in LENGTHS {
+        for (id, cause) in [(77, "no handler is set for its id (id 77"), (1, "panicked (id 1")] {
+            pair.succeed(pair.endpoint.send_active(id, b"panic", pattern(1, len)));
+            pair.barrier();
+            let error = pair.receiver.check_handlers().unwrap_err();
+            assert_eq!(
+                (error.kind(), error.peer()),
+                (ErrorKind::Unhandled, Some(pair.sender.id().into()))
+            );
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+    }
+    pair.succeed(pair.endpoint.send_active(1, b"", "fine"));
+    assert_eq!(next(&pair, &inbox).data(), Some(&b"fine"[..]));
+    assert_eq!(pair.receiver.check_handlers(), Ok(()));
+    pair.assert_drained();
+}
+
+fn a_handler_may_replace_itself_and_is_never_entered_twice(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let ((log, first), worker) = (shared::<Vec<_>>(), pair.receiver.clone());
+    pair.receiver.set_handler(1, move |_| {
+        let second = first.clone();
+        worker.set_handler(1, move |_| second.borrow_mut().push("second"));
+        (0..100).for_each(|_| _ = worker.progress());
+        first.borrow_mut().push("first");
+    });
+    (0..3).for_each(|_| drop(pair.endpoint.send_active(1, b"", "")));
+    pair.barrier();
+    assert_eq!(*log.borrow(), ["first", "second", "second"]);
+    pair.receiver.clear_handler(1);
+    assert_eq!(Rc::strong_count(&log), 1);
+}
+
+fn a_short_buffer_truncates_and_a_dropped_message_releases_its_sender(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let inbox = inbox(&pair.receiver, 1);
+    for len in LENGTHS {
+        let sends = [(); 2].map(|()| pair.endpoint.send_active(1, b"", pattern(1, len)));
+        let failed = pair.finish(next(&pair, &inbox).recv(Box::from([0; 10]))).unwrap_err();
+        assert_eq!(failed.error.message_len(), Some(len));
+        assert_eq!(failed.buffer[..], pattern(1, len)[..10]);
+        drop(next(&pair, &inbox));
+        sends.into_iter().for_each(|send| drop(pair.succeed(send)));
+    }
+    pair.assert_drained();
+}
+
+fn handlers_are_dropped_with_their_worker(transport: &str) {
+    let Pair { endpoint, sender, receiver, .. } = Pair::stepped(transport);
+    let (count, held) = shared::<()>();
+    drop(receiver);
+    sender.set_handler(1, move |_| _ = (&endpoint, &held));
+    let (sender, _) = sender.detach(Vec::new()).expect_err("its handler may not be `Send`");
+    drop(sender);
+    assert_eq!(Rc::strong_count(&count), 1);
+}
+
+fn kept_messages_hold_the_sender_back_within_the_budget(transport: &str) {
+    const BUDGET: usize = 2 << 20;
+    let pair = Pair::with(transport, stepped(transport).unexpected_budget(BUDGET));
+    let inbox = inbox(&pair.receiver, 1);
+    let sends: Vec<_> =
+        (0..1000).map(|n| pair.endpoint.send_active(1, b"", pattern(n, 10_000))).collect();
+    pair.until(|| inbox.borrow().len() == sends.len());
+    assert!(pair.receiver.unexpected_bytes() <= BUDGET && !sends[999].is_complete());
+    for (n, message) in (0..).zip(inbox.take()) {
+        assert_intact(&pair.succeed(message.recv(room(10_000))).1, n, 10_000);
+    }
+    pair.assert_drained();
+}
+
+fn a_deferred_receive_fails_once_the_sender_is_gone(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let inbox = inbox(&pair.receiver, 1);
+    let _send = pair.endpoint.send_active(1, b"", pattern(1, LONG));
+    let message = next(&pair, &inbox);
+    pair.succeed(pair.endpoint.force_close());
+    assert_eq!(failure(pair.finish(message.recv(room(LONG)))), ErrorKind::Reset);
+}
+
+fn a_queued_message_can_be_cancelled(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let inbox = inbox(&pair.receiver, 1);
+    let sends = [b"1", b"2", b"3"].map(|n| pair.endpoint.send_active(1, n, pattern(1, FRAGMENTED)));
+    assert_eq!(sends[1].cancel(), Cancel::Cancelled);
+    assert_eq!([(); 2].map(|()| next(&pair, &inbox).header()[0]), *b"13");
+    pair.assert_drained();
+}
+
+fn handlers_run_only_in_the_owners_calls(transport: &str) {
+    let pair = Pair::new(transport);
+    let inbox = inbox(&pair.receiver, 1);
+    assert_eq!(failure(pair.receiver.handle_next_blocking(BRIEFLY)), ErrorKind::TimedOut);
+    // Only the helper can give the credit for the second, so it has seen the first.
+    for _ in 0..2 {
+        pair.endpoint.send_active_blocking(1, b"", &pattern(1, FRAGMENTED), PATIENCE).unwrap();
+    }
+    assert!(inbox.borrow().is_empty());
+    while inbox.borrow().len() < 2 {
+        pair.receiver.handle_next_blocking(PATIENCE).unwrap();
+    }
+    let mut bytes = vec![0; FRAGMENTED];
+    next(&pair, &inbox).recv_blocking(&mut bytes, PATIENCE).unwrap();
+    assert_intact(&bytes, 1, FRAGMENTED);
+}
+
+fn a_shared_worker_handles_messages_in_a_task(transport: &str) {
+    let context = builder(transport).build().unwrap();
+    let (server, client) = (context.shared_worker().unwrap(), context.worker().unwrap());
+    let (lengths, handled) = mpsc::channel();
+    server.set_handler(1, move |message| lengths.send(message.data_len()).unwrap());
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let serving = server.clone();
+    let task = runtime.spawn(async move {
+        loop {
+            if let Err(error) = serving.handle_next().await {
+                return error.kind();
+            }
+        }
+    });
+    let endpoint = client.connect(server.address()).unwrap();
+    for len in LENGTHS {
+        runtime.block_on(endpoint.send_active(1, b"", pattern(1, len))).unwrap();
+        assert_eq!(handled.recv_timeout(PATIENCE), Ok(len));
+    }
+    server.close(PATIENCE).wait().unwrap();
+    assert_eq!(runtime.block_on(task).unwrap(), ErrorKind::Closed);
+}
