@@ -11,6 +11,7 @@ use crate::cargo::{self, Package};
 const ALLOWED: &[(&str, &[&str])] = &[
     ("ucs-async", &[]),
     ("ucs-callbackq", &[]),
+    ("ucs-rcache", &[]),
     ("uct-api", &[]),
     ("uct-shm", &["uct-api", "ucs-async"]),
     ("uct-tcp", &["uct-api", "ucs-async"]),

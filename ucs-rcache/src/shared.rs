@@ -1,0 +1,105 @@
+//! What a cache and its regions share, and the reads of it that need no lock.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use crossbeam_utils::CachePadded;
+
+use crate::arena::{Arena, SlotId};
+use crate::fork::Process;
+use crate::index::Index;
+use crate::ledger::Ledger;
+use crate::recency::Stamps;
+use crate::region::Registration;
+use crate::reports::REPORTS;
+use crate::slot::Slot;
+use crate::uffd::Monitor;
+use crate::{Access, Region, Registrar, Span, Uncached};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) regions: usize,
+    pub(crate) bytes: u128,
+    pub(crate) deferred: usize,
+}
+
+/// Who tells the cache about unmapped memory.
+#[derive(Clone, Copy)]
+pub(crate) enum Source {
+    Owner,
+    Host,
+    Kernel(&'static Monitor),
+    Nobody(Uncached),
+}
+
+pub(crate) struct Shared<R: Registrar> {
+    pub(crate) registrar: R,
+    pub(crate) source: Source,
+    pub(crate) limits: Limits,
+    pub(crate) alignment: usize,
+    pub(crate) process: Process,
+    pub(crate) index: Index,
+    pub(crate) slots: Arena<Slot<Registration<R>>>,
+    pub(crate) stamps: Stamps,
+    /// How many of the process's reports have been applied.
+    pub(crate) reports_applied: AtomicU64,
+    /// Added to the slots' counts of hits, with wrapping, this gives the true count.
+    pub(crate) hit_correction: AtomicU64,
+    /// How many regions were deferred when the lock was last released.
+    pub(crate) backlog: CachePadded<AtomicUsize>,
+    /// Padded, so that a miss does not write the lines that hits read.
+    pub(crate) ledger: CachePadded<Mutex<Ledger>>,
+}
+
+impl<R: Registrar> Shared<R> {
+    pub(crate) fn new(
+        registrar: R,
+        source: Source,
+        limits: Limits,
+        alignment: usize,
+        process: Process,
+    ) -> Self {
+        Self {
+            registrar,
+            source,
+            limits,
+            alignment,
+            process,
+            index: Index::default(),
+            slots: Arena::new(),
+            stamps: Stamps::default(),
+            reports_applied: AtomicU64::new(REPORTS.count()),
+            hit_correction: AtomicU64::new(0),
+            backlog: CachePadded::default(),
+            ledger: CachePadded::default(),
+        }
+    }
+
+    pub(crate) fn slot(&self, id: SlotId) -> &Slot<Registration<R>> {
+        self.slots.get_or_grow(id)
+    }
+
+    /// Makes sure that every unmap so far is among the reports, or says why that is not certain.
+    #[inline]
+    pub(crate) fn settle(&self) -> Result<(), Uncached> {
+        match self.source {
+            Source::Owner | Source::Host => Ok(()),
+            Source::Kernel(monitor) => monitor.settle(),
+            Source::Nobody(why) => Err(why),
+        }
+    }
+
+    /// Whether there are reports that this cache has yet to apply.
+    #[inline]
+    pub(crate) fn is_behind(&self) -> bool {
+        // The load pairs with the store in `apply_reports`, which follows the invalidations.
+        matches!(self.source, Source::Host | Source::Kernel(_))
+            && REPORTS.count() != self.reports_applied.load(Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, span: Span, access: Access) -> Option<Region<R>> {
+        self.index.find(span.start(), |id| Region::hit(self, id, span, access))
+    }
+}
