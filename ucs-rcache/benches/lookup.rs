@@ -36,7 +36,7 @@ fn buffer(number: usize) -> Span {
 
 #[inline(always)]
 fn get(cache: &Cache<Free>, span: Span) -> usize {
-    *cache.get(black_box(span), Access::LOCAL_WRITE).unwrap().handle()
+    *cache.get(span, black_box(Access::LOCAL_WRITE)).unwrap().handle()
 }
 
 fn filled(mode: Invalidation, spans: impl IntoIterator<Item = Span>) -> Cache<Free> {
@@ -56,13 +56,15 @@ fn by_count(criterion: &mut Criterion) {
     for count in COUNTS {
         let mut spans: Vec<Span> = (0..count).map(buffer).collect();
         let cache = filled(Invalidation::Explicit, spans.clone());
-        fastrand::Rng::with_seed(1).shuffle(&mut spans);
-        // Looking up every region at random measures the processor's caches as much as ours.
-        for (name, in_use) in [("hit/up_to_256_in_use", count.min(256)), ("hit/all_in_use", count)]
-        {
+        let mut measure = |name, spans: &[Span]| {
             let id = BenchmarkId::new(name, count);
-            criterion.bench_with_input(id, &in_use, |b, &n| hits(b, &cache, &spans[..n]));
-        }
+            criterion.bench_with_input(id, &(), |bencher, ()| hits(bencher, &cache, spans));
+        };
+        measure("hit/all_in_order", &spans);
+        fastrand::Rng::with_seed(1).shuffle(&mut spans);
+        measure("hit/256_at_random", &spans[..count.min(256)]);
+        // With many regions this is two misses of the processor's caches: the index and the slot.
+        measure("hit/all_at_random", &spans);
     }
 }
 

@@ -20,16 +20,21 @@ impl Access {
     /// How many sets of rights there are.
     pub(crate) const COMBINATIONS: usize = Self::all().bits() as usize + 1;
 
-    const PEERS_MODIFY: Self = Self::REMOTE_WRITE.union(Self::REMOTE_ATOMIC);
-
     pub(crate) fn lets_peers_modify(self) -> bool {
-        self.intersects(Self::PEERS_MODIFY)
+        self.intersects(Self::REMOTE_WRITE | Self::REMOTE_ATOMIC)
     }
 
-    /// Whether a region with these rights may answer a lookup for `wanted`. The caller may pass
-    /// the region's key to a peer, so it must not come with a right to modify as a bonus.
+    /// Below [`Self::COMBINATIONS`], unless there are undefined bits.
     #[inline]
-    pub(crate) fn serves(self, wanted: Self) -> bool {
-        self.intersection(wanted.union(Self::PEERS_MODIFY)) == wanted
+    pub(crate) fn index(self) -> usize {
+        self.bits().into()
+    }
+
+    /// The rights that may answer a lookup for these, the narrowest first. The caller may pass the
+    /// region's key to a peer, so none adds a right to modify.
+    pub(crate) fn served_by(self) -> impl Iterator<Item = Self> {
+        let (write, read) = (Self::LOCAL_WRITE, Self::REMOTE_READ);
+        let extras = [Self::empty(), write, read, write | read].into_iter();
+        extras.filter(move |&extra| !self.intersects(extra)).map(move |extra| self | extra)
     }
 }

@@ -27,7 +27,7 @@ impl<R: Registrar> Cache<R> {
 
     /// A region that covers `span` with at least the rights in `access`.
     ///
-    /// A hit takes no lock, unless there are new reports to apply or it races with a removal. A
+    /// A hit takes no lock, unless there are new reports to apply. A
     /// miss registers the span, rounded to the [alignment](crate::Builder::alignment) and merged
     /// with the cached regions of the same rights that it overlaps. Guards for those stay good.
     ///

@@ -17,7 +17,8 @@ pub enum Invalidation {
     Host,
     /// The kernel reports `munmap`, `mmap` over a mapping, `mremap`, `brk` and `madvise`, however
     /// they are called. The host's reports count too. Only private anonymous memory is cached, and
-    /// every lookup makes one system call.
+    /// every lookup makes one system call. The kernel does not report `shmat` with `SHM_REMAP`, or
+    /// `MADV_GUARD_INSTALL`: whoever uses those on cached memory must invalidate it.
     ///
     /// The first such cache tests userfaultfd and starts one thread for the life of the process.
     /// If that fails, the cache works without caching, and

@@ -14,7 +14,7 @@
 //!   that is not certain, the region is not cached, and [`Region::why_uncached`] says why.
 //! - Remote write and atomic rights reach only bytes that were asked for with them, and only
 //!   callers who asked for them.
-//! - A hit takes no lock and does not allocate.
+//! - A hit takes no lock and does not allocate, unless it has new reports of unmaps to apply.
 //! - With [`Invalidation::Explicit`] there is no thread, clock or randomness: the same calls on
 //!   the cache give the same calls on the registrar.
 //!

@@ -87,8 +87,8 @@ impl<R: Registrar> Region<R> {
         Self { slot: slot.into() }
     }
 
-    /// A guard for the slot `id`, if that holds a cached region that suits the request.
-    #[inline]
+    /// A guard for the slot `id`, if that holds a cached region with these rights that covers `span`.
+    #[inline(always)]
     pub(crate) fn hit(shared: &Shared<R>, id: SlotId, span: Span, access: Access) -> Option<Self> {
         let slot = shared.slots.get(id).filter(|slot| slot.covers(span))?;
         let lapped = slot.state.try_hit(access)?;

@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::arena::{Arena, SlotId};
 use crate::fork::Process;
-use crate::index::Index;
+use crate::index::{Index, Item};
 use crate::ledger::Ledger;
 use crate::recency::Stamps;
 use crate::region::Registration;
@@ -80,6 +80,11 @@ impl<R: Registrar> Shared<R> {
         self.slots.get_or_grow(id)
     }
 
+    pub(crate) fn item(&self, id: SlotId) -> Item {
+        let slot = self.slot(id);
+        Item { span: slot.span(), access: slot.state.access(), id }
+    }
+
     /// Makes sure that every unmap so far is among the reports, or says why that is not certain.
     #[inline]
     pub(crate) fn settle(&self) -> Result<(), Uncached> {
@@ -98,8 +103,22 @@ impl<R: Registrar> Shared<R> {
             && REPORTS.count() != self.reports_applied.load(Acquire)
     }
 
-    #[inline]
+    /// A guard for a cached region that suits the request. Regions with the same rights are
+    /// disjoint, and rights are tried in a fixed order, so the answer does not depend on hashes.
+    #[inline(always)]
     pub(crate) fn find(&self, span: Span, access: Access) -> Option<Region<R>> {
-        self.index.find(span.start(), |id| Region::hit(self, id, span, access))
+        if let Some(id) = self.index.guess(span.start(), access)
+            && let Some(region) = Region::hit(self, id, span, access)
+        {
+            return Some(region);
+        }
+        self.search(span, access)
+    }
+
+    #[inline(never)]
+    fn search(&self, span: Span, access: Access) -> Option<Region<R>> {
+        access.served_by().find_map(|access| {
+            self.index.find(span.start(), access, |id| Region::hit(self, id, span, access))
+        })
     }
 }

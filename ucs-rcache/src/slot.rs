@@ -42,11 +42,11 @@ pub(crate) enum Released {
 pub(crate) struct State(AtomicU64);
 
 impl State {
-    /// Adds a guard and a hit if the slot is cached with suitable rights. Says whether the count
+    /// Adds a guard and a hit if the slot is cached with these rights. Says whether the count
     /// of hits finished a lap.
     #[inline]
     pub(crate) fn try_hit(&self, wanted: Access) -> Option<bool> {
-        let usable = |word| word & CACHED != 0 && rights(word).serves(wanted);
+        let usable = |word| word & (CACHED | RIGHTS) == CACHED | u64::from(wanted.bits());
         let hit = |word| usable(word).then(|| with_guard(word).wrapping_add(HIT));
         let before = self.0.fetch_update(AcqRel, Acquire, hit).ok()?;
         Some(before / HIT == HITS_PER_LAP - 1)
@@ -92,7 +92,7 @@ impl State {
 
     #[inline]
     pub(crate) fn access(&self) -> Access {
-        rights(self.0.load(Acquire))
+        Access::from_bits_retain((self.0.load(Acquire) & RIGHTS) as u8)
     }
 
     /// Hits in the current lap, on every region that the slot has held.
@@ -106,11 +106,6 @@ impl State {
             self.0.fetch_update(AcqRel, Acquire, |word| Some(change(word)));
         before
     }
-}
-
-#[inline]
-fn rights(word: u64) -> Access {
-    Access::from_bits_retain((word & RIGHTS) as u8)
 }
 
 fn idle(word: u64) -> bool {

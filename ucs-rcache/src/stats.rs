@@ -35,7 +35,7 @@ pub struct Stats {
     pub cached: Usage,
     /// Idle regions that were invalidated or merged away, and wait to be deregistered.
     pub deferred: Usage,
-    /// Lookups that a cached region answered.
+    /// Lookups that a cached region answered. It is exact once no lookup is under way.
     pub hits: u64,
     /// Lookups that went to the registrar.
     pub misses: u64,

@@ -1,12 +1,29 @@
 use super::*;
 
-fn hints(index: &Index, address: usize) -> Vec<SlotId> {
-    let mut hints = Vec::new();
-    index.find(address, |id| {
-        hints.push(id);
-        None::<()>
-    });
-    hints
+#[derive(Default)]
+struct Fixture {
+    index: Index,
+    census: Census,
+    items: Vec<Item>,
+}
+
+impl Fixture {
+    fn insert(&mut self, start: usize, size: usize, id: usize) -> Span {
+        let span = Span::new(start, size).unwrap();
+        let item = Item { span, access: Access::empty(), id: SlotId(id as u32) };
+        self.index.insert(&mut self.census, item, self.items.iter().copied());
+        self.items.push(item);
+        span
+    }
+
+    fn hints(&self, address: usize) -> Vec<SlotId> {
+        let mut hints = Vec::new();
+        self.index.find(address, Access::empty(), |id| {
+            hints.push(id);
+            None::<()>
+        });
+        hints
+    }
 }
 
 #[test]
@@ -14,51 +31,45 @@ fn a_region_of_any_size_has_few_entries_and_is_found_throughout() {
     let mut random = fastrand::Rng::with_seed(1);
     for bits in 0..usize::BITS {
         for size in [1 << bits, (1 << bits) + 1, usize::MAX >> bits] {
-            let span = Span::new(random.usize(..=usize::MAX - size), size).unwrap();
-            let (index, mut census) = (Index::default(), Census::default());
-            index.insert(&mut census, span, SlotId(3));
-            assert!(census.entries <= if grid_of(span) == 15 { 16 } else { 5 }, "{span}");
+            let mut fixture = Fixture::default();
+            let span = fixture.insert(random.usize(..=usize::MAX - size), size, 3);
+            assert!(fixture.census.entries <= if grid_of(span) == 15 { 16 } else { 5 }, "{span}");
             for address in [span.start(), random.usize(span.start()..span.end()), span.end() - 1] {
-                assert_eq!(hints(&index, address), [SlotId(3)], "{address:#x} in {span}");
+                assert_eq!(fixture.hints(address), [SlotId(3)], "{address:#x} in {span}");
             }
         }
     }
 }
 
 #[test]
-fn growth_and_removal_keep_a_cells_regions_in_order_of_age() {
+fn growth_and_removal_lose_nothing_and_leave_nothing() {
     for seed in 0..50 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let (index, mut census) = (Index::default(), Census::default());
-        let cells: Vec<Span> =
-            (0..20).map(|_| Span::new(random.usize(..1 << 20) << 12, 4096).unwrap()).collect();
-        let mut model: Vec<(Span, SlotId)> = Vec::new();
-        for id in (0..300).map(SlotId) {
-            let span = cells[random.usize(..cells.len())];
-            index.insert(&mut census, span, id);
-            model.push((span, id));
+        let (mut random, mut fixture) = (fastrand::Rng::with_seed(seed), Fixture::default());
+        for id in 0..600 {
+            fixture.insert(random.usize(..1 << 16), random.usize(1..1 << (1 + id % 14)), id);
             if random.bool() {
-                let (span, id) = model.remove(random.usize(..model.len()));
-                index.remove(&mut census, span, id);
+                let item = fixture.items.swap_remove(random.usize(..fixture.items.len()));
+                fixture.index.remove(&mut fixture.census, item);
+                assert!(!fixture.hints(item.span.start()).contains(&item.id), "seed {seed}");
             }
         }
-        for cell in cells {
-            let expected = model.iter().filter(|(span, _)| *span == cell).map(|&(_, id)| id);
-            assert_eq!(hints(&index, cell.start()), expected.collect::<Vec<_>>(), "seed {seed}");
+        while let Some(item) = fixture.items.pop() {
+            let address = random.usize(item.span.start()..item.span.end());
+            assert!(fixture.hints(address).contains(&item.id), "seed {seed}");
+            fixture.index.remove(&mut fixture.census, item);
         }
+        assert_eq!(fixture.index.table().unwrap().overflowing(), 0.0, "seed {seed}");
     }
 }
 
 #[test]
-fn probes_stay_short_at_every_stride() {
-    for stride in [1, 2, 16, 144, 2584, 4096, 1 << 16, 832_040] {
-        let (index, mut census) = (Index::default(), Census::default());
-        for n in 0..4000 {
-            let span = Span::new(n * stride * 4096, 4096).unwrap();
-            index.insert(&mut census, span, SlotId(n as u32));
+fn few_buckets_overflow_at_any_stride() {
+    for stride in [1, 2, 16, 144, 2584, 4096, 16 * 2584, 1 << 16, 832_040] {
+        let mut fixture = Fixture::default();
+        for id in 0..4096 {
+            fixture.insert(id * stride * 4096, 4096, id);
         }
-        let runs = index.table().unwrap().split(|entry| entry.load(Relaxed) == EMPTY);
-        let longest = runs.map(<[_]>::len).max().unwrap();
-        assert!(longest < 80, "a run of {longest} at a stride of {stride} pages");
+        let share = fixture.index.table().unwrap().overflowing();
+        assert!(share < 0.15, "{share} at a stride of {stride} pages");
     }
 }

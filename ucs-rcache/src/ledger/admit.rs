@@ -1,7 +1,6 @@
 //! How regions come in: rounding, merging, and retrying when memory runs out.
 
 use super::{COLLECT_BATCH, Locked, MAX_REGISTRATIONS};
-use crate::arena::SlotId;
 use crate::shared::Source;
 use crate::{Access, Error, Region, Registrar, Span, Uncached};
 
@@ -53,7 +52,7 @@ impl<R: Registrar> Locked<'_, R> {
 
     fn register_cached(&mut self, span: Span, access: Access) -> Outcome<Region<R>, R> {
         let mut merged = span;
-        while let Some(id) = self.overlapping(access.bits().into(), span) {
+        while let Some(id) = self.overlapping(access.index(), span) {
             merged = merged.hull(self.shared.slot(id).span());
             self.ledger.stats.merges += 1;
             self.retire(id);
@@ -84,11 +83,8 @@ impl<R: Registrar> Locked<'_, R> {
         let ledger = &mut *self.ledger;
         ledger.stats.registrations += 1;
         ledger.stats.registered.add(span);
-        let id = ledger.vacant.pop().unwrap_or_else(|| {
-            ledger.fresh += 1;
-            SlotId(ledger.fresh - 1)
-        });
-        // SAFETY: the slot was listed as vacant or has never been used, and `self` holds the lock.
+        let id = ledger.take_vacant();
+        // SAFETY: the slot was listed as vacant, and `self` holds the lock.
         let region = unsafe { Region::create(self.shared, id, (span, access), handle, uncached) };
         if uncached.is_none() {
             self.link(id);

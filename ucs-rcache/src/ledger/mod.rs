@@ -35,7 +35,7 @@ pub(crate) struct Ledger {
     /// Dead slots, oldest first.
     deferred: VecDeque<SlotId>,
     vacant: Vec<SlotId>,
-    /// Slots from this one on have never been used.
+    /// Slots from this one on have never been used, and are not among the vacant ones.
     fresh: u32,
     census: Census,
     /// All but the hits, which the slots count.
@@ -73,22 +73,35 @@ impl<'a, R: Registrar> Locked<'a, R> {
 
     /// Makes a cached slot known to lookups and to eviction.
     fn link(&mut self, id: SlotId) {
-        let (slot, ledger) = (self.shared.slot(id), &mut *self.ledger);
-        let span = slot.span();
-        slot.set_stamp(self.shared.stamps.next_published());
-        ledger.cached[usize::from(slot.state.access().bits())].insert(span.start(), id);
-        ledger.queue.push(id, slot.stamp());
-        ledger.stats.cached.add(span);
-        self.shared.index.insert(&mut ledger.census, span, id);
+        let (shared, ledger) = (&**self.shared, &mut *self.ledger);
+        let (new, stamp) = (shared.item(id), shared.stamps.next_published());
+        shared.slot(id).set_stamp(stamp);
+        let others = ledger.cached.iter().flat_map(BTreeMap::values).map(|&id| shared.item(id));
+        shared.index.insert(&mut ledger.census, new, others);
+        ledger.cached[new.access.index()].insert(new.span.start(), id);
+        ledger.queue.push(id, stamp);
+        ledger.stats.cached.add(new.span);
     }
 
     fn unlink(&mut self, id: SlotId) {
-        let (slot, ledger) = (self.shared.slot(id), &mut *self.ledger);
-        let span = slot.span();
-        ledger.cached[usize::from(slot.state.access().bits())].remove(&span.start());
+        let (old, ledger) = (self.shared.item(id), &mut *self.ledger);
+        self.shared.index.remove(&mut ledger.census, old);
+        ledger.cached[old.access.index()].remove(&old.span.start());
         ledger.queue.remove(id);
-        ledger.stats.cached.remove(span);
-        self.shared.index.remove(&mut ledger.census, span, id);
+        ledger.stats.cached.remove(old.span);
+    }
+}
+
+impl Ledger {
+    fn take_vacant(&mut self) -> SlotId {
+        if self.vacant.is_empty() {
+            // Processors fetch neighbouring cache lines, so two threads whose regions were made
+            // one after the other would slow each other's hits if their slots were adjacent.
+            let first = self.fresh;
+            self.vacant.extend((0..16).map(|n| SlotId(first + n * 7 % 16)));
+            self.fresh += 16;
+        }
+        self.vacant.pop().expect("there are vacant slots")
     }
 }
 

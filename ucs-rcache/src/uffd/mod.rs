@@ -109,6 +109,7 @@ impl Monitor {
     }
 
     /// Returns once every unmap that freed an address before this call is in the log.
+    #[inline(never)]
     pub(crate) fn settle(&self) -> Result<(), Uncached> {
         // In this order: an event is outstanding until after the bracket around its read opens.
         self.await_outstanding()?;

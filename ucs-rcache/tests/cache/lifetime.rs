@@ -8,12 +8,13 @@ use crate::support::*;
 
 /// The `number`th permutation of `items`.
 fn permuted<T>(mut items: Vec<T>, mut number: usize) -> Vec<T> {
+    let count = items.len();
     let take = |left| {
         let item = items.remove(number % left);
         number /= left;
         item
     };
-    (1..=6).rev().map(take).collect()
+    (1..=count).rev().map(take).collect()
 }
 
 #[test]
@@ -75,7 +76,8 @@ fn a_panicking_registrar_leaves_the_cache_usable() {
     assert_eq!((key(&cache, page(1)), key(&cache, page(2))), (0, 1));
     panics(&|| cache.invalidate_all());
     assert_eq!(key(&cache, page(1)), 2);
-    assert_eq!((device.live(), cache.stats().registered.regions), (vec![0, 2], 1));
+    // The registration whose end panicked is the registrar's loss, and is not ended twice.
+    assert_eq!((device.live().len(), cache.stats().registered.regions), (2, 1));
 }
 
 #[test]

@@ -54,10 +54,11 @@ fn total<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> usize {
 }
 
 impl Model {
-    fn serving(&self, span: Span, access: Access) -> Vec<u64> {
+    fn serving(&self, span: Span, access: Access) -> Option<u64> {
         let rights = |has: Access| has.contains(access) && has & MODIFY == access & MODIFY;
         let serves = |entry: &&Entry| entry.span.contains(span) && rights(entry.access);
-        self.cached.iter().filter(serves).map(|entry| entry.key).collect()
+        let narrowest = self.cached.iter().filter(serves).min_by_key(|entry| entry.access.bits());
+        narrowest.map(|entry| entry.key)
     }
 
     fn hit(&mut self, key: u64) {
@@ -161,13 +162,9 @@ fn run(settings: Settings, steps: Vec<Step>) -> Result<(), TestCaseError> {
         match step {
             Step::Get { span, access, hold } => {
                 opened.push((span, access));
-                let serving = model.serving(span, access);
                 let got = keep(&mut guards, cache.get(span, access));
-                match got.filter(|key| serving.contains(key)) {
-                    Some(key) => model.hit(key),
-                    None if serving.is_empty() => prop_assert_eq!(got, model.miss(span, access)),
-                    None => prop_assert!(false, "a miss, although {serving:?} would do"),
-                }
+                let hit = model.serving(span, access).inspect(|&key| model.hit(key));
+                prop_assert_eq!(got, hit.or_else(|| model.miss(span, access)));
                 if got.is_some() && !hold {
                     guards.pop();
                     model.drop_guard(guards.len());

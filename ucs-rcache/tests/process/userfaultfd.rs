@@ -4,6 +4,7 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::SeqCst;
 use std::{fs, thread};
 
+use linux_raw_sys::{general as abi, ioctl};
 use ucs_rcache::{Builder, Cache, Invalidation, REPORT_CAPACITY, Span, Uncached};
 
 use crate::allocator::CALLS_BY_MONITOR;
@@ -129,6 +130,28 @@ fn only_private_anonymous_memory_is_cached() {
         let (heap, stack) = (vec![0u8; 100], [0u8; 100]);
         assert_eq!(why_uncached(&cache, Span::of(&heap).unwrap()), None);
         assert_eq!(why_uncached(&cache, Span::of(&stack).unwrap()), None);
+    });
+}
+
+#[test]
+#[ignore = "needs userfaultfd, which a container may deny"]
+fn memory_that_another_userfaultfd_has_is_not_cached() {
+    alone(|| {
+        let ((cache, _), memory) = (watching(), map(1));
+        let mut api = abi::uffdio_api { api: abi::UFFD_API.into(), features: 0, ioctls: 0 };
+        let range = abi::uffdio_range { start: memory.start() as u64, len: memory.size() as u64 };
+        let mode = abi::UFFDIO_REGISTER_MODE_WP.into();
+        let mut register = abi::uffdio_register { range, mode, ioctls: 0 };
+        // SAFETY: each request gets the structure that it takes.
+        unsafe {
+            let other = libc::syscall(libc::SYS_userfaultfd, abi::UFFD_USER_MODE_ONLY) as i32;
+            assert_eq!(libc::ioctl(other, ioctl::UFFDIO_API as _, &mut api), 0);
+            assert_eq!(libc::ioctl(other, ioctl::UFFDIO_REGISTER as _, &mut register), 0);
+        }
+        assert_eq!(
+            why_uncached(&cache, memory),
+            Some(Uncached::Unwatchable { errno: libc::EBUSY })
+        );
     });
 }
 
