@@ -291,13 +291,20 @@ impl Lanes {
     }
 
     /// Undoes [`hold`](Self::hold), and lets throttled senders go on if that made room.
+    #[inline]
     pub fn release(&mut self, link: LinkId, len: usize) {
-        if self.get(link).is_none() {
+        let Some(lane) = self.lanes.get_mut(link.index()).filter(|lane| lane.id == link) else {
             return;
+        };
+        lane.window.release(&mut self.budget, len);
+        if lane.pins == 0 || lane.window.is_throttled() || !self.throttled.is_empty() {
+            self.use_room(link);
         }
-        let window = &mut self.lanes[link.index()].window;
-        window.release(&mut self.budget, len);
-        if window.holds_nothing() {
+    }
+
+    #[cold]
+    fn use_room(&mut self, link: LinkId) {
+        if self.lanes[link.index()].window.holds_nothing() {
             self.resume(link);
             self.free_if_unused(link);
         }

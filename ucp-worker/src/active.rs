@@ -92,7 +92,7 @@ impl<M: Threading> ActiveMessage<M> {
     /// The worker that sent it.
     #[inline]
     pub fn source(&self) -> WorkerId {
-        self.delivery().source
+        self.delivery().source()
     }
 
     /// The header.
@@ -106,21 +106,21 @@ impl<M: Threading> ActiveMessage<M> {
     #[inline]
     pub fn data(&self) -> Option<&[u8]> {
         let delivery = self.delivery();
-        delivery.offer.is_none().then(|| delivery.parts().1)
+        delivery.offer().is_none().then(|| delivery.parts().1)
     }
 
     /// The length of the data, wherever it is. The sender chooses it.
     #[inline]
     pub fn data_len(&self) -> usize {
         let delivery = self.delivery();
-        delivery.offer.map_or(delivery.parts().1.len(), |offer| offer.len)
+        delivery.offer().map_or(delivery.parts().1.len(), |offer| offer.len)
     }
 
     /// An endpoint back to the sender. It works for as long as the endpoint that the message was sent
     /// on is open: closing either ends both, and dropping this one does nothing.
     #[inline]
     pub fn reply_endpoint(&self) -> Endpoint<M> {
-        Endpoint::for_replies(&self.inner, self.delivery().link, self.source())
+        Endpoint::for_replies(&self.inner, self.delivery().link(), self.source())
     }
 
     /// Starts to receive the data into `buffer`, as [`Worker::recv`](crate::Worker::recv) would. The

@@ -94,7 +94,7 @@ impl<M: Threading> Inner<M> {
                 Some((handlers.take_out(delivery.id()), delivery))
             });
             let Some((mut handler, delivery)) = next else { return };
-            let (id, source) = (delivery.id(), delivery.source);
+            let (id, source) = (delivery.id(), delivery.source());
             let message = ActiveMessage::new(self.share(), delivery);
             let called =
                 catch_unwind(AssertUnwindSafe(|| handler.as_mut().map(|run| run(message))));

@@ -11,9 +11,8 @@ use std::collections::VecDeque;
 pub use receive::Delivery;
 pub use send::Sent;
 use ucp_core::{Buffers, Core, MAX_EAGER, Op, Table};
-use uct_api::{Error, LinkId, LinkMap};
+use uct_api::{LinkId, LinkMap};
 
-use self::receive::Assembly;
 use self::send::Outgoing;
 
 /// The longest header, in bytes.
@@ -37,12 +36,15 @@ impl Head {
     }
 
     #[inline]
-    fn from_wire(word: u64) -> Result<Self, Error> {
+    fn from_wire(word: u64) -> Self {
         let (header_len, data_len) = (usize::from((word >> 16) as u16), (word << 1 >> 33) as usize);
-        let head = Self { id: word as u16, header_len, data_len, offered: word >> 63 == 1 };
-        let valid =
-            header_len <= MAX_HEADER && head.len() <= MAX_EAGER && (data_len == 0 || !head.offered);
-        valid.then_some(head).ok_or(Error::protocol("an active message has no valid length"))
+        Self { id: word as u16, header_len, data_len, offered: word >> 63 == 1 }
+    }
+
+    fn is_valid(self) -> bool {
+        self.header_len <= MAX_HEADER
+            && self.len() <= MAX_EAGER
+            && (self.data_len == 0 || !self.offered)
     }
 
     /// How many bytes follow.
@@ -60,19 +62,23 @@ impl Head {
 pub struct Actives {
     /// The ids and headers of the operations in each lane's queue. Their tags are ids here.
     outgoing: LinkMap<Table<Outgoing>>,
-    assembling: LinkMap<Assembly>,
+    /// The messages of which a part has come.
+    assembling: LinkMap<Delivery>,
     inbox: VecDeque<Delivery>,
     /// Operations that complete with the next delivery.
     attending: Vec<Op>,
+    spares: Vec<Delivery>,
     buffers: Buffers,
+    /// Whether a short message has gone out since the last came in.
+    has_spoken: bool,
 }
 
 impl Actives {
     /// Forgets what was unfinished on a link that has drained. Whole messages are still delivered.
     pub fn end_link(&mut self, core: &mut Core, link: LinkId) {
         self.outgoing.remove(link);
-        if let Some(assembly) = self.assembling.remove(link) {
-            self.release(core, assembly.delivery);
+        if let Some(unfinished) = self.assembling.remove(link) {
+            self.release(core, unfinished);
         }
     }
 }

@@ -1,24 +1,32 @@
 //! The receiving side of active messages.
 
-use ucp_core::{Core, Handle, Offer, Op, Place};
+use ucp_core::{Control, Core, Handle, Kind, Offer, Op, Place};
 use uct_api::{Error, Flow, LinkId, Payload, WorkerId};
 
 use super::{Actives, Head};
 
 const STRAY: Error = Error::protocol("a part of an active message belongs to none");
 
+/// How many messages one poll takes in before their handlers get to run.
+const BATCH: usize = 64;
+/// How many freed deliveries are kept, and the most room that each keeps.
+const SPARES: usize = 256;
+const SPARE_ROOM: usize = 1 << 10;
+
 /// A message that has come. It counts against its lane's limits until it is
 /// [released](Actives::release).
+///
+/// It is one pointer, because it is moved several times on its way to the handler.
 #[derive(Debug)]
 #[must_use]
-pub struct Delivery {
-    /// The link that it came on.
-    pub link: LinkId,
-    /// The worker that sent it.
-    pub source: WorkerId,
-    /// The data, if it is still with the sender.
-    pub offer: Option<Offer>,
-    word: u64,
+pub struct Delivery(Box<Contents>);
+
+#[derive(Debug)]
+struct Contents {
+    link: LinkId,
+    source: WorkerId,
+    head: Head,
+    offer: Option<Offer>,
     /// The header, and then any eager data.
     bytes: Vec<u8>,
 }
@@ -27,26 +35,67 @@ impl Delivery {
     /// Which handler it is for.
     #[inline]
     pub fn id(&self) -> u16 {
-        self.word as u16
+        self.0.head.id
+    }
+
+    /// The link that it came on.
+    #[inline]
+    pub fn link(&self) -> LinkId {
+        self.0.link
+    }
+
+    /// The worker that sent it.
+    #[inline]
+    pub fn source(&self) -> WorkerId {
+        self.0.source
     }
 
     /// The header, and the data that came with it.
     #[inline]
     pub fn parts(&self) -> (&[u8], &[u8]) {
-        self.bytes.split_at(usize::from((self.word >> 16) as u16))
+        self.0.bytes.split_at(self.0.head.header_len)
+    }
+
+    /// The data, if it is still with the sender.
+    #[inline]
+    pub fn offer(&self) -> Option<&Offer> {
+        self.0.offer.as_ref()
+    }
+
+    /// Takes over the duty to answer the offer.
+    pub fn take_offer(&mut self) -> Option<Offer> {
+        self.0.offer.take()
+    }
+
+    /// How many bytes of the header and of eager data are still to come.
+    #[inline]
+    fn missing(&self) -> usize {
+        self.0.head.len() - self.0.bytes.len()
     }
 }
 
-/// A message of which a part has come.
-#[derive(Debug)]
-pub(super) struct Assembly {
-    head: Head,
-    pub(super) delivery: Delivery,
-}
-
 impl Actives {
-    /// Handles [`Kind::Active`](ucp_core::Kind::Active).
-    #[inline]
+    /// Handles [`Kind::Active`] in the commonest case, or else does nothing: a whole short message,
+    /// with nothing more to do.
+    #[inline(always)]
+    pub fn on_short(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        word: u64,
+        payload: Payload<'_>,
+    ) -> Option<Flow> {
+        let head = Head::from_wire(word);
+        let usual = !head.offered && head.len() == payload.len() && head.len() <= SPARE_ROOM;
+        let lane =
+            core.lanes.live(link).filter(|_| usual && self.assembling.get(link).is_none())?;
+        let source = lane.arrived_within_credit(head.len()).then_some(lane.peer)?;
+        core.lanes.hold(link, head.len());
+        let delivery = self.begin(link, source, head, payload);
+        Some(self.deliver(core, delivery))
+    }
+
+    /// Handles [`Kind::Active`].
     pub fn on_first(
         &mut self,
         core: &mut Core,
@@ -54,7 +103,8 @@ impl Actives {
         word: u64,
         payload: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let head = Head::from_wire(word)?;
+        let head = Some(Head::from_wire(word)).filter(|head| head.is_valid());
+        let head = head.ok_or(Error::protocol("an active message has no valid length"))?;
         if self.assembling.get(link).is_some() || payload.len() > head.len() {
             return Err(STRAY);
         }
@@ -70,36 +120,60 @@ impl Actives {
             }
             core.lanes.hold(link, head.len());
         }
-        let mut bytes = self.buffers.take(head.len());
-        payload.append_to(&mut bytes);
-        if head.offered || bytes.len() < head.len() {
-            let delivery = Delivery { link, source, offer: None, word, bytes };
-            self.assembling.insert(link, Assembly { head, delivery });
+        let delivery = self.begin(link, source, head, payload);
+        if head.offered || delivery.missing() > 0 {
+            self.assembling.insert(link, delivery);
             return Ok(Flow::Continue);
         }
-        Ok(self.deliver(core, Delivery { link, source, offer: None, word, bytes }))
+        Ok(self.deliver(core, delivery))
     }
 
-    /// Handles [`Kind::ActiveMore`](ucp_core::Kind::ActiveMore).
+    #[inline(always)]
+    fn begin(
+        &mut self,
+        link: LinkId,
+        source: WorkerId,
+        head: Head,
+        first: Payload<'_>,
+    ) -> Delivery {
+        let new =
+            || Delivery(Box::new(Contents { link, source, head, offer: None, bytes: Vec::new() }));
+        let mut delivery = self.spares.pop().unwrap_or_else(new);
+        let contents = &mut *delivery.0;
+        (contents.link, contents.source, contents.head) = (link, source, head);
+        if contents.bytes.capacity() < head.len() {
+            self.grow(&mut contents.bytes, head.len());
+        }
+        first.append_to(&mut contents.bytes);
+        delivery
+    }
+
+    #[inline(never)]
+    fn grow(&mut self, bytes: &mut Vec<u8>, len: usize) {
+        let smaller = std::mem::replace(bytes, self.buffers.take(len));
+        if smaller.capacity() > 0 {
+            self.buffers.give(smaller);
+        }
+    }
+
+    /// Handles [`Kind::ActiveMore`].
     pub fn on_more(
         &mut self,
         core: &mut Core,
         link: LinkId,
         payload: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let Assembly { head, delivery } = self.assembling.get_mut(link).ok_or(STRAY)?;
-        if payload.len() > head.len() - delivery.bytes.len() {
-            return Err(STRAY);
-        }
-        payload.append_to(&mut delivery.bytes);
-        if head.offered || delivery.bytes.len() < head.len() {
+        let delivery = self.assembling.get_mut(link).filter(|d| payload.len() <= d.missing());
+        let delivery = delivery.ok_or(STRAY)?;
+        payload.append_to(&mut delivery.0.bytes);
+        if delivery.0.head.offered || delivery.missing() > 0 {
             return Ok(Flow::Continue);
         }
-        let delivery = self.assembling.remove(link).ok_or(STRAY)?.delivery;
+        let delivery = self.assembling.remove(link).ok_or(STRAY)?;
         Ok(self.deliver(core, delivery))
     }
 
-    /// Handles [`Kind::ActiveOffer`](ucp_core::Kind::ActiveOffer).
+    /// Handles [`Kind::ActiveOffer`].
     pub fn on_offer(
         &mut self,
         core: &mut Core,
@@ -107,20 +181,23 @@ impl Actives {
         mut payload: Payload<'_>,
     ) -> Result<Flow, Error> {
         let offer = Some(Offer::take(&mut payload)?);
-        let ready = |a: &&Assembly| a.head.offered && a.delivery.bytes.len() == a.head.len();
-        self.assembling.get(link).filter(ready).ok_or(STRAY)?;
-        let delivery = self.assembling.remove(link).ok_or(STRAY)?.delivery;
-        Ok(self.deliver(core, Delivery { offer, ..delivery }))
+        self.assembling.get(link).filter(|d| d.0.head.offered && d.missing() == 0).ok_or(STRAY)?;
+        let mut delivery = self.assembling.remove(link).ok_or(STRAY)?;
+        delivery.0.offer = offer;
+        Ok(self.deliver(core, delivery))
     }
 
-    /// The handler runs only once the poll is over, so the first message ends it.
+    /// Handlers run only once the poll is over. In a dialogue that should be at once; a flood is
+    /// handled faster in batches.
     #[inline(always)]
     fn deliver(&mut self, core: &mut Core, delivery: Delivery) -> Flow {
+        let long = delivery.0.bytes.len() > SPARE_ROOM;
         self.inbox.push_back(delivery);
         while let Some(op) = self.attending.pop() {
             core.requests.succeed(op);
         }
-        if self.inbox.len() == 1 { Flow::Pause } else { Flow::Continue }
+        let urgent = std::mem::take(&mut self.has_spoken) | long;
+        if urgent || self.inbox.len().is_multiple_of(BATCH) { Flow::Pause } else { Flow::Continue }
     }
 
     /// How many messages wait for their handlers.
@@ -135,15 +212,25 @@ impl Actives {
         self.inbox.pop_front()
     }
 
-    /// Frees a message. Its offer, if it has one, must have been accepted.
-    #[inline]
-    pub fn release(&mut self, core: &mut Core, delivery: Delivery) {
-        match Head::from_wire(delivery.word) {
-            Ok(head) if head.offered => core.lanes.release_offer(delivery.link, head.len()),
-            Ok(head) => core.lanes.release(delivery.link, head.len()),
-            Err(_) => unreachable!("the word was checked when it came"),
+    /// Frees a message. If its data is still with the sender, the sender is released.
+    #[inline(always)]
+    pub fn release(&mut self, core: &mut Core, mut delivery: Delivery) {
+        let Contents { link, head, offer, bytes, .. } = &mut *delivery.0;
+        if head.offered {
+            if let Some(offer) = offer.take() {
+                core.lanes.reply(*link, Control::new(Kind::Done, offer.id.to_wire()));
+            }
+            core.lanes.release_offer(*link, head.len());
+        } else {
+            core.lanes.release(*link, head.len());
         }
-        self.buffers.give(delivery.bytes);
+        bytes.clear();
+        if bytes.capacity() > SPARE_ROOM {
+            self.buffers.give(std::mem::take(bytes));
+        }
+        if self.spares.len() < SPARES {
+            self.spares.push(delivery);
+        }
     }
 
     /// Has `op` completed as soon as a message waits for its handler.

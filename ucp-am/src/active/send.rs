@@ -28,6 +28,7 @@ impl Actives {
     /// Sends a message at once if it fits one of the transport's, and the direct `lane` has credit.
     #[inline(always)]
     pub fn try_send(
+        &mut self,
         lane: &mut Lane,
         port: &mut Port,
         eager_limit: usize,
@@ -39,6 +40,7 @@ impl Actives {
             && head.len() <= port.attributes.max_message.min(eager_limit)
             && fragment(port, lane.id(), Kind::Active, head.to_wire(), header, data).is_ok();
         if sent {
+            self.has_spoken = true;
             lane.spend(head.len());
         }
         sent

@@ -2,8 +2,8 @@
 
 use std::ptr::NonNull;
 
-use ucp_am::{Actives, Delivery, MAX_HEADER};
-use ucp_core::{Control, Envelope, Handle, Kind, Work};
+use ucp_am::{Delivery, MAX_HEADER};
+use ucp_core::{Envelope, Handle, Work};
 use ucp_tag::Rendezvous;
 use uct_api::{Error, ErrorKind, LinkId, Payload};
 
@@ -25,7 +25,7 @@ impl Engine {
         };
         let port = &mut ports[lane.transport.index()];
         header.len() <= MAX_HEADER
-            && Actives::try_send(lane, port, self.eager_limit, (id, header), data)
+            && router.actives.try_send(lane, port, self.eager_limit, (id, header), data)
     }
 
     /// Starts an active message behind whatever the lane has queued.
@@ -96,9 +96,9 @@ impl Engine {
         let router = &mut self.plane.router;
         // SAFETY: the caller's promise.
         let (handle, mut op) = unsafe { router.core.requests.start(Work::Receive, room, None) };
-        let (link, offer, data) = (delivery.link, delivery.offer.take(), delivery.parts().1);
+        let (link, offer, data) = (delivery.link(), delivery.take_offer(), delivery.parts().1);
         let len = offer.map_or(data.len(), |offer| offer.len);
-        let envelope = Envelope::new(delivery.id().into(), len, delivery.source);
+        let envelope = Envelope::new(delivery.id().into(), len, delivery.source());
         match offer {
             Some(offer) if router.core.lanes.live(link).is_some() => {
                 router.start_rendezvous(Some(Rendezvous { link, offer, envelope, op }));
@@ -117,9 +117,6 @@ impl Engine {
     #[inline]
     pub(crate) fn release_delivery(&mut self, delivery: Delivery) {
         let router = &mut self.plane.router;
-        if let Some(offer) = &delivery.offer {
-            router.core.lanes.reply(delivery.link, Control::new(Kind::Done, offer.id.to_wire()));
-        }
         router.actives.release(&mut router.core, delivery);
         self.serve_now();
     }

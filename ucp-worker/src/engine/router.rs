@@ -92,6 +92,16 @@ impl Router {
     /// Every message but those that [`message`](Sink::message) handles in line.
     #[inline(never)]
     fn route(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        if header.kind == Kind::Active as u8
+            && let Some(flow) = self.actives.on_short(&mut self.core, link, header.word, payload)
+        {
+            return flow;
+        }
+        self.route_checked(link, header, payload)
+    }
+
+    #[inline(never)]
+    fn route_checked(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
         if self.core.lanes.live(link).is_none() {
             return Flow::Continue;
         }

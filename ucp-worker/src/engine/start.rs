@@ -255,6 +255,7 @@ impl Engine {
     }
 
     /// Sends what a call has queued without waiting for the next round of progress.
+    #[inline]
     pub(super) fn serve_now(&mut self) {
         if self.plane.router.has_work() {
             self.unreported += self.serve();
