@@ -154,10 +154,13 @@ impl<M: Threading> ActiveMessage<M> {
 }
 
 impl<M: Threading> Drop for ActiveMessage<M> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(delivery) = self.delivery.take() {
-            self.inner.with(|engine| engine.release_delivery(delivery));
+            self.inner.with(
+                #[inline(always)]
+                |engine| engine.release_delivery(delivery),
+            );
         }
     }
 }

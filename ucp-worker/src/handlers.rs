@@ -29,13 +29,15 @@ enum Activity {
 pub(crate) struct Handlers<M: Threading> {
     by_id: Vec<Option<Handler<M>>>,
     activity: Activity,
+    /// Whether messages were waiting when a call last looked for one.
+    more: bool,
     /// The first error that nobody has asked for.
     error: Option<Error>,
 }
 
 impl<M: Threading> Default for Handlers<M> {
     fn default() -> Self {
-        Self { by_id: Vec::new(), activity: Activity::Idle, error: None }
+        Self { by_id: Vec::new(), activity: Activity::Idle, more: false, error: None }
     }
 }
 
@@ -88,18 +90,21 @@ impl<M: Threading> Inner<M> {
     #[inline(never)]
     pub(crate) fn run_handlers(&self) {
         for _ in 0..BATCH {
-            let next = self.handlers(|handlers, engine| {
-                let delivery =
-                    (handlers.activity == Activity::Idle).then(|| engine.take_delivery())??;
-                Some((handlers.take_out(delivery.id()), delivery))
-            });
+            let next = self.handlers(
+                #[inline(always)]
+                |handlers, engine| {
+                    let idle = handlers.activity == Activity::Idle;
+                    let delivery = idle.then(|| engine.take_delivery()).flatten();
+                    handlers.more = engine.has_deliveries();
+                    delivery.map(|delivery| (handlers.take_out(delivery.id()), delivery))
+                },
+            );
             let Some((mut handler, delivery)) = next else { return };
             let (id, source) = (delivery.id(), delivery.source());
             let message = ActiveMessage::new(self.share(), delivery);
             let called =
                 catch_unwind(AssertUnwindSafe(|| handler.as_mut().map(|run| run(message))));
-            let (replaced, more) = self
-                .handlers(|handlers, engine| (handlers.put_back(handler), engine.has_deliveries()));
+            let (replaced, more) = self.handlers_alone(|h| (h.put_back(handler), h.more));
             drop(replaced);
             match called {
                 Ok(Some(())) => {}
@@ -117,7 +122,7 @@ impl<M: Threading> Inner<M> {
     fn note_unhandled(&self, id: u16, source: WorkerId, cause: &'static str) {
         let error = Error::new(ErrorKind::Unhandled, cause).of_active_message(id, source);
         // Only the first of a series is logged, because a peer can send any number.
-        if self.handlers(|handlers, _| {
+        if self.handlers_alone(|handlers| {
             handlers.error.is_none() && handlers.error.replace(error).is_none()
         }) {
             tracing::warn!(%error, "an active message was dropped");
@@ -157,7 +162,7 @@ impl<M: Threading> Worker<M> {
     /// Gives the first [`Unhandled`](ErrorKind::Unhandled) error since the last call: a message had no
     /// handler, or its handler panicked. The message was dropped, and the handler stays.
     pub fn check_handlers(&self) -> Result<(), Error> {
-        self.inner.handlers(|handlers, _| handlers.error.take()).map_or(Ok(()), Err)
+        self.inner.handlers_alone(|handlers| handlers.error.take()).map_or(Ok(()), Err)
     }
 
     /// Waits until an active message has come, runs the handlers, and
@@ -176,6 +181,6 @@ impl<M: Threading> Worker<M> {
     }
 
     fn replace_handler(&self, id: u16, handler: Option<Handler<M>>) {
-        drop(self.inner.handlers(|handlers, _| handlers.replace(id, handler)));
+        drop(self.inner.handlers_alone(|handlers| handlers.replace(id, handler)));
     }
 }

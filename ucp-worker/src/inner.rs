@@ -142,6 +142,13 @@ impl<M: Threading> Inner<M> {
         self.quietly(|engine| work(&mut self.handlers.borrow_mut(), engine))
     }
 
+    /// Like [`handlers`](Self::handlers), without entering the engine.
+    #[inline(always)]
+    pub(crate) fn handlers_alone<R>(&self, work: impl FnOnce(&mut Handlers<M>) -> R) -> R {
+        let _lock = M::lock(&self.lock);
+        work(&mut self.handlers.borrow_mut())
+    }
+
     /// Another counted pointer to this.
     #[inline]
     pub(crate) fn share(&self) -> Ptr<M> {
@@ -217,7 +224,7 @@ impl<M: Threading> Inner<M> {
     /// Delivers what was accepted, for as long as the linger allows, and frees the transports.
     pub(crate) fn shut_down(&self) {
         // They may hold endpoints, which hold us.
-        drop(self.handlers(|handlers, _| handlers.close()));
+        drop(self.handlers_alone(|handlers| handlers.close()));
         let linger = self.context.config().linger;
         let closed = self.quietly(|engine| engine.close_all(linger.into()));
         self.wait_for(&closed, crate::Deadline::NEVER);

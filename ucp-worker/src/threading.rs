@@ -110,7 +110,7 @@ impl Worker {
     /// message, listener or remote window of it exists, and it has no handlers.
     pub fn detach(self, endpoints: Vec<Endpoint>) -> Result<Detached, (Self, Vec<Endpoint>)> {
         let ours = endpoints.iter().all(|endpoint| Rc::ptr_eq(&endpoint.inner, &self.inner));
-        let no_handlers = self.inner.handlers(|handlers, _| handlers.is_empty());
+        let no_handlers = self.inner.handlers_alone(|handlers| handlers.is_empty());
         if ours && no_handlers && Rc::strong_count(&self.inner) == 1 + endpoints.len() {
             Ok(Detached(self, endpoints))
         } else {

@@ -215,21 +215,31 @@ impl Actives {
     /// Frees a message. If its data is still with the sender, the sender is released.
     #[inline(always)]
     pub fn release(&mut self, core: &mut Core, mut delivery: Delivery) {
-        let Contents { link, head, offer, bytes, .. } = &mut *delivery.0;
-        if head.offered {
-            if let Some(offer) = offer.take() {
-                core.lanes.reply(*link, Control::new(Kind::Done, offer.id.to_wire()));
-            }
-            core.lanes.release_offer(*link, head.len());
+        let contents = &mut *delivery.0;
+        if contents.head.offered || contents.bytes.capacity() > SPARE_ROOM {
+            self.release_long(core, contents);
         } else {
-            core.lanes.release(*link, head.len());
+            core.lanes.release(contents.link, contents.head.len());
         }
-        bytes.clear();
-        if bytes.capacity() > SPARE_ROOM {
-            self.buffers.give(std::mem::take(bytes));
-        }
+        contents.bytes.clear();
         if self.spares.len() < SPARES {
             self.spares.push(delivery);
+        }
+    }
+
+    #[inline(never)]
+    fn release_long(&mut self, core: &mut Core, contents: &mut Contents) {
+        let Contents { link, head, .. } = *contents;
+        if let Some(offer) = contents.offer.take() {
+            core.lanes.reply(link, Control::new(Kind::Done, offer.id.to_wire()));
+        }
+        if head.offered {
+            core.lanes.release_offer(link, head.len());
+        } else {
+            core.lanes.release(link, head.len());
+        }
+        if contents.bytes.capacity() > SPARE_ROOM {
+            self.buffers.give(std::mem::take(&mut contents.bytes));
         }
     }
 

@@ -114,7 +114,7 @@ impl Engine {
     }
 
     /// Frees a message. If its data is still with the sender, the sender is released.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release_delivery(&mut self, delivery: Delivery) {
         let router = &mut self.plane.router;
         router.actives.release(&mut router.core, delivery);

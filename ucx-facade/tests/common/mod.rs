@@ -3,10 +3,12 @@
 // Each test binary uses its own part of this.
 #![allow(dead_code, unused_macros, unused_imports, unreachable_pub)]
 
+mod device;
 mod process;
 
 use std::time::{Duration, Instant};
 
+pub use device::{Device, Pins};
 pub use process::{Parent, Peer};
 use ucx_facade::{Builder, Context, Worker};
 
@@ -32,7 +34,12 @@ pub(crate) use on_transports;
 /// Settings for one transport, kept to this host whatever the environment says.
 pub fn builder(transport: &str) -> Builder {
     let transport = if transport == "loopback" { "self" } else { transport };
-    Context::builder().transports(transport).net_devices("lo")
+    let builder = Context::builder().transports(transport).net_devices("lo");
+    if transport == "device" {
+        builder.component(Device::new(&Default::default()))
+    } else {
+        builder
+    }
 }
 
 /// A worker in a context of its own.

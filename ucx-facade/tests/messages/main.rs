@@ -20,6 +20,7 @@ mod model;
 mod ordering;
 mod probing;
 mod raw;
+mod remapping;
 mod replay;
 mod sizes;
 mod streams;

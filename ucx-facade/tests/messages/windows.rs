@@ -7,7 +7,7 @@ use ucx_facade::{Atomic, AtomicWord, Cancel, ErrorKind, RemoteWindow, Rights, Wi
 use crate::common::{PATIENCE, on_transports, pattern, seeded};
 use crate::pair::{BRIEFLY, FRAGMENTED, LONG, Pair, SHORT, assert_intact, failure, room};
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, device]:
     puts_and_gets_of_every_size_move_exactly_their_bytes,
     every_atomic_gives_the_old_value_and_leaves_the_new,
     fenced_accesses_agree_with_a_model,
@@ -50,7 +50,10 @@ fn put_and_flush(pair: &Pair, remote: &RemoteWindow, offset: u64) -> Result<(), 
 fn puts_and_gets_of_every_size_move_exactly_their_bytes(transport: &str) {
     let pair = Pair::stepped(transport);
     let [allocated, mapped] = windows(&pair, LONG + 10, Rights::ReadWrite);
-    assert_eq!((allocated.1.is_direct(), mapped.1.is_direct()), (transport != "tcp", false));
+    assert_eq!(
+        (allocated.1.is_direct(), mapped.1.is_direct()),
+        (transport != "tcp", transport == "device")
+    );
     for (window, remote) in [allocated, mapped] {
         let mut expected = vec![0; window.len()];
         for len in [LONG, FRAGMENTED, 65_536, 32_768, 32_752, SHORT, 9, 8, 4, 1, 0] {

@@ -4,6 +4,7 @@
 mod common;
 
 mod closing;
+mod teardown;
 
 /// In C UCX, one side forced its endpoint shut after a client-server connect, and the other's
 /// graceful close never completed.
@@ -17,4 +18,15 @@ fn close_after_peer_force_closed() {
             closing::check(&context, listen_at.parse().unwrap(), case, transports);
         }
     }
+}
+
+/// In C UCX, the registration cache was destroyed with a region in use after a rendezvous from a
+/// generic datatype into a contiguous buffer, and the process aborted.
+#[test]
+fn teardown_with_rendezvous_in_flight() {
+    let orders = (1..=teardown::THINGS).product();
+    let last = (0..20).find(|&steps| {
+        (0..orders).filter(|&order| teardown::check(steps, order)).count() == orders
+    });
+    assert!(last.is_some_and(|steps| steps >= 3), "the transfer was over after {last:?} steps");
 }
