@@ -105,6 +105,16 @@ impl Budget {
         }
     }
 
+    pub(crate) fn lend(&mut self, wanted: u64) -> u64 {
+        let lent = wanted.min(self.spare_window as u64);
+        self.spare_window -= lent as i64;
+        lent
+    }
+
+    pub(crate) fn take_back(&mut self, lent: u64) {
+        self.spare_window += lent as i64;
+    }
+
     pub(crate) fn has_room_for_peers(&self) -> bool {
         self.left_behind < self.left_behind_limit
     }

@@ -247,6 +247,16 @@ impl Lanes {
         }
     }
 
+    /// Takes up to `bytes` of what the budget has for windows to grow by, and says how many.
+    pub fn borrow_window(&mut self, bytes: u64) -> u64 {
+        self.budget.lend(bytes)
+    }
+
+    /// Undoes [`borrow_window`](Self::borrow_window).
+    pub fn return_window(&mut self, bytes: u64) {
+        self.budget.take_back(bytes);
+    }
+
     /// The peer granted credit.
     pub fn granted(&mut self, link: LinkId, bytes: u64) {
         if let Some(lane) = self.live(link) {

@@ -96,8 +96,7 @@ impl Rma {
     /// Completes a flush. It fails if an access has been denied since the last.
     pub fn on_flushed(&mut self, core: &mut Core, link: LinkId, id: Id) {
         if let Some(op) = core.lanes.get(link).and_then(|lane| lane.flushes.remove(id)) {
-            let late_error = self.links.get_mut(link).and_then(|state| state.late_error.take());
-            core.requests.finish(op, late_error.map_or(Ok(()), Err));
+            core.requests.finish(op, self.take_late_error(link).map_or(Ok(()), Err));
         }
     }
 
@@ -122,21 +121,15 @@ impl Rma {
     }
 
     /// Whether a closing link has no access left, either way. If not, the lane is scheduled when that
-    /// may have changed. An error that no flush has told fails the link.
-    pub fn is_settled(
-        &mut self,
-        core: &mut Core,
-        port: &mut Port,
-        link: LinkId,
-    ) -> Result<bool, Busy> {
+    /// may have changed.
+    pub fn is_settled(&mut self, port: &mut Port, link: LinkId) -> Result<bool, Busy> {
         let Some(state) = self.links.get_mut(link) else { return Ok(true) };
-        let settled = state.order.has_done(state.order.sent, port, link)?
-            && state.open.is_empty()
-            && state.duties.is_empty();
-        if let Some(error) = state.late_error.filter(|_| settled) {
-            core.lanes.fail(link, error);
-            return Ok(false);
-        }
-        Ok(settled)
+        let synced = state.order.has_done(state.order.sent, port, link)?;
+        Ok(synced && state.open.is_empty() && state.duties.is_empty())
+    }
+
+    /// Why an access was denied after it had completed, if one was and this has not been asked since.
+    pub fn take_late_error(&mut self, link: LinkId) -> Option<Error> {
+        self.links.get_mut(link)?.late_error.take()
     }
 }

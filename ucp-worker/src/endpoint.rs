@@ -190,7 +190,8 @@ impl<M: Threading> Endpoint<M> {
     /// this process dies. Later sends do not delay it.
     ///
     /// A long message that waits for its receive counts once its announcement is there; its own
-    /// request tells when the bytes have gone. A stream's write counts once it has completed.
+    /// request tells when the bytes have gone. A stream's write counts once it has completed, unless
+    /// its deadline made it go on from a copy.
     ///
     /// Earlier accesses to windows are done when it completes. It fails as
     /// [`Access`](crate::ErrorKind::Access) if the peer has denied one that had completed already.

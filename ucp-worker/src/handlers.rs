@@ -133,8 +133,10 @@ impl<M: Threading> Inner<M> {
 impl Worker<Local> {
     /// Has `handler` called with each active message for `id`, in place of any earlier one.
     ///
-    /// Handlers run one at a time, within [`progress`](Self::progress) and the calls that wait, and
-    /// never on the helper thread. They may use the worker. One that holds a clone of it keeps it open
+    /// Handlers run one at a time, within [`progress`](Self::progress) and the calls that block, and
+    /// never on the helper thread. An async program needs `drive` or [`handle_next`](Self::handle_next).
+    ///
+    /// They may use the worker. One that holds a clone of it keeps it open
     /// until [`clear_handler`](Self::clear_handler); one that holds endpoints does not.
     pub fn set_handler(&self, id: u16, handler: impl FnMut(ActiveMessage) + 'static) {
         self.replace_handler(id, Some(Box::new(handler)));

@@ -14,8 +14,8 @@ use crate::{Sending, Threading};
 /// The stream: ordered bytes with no message boundaries, one way to the peer and one way back.
 ///
 /// A client and its server have a pair of streams for each connection. Workers that connect by address
-/// have one pair, whichever of their endpoints to each other they use. A stream has no order with
-/// tagged or active messages, and one that nobody reads does not hold them up.
+/// have one pair, so each should write through one endpoint only. A stream has no order with tagged or
+/// active messages, and they do not queue behind one that nobody reads.
 impl<M: Threading> Endpoint<M> {
     /// Starts to append `buffer` to the stream. It waits if the peer has not read enough.
     #[inline(always)]

@@ -187,6 +187,20 @@ impl Actives {
         Ok(self.deliver(core, delivery))
     }
 
+    /// Handles [`Kind::Retract`]. A message that its handler has seen goes its normal way.
+    pub fn on_retract(&mut self, core: &mut Core, link: LinkId, mut payload: Payload<'_>) {
+        let Some(id) = payload.take_word() else { return };
+        let wanted =
+            |d: &Delivery| d.link() == link && d.offer().is_some_and(|o| o.id.to_wire() == id);
+        if let Some(mut delivery) =
+            self.inbox.iter().position(wanted).and_then(|at| self.inbox.remove(at))
+        {
+            delivery.take_offer();
+            self.release(core, delivery);
+            core.lanes.reply(link, Control::new(Kind::Retracted, id));
+        }
+    }
+
     /// Handlers run only once the poll is over. In a dialogue that should be at once; a flood is
     /// handled faster in batches.
     #[inline(always)]

@@ -10,9 +10,9 @@ use std::collections::BTreeMap;
 
 pub use read::{Fill, end_by};
 use ucp_core::{Buffers, Core};
-use uct_api::{Error, LinkId, LinkMap, WorkerId};
+use uct_api::{Error, ErrorKind, LinkId, LinkMap, WorkerId};
 
-use self::read::{Inflow, Window};
+use self::read::{Inflow, Intake, Window};
 use self::write::Outflow;
 
 /// How many bytes a link may send before any is read.
@@ -31,21 +31,32 @@ pub struct Streams {
     /// One for each link whose stream has begun.
     windows: LinkMap<Window>,
     buffers: Buffers,
+    /// Whether the worker is closing, so that nothing will be read any more.
+    closed: bool,
 }
 
 impl Streams {
-    /// Ends the streams of a link that has drained, and says whether a write was lost. If it was the
-    /// `last` link to its peer, no more bytes can come from there.
+    /// What the end of a link means for the stream that it has brought: none, if that was shut down.
+    pub fn explain(&self, link: LinkId, error: Error) -> Error {
+        let shut_down = self.windows.get(link).is_some_and(|window| window.state == Intake::Ended);
+        if shut_down { error.with_kind(ErrorKind::PeerClosed) } else { error }
+    }
+
+    /// Ends the streams of a link that has drained, and says whether a write was lost. `silence` is
+    /// why no other link brings bytes from its peer either, if none does.
     pub fn end_link(
         &mut self,
         core: &mut Core,
         (link, peer): (LinkId, WorkerId),
         error: Error,
-        last: bool,
+        silence: Option<Error>,
     ) -> bool {
-        if self.windows.remove(link).is_some() || last {
-            self.end_inflow(core, peer, error, last);
+        let explained = self.explain(link, error);
+        let window = self.windows.remove(link);
+        if let Some(end) = window.as_ref().map(|_| explained).or(silence) {
+            self.end_inflow(core, peer, end, silence.is_some());
         }
+        core.lanes.return_window(window.map_or(0, |window| window.size - BASE_WINDOW));
         let writes = self.outflows.remove(link).map(|outflow| outflow.writes).unwrap_or_default();
         let lost = !writes.is_empty();
         writes.into_iter().for_each(|op| core.requests.fail(op, error));

@@ -19,18 +19,29 @@ pub enum Fill {
     All,
 }
 
+/// What becomes of a link's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Intake {
+    Kept,
+    /// Nobody can read them. They are still credited, so that their writer can finish and close.
+    Dropped,
+    /// The writer has shut down.
+    Ended,
+}
+
 /// The reader's account of one link's credit.
 #[derive(Debug)]
 pub(super) struct Window {
+    pub(super) state: Intake,
     credit: u64,
-    size: u64,
+    pub(super) size: u64,
     /// Bytes that were read and not yet credited again.
     freed: u64,
 }
 
 impl Default for Window {
     fn default() -> Self {
-        Self { credit: BASE_WINDOW, size: BASE_WINDOW, freed: 0 }
+        Self { state: Intake::Kept, credit: BASE_WINDOW, size: BASE_WINDOW, freed: 0 }
     }
 }
 
@@ -38,11 +49,12 @@ impl Window {
     #[inline]
     fn free(&mut self, core: &mut Core, link: LinkId, len: usize) {
         self.freed += len as u64;
-        if self.freed < self.size / 4 {
+        if self.freed < self.size / 4 || self.state == Intake::Ended {
             return;
         }
         let keeps_up = self.credit + self.freed == self.size;
-        let growth = if keeps_up { self.size.min(MAX_WINDOW - self.size) } else { 0 };
+        let wanted = if keeps_up { self.size.min(MAX_WINDOW - self.size) } else { 0 };
+        let growth = core.lanes.borrow_window(wanted);
         let grant = std::mem::take(&mut self.freed) + growth;
         (self.credit, self.size) = (self.credit + grant, self.size + growth);
         core.lanes.reply(link, Control::new(Kind::StreamCredit, grant));
@@ -63,7 +75,7 @@ pub(super) struct Inflow {
     items: VecDeque<Item>,
     /// Each has as its tag how many bytes it needs.
     reads: VecDeque<Op>,
-    /// Whether no link leads to the writer any more.
+    /// Whether the writer has no endpoint to us any more. The worker then knows how the stream ended.
     orphaned: bool,
 }
 
@@ -123,7 +135,9 @@ impl Inflow {
     }
 
     fn is_spent(&self) -> bool {
-        self.orphaned && self.items.iter().all(|item| matches!(item, Item::End(Ok(()))))
+        self.orphaned
+            && self.reads.is_empty()
+            && self.items.iter().all(|item| matches!(item, Item::End(_)))
     }
 }
 
@@ -145,8 +159,13 @@ impl Streams {
             return Ok(Flow::Continue);
         };
         let window = self.windows.get_or_default(link);
-        let credit = window.credit.checked_sub(bytes.len() as u64);
+        let credit =
+            window.credit.checked_sub(bytes.len() as u64).filter(|_| window.state != Intake::Ended);
         window.credit = credit.ok_or(Error::protocol("the peer wrote more than its credit"))?;
+        if self.closed || window.state == Intake::Dropped {
+            window.free(core, link, bytes.len());
+            return Ok(Flow::Continue);
+        }
         let inflow = self.inflows.entry(peer).or_default();
         let had_reads = !inflow.reads.is_empty();
         while let Some(op) = inflow.reads.front_mut().filter(|op| op.work() == Work::Read) {
@@ -190,17 +209,18 @@ impl Streams {
     /// Handles [`Kind::StreamEnd`].
     pub fn on_end(&mut self, core: &mut Core, link: LinkId) {
         let Some(peer) = core.lanes.live(link).map(|lane| lane.peer) else { return };
-        // The account stays, with no credit, so that the link cannot start afresh.
-        *self.windows.get_or_default(link) = Window { credit: 0, size: u64::MAX, freed: 0 };
-        self.inflows.entry(peer).or_default().orphaned = false;
-        self.push_end(core, peer, Ok(()));
+        let before = std::mem::replace(&mut self.windows.get_or_default(link).state, Intake::Ended);
+        if before == Intake::Kept && !self.closed {
+            self.inflows.entry(peer).or_default().orphaned = false;
+            self.push_end(core, peer, Ok(()));
+        }
     }
 
     pub(super) fn end_inflow(&mut self, core: &mut Core, peer: WorkerId, error: Error, last: bool) {
         self.push_end(core, peer, end_by(error));
         if let Some(inflow) = self.inflows.get_mut(&peer).filter(|_| last) {
             inflow.orphaned = true;
-            if inflow.items.iter().all(|item| matches!(item, Item::End(_))) {
+            if inflow.is_spent() {
                 self.inflows.remove(&peer);
             }
         }
@@ -280,16 +300,27 @@ impl Streams {
         Some(op)
     }
 
-    /// Fails the reads that wait for `peer` alone or, with `None`, all of them, and drops what is unread.
-    pub fn discard(&mut self, core: &mut Core, peer: Option<WorkerId>, error: Error) {
-        let inflows: Vec<Inflow> = match peer {
-            Some(peer) => self.inflows.remove(&peer).into_iter().collect(),
-            None => std::mem::take(&mut self.inflows).into_values().collect(),
-        };
-        for mut inflow in inflows {
-            inflow.reads.drain(..).for_each(|op| core.requests.fail(op, error));
-            inflow.items.retain(|item| matches!(item, Item::Bytes { .. }));
-            inflow.consume(&mut Accounts(core, &mut self.windows, &mut self.buffers), <[u8]>::len);
+    /// Drops what has come and will come on a link, because nobody can read it any more.
+    pub fn abandon(&mut self, core: &mut Core, (link, peer): (LinkId, WorkerId), error: Error) {
+        if core.lanes.live(link).is_some()
+            && self.windows.get_or_default(link).state == Intake::Kept
+        {
+            self.windows.get_or_default(link).state = Intake::Dropped;
         }
+        self.inflows.remove(&peer).into_iter().for_each(|inflow| self.discard(core, inflow, error));
+    }
+
+    /// The same for every link.
+    pub fn close(&mut self, core: &mut Core, error: Error) {
+        self.closed = true;
+        std::mem::take(&mut self.inflows)
+            .into_values()
+            .for_each(|inflow| self.discard(core, inflow, error));
+    }
+
+    fn discard(&mut self, core: &mut Core, mut inflow: Inflow, error: Error) {
+        inflow.reads.drain(..).for_each(|op| core.requests.fail(op, error));
+        inflow.items.retain(|item| matches!(item, Item::Bytes { .. }));
+        inflow.consume(&mut Accounts(core, &mut self.windows, &mut self.buffers), <[u8]>::len);
     }
 }

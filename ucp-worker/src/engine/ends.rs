@@ -6,7 +6,7 @@ use std::time::Instant;
 use ucp_core::{Op, TransportId};
 use ucp_wireup::Machine;
 use ucs_async::TimerId;
-use uct_api::{CallId, LinkId, LinkMap, Ticket, WorkerId};
+use uct_api::{CallId, Error, LinkId, LinkMap, Ticket, WorkerId};
 
 /// How an end came to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +56,8 @@ pub(super) struct End {
     pub(super) timer: Option<(Instant, TimerId)>,
     pub(super) waiters: Vec<(Op, Interest)>,
     pub(super) upgrade: Option<Upgrade>,
+    /// Why an access was denied that no flush has told of. A close that succeeds gives this instead.
+    pub(super) denied: Option<Box<Error>>,
     ticket: Ticket,
 }
 
@@ -67,10 +69,21 @@ impl End {
 }
 
 #[derive(Debug, Default)]
+struct Peer {
+    /// How many links have not drained, and how many of those are for the peer's own endpoints.
+    links: usize,
+    theirs: usize,
+    /// How many `Endpoint`s we have for it.
+    handles: usize,
+    /// Why the last of its endpoints has ended or, if it had none, the last of ours.
+    silence: Option<Box<Error>>,
+}
+
+#[derive(Debug, Default)]
 pub(super) struct Ends {
     pub(super) table: LinkMap<End>,
-    /// How many links that have not drained lead to each worker.
-    peers: BTreeMap<WorkerId, usize>,
+    /// The workers that a link or an endpoint leads to.
+    peers: BTreeMap<WorkerId, Peer>,
     /// The dialled links that a server may answer with a link of its own.
     tickets: BTreeMap<u64, LinkId>,
 }
@@ -83,7 +96,13 @@ impl Ends {
         role: Role,
         machine: Machine,
     ) -> &mut End {
-        *self.peers.entry(peer).or_default() += 1;
+        let known = self.peers.entry(peer).or_default();
+        if role != Role::Active || known.links == 0 {
+            known.silence = None;
+        }
+        known.links += 1;
+        known.theirs += usize::from(role != Role::Active);
+        known.handles += usize::from(role != Role::Passive);
         let end = End {
             machine,
             role,
@@ -93,6 +112,7 @@ impl Ends {
             timer: None,
             waiters: Vec::new(),
             upgrade: None,
+            denied: None,
             ticket: Ticket::NONE,
         };
         self.table.insert(link, end)
@@ -104,16 +124,37 @@ impl Ends {
 
     /// Whether a message from `peer` can still come, as far as we can know.
     pub(super) fn is_linked_to(&self, peer: WorkerId) -> bool {
-        self.peers.contains_key(&peer)
+        self.peers.get(&peer).is_some_and(|known| known.links > 0)
     }
 
-    /// Counts a link that has drained.
-    pub(super) fn unlink(&mut self, peer: WorkerId) {
-        if let Some(links) = self.peers.get_mut(&peer) {
-            *links -= 1;
-            if *links == 0 {
-                self.peers.remove(&peer);
-            }
+    /// Why `peer` writes no more to its stream, if it does not.
+    #[inline]
+    pub(super) fn silence(&self, peer: WorkerId) -> Option<Error> {
+        self.peers.get(&peer)?.silence.as_deref().copied()
+    }
+
+    /// Counts a link that has drained, and returns the [`silence`](Self::silence) of its peer.
+    pub(super) fn unlink(&mut self, peer: WorkerId, role: Role, error: Error) -> Option<Error> {
+        let known = self.peers.get_mut(&peer)?;
+        known.links -= 1;
+        known.theirs -= usize::from(role != Role::Active);
+        if known.links == 0 || role != Role::Active && known.theirs == 0 {
+            known.silence.get_or_insert_with(|| Box::new(error));
+        }
+        let silence = self.silence(peer);
+        self.forget_if_unused(peer);
+        silence
+    }
+
+    /// Counts an `Endpoint` that is gone.
+    pub(super) fn release(&mut self, peer: WorkerId) {
+        self.peers.entry(peer).and_modify(|known| known.handles -= 1);
+        self.forget_if_unused(peer);
+    }
+
+    fn forget_if_unused(&mut self, peer: WorkerId) {
+        if self.peers.get(&peer).is_some_and(|known| known.links + known.handles == 0) {
+            self.peers.remove(&peer);
         }
     }
 

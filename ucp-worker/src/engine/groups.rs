@@ -51,7 +51,7 @@ impl Engine {
         let router = &mut self.plane.router;
         router.closing = true;
         router.tags.fail_waiting(&mut router.core, None, WORKER_CLOSED);
-        router.streams.discard(&mut router.core, None, WORKER_CLOSED);
+        router.streams.close(&mut router.core, WORKER_CLOSED);
         router.actives.fail_attending(&mut router.core, WORKER_CLOSED);
         let ends: Vec<_> = router
             .ends

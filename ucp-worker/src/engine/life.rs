@@ -128,24 +128,23 @@ impl Engine {
     }
 
     pub(super) fn forget_handle(&mut self, link: LinkId) {
-        if let Some(end) = self.plane.router.ends.get(link) {
+        let router = &mut self.plane.router;
+        let error = router.core.lanes.refusal(link);
+        if let Some((end, lane)) = router.ends.get(link).zip(router.core.lanes.get(link)) {
             end.has_handle = false;
+            let (peer, role) = (lane.peer, end.role);
             if end.machine.state() == State::Closed {
-                self.remove_end(link);
+                router.ends.table.remove(link);
+            }
+            if role != Role::Passive {
+                router.ends.release(peer);
+            }
+            // No other endpoint can have the id of a client or a server, and so read its stream.
+            if role == Role::Duplex {
+                router.streams.abandon(&mut router.core, (link, peer), error);
             }
         }
-        self.plane.router.core.lanes.unpin(link);
-    }
-
-    /// Forgets an end that has closed and has no handle. No other endpoint can have the id of a client
-    /// or a server, so what is left of its stream goes too.
-    fn remove_end(&mut self, link: LinkId) {
-        let router = &mut self.plane.router;
-        let duplex = router.ends.table.remove(link).is_some_and(|end| end.role == Role::Duplex);
-        if let Some(peer) = router.core.lanes.get(link).map(|lane| lane.peer).filter(|_| duplex) {
-            let error = router.core.lanes.refusal(link);
-            router.streams.discard(&mut router.core, Some(peer), error);
-        }
+        router.core.lanes.unpin(link);
     }
 
     /// Why the link has ended, and the name of its transport.
@@ -259,7 +258,8 @@ impl Engine {
         if end.transports > 0 {
             return;
         }
-        let (has_handle, error) = (end.has_handle, router.core.lanes.refusal(link));
+        let (has_handle, role, error) = (end.has_handle, end.role, router.core.lanes.refusal(link));
+        end.denied = router.rma.take_late_error(link).map(Box::new);
         let core = &mut router.core;
         let mut lost_sends = router.transfers.end_link(core, link, error);
         lost_sends |= router.rma.end_link(core, link, error);
@@ -272,16 +272,15 @@ impl Engine {
         }
         lane.flushes.drain().for_each(|op| core.requests.fail(op, error));
         let peer = lane.peer;
-        router.ends.unlink(peer);
-        let last = !router.ends.is_linked_to(peer);
-        lost_sends |= router.streams.end_link(core, (link, peer), error, last);
-        if last {
+        let silence = router.ends.unlink(peer, role, router.streams.explain(link, error));
+        lost_sends |= router.streams.end_link(core, (link, peer), error, silence);
+        if !router.ends.is_linked_to(peer) {
             router.tags.fail_waiting(core, Some(peer), error);
         }
         self.handle(link, Event::Drained { lost_sends });
         self.count_members();
         if !has_handle {
-            self.remove_end(link);
+            self.plane.router.ends.table.remove(link);
         }
         self.plane.router.core.lanes.unpin(link);
     }
@@ -292,6 +291,7 @@ impl Engine {
         let Some(end) = end else { return };
         // The lane's error is the same cause, with the peer's name.
         let outcome = end.machine.outcome().map_err(|_| router.core.lanes.refusal(link));
+        let outcome = outcome.and(end.denied.as_deref().map_or(Ok(()), |&error| Err(error)));
         for (op, interest) in end.waiters.drain(..) {
             router
                 .core

@@ -200,7 +200,7 @@ impl Router {
         if lane.is_none_or(|lane| !lane.is_sealed() || lane.has_queued())
             || self.transfers.is_busy(link)
             || self.streams.is_busy(link)
-            || !self.rma.is_settled(&mut self.core, port, link)?
+            || !self.rma.is_settled(port, link)?
         {
             return Ok(());
         }

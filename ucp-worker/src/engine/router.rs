@@ -130,7 +130,10 @@ impl Router {
                 let matched = tags.on_offer(core, link, word, payload)?;
                 self.start_rendezvous(matched);
             }
-            Kind::Retract => tags.on_retract(core, link, word, payload)?,
+            Kind::Retract => {
+                tags.on_retract(core, link, word, payload)?;
+                actives.on_retract(core, link, payload);
+            }
             Kind::Clear => transfers.on_clear(core, link, word, payload)?,
             Kind::Data => transfers.on_data(core, link, word, payload)?,
             Kind::Done => transfers.on_done(core, link, word, payload),

@@ -102,11 +102,11 @@ impl Engine {
     fn gone(&mut self, link: LinkId, peer: WorkerId) -> Option<Error> {
         let router = &mut self.plane.router;
         if router.closing {
-            Some(WORKER_CLOSED)
-        } else if router.core.lanes.live(link).is_some() || router.ends.is_linked_to(peer) {
-            None
-        } else {
-            Some(router.core.lanes.refusal(link))
+            return Some(WORKER_CLOSED);
         }
+        router.ends.silence(peer).or_else(|| {
+            let linked = router.core.lanes.live(link).is_some() || router.ends.is_linked_to(peer);
+            (!linked).then(|| router.core.lanes.refusal(link))
+        })
     }
 }

@@ -193,6 +193,10 @@ fn handlers_run_only_in_the_owners_calls(transport: &str) {
         pair.endpoint.send_active_blocking(1, b"", &pattern(1, FRAGMENTED), PATIENCE).unwrap();
     }
     assert!(inbox.borrow().is_empty());
+    let offered = pair.endpoint.send_active(1, b"", pattern(1, LONG));
+    pair.endpoint.flush().wait_until(PATIENCE).unwrap();
+    assert_eq!(offered.cancel(), Cancel::Pending);
+    assert_eq!(failure(offered.wait_until(PATIENCE)), ErrorKind::Cancelled);
     while inbox.borrow().len() < 2 {
         pair.receiver.handle_next_blocking(PATIENCE).unwrap();
     }

@@ -19,6 +19,8 @@ on_transports!([shm, tcp, loopback]:
 on_transports!([shm, tcp]:
     a_close_ends_the_stream_and_a_forced_one_fails_it,
     a_late_write_goes_on_from_a_copy,
+    how_the_writer_ended_decides_what_a_late_reader_gets,
+    unread_writes_do_not_keep_dropped_endpoints_from_closing,
     the_blocking_traits_copy_a_stream,
     the_futures_traits_copy_a_stream,
     tokio_echoes_both_ways_at_once,
@@ -117,6 +119,47 @@ fn a_close_ends_the_stream_and_a_forced_one_fails_it(transport: &str) {
     pair.succeed(pair.endpoint.force_close());
     assert_eq!(read(&pair, &reader, 5, Fill::All), b"last");
     assert_eq!(failure(pair.finish(reader.stream_recv(room(1), Fill::Some))), ErrorKind::Reset);
+}
+
+fn how_the_writer_ended_decides_what_a_late_reader_gets(transport: &str) {
+    let (pair, reader) = stepped(transport);
+    let waiting = reader.stream_recv(room(1), Fill::Some);
+    pair.succeed(pair.endpoint.close(PATIENCE));
+    assert_eq!(pair.succeed(waiting).1, [], "the writer closed without writing");
+    assert_eq!(read(&pair, &reader, 1, Fill::Some), []);
+
+    for shut_down in [true, false] {
+        let (pair, reader) = stepped(transport);
+        pair.succeed(pair.endpoint.stream_send("last"));
+        if shut_down {
+            pair.endpoint.stream_shutdown();
+        }
+        pair.barrier();
+        pair.succeed(pair.endpoint.force_close());
+        pair.succeed(reader.close(PATIENCE));
+        assert_eq!(read(&pair, &reader, 5, Fill::All), b"last");
+        for _ in 0..2 {
+            let end = pair.finish(reader.stream_recv(room(1), Fill::Some));
+            let end = end.map(|read| read.0.len).map_err(|failed| failed.error.kind());
+            assert_eq!(end, if shut_down { Ok(0) } else { Err(ErrorKind::Reset) });
+        }
+    }
+}
+
+fn unread_writes_do_not_keep_dropped_endpoints_from_closing(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let listener = pair.receiver.listen(([127, 0, 0, 1], 0).into()).unwrap();
+    let (client, mut call) = (pair.sender.dial(listener.address(), &[], PATIENCE).unwrap(), None);
+    pair.until(|| {
+        call = listener.try_next();
+        call.is_some()
+    });
+    let ends = [client, call.unwrap().accept().unwrap()];
+    let writes = ends.each_ref().map(|end| end.stream_send(pattern(1, LONG)));
+    pair.step(100);
+    drop(ends);
+    pair.until(|| writes.iter().all(|write| write.is_complete()));
+    pair.assert_drained();
 }
 
 fn a_late_write_goes_on_from_a_copy(transport: &str) {
