@@ -1,4 +1,4 @@
-//! What all protocols share: requests, lanes, pending queues and flow control.
+//! What all protocols share: requests, datatypes, lanes, pending queues and flow control.
 //!
 //! A protocol crate turns [`Op`]s into messages on a [`Port`], and messages into completions. It
 //! does so through a [`Core`], and never calls another protocol.

@@ -1,4 +1,5 @@
-//! UCX in Rust: tagged messages between processes, over shared memory and TCP.
+//! UCX in Rust: tagged and active messages, remote memory access and streams between processes, over
+//! shared memory and TCP.
 //!
 //! This is an independent implementation. It is not the OpenUCX project's, and does not speak its
 //! wire protocol.
@@ -32,6 +33,15 @@
 //! | use a slice, and wait | [`Endpoint::send_blocking`], [`Worker::recv_blocking`] |
 //! | use many slices at once | [`Worker::scope`] |
 //! | use raw pointers | [`raw`] |
+//!
+//! # Beyond tags
+//!
+//! | For | Start at |
+//! |---|---|
+//! | put, get and atomics | [`Context::allocate_window`], [`RemoteWindow`] |
+//! | active messages | [`Worker::set_handler`], [`Endpoint::send_active`] |
+//! | streams | [`Endpoint::stream_send`], [`Stream`] |
+//! | iov and generic datatypes | [`Packed`], [`Unpacking`] |
 //!
 //! # Guarantees
 //!
