@@ -161,8 +161,9 @@ fn a_failing_pack_or_unpack_function_fails_only_its_operation(transport: &str) {
     let receive = |fault| {
         drop(pair.send(1, SHORT));
         pair.finish(pair.receiver.recv(1, Unpacking::new(faulty(fault)).unwrap()))
+            .map_err(Error::from)
     };
-    assert_eq!(receive(|| Err(BROKEN)).unwrap_err().error, BROKEN);
+    assert_eq!(receive(|| Err(BROKEN)).unwrap_err(), BROKEN);
     assert!(catch_unwind(AssertUnwindSafe(|| receive(|| panic!("on purpose")))).is_err());
     assert_eq!(Arc::strong_count(&states), 1);
     pair.assert_drained();
