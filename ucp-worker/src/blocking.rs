@@ -78,8 +78,10 @@ impl<M: Threading> Inner<M> {
 
     /// Sleeps until the next event, unless there is one already.
     fn doze(&self, handle: &Handle, deadline: Option<Instant>) {
-        // Another thread may take the event that ends our operation, and then has to wake us.
-        let pager = M::SHARED.then(|| PAGER.try_with(Clone::clone).ok().flatten()).flatten();
+        // Another thread, such as the reactor, may take the event that ends our operation, and then has
+        // to wake us.
+        let contested = M::SHARED || self.has_reactor();
+        let pager = contested.then(|| PAGER.try_with(Clone::clone).ok().flatten()).flatten();
         let waker = pager.clone().map(Waker::from);
         let (armed, unneeded) = self.drive(|engine| {
             (engine.arm(), waker.and_then(|waker| engine.requests().watch(handle, waker)))
@@ -88,7 +90,7 @@ impl<M: Threading> Inner<M> {
         if armed.is_err() || handle.is_complete() {
             return;
         }
-        if M::SHARED && pager.is_none() {
+        if contested && pager.is_none() {
             // Out of descriptors, so nobody can wake us.
             let soon = self.context.config().clock.now() + Duration::from_millis(1);
             return self.sleep(Some(deadline.map_or(soon, |deadline| deadline.min(soon))), None);

@@ -221,6 +221,11 @@ impl<M: Threading> Inner<M> {
         Ok(())
     }
 
+    /// Whether the reactor thread has ever served the worker's futures, and so may take its events.
+    pub(crate) fn has_reactor(&self) -> bool {
+        self.background().reactor.is_some()
+    }
+
     /// Delivers what was accepted, for as long as the linger allows, and frees the transports.
     pub(crate) fn shut_down(&self) {
         // They may hold endpoints, which hold us.

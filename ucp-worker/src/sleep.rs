@@ -14,6 +14,8 @@ impl<M: Threading> Worker<M> {
     /// again.
     ///
     /// After `true`, and until the worker is used again, the next event makes the descriptor readable.
+    /// While a future of the worker is pending, the thread that serves it may take the event first, so
+    /// give such a sleep a deadline.
     #[must_use]
     pub fn arm(&self) -> bool {
         self.inner.drive(Engine::arm).is_ok()
