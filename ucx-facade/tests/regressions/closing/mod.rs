@@ -47,7 +47,9 @@ impl Side {
     fn send(&mut self) {
         let Some(size) = self.plan.sends else { return };
         let send = |number| self.endpoint.send(number as u64, message(number, size));
-        self.sends = (0..MESSAGES).map(send).collect();
+        // The helper may have seen the peer close already. A send that is refused then is not lost.
+        let was_taken = |send: &SendRequest<_>| !send.is_complete();
+        self.sends = (0..MESSAGES).map(send).filter(was_taken).collect();
     }
 
     fn close(&mut self, case: Case) {
