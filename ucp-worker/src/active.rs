@@ -1,7 +1,6 @@
 //! Sending active messages, and what a handler is given.
 
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use ucp_am::Delivery;
@@ -9,11 +8,12 @@ use ucp_core::{Envelope, Handle};
 use uct_api::{Error, WorkerId};
 
 use crate::blocking::Borrowed;
+use crate::endpoint::send_from;
 use crate::engine::Engine;
 use crate::inner::Ptr;
 use crate::receive::receive_into;
-use crate::{Deadline, Endpoint, Local, RecvBuffer, RecvRequest, Request, SendBuffer};
-use crate::{SendRequest, Sending, Threading};
+use crate::{Deadline, Endpoint, Local, RecvBuffer, RecvRequest, SendBuffer};
+use crate::{SendRequest, Threading};
 
 /// Active messages. Those of one endpoint reach their handlers in the order sent.
 impl<M: Threading> Endpoint<M> {
@@ -22,21 +22,17 @@ impl<M: Threading> Endpoint<M> {
     /// handler receives or drops it.
     #[inline(always)]
     pub fn send_active<B: SendBuffer>(&self, id: u16, header: &[u8], data: B) -> SendRequest<B, M> {
-        let operation = MaybeUninit::new(Sending(data));
-        // SAFETY: it was just initialised. From here on the request, or the worker after it, keeps the
-        // buffer until the operation is over, and `SendBuffer` keeps its bytes in place.
-        let handle = unsafe {
-            let data = operation.assume_init_ref().0.bytes();
-            self.inner.with(
-                #[inline(always)]
-                |engine| self.start_active(engine, id, header, data),
-            )
-        };
-        Request::new(&self.inner, handle, operation)
+        // SAFETY: `send_from` keeps the bytes valid.
+        send_from::<B, M>(
+            &self.inner,
+            data,
+            #[inline(always)]
+            |engine, data| unsafe { self.start_active(engine, id, header, data) },
+        )
     }
 
     /// Like [`send_active`](Self::send_active), and waits until `data` is no longer needed. The
-    /// deadline works as in [`Request::wait_until`].
+    /// deadline works as in [`Request::wait_until`](crate::Request::wait_until).
     #[inline]
     pub fn send_active_blocking(
         &self,
@@ -134,7 +130,7 @@ impl<M: Threading> ActiveMessage<M> {
     }
 
     /// Receives the data into the front of `buffer`. The deadline works as in
-    /// [`Request::wait_until`].
+    /// [`Request::wait_until`](crate::Request::wait_until).
     pub fn recv_blocking(
         mut self,
         buffer: &mut [u8],

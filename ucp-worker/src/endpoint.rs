@@ -120,17 +120,13 @@ impl<M: Threading> Endpoint<M> {
         buffer: B,
         storage: Storage,
     ) -> SendRequest<B, M> {
-        let operation = MaybeUninit::new(Sending(buffer));
-        // SAFETY: it was just initialised. From here on the request, or the worker after it, keeps
-        // the buffer until the operation is over, and `SendBuffer` keeps its bytes in place.
-        let handle = unsafe {
-            let data = operation.assume_init_ref().0.bytes();
-            self.inner.with(
-                #[inline(always)]
-                |engine| self.start(engine, work, tag, data, storage),
-            )
-        };
-        Request::new(&self.inner, handle, operation)
+        // SAFETY: `send_from` keeps the bytes valid, and the caller the storage.
+        send_from::<B, M>(
+            &self.inner,
+            buffer,
+            #[inline(always)]
+            |engine, data| unsafe { self.start(engine, work, tag, data, storage) },
+        )
     }
 
     /// Starts a send, and returns its handle unless it has succeeded already.
@@ -233,4 +229,22 @@ impl<M: Threading> fmt::Debug for Endpoint<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Endpoint").field("peer", &self.peer).finish_non_exhaustive()
     }
+}
+
+/// Starts an operation on a buffer's bytes, which stay valid until it is over: the request keeps the
+/// buffer, or the worker after it, and `SendBuffer` keeps the bytes in place.
+#[inline(always)]
+pub(crate) fn send_from<B: SendBuffer, M: Threading>(
+    inner: &Ptr<M>,
+    buffer: B,
+    start: impl FnOnce(&mut Engine, NonNull<[u8]>) -> Option<Handle>,
+) -> SendRequest<B, M> {
+    let operation = MaybeUninit::new(Sending(buffer));
+    // SAFETY: it was just initialised.
+    let data = unsafe { operation.assume_init_ref() }.0.bytes();
+    let handle = inner.with(
+        #[inline(always)]
+        |engine| start(engine, data),
+    );
+    Request::new(inner, handle, operation)
 }

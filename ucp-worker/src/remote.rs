@@ -10,10 +10,11 @@ use ucp_rma::{Action, Atomic, AtomicWord, Key, Remote, Update};
 use uct_api::{Error, ErrorKind, LinkId, Rights};
 
 use crate::blocking::Borrowed;
+use crate::endpoint::send_from;
 use crate::engine::Engine;
 use crate::inner::Ptr;
 use crate::{Deadline, Endpoint, Fetching, Getting, Local, RecvBuffer, Request, SendBuffer};
-use crate::{SendRequest, Sending, Threading};
+use crate::{SendRequest, Threading};
 
 /// A peer's [`Window`](crate::Window), as one endpoint reaches it. The peer's program takes no part in
 /// an access.
@@ -77,17 +78,13 @@ impl<M: Threading> RemoteWindow<M> {
     /// Starts to write `buffer` at `offset`.
     #[inline(always)]
     pub fn put<B: SendBuffer>(&self, offset: u64, buffer: B) -> SendRequest<B, M> {
-        let operation = MaybeUninit::new(Sending(buffer));
-        // SAFETY: it was just initialised. From here on the request, or the worker after it, keeps the
-        // buffer until the operation is over, and `SendBuffer` keeps its bytes in place.
-        let handle = unsafe {
-            let data = operation.assume_init_ref().0.bytes();
-            self.inner.with(
-                #[inline(always)]
-                |engine| self.start_put(engine, offset, data),
-            )
-        };
-        Request::new(&self.inner, handle, operation)
+        // SAFETY: `send_from` keeps the bytes valid.
+        send_from::<B, M>(
+            &self.inner,
+            buffer,
+            #[inline(always)]
+            |engine, data| unsafe { self.start_put(engine, offset, data) },
+        )
     }
 
     /// Writes `data` at `offset`, and waits until it is no longer needed. The deadline works as in
@@ -109,7 +106,8 @@ impl<M: Threading> RemoteWindow<M> {
     #[inline(always)]
     pub fn get<B: RecvBuffer>(&self, offset: u64, len: usize, buffer: B) -> Request<Getting<B>, M> {
         let mut operation = MaybeUninit::new(Getting { buffer, len });
-        // SAFETY: as in `put`, with `RecvBuffer`. The front lies within the room.
+        // SAFETY: it was just initialised. The request, or the worker after it, keeps the buffer until the
+        // operation is over, `RecvBuffer` keeps the room in place, and the front lies within it.
         let handle = unsafe {
             let room = operation.assume_init_mut().buffer.room();
             self.inner.with(

@@ -1,15 +1,14 @@
 //! Reading and writing an endpoint's stream.
 
-use std::mem::MaybeUninit;
-
 use ucp_am::Fill;
 use uct_api::Error;
 
+use crate::Threading;
 use crate::blocking::Borrowed;
+use crate::endpoint::send_from;
 use crate::engine::Engine;
 use crate::receive::receive_into;
-use crate::{Deadline, Endpoint, RecvBuffer, RecvRequest, Request, SendBuffer, SendRequest};
-use crate::{Sending, Threading};
+use crate::{Deadline, Endpoint, RecvBuffer, RecvRequest, SendBuffer, SendRequest};
 
 /// The stream: ordered bytes with no message boundaries, one way to the peer and one way back.
 ///
@@ -20,21 +19,17 @@ impl<M: Threading> Endpoint<M> {
     /// Starts to append `buffer` to the stream. It waits if the peer has not read enough.
     #[inline(always)]
     pub fn stream_send<B: SendBuffer>(&self, buffer: B) -> SendRequest<B, M> {
-        let operation = MaybeUninit::new(Sending(buffer));
-        // SAFETY: it was just initialised. From here on the request, or the worker after it, keeps the
-        // buffer until the operation is over, and `SendBuffer` keeps its bytes in place.
-        let handle = unsafe {
-            let data = operation.assume_init_ref().0.bytes();
-            self.inner.with(
-                #[inline(always)]
-                |engine| engine.write(self.link, data),
-            )
-        };
-        Request::new(&self.inner, handle, operation)
+        // SAFETY: `send_from` keeps the bytes valid.
+        send_from::<B, M>(
+            &self.inner,
+            buffer,
+            #[inline(always)]
+            |engine, data| unsafe { engine.write(self.link, data) },
+        )
     }
 
     /// Appends `data` to the stream, and waits until it is no longer needed. The deadline works as in
-    /// [`Request::wait_until`].
+    /// [`Request::wait_until`](crate::Request::wait_until).
     #[inline]
     pub fn stream_send_blocking(
         &self,
