@@ -12,6 +12,7 @@ use crate::rogue::{Rogue, words};
 
 on_transports!([shm, tcp]:
     a_malformed_message_ends_its_link,
+    ignoring_a_streams_credit_ends_the_link,
     a_receive_fails_when_its_fragments_go_wrong,
     asking_for_more_than_was_offered_fails_the_send,
     dropping_a_send_that_was_not_retracted_fails_it,
@@ -48,7 +49,6 @@ fn a_malformed_message_ends_its_link(transport: &str) {
         vec![(ACTIVE, vec![0])],
         vec![(ACTIVE_MORE, vec![])],
         vec![(ACTIVE_OFFER, words(&[0; 5]))],
-        vec![(STREAM, vec![0; 30_000]); 9],
     ];
     for script in scripts {
         println!("{script:?}");
@@ -56,9 +56,18 @@ fn a_malformed_message_ends_its_link(transport: &str) {
         script.iter().for_each(|(kind, payload)| rogue.say(*kind, 1, payload));
         rogue.say(EAGER, 1, b"said after the breach");
         rogue.expect_to_be_cut_off();
-        pair.barrier();
-        assert_eq!(pair.receiver.try_probe(Selector::ANY), None);
+        pair.assert_drained();
     }
+}
+
+fn ignoring_a_streams_credit_ends_the_link(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let mut rogue = Rogue::calling(transport, &pair.receiver);
+    (0..9).for_each(|_| rogue.say(STREAM, 1, &[0; 30_000]));
+    rogue.say(EAGER, 1, b"said after the breach");
+    rogue.expect_to_be_cut_off();
+    pair.barrier();
+    assert_eq!(pair.receiver.try_probe(Selector::ANY), None);
 }
 
 fn a_receive_fails_when_its_fragments_go_wrong(transport: &str) {

@@ -48,7 +48,8 @@ impl Side {
         let Some(size) = self.plan.sends else { return };
         let send = |number| self.endpoint.send(number as u64, message(number, size));
         // The helper may have seen the peer close already. A send that is refused then is not lost.
-        let was_taken = |send: &SendRequest<_>| !send.is_complete();
+        let was_taken =
+            |send: &SendRequest<_>| !send.is_complete() || self.endpoint.error().is_none();
         self.sends = (0..MESSAGES).map(send).filter(was_taken).collect();
     }
 
