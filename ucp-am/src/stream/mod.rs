@@ -33,6 +33,9 @@ pub struct Streams {
     buffers: Buffers,
     /// Whether the worker is closing, so that nothing will be read any more.
     closed: bool,
+    /// Whether we have written since bytes last came. The next ones are then likely an answer, which
+    /// should not wait for a batch to fill.
+    has_spoken: bool,
 }
 
 impl Streams {

@@ -9,6 +9,8 @@ use super::{BASE_WINDOW, MAX_WINDOW, Streams};
 
 /// Short writes are gathered into chunks of this size.
 const CHUNK: usize = 4 << 10;
+/// Up to this length, copying a write twice costs less than polling for it alone.
+const SHORT: usize = 64;
 
 /// When a read of a stream is over. The stream's end makes either return with fewer bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,9 +51,13 @@ impl Window {
     #[inline]
     fn free(&mut self, core: &mut Core, link: LinkId, len: usize) {
         self.freed += len as u64;
-        if self.freed < self.size / 4 || self.state == Intake::Ended {
-            return;
+        if self.freed >= self.size / 4 && self.state != Intake::Ended {
+            self.grant(core, link);
         }
+    }
+
+    #[cold]
+    fn grant(&mut self, core: &mut Core, link: LinkId) {
         let keeps_up = self.credit + self.freed == self.size;
         let wanted = if keeps_up { self.size.min(MAX_WINDOW - self.size) } else { 0 };
         let growth = core.lanes.borrow_window(wanted);
@@ -147,6 +153,21 @@ pub fn end_by(error: Error) -> Result<(), Error> {
 }
 
 impl Streams {
+    /// Handles [`Kind::Stream`] in a flood of short writes, or else does nothing: the bytes fit the
+    /// chunk that the link's last ones went to.
+    #[inline(always)]
+    pub fn on_short(&mut self, core: &mut Core, link: LinkId, bytes: Payload<'_>) -> Option<Flow> {
+        let inflow = self.inflows.get_mut(&core.lanes.live(link)?.peer)?;
+        let Item::Bytes { link: last, bytes: chunk, .. } = inflow.items.back_mut()? else {
+            return None;
+        };
+        let fits = *last == Some(link) && bytes.len() <= SHORT.min(chunk.capacity() - chunk.len());
+        let window = self.windows.get_mut(link).filter(|w| fits && w.state == Intake::Kept)?;
+        window.credit = window.credit.checked_sub(bytes.len() as u64)?;
+        bytes.append_to(chunk);
+        Some(Flow::Continue)
+    }
+
     /// Handles [`Kind::Stream`].
     #[inline]
     pub fn on_bytes(
@@ -167,7 +188,9 @@ impl Streams {
             return Ok(Flow::Continue);
         }
         let inflow = self.inflows.entry(peer).or_default();
-        let had_reads = !inflow.reads.is_empty();
+        // Further bytes would be copied twice, unless the reader gets to post its next read.
+        let urgent = std::mem::take(&mut self.has_spoken) || bytes.len() > SHORT;
+        let flow = if urgent && !inflow.reads.is_empty() { Flow::Pause } else { Flow::Continue };
         while let Some(op) = inflow.reads.front_mut().filter(|op| op.work() == Work::Read) {
             let taken = op.fill(bytes);
             window.free(core, link, bytes.take_up_to(taken).len());
@@ -182,8 +205,7 @@ impl Streams {
         if !bytes.is_empty() {
             self.keep(core, link, peer, bytes);
         }
-        // Further bytes would be copied twice, unless the reader gets to post its next read.
-        Ok(if had_reads { Flow::Pause } else { Flow::Continue })
+        Ok(flow)
     }
 
     fn keep(&mut self, core: &mut Core, link: LinkId, peer: WorkerId, mut rest: Payload<'_>) {
@@ -232,6 +254,23 @@ impl Streams {
             inflow.items.push_back(Item::End(end));
         }
         inflow.serve(&mut Accounts(core, &mut self.windows, &mut self.buffers), peer);
+    }
+
+    /// Completes a read from the oldest chunk if that has more than the read takes, or else hands it
+    /// back.
+    #[inline(always)]
+    pub fn read_at_once(&mut self, core: &mut Core, peer: WorkerId, mut op: Op) -> Result<(), Op> {
+        let front = self.inflows.get_mut(&peer).and_then(|inflow| inflow.items.front_mut());
+        let Some(Item::Bytes { link: Some(link), bytes, start }) = front else { return Err(op) };
+        let Some(window) = self.windows.get_mut(*link) else { return Err(op) };
+        let Some(unread) = bytes.get(*start..).filter(|unread| unread.len() > op.capacity()) else {
+            return Err(op);
+        };
+        let len = Payload::from(unread).copy_to(op.room());
+        *start += len;
+        window.free(core, *link, len);
+        core.requests.received_unwatched(op, Envelope::new(0, len, peer));
+        Ok(())
     }
 
     /// Starts a read, or a [`Work::Watch`] that is over once a read would not wait. `gone` is why no

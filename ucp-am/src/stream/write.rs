@@ -68,6 +68,7 @@ impl Streams {
             return 0;
         }
         lane.sent += 1;
+        self.has_spoken = true;
         let mut sent = 0;
         while let Some(len @ 1..) = outflow.send(port, lane.id(), &data[sent..]) {
             sent += len;

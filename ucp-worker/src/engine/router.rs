@@ -97,6 +97,11 @@ impl Router {
         {
             return flow;
         }
+        if header.kind == Kind::Stream as u8
+            && let Some(flow) = self.streams.on_short(&mut self.core, link, payload)
+        {
+            return flow;
+        }
         self.route_checked(link, header, payload)
     }
 

@@ -56,7 +56,7 @@ impl Engine {
     ///
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start), for a receive.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn read(
         &mut self,
         link: LinkId,
@@ -66,7 +66,11 @@ impl Engine {
     ) -> Handle {
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe { self.requests().start(Work::Read, room, None) };
-        self.start_read(link, peer, op, fill);
+        let router = &mut self.plane.router;
+        match router.streams.read_at_once(&mut router.core, peer, op) {
+            Ok(()) => self.serve_now(),
+            Err(op) => self.start_read(link, peer, op, fill),
+        }
         handle
     }
 
@@ -90,6 +94,7 @@ impl Engine {
         read.or_else(|| self.gone(link, peer).map(|error| ucp_am::end_by(error).map(|()| 0)))
     }
 
+    #[inline(never)]
     fn start_read(&mut self, link: LinkId, peer: WorkerId, op: Op, fill: Fill) {
         let gone = self.gone(link, peer);
         let router = &mut self.plane.router;
