@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use ucp_core::{Core, Kind, Lanes, Limits, Requests, TransportId};
-use ucp_rma::{Memory, Rma, Window, Windows};
+use ucp_rma::{Memory, Rma, Windows};
 use uct_api::{Allocation, Error, Rights, WorkerId};
 
 fn main() -> Result<(), Error> {
     let windows = Arc::new(Windows::new(Vec::new()));
     let memory = Memory::allocate(&windows, Allocation::new(8, Rights::ReadWrite))?;
-    let window = Window::new(&windows, memory, Rights::ReadWrite, 0x5ec2e7)?;
+    let window = windows.export(memory, Rights::ReadWrite, 0x5ec2e7)?;
     let mut core = Core { requests: Requests::default(), lanes: Lanes::new(Limits::default()) };
     let link = core.lanes.open(TransportId(0), WorkerId::new(1).expect("it is not zero")).id();
     let mut rma = Rma::new(windows);

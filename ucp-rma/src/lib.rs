@@ -17,11 +17,11 @@
 //!
 //! ```
 //! use std::sync::Arc;
-//! use ucp_rma::{Key, Memory, Window, Windows};
+//! use ucp_rma::{Key, Memory, Windows};
 //! use uct_api::Rights;
 //!
 //! let windows = Arc::new(Windows::new(Vec::new()));
-//! let window = Window::new(&windows, Memory::from(vec![0; 64]), Rights::Read, 0x5ec2e7)?;
+//! let window = windows.export(Memory::from(vec![0; 64]), Rights::Read, 0x5ec2e7)?;
 //! let key = Key::unpack(window.key())?;
 //! assert_eq!((key.len, key.rights), (64, Rights::Read));
 //! # Ok::<(), uct_api::Error>(())

@@ -44,6 +44,33 @@ impl Windows {
         Self { table: RwLock::default(), domains: distinct }
     }
 
+    /// Exports `memory`. Whoever knows `secret` can access it, so that must be random.
+    pub fn export(
+        self: &Arc<Self>,
+        memory: Memory,
+        rights: Rights,
+        secret: u64,
+    ) -> Result<Window, Error> {
+        let (bytes, origin) = (memory.bytes(), memory.origin());
+        let (mut registrations, mut entries) = (Vec::new(), Vec::new());
+        for domain in self.domains.iter().filter(|_| !bytes.is_empty()) {
+            if let Some((name, own)) = origin.filter(|(name, _)| *name == domain.name()) {
+                entries.push((name, own.key()));
+            // SAFETY: the registration is dropped before the memory, which is never borrowed.
+            } else if let Some(registration) = unsafe { domain.register(bytes, rights) }? {
+                entries.push((domain.name(), registration.key()));
+                registrations.push(registration);
+            }
+        }
+        let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
+        let id = table.insert(Entry { secret, bytes, rights });
+        drop(table);
+        let listing = Listing(self.clone(), id);
+        let (address, len) = (bytes.addr().get() as u64, bytes.len() as u64);
+        let key = Key::pack(Name { id, secret }, address, len, rights, &entries)?;
+        Ok(Window { key, _listing: listing, _registrations: registrations, memory })
+    }
+
     pub(crate) fn domains(&self) -> &[Arc<dyn MemoryDomain>] {
         &self.domains
     }
@@ -84,34 +111,6 @@ pub struct Window {
 }
 
 impl Window {
-    /// Exports `memory`. Whoever knows `secret` can access it, so that must be random.
-    #[doc(hidden)]
-    pub fn new(
-        windows: &Arc<Windows>,
-        memory: Memory,
-        rights: Rights,
-        secret: u64,
-    ) -> Result<Self, Error> {
-        let (bytes, origin) = (memory.bytes(), memory.origin());
-        let (mut registrations, mut entries) = (Vec::new(), Vec::new());
-        for domain in windows.domains.iter().filter(|_| !bytes.is_empty()) {
-            if let Some((name, own)) = origin.filter(|(name, _)| *name == domain.name()) {
-                entries.push((name, own.key()));
-            // SAFETY: the registration is dropped before the memory, which is never borrowed.
-            } else if let Some(registration) = unsafe { domain.register(bytes, rights) }? {
-                entries.push((domain.name(), registration.key()));
-                registrations.push(registration);
-            }
-        }
-        let mut table = windows.table.write().unwrap_or_else(PoisonError::into_inner);
-        let id = table.insert(Entry { secret, bytes, rights });
-        drop(table);
-        let listing = Listing(windows.clone(), id);
-        let (address, len) = (bytes.addr().get() as u64, bytes.len() as u64);
-        let key = Key::pack(Name { id, secret }, address, len, rights, &entries)?;
-        Ok(Self { key, _listing: listing, _registrations: registrations, memory })
-    }
-
     /// What a peer needs to access the window: pass it by any means, to those whom you trust with it.
     pub fn key(&self) -> &[u8] {
         &self.key

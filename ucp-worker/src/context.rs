@@ -76,7 +76,7 @@ impl Context {
 
     pub(crate) fn export(&self, memory: Memory, rights: Rights) -> Result<Window, Error> {
         let secret = self.0.entropy.lock().unwrap_or_else(PoisonError::into_inner).word()?;
-        Window::new(&self.0.windows, memory, rights, secret)
+        self.0.windows.export(memory, rights, secret)
     }
 
     pub(crate) fn config(&self) -> &Config {

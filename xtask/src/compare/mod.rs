@@ -27,9 +27,9 @@ pub(crate) struct Options {
     #[arg(long)]
     transport: Option<Transport>,
 
-    /// Only the cases whose names contain this, such as "tag_bw 1 MiB"
+    /// Only the cases whose names contain this, such as "tag_bw 1 MiB"; may be repeated
     #[arg(long, value_name = "SUBSTRING")]
-    case: Option<String>,
+    case: Vec<String>,
 
     /// How many rounds of each case to run
     #[arg(long, value_name = "N", default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..))]
@@ -65,7 +65,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 fn select(options: &Options) -> Result<Vec<Case>> {
     let wanted = |case: &Case| {
         options.transport.is_none_or(|transport| transport == case.transport)
-            && options.case.as_ref().is_none_or(|part| case.name().contains(part))
+            && (options.case.is_empty()
+                || options.case.iter().any(|part| case.name().contains(part)))
     };
     let cases: Vec<Case> = CASES.iter().copied().filter(wanted).collect();
     let names: Vec<String> = CASES.iter().map(Case::name).collect();
