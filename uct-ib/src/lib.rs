@@ -1,0 +1,3 @@
+//! What the RDMA transports share.
+
+pub mod verbs;

@@ -1,0 +1,136 @@
+//! The part of verbs that the transports use, as a trait that a card and a software device both have.
+//!
+//! The names follow the InfiniBand specification, and so do the rules, except where a comment here says
+//! more. Each object is destroyed by its drop, which cannot fail, and keeps alive what it was made from.
+
+mod completion;
+mod port;
+mod queue_pair;
+mod request;
+mod resolver;
+
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+
+pub use completion::{Completion, Health, Status};
+pub use port::{Atomicity, Gid, LinkLayer, Location, Port};
+pub use queue_pair::{Connection, DcKey, Psn, QpNumber, QpSpec, Retries, Transition};
+pub use request::{
+    GRH, Keys, LocalKey, MAX_SEGMENTS, Operation, RecvRequest, RemoteKey, RemotePlace, Segment,
+    SendRequest, Target,
+};
+pub use resolver::{Question, Record, Resolver, ResolverEvent};
+pub use ucs_rcache::{Access, Span};
+use uct_api::Error;
+
+/// One open port of a device, with one protection domain.
+///
+/// Threads share it. A completion queue, with the queues that were made for it, is used by one thread
+/// at a time.
+///
+/// # Safety
+/// The device touches local memory only for a request that was posted and is not over, and for peers
+/// within the span and rights of a region that has not been dropped. A request is over once it or a
+/// later one of its send queue has completed, or its queue was reset or dropped. A receive that succeeds
+/// has written as many bytes as its completion says, and a read or an atomic all of its segments.
+pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
+    /// A memory region.
+    type Mr: Send + Sync + 'static;
+    /// An address handle.
+    type Ah: Send + Sync + 'static;
+    /// A completion queue, with its event channel.
+    type Cq: Send + 'static;
+    /// A shared receive queue.
+    type Srq: Send + 'static;
+    /// A queue pair.
+    type Qp: Send + 'static;
+    /// What turns socket addresses into ports.
+    type Resolver: Resolver + 'static;
+
+    /// What the port is and can do. It does not change.
+    fn port(&self) -> &Port;
+
+    /// Registers memory, which need not be mapped: that is an error. A lack of lockable memory is
+    /// [`Limit`](uct_api::ErrorKind::Limit), and names `ulimit -l`. Remote write and atomic rights
+    /// imply local write.
+    ///
+    /// # Safety
+    /// With remote write or atomic rights, peers may change the memory until the region is dropped.
+    unsafe fn register(&self, span: Span, access: Access) -> Result<(Self::Mr, Keys), Error>;
+
+    /// Makes the handle for sending to a port. `to` may come from a peer. It must outlive the requests
+    /// that name it.
+    fn create_ah(&self, to: Location) -> Result<Self::Ah, Error>;
+
+    /// Makes a queue for at least so many completions. One more than it holds is fatal.
+    fn create_cq(&self, entries: u32) -> Result<Self::Cq, Error>;
+
+    /// Makes a queue for so many receives, for queue pairs of `cq`.
+    fn create_srq(&self, cq: &Self::Cq, entries: u32) -> Result<Self::Srq, Error>;
+
+    /// Makes a queue pair in the reset state. Its sends and receives both complete on `cq`.
+    fn create_qp(&self, cq: &Self::Cq, spec: QpSpec<'_, Self::Srq>) -> Result<Self::Qp, Error>;
+
+    /// The queue pair's number, which a reset keeps. A DC target has one only once it is ready to
+    /// receive.
+    fn qp_number(&self, qp: &Self::Qp) -> QpNumber;
+
+    /// The longest [inline](SendRequest::inline) request that the queue pair takes.
+    fn max_inline(&self, qp: &Self::Qp) -> usize;
+
+    /// Changes a queue pair's state. After an error the state is as it was.
+    fn modify(&self, qp: &mut Self::Qp, to: Transition) -> Result<(), Error>;
+
+    /// Posts requests, as one chain. After an error, any number of the first ones may have been posted.
+    /// A queue pair in the error state takes requests, and flushes them.
+    ///
+    /// # Safety
+    /// Until a request is over, its segments must stay unchanged if it reads them, and unused if it
+    /// writes them. Those of an inline request need only last for the call.
+    unsafe fn post_send(
+        &self,
+        qp: &mut Self::Qp,
+        requests: &[SendRequest<'_, Self::Ah>],
+    ) -> Result<(), Error>;
+
+    /// Posts receives to a datagram queue pair that has left the reset state. After an error, any
+    /// number of the first ones may have been posted.
+    ///
+    /// # Safety
+    /// The segments must stay writable and unused until their requests are over.
+    unsafe fn post_recv(&self, qp: &mut Self::Qp, requests: &[RecvRequest]) -> Result<(), Error>;
+
+    /// Posts receives to a shared queue.
+    ///
+    /// # Safety
+    /// As [`post_recv`](Self::post_recv). A request is also over once the queue and all its queue pairs
+    /// have been dropped.
+    unsafe fn post_shared_recv(
+        &self,
+        srq: &mut Self::Srq,
+        requests: &[RecvRequest],
+    ) -> Result<(), Error>;
+
+    /// Takes as many of the oldest completions as there are and `room` holds. An error is fatal to the
+    /// queue.
+    fn poll<'r>(
+        &self,
+        cq: &mut Self::Cq,
+        room: &'r mut [MaybeUninit<Completion>],
+    ) -> Result<&'r [Completion], Error>;
+
+    /// Has the next completion that is *added* to the queue make its descriptor readable, once. Those
+    /// that are there already do not, so poll afterwards.
+    fn arm(&self, cq: &mut Self::Cq) -> Result<(), Error>;
+
+    /// The descriptor that is readable after an [armed](Self::arm) queue has fired, after the
+    /// [`Health`] has changed, and while a resolver of this queue has events.
+    fn event_fd<'c>(&self, cq: &'c Self::Cq) -> BorrowedFd<'c>;
+
+    /// Consumes the first two kinds of event, and says how the port and the queue are. It never blocks.
+    fn take_events(&self, cq: &mut Self::Cq) -> Health;
+
+    /// Opens the connection manager, whose events show on the descriptor of `cq`.
+    fn create_resolver(&self, cq: &Self::Cq) -> Result<Self::Resolver, Error>;
+}

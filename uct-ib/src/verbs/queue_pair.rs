@@ -1,0 +1,100 @@
+//! The kinds and states of queue pairs.
+
+use std::time::Duration;
+
+use super::Location;
+
+/// A queue pair's number on its port, of 24 bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct QpNumber(pub u32);
+
+/// The first packet sequence number of a connection. Only the low 24 bits count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Psn(pub u32);
+
+/// What an initiator must show to a DC target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DcKey(pub u64);
+
+/// What kind of queue pair to make. Each count is of requests that may be outstanding.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum QpSpec<'a, Srq> {
+    /// Unreliable datagrams. All such queue pairs have one Q_Key.
+    Datagram {
+        /// The depth of the send queue.
+        sends: u32,
+        /// The depth of the receive queue.
+        receives: u32,
+    },
+    /// A reliable connection, whose peer may read, write and use atomics where a key allows it.
+    Connected {
+        /// The depth of the send queue.
+        sends: u32,
+        /// Where its receives come from.
+        srq: &'a Srq,
+    },
+    /// The sending half of DC.
+    DcInitiator {
+        /// The depth of the send queue.
+        sends: u32,
+    },
+    /// The receiving half of DC. It stops at [`Transition::ReadyToReceive`].
+    DcTarget {
+        /// Where its receives come from.
+        srq: &'a Srq,
+        /// What initiators must show.
+        key: DcKey,
+    },
+}
+
+/// The far end of a reliable connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Connection {
+    /// Its port.
+    pub location: Location,
+    /// Its queue pair.
+    pub qp: QpNumber,
+    /// The number of its first packet.
+    pub psn: Psn,
+    /// The smaller of the two ports' [`mtu`](super::Port::mtu).
+    pub mtu: u16,
+}
+
+/// How a reliable queue pair sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retries {
+    /// It waits 4.096 µs times 2 to this power for an acknowledgement: from 1 to 31.
+    pub timeout: u8,
+    /// How often it sends again after that, up to 7.
+    pub count: u8,
+    /// How often it sends again to a peer that has no receive posted. 7 is for ever.
+    pub not_ready: u8,
+    /// How many reads and atomics it has under way: the smaller of the two ports'
+    /// [`max_reads`](super::Port::max_reads).
+    pub reads: u8,
+}
+
+impl Retries {
+    /// How long one try waits.
+    pub fn wait(self) -> Duration {
+        Duration::from_nanos(4096 << self.timeout.min(31))
+    }
+}
+
+/// The state to put a queue pair in. The first three go in this order, from the reset state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Transition {
+    /// Receives can be posted.
+    Init,
+    /// Packets are taken. Only a [connected](QpSpec::Connected) queue pair has a connection.
+    ReadyToReceive(Option<Connection>),
+    /// Sends can be posted. A datagram queue pair has no retries.
+    ReadyToSend(Psn, Option<Retries>),
+    /// From any state: every request that is not over completes as flushed, signalled or not.
+    Error,
+    /// From any state: every request is over, with no completion. The queue pair's completions that
+    /// have not been polled may vanish, as they may when it is dropped.
+    Reset,
+}
