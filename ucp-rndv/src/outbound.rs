@@ -66,7 +66,7 @@ impl Transfers {
         lend: bool,
     ) -> Result<(), Op> {
         let link = lane.id();
-        // SAFETY: the op completes only after `finish_send` or `set_aside` has revoked the loan, or
+        // SAFETY: the op completes only after `finish_send` or `set_aside` has ended the loan, or
         // after the link was aborted.
         let loan = lend.then(|| unsafe { port.transport.lend(link, op.buffer()) }).flatten();
         let offer = Offer { id: self.next_send_id(link), len: op.capacity(), loan };
@@ -78,7 +78,7 @@ impl Transfers {
                 Ok(())
             }
             Err(Busy) => {
-                loan.into_iter().for_each(|loan| port.transport.revoke(link, loan));
+                loan.into_iter().for_each(|loan| port.transport.settle(link, loan));
                 Err(op)
             }
         }
@@ -123,7 +123,7 @@ impl Transfers {
     ) -> Aside {
         let send = self.send(link, id).filter(|s| !s.streaming && s.op.capacity() <= limit);
         let Some(send) = send else { return Aside::InUse };
-        if let Some(loan) = send.loan.take() {
+        if let Some(loan) = send.loan {
             port.transport.revoke(link, loan);
         }
         let original = core.requests.set_aside(&mut send.op);
@@ -178,13 +178,13 @@ impl Transfers {
             return;
         }
         match send.loan {
-            // Revoking takes the transport, which a sink cannot reach.
+            // Settling takes the transport, which a sink cannot reach.
             Some(_) => core.lanes.errand(link, Bulk::Push(id)),
             None => self.finish_send(core, link, id, ending),
         }
     }
 
-    /// Completes a send whose loan is revoked, and which the transport no longer reads.
+    /// Completes a send whose loan is settled, and which the transport no longer reads.
     pub(crate) fn finish_send(&mut self, core: &mut Core, link: LinkId, id: Id, ending: Ending) {
         let Some(send) = self.links.get_mut(link).and_then(|state| state.sends.remove(id)) else {
             return;

@@ -23,7 +23,7 @@ impl Transfers {
         let step = send.push(port, link, id, &mut state.moved);
         if let Phase::Ending(ending) = send.phase {
             if let Some(loan) = send.loan {
-                port.transport.revoke(link, loan);
+                port.transport.settle(link, loan);
             }
             self.finish_send(core, link, id, ending);
         }

@@ -158,6 +158,22 @@ impl<'a> Slot<'a> {
         self.filled += bytes.len();
     }
 
+    /// Appends what `fill` puts into a slot of its own, of `capacity` bytes. This is how a transport
+    /// puts a header in front of a message.
+    ///
+    /// # Panics
+    /// If that many bytes do not fit.
+    #[inline(always)]
+    pub fn nest(&mut self, capacity: usize, fill: impl FnOnce(&mut Slot<'_>)) {
+        assert!(capacity <= self.capacity - self.filled, "the message overflows its slot");
+        let start = self.start.wrapping_add(self.filled);
+        // SAFETY: those bytes are part of this slot, which is borrowed meanwhile.
+        let mut inner = unsafe { Slot::from_raw(start, capacity) };
+        fill(&mut inner);
+        assert!(inner.start == start, "the slot was replaced");
+        self.filled += inner.filled.min(capacity);
+    }
+
     /// Appends a little-endian word, as [`put`](Self::put) does.
     #[inline]
     pub fn put_word(&mut self, word: u64) {

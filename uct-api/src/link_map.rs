@@ -53,6 +53,12 @@ impl<T> LinkMap<T> {
         self.entries.get(index).filter(|entry| entry.1.is_some()).map(|entry| entry.0)
     }
 
+    /// The state of the link that has this index now.
+    #[inline]
+    pub fn value_at(&mut self, index: usize) -> Option<&mut T> {
+        self.entries.get_mut(index)?.1.as_deref_mut()
+    }
+
     /// One more than the highest index ever used.
     pub fn span(&self) -> usize {
         self.entries.len()

@@ -23,8 +23,8 @@ use crate::{
 ///   transport was dropped.
 /// - A [`pull`](Self::pull) or [`get`](Self::get) that succeeds has written its whole target, and
 ///   [`Sink::landed`] reports only bytes that were written.
-/// - The peer cannot write lent memory, and the transport does not touch it after
-///   [`revoke`](Self::revoke) or [`abort`](Self::abort).
+/// - The peer cannot write lent memory. After [`revoke`](Self::revoke), [`settle`](Self::settle) or
+///   [`abort`](Self::abort) the memory may be freed, and no pull of it succeeds.
 pub unsafe trait Transport: Send {
     /// Limits and costs.
     fn attributes(&self) -> Attributes;
@@ -118,13 +118,19 @@ pub unsafe trait Transport: Send {
     /// Lets the link's peer [`pull`](Self::pull) from `source`, if that is possible now.
     ///
     /// # Safety
-    /// `source` must stay readable and unchanged until the loan is revoked or the link aborted.
+    /// `source` must stay readable and unchanged until the loan has ended or the link is aborted.
     unsafe fn lend(&mut self, _link: LinkId, _source: NonNull<[u8]>) -> Option<Loan> {
         None
     }
 
     /// Ends a loan at once. A pull that has not finished reading by now fails.
     fn revoke(&mut self, _link: LinkId, _loan: Loan) {}
+
+    /// Ends a loan, standing or revoked, that the peer will not try to pull again. Until then a device
+    /// keeps the memory registered, because a read with a dead key would fail the whole link.
+    fn settle(&mut self, link: LinkId, loan: Loan) {
+        self.revoke(link, loan);
+    }
 
     /// Fills `target` from the peer's loan, starting `offset` bytes into it. If the loan does not
     /// stand throughout, the token completes with an error and `target` holds junk, but the link

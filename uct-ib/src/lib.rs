@@ -1,3 +1,56 @@
-//! What the RDMA transports share.
+//! What the RDMA transports share: everything but how packets move.
+//!
+//! | Part | Its job |
+//! |---|---|
+//! | [`verbs::Verbs`] | the device, as a trait |
+//! | [`card`] | that trait on the system's libibverbs and librdmacm |
+//! | [`Device`] | a port with its registration cache, and the memory domain of windows |
+//! | [`Rdma`] | a transport: link set-up, probes, resets, listeners, gathering and sleeping |
+//! | [`Carrier`] | what it is made from, by `uct-ib-ud`, `uct-ib-rc` and `uct-ib-dc` |
+//! | [`reliable`] | the carrier that RC and DC share: flow control, the send ledger, RDMA and loans |
+//!
+//! # Invariants
+//!
+//! - Every request sits in a ledger, with its buffer and registration, until the device is done with it.
+//! - No failure of the device is fatal to the process. It ends one link if it can be blamed on one, and
+//!   otherwise all of the worker's.
+//! - A link stops without its peer. If the device does not give its requests back within a second, their
+//!   queue pair is reset or destroyed.
+//! - A packet counts only if it names its link's random key. Others are dropped and
+//!   [counted](Device::count_of).
+//!
+//! # Example
+//!
+//! ```
+//! match uct_ib::card::ports() {
+//!     Ok(ports) => ports.iter().for_each(|port| println!("{}: {:?}", port.name, port.usable)),
+//!     Err(why) => println!("no RDMA here: {why}"),
+//! }
+//! ```
 
+mod carrier;
+mod channel;
+mod component;
+mod device;
+mod hub;
+mod link;
+mod node;
+mod pool;
+pub mod reliable;
+mod request_id;
+mod routes;
+mod time;
 pub mod verbs;
+mod wire;
+
+pub use carrier::{Carrier, LINK_ENDED, Needs, Transfer};
+pub use channel::{CHAIN, Channel, FRONT, Posting};
+pub use component::Rdma;
+pub use device::{Device, Mishap, Pinned};
+pub use hub::{Backlog, Hub};
+pub use link::{Link, LinkKey, Links, Peer};
+pub use pool::Buffer;
+pub use time::{Patience, Time};
+/// The registration cache, for the settings of a [`Device`].
+pub use ucs_rcache as rcache;
+pub use wire::{Frame, Terms};

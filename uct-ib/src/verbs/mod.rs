@@ -101,16 +101,12 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// The segments must stay writable and unused until their requests are over.
     unsafe fn post_recv(&self, qp: &mut Self::Qp, requests: &[RecvRequest]) -> Result<(), Error>;
 
-    /// Posts receives to a shared queue.
+    /// Posts receives to a shared queue, and says how many of the first ones it took.
     ///
     /// # Safety
     /// As [`post_recv`](Self::post_recv). A request is also over once the queue and all its queue pairs
     /// have been dropped.
-    unsafe fn post_shared_recv(
-        &self,
-        srq: &mut Self::Srq,
-        requests: &[RecvRequest],
-    ) -> Result<(), Error>;
+    unsafe fn post_shared_recv(&self, srq: &mut Self::Srq, requests: &[RecvRequest]) -> usize;
 
     /// Takes as many of the oldest completions as there are and `room` holds. An error is fatal to the
     /// queue.

@@ -1,0 +1,190 @@
+//! What tells one RDMA transport from another.
+
+use std::ptr::NonNull;
+
+use uct_api::{Attributes, Busy, DeviceAtomic, Error, ErrorKind, Header, Loan, Payload, Place};
+use uct_api::{Refusal, Sink, Slot, Token};
+
+use crate::verbs::{Completion, Port, Verbs};
+use crate::{Frame, Hub, Link, Links, Mishap, Peer, Terms, Time};
+
+/// The result of an operation whose link has ended first.
+pub const LINK_ENDED: Error = Error::new(ErrorKind::Cancelled, "the link has ended");
+
+/// The queues that a carrier needs.
+#[derive(Clone, Copy, Debug)]
+pub struct Needs {
+    /// The longest datagram that it sends on the [channel](Hub::channel), or zero.
+    pub datagram: usize,
+    /// How many receives it wants there.
+    pub datagram_receives: u32,
+    /// How many completions its own queues can have at once.
+    pub completions: u32,
+}
+
+/// An access to a peer's memory, as [`Transport`](uct_api::Transport) describes it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Transfer {
+    /// From the buffer to a window.
+    Put(Place),
+    /// From a window to the buffer.
+    Get(Place),
+    /// From this offset of a loan to the buffer.
+    Pull(Loan, usize),
+    /// The buffer is for the word's old value.
+    Atomic(Place, DeviceAtomic),
+}
+
+/// Moves the packets of links that [`Rdma`](crate::Rdma) has set up.
+///
+/// A link is [opened](Self::open), [established](Self::establish), used, and [stopped](Self::stop), and
+/// may be stopped after either of the first two steps. A carrier reports through the [`Hub`].
+///
+/// # Safety
+/// It must keep the rules of [`Transport`](uct_api::Transport) about memory. The channel's queue pair is
+/// destroyed before the links are dropped, and those before the carrier.
+pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
+    /// What it keeps for each link.
+    type State: Send + 'static;
+
+    /// The name in `UCX_TLS`.
+    const NAME: &'static str;
+    /// Tells its addresses and letters from those of other carriers.
+    const CODE: u8;
+    /// Whether it does [`transfer`](Self::transfer)s, so that windows are worth registering.
+    const REACHES_MEMORY: bool;
+
+    /// What it needs in order to have `receives` buffers for incoming packets.
+    fn needs(port: &Port, receives: u32) -> Needs;
+
+    /// Makes its queues.
+    fn new(hub: &mut Hub<V>, receives: u32) -> Result<Self, Error>;
+
+    /// Its costs. `max_message` is the longest payload of one packet, and below 64 KiB.
+    fn attributes(&self, hub: &Hub<V>) -> Attributes;
+
+    /// Makes our end of a link, and says what the peer must know.
+    fn open(&mut self, hub: &mut Hub<V>) -> Result<(Self::State, Terms), Error>;
+
+    /// Joins it to the far end, whose terms may be forged. From now on it takes packets.
+    /// [`Incompatible`](ErrorKind::Incompatible) means that the MTUs differ.
+    fn establish(
+        &mut self,
+        hub: &mut Hub<V>,
+        state: &mut Self::State,
+        peer: &Peer<V>,
+        terms: &Terms,
+    ) -> Result<(), Error>;
+
+    /// Sends one packet. [`Busy`] promises [`Hub::writable`], unless the link ends.
+    fn send(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Self::State>,
+        frame: Frame,
+        capacity: usize,
+        fill: impl FnOnce(&mut Slot<'_>),
+    ) -> Result<(), Busy>;
+
+    /// Completes `token` once the peer has all that was sent so far.
+    fn flush(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Self::State>, token: Token);
+
+    /// Whether it can ask the peer's *device* if the peer is there, which a stopped process passes too.
+    const PROBES_DEVICE: bool;
+
+    /// Does so, and fails the link if the answer is no.
+    fn probe(&mut self, _hub: &mut Hub<V>, _link: &mut Link<V, Self::State>) {}
+
+    /// How much has been received. It goes with our reset, in place of any last acknowledgement.
+    fn last_word(&self, state: &Self::State) -> u32;
+
+    /// The peer resets the link with this last word.
+    fn hear_last_word(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Self::State>, word: u32);
+
+    /// Takes the link's requests back from the device, completes its tokens, and then calls
+    /// [`Hub::stopped`].
+    fn stop(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Self::State>);
+
+    /// Finishes a stop by force, because the device does not answer.
+    fn halt(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Self::State>);
+
+    /// Handles a completion of its own queues.
+    fn on_completion(
+        &mut self,
+        _hub: &mut Hub<V>,
+        _links: &mut Links<V, Self::State>,
+        _completion: &Completion,
+        _sink: &mut dyn Sink,
+    ) {
+    }
+
+    /// Handles a datagram whose first byte is not zero.
+    fn on_datagram(
+        &mut self,
+        hub: &mut Hub<V>,
+        _links: &mut Links<V, Self::State>,
+        _datagram: Payload<'_>,
+        _sink: &mut dyn Sink,
+    ) {
+        hub.device().note(Mishap::Malformed);
+    }
+
+    /// Does what a batch of completions has called for or made room for.
+    fn catch_up(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Self::State>);
+
+    /// Whether [`catch_up`](Self::catch_up) has more to do, with no further completion.
+    fn is_behind(&mut self, hub: &mut Hub<V>) -> bool;
+
+    /// Runs its timers.
+    fn tick(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Self::State>);
+
+    /// When that is due.
+    fn deadline(&self) -> Time;
+
+    /// As [`Transport::stream`](uct_api::Transport::stream).
+    ///
+    /// # Safety
+    /// As there.
+    unsafe fn stream(
+        &mut self,
+        _hub: &mut Hub<V>,
+        _link: &mut Link<V, Self::State>,
+        _header: Header,
+        _source: NonNull<[u8]>,
+        _token: Token,
+    ) -> Result<(), Refusal> {
+        Err(Refusal::Unsupported)
+    }
+
+    /// Starts an access to the peer's memory.
+    ///
+    /// # Safety
+    /// `buffer` must stay usable in the transfer's direction until `token` completes.
+    unsafe fn transfer(
+        &mut self,
+        _hub: &mut Hub<V>,
+        _link: &mut Link<V, Self::State>,
+        _transfer: Transfer,
+        _buffer: NonNull<[u8]>,
+        _token: Token,
+    ) -> Result<(), Refusal> {
+        Err(Refusal::Unsupported)
+    }
+
+    /// As [`Transport::lend`](uct_api::Transport::lend). The link may still be connecting.
+    fn lend(
+        &mut self,
+        _hub: &mut Hub<V>,
+        _link: &mut Link<V, Self::State>,
+        _source: NonNull<[u8]>,
+    ) -> Option<Loan> {
+        None
+    }
+
+    /// As [`Transport::revoke`](uct_api::Transport::revoke).
+    fn revoke(&mut self, _link: &mut Link<V, Self::State>, _loan: Loan) {}
+
+    /// As [`Transport::settle`](uct_api::Transport::settle).
+    fn settle(&mut self, _link: &mut Link<V, Self::State>, _loan: Loan) {}
+}

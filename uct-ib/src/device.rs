@@ -1,0 +1,199 @@
+//! A port with its registration cache: what all workers of a context share.
+
+use std::fmt;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ucs_rcache::{Cache, Region, Registrar};
+use uct_api::{Error, ErrorKind, MemoryDomain, Registration, Rights};
+
+use crate::verbs::{Access, Atomicity, Keys, Span, Verbs};
+use crate::wire::WindowKey;
+
+const NO_SPAN: Error = Error::new(ErrorKind::InvalidInput, "there are no bytes to register");
+
+#[derive(Debug)]
+struct Pinner<V>(V);
+
+impl<V: Verbs> Registrar for Pinner<V> {
+    type Handle = (V::Mr, Keys);
+    type Error = Error;
+
+    fn register(&self, span: Span, access: Access) -> Result<Self::Handle, Error> {
+        // SAFETY: only `MemoryDomain::register` asks for rights to modify, on its caller's promise.
+        unsafe { self.0.register(span, access) }
+    }
+
+    fn deregister(&self, handle: Self::Handle, _: Span) {
+        drop(handle);
+    }
+
+    fn is_out_of_memory(&self, error: &Error) -> bool {
+        error.kind() == ErrorKind::Limit
+    }
+}
+
+/// Something that went wrong, and that no caller hears of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mishap {
+    /// A packet was dropped because it is for no link that exists.
+    Stray,
+    /// A packet was dropped because it makes no sense.
+    Malformed,
+    /// A datagram was sent again.
+    Resent,
+    /// A queue pair that links share was brought back from an error.
+    Recovered,
+}
+
+struct Shared<V: Verbs> {
+    cache: Cache<Pinner<V>>,
+    mishaps: [AtomicU64; 4],
+}
+
+/// An open port and the cache of its registrations. Clones are the same device.
+///
+/// Transports that are to share windows must be made from the same one.
+pub struct Device<V: Verbs>(Arc<Shared<V>>);
+
+impl<V: Verbs> Device<V> {
+    /// Puts a cache with these settings in front of a port.
+    pub fn new(verbs: V, cache: ucs_rcache::Builder) -> Result<Self, Error> {
+        let cache = cache.build(Pinner(verbs)).map_err(|error| {
+            tracing::error!(%error, "the registration cache cannot be made");
+            Error::new(ErrorKind::InvalidInput, "the registration cache's settings are not valid")
+        })?;
+        if let Some(why) = cache.why_uncached() {
+            tracing::info!(%why, "long messages will be registered one by one");
+        }
+        Ok(Self(Arc::new(Shared { cache, mishaps: Default::default() })))
+    }
+
+    /// The port.
+    #[inline]
+    pub fn verbs(&self) -> &V {
+        &self.0.cache.registrar().0
+    }
+
+    /// Has the local device use `memory`, which is not empty: to read it, and with `access` to write it
+    /// or to let peers read it. Other rights are ignored.
+    #[inline]
+    pub fn pin(&self, memory: NonNull<[u8]>, access: Access) -> Result<Pinned<V>, Error> {
+        let access = access & (Access::LOCAL_WRITE | Access::REMOTE_READ);
+        self.0.cache.get(span(memory)?, access).map(Pinned).map_err(explain)
+    }
+
+    /// Registers memory of our own, outside the cache.
+    pub(crate) fn pin_exactly(
+        &self,
+        memory: NonNull<[u8]>,
+        access: Access,
+    ) -> Result<Pinned<V>, Error> {
+        self.0.cache.register_exact(span(memory)?, access).map(Pinned).map_err(explain)
+    }
+
+    /// Forgets the registrations of memory that is about to be freed. A cache with
+    /// [explicit invalidation](ucs_rcache::Invalidation::Explicit) needs this.
+    pub fn invalidate(&self, span: Span) {
+        self.0.cache.invalidate(span);
+    }
+
+    /// What the cache holds and has done.
+    pub fn cache_stats(&self) -> ucs_rcache::Stats {
+        self.0.cache.stats()
+    }
+
+    /// How often this has happened, over all workers.
+    pub fn count_of(&self, mishap: Mishap) -> u64 {
+        self.0.mishaps[mishap as usize].load(Ordering::Relaxed)
+    }
+
+    /// Counts one more.
+    #[cold]
+    pub fn note(&self, mishap: Mishap) {
+        self.0.mishaps[mishap as usize].fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Deregisters a few regions whose memory has gone.
+    pub(crate) fn collect(&self) {
+        self.0.cache.collect(ucs_rcache::COLLECT_BATCH);
+    }
+}
+
+fn span(memory: NonNull<[u8]>) -> Result<Span, Error> {
+    Span::new(memory.as_ptr().expose_provenance(), memory.len()).map_err(|_| NO_SPAN)
+}
+
+#[cold]
+fn explain(error: ucs_rcache::Error<Error>) -> Error {
+    use ucs_rcache::Error::{Forked, OutOfMemory, Register};
+    match error {
+        Register { source, .. } | OutOfMemory { source, .. } => source,
+        Forked => Error::new(ErrorKind::Closed, "the device belongs to the parent process"),
+        _ => Error::new(ErrorKind::Limit, "too many registrations are in use"),
+    }
+}
+
+impl<V: Verbs> Clone for Device<V> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<V: Verbs> fmt::Debug for Device<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.verbs().port().name).finish()
+    }
+}
+
+/// Memory that stays registered for as long as this lives. It keeps its device open.
+pub struct Pinned<V: Verbs>(Region<Pinner<V>>);
+
+impl<V: Verbs> Pinned<V> {
+    /// The keys of the region that covers it.
+    #[inline]
+    pub fn keys(&self) -> Keys {
+        self.0.handle().1
+    }
+}
+
+impl<V: Verbs> fmt::Debug for Pinned<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Pinned").field(&self.0.span()).finish()
+    }
+}
+
+impl<V: Verbs> Registration for Pinned<V> {
+    fn memory(&self) -> NonNull<[u8]> {
+        let start = NonNull::new(ptr::with_exposed_provenance_mut(self.0.span().start()));
+        NonNull::slice_from_raw_parts(start.expect("it came from a pointer"), self.0.span().size())
+    }
+
+    fn key(&self) -> Vec<u8> {
+        let atomics = self.0.registrar().0.port().atomicity == Atomicity::Global;
+        WindowKey::pack(self.0.span().start() as u64, self.keys().remote, atomics)
+    }
+}
+
+// SAFETY: a window is registered exactly, with its own rights, and deregistered when its registration
+// is dropped, because nothing else shares that region.
+unsafe impl<V: Verbs> MemoryDomain for Device<V> {
+    fn name(&self) -> &'static str {
+        "ib"
+    }
+
+    unsafe fn register(
+        &self,
+        memory: NonNull<[u8]>,
+        rights: Rights,
+    ) -> Result<Option<Box<dyn Registration>>, Error> {
+        let mut access = Access::empty();
+        access.set(Access::REMOTE_READ, rights.allow(Rights::Read));
+        access.set(Access::REMOTE_WRITE | Access::LOCAL_WRITE, rights.allow(Rights::Write));
+        let atomics = self.verbs().port().atomicity == Atomicity::Global;
+        access.set(Access::REMOTE_ATOMIC, atomics && rights.allow(Rights::ReadWrite));
+        Ok(Some(Box::new(self.pin_exactly(memory, access)?)))
+    }
+}

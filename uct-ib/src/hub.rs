@@ -1,0 +1,139 @@
+//! What a carrier works with.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use uct_api::{Error, LinkId, Payload, Sink, Token};
+
+use crate::link::Phase;
+use crate::routes::Routes;
+use crate::verbs::Verbs;
+use crate::{Channel, Device, Frame, Link, Patience, Time};
+
+/// What has happened to a link, to be acted on before the current or the next poll returns.
+#[derive(Debug)]
+pub(crate) enum Event {
+    Writable,
+    Completed(Token, Result<(), Error>),
+    Failed(Error),
+    Doubted,
+    Stopped,
+    Drained,
+}
+
+/// The parts of a worker's transport that are the same for all carriers.
+pub struct Hub<V: Verbs> {
+    /// The datagram queue pair.
+    pub channel: Channel<V>,
+    pub(crate) routes: Routes<V>,
+    pub(crate) cq: V::Cq,
+    pub(crate) device: Device<V>,
+    pub(crate) events: VecDeque<(LinkId, Event)>,
+    pub(crate) now: Time,
+    pub(crate) patience: Patience,
+    pub(crate) random: fastrand::Rng,
+    /// How many events the sink has had in this call.
+    pub(crate) reported: usize,
+    /// How many completions have been polled. An empty poll counts for a queue full.
+    pub(crate) polled: u64,
+    pub(crate) cq_entries: u32,
+}
+
+/// Stands for all the completions that were in the queue at some moment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Backlog(u64);
+
+impl<V: Verbs> Hub<V> {
+    /// The device.
+    #[inline]
+    pub fn device(&self) -> &Device<V> {
+        &self.device
+    }
+
+    /// Its port.
+    #[inline]
+    pub fn verbs(&self) -> &V {
+        self.device.verbs()
+    }
+
+    /// The completion queue of all the worker's queue pairs.
+    pub fn cq(&self) -> &V::Cq {
+        &self.cq
+    }
+
+    /// The time of the last tick.
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// How long peers may stay silent.
+    pub fn patience(&self) -> Patience {
+        self.patience
+    }
+
+    /// Random bits, from the worker's seed.
+    pub fn random(&mut self) -> u64 {
+        self.random.u64(..)
+    }
+
+    /// The completions that have not been polled yet.
+    pub fn backlog(&self) -> Backlog {
+        Backlog(self.polled + u64::from(self.cq_entries))
+    }
+
+    /// Whether all of those have been polled by now.
+    pub fn has_polled(&self, backlog: Backlog) -> bool {
+        self.polled >= backlog.0
+    }
+
+    /// Hands what a packet has brought to the sink.
+    #[inline(always)]
+    pub fn deliver<S>(
+        &mut self,
+        link: &mut Link<V, S>,
+        frame: Frame,
+        payload: Payload<'_>,
+        sink: &mut dyn Sink,
+    ) {
+        match frame.deliver(link.id, payload, sink) {
+            Ok(count) => self.reported += count,
+            Err(error) => self.fail(link, error),
+        }
+    }
+
+    /// A link that was busy is worth trying again.
+    pub fn writable(&mut self, link: LinkId) {
+        self.events.push_back((link, Event::Writable));
+    }
+
+    /// An operation is over, and the device is done with its memory.
+    pub fn complete(&mut self, link: LinkId, token: Token, result: Result<(), Error>) {
+        self.events.push_back((link, Event::Completed(token, result)));
+    }
+
+    /// Fails a link, unless it has ended already. [`Carrier::stop`](crate::Carrier::stop) follows.
+    #[cold]
+    pub fn fail<S>(&mut self, link: &mut Link<V, S>, error: Error) {
+        if link.is_alive() {
+            link.phase = Phase::Failing;
+            self.events.push_back((link.id, Event::Failed(error)));
+        }
+    }
+
+    /// Has the peer asked whether it still knows the link.
+    pub fn doubt(&mut self, link: LinkId) {
+        self.events.push_back((link, Event::Doubted));
+    }
+
+    /// A link that was [stopped](crate::Carrier::stop) has completed all its tokens.
+    pub fn stopped(&mut self, link: LinkId) {
+        self.events.push_back((link, Event::Stopped));
+    }
+}
+
+impl<V: Verbs> fmt::Debug for Hub<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hub").field("channel", &self.channel).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,176 @@
+//! One end of a link, and the table of them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use uct_api::{LinkId, LinkMap};
+
+use crate::node::{Errand, Held};
+use crate::routes::Route;
+use crate::verbs::{Location, QpNumber, Verbs};
+use crate::wire::Mailbox;
+
+/// How many low bits of a key are its link's index.
+const INDEX_BITS: u32 = 24;
+
+/// What a packet names its link by: the index, and 40 random bits that only the two ends know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LinkKey(u64);
+
+impl LinkKey {
+    /// No link has this key.
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const MAX_INDEX: usize = (1 << INDEX_BITS) - 1;
+
+    pub(crate) fn new(index: usize, random: u64) -> Self {
+        Self((random >> INDEX_BITS).max(1) << INDEX_BITS | index as u64)
+    }
+
+    /// The key as it goes on the wire.
+    #[inline]
+    pub const fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    /// The inverse of [`to_bits`](Self::to_bits).
+    #[inline]
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+}
+
+/// The far end of a link.
+pub struct Peer<V: Verbs> {
+    pub(crate) route: Arc<Route<V>>,
+    pub(crate) qp: QpNumber,
+    pub(crate) key: LinkKey,
+}
+
+impl<V: Verbs> Peer<V> {
+    /// What our packets must name.
+    #[inline]
+    pub fn key(&self) -> LinkKey {
+        self.key
+    }
+
+    /// Its port.
+    pub fn location(&self) -> Location {
+        self.route.location
+    }
+
+    pub(crate) fn mailbox(&self) -> Mailbox {
+        Mailbox::new(self.route.location, self.qp)
+    }
+
+    /// The handle for sending to its port.
+    #[inline]
+    pub fn ah(&self) -> &V::Ah {
+        &self.route.ah
+    }
+}
+
+impl<V: Verbs> Clone for Peer<V> {
+    fn clone(&self) -> Self {
+        Self { route: self.route.clone(), qp: self.qp, key: self.key }
+    }
+}
+
+impl<V: Verbs> fmt::Debug for Peer<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} at {:?}", self.qp, self.route.location)
+    }
+}
+
+/// Where a link is in its life. It only ever moves down this list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    /// We dial a listener.
+    Dialling,
+    /// We connect to a worker.
+    Connecting,
+    /// Packets are taken, but the peer may not take ours yet.
+    Accepting,
+    Open,
+    /// It has failed, and its carrier has not been stopped yet.
+    Failing,
+    /// The device is giving back its requests.
+    Stopping,
+    Stopped,
+}
+
+/// One end of a link, with its carrier's `state`.
+#[derive(Debug)]
+pub struct Link<V: Verbs, S> {
+    pub(crate) id: LinkId,
+    pub(crate) key: LinkKey,
+    pub(crate) phase: Phase,
+    pub(crate) aborted: bool,
+    /// Whether the peer has ended the link, and so needs no reset.
+    pub(crate) was_reset: bool,
+    pub(crate) errand: Option<Box<Errand>>,
+    pub(crate) held: Option<Box<Held>>,
+    /// The far end. It is known before the carrier is asked to send anything.
+    pub peer: Option<Peer<V>>,
+    /// What the carrier keeps.
+    pub state: S,
+}
+
+impl<V: Verbs, S> Link<V, S> {
+    pub(crate) fn new(
+        id: LinkId,
+        key: LinkKey,
+        phase: Phase,
+        peer: Option<Peer<V>>,
+        state: S,
+    ) -> Self {
+        let (aborted, was_reset, errand, held) = (false, false, None, None);
+        Self { id, key, phase, aborted, was_reset, errand, held, peer, state }
+    }
+
+    /// The worker's name for the link.
+    #[inline]
+    pub fn id(&self) -> LinkId {
+        self.id
+    }
+
+    /// Whether it has neither failed nor been aborted.
+    #[inline]
+    pub fn is_alive(&self) -> bool {
+        self.phase <= Phase::Open
+    }
+}
+
+/// A transport's links.
+#[derive(Debug)]
+pub struct Links<V: Verbs, S>(pub(crate) LinkMap<Link<V, S>>);
+
+impl<V: Verbs, S> Links<V, S> {
+    /// The link, in whatever phase.
+    #[inline]
+    pub fn get(&mut self, link: LinkId) -> Option<&mut Link<V, S>> {
+        self.0.get_mut(link)
+    }
+
+    /// The link, unless it has failed or was aborted.
+    #[inline]
+    pub fn alive(&mut self, link: LinkId) -> Option<&mut Link<V, S>> {
+        self.get(link).filter(|link| link.is_alive())
+    }
+
+    /// The link, if it can send.
+    #[inline]
+    pub fn open(&mut self, link: LinkId) -> Option<&mut Link<V, S>> {
+        self.get(link).filter(|link| link.phase == Phase::Open)
+    }
+
+    /// The link that a packet names, if that takes packets.
+    #[inline]
+    pub fn receiver(&mut self, key: LinkKey) -> Option<&mut Link<V, S>> {
+        self.named(key).filter(|link| matches!(link.phase, Phase::Accepting | Phase::Open))
+    }
+
+    #[inline]
+    pub(crate) fn named(&mut self, key: LinkKey) -> Option<&mut Link<V, S>> {
+        self.0.value_at(key.0 as usize & LinkKey::MAX_INDEX).filter(|link| link.key == key)
+    }
+}

@@ -1,0 +1,176 @@
+//! What a link waits for, and trying again until it comes.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use uct_api::{Error, ErrorKind, LinkId, Sink};
+use zerocopy::IntoBytes;
+
+use super::Node;
+use super::text::{self, Text};
+use crate::verbs::Verbs;
+use crate::wire::{Introduction, Verb};
+use crate::{Carrier, Hub, LinkKey, Terms, Time};
+
+const FIRST_WAIT: Duration = Duration::from_millis(10);
+/// How long the device may take to give back the requests of a link that has ended.
+const DRAIN_TIME: Duration = Duration::from_secs(1);
+
+const NO_ANSWER: Error = Error::new(ErrorKind::TimedOut, "the peer does not answer the handshake");
+const SILENT: Error = Error::new(ErrorKind::TimedOut, "the peer has stopped answering");
+
+/// Waits that double, up to a limit.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Retry {
+    pub(super) due: Time,
+    wait: Duration,
+    pub(super) waited: Duration,
+}
+
+impl Retry {
+    pub(super) fn start<V: Verbs>(hub: &Hub<V>) -> Self {
+        let wait = FIRST_WAIT.min(hub.patience.longest_wait());
+        Self { due: hub.now + wait, wait, waited: Duration::ZERO }
+    }
+
+    /// The wait is over, and the next begins. It is cut short at random, so that a crowd whose letters
+    /// have overrun one worker does not come back all at once.
+    pub(super) fn again<V: Verbs>(&mut self, hub: &mut Hub<V>) {
+        self.waited += self.wait;
+        let full = (self.wait * 2).min(hub.patience.longest_wait());
+        self.wait = full - full / 1024 * hub.random.u32(..256);
+        self.due = hub.now + self.wait;
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum Task {
+    Connect(Introduction),
+    /// Until the resolver has answered, there is no peer to call. Once the server has the greeting, its
+    /// first part is enough to show that we still wait.
+    Call { server: SocketAddr, terms: Terms, greeting: Vec<u8>, delivered: bool },
+    Accept { terms: Terms, answer: Vec<u8> },
+    Ping,
+    /// The device is to give back the link's requests.
+    Drain,
+}
+
+#[derive(Debug)]
+pub(crate) struct Errand {
+    pub(super) task: Task,
+    pub(super) retry: Retry,
+    /// As much as has come of the answer to a `Connect` or a `Call`.
+    pub(super) answer: Text,
+}
+
+/// Whom a timer is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Subject {
+    Errand(LinkId),
+    Farewell(LinkKey),
+    Call(LinkKey),
+}
+
+/// Timers are never cancelled. One whose subject has gone, or is due at another time, does nothing.
+#[derive(Debug, Default)]
+pub(super) struct Agenda(BinaryHeap<Reverse<(Time, Subject)>>);
+
+impl Agenda {
+    pub(super) fn add(&mut self, due: Time, subject: Subject) {
+        self.0.push(Reverse((due, subject)));
+    }
+
+    pub(super) fn next_due(&self) -> Time {
+        self.0.peek().map_or(Time::NEVER, |next| next.0.0)
+    }
+
+    fn pop_due(&mut self, now: Time) -> Option<(Time, Subject)> {
+        let next = (self.next_due() <= now).then(|| self.0.pop())??;
+        if self.0.len() * 4 < self.0.capacity() {
+            self.0.shrink_to(self.0.len() * 2);
+        }
+        Some(next.0)
+    }
+}
+
+impl<V: Verbs, C: Carrier<V>> Node<V, C> {
+    /// Gives a link this task, in place of any other, and makes the first try.
+    pub(super) fn assign(&mut self, id: LinkId, task: Task) {
+        let Some(link) = self.links.get(id) else { return };
+        let retry = Retry::start(&self.hub);
+        link.errand = Some(Box::new(Errand { task, retry, answer: Text::default() }));
+        self.agenda.add(retry.due, Subject::Errand(id));
+        self.try_errand(id);
+    }
+
+    /// Checks that an open link's peer is there, unless that is under way.
+    pub(super) fn ping(&mut self, id: LinkId) {
+        if self.links.open(id).is_some_and(|link| link.errand.is_none()) {
+            self.assign(id, Task::Ping);
+        }
+    }
+
+    pub(super) fn try_errand(&mut self, id: LinkId) {
+        let Some(link) = self.links.get(id) else { return };
+        let Some((errand, peer)) = link.errand.as_ref().zip(link.peer.as_ref()) else { return };
+        let mut send =
+            |verb, body: &[u8]| self.mail.send(&mut self.hub.channel, (link.key, peer), verb, body);
+        match &errand.task {
+            Task::Connect(introduction) => send(Verb::Connect, introduction.as_bytes()),
+            Task::Call { terms, greeting, delivered, .. } => {
+                let parts = text::parts(*terms, greeting);
+                parts.take(if *delivered { 1 } else { usize::MAX }).for_each(|b| send(Verb::Call, &b));
+            }
+            Task::Accept { terms, answer } => {
+                text::parts(*terms, answer).for_each(|body| send(Verb::Accept, &body));
+            }
+            Task::Ping => send(Verb::Ping, &[]),
+            Task::Drain => {}
+        }
+    }
+
+    pub(super) fn run_timers(&mut self, sink: &mut dyn Sink) {
+        while let Some((due, subject)) = self.agenda.pop_due(self.hub.now) {
+            match subject {
+                Subject::Errand(link) => self.retry_errand(link, due),
+                Subject::Farewell(key) => self.repeat_farewell(key),
+                Subject::Call(key) => self.age_call(key, sink),
+            }
+        }
+    }
+
+    fn retry_errand(&mut self, id: LinkId, due: Time) {
+        let Some(link) = self.links.get(id) else { return };
+        let Some(errand) = link.errand.as_mut().filter(|e| e.retry.due == due) else { return };
+        errand.retry.again(&mut self.hub);
+        let (waited, patience) = (errand.retry.waited, self.hub.patience);
+        match errand.task {
+            Task::Drain if waited >= DRAIN_TIME => {
+                tracing::warn!(?id, "the device does not give back a link's requests");
+                // A halt may take a reset that has to be tried again, so the errand stays.
+                errand.retry.waited = Duration::ZERO;
+                self.agenda.add(errand.retry.due, Subject::Errand(id));
+                self.carrier.halt(&mut self.hub, link);
+            }
+            // The peer may only be stopped, which its device can tell.
+            Task::Ping if C::PROBES_DEVICE && waited >= patience.longest_wait() / 2 => {
+                link.errand = None;
+                if link.is_alive() {
+                    self.carrier.probe(&mut self.hub, link);
+                }
+            }
+            Task::Ping if patience.is_spent(waited) => self.hub.fail(link, SILENT),
+            Task::Connect(_) | Task::Call { .. } | Task::Accept { .. }
+                if patience.is_spent(waited) =>
+            {
+                self.hub.fail(link, NO_ANSWER);
+            }
+            _ => {
+                self.agenda.add(errand.retry.due, Subject::Errand(id));
+                self.try_errand(id);
+            }
+        }
+    }
+}

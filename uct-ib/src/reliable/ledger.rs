@@ -1,0 +1,121 @@
+//! Every request of a worker's reliable send queues, with what it keeps alive.
+//!
+//! A link's requests are over in the order posted, so each link has a list through one table. The table
+//! is no larger than the completion queue, which so has room even if every request is flushed.
+
+use std::ptr::NonNull;
+
+use uct_api::{LinkId, Token};
+
+use crate::request_id::Queue;
+use crate::verbs::Verbs;
+use crate::{Buffer, Pinned};
+
+/// How many requests there can be.
+pub(super) const ENTRIES: usize = 3072;
+
+/// What is left to do when an access has succeeded on the wire.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Last {
+    Nothing,
+    /// Copy the buffer here.
+    CopyTo(NonNull<[u8]>),
+    /// Check that the buffer holds this word.
+    Expect(u64),
+}
+
+// SAFETY: the memory is the operation's until its token completes, on whichever thread.
+unsafe impl Send for Last {}
+
+/// What a request owns. One that owns anything is signalled.
+#[derive(Debug)]
+pub(super) enum Work<V: Verbs> {
+    Nothing,
+    Packet(Buffer),
+    /// The last request of an access, which owns the memory of them all.
+    Access { token: Token, pinned: Option<Pinned<V>>, buffer: Option<Buffer>, last: Last },
+}
+
+#[derive(Debug)]
+struct Entry<V: Verbs> {
+    link: LinkId,
+    /// Changes when the entry is freed, so that a completion from a destroyed queue pair finds nothing.
+    generation: u32,
+    next: u16,
+    work: Work<V>,
+}
+
+/// One link's requests.
+#[derive(Debug, Default)]
+pub(super) struct List {
+    oldest: u16,
+    newest: u16,
+    /// How many have ever been added and taken, modulo 2¹⁶.
+    pub(super) added: u16,
+    pub(super) taken: u16,
+}
+
+impl List {
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.added.wrapping_sub(self.taken).into()
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Ledger<V: Verbs> {
+    entries: Vec<Entry<V>>,
+    free: Vec<u16>,
+}
+
+impl<V: Verbs> Ledger<V> {
+    pub(super) fn new() -> Self {
+        Self { entries: Vec::new(), free: Vec::new() }
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.entries.len() - self.free.len()
+    }
+
+    /// Adds a request to a link's list, and returns its id. There must be fewer than [`ENTRIES`].
+    #[inline]
+    pub(super) fn add(&mut self, link: LinkId, list: &mut List, work: Work<V>) -> u64 {
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.entries.push(Entry { link, generation: 0, next: 0, work: Work::Nothing });
+            self.entries.len() as u16 - 1
+        });
+        match list.len() {
+            0 => list.oldest = index,
+            _ => self.entries[usize::from(list.newest)].next = index,
+        }
+        (list.newest, list.added) = (index, list.added.wrapping_add(1));
+        let entry = &mut self.entries[usize::from(index)];
+        (entry.link, entry.work) = (link, work);
+        Queue::ReliableSend.id(u64::from(entry.generation) << 16 | u64::from(index))
+    }
+
+    /// Whose request has this number, unless it has been taken.
+    #[inline]
+    pub(super) fn owner(&self, number: u64) -> Option<LinkId> {
+        let entry = self.entries.get(number as u16 as usize)?;
+        (u64::from(entry.generation) == number >> 16).then_some(entry.link)
+    }
+
+    /// Takes a list's oldest request, and returns it with its number.
+    #[inline]
+    pub(super) fn take(&mut self, list: &mut List) -> Option<(u64, Work<V>)> {
+        let index = (list.len() > 0).then_some(list.oldest)?;
+        let entry = &mut self.entries[usize::from(index)];
+        let number = u64::from(entry.generation) << 16 | u64::from(index);
+        (list.oldest, list.taken) = (entry.next, list.taken.wrapping_add(1));
+        entry.generation = entry.generation.wrapping_add(1);
+        self.free.push(index);
+        Some((number, std::mem::replace(&mut entry.work, Work::Nothing)))
+    }
+
+    /// The links that have had requests lately, some several times.
+    pub(super) fn recent_owners(&self) -> Vec<LinkId> {
+        self.entries.iter().map(|entry| entry.link).collect()
+    }
+}

@@ -1,0 +1,298 @@
+//! The carrier for queue pairs that the device makes reliable: RC and DC.
+//!
+//! # Flow control
+//!
+//! All links receive into one shared queue. Each may have half of it under way, and learns of more room
+//! from the count that every packet of its peer carries. That takes two counters and no queue. Several
+//! senders together can still empty the shared queue; their devices then wait and try again.
+//!
+//! # Errors
+//!
+//! A queue pair serves one link for as long as it has requests. So a failure has one owner, and the
+//! requests that it flushes, which may or may not have run, are all that link's.
+
+mod access;
+mod completing;
+mod ledger;
+mod loans;
+mod packets;
+mod posting;
+mod queues;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::ptr::NonNull;
+
+pub use queues::{DEPTH, Path, Purpose, QueueTerms, Queues, retries};
+use uct_api::{Attributes, Busy, Error, LinkId, Loan, Pull, Refusal, Sink, Slot, Token};
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
+
+use self::ledger::{ENTRIES, Ledger, List};
+use self::loans::Loans;
+use self::packets::{BUFFER, Credit, MAX_PACKET, Receives};
+use self::posting::Wants;
+use crate::pool::Pool;
+use crate::request_id::Queue;
+use crate::verbs::{Access, Completion, Port, RemoteKey, RemotePlace, Verbs};
+use crate::{Carrier, Frame, Hub, Links, Needs, Peer, Terms, Time, Transfer};
+
+/// [`Terms`], as this carrier reads them.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Offer {
+    queue: QueueTerms,
+    validity_address: U64,
+    validity_key: U32,
+    window: U16,
+    mtu: U16,
+    reads: u8,
+    unused: [u8; 7],
+}
+
+/// A flush that waits for the link's first `requests` requests, which carry its first `packets` packets.
+#[derive(Debug)]
+struct Flush {
+    token: Token,
+    requests: u16,
+    packets: u16,
+}
+
+/// What a [`Reliable`] carrier keeps for a link.
+#[derive(Debug)]
+pub struct State<Seat> {
+    seat: Seat,
+    list: List,
+    /// How many of the newest requests are not signalled.
+    unsignalled: u8,
+    /// Whether a post has failed, so that some of the requests will never complete.
+    unsure: bool,
+    stopping: bool,
+    wants: Wants,
+    credit: Credit,
+    loans: u16,
+    /// The peer's validity words.
+    validity: RemotePlace,
+    #[expect(clippy::box_collection, reason = "most links have none, and there may be millions")]
+    flushes: Option<Box<VecDeque<Flush>>>,
+}
+
+type Link<V, Q> = crate::Link<V, State<<Q as Queues<V>>::Seat>>;
+
+/// The carrier, on the queue pairs of `Q`.
+pub struct Reliable<V: Verbs, Q> {
+    // First, so that queue pairs go before the memory that they use.
+    queues: Q,
+    receives: Receives<V>,
+    ledger: Ledger<V>,
+    pool: Pool<V>,
+    loans: Loans<V>,
+    /// The sum of all links' `unsignalled`.
+    unsignalled: usize,
+    /// Links that wait for an entry of the ledger or for a buffer.
+    starved: VecDeque<LinkId>,
+}
+
+// SAFETY: an access's memory is in requests only while their last entry is in the ledger, and its token
+// completes when that is taken out: after its completion, or after its queue pair was destroyed. Lent
+// memory is only readable, and a pull checks its validity word last.
+unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
+    type State = State<Q::Seat>;
+
+    const NAME: &'static str = Q::NAME;
+    const CODE: u8 = Q::CODE;
+    const REACHES_MEMORY: bool = true;
+    const PROBES_DEVICE: bool = true;
+
+    fn needs(_: &Port, receives: u32) -> Needs {
+        Needs { datagram: 0, datagram_receives: 256, completions: ENTRIES as u32 + receives }
+    }
+
+    fn new(hub: &mut Hub<V>, receives: u32) -> Result<Self, Error> {
+        let (receives, mut pool) = (Receives::new(hub, receives)?, Pool::new(BUFFER));
+        pool.grow(hub.device())?;
+        let loans = Loans::new(hub.device())?;
+        let queues = Q::new(hub, receives.srq())?;
+        let (ledger, starved) = (Ledger::new(), VecDeque::new());
+        Ok(Self { queues, receives, ledger, pool, loans, unsignalled: 0, starved })
+    }
+
+    fn attributes(&self, hub: &Hub<V>) -> Attributes {
+        let mut attributes = Attributes::new(MAX_PACKET, Q::LATENCY, hub.verbs().port().bandwidth);
+        attributes.pull = Pull::Always;
+        attributes
+    }
+
+    fn open(&mut self, hub: &mut Hub<V>) -> Result<(Self::State, Terms), Error> {
+        let (seat, queue) = self.queues.open(hub, self.receives.srq())?;
+        let (port, validity) = (hub.verbs().port(), self.loans.table());
+        let offer = Offer {
+            queue,
+            validity_address: validity.address.into(),
+            validity_key: validity.key.0.into(),
+            window: self.receives.window().into(),
+            mtu: port.mtu.into(),
+            reads: port.max_reads,
+            unused: [0; 7],
+        };
+        let state = State {
+            seat,
+            list: List::default(),
+            unsignalled: 0,
+            unsure: false,
+            stopping: false,
+            wants: Wants::empty(),
+            credit: Credit::default(),
+            loans: 0,
+            validity: RemotePlace::default(),
+            flushes: None,
+        };
+        Ok((state, transmute!(offer)))
+    }
+
+    fn establish(
+        &mut self,
+        hub: &mut Hub<V>,
+        state: &mut Self::State,
+        peer: &Peer<V>,
+        terms: &Terms,
+    ) -> Result<(), Error> {
+        let offer: Offer = transmute!(*terms);
+        let (peer_mtu, window) = (offer.mtu.get(), offer.window.get());
+        if !matches!(peer_mtu, 256 | 512 | 1024 | 2048 | 4096) || !(1..1 << 15).contains(&window) {
+            return Err(Error::protocol("the peer's terms for the link make no sense"));
+        }
+        state.credit.window = window;
+        let (address, key) = (offer.validity_address.get(), RemoteKey(offer.validity_key.get()));
+        state.validity = RemotePlace { address, key };
+        let path = Path { peer_mtu, retries: retries(hub, offer.reads) };
+        self.queues.establish(hub, &mut state.seat, peer, offer.queue, path)
+    }
+
+    #[inline(always)]
+    fn send(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q>,
+        frame: Frame,
+        capacity: usize,
+        fill: impl FnOnce(&mut Slot<'_>),
+    ) -> Result<(), Busy> {
+        self.send_packet(hub, link, frame, capacity, fill)
+    }
+
+    fn flush(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, token: Token) {
+        if link.state.list.len() == 0 {
+            return hub.complete(link.id, token, Ok(()));
+        }
+        self.signal_tail(hub, link);
+        let State { list, credit, flushes, .. } = &mut link.state;
+        let flush = Flush { token, requests: list.added, packets: credit.sent };
+        flushes.get_or_insert_default().push_back(flush);
+    }
+
+    fn probe(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+        self.send_probe(hub, link);
+    }
+
+    fn last_word(&self, state: &Self::State) -> u32 {
+        state.credit.received.into()
+    }
+
+    fn hear_last_word(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, word: u32) {
+        // The reset may have overtaken the device's last acknowledgement.
+        let sent = link.state.credit.sent;
+        let lost = sent.wrapping_sub(word as u16);
+        link.state.finish_flushes(hub, link.id, Ok(()), |flush| {
+            sent.wrapping_sub(flush.packets) >= lost
+        });
+    }
+
+    fn stop(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+        self.start_to_drain(hub, link);
+    }
+
+    fn halt(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+        self.drain_by_force(hub, link);
+    }
+
+    #[inline]
+    fn on_completion(
+        &mut self,
+        hub: &mut Hub<V>,
+        links: &mut Links<V, Self::State>,
+        completion: &Completion,
+        sink: &mut dyn Sink,
+    ) {
+        match Queue::of(completion.id) {
+            (Queue::ReliableReceive, index) => self.on_packet(hub, links, index, completion, sink),
+            (_, number) => self.on_sent(hub, links, number, completion.status),
+        }
+    }
+
+    #[inline]
+    fn catch_up(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Self::State>) {
+        self.receives.repost(hub.verbs());
+        if self.is_behind(hub) {
+            self.wake_waiters(hub, links);
+        }
+    }
+
+    #[inline]
+    fn is_behind(&mut self, hub: &mut Hub<V>) -> bool {
+        self.queues.turns() > 0 || !self.starved.is_empty() && self.has_common_room(hub)
+    }
+
+    fn tick(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Self::State>) {
+        self.pool.tick();
+        self.queues.tick(hub);
+        self.reclaim_tails(hub, links);
+    }
+
+    fn deadline(&self) -> Time {
+        self.queues.deadline().min(self.receives.deadline())
+    }
+
+    unsafe fn transfer(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q>,
+        transfer: Transfer,
+        buffer: NonNull<[u8]>,
+        token: Token,
+    ) -> Result<(), Refusal> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start_access(hub, link, transfer, buffer, token) }
+    }
+
+    fn lend(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q>,
+        source: NonNull<[u8]>,
+    ) -> Option<Loan> {
+        if self.loans.is_full() {
+            return None;
+        }
+        let pinned = hub.device().pin(source, Access::REMOTE_READ).ok()?;
+        let loan = self.loans.lend(link.id, source.as_ptr().expose_provenance() as u64, pinned)?;
+        link.state.loans += 1;
+        Some(loan)
+    }
+
+    fn revoke(&mut self, _: &mut Link<V, Q>, loan: Loan) {
+        self.loans.revoke(loan);
+    }
+
+    fn settle(&mut self, link: &mut Link<V, Q>, loan: Loan) {
+        if link.state.loans > 0 && self.loans.settle(loan) {
+            link.state.loans -= 1;
+        }
+    }
+}
+
+impl<V: Verbs, Q: Queues<V>> fmt::Debug for Reliable<V, Q> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(Q::NAME).field("requests", &self.ledger.len()).finish_non_exhaustive()
+    }
+}

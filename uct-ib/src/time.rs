@@ -1,0 +1,65 @@
+//! Time, in eight bytes, because every link keeps some.
+
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+/// A moment, as the nanoseconds since a transport was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(u64);
+
+impl Time {
+    /// When the transport was opened.
+    pub const START: Self = Self(0);
+    /// Later than any other moment.
+    pub const NEVER: Self = Self(u64::MAX);
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, time: Duration) -> Self {
+        Self(self.0.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
+impl Sub for Time {
+    type Output = Duration;
+
+    /// Zero if `earlier` is later.
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// How long a peer may leave us without an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Patience(Option<Duration>);
+
+impl Patience {
+    /// A probe starts within a quarter of the keepalive time, which leaves the rest for answering it.
+    pub fn of_keepalive(keepalive: Option<Duration>) -> Self {
+        Self(keepalive.map(|time| time / 4 * 3))
+    }
+
+    /// Whether it is over once tries have waited this long in all.
+    ///
+    /// Callers add up the waits that they meant, not the time that passed. So a process that was itself
+    /// stopped does not blame its peers.
+    pub fn is_spent(self, waited: Duration) -> bool {
+        self.0.is_some_and(|patience| waited >= patience)
+    }
+
+    /// The longest wait between two tries: short enough for 16 of them.
+    pub fn longest_wait(self) -> Duration {
+        const MAX: Duration = Duration::from_secs(1);
+        self.0.map_or(MAX, |patience| (patience / 16).min(MAX))
+    }
+
+    /// The exponent for a device's timeout, whose eight tries must fit in.
+    pub(crate) fn device_timeout(self) -> u8 {
+        // About a second. A longer wait would make each lost packet as costly.
+        const MAX: u32 = 18;
+        let units = self.0.map_or(u128::MAX, |patience| patience.as_nanos() / 9 / 4096);
+        units.max(2).ilog2().min(MAX) as u8
+    }
+}

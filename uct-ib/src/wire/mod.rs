@@ -1,0 +1,136 @@
+//! What the transports put in addresses, keys and datagrams. All numbers are little-endian.
+//!
+//! A datagram whose first byte is zero is a [`Letter`], and any other is its carrier's.
+
+mod bundle;
+mod letter;
+
+pub use bundle::Frame;
+pub(crate) use bundle::{RECORD, append_record};
+pub(crate) use letter::{Introduction, LETTER, Letter, PART, Part, Reason, Verb};
+use uct_api::{Error, ErrorKind, Place, Reach};
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::verbs::{Gid, LinkLayer, Location, Port, QpNumber, Record, RemoteKey};
+
+/// The version of all of these formats, and of the carriers' own.
+pub(crate) const VERSION: u8 = 1;
+
+/// What one end of a link tells the other's carrier.
+pub type Terms = [u8; 40];
+
+/// Where a worker's datagrams go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct Mailbox {
+    gid: [u8; 16],
+    lid: U16,
+    qp: U32,
+}
+
+impl Mailbox {
+    pub(crate) fn new(location: Location, qp: QpNumber) -> Self {
+        Self { gid: location.gid.0, lid: location.lid.into(), qp: qp.0.into() }
+    }
+
+    pub(crate) fn location(self) -> Location {
+        Location { gid: Gid(self.gid), lid: self.lid.get() }
+    }
+
+    pub(crate) fn qp(self) -> QpNumber {
+        QpNumber(self.qp.get() & 0xff_ffff)
+    }
+}
+
+/// A transport's address. It has a checksum, because datagrams to a wrong one draw no answer.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct Address {
+    version: u8,
+    carrier: u8,
+    link_layer: u8,
+    mailbox: Mailbox,
+    checksum: U32,
+}
+
+impl Address {
+    pub(crate) fn new(port: &Port, carrier: u8, qp: QpNumber) -> Self {
+        let link_layer = match port.link_layer {
+            LinkLayer::InfiniBand => 1,
+            LinkLayer::RoceV1 => 2,
+            LinkLayer::RoceV2 => 3,
+        };
+        let mailbox = Mailbox::new(port.location, qp);
+        let address = Self { version: VERSION, carrier, link_layer, mailbox, checksum: U32::ZERO };
+        Self { checksum: address.sum().into(), ..address }
+    }
+
+    fn sum(&self) -> u32 {
+        crc32fast::hash(&self.as_bytes()[..size_of::<Self>() - 4])
+    }
+
+    pub(crate) fn mailbox(&self) -> Mailbox {
+        self.mailbox
+    }
+
+    /// The mailbox in a peer's address, if we can send to it.
+    pub(crate) fn resolve(&self, peer: &[u8]) -> Result<Mailbox, Error> {
+        let unreachable = |cause| Err(Error::new(ErrorKind::Unreachable, cause));
+        if peer.first().is_some_and(|&version| version != VERSION) {
+            return Err(Reason::Version.into());
+        }
+        match Self::read_from_bytes(peer).ok().filter(|peer| peer.checksum == peer.sum()) {
+            None => unreachable("the peer's RDMA address is damaged"),
+            Some(peer) if peer.carrier != self.carrier => {
+                unreachable("the peer listens with another RDMA transport; check UCX_TLS")
+            }
+            Some(peer) if peer.link_layer != self.link_layer => {
+                unreachable("the peer's port is on another kind of RDMA network")
+            }
+            Some(peer) => Ok(peer.mailbox),
+        }
+    }
+
+    /// A listener's answer: this address, and the key that the client's call must name.
+    pub(crate) fn to_record(self, call: u64) -> Record {
+        let mut record = [0; size_of::<Record>()];
+        record[..8].copy_from_slice(&call.to_le_bytes());
+        record[8..][..size_of::<Self>()].copy_from_slice(self.as_bytes());
+        record
+    }
+
+    /// The inverse of a peer's [`to_record`](Self::to_record).
+    pub(crate) fn resolve_record(&self, record: &Record) -> Result<(Mailbox, u64), Error> {
+        let call = u64::from_le_bytes(std::array::from_fn(|index| record[index]));
+        Ok((self.resolve(&record[8..][..size_of::<Self>()])?, call))
+    }
+}
+
+/// The device's part of a window's packed key.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct WindowKey {
+    version: u8,
+    /// Whether the window's atomics belong to its device. If not, they belong to its processors.
+    atomics: u8,
+    address: U64,
+    key: U32,
+}
+
+impl WindowKey {
+    pub(crate) fn pack(address: u64, key: RemoteKey, atomics: bool) -> Vec<u8> {
+        let (address, key) = (address.into(), key.0.into());
+        Self { version: VERSION, atomics: atomics.into(), address, key }.as_bytes().to_vec()
+    }
+
+    /// `atomics` says whether our own device can start any.
+    pub(crate) fn reach(packed: &[u8], atomics: bool) -> Reach {
+        let key = Self::read_from_bytes(packed).ok().filter(|key| key.version == VERSION);
+        key.map_or(Reach::Messages, |key| Reach::Device {
+            start: Place { address: key.address.get(), key: key.key.get().into() },
+            atomics: atomics && key.atomics == 1,
+        })
+    }
+}
