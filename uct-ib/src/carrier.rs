@@ -11,6 +11,10 @@ use crate::{Frame, Hub, Link, Links, Mishap, Peer, Terms, Time};
 /// The result of an operation whose link has ended first.
 pub const LINK_ENDED: Error = Error::new(ErrorKind::Cancelled, "the link has ended");
 
+/// Why a carrier whose queue pairs are shared cannot serve a peer.
+pub const OTHER_MTU: Error =
+    Error::new(ErrorKind::Incompatible, "this transport needs both ports to have the same MTU");
+
 /// The queues that a carrier needs.
 #[derive(Clone, Copy, Debug)]
 pub struct Needs {
@@ -68,7 +72,6 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     fn open(&mut self, hub: &mut Hub<V>) -> Result<(Self::State, Terms), Error>;
 
     /// Joins it to the far end, whose terms may be forged. From now on it takes packets.
-    /// [`Incompatible`](ErrorKind::Incompatible) means that the MTUs differ.
     fn establish(
         &mut self,
         hub: &mut Hub<V>,

@@ -43,7 +43,7 @@ mod time;
 pub mod verbs;
 mod wire;
 
-pub use carrier::{Carrier, LINK_ENDED, Needs, Transfer};
+pub use carrier::{Carrier, LINK_ENDED, Needs, OTHER_MTU, Transfer};
 pub use channel::{CHAIN, Channel, FRONT, Posting};
 pub use component::Rdma;
 pub use device::{Device, Mishap, Pinned};

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use uct_api::{CallId, ConnectionManager, Error, ErrorKind, LinkId, ListenerId, MAX_GREETING, Sink};
+use uct_api::{
+    CallId, ConnectionManager, Error, ErrorKind, LinkId, ListenerId, MAX_GREETING, Sink,
+};
 
 use super::Node;
 use super::errand::{Subject, Task};

@@ -50,8 +50,16 @@ pub(super) enum Task {
     Connect(Introduction),
     /// Until the resolver has answered, there is no peer to call. Once the server has the greeting, its
     /// first part is enough to show that we still wait.
-    Call { server: SocketAddr, terms: Terms, greeting: Vec<u8>, delivered: bool },
-    Accept { terms: Terms, answer: Vec<u8> },
+    Call {
+        server: SocketAddr,
+        terms: Terms,
+        greeting: Vec<u8>,
+        delivered: bool,
+    },
+    Accept {
+        terms: Terms,
+        answer: Vec<u8>,
+    },
     Ping,
     /// The device is to give back the link's requests.
     Drain,
@@ -121,7 +129,9 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             Task::Connect(introduction) => send(Verb::Connect, introduction.as_bytes()),
             Task::Call { terms, greeting, delivered, .. } => {
                 let parts = text::parts(*terms, greeting);
-                parts.take(if *delivered { 1 } else { usize::MAX }).for_each(|b| send(Verb::Call, &b));
+                parts
+                    .take(if *delivered { 1 } else { usize::MAX })
+                    .for_each(|b| send(Verb::Call, &b));
             }
             Task::Accept { terms, answer } => {
                 text::parts(*terms, answer).for_each(|body| send(Verb::Accept, &body));

@@ -88,16 +88,17 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         let mut copy = [0; LETTER];
         let len = datagram.copy_to_slice(&mut copy);
         let letter = Letter::read(&copy[..len], C::CODE).filter(|_| len == datagram.len());
-        let outcome = letter.ok_or(Mishap::Malformed).and_then(|(letter, body)| match letter.verb {
-            Verb::Connect => self.on_connect(&letter, body, sink),
-            Verb::Call => self.on_call(&letter, body, sink),
-            Verb::Reset => self.on_reset(&letter, body, sink),
-            Verb::Gone => {
-                self.farewells.forget(letter.to());
-                Ok(())
-            }
-            _ => self.on_letter_for_link(&letter, body, sink),
-        });
+        let outcome =
+            letter.ok_or(Mishap::Malformed).and_then(|(letter, body)| match letter.verb {
+                Verb::Connect => self.on_connect(&letter, body, sink),
+                Verb::Call => self.on_call(&letter, body, sink),
+                Verb::Reset => self.on_reset(&letter, body, sink),
+                Verb::Gone => {
+                    self.farewells.forget(letter.to());
+                    Ok(())
+                }
+                _ => self.on_letter_for_link(&letter, body, sink),
+            });
         if let Err(mishap) = outcome {
             self.hub.device.note(mishap);
         }

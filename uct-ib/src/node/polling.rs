@@ -107,7 +107,10 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     }
 
     #[inline]
-    fn take_completions<'r>(&mut self, room: &'r mut [MaybeUninit<Completion>]) -> &'r [Completion] {
+    fn take_completions<'r>(
+        &mut self,
+        room: &'r mut [MaybeUninit<Completion>],
+    ) -> &'r [Completion] {
         let completions = self.hub.device.verbs().poll(&mut self.hub.cq, room);
         let completions = completions.unwrap_or_else(|error| {
             self.collapse(error);
@@ -124,7 +127,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         match Queue::of(completion.id) {
             (Queue::DatagramReceive, number) => {
                 // SAFETY: the channel reposts and recovers only after the batch.
-                let Some(datagram) = (unsafe { hub.channel.on_received(number, completion) }) else {
+                let Some(datagram) = (unsafe { hub.channel.on_received(number, completion) })
+                else {
                     return;
                 };
                 match { datagram }.take() {
@@ -190,7 +194,9 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         let ids: Vec<LinkId> = self.links.0.iter_mut().map(|(id, _)| id).collect();
         for id in ids {
             match self.links.get(id) {
-                Some(link) if link.phase == Phase::Stopping => self.carrier.halt(&mut self.hub, link),
+                Some(link) if link.phase == Phase::Stopping => {
+                    self.carrier.halt(&mut self.hub, link)
+                }
                 Some(link) => self.hub.fail(link, error),
                 None => {}
             }
@@ -225,7 +231,11 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         match self.hub.device.verbs().take_events(&mut self.hub.cq) {
             Health::Fatal(error) => self.collapse(error),
             health if health != self.watch.health && !self.watch.is_fatal() => {
-                tracing::warn!(port = self.hub.verbs().port().name, ?health, "the port has changed");
+                tracing::warn!(
+                    port = self.hub.verbs().port().name,
+                    ?health,
+                    "the port has changed"
+                );
                 self.watch.health = health;
             }
             _ => {}

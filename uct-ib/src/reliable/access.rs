@@ -85,7 +85,9 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         let last = if is_put { Last::Nothing } else { Last::CopyTo(memory) };
         let request = Request { inline, ..Request::new(operation, &segments) };
         // SAFETY: it is inline, or the work has the buffer.
-        unsafe { self.post(hub, link, request, Work::Access { token, pinned: None, buffer, last }) };
+        unsafe {
+            self.post(hub, link, request, Work::Access { token, pinned: None, buffer, last })
+        };
     }
 
     /// Posts a read or a write in pieces that the port takes, and then any `check` of a validity word.
@@ -115,7 +117,8 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         if let Some((word, expected)) = check {
             let buffer = self.pool.take();
             let segments = [buffer.as_ref().map_or_else(Segment::default, |b| b.segment(8))];
-            let request = Request { fenced: true, ..Request::new(Operation::Read(word), &segments) };
+            let request =
+                Request { fenced: true, ..Request::new(Operation::Read(word), &segments) };
             let work = Work::Access { token, pinned, buffer, last: Last::Expect(expected) };
             // SAFETY: the work has the buffer.
             unsafe { self.post(hub, link, request, work) };

@@ -33,7 +33,12 @@ pub(super) enum Work<V: Verbs> {
     Nothing,
     Packet(Buffer),
     /// The last request of an access, which owns the memory of them all.
-    Access { token: Token, pinned: Option<Pinned<V>>, buffer: Option<Buffer>, last: Last },
+    Access {
+        token: Token,
+        pinned: Option<Pinned<V>>,
+        buffer: Option<Buffer>,
+        last: Last,
+    },
 }
 
 #[derive(Debug)]

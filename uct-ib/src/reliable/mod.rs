@@ -203,9 +203,8 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         // The reset may have overtaken the device's last acknowledgement.
         let sent = link.state.credit.sent;
         let lost = sent.wrapping_sub(word as u16);
-        link.state.finish_flushes(hub, link.id, Ok(()), |flush| {
-            sent.wrapping_sub(flush.packets) >= lost
-        });
+        link.state
+            .finish_flushes(hub, link.id, Ok(()), |flush| sent.wrapping_sub(flush.packets) >= lost);
     }
 
     fn stop(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {

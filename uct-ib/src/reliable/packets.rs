@@ -202,7 +202,9 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         let buffer = self.receives.buffers.piece(index as usize, BUFFER);
         // SAFETY: the device has written that much, and the buffer is posted again after the batch.
         let mut payload = unsafe { buffer.payload(0, completion.len as usize) };
-        let Some(front) = payload.take::<FRONT>() else { return hub.device.note(Mishap::Malformed) };
+        let Some(front) = payload.take::<FRONT>() else {
+            return hub.device.note(Mishap::Malformed);
+        };
         let front: Front = transmute!(front);
         let Some(link) = links.receiver(LinkKey::from_bits(front.key.get())) else {
             return hub.device.note(Mishap::Stray);

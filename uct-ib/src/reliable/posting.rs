@@ -89,7 +89,8 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     /// The longest inline request of a link that was admitted.
     #[inline]
     pub(super) fn max_inline(&mut self, hub: &Hub<V>, link: &mut Link<V, Q>) -> usize {
-        let queue = link.peer.as_ref().and_then(|peer| self.queues.queue(&mut link.state.seat, peer));
+        let queue =
+            link.peer.as_ref().and_then(|peer| self.queues.queue(&mut link.state.seat, peer));
         queue.map_or(0, |(qp, _)| hub.verbs().max_inline(qp))
     }
 
@@ -121,7 +122,8 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         let queue = link.peer.as_ref().and_then(|peer| self.queues.queue(seat, peer));
         let posted = queue.ok_or(crate::LINK_ENDED).and_then(|(qp, target)| {
             let Request { operation, segments, inline, fenced } = request;
-            let request = SendRequest { id, operation, target, segments, signalled, inline, fenced };
+            let request =
+                SendRequest { id, operation, target, segments, signalled, inline, fenced };
             // SAFETY: the caller's promise. The link keeps its route for longer than its requests.
             unsafe { hub.verbs().post_send(qp, &[request]) }
         });

@@ -14,7 +14,7 @@ use zerocopy::little_endian::{U16, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
 use super::{Mailbox, Terms, VERSION};
-use crate::LinkKey;
+use crate::{LinkKey, OTHER_MTU};
 
 /// The longest letter with its body: the smallest MTU that we work with.
 pub(crate) const LETTER: usize = 1024;
@@ -112,7 +112,7 @@ pub(crate) enum Reason {
 impl Reason {
     /// What to tell a peer whose link could not be set up here.
     pub(crate) fn of_failure(error: Error) -> Self {
-        if error.kind() == ErrorKind::Incompatible { Self::OtherMtu } else { Self::NoResources }
+        if error == OTHER_MTU { Self::OtherMtu } else { Self::NoResources }
     }
 }
 
@@ -129,9 +129,7 @@ impl From<Reason> for Error {
             Reason::NoResources => {
                 (ErrorKind::Limit, "the peer's device could not set up the link; see its log")
             }
-            Reason::OtherMtu => {
-                (ErrorKind::Incompatible, "this transport needs both ports to have the same MTU")
-            }
+            Reason::OtherMtu => return OTHER_MTU,
         };
         Self::new(kind, cause)
     }

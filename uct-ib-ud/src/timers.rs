@@ -1,0 +1,113 @@
+//! Retransmissions and delayed acknowledgements.
+//!
+//! Sending a packet only marks its link. The next tick, which has a clock, starts the timer.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use uct_api::{Error, ErrorKind, LinkId};
+use uct_ib::verbs::Verbs;
+use uct_ib::{Hub, Time};
+
+use crate::machine::{ACK_DELAY, Verdict};
+use crate::state::Marks;
+use crate::{Datagrams, Link, Links};
+
+/// With each such number of timeouts, the peer is asked whether it knows the link. A packet has no
+/// return address, so it cannot say that it does not.
+const DOUBT_EVERY: u8 = 4;
+/// How many idle links' room for packets is kept for others.
+const SPARE_FLIGHTS: usize = 64;
+
+const SILENT: Error = Error::new(ErrorKind::TimedOut, "the peer acknowledges no datagrams");
+
+#[derive(Debug, Default)]
+pub(crate) struct Timers {
+    touched: Vec<LinkId>,
+    /// An entry counts only if its time is its link's `timer`.
+    retransmissions: BinaryHeap<Reverse<(Time, LinkId)>>,
+    acks: VecDeque<(Time, LinkId)>,
+}
+
+impl Timers {
+    pub(crate) fn next_due(&self) -> Time {
+        if !self.touched.is_empty() {
+            return Time::START;
+        }
+        self.next_retransmission().min(self.acks.front().map_or(Time::NEVER, |next| next.0))
+    }
+
+    fn next_retransmission(&self) -> Time {
+        self.retransmissions.peek().map_or(Time::NEVER, |next| next.0.0)
+    }
+}
+
+impl<V: Verbs> Datagrams<V> {
+    /// The link is about to send, or has had an acknowledgement.
+    #[inline]
+    pub(crate) fn touch(&mut self, link: &mut Link<V>) {
+        if link.state.marks.add(Marks::TOUCHED) {
+            self.timers.touched.push(link.id());
+            if link.state.sender.flight.capacity() == 0 {
+                link.state.sender.flight = self.spare_flights.pop().unwrap_or_default();
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn answer_later(&mut self, link: &mut Link<V>, now: Time) {
+        if link.state.marks.add(Marks::DELAYING) {
+            self.timers.acks.push_back((now + ACK_DELAY, link.id()));
+        }
+    }
+
+    pub(crate) fn run_timers(&mut self, hub: &mut Hub<V>, links: &mut Links<V>) {
+        while let Some(&(_, id)) = self.timers.acks.front().filter(|next| next.0 <= hub.now()) {
+            self.timers.acks.pop_front();
+            if let Some(link) = links.alive(id) {
+                link.state.marks -= Marks::DELAYING;
+                self.answer_soon(link);
+            }
+        }
+        while self.timers.next_retransmission() <= hub.now()
+            && let Some(Reverse((due, id))) = self.timers.retransmissions.pop()
+        {
+            if let Some(link) = links.alive(id).filter(|link| link.state.timer == due) {
+                link.state.timer = Time::NEVER;
+                self.check_sender(hub, link);
+            }
+        }
+        while let Some(id) = self.timers.touched.pop() {
+            if let Some(link) = links.alive(id) {
+                link.state.marks -= Marks::TOUCHED;
+                self.check_sender(hub, link);
+            }
+        }
+    }
+
+    fn check_sender(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) {
+        let due = match link.state.sender.on_time(hub.now(), hub.patience()) {
+            Verdict::Idle => {
+                let flight = std::mem::take(&mut link.state.sender.flight);
+                if flight.capacity() > 0 && self.spare_flights.len() < SPARE_FLIGHTS {
+                    self.spare_flights.push(flight);
+                }
+                return;
+            }
+            Verdict::GiveUp => return hub.fail(link, SILENT),
+            Verdict::Wait(due) => due,
+            Verdict::Resend(timeouts, due) => {
+                if timeouts.is_multiple_of(DOUBT_EVERY) {
+                    hub.doubt(link.id());
+                }
+                self.advance(hub, link);
+                due
+            }
+        };
+        // An entry that is due too soon just finds that it has to wait.
+        if due < link.state.timer {
+            link.state.timer = due;
+            self.timers.retransmissions.push(Reverse((due, link.id())));
+        }
+    }
+}
