@@ -33,6 +33,15 @@ pub(crate) struct Target {
     pub(crate) kind: Vec<String>,
 }
 
+#[derive(Debug)]
+pub(crate) struct TestBinary {
+    pub(crate) package: String,
+    pub(crate) target: String,
+    /// The package's folder.
+    pub(crate) folder: PathBuf,
+    pub(crate) executable: PathBuf,
+}
+
 pub(crate) fn workspace() -> Result<Workspace> {
     let json = output(&["metadata", "--format-version=1", "--no-deps"])?;
     serde_json::from_str(&json).context("cannot understand cargo metadata")
@@ -51,10 +60,72 @@ pub(crate) fn build_release(package: &str, binary: &str) -> Result<PathBuf> {
     Ok(artifact.with_context(|| format!("cargo did not say where {binary} is"))?.executable)
 }
 
+/// Builds what `cargo test --workspace` does. Fewer packages would get other features, and so a
+/// second build of everything.
+pub(crate) fn build_tests() -> Result<Vec<TestBinary>> {
+    let format = "--message-format=json-render-diagnostics";
+    let messages = output(&["test", "--workspace", "--no-run", format])?;
+    let packages = workspace()?.packages;
+    Ok(messages.lines().filter_map(|message| test_binary(message, &packages)).collect())
+}
+
+fn test_binary(message: &str, packages: &[Package]) -> Option<TestBinary> {
+    #[derive(Deserialize)]
+    struct Artifact {
+        manifest_path: PathBuf,
+        target: Named,
+        profile: Profile,
+        executable: PathBuf,
+    }
+    #[derive(Deserialize)]
+    struct Named {
+        name: String,
+    }
+    #[derive(Deserialize)]
+    struct Profile {
+        test: bool,
+    }
+    let artifact = serde_json::from_str::<Artifact>(message).ok().filter(|a| a.profile.test)?;
+    let package = packages.iter().find(|p| p.manifest_path == artifact.manifest_path)?;
+    Some(TestBinary {
+        package: package.name.clone(),
+        target: artifact.target.name,
+        folder: package.manifest_path.parent()?.to_owned(),
+        executable: artifact.executable,
+    })
+}
+
 fn output(args: &[&str]) -> Result<String> {
     let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
     let output = Command::new(cargo).args(args).stderr(Stdio::inherit()).output();
     let output = output.context("cannot run cargo")?;
     ensure!(output.status.success(), "cargo {} failed", args.join(" "));
     Ok(String::from_utf8(output.stdout)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_executable_built_as_a_test_is_a_test_binary() {
+        let packages = [Package {
+            name: "tools".into(),
+            manifest_path: "/src/Cargo.toml".into(),
+            dependencies: Vec::new(),
+            targets: Vec::new(),
+        }];
+        let parse = |test: bool, executable: &str| {
+            let message = format!(
+                r#"{{"manifest_path": "/src/Cargo.toml", "target": {{"name": "info"}},
+                    "profile": {{"test": {test}}}, "executable": {executable}}}"#
+            );
+            test_binary(&message, &packages)
+        };
+        let binary = parse(true, r#""/info-1f""#).unwrap();
+        assert_eq!((&*binary.package, &*binary.target), ("tools", "info"));
+        assert_eq!((binary.folder, binary.executable), ("/src".into(), "/info-1f".into()));
+        assert!(parse(false, r#""/info""#).is_none());
+        assert!(parse(true, "null").is_none());
+    }
 }

@@ -6,6 +6,7 @@ mod cargo;
 mod compare;
 mod graph;
 mod netns;
+mod vm;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,8 @@ enum Task {
     Compare(compare::Options),
     /// Run the multi-host tests, in network namespaces
     Netns,
+    /// Run the RDMA tests, or a command, on Soft-RoCE in QEMU guests
+    Vm(vm::Options),
 }
 
 fn main() -> ExitCode {
@@ -28,6 +31,7 @@ fn main() -> ExitCode {
         Task::Graph => graph::run(),
         Task::Compare(options) => compare::run(&options),
         Task::Netns => netns::run(),
+        Task::Vm(options) => vm::run(&options),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("xtask: {error:#}");
