@@ -6,7 +6,8 @@ const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
 /// The counts make default UCX take about a fifth of a second, so that a round is over before the
-/// placement changes.
+/// placement changes. In guests, where a program takes a second to start, they make it take one or
+/// two. Neighbours with the same netem share a boot.
 #[rustfmt::skip]
 pub(super) const CASES: &[Case] = &[
     //   transport       test            size      count      target  no-library mark
@@ -51,6 +52,13 @@ pub(super) const CASES: &[Case] = &[
     case(Transport::Tcp, "stream_lat",   8,        15_000,    1.0,    None),
     case(Transport::Tcp, "stream_bw",    8,        40_000,    1.0,    None),
     case(Transport::Tcp, "stream_bw",    MIB,      300,       1.0,    None),
+    case(Transport::Rc,  "tag_lat",      8,        2_500,     1.0,    None),
+    case(Transport::Rc,  "tag_bw",       8,        15_000,    1.0,    None),
+    case(Transport::Rc,  "tag_bw",       MIB,      50,        1.0,    None),
+    case(Transport::Ud,  "tag_lat",      8,        2_500,     1.0,    None),
+    case(Transport::Ud,  "tag_bw",       8,        15_000,    1.0,    None),
+    case(Transport::Ud,  "tag_bw",       MIB,      50,        1.0,    None),
+    case(Transport::Ud,  "tag_bw",       64 * KIB, 100,       3.0,    None).with_netem("loss 1%"),
 ];
 
 pub(super) type Settings = &'static [(&'static str, &'static str)];
@@ -59,14 +67,32 @@ pub(super) type Settings = &'static [(&'static str, &'static str)];
 pub(super) enum Transport {
     Shm,
     Tcp,
+    Rc,
+    Ud,
 }
 
 impl Transport {
-    /// What makes either tool use it. Shared memory is the default, with TCP enabled beside it.
+    pub(super) fn needs_guests(self) -> bool {
+        matches!(self, Self::Rc | Self::Ud)
+    }
+
+    /// What makes our tool use it. Shared memory is the default, with TCP enabled beside it.
     pub(super) fn selection(self) -> Settings {
         match self {
             Self::Shm => &[],
             Self::Tcp => &[("UCX_TLS", "tcp")],
+            Self::Rc => &[("UCX_TLS", "rc")],
+            Self::Ud => &[("UCX_TLS", "ud")],
+        }
+    }
+
+    /// What makes UCX use it.
+    pub(super) fn ucx_selection(self) -> Settings {
+        match self {
+            Self::Shm | Self::Tcp => self.selection(),
+            // UCX cannot connect RC without another transport. `aux` keeps data off that one.
+            Self::Rc => &[("UCX_TLS", "rc_verbs,ud_verbs:aux")],
+            Self::Ud => &[("UCX_TLS", "ud_verbs")],
         }
     }
 
@@ -75,6 +101,7 @@ impl Transport {
         match self {
             Self::Shm => &[("UCX_RNDV_SCHEME", "am")],
             Self::Tcp => &[("UCX_TCP_TX_SEG_SIZE", "1M"), ("UCX_TCP_RX_SEG_SIZE", "1M")],
+            Self::Rc | Self::Ud => &[],
         }
     }
 }
@@ -89,6 +116,8 @@ pub(super) struct Case {
     pub(super) target: f64,
     /// The subcommand of `marks` that does the same work with no library, if one does.
     pub(super) mark: Option<&'static str>,
+    /// What tc-netem does to the packets between the guests, each way.
+    pub(super) netem: Option<&'static str>,
 }
 
 const fn case(
@@ -99,27 +128,39 @@ const fn case(
     target: f64,
     mark: Option<&'static str>,
 ) -> Case {
-    Case { transport, test, size, iterations, target, mark }
+    Case { transport, test, size, iterations, target, mark, netem: None }
 }
 
 impl Case {
+    const fn with_netem(self, netem: &'static str) -> Self {
+        Self { netem: Some(netem), ..self }
+    }
+
+    /// The most iterations to run before the measurement.
+    pub(super) fn warm_up(&self) -> u64 {
+        if self.transport.needs_guests() { self.iterations / 10 } else { 10_000 }
+    }
+
     pub(super) fn name(&self) -> String {
         let size = match self.size {
             MIB.. => format!("{} MiB", self.size / MIB),
             KIB.. => format!("{} KiB", self.size / KIB),
             _ => format!("{} B", self.size),
         };
-        format!("{} {} {size}", format!("{:?}", self.transport).to_lowercase(), self.test)
+        let netem = self.netem.map(|netem| format!(", {netem}")).unwrap_or_default();
+        format!("{} {} {size}{netem}", format!("{:?}", self.transport).to_lowercase(), self.test)
     }
 
     /// `rate` messages a second, in the unit that suits this case.
     pub(super) fn show(&self, rate: f64) -> String {
-        if self.test.ends_with("_lat") {
-            format!("{:.0} ns", 1e9 / rate)
-        } else if self.size < KIB {
-            format!("{:.2} M/s", rate / 1e6)
-        } else {
-            format!("{:.2} GiB/s", rate * self.size as f64 / f64::from(1 << 30))
+        let mib = rate * self.size as f64 / MIB as f64;
+        match (self.test.ends_with("_lat"), self.size < KIB, self.transport.needs_guests()) {
+            (true, _, false) => format!("{:.0} ns", 1e9 / rate),
+            (true, _, true) => format!("{:.1} µs", 1e6 / rate),
+            (false, true, false) => format!("{:.2} M/s", rate / 1e6),
+            (false, true, true) => format!("{:.1} k/s", rate / 1e3),
+            (false, false, false) => format!("{:.2} GiB/s", mib / 1024.0),
+            (false, false, true) => format!("{mib:.1} MiB/s"),
         }
     }
 }

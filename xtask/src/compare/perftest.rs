@@ -7,30 +7,40 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-use super::cases::{Case, Settings};
+use super::cases::Case;
 use super::process::Process;
 
-/// Returns the messages a second, over the whole run.
-pub(super) fn run(program: &Path, case: &Case, settings: Settings) -> Result<f64> {
+/// Runs both sides on this machine, and returns the messages a second.
+pub(super) fn run(program: &Path, case: &Case, settings: &[(&str, &str)]) -> Result<f64> {
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
     let side = |args: &[&str]| {
-        let mut command = Command::new(program);
+        let mut command = command(program, args, case, port);
         for (name, _) in env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"UCX_") {
                 command.env_remove(name);
             }
         }
-        command.env("UCX_NET_DEVICES", "lo");
-        command.envs(case.transport.selection().iter().chain(settings).copied());
-        command.args(args).args(["-t", case.test, "-s", &case.size.to_string()]);
-        command.args(["-n", &case.iterations.to_string(), "-w", "10000"]);
-        Process::start(command.args(["-p", &port.to_string(), "-v", "-f"]))
+        Process::start(command.env("UCX_NET_DEVICES", "lo").envs(settings.iter().copied()))
     };
     let mut server = side(&["-c", "0"])?;
     server.wait_until(|| is_listening(port))?;
     let output = side(&["127.0.0.1", "-c", "1"])?.finish()?;
     server.finish()?;
-    parse(&output, case.size).with_context(|| format!("{} printed:\n{output}", program.display()))
+    rate(program, &output, case)
+}
+
+/// One side's command line. `args` are those that the other side does not share.
+pub(super) fn command(program: &Path, args: &[&str], case: &Case, port: u16) -> Command {
+    let mut command = Command::new(program);
+    command.args(args).args(["-t", case.test, "-s", &case.size.to_string()]);
+    command.args(["-n", &case.iterations.to_string(), "-w", &case.warm_up().to_string()]);
+    command.args(["-p", &port.to_string(), "-v", "-f"]);
+    command
+}
+
+/// The messages a second over the whole run, from what the client printed.
+pub(super) fn rate(program: &Path, output: &str, case: &Case) -> Result<f64> {
+    parse(output, case.size).with_context(|| format!("{} printed:\n{output}", program.display()))
 }
 
 /// Asks the kernel, since a trial connection would be taken for the client.

@@ -33,11 +33,34 @@ impl Round {
     }
 }
 
+/// One run of each tool in guests, in messages a second.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pair {
+    pub(super) ours: f64,
+    pub(super) ucx: f64,
+}
+
+impl Pair {
+    /// Our median rate, and how UCX compares. There is none if there are no pairs.
+    pub(super) fn summary(pairs: &[Self]) -> Option<(f64, Rival)> {
+        let ucx = Rival::new(pairs.iter().map(|pair| (pair.ours, pair.ucx)))?;
+        Some((median(pairs.iter().map(|pair| pair.ours))?, ucx))
+    }
+}
+
 /// A contender's median rate, and the median of the rounds' ratios of ours to it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Rival {
     pub(super) rate: f64,
     pub(super) ratio: f64,
+}
+
+impl Rival {
+    /// From our rate and the contender's in each round.
+    fn new(rates: impl Iterator<Item = (f64, f64)> + Clone) -> Option<Self> {
+        let ratio = median(rates.clone().map(|(ours, theirs)| ours / theirs))?;
+        Some(Self { rate: median(rates.map(|(_, theirs)| theirs))?, ratio })
+    }
 }
 
 /// The rounds of one case in one placement.
@@ -64,8 +87,7 @@ impl Summary {
     pub(super) fn new(rounds: &[Round], placement: Placement) -> Option<Self> {
         let rounds = || rounds.iter().filter(|round| round.placement() == Some(placement));
         let rival = |rate: fn(&Round) -> Option<f64>| {
-            let ratio = median(rounds().filter_map(|round| Some(round.ours / rate(round)?)))?;
-            Some(Rival { rate: median(rounds().filter_map(rate))?, ratio })
+            Rival::new(rounds().filter_map(|round| Some((round.ours, rate(round)?))))
         };
         Some(Self {
             placement,

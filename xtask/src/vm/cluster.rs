@@ -1,5 +1,6 @@
 //! The guests of one boot, which run scripts side by side.
 
+use std::net::Ipv4Addr;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 use std::{env, fmt, fs};
@@ -15,6 +16,11 @@ use crate::cargo;
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a script may outlast its peer's failure, for which it is probably waiting.
 const GRACE: Duration = Duration::from_secs(10);
+
+/// The address of guest 1 or 2, in a range that is reserved for examples.
+pub(crate) fn address(host: usize) -> Ipv4Addr {
+    Ipv4Addr::new(192, 0, 2, host as u8)
+}
 
 /// What to boot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,10 +104,10 @@ impl Cluster {
         let path = quote(&env::var("PATH").context("cannot read PATH")?);
         let hosts = self.guests.len();
         for (guest, host) in self.guests.iter_mut().zip(1..) {
-            let peer = hosts + 1 - host;
+            let (own, peer) = (address(host), address(hosts + 1 - host));
             guest.send(&format!(
                 "export PATH={path}:$PATH COMMON=/run/common/{}
-                 export HOST={host} ADDR=192.0.2.{host} PEER=192.0.2.{peer}
+                 export HOST={host} ADDR={own} PEER={peer}
                  {script}",
                 self.runs
             ));

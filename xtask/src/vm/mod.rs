@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-pub(crate) use self::cluster::{Cluster, Echo, Machine};
+pub(crate) use self::cluster::{Cluster, Echo, Machine, address};
 pub(crate) use self::shell::script;
 
 #[derive(Debug, clap::Args)]
