@@ -17,7 +17,8 @@ use super::image::Image;
 /// A panic ends QEMU. The rest spare an emulated CPU work that does nothing for a test.
 const KERNEL_OPTIONS: &str = "console=ttyS0 loglevel=5 panic=-1 mitigations=off init_on_alloc=0 \
                               cryptomgr.notests no_timer_check tsc=reliable";
-const CONSOLE_TAIL: usize = 30;
+/// Enough lines for a kernel panic with its backtrace.
+const CONSOLE_TAIL: usize = 60;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Event {
