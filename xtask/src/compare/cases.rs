@@ -53,7 +53,7 @@ pub(super) const CASES: &[Case] = &[
     case(Transport::Tcp, "stream_bw",    8,        40_000,    1.0,    None),
     case(Transport::Tcp, "stream_bw",    MIB,      300,       1.0,    None),
     case(Transport::Rc,  "tag_lat",      8,        2_500,     1.0,    None),
-    case(Transport::Rc,  "tag_bw",       8,        15_000,    1.0,    None),
+    case(Transport::Rc,  "tag_bw",       8,        8_000,     1.0,    None),
     case(Transport::Rc,  "tag_bw",       MIB,      50,        1.0,    None),
     case(Transport::Ud,  "tag_lat",      8,        2_500,     1.0,    None),
     case(Transport::Ud,  "tag_bw",       8,        15_000,    1.0,    None),
