@@ -15,6 +15,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("uct-api", &[]),
     ("uct-shm", &["uct-api", "ucs-async"]),
     ("uct-tcp", &["uct-api", "ucs-async"]),
+    ("uct-ib-sim", &["uct-ib", "uct-api", "ucs-async"]),
     ("ucp-core", &["uct-api"]),
     ("ucp-wireup", &["uct-api"]),
     ("ucp-tag", &["ucp-core", "uct-api"]),
