@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bindings;
 mod cargo;
 mod compare;
 mod graph;
@@ -16,6 +17,8 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Generate the bindings of rdma-core-sys again, from the system's headers
+    Bindings,
     /// Check the dependencies between our crates, and that each library can stand alone
     Graph,
     /// Measure ucx-perftest beside UCX's ucx_perftest, and beside no library at all
@@ -28,6 +31,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
+        Task::Bindings => bindings::run(),
         Task::Graph => graph::run(),
         Task::Compare(options) => compare::run(&options),
         Task::Netns => netns::run(),

@@ -9,10 +9,12 @@ use crate::cargo::{self, Package};
 
 /// Which of our crates each may depend on, outside its tests. A final `*` stands for any ending.
 const ALLOWED: &[(&str, &[&str])] = &[
+    ("ucx-rdma-core-sys", &[]),
     ("ucs-async", &[]),
     ("ucs-callbackq", &[]),
     ("ucs-rcache", &[]),
     ("uct-api", &[]),
+    ("uct-ib", &["uct-api", "ucs-rcache", "ucs-async", "ucx-rdma-core-sys"]),
     ("uct-shm", &["uct-api", "ucs-async"]),
     ("uct-tcp", &["uct-api", "ucs-async"]),
     ("uct-ib-sim", &["uct-ib", "uct-api", "ucs-async"]),
