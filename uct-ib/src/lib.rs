@@ -28,6 +28,7 @@
 //! }
 //! ```
 
+pub mod card;
 mod carrier;
 mod channel;
 mod component;

@@ -1,0 +1,55 @@
+//! What all the objects of a card share, and keep alive.
+
+use std::fmt;
+
+use rdma_core_sys::{Ibverbs, ibv_pd};
+use uct_api::Error;
+
+use super::addressing::{Addressing, Source};
+use super::context::Context;
+use super::events::Events;
+use super::handle::Handle;
+use super::{discovery, limits};
+use crate::verbs::{Atomicity, Port};
+
+pub(super) struct Device {
+    pub(super) pd: Handle<ibv_pd>,
+    pub(super) context: Context,
+    pub(super) events: Events,
+    pub(super) source: Source,
+    pub(super) mtu: u16,
+    pub(super) max_reads: u8,
+    pub(super) has_atomics: bool,
+}
+
+impl Device {
+    pub(super) fn open(name: &str, addressing: &Addressing) -> Result<(Self, Port), Error> {
+        let (context, number) = discovery::open(name)?;
+        // The port is found active after the context was opened, so any later change is an event.
+        let (attr, source) = context.survey(number, addressing)?;
+        let port = limits::describe(name, &context.limits, &attr, &source);
+        let verbs = context.verbs;
+        // SAFETY: the context is open, and the domain is new.
+        let pd = unsafe { Handle::new((verbs.ibv_alloc_pd)(context.get()), verbs.ibv_dealloc_pd) };
+        let device = Self {
+            pd: pd.map_err(|error| Error::os("making a protection domain", error))?,
+            context,
+            events: Events::new(number),
+            source,
+            mtu: port.mtu,
+            max_reads: port.max_reads,
+            has_atomics: port.atomicity != Atomicity::None,
+        };
+        Ok((device, port))
+    }
+
+    pub(super) fn verbs(&self) -> &'static Ibverbs {
+        self.context.verbs
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Device").field("source", &self.source).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,171 @@
+//! [`Verbs`] on a real device, through the system's libibverbs, librdmacm and libmlx5.
+//!
+//! [`ports`] lists what there is, and [`Card::open`] opens one. Each card has a device context and a
+//! protection domain of its own. DC and the lock-free queues have run only against a recording stand-in
+//! for libmlx5, and the rest on Soft-RoCE.
+//!
+//! ```
+//! use uct_ib::card::{self, Addressing, Card};
+//!
+//! match card::ports() {
+//!     Err(absent) => println!("{absent}"),
+//!     Ok(ports) => {
+//!         for port in ports.iter().filter(|port| port.usable.is_ok()) {
+//!             println!("{:?}", Card::open(&port.name, &Addressing::default()));
+//!         }
+//!     }
+//! }
+//! ```
+
+mod addressing;
+mod context;
+mod cq;
+mod dc;
+mod device;
+mod discovery;
+mod events;
+mod handle;
+mod limits;
+mod memory;
+mod post;
+mod qp;
+mod resolver;
+mod transition;
+
+use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+pub use addressing::Addressing;
+pub use cq::Cq;
+use device::Device;
+pub use discovery::{PortInfo, ports};
+pub use memory::{Ah, Mr};
+pub use qp::{Qp, Srq};
+pub use resolver::CmResolver;
+use uct_api::Error;
+
+use crate::verbs::{
+    Access, Completion, Health, Keys, Location, Port, QpNumber, QpSpec, RecvRequest, SendRequest,
+    Span, Transition, Verbs,
+};
+
+/// One open port of an RDMA device.
+#[derive(Debug)]
+pub struct Card {
+    device: Arc<Device>,
+    port: Port,
+}
+
+impl Card {
+    /// Opens a port by the name that [`ports`] gives it, such as `mlx5_0:1`.
+    pub fn open(name: &str, addressing: &Addressing) -> Result<Self, Error> {
+        let (device, mut port) = Device::open(name, addressing)?;
+        let device = Arc::new(device);
+        port.has_dc = dc::is_present(&device);
+        Ok(Self { device, port })
+    }
+}
+
+// SAFETY: these are the rules of verbs. Where the driver fails to destroy an object, its drop stops it
+// by other means: see `Qp` and `Mr`.
+unsafe impl Verbs for Card {
+    type Mr = Mr;
+    type Ah = Ah;
+    type Cq = Cq;
+    type Srq = Srq;
+    type Qp = Qp;
+    type Resolver = CmResolver;
+
+    #[inline]
+    fn port(&self) -> &Port {
+        &self.port
+    }
+
+    unsafe fn register(&self, span: Span, access: Access) -> Result<(Mr, Keys), Error> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { Mr::new(&self.device, span, access) }
+    }
+
+    fn create_ah(&self, to: Location) -> Result<Ah, Error> {
+        Ah::new(&self.device, to)
+    }
+
+    fn create_cq(&self, entries: u32) -> Result<Cq, Error> {
+        Cq::new(&self.device, entries)
+    }
+
+    fn create_srq(&self, cq: &Cq, entries: u32) -> Result<Srq, Error> {
+        Srq::new(cq, entries)
+    }
+
+    fn create_qp(&self, cq: &Cq, spec: QpSpec<'_, Srq>) -> Result<Qp, Error> {
+        match spec {
+            QpSpec::DcInitiator { .. } | QpSpec::DcTarget { .. } if !self.port.has_dc => {
+                Err(dc::why_absent(&self.device))
+            }
+            spec => Qp::new(cq, spec),
+        }
+    }
+
+    #[inline]
+    fn qp_number(&self, qp: &Qp) -> QpNumber {
+        qp.number()
+    }
+
+    #[inline]
+    fn max_inline(&self, qp: &Qp) -> usize {
+        qp.max_inline()
+    }
+
+    fn modify(&self, qp: &mut Qp, to: Transition) -> Result<(), Error> {
+        qp.modify(to)
+    }
+
+    #[inline]
+    unsafe fn post_send(&self, qp: &mut Qp, requests: &[SendRequest<'_, Ah>]) -> Result<(), Error> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { post::sends(qp, requests) }
+    }
+
+    #[inline]
+    unsafe fn post_recv(&self, qp: &mut Qp, requests: &[RecvRequest]) -> Result<(), Error> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { post::receives(qp, requests) }
+    }
+
+    #[inline]
+    unsafe fn post_shared_recv(
+        &self,
+        srq: &mut Srq,
+        requests: &[RecvRequest],
+    ) -> Result<(), Error> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { post::shared_receives(srq, requests) }
+    }
+
+    #[inline]
+    fn poll<'r>(
+        &self,
+        cq: &mut Cq,
+        room: &'r mut [MaybeUninit<Completion>],
+    ) -> Result<&'r [Completion], Error> {
+        cq.poll(room)
+    }
+
+    fn arm(&self, cq: &mut Cq) -> Result<(), Error> {
+        cq.arm()
+    }
+
+    fn event_fd<'c>(&self, cq: &'c Cq) -> BorrowedFd<'c> {
+        cq.event_fd()
+    }
+
+    fn take_events(&self, cq: &mut Cq) -> Health {
+        cq.take_events()
+    }
+
+    fn create_resolver(&self, cq: &Cq) -> Result<CmResolver, Error> {
+        CmResolver::new(cq.poller())
+    }
+}

@@ -1,0 +1,73 @@
+//! The private data of questions and answers. The kernel pads it with zeros.
+
+use uct_api::{Error, ErrorKind};
+
+use crate::verbs::Record;
+
+/// What all of it starts with: a mark, and a version in the last byte.
+pub(super) const HEADER: [u8; 8] = *b"ucx-rcm\x01";
+
+const NOBODY: Error = Error::new(ErrorKind::Refused, "nothing listens at the RDMA address");
+const REFUSED: Error = Error::new(ErrorKind::Refused, "the RDMA listener has refused us");
+const STRANGER: Error =
+    Error::new(ErrorKind::Incompatible, "another program listens at the RDMA address");
+const OTHER_VERSION: Error =
+    Error::new(ErrorKind::Incompatible, "the RDMA listener is of another version of this library");
+
+/// The statuses of a `SIDR_REP` that say that a program listens: it rejects, or lacks room.
+const REJECTIONS: [i32; 2] = [2, 3];
+
+pub(super) fn is_ours(data: &[u8]) -> bool {
+    data.starts_with(&HEADER)
+}
+
+pub(super) fn answer(record: &Record) -> Vec<u8> {
+    [&HEADER[..], record].concat()
+}
+
+pub(super) fn read_answer(data: &[u8]) -> Result<Record, Error> {
+    let body = data.strip_prefix(&HEADER).ok_or_else(|| foreign(data))?;
+    body.first_chunk().copied().ok_or(STRANGER)
+}
+
+/// What a reply with a status other than success means.
+pub(super) fn read_refusal(status: i32, data: &[u8]) -> Error {
+    if !REJECTIONS.contains(&status) {
+        NOBODY
+    } else if is_ours(data) || data.iter().all(|&byte| byte == 0) {
+        // The kernel rejects with no data for a listener that stops, dies or is far behind.
+        REFUSED
+    } else {
+        foreign(data)
+    }
+}
+
+fn foreign(data: &[u8]) -> Error {
+    if data.starts_with(&HEADER[..HEADER.len() - 1]) { OTHER_VERSION } else { STRANGER }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_needs_our_header_and_a_whole_record() {
+        let mut data = answer(&[7; 64]);
+        assert_eq!(read_answer(&data[..71]), Err(STRANGER));
+        data.resize(136, 0);
+        assert_eq!(read_answer(&data), Ok([7; 64]));
+        data[7] += 1;
+        assert_eq!(read_answer(&data), Err(OTHER_VERSION));
+        assert_eq!(read_answer(&[0; 136]), Err(STRANGER));
+        assert_eq!(read_answer(&[]), Err(STRANGER));
+    }
+
+    #[test]
+    fn a_refusal_tells_who_refused() {
+        assert_eq!(read_refusal(1, &[0; 136]), NOBODY);
+        assert_eq!(read_refusal(2, &[0; 136]), REFUSED);
+        assert_eq!(read_refusal(2, &HEADER), REFUSED);
+        assert_eq!(read_refusal(2, b"ucx-rcm\x02"), OTHER_VERSION);
+        assert_eq!(read_refusal(2, b"go away"), STRANGER);
+    }
+}
