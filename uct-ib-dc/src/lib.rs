@@ -16,10 +16,9 @@
 //! ```
 //! use uct_api::Component;
 //! use uct_ib::Device;
-//! use uct_ib::rcache::{Builder, Invalidation};
 //!
-//! let port = uct_ib_sim::Fabric::new(1, Default::default()).add_host(); // or `uct_ib::card::Card`
-//! let device = Device::new(port, Builder::new(Invalidation::Userfaultfd))?;
+//! let port = uct_ib_sim::Fabric::new(1, Default::default()).add_host(); // or `Card::first()?`
+//! let device = Device::new(port)?;
 //! assert_eq!(uct_ib_dc::IbDc::new(device).name(), "dc");
 //! # Ok::<(), uct_api::Error>(())
 //! ```

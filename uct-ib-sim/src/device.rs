@@ -151,13 +151,9 @@ unsafe impl Verbs for Host {
         self.shared().with(|world| world.post_recv(qp.id(), requests))
     }
 
-    unsafe fn post_shared_recv(
-        &self,
-        srq: &mut Srq,
-        requests: &[RecvRequest],
-    ) -> Result<(), Error> {
-        self.check_owns(&srq.0.host)?;
-        self.shared().with(|world| world.post_shared_recv(srq.0.index, requests))
+    unsafe fn post_shared_recv(&self, srq: &mut Srq, requests: &[RecvRequest]) -> usize {
+        let post = |()| self.shared().with(|world| world.post_shared_recv(srq.0.index, requests));
+        self.check_owns(&srq.0.host).map_or(0, post)
     }
 
     fn poll<'r>(

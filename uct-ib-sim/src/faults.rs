@@ -84,6 +84,12 @@ impl Faults {
         Self::default()
     }
 
+    /// What a reliable transport must hide: 2% each of loss, duplication, reordering and delay.
+    pub fn bad_network() -> Self {
+        let late = Duration::from_micros(300);
+        Self::new().loss(0.02).duplication(0.02).reordering(0.02, late).reliable_delay(0.02, late)
+    }
+
     /// Loses datagrams, and the questions and answers of resolvers.
     pub fn loss(self, rate: f64) -> Self {
         Self { loss: rate, ..self }

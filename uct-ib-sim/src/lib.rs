@@ -58,6 +58,7 @@
 
 #![deny(unsafe_code)]
 
+mod audit;
 #[allow(unsafe_code)]
 mod device;
 mod fabric;
@@ -71,6 +72,7 @@ mod shared;
 mod stats;
 mod world;
 
+pub use audit::Audit;
 pub use fabric::Fabric;
 pub use faults::{Call, Faults, QueueKind};
 pub use host::{Host, HostId};

@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ucs_rcache::{Cache, Region, Registrar};
+use ucs_rcache::{Cache, Invalidation, Region, Registrar};
 use uct_api::{Error, ErrorKind, MemoryDomain, Registration, Rights};
 
 use crate::verbs::{Access, Atomicity, Keys, Span, Verbs};
@@ -59,8 +59,14 @@ struct Shared<V: Verbs> {
 pub struct Device<V: Verbs>(Arc<Shared<V>>);
 
 impl<V: Verbs> Device<V> {
-    /// Puts a cache with these settings in front of a port.
-    pub fn new(verbs: V, cache: ucs_rcache::Builder) -> Result<Self, Error> {
+    /// Puts a cache in front of a port. It learns of unmapped memory through userfaultfd, and caches
+    /// nothing where that is denied.
+    pub fn new(verbs: V) -> Result<Self, Error> {
+        Self::with_cache(verbs, ucs_rcache::Builder::new(Invalidation::Userfaultfd))
+    }
+
+    /// The same, for a cache with these settings.
+    pub fn with_cache(verbs: V, cache: ucs_rcache::Builder) -> Result<Self, Error> {
         let cache = cache.build(Pinner(verbs)).map_err(|error| {
             tracing::error!(%error, "the registration cache cannot be made");
             Error::new(ErrorKind::InvalidInput, "the registration cache's settings are not valid")

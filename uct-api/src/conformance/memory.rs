@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use super::{End, Rig};
-use crate::{Busy, Header, Loan, Refusal, Token};
+use crate::{Busy, DeviceAtomic, Header, Loan, Place, Refusal, Token, Transport};
 
 impl Rig {
     /// Starts to stream a copy of `bytes`, if the link has room.
@@ -55,7 +55,46 @@ impl Rig {
         self.retry(end, |rig| supported(rig.try_pull(end, loan, offset, len)))
     }
 
-    /// The memory of a stream or a pull that has completed.
+    /// Starts to put a copy of `bytes`, and waits for room if it must. `None` is unsupported.
+    #[track_caller]
+    pub fn put(&mut self, end: End, bytes: &[u8], to: Place) -> Option<Token> {
+        // SAFETY: as in `try_stream`.
+        self.access(end, bytes, |t, source, token| unsafe { t.put(end.link, source, to, token) })
+    }
+
+    /// Starts to get `len` bytes, in the same way.
+    #[track_caller]
+    pub fn get(&mut self, end: End, from: Place, len: usize) -> Option<Token> {
+        let room = vec![0; len];
+        // SAFETY: as in `try_stream`.
+        self.access(end, &room, |t, target, token| unsafe { t.get(end.link, from, target, token) })
+    }
+
+    /// Starts an atomic, in the same way. Its buffer gets the old value.
+    #[track_caller]
+    pub fn atomic(&mut self, end: End, at: Place, operation: DeviceAtomic) -> Option<Token> {
+        self.access(end, &[0; 8], |transport, old, token| {
+            assert!(old.cast::<u64>().is_aligned(), "the allocator does not align a word");
+            // SAFETY: as in `try_stream`.
+            unsafe { transport.atomic(end.link, at, operation, old.cast(), token) }
+        })
+    }
+
+    #[track_caller]
+    fn access(
+        &mut self,
+        end: End,
+        bytes: &[u8],
+        start: impl Fn(&mut dyn Transport, NonNull<[u8]>, Token) -> Result<(), Refusal>,
+    ) -> Option<Token> {
+        self.retry(end, |rig| {
+            let (token, memory) = rig.keep(bytes.to_vec());
+            let result = start(rig.transport(end.node), memory, token);
+            supported(rig.started(end, token, result))
+        })
+    }
+
+    /// The memory of an operation that has completed.
     #[track_caller]
     pub fn buffer(&mut self, end: End, token: Token) -> &mut [u8] {
         assert!(self.log(end).completed.contains_key(&token), "{token:?} has not completed");

@@ -32,6 +32,7 @@ mod recorder;
 mod rig;
 mod rules;
 mod subject;
+mod window;
 
 pub use recorder::{Call, LinkLog, Message, Recorder};
 pub use rig::{End, Node, Rig};
@@ -41,15 +42,18 @@ pub use rules::links::*;
 pub use rules::manager::*;
 pub use rules::messages::*;
 pub use rules::sleep::*;
+pub use rules::windows::*;
 pub use rules::{numbered, pattern};
 pub use subject::Subject;
+pub use window::TestWindow;
 
 /// Expands to one `#[test]` for each rule of [`Transport`](crate::Transport). The argument builds a
-/// [`Subject`](crate::conformance::Subject), once in each test.
+/// [`Subject`](crate::conformance::Subject), once in each test. An attribute such as `#[ignore]` may go
+/// before it.
 #[macro_export]
 macro_rules! conformance_tests {
-    ($subject:expr) => {
-        $crate::conformance_tests!(@each $subject;
+    ($(#[$attribute:meta])? $subject:ident $($rest:tt)*) => {
+        $crate::conformance_tests!(@each [$(#[$attribute])?] $subject $($rest)*;
             attributes_are_sane
             hello_names_the_worker_and_ticket
             sends_right_after_connect_arrive
@@ -82,15 +86,20 @@ macro_rules! conformance_tests {
             an_aborted_stream_never_shows_changed_bytes
             pull_reads_a_loan
             pull_fails_once_the_loan_has_ended
+            a_window_is_reached_by_its_key
+            a_denied_put_changes_nothing
+            damaged_keys_reach_no_more
         );
     };
-    (@each $subject:expr; $($rule:ident)*) => {
-        $(
-            #[test]
-            fn $rule() {
-                $crate::conformance::$rule(&$subject);
-            }
-        )*
+    (@each $attributes:tt $subject:expr; $($rule:ident)*) => {
+        $($crate::conformance_tests!(@one $attributes $subject; $rule);)*
+    };
+    (@one [$(#[$attribute:meta])?] $subject:expr; $rule:ident) => {
+        #[test]
+        $(#[$attribute])?
+        fn $rule() {
+            $crate::conformance::$rule(&$subject);
+        }
     };
 }
 
@@ -98,8 +107,8 @@ macro_rules! conformance_tests {
 /// argument builds a [`Subject`](crate::conformance::Subject), once in each test.
 #[macro_export]
 macro_rules! manager_conformance_tests {
-    ($subject:expr) => {
-        $crate::conformance_tests!(@each $subject;
+    ($(#[$attribute:meta])? $subject:ident $($rest:tt)*) => {
+        $crate::conformance_tests!(@each [$(#[$attribute])?] $subject $($rest)*;
             an_accepted_call_is_a_link
             greetings_are_bounded
             a_rejected_call_fails_as_rejected

@@ -76,19 +76,18 @@ impl World {
         posted.and(result)
     }
 
-    pub(crate) fn post_shared_recv(
-        &mut self,
-        index: u32,
-        requests: &[RecvRequest],
-    ) -> Result<(), Error> {
+    pub(crate) fn post_shared_recv(&mut self, index: u32, requests: &[RecvRequest]) -> usize {
         let queue = &self.receive_queues[index as usize];
         // While it has both receives and waiters, an event is on its way already.
         if queue.posted.is_empty() && !queue.waiting.is_empty() {
             self.schedule_soon(Event::Serve(index));
         }
         let host = self.receive_queues[index as usize].host;
-        let (taken, result) = self.admit_chain(host, Call::PostSharedRecv, requests.len());
-        self.add_receives(index, &requests[..taken]).and(result)
+        let (admitted, _) = self.admit_chain(host, Call::PostSharedRecv, requests.len());
+        requests[..admitted]
+            .chunks(1)
+            .take_while(|one| self.add_receives(index, one).is_ok())
+            .count()
     }
 
     fn add_receives(&mut self, index: u32, requests: &[RecvRequest]) -> Result<(), Error> {

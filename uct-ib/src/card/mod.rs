@@ -58,6 +58,13 @@ pub struct Card {
 }
 
 impl Card {
+    /// Opens the first usable port, with the default addressing.
+    pub fn first() -> Result<Self, Error> {
+        let ports = ports()?;
+        let port = ports.iter().find(|port| port.usable.is_ok()).or(ports.first());
+        Self::open(port.map_or("", |port| &port.name), &Addressing::default())
+    }
+
     /// Opens a port by the name that [`ports`] gives it, such as `mlx5_0:1`.
     pub fn open(name: &str, addressing: &Addressing) -> Result<Self, Error> {
         let (device, mut port) = Device::open(name, addressing)?;
@@ -135,11 +142,7 @@ unsafe impl Verbs for Card {
     }
 
     #[inline]
-    unsafe fn post_shared_recv(
-        &self,
-        srq: &mut Srq,
-        requests: &[RecvRequest],
-    ) -> Result<(), Error> {
+    unsafe fn post_shared_recv(&self, srq: &mut Srq, requests: &[RecvRequest]) -> usize {
         // SAFETY: the caller's promise is the same.
         unsafe { post::shared_receives(srq, requests) }
     }

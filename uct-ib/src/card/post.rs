@@ -139,17 +139,23 @@ pub(super) unsafe fn receives(qp: &mut Qp, requests: &[RecvRequest]) -> Result<(
 /// # Safety
 /// As [`Verbs::post_shared_recv`](crate::verbs::Verbs::post_shared_recv).
 #[inline]
-pub(super) unsafe fn shared_receives(srq: &mut Srq, requests: &[RecvRequest]) -> Result<(), Error> {
-    // SAFETY: the queue is live, and the caller vouches for the segments.
-    receive_chains(requests, |first| unsafe {
-        ibv_post_srq_recv(srq.get(), first, &mut ptr::null_mut())
-    })
+pub(super) unsafe fn shared_receives(srq: &mut Srq, requests: &[RecvRequest]) -> usize {
+    let mut taken = 0;
+    let all = receive_chains(requests, |first| {
+        let mut refused = first;
+        // SAFETY: the queue is live, and the caller vouches for the segments.
+        let code = unsafe { ibv_post_srq_recv(srq.get(), first, &mut refused) };
+        let before = refused.addr().wrapping_sub(first.addr()) / size_of::<ibv_recv_wr>();
+        taken += if code == 0 { CHAIN } else { before.min(CHAIN) };
+        code
+    });
+    all.map_or(taken, |()| requests.len())
 }
 
 #[inline]
 fn receive_chains(
     requests: &[RecvRequest],
-    post: impl Fn(*mut ibv_recv_wr) -> c_int,
+    mut post: impl FnMut(*mut ibv_recv_wr) -> c_int,
 ) -> Result<(), Error> {
     let mut room = [const { MaybeUninit::<ibv_recv_wr>::uninit() }; CHAIN];
     let first = room.as_mut_ptr().cast::<ibv_recv_wr>();

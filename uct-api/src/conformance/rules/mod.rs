@@ -6,6 +6,7 @@ pub(super) mod links;
 pub(super) mod manager;
 pub(super) mod messages;
 pub(super) mod sleep;
+pub(super) mod windows;
 
 use super::{End, Message, Node, Rig, Subject};
 use crate::Header;
