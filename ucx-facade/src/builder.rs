@@ -9,7 +9,7 @@ use ucs_async::{Clock, Helper};
 use uct_api::Component;
 
 use crate::settings::{self, Setting};
-use crate::transports::Choice;
+use crate::transports::{Choice, RdmaSettings};
 use crate::{Context, SetupError};
 
 /// The settings of a [`Context`]. What is set here takes precedence over the environment.
@@ -20,6 +20,8 @@ pub struct Builder {
     net_devices: Option<String>,
     tcp_ports: Option<RangeInclusive<u16>>,
     keepalive: Option<Option<Duration>>,
+    managers: Option<String>,
+    rdma: RdmaSettings,
     components: Vec<Arc<dyn Component>>,
     config: Config,
 }
@@ -32,8 +34,9 @@ impl Builder {
         self
     }
 
-    /// Which network interfaces TCP uses, as in `UCX_NET_DEVICES`: `all` (the default), a list such
-    /// as `eth0,lo`, or a list to leave out such as `^docker0`.
+    /// Which network interfaces and RDMA ports to use, as in `UCX_NET_DEVICES`: `all` (the default), a
+    /// list such as `eth0,mlx5_0:1`, or a list to leave out such as `^docker0`. Of the RDMA ports, the
+    /// first that works is used.
     pub fn net_devices(mut self, list: impl Into<String>) -> Self {
         self.net_devices = Some(list.into());
         self
@@ -43,6 +46,45 @@ impl Builder {
     /// takes one. By default the system picks.
     pub fn tcp_port_range(mut self, ports: RangeInclusive<u16>) -> Self {
         self.tcp_ports = Some(ports);
+        self
+    }
+
+    /// How to listen and dial, as in `UCX_SOCKADDR_TLS_PRIORITY`: the first of `tcp` (the default) and
+    /// `rdmacm` in this list that is there. A client and its server must agree.
+    pub fn connection_managers(mut self, list: impl Into<String>) -> Self {
+        self.managers = Some(list.into());
+        self
+    }
+
+    /// The index of the RDMA port's GID, as in `UCX_IB_GID_INDEX`. By default RoCE v2 is preferred, and
+    /// then IPv4.
+    pub fn ib_gid_index(mut self, index: u8) -> Self {
+        self.rdma.gid_index = Some(index);
+        self
+    }
+
+    /// The service level of RDMA packets, as in `UCX_IB_SL`: from 0, the default, to 15.
+    pub fn ib_service_level(mut self, level: u8) -> Self {
+        self.rdma.service_level = Some(level);
+        self
+    }
+
+    /// Their traffic class, as in `UCX_IB_TRAFFIC_CLASS`: 0 by default.
+    pub fn ib_traffic_class(mut self, class: u8) -> Self {
+        self.rdma.traffic_class = Some(class);
+        self
+    }
+
+    /// Their partition, as in `UCX_IB_PKEY`: by default the port's first.
+    pub fn ib_pkey(mut self, pkey: u16) -> Self {
+        self.rdma.pkey = Some(pkey);
+        self
+    }
+
+    /// How many buffers each worker has for each RDMA transport's incoming packets, as in
+    /// `UCX_IB_RX_QUEUE_LEN`: 256 by default, and kept between 64 and 16,384. Each pins 8 KiB.
+    pub fn ib_receive_buffers(mut self, count: u32) -> Self {
+        self.rdma.receive_buffers = Some(count);
         self
     }
 
@@ -93,7 +135,8 @@ impl Builder {
         self
     }
 
-    /// Adds a transport of your own. Its name can be used in [`transports`](Self::transports).
+    /// Adds a transport of your own. Its name can be used in [`transports`](Self::transports), and it
+    /// replaces any of ours with that name.
     pub fn component(mut self, component: impl Component + 'static) -> Self {
         self.components.push(Arc::new(component));
         self
@@ -116,12 +159,32 @@ impl Builder {
             config.keepalive = keepalive;
         }
         let ports = || Setting::read("UCX_TCP_PORT_RANGE", None).parse(settings::ports);
+        let managers = Setting::read("UCX_SOCKADDR_TLS_PRIORITY", self.managers);
+        let rdma = RdmaSettings {
+            gid_index: number("UCX_IB_GID_INDEX", self.rdma.gid_index, u8::MAX)?,
+            service_level: number("UCX_IB_SL", self.rdma.service_level, 15)?,
+            traffic_class: number("UCX_IB_TRAFFIC_CLASS", self.rdma.traffic_class, u8::MAX)?,
+            pkey: number("UCX_IB_PKEY", self.rdma.pkey, u16::MAX)?,
+            receive_buffers: number("UCX_IB_RX_QUEUE_LEN", self.rdma.receive_buffers, u32::MAX)?,
+        };
         let choice = Choice {
+            rdma,
+            prefers_rdmacm: managers.parse(settings::prefers_rdmacm)?.unwrap_or(false),
             transports: Setting::read("UCX_TLS", self.transports),
             net_devices: Setting::read("UCX_NET_DEVICES", self.net_devices),
             tcp_ports: self.tcp_ports.map_or_else(ports, |ports| Ok(Some(ports)))?,
         };
-        choice.apply(self.components, &mut config)?;
-        Ok(Context(ucp_worker::Context::new(config)?))
+        let absent = choice.apply(self.components, &mut config)?;
+        Ok(Context(ucp_worker::Context::new(config)?, absent.into()))
     }
+}
+
+/// A number up to `max`: the one that was `given`, or else the variable's. `None` is the default.
+fn number<T>(name: &'static str, given: Option<T>, max: T) -> Result<Option<T>, SetupError>
+where
+    T: Into<u64> + TryFrom<u64>,
+{
+    let (setting, max) = (Setting::read(name, given.map(|n| n.into().to_string())), max.into());
+    let number = setting.parse(|text| settings::number(text, max))?.flatten();
+    Ok(number.and_then(|number| number.try_into().ok()))
 }

@@ -1,13 +1,15 @@
 //! The way in.
 
-use crate::{Buffer, Builder, Error, Rights, SetupError, SharedWorker, Window, Worker};
+use std::sync::Arc;
+
+use crate::{Absence, Buffer, Builder, Error, Rights, SetupError, SharedWorker, Window, Worker};
 
 /// Makes workers, and has the helper thread that serves them while they are idle. One is enough
 /// for a process.
 ///
 /// It is cheap to clone, any thread can use it, and its workers keep it alive.
 #[derive(Clone, Debug)]
-pub struct Context(pub(crate) ucp_worker::Context);
+pub struct Context(pub(crate) ucp_worker::Context, pub(crate) Arc<[Absence]>);
 
 impl Context {
     /// A context with the settings of the `UCX_*` environment variables, and otherwise defaults.
@@ -18,6 +20,11 @@ impl Context {
     /// Starts a context with settings that take precedence over the environment.
     pub fn builder() -> Builder {
         Builder::default()
+    }
+
+    /// The RDMA transports that the settings allow and that are not there, each with the reason.
+    pub fn absent_transports(&self) -> &[Absence] {
+        &self.1
     }
 
     /// Makes a worker for this thread.

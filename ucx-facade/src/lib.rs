@@ -1,5 +1,5 @@
 //! UCX in Rust: tagged and active messages, remote memory access and streams between processes, over
-//! shared memory and TCP.
+//! shared memory, TCP and RDMA.
 //!
 //! This is an independent implementation. It is not the OpenUCX project's, and does not speak its
 //! wire protocol.
@@ -58,20 +58,24 @@
 //! |---|---|
 //! | `shm` (default) | shared memory, and loopback within a worker |
 //! | `tcp` (default) | TCP, and with it listeners |
+//! | `rc`, `ud`, `dc` (default) | RDMA over InfiniBand and RoCE. Its libraries are opened at run time, if there is a device |
 //! | `tokio` | `Worker::drive`, which lets the runtime sleep on the worker's behalf, and its I/O traits for [`Stream`] |
 //! | `futures-io` | the `futures-io` traits for [`Stream`] |
 //! | `bytes` | `Bytes` and `BytesMut` as buffers |
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod builder;
 mod context;
+#[cfg(feature = "verbs")]
+mod rdma;
 mod settings;
 mod transports;
 
 pub use builder::Builder;
 pub use context::Context;
 pub use settings::SetupError;
+pub use transports::Absence;
 pub use ucp_worker::{
     ActiveMessage, Address, AddressError, Atomic, AtomicWord, Buffer, Cancel, ConnectionRequest,
     Deadline, Detached, Endpoint, Envelope, Error, ErrorKind, Failed, Fetching, Fill, Getting, Iov,

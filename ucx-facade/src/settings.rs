@@ -130,5 +130,26 @@ pub(crate) fn ports(text: &str) -> Result<RangeInclusive<u16>, String> {
     }
 }
 
+/// A decimal or hexadecimal number up to `max`, or `auto` for the default.
+pub(crate) fn number(text: &str, max: u64) -> Result<Option<u64>, String> {
+    let text = text.to_ascii_lowercase();
+    let number = text.strip_prefix("0x").map_or(text.parse(), |hex| u64::from_str_radix(hex, 16));
+    match number {
+        Ok(number) if number <= max => Ok(Some(number)),
+        _ if text == "auto" => Ok(None),
+        _ => Err(format!("expected a number from 0 to {max}, or auto")),
+    }
+}
+
+/// Whether a list of connection managers has `rdmacm` before `tcp`. `sockcm` is C UCX's old name for that.
+pub(crate) fn prefers_rdmacm(text: &str) -> Result<bool, String> {
+    let text = text.to_ascii_lowercase();
+    let names: Vec<&str> = text.split([',', ' ']).filter(|name| !name.is_empty()).collect();
+    match names.iter().find(|name| !["tcp", "rdmacm", "sockcm", "*"].contains(name)) {
+        Some(name) => Err(unknown("connection manager", name, &["tcp", "rdmacm"])),
+        None => Ok(names.first() == Some(&"rdmacm")),
+    }
+}
+
 #[cfg(test)]
 mod tests;

@@ -4,28 +4,61 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use ucp_worker::Config;
-use uct_api::Component;
+use uct_api::{Component, Error, ErrorKind};
 
 use crate::SetupError;
-use crate::settings::{Setting, unknown};
+use crate::settings::{List, Setting, unknown};
 
-/// Other names for shared memory as a whole.
-const SHM_ALIASES: [&str; 3] = ["sm", "mm", "posix"];
+/// Other names for our transports.
+const ALIASES: [(&str, &[&str]); 4] = [
+    ("shm", &["sm", "mm", "posix"]),
+    ("rc", &["ib", "rc_v", "rc_verbs", "rc_x", "rc_mlx5"]),
+    ("ud", &["ib", "ud_v", "ud_verbs", "ud_x", "ud_mlx5"]),
+    ("dc", &["dc_x", "dc_mlx5"]),
+];
 /// Names for single mechanisms of C UCX's shared memory. Listing one asks for ours, but leaving one
 /// out does not leave ours out.
 const SHM_PARTS: [&str; 4] = ["sysv", "cma", "knem", "xpmem"];
+const RDMA: [&str; 3] = ["rc", "dc", "ud"];
 /// The first parts of the names of transports that job scripts list, and that this build may lack.
 const ABSENT: [&str; 14] = [
     "self", "shm", "tcp", "ib", "rc", "ud", "dc", "srd", "gga", "ugni", "cuda", "gdr", "rocm", "ze",
 ];
 
+pub(crate) const NOT_BUILT: Error =
+    Error::new(ErrorKind::Unsupported, "ucx-facade was built without the feature of that name");
+
+/// A transport that the settings allow, and that the context does not have.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Absence {
+    /// Its name in `UCX_TLS`.
+    pub transport: &'static str,
+    /// Why not, and what would help.
+    pub cause: Error,
+}
+
+/// The `UCX_IB_*` settings. `None` is the default.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RdmaSettings {
+    pub(crate) gid_index: Option<u8>,
+    pub(crate) service_level: Option<u8>,
+    pub(crate) traffic_class: Option<u8>,
+    pub(crate) pkey: Option<u16>,
+    pub(crate) receive_buffers: Option<u32>,
+}
+
 /// The settings that decide it.
 pub(crate) struct Choice {
     pub(crate) transports: Setting,
-    #[cfg_attr(not(feature = "tcp"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "tcp", feature = "verbs")), expect(dead_code))]
     pub(crate) net_devices: Setting,
     #[cfg_attr(not(feature = "tcp"), expect(dead_code))]
     pub(crate) tcp_ports: Option<RangeInclusive<u16>>,
+    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
+    pub(crate) rdma: RdmaSettings,
+    /// Whether rdmacm comes before TCP for listening and dialling.
+    pub(crate) prefers_rdmacm: bool,
 }
 
 impl Choice {
@@ -33,30 +66,88 @@ impl Choice {
         &self,
         own: Vec<Arc<dyn Component>>,
         config: &mut Config,
-    ) -> Result<(), SetupError> {
-        let tcp = self.tcp()?;
-        let available: Vec<_> = within_host().into_iter().chain(tcp.clone()).chain(own).collect();
+    ) -> Result<Vec<Absence>, SetupError> {
+        let (list, tcp) = (self.transports.list(), self.tcp()?);
+        let is_own = |name: &str| own.iter().any(|component| component.name() == name);
+        let wanted = RDMA.into_iter().filter(|name| allows(&list, name) && !is_own(name));
+        let by_rdmacm = self.prefers_rdmacm || tcp.is_none();
+        let (rdma, absent) = self.rdma(wanted, !list.excludes, by_rdmacm)?;
+        // A worker listens and dials with the first transport that can.
+        let builtin = within_host().into_iter().chain(rdma).chain(tcp.clone());
+        let available: Vec<_> =
+            own.iter().cloned().chain(builtin.filter(|ours| !is_own(ours.name()))).collect();
         let names: Vec<&str> = available.iter().map(|component| component.name()).collect();
-        let list = self.transports.list();
-        for name in &list.names {
-            if !names.iter().any(|ours| means(name, ours, true)) {
-                let family = name.split('_').next().unwrap_or_default();
-                if !ABSENT.iter().any(|known| means(family, known, true)) {
-                    return Err(self.transports.invalid(unknown("transport", name, &names)));
-                }
-                tracing::info!(transport = name, "UCX_TLS names a transport that is not available");
-            }
-        }
-        let allowed = |ours: &str| list.allows(|name| means(name, ours, !list.excludes));
-        config.transports = available.iter().filter(|c| allowed(c.name())).cloned().collect();
+        self.check_names(&list, &names)?;
+        config.transports = available.iter().filter(|c| allows(&list, c.name())).cloned().collect();
         if config.transports.is_empty() {
-            let problem =
-                format!("this leaves no transport; those available are {}", names.join(", "));
+            let why =
+                absent.iter().map(|absent| format!("; {}: {}", absent.transport, absent.cause));
+            let (names, why) = (names.join(", "), why.collect::<String>());
+            let problem = format!("this leaves no transport; those available are {names}{why}");
             return Err(self.transports.invalid(problem));
         }
         // A listener needs TCP for its handshake even where the messages go another way.
         config.spare_manager = tcp;
+        Ok(absent)
+    }
+
+    fn check_names(&self, list: &List<'_>, ours: &[&str]) -> Result<(), SetupError> {
+        for name in &list.names {
+            if !ours.iter().any(|ours| means(name, ours, true)) {
+                let family = name.split(['_', ':']).next().unwrap_or_default();
+                if !ABSENT.iter().any(|known| means(family, known, true)) {
+                    let missing = RDMA.iter().filter(|name| !ours.contains(name));
+                    let choices: Vec<&str> = ours.iter().chain(missing).copied().collect();
+                    return Err(self.transports.invalid(unknown("transport", name, &choices)));
+                }
+                tracing::info!(transport = name, "UCX_TLS names a transport that is not available");
+            }
+        }
         Ok(())
+    }
+
+    /// The `wanted` RDMA transports that there are, and those that there are not. The first `manages`.
+    #[cfg(feature = "verbs")]
+    fn rdma(
+        &self,
+        wanted: impl Iterator<Item = &'static str>,
+        named: bool,
+        manages: bool,
+    ) -> Result<(Vec<Arc<dyn Component>>, Vec<Absence>), SetupError> {
+        use crate::rdma::{Optional, component, open};
+
+        let (mut present, mut absent, mut device) = (Vec::new(), Vec::new(), None);
+        for transport in wanted {
+            let device = device.get_or_insert_with(|| open(&self.net_devices.list(), &self.rdma));
+            let manages = manages && present.is_empty();
+            match device.clone().and_then(|open| component(transport, &open, &self.rdma, manages)) {
+                Ok(found) => present.push(if named { found } else { Arc::new(Optional(found)) }),
+                // A setting is wrong, or the device is there and does not work.
+                Err(cause) if cause.kind() == ErrorKind::InvalidInput => return Err(cause.into()),
+                Err(cause) if named && cause.kind() != ErrorKind::Unsupported => {
+                    return Err(cause.into());
+                }
+                Err(cause) => absent.push(Absence { transport, cause }),
+            }
+        }
+        // Otherwise a job that asks for `dc,sm` would only hear later that its peers are unreachable.
+        let has_device = device.is_some_and(|device| device.is_ok());
+        match absent.first().filter(|_| named && has_device && present.is_empty()) {
+            Some(only) if !allows(&self.transports.list(), "tcp") => {
+                Err(self.transports.invalid(only.cause.to_string()))
+            }
+            _ => Ok((present, absent)),
+        }
+    }
+
+    #[cfg(not(feature = "verbs"))]
+    fn rdma(
+        &self,
+        wanted: impl Iterator<Item = &'static str>,
+        _named: bool,
+        _manages: bool,
+    ) -> Result<(Vec<Arc<dyn Component>>, Vec<Absence>), SetupError> {
+        Ok((Vec::new(), wanted.map(|transport| Absence { transport, cause: NOT_BUILT }).collect()))
     }
 
     /// TCP on the chosen interfaces, unless there are none.
@@ -94,8 +185,16 @@ fn within_host() -> Vec<Arc<dyn Component>> {
     Vec::new()
 }
 
+/// DC has not run on hardware, so it is used only if it is named.
+fn allows(list: &List<'_>, ours: &str) -> bool {
+    list.allows(|name| means(name, ours, !list.excludes)) && !(ours == "dc" && list.excludes)
+}
+
 /// Whether `name` in a list means our transport `ours`.
 fn means(name: &str, ours: &str, parts_count: bool) -> bool {
     let among = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
-    among(&[ours]) || ours == "shm" && (among(&SHM_ALIASES) || parts_count && among(&SHM_PARTS))
+    let mut aliases = ALIASES.iter().filter(|(transport, _)| *transport == ours);
+    among(&[ours])
+        || aliases.any(|(_, names)| among(names))
+        || ours == "shm" && parts_count && among(&SHM_PARTS)
 }

@@ -1,8 +1,9 @@
 //! Sending messages: at once if possible, and otherwise gathered into a bundle.
 //!
 //! Posting a request costs far more than copying a short message. So a link that is sent many in a row
-//! gathers them until the next poll. The same bundle holds what is sent before the link is open, or
-//! while its carrier is busy.
+//! gathers them until the next poll. The same bundle holds what is sent while the carrier is busy, or
+//! on a link that we have accepted and that is not open yet. A link that its peer has not answered takes
+//! nothing, since that might never arrive.
 
 use uct_api::{Busy, Header, LinkId, Slot, Token};
 
@@ -74,7 +75,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         capacity: usize,
         fill: &mut dyn FnMut(&mut Slot<'_>),
     ) -> Result<(), Busy> {
-        let link = self.links.alive(id).filter(|link| link.phase != Phase::Dialling).ok_or(Busy)?;
+        let link =
+            self.links.alive(id).filter(|link| link.phase >= Phase::Accepting).ok_or(Busy)?;
         let goes_alone = link.phase == Phase::Open && capacity > SHORT;
         let held = link.held.as_ref().map_or(0, |held| held.bundle.len());
         if goes_alone || held + RECORD + capacity > self.max_packet {
