@@ -38,8 +38,9 @@ fn paths(name: &str, rust: &str, c: &str, found: &mut Vec<(String, String)>) {
         if of.contains("__bindgen_ty") {
             let c = if anonymous { c.to_owned() } else { format!("{c}{field}.") };
             paths(of, &format!("{rust}{field}."), &c, found);
-        } else if field != "_bindgen_opaque_blob" {
-            let in_c = if field == "type_" { "type" } else { field };
+        } else if !["_bindgen_opaque_blob", "_address"].contains(&field) {
+            // A keyword of Rust has gained an underscore.
+            let in_c = field.trim_end_matches('_');
             found.push((format!("{rust}{field}"), format!("{c}{in_c}")));
         }
     }
