@@ -4,6 +4,9 @@
 //! protection domain of its own. DC and the lock-free queues have run only against a recording stand-in
 //! for libmlx5, and the rest on Soft-RoCE.
 //!
+//! On RoCE, making an address handle or connecting a queue pair waits while the kernel finds the peer's
+//! Ethernet address. A DC target has no way back to the error or the reset state, and must be dropped.
+//!
 //! ```
 //! use uct_ib::card::{self, Addressing, Card};
 //!

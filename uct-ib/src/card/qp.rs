@@ -132,6 +132,17 @@ impl Qp {
     }
 
     pub(super) fn modify(&mut self, to: Transition) -> Result<(), Error> {
+        // SAFETY: the queue pair is live, and only this method changes the state that libibverbs notes.
+        let is_reset = unsafe { (*self.get()).state } == IBV_QPS_RESET;
+        if to == Transition::Error && is_reset && self.kind != Kind::DcTarget {
+            // The kernel has no direct way from there.
+            self.step(Transition::Init)?;
+            return self.step(to).inspect_err(|_| _ = self.step(Transition::Reset));
+        }
+        self.step(to)
+    }
+
+    fn step(&mut self, to: Transition) -> Result<(), Error> {
         let device = self.queue.device();
         let (mut attr, mask) = transition::attributes(device, self.kind, to)?;
         // SAFETY: the queue pair is live.

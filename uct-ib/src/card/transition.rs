@@ -15,6 +15,8 @@ const LOW_24_BITS: u32 = 0xff_ffff;
 
 const MISFIT: Error =
     Error::new(ErrorKind::InvalidInput, "this kind of queue pair has no such change of state");
+const TARGET_STAYS: Error =
+    Error::new(ErrorKind::Unsupported, "a DC target can be stopped only by dropping it");
 const BAD_CONNECTION: Error =
     Error::new(ErrorKind::InvalidInput, "a connection's MTU or queue pair number is not valid");
 const BAD_RETRIES: Error =
@@ -40,6 +42,9 @@ pub(super) fn attributes(
         Transition::ReadyToReceive(peer) => (IBV_QPS_RTR, receive(device, kind, peer, &mut attr)?),
         Transition::ReadyToSend(psn, retries) => {
             (IBV_QPS_RTS, send(kind, psn, retries, &mut attr)?)
+        }
+        Transition::Error | Transition::Reset if kind == Kind::DcTarget => {
+            return Err(TARGET_STAYS);
         }
         Transition::Error => (IBV_QPS_ERR, 0),
         Transition::Reset => (IBV_QPS_RESET, 0),
