@@ -4,12 +4,8 @@ mod common;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
-use common::{PATIENCE, builder, on_transports, progress_until};
-use ucx_facade::sim::{Clock, Helper};
+use common::{PATIENCE, builder, on_transports, progress_until, stepped};
 use ucx_facade::{Endpoint, Operation, Request, Selector, Worker};
 
 /// Counts by thread, so that tests which run at once do not see each other.
@@ -48,12 +44,7 @@ struct Pair {
 impl Pair {
     /// It has no helper thread, so all that the workers allocate is counted.
     fn new(transport: &str) -> Self {
-        // The seed decides the workers' ids, which must be unique on the host.
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        let seed = u64::from(std::process::id()) << 32 | COUNT.fetch_add(1, Ordering::Relaxed);
-        let helper = Arc::new(Helper::manual(Clock::system()));
-        let settings = builder(transport).simulated(Clock::system(), helper, seed);
-        let context = settings.eager_limit(1024).linger(Duration::ZERO).build().unwrap();
+        let context = stepped(builder(transport)).eager_limit(1024).build().unwrap();
         let sender = context.worker().unwrap();
         let receiver =
             if transport == "loopback" { sender.clone() } else { context.worker().unwrap() };
@@ -87,7 +78,7 @@ fn assert_steady(transport: &str, exchange: impl Fn(&Pair, u64, [Vec<u8>; 2]) ->
     }
 }
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, card_rc]:
     try_send_allocates_nothing,
     owned_buffers_allocate_nothing,
     unexpected_messages_allocate_nothing,
@@ -176,4 +167,34 @@ fn an_unmatched_offer_costs_at_most_128_bytes(transport: &str) {
     });
     let each = cost / OFFERS as isize;
     assert!((1..=128).contains(&each), "an offer costs {each} bytes");
+}
+
+/// The two ends of a link are in this process, so each is half of what is counted.
+#[test]
+fn an_idle_ud_endpoint_costs_under_512_bytes() {
+    // A power of two, so that tables which double have no spare room.
+    const ENDPOINTS: usize = 2047;
+    let pair = Pair::new("ud");
+    let exchange = |endpoint: &Endpoint| {
+        let send = endpoint.send(1, "hello");
+        pair.finish(pair.receiver.recv(1, vec![0; 8]));
+        pair.finish(send);
+        pair.finish(endpoint.flush());
+    };
+    // What is remembered of a handshake goes after 2 s.
+    let settle = || {
+        let start = std::time::Instant::now();
+        pair.until(|| start.elapsed().as_millis() > 2200);
+    };
+    let mut endpoints = Vec::with_capacity(ENDPOINTS);
+    exchange(&pair.endpoint);
+    let before = LIVE_BYTES.get();
+    for _ in 0..ENDPOINTS {
+        endpoints.push(pair.sender.connect(pair.receiver.address()).unwrap());
+        exchange(&endpoints[endpoints.len() - 1]);
+    }
+    settle();
+    let each = (LIVE_BYTES.get() - before) / (2 * ENDPOINTS as isize);
+    println!("an idle UD link end costs {each} bytes");
+    assert!((1..512).contains(&each), "an idle UD link end costs {each} bytes");
 }

@@ -38,7 +38,7 @@ fn a_long_chain_arrives_in_order_and_only_its_signalled_end_completes() {
         .map(|n| RecvRequest { id: n as u64, segment: rig.segment(1000 + n, 1) })
         .collect();
     // SAFETY: the segments are in the rig's memory.
-    unsafe { rig.card.post_shared_recv(&mut rig.srq, &receives) }.unwrap();
+    assert_eq!(unsafe { rig.card.post_shared_recv(&mut rig.srq, &receives) }, receives.len());
     let segments: Vec<_> = (0..COUNT).map(|n| [rig.put(n, &[n as u8 + 1])]).collect();
     let sends = segments.iter().zip(1000..).map(|(segments, id)| SendRequest {
         signalled: id == 1099,
@@ -66,7 +66,7 @@ fn an_inline_send_needs_no_key_and_waits_for_a_receive() {
     std::thread::sleep(Duration::from_millis(50));
     let receive = RecvRequest { id: 2, segment: rig.segment(0, 4096) };
     // SAFETY: the segment is in the rig's memory.
-    unsafe { rig.card.post_shared_recv(&mut rig.srq, &[receive]) }.unwrap();
+    assert_eq!(unsafe { rig.card.post_shared_recv(&mut rig.srq, &[receive]) }, 1);
 
     assert_eq!(rig.completions(2)[1].len as usize, bytes.len());
     assert_eq!(rig.get(0, bytes.len()), vec![0x5a; bytes.len()]);

@@ -48,6 +48,22 @@ fn an_rdma_device_leaves_tcp_without_one() {
 }
 
 #[test]
+fn numbers_and_connection_managers() {
+    assert_eq!(
+        ["3", "0X7fFf", "Auto"].map(|text| number(text, 0x7fff)),
+        [Some(3), Some(0x7fff), None].map(Ok)
+    );
+    assert!(["16", "-1", "0x", "three"].iter().all(|text| number(text, 15).is_err()));
+    assert_eq!(
+        ["RDMACM, tcp", "tcp,rdmacm", "*"].map(prefers_rdmacm),
+        [true, false, false].map(Ok)
+    );
+    assert!(prefers_rdmacm("rdma").unwrap_err().contains("did you mean \"rdmacm\""));
+    let error = Context::builder().ib_service_level(16).build().unwrap_err().to_string();
+    assert!(error.starts_with("UCX_IB_SL=\"16\""), "{error}");
+}
+
+#[test]
 fn times_and_ports() {
     assert_eq!(time("20"), Ok(Some(Duration::from_secs(20))));
     assert_eq!(time("1.5 M"), Ok(Some(Duration::from_secs(90))));

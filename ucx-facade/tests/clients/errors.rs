@@ -9,7 +9,7 @@ use ucx_facade::{Error, ErrorKind, PeerName};
 use crate::common::{PATIENCE, on_transports, worker};
 use crate::support::{A_WHILE, ANY_PORT, Pair, dial, failure};
 
-on_transports!([all, tcp, shm]:
+on_transports!([all, tcp, shm, rdma]:
     nobody_listening_is_refused,
     a_server_saying_no_is_rejected,
     a_forced_close_is_reset,

@@ -70,7 +70,7 @@ pub(crate) async fn every_operation<M: Threading>(client: &Worker<M>, server: &W
     client.close(Deadline::NEVER).await.unwrap();
 }
 
-on_transports!([all, tcp, shm]:
+on_transports!([all, tcp, shm, rdma]:
     every_operation_of_a_local_worker_can_be_awaited,
     every_operation_of_a_shared_worker_can_be_awaited,
     a_future_wakes_the_task_that_polled_it_last,

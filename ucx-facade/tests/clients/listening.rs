@@ -8,7 +8,7 @@ use ucx_facade::{ErrorKind, PeerName, Selector};
 use crate::common::{PATIENCE, on_transports, pattern, progress_until, worker};
 use crate::support::{A_WHILE, ANY_PORT, Pair, accept, assert_carries, dial, failure};
 
-on_transports!([all, tcp, shm]:
+on_transports!([all, tcp, shm, rdma]:
     an_accepted_client_talks_both_ways,
     the_server_sees_the_clients_address,
     private_data_arrives_unchanged,

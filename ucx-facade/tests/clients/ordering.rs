@@ -5,7 +5,7 @@ use ucx_facade::{Endpoint, ErrorKind, Selector, SendRequest, Worker};
 use crate::common::{PATIENCE, on_transports, pattern, worker};
 use crate::support::{ANY_PORT, Pair, SIZES, accept, dial};
 
-on_transports!([all, tcp, shm]:
+on_transports!([all, tcp, shm, rdma]:
     sends_posted_while_connecting_keep_their_order,
     a_client_may_send_and_leave_before_it_is_accepted,
     a_server_may_send_and_leave_before_the_client_knows,

@@ -14,7 +14,7 @@ use crate::common::{PATIENCE, on_transports, pattern, worker};
 use crate::futures::every_operation;
 use crate::support::{A_WHILE, ANY_PORT, Pair, SIZES, alone, dial, shared_worker};
 
-on_transports!([all, tcp, shm]:
+on_transports!([all, tcp, shm, rdma]:
     every_operation_works_on_a_current_thread_runtime,
     every_operation_works_on_a_multi_thread_runtime,
     many_tasks_share_one_worker,

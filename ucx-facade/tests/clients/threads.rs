@@ -8,7 +8,7 @@ use crate::support::{A_WHILE, ANY_PORT, Pair, SIZES, accept, dial, shared_worker
 
 const THREADS: u64 = 6;
 
-on_transports!([all, tcp, shm]:
+on_transports!([all, tcp, shm, rdma]:
     threads_make_blocking_calls_on_one_worker_at_once,
     threads_accept_from_one_listener_at_once,
     closing_a_worker_releases_every_blocked_thread,

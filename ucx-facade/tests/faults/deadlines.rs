@@ -10,13 +10,15 @@ use crate::seccomp::deny_pulling;
 use crate::traffic::{A_WHILE, EAGER, FRAGMENTED, HUGE, PROTOCOLS, RENDEZVOUS};
 use crate::traffic::{assert_fails, assert_intact, outcome, receive, send};
 
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, cards]:
     a_late_send_returns_and_the_peer_gets_its_old_bytes_or_nothing,
     a_send_that_is_late_halfway_returns_and_lets_no_changed_byte_through,
-    a_receive_returns_when_its_sender_stops_and_is_not_written_later,
     a_close_ends_at_its_deadline_and_fails_what_is_left,
     dropping_a_worker_takes_no_longer_than_its_linger,
 );
+
+// Over RC the receiver reads the bytes itself.
+on_transports!([shm, tcp, card_ud]: a_receive_returns_when_its_sender_stops_and_is_not_written_later);
 
 const DEADLINE: Duration = Duration::from_millis(50);
 
@@ -72,13 +74,15 @@ fn a_late_send_returns_and_the_peer_gets_its_old_bytes_or_nothing(transport: &st
     std::hint::black_box(buffers);
 }
 
-/// On shared memory it goes on from a copy. TCP reads the buffer directly, and gives up its endpoint.
+/// On shared memory it goes on from a copy. TCP and UD read the buffer directly, and give up the endpoint.
 fn a_send_that_is_late_halfway_returns_and_lets_no_changed_byte_through(transport: &str) {
     if let Some((_parent, worker, _endpoint)) = as_peer(builder(transport)) {
         let request = worker.claim_blocking(1, PATIENCE).unwrap().recv_vec();
         stop_here();
         return match outcome(request) {
-            failed @ Err(_) if transport == "tcp" => assert_fails(failed, ErrorKind::Reset),
+            failed @ Err(_) if matches!(transport, "tcp" | "card_ud") => {
+                assert_fails(failed, ErrorKind::Reset)
+            }
             received => assert_intact(&received.unwrap(), 1, HUGE),
         };
     }

@@ -1,4 +1,4 @@
-//! A peer is killed. All settings are the defaults.
+//! A peer is killed. On one host, all settings are the defaults.
 
 use std::sync::Arc;
 use std::thread;
@@ -7,12 +7,13 @@ use std::time::Instant;
 use ucx_facade::{Endpoint, ErrorKind, Selector, Worker};
 
 use crate::cast::{as_peer, await_death, with_peer};
+use crate::common::rdma::death_on;
 use crate::common::{
     self, PATIENCE, Parent, Peer, builder, on_transports, pattern, progress_until,
 };
 use crate::traffic::{A_WHILE, HUGE, RENDEZVOUS, assert_fails, exchange, outcome};
 
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, cards]:
     a_polling_worker_notices_an_idle_peers_death,
     a_sleeping_worker_is_woken_by_an_idle_peers_death,
     every_send_ends_and_returns_its_buffer_when_the_receiver_dies,
@@ -30,9 +31,9 @@ fn a_polling_worker_notices_an_idle_peers_death(transport: &str) {
     progress_until(&[&worker], || closed.is_complete() && received.is_complete());
     println!("{transport}: a polling worker noticed the death after {:?}", killed.elapsed());
 
-    assert_fails(closed.wait(), ErrorKind::Reset);
-    assert_fails(received.wait(), ErrorKind::Reset);
-    assert_stays_dead(&worker, &endpoint);
+    assert_fails(closed.wait(), death_on(transport));
+    assert_fails(received.wait(), death_on(transport));
+    assert_stays_dead(&worker, &endpoint, death_on(transport));
 }
 
 fn a_sleeping_worker_is_woken_by_an_idle_peers_death(transport: &str) {
@@ -55,8 +56,8 @@ fn a_sleeping_worker_is_woken_by_an_idle_peers_death(transport: &str) {
     let time = Instant::now().saturating_duration_since(killer.join().unwrap());
     println!("{transport}: a sleeping worker noticed the death within {time:?}");
 
-    assert_fails(received, ErrorKind::Reset);
-    assert_stays_dead(&worker, &endpoint);
+    assert_fails(received, death_on(transport));
+    assert_stays_dead(&worker, &endpoint, death_on(transport));
 }
 
 #[test]
@@ -73,7 +74,7 @@ fn death_is_noticed_although_a_forked_child_keeps_the_sockets_open() {
     peer.kill();
 
     assert_fails(outcome(received), ErrorKind::Reset);
-    assert_stays_dead(&worker, &endpoint);
+    assert_stays_dead(&worker, &endpoint, ErrorKind::Reset);
 }
 
 #[test]
@@ -132,9 +133,9 @@ fn every_send_ends_and_returns_its_buffer_when_the_receiver_dies(transport: &str
 
     peer.kill();
 
-    assert_fails(outcome(unmatched), ErrorKind::Reset);
+    assert_fails(outcome(unmatched), death_on(transport));
     for failed in sends.into_iter().filter_map(|send| outcome(send).err()) {
-        assert_eq!(failed.error.kind(), ErrorKind::Reset, "{failed}");
+        assert_eq!(failed.error.kind(), death_on(transport), "{failed}");
         assert!(Arc::ptr_eq(&failed.buffer, &data));
     }
     assert_eq!(Arc::strong_count(&data), 1, "the worker has kept a buffer");
@@ -142,10 +143,10 @@ fn every_send_ends_and_returns_its_buffer_when_the_receiver_dies(transport: &str
 
 /// Whatever is tried later fails with the cause, which names the peer.
 #[track_caller]
-fn assert_stays_dead(worker: &Worker, endpoint: &Endpoint) {
-    assert_fails(outcome(endpoint.closed()), ErrorKind::Reset);
+fn assert_stays_dead(worker: &Worker, endpoint: &Endpoint, cause: ErrorKind) {
+    assert_fails(outcome(endpoint.closed()), cause);
     assert!(endpoint.error().unwrap().peer().is_some());
-    assert_fails(endpoint.try_send(1, b"late"), ErrorKind::Reset);
-    assert_fails(outcome(endpoint.flush()), ErrorKind::Reset);
-    assert_fails(outcome(worker.recv_from(endpoint, 1, vec![0; 8])), ErrorKind::Reset);
+    assert_fails(endpoint.try_send(1, b"late"), cause);
+    assert_fails(outcome(endpoint.flush()), cause);
+    assert_fails(outcome(worker.recv_from(endpoint, 1, vec![0; 8])), cause);
 }

@@ -7,15 +7,16 @@ use crate::common::{self, PATIENCE, Parent, Peer, builder, on_transports, patter
 use crate::traffic::{A_WHILE, EAGER, FRAGMENTED, PROTOCOLS, assert_intact};
 use crate::traffic::{outcome, receive, send};
 
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, cards]:
     messages_wait_for_a_receiver_that_never_connected_back,
     recv_from_gets_the_messages_of_a_peer_that_has_left_and_then_fails,
-    messages_wait_for_a_receiver_that_was_stopped_while_they_were_sent,
     a_full_window_of_completed_sends_waits_for_a_stopped_receiver,
     completed_sends_reach_a_receiver_that_was_stopped_before_the_connect,
     a_burst_arrives_while_its_sender_only_blocks_in_a_read,
     a_sync_send_succeeds_although_the_receiver_leaves_at_once,
 );
+// Over UD a stopped receiver acknowledges nothing, so the sender would have to linger.
+on_transports!([shm, tcp, card_rc]: messages_wait_for_a_receiver_that_was_stopped_while_they_were_sent);
 
 /// What a new endpoint can send with no word from its peer.
 fn parting_words() -> impl Iterator<Item = (u64, usize)> {
@@ -68,10 +69,10 @@ fn messages_wait_for_a_receiver_that_was_stopped_while_they_were_sent(transport:
 }
 
 /// Earlier traffic has earned the sender more credit than the receiver's side can hold. Shared memory
-/// keeps the messages after the sender has gone. Over TCP the sender has to linger with them.
+/// keeps the messages after the sender has gone. Over a network the sender has to linger with them.
 fn a_full_window_of_completed_sends_waits_for_a_stopped_receiver(transport: &str) {
     const LEN: usize = 10_000;
-    let linger = if transport == "tcp" { PATIENCE } else { A_WHILE };
+    let linger = if transport == "shm" { A_WHILE } else { PATIENCE };
     if let Some((mut parent, worker, endpoint)) = as_peer(builder(transport).linger(linger)) {
         if parent.role == "sender" {
             (0..2000).for_each(|tag| send(&endpoint, tag, LEN));
@@ -89,7 +90,7 @@ fn a_full_window_of_completed_sends_waits_for_a_stopped_receiver(transport: &str
     let completed: u64 = sender.lines.hear();
     println!("{transport}: {completed} sends completed");
     receiver.lines.say(completed);
-    if transport == "tcp" {
+    if transport != "shm" {
         receiver.resume();
     }
     sender.finish();
@@ -97,7 +98,7 @@ fn a_full_window_of_completed_sends_waits_for_a_stopped_receiver(transport: &str
     receiver.finish();
 }
 
-/// TCP cannot pass its handshake, so there the sends must not claim to be complete.
+/// A network cannot pass its handshake, so there the sends must not claim to be complete.
 fn completed_sends_reach_a_receiver_that_was_stopped_before_the_connect(transport: &str) {
     if let Some(mut parent) = Parent::of_this_process() {
         let worker = common::worker(transport);
@@ -118,7 +119,7 @@ fn completed_sends_reach_a_receiver_that_was_stopped_before_the_connect(transpor
     sender.lines.say(address);
     let completed: usize = sender.lines.hear();
     sender.finish();
-    assert!(completed > 0 || transport == "tcp");
+    assert!(completed > 0 || transport != "shm");
 
     receiver.resume();
     receiver.lines.say(completed);

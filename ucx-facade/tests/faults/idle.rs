@@ -10,12 +10,12 @@ use crate::common::{self, PATIENCE, Parent, Peer, builder, on_transports};
 use crate::procfs::{Usage, descriptors};
 use crate::traffic::exchange;
 
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, cards]:
     a_process_in_a_blocking_call_is_quiet,
     a_process_in_worker_wait_is_quiet,
     a_process_that_makes_no_call_is_quiet,
-    no_file_is_used_or_left_behind,
 );
+on_transports!([shm, tcp]: no_file_is_used_or_left_behind);
 
 fn a_process_in_a_blocking_call_is_quiet(transport: &str) {
     stay_quiet(transport, |_, worker| _ = worker.probe(u64::MAX).wait());

@@ -12,7 +12,7 @@ use crate::common::{PATIENCE, builder, on_transports, pattern};
 use crate::traffic::{EAGER, FRAGMENTED, PROTOCOLS, RENDEZVOUS};
 use crate::traffic::{assert_fails, outcome, receive, send};
 
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, cards]:
     empty_messages_with_null_buffers_are_matched_like_any_other,
     a_short_buffer_gets_the_front_and_the_real_length,
     a_cancelled_send_is_never_received,

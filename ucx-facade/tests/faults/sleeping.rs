@@ -14,7 +14,7 @@ use crate::cast::{as_peer, with_peer};
 use crate::common::{self, PATIENCE, builder, on_transports, pattern, seeded};
 use crate::traffic::{EAGER, FRAGMENTED, assert_intact, receive};
 
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, cards]:
     blocking_calls_miss_no_message,
     blocking_calls_that_never_spin_miss_no_message,
     worker_wait_misses_no_message,

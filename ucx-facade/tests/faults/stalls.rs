@@ -9,27 +9,27 @@ use crate::common::{PATIENCE, builder, on_transports, pattern};
 use crate::traffic::{A_WHILE, EAGER, FRAGMENTED, HUGE, PROTOCOLS, RENDEZVOUS};
 use crate::traffic::{assert_intact, exchange, outcome, receive};
 
-on_transports!([shm, tcp]:
-    a_peer_that_is_stopped_for_three_keepalives_loses_nothing,
+on_transports!([shm, tcp, cards]:
+    a_peer_that_is_stopped_for_three_seconds_loses_nothing,
     a_forced_close_returns_every_buffer_and_lets_no_changed_byte_through,
     a_forced_close_halfway_through_a_transfer_lets_no_changed_byte_through,
 );
 
-const KEEPALIVE: Duration = Duration::from_secs(1);
-
-fn a_peer_that_is_stopped_for_three_keepalives_loses_nothing(transport: &str) {
-    if let Some((_parent, worker, endpoint)) = as_peer(builder(transport).keepalive(KEEPALIVE)) {
+/// That is three keepalives, except over UD: there only the process itself can answer.
+fn a_peer_that_is_stopped_for_three_seconds_loses_nothing(transport: &str) {
+    let keepalive = Duration::from_secs(if transport == "card_ud" { 20 } else { 1 });
+    if let Some((_parent, worker, endpoint)) = as_peer(builder(transport).keepalive(keepalive)) {
         // The huge message is under way when we stop, so that it fills the ring or the window.
         worker.probe(0).wait_until(PATIENCE).unwrap();
         let traffic = Traffic::start(&worker, &endpoint);
         stop_here();
         return traffic.finish(&worker, &endpoint);
     }
-    let (peer, worker, endpoint) = with_peer(builder(transport).keepalive(KEEPALIVE), "stopped");
+    let (peer, worker, endpoint) = with_peer(builder(transport).keepalive(keepalive), "stopped");
     let traffic = Traffic::start(&worker, &endpoint);
     peer.wait_until_stopped();
 
-    assert!(!endpoint.closed().completes_by(3 * KEEPALIVE), "{:?}", endpoint.error());
+    assert!(!endpoint.closed().completes_by(Duration::from_secs(3)), "{:?}", endpoint.error());
 
     peer.resume();
     traffic.finish(&worker, &endpoint);

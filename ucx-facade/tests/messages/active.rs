@@ -10,7 +10,7 @@ use crate::common::{PATIENCE, builder, on_transports, pattern};
 use crate::pair::{BRIEFLY, FRAGMENTED, LENGTHS, LONG, Pair, SHORT};
 use crate::pair::{assert_intact, failure, room, stepped};
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     headers_and_data_of_every_size_arrive_in_order,
     a_handler_replies_on_the_reply_endpoint,
     an_unknown_id_and_a_panic_are_reported_and_the_worker_goes_on,
@@ -18,7 +18,7 @@ on_transports!([shm, tcp, loopback]:
     a_short_buffer_truncates_and_a_dropped_message_releases_its_sender,
     handlers_are_dropped_with_their_worker,
 );
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, rdma]:
     kept_messages_hold_the_sender_back_within_the_budget,
     a_deferred_receive_fails_once_the_sender_is_gone,
     a_queued_message_can_be_cancelled,

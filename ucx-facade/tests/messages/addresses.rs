@@ -1,16 +1,19 @@
 //! Addresses that are damaged, or lead nowhere.
 
+use std::time::Duration;
+
 use ucx_facade::{Address, AddressError, ErrorKind};
 
-use crate::common::{PATIENCE, on_transports, worker};
+use crate::common::rdma::is_rdma;
+use crate::common::{PATIENCE, builder, on_transports, worker};
 use crate::pair::{LONG, Pair, failure};
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     an_address_works_after_a_trip_as_bytes_or_text,
     every_truncation_is_refused,
     every_flipped_bit_is_refused,
 );
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, rdma]:
     the_address_of_a_worker_that_is_gone_fails_only_its_endpoint,
     a_closed_worker_takes_no_new_endpoint,
 );
@@ -45,8 +48,8 @@ fn every_flipped_bit_is_refused(transport: &str) {
     }
 }
 
-/// The error may come from `connect` or from the endpoint, but not from the deadline.
-fn assert_leads_nowhere(pair: &Pair, address: &Address) {
+/// The error may come from `connect` or from the endpoint, but not from the deadline, which names no peer.
+fn assert_leads_nowhere(pair: &Pair, address: &Address) -> ErrorKind {
     let outcome = pair.sender.connect(address).and_then(|endpoint| {
         let send = endpoint.send(1, vec![0; LONG]);
         let connected = endpoint.connected().wait_until(PATIENCE);
@@ -54,21 +57,22 @@ fn assert_leads_nowhere(pair: &Pair, address: &Address) {
         connected
     });
     let error = outcome.unwrap_err();
-    assert_ne!(error.kind(), ErrorKind::TimedOut);
     assert!(error.peer().is_some(), "{error} names no peer");
     pair.assert_drained();
+    error.kind()
 }
 
 fn the_address_of_a_worker_that_is_gone_fails_only_its_endpoint(transport: &str) {
-    let pair = Pair::new(transport);
+    let pair = Pair::with(transport, builder(transport).keepalive(Duration::from_secs(3)));
     let address = worker(transport).address().clone();
-    assert_leads_nowhere(&pair, &address);
+    // Nothing answers for a queue pair that is gone.
+    assert_eq!(assert_leads_nowhere(&pair, &address) == ErrorKind::TimedOut, is_rdma(transport));
 }
 
 fn a_closed_worker_takes_no_new_endpoint(transport: &str) {
     let (pair, closed) = (Pair::new(transport), worker(transport));
     closed.close(PATIENCE).wait().unwrap();
-    assert_leads_nowhere(&pair, closed.address());
+    assert_ne!(assert_leads_nowhere(&pair, closed.address()), ErrorKind::TimedOut);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use ucx_facade::{Cancel, ErrorKind};
 use crate::common::{PATIENCE, on_transports, pattern};
 use crate::pair::{FRAGMENTED, LENGTHS, LONG, Pair, SHORT, assert_intact, failure, room};
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     a_receive_cancelled_at_any_step_gets_the_message_or_leaves_it,
     a_send_cancelled_at_any_step_is_delivered_or_withdrawn,
     a_queued_send_is_cancelled_at_once,

@@ -6,7 +6,7 @@ use crate::common::{PATIENCE, on_transports, pattern};
 use crate::pair::{BRIEFLY, FRAGMENTED, LENGTHS, LONG, Pair, SHORT};
 use crate::pair::{assert_intact, failure, room};
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     flushed_sends_survive_a_forced_close,
     later_sends_do_not_starve_a_flush,
     a_flush_does_not_wait_for_an_unmatched_long_send,
@@ -20,7 +20,7 @@ on_transports!([shm, tcp, loopback]:
     closing_an_endpoint_leaves_the_other_direction_alone,
     a_closed_worker_takes_nothing_more,
 );
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, rdma]:
     closing_a_worker_delivers_its_sends,
     a_delivered_send_succeeds_though_its_answer_comes_with_the_peers_end,
     closed_reports_a_peers_orderly_end,

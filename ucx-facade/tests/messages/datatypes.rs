@@ -11,7 +11,7 @@ use ucx_facade::{Unpack, Unpacking};
 use crate::common::{on_transports, pattern};
 use crate::pair::{LENGTHS, LONG, Pair, SHORT, assert_intact, failure, room};
 
-on_transports!([shm, tcp, loopback, device]:
+on_transports!([shm, tcp, loopback, device, rdma]:
     every_pairing_works_in_every_protocol,
     a_state_is_finished_once_on_every_path,
     a_failing_pack_or_unpack_function_fails_only_its_operation,

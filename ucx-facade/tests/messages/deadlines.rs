@@ -7,7 +7,7 @@ use ucx_facade::{Cancel, ErrorKind};
 use crate::common::{PATIENCE, on_transports, pattern};
 use crate::pair::{BRIEFLY, FRAGMENTED, LONG, Pair, SHORT, assert_intact, failure, room};
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     receives_time_out_and_take_no_later_message,
     sends_time_out_and_are_withdrawn,
     completes_by_cancels_nothing,
@@ -16,7 +16,7 @@ on_transports!([shm, tcp, loopback]:
     a_scope_times_out_and_keeps_what_had_arrived,
     a_scoped_wait_ends_at_the_scopes_deadline,
 );
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, rdma]:
     a_send_to_a_stalled_receiver_never_delivers_changed_bytes,
     a_receive_from_a_stalled_sender_ends,
     a_scope_refuses_another_workers_endpoint,

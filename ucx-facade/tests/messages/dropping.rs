@@ -8,7 +8,7 @@ use crate::common::{PATIENCE, on_transports, pattern};
 use crate::pair::{FRAGMENTED, LENGTHS, LONG, Pair, SHORT, assert_intact, room};
 use crate::watched::Drops;
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     a_dropped_send_delivers_and_then_frees_its_buffer,
     a_dropped_unmatched_receive_is_withdrawn,
     a_dropped_matched_receive_takes_its_message_with_it,
@@ -18,7 +18,7 @@ on_transports!([shm, tcp, loopback]:
     a_buffer_that_panics_when_dropped_leaves_the_worker_usable,
     a_buffer_that_panics_during_a_blocking_call_ends_that_call,
 );
-on_transports!([shm, tcp]: the_helper_thread_drops_no_buffer);
+on_transports!([shm, tcp, rdma]: the_helper_thread_drops_no_buffer);
 
 fn panics(body: impl FnOnce()) -> bool {
     catch_unwind(AssertUnwindSafe(body)).is_err()

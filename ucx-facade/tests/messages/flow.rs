@@ -11,13 +11,13 @@ use crate::pair::{FRAGMENTED, LONG, Pair, SHORT, assert_intact, failure, room, s
 
 const KIB: usize = 1024;
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     a_million_unwanted_sends_stay_within_the_budget,
     a_throttled_sender_recovers_when_its_messages_are_received,
     an_unlimited_budget_holds_everything,
     matched_messages_do_not_count_as_offers,
 );
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, rdma]:
     two_workers_that_send_before_they_receive_do_not_deadlock,
     a_flooder_does_not_throttle_another_sender,
     too_many_offers_fail_only_that_endpoint,

@@ -9,7 +9,7 @@ use crate::pair::{MARKER, Pair, failure, stepped};
 const OPERATIONS: usize = 2500;
 const LONGEST: usize = 300_000;
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     matching_follows_the_model,
     matching_follows_the_model_with_a_small_budget,
     matching_follows_the_model_with_no_budget_and_no_helper,

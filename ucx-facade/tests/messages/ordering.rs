@@ -7,14 +7,14 @@ use crate::pair::{FRAGMENTED, LENGTHS, LONG, Pair, SHORT, assert_intact, failure
 
 const MIXED: [usize; 8] = [LONG, 0, FRAGMENTED, SHORT, LONG, LONG, 1, FRAGMENTED];
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     a_short_message_never_overtakes_a_long_one,
     the_oldest_receive_wins_whatever_its_mask,
     a_receive_takes_the_oldest_message_that_its_mask_selects,
     all_64_bits_of_a_tag_count,
     many_receives_are_matched_in_reverse,
 );
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, rdma]:
     recv_from_takes_only_that_peers_messages,
     recv_from_fails_when_its_peer_has_gone_but_a_wildcard_waits,
 );

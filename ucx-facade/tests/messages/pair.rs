@@ -1,11 +1,8 @@
 //! A sender and a receiver that one thread drives.
 
 use std::fmt::Debug;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use ucx_facade::sim::{Clock, Helper};
 use ucx_facade::{Builder, Context, Endpoint, Envelope, Error, ErrorKind};
 use ucx_facade::{Operation, Request, Selector, Worker};
 
@@ -24,17 +21,9 @@ pub(crate) const MARKER: u64 = 1 << 63;
 /// A deadline that is meant to pass.
 pub(crate) const BRIEFLY: Duration = Duration::from_millis(10);
 
-/// A number that no other test, in this process or another, has.
-pub(crate) fn unique() -> u64 {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
-    u64::from(std::process::id()) << 32 | COUNT.fetch_add(1, Ordering::Relaxed)
-}
-
 /// Settings with no helper thread, so that a worker moves only when it is called.
 pub(crate) fn stepped(transport: &str) -> Builder {
-    let helper = Arc::new(Helper::manual(Clock::system()));
-    // The seed decides the workers' ids, which must be unique on the host.
-    builder(transport).simulated(Clock::system(), helper, unique()).linger(Duration::ZERO)
+    crate::common::stepped(builder(transport))
 }
 
 pub(crate) fn room(len: usize) -> Vec<u8> {

@@ -8,7 +8,7 @@ use ucx_facade::{ErrorKind, Selector};
 use crate::common::{PATIENCE, on_transports, pattern};
 use crate::pair::{LENGTHS, LONG, Pair, SHORT, assert_intact, failure, room};
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     a_probe_waits_for_a_message_and_leaves_it,
     a_probe_does_not_see_what_a_posted_receive_takes,
     a_claimed_message_is_hidden_from_receives,

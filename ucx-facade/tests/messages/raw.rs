@@ -10,7 +10,7 @@ use crate::pair::{LENGTHS, Pair, SHORT, assert_intact, failure, room, stepped};
 
 const AREA: usize = 40;
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     a_request_becomes_a_pointer_and_comes_back,
     a_user_area_starts_zeroed_and_survives_reuse,
     a_pointer_keeps_its_request_after_the_worker_is_dropped,

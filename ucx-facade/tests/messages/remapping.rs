@@ -7,7 +7,7 @@ use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, PROT_READ, PROT_WRITE, c_void}
 use crate::common::{PATIENCE, on_transports, pattern};
 use crate::pair::{Pair, assert_intact, room};
 
-on_transports!([shm, tcp]: new_pages_at_an_old_address_are_sent);
+on_transports!([shm, tcp, rdma]: new_pages_at_an_old_address_are_sent);
 
 const LEN: usize = 1 << 20;
 

@@ -8,7 +8,7 @@ use ucx_facade::transport::{Remote, Secret, Sink, Ticket, Token, Transport};
 use ucx_facade::{Address, Endpoint, Error, Worker, WorkerId};
 
 use crate::common::progress_until;
-use crate::pair::unique;
+use crate::common::unique;
 
 /// The kinds of message, as they are on the wire.
 pub(crate) mod kind {

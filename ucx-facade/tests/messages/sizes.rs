@@ -20,7 +20,7 @@ fn sizes() -> impl Iterator<Item = (u64, usize)> {
     sizes.map(|len| (len as u64, len))
 }
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     try_send_takes_everything_up_to_the_eager_limit,
     owned_buffers_arrive_expected_and_unexpected,
     synchronous_sends_arrive,

@@ -10,13 +10,13 @@ use ucx_facade::{Cancel, Endpoint, ErrorKind, Fill, Stream};
 use crate::common::{PATIENCE, builder, on_transports, pattern, seeded};
 use crate::pair::{BRIEFLY, LONG, Pair, SHORT, assert_intact, failure, room};
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     bytes_keep_their_order_however_they_are_cut,
     a_read_for_all_waits_and_gives_its_bytes_back_if_cancelled,
     an_unread_stream_holds_up_only_its_writer,
     a_shutdown_ends_the_stream_behind_its_bytes,
 );
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, rdma]:
     a_close_ends_the_stream_and_a_forced_one_fails_it,
     a_late_write_goes_on_from_a_copy,
     how_the_writer_ended_decides_what_a_late_reader_gets,

@@ -9,12 +9,12 @@ use crate::common::{PATIENCE, builder, on_transports, pattern};
 use crate::pair::{BRIEFLY, FRAGMENTED, LONG, Pair, SHORT, assert_intact, failure, room};
 use crate::watched::Drops;
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     every_order_of_drops_frees_each_buffer_once,
     handles_that_outlive_their_worker_give_errors,
     claimed_messages_outlive_their_worker,
 );
-on_transports!([shm, tcp]:
+on_transports!([shm, tcp, rdma]:
     completed_sends_arrive_after_their_worker_is_dropped,
     a_dropped_worker_lingers_to_deliver_a_long_send,
     a_send_succeeds_though_its_receiver_leaves_at_once,

@@ -8,7 +8,7 @@ use crate::pair::{LENGTHS, Pair, SHORT, room};
 const GUARD: usize = 64;
 const UNTOUCHED: u8 = 0xa5;
 
-on_transports!([shm, tcp, loopback]:
+on_transports!([shm, tcp, loopback, rdma]:
     an_expected_message_is_cut_at_the_buffers_end,
     an_unexpected_message_is_cut_at_the_buffers_end,
     a_claimed_message_is_cut_at_the_buffers_end,

@@ -4,26 +4,30 @@ use std::sync::atomic::Ordering;
 
 use ucx_facade::{Atomic, AtomicWord, Cancel, ErrorKind, RemoteWindow, Rights, Window};
 
+use crate::common::rdma::has_remote_access;
 use crate::common::{PATIENCE, on_transports, pattern, seeded};
 use crate::pair::{BRIEFLY, FRAGMENTED, LONG, Pair, SHORT, assert_intact, failure, room};
 
-on_transports!([shm, tcp, loopback, device]:
+on_transports!([shm, tcp, loopback, device, rdma]:
     puts_and_gets_of_every_size_move_exactly_their_bytes,
     every_atomic_gives_the_old_value_and_leaves_the_new,
     fenced_accesses_agree_with_a_model,
     forbidden_accesses_change_nothing,
-    a_dropped_window_denies_every_access,
-    a_key_that_claims_too_much_is_found_out,
     an_empty_window_allows_only_empty_accesses,
     accesses_end_with_their_endpoint,
 );
-on_transports!([shm, tcp]:
+// An RDMA device that denies an access fails the endpoint, and needs nothing of the target: see `rdma`.
+on_transports!([shm, tcp, loopback, device, ud, card_ud]:
+    a_dropped_window_denies_every_access,
+    a_key_that_claims_too_much_is_found_out,
+);
+on_transports!([shm, tcp, ud, card_ud]:
     a_flush_waits_until_the_target_has_the_puts,
     a_fence_holds_a_direct_put_behind_one_that_is_on_its_way,
     a_close_waits_for_puts_and_tells_of_a_denied_one,
     a_get_can_be_cancelled_and_an_atomic_given_up,
-    blocking_forms_work_while_the_target_makes_no_call,
 );
+on_transports!([shm, tcp, rdma]: blocking_forms_work_while_the_target_makes_no_call);
 
 /// A window that the library has allocated, and one that it has mapped.
 fn windows(pair: &Pair, len: usize, rights: Rights) -> [(Window, RemoteWindow); 2] {
@@ -50,9 +54,10 @@ fn put_and_flush(pair: &Pair, remote: &RemoteWindow, offset: u64) -> Result<(), 
 fn puts_and_gets_of_every_size_move_exactly_their_bytes(transport: &str) {
     let pair = Pair::stepped(transport);
     let [allocated, mapped] = windows(&pair, LONG + 10, Rights::ReadWrite);
+    let by_device = transport == "device" || has_remote_access(transport);
     assert_eq!(
         (allocated.1.is_direct(), mapped.1.is_direct()),
-        (transport != "tcp", transport == "device")
+        (by_device || matches!(transport, "shm" | "loopback"), by_device)
     );
     for (window, remote) in [allocated, mapped] {
         let mut expected = vec![0; window.len()];

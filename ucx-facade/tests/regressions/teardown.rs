@@ -2,16 +2,18 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use uct_ib::card::Card;
+use uct_ib_sim::Fabric;
 use ucx_facade::sim::{Clock, Helper};
-use ucx_facade::{Atomic, Context, Error, Pack, Packed, Rights};
+use ucx_facade::{Atomic, Builder, Context, Error, Pack, Packed, Rights};
 
-use crate::common::{Device, Pins, pattern, progress_until};
+use crate::common::rdma::on_device;
+use crate::common::{Device, Pins, pattern, progress_until, stepped};
 
 /// How many things there are to drop.
-pub(crate) const THINGS: usize = 6;
+const THINGS: usize = 6;
 const LEN: usize = 300_000;
 
 /// The count of its second field shows whether it was finished.
@@ -29,20 +31,61 @@ impl Pack for Generic {
     }
 }
 
-/// Gives the two workers `steps` rounds in turn, and then drops everything in the `order`th order.
+/// How many steps to make, and in which of the orders to drop everything then.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Case {
+    steps: usize,
+    order: usize,
+}
+
+/// Runs `check` with more and more steps until it says that the transfers were over, in every
+/// `stride`th order.
+pub(crate) fn at_every_step(stride: usize, check: impl Fn(Case) -> bool) {
+    let orders: usize = (1..=THINGS).product();
+    let last = (0..300).find(|&steps| {
+        let cases = (steps % stride..orders).step_by(stride).map(|order| Case { steps, order });
+        cases.filter(|&case| !check(case)).count() == 0
+    });
+    assert!(last.is_some_and(|steps| steps >= 3), "the transfer was over after {last:?} steps");
+}
+
+pub(crate) fn on_the_test_device(case: Case) -> bool {
+    let pins = Arc::<Pins>::default();
+    let settings = Context::builder().component(Device::new(&pins)).transports("device");
+    let over = tear_down(stepped(settings), case, || {});
+    assert!(pins.total() >= 3, "the transfers should have registered memory");
+    assert_eq!((pins.standing(), Arc::strong_count(&pins)), (0, 1), "{case:?}");
+    over
+}
+
+/// A step lasts a few microseconds on the device's clock. The audit finds whatever is left.
+pub(crate) fn on_the_software_device(transport: &str, case: Case) -> bool {
+    let clock = Clock::manual();
+    let fabric = Fabric::new(case.order as u64, clock.clone()).audited();
+    let settings = on_device(transport, &uct_ib::Device::new(fabric.add_host()).unwrap(), false);
+    let settings = settings.simulated(clock.clone(), Arc::new(Helper::manual(clock.clone())), 1);
+    tear_down(settings.linger(Duration::ZERO), case, || clock.advance(Duration::from_micros(3)))
+}
+
+pub(crate) fn on_a_card(transport: &str, case: Case) -> bool {
+    let device = uct_ib::Device::new(Card::first().unwrap()).unwrap();
+    let over = tear_down(stepped(on_device(transport, &device, false)), case, || {});
+    let stats = device.cache_stats();
+    assert_eq!(stats.registered.regions, stats.cached.regions + stats.deferred.regions, "{case:?}");
+    over
+}
+
+/// Gives the two workers rounds in turn, with `between` before each, and then drops everything.
 /// Returns whether the transfers were over by then.
-pub(crate) fn check(steps: usize, order: usize) -> bool {
-    static RUNS: AtomicU64 = AtomicU64::new(0);
-    let (pins, states) = (Arc::<Pins>::default(), Arc::new(()));
-    let seed = u64::from(std::process::id()) << 32 | RUNS.fetch_add(1, Ordering::Relaxed);
-    let context = Context::builder().component(Device::new(&pins)).transports("device");
-    let context =
-        context.simulated(Clock::system(), Arc::new(Helper::manual(Clock::system())), seed);
-    let context = context.linger(Duration::ZERO).build().unwrap();
+fn tear_down(settings: Builder, Case { steps, order }: Case, between: impl Fn()) -> bool {
+    let (context, states) = (settings.build().unwrap(), Arc::new(()));
     let [sender, receiver] = [(); 2].map(|()| context.worker().unwrap());
     let endpoint = sender.connect(receiver.address()).unwrap();
     let connected = endpoint.connected();
-    progress_until(&[&sender, &receiver], || connected.is_complete());
+    progress_until(&[&sender, &receiver], || {
+        between();
+        connected.is_complete()
+    });
     drop(connected);
 
     let window = context.map_window(vec![0; LEN], Rights::ReadWrite).unwrap();
@@ -51,10 +94,10 @@ pub(crate) fn check(steps: usize, order: usize) -> bool {
     let send = endpoint.send(1, Packed::new(Generic(vec![1; LEN], states.clone())).unwrap());
     let accesses = (remote.put(0, pattern(1, 100)), remote.fetch(0, Atomic::Add(1_u64)));
     for worker in [&receiver, &sender].into_iter().cycle().take(steps) {
+        between();
         worker.progress();
     }
     let over = send.is_complete() && receive.is_complete();
-    assert!(pins.total() >= 3, "the transfers should have registered memory");
 
     let mut things: Vec<Box<dyn Any>> = vec![
         Box::new(context),
@@ -69,7 +112,6 @@ pub(crate) fn check(steps: usize, order: usize) -> bool {
         drop(things.remove(rest % left));
         rest /= left;
     }
-    let left_over = (pins.standing(), Arc::strong_count(&pins), Arc::strong_count(&states));
-    assert_eq!(left_over, (0, 1, 1), "order {order} after {steps} steps");
+    assert_eq!(Arc::strong_count(&states), 1, "order {order} after {steps} steps");
     over
 }

@@ -8,11 +8,25 @@ use anyhow::{Context, Result, ensure};
 use super::{Cluster, Echo, Machine, script};
 use crate::cargo::{self, TestBinary};
 
+const CARD: &[&str] = &["--ignored", "card"];
+const SERIAL: &str = "--test-threads=1";
+const LOSSY: Machine<'static> = Machine::Two { netem: Some("loss 2%") };
+
 #[rustfmt::skip]
 const SUITE: &[Row] = &[
-    //  package       test target  libtest arguments  machine
-    row("uct-ib",     "card",      &["--ignored"],    Machine::One),
-    row("uct-ib-sim", "agreement", &["--ignored"],    Machine::One),
+    //  package       test target    libtest arguments        machine
+    row("uct-ib-sim", "agreement",   &["--ignored"],          Machine::One),
+    row("uct-ib-rc",  "conformance", CARD,                    Machine::One),
+    row("uct-ib-ud",  "conformance", CARD,                    Machine::One),
+    row("ucx-facade", "messages",    CARD,                    Machine::One),
+    row("ucx-facade", "clients",     CARD,                    Machine::One),
+    row("ucx-facade", "rdma",        CARD,                    Machine::One),
+    row("ucx-facade", "regressions", CARD,                    Machine::One),
+    row("ucx-facade", "faults",      CARD,                    Machine::One),
+    row("ucx-facade", "allocation",  CARD,                    Machine::One),
+    // Last, and one test at a time, because it takes the port down.
+    row("uct-ib",     "card",        &["--ignored", SERIAL],  Machine::One),
+    row("ucx-facade", "rdma",        &["--ignored", SERIAL, "two_hosts"], LOSSY),
 ];
 
 /// One run of a test binary. With two guests both run it, and `HOST` tells them apart.

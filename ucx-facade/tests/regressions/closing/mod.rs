@@ -105,13 +105,13 @@ impl Drop for Note {
     }
 }
 
-pub(crate) fn check(context: &Context, listen_at: SocketAddr, case: Case, transports: &str) {
-    let _note = Note(format!("{transports} at {listen_at}, {case:?}"));
+pub(crate) fn check(context: &Context, listen_at: SocketAddr, case: Case, carrier: &str) {
+    let _note = Note(format!("{carrier} at {listen_at}, {case:?}"));
     let (client, server) = (context.worker().unwrap(), context.worker().unwrap());
     let workers = [&client, &server];
     let sides = match case.moment {
         Moment::Dialling | Moment::BeforeAccept => close_unaccepted(workers, listen_at, case),
-        _ => close_accepted(workers, listen_at, case, transports),
+        _ => close_accepted(workers, listen_at, case, carrier),
     };
     progress_until(&workers, || sides.iter().all(Side::has_closed));
     sides.into_iter().for_each(|side| side.check(case));
@@ -145,7 +145,7 @@ fn close_accepted(
     workers: [&Worker; 2],
     listen_at: SocketAddr,
     case: Case,
-    transports: &str,
+    carrier: &str,
 ) -> Vec<Side> {
     let listener = workers[1].listen(listen_at).unwrap();
     let client = workers[0].dial(listener.address(), &[], Deadline::NEVER).unwrap();
@@ -157,7 +157,7 @@ fn close_accepted(
     let server = request.unwrap().accept().unwrap();
     if case.moment != Moment::MidConnect {
         progress_until(&workers, || client.transport().and(server.transport()).is_some());
-        assert_eq!(client.transport(), Some(if transports == "tcp" { "tcp" } else { "shm" }));
+        assert_eq!(client.transport(), Some(carrier));
     }
     let client = Side::new(workers[0], client, case, case.client_is_first);
     let server = Side::new(workers[1], server, case, !case.client_is_first);
