@@ -1,6 +1,10 @@
 //! Time, chance, and the queue of events.
+//!
+//! Events happen on ticks, and those of one tick in the order in which they were scheduled. A heap of
+//! exact times was several times slower with many hosts: it shuffled them, so that every event missed
+//! every cache, and it woke a host once for each completion.
 
-use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::World;
@@ -10,13 +14,16 @@ use crate::faults::Delay;
 /// A time since the fabric was made, or a length of time.
 pub(crate) type Nanos = u64;
 
+const TICK: Nanos = 500;
+/// How many empty lists are kept for their memory: those of the next crossing or two.
+const SPARE_LISTS: usize = 8;
+
 /// At most 146 years, so that a sum of a few cannot overflow.
 pub(crate) fn nanos(duration: Duration) -> Nanos {
     duration.as_nanos().min((Nanos::MAX / 4).into()) as Nanos
 }
 
-/// Events of one time run in this type's order, which depends on nothing but the calls made.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(super) enum Event {
     /// A send queue takes its next requests to their targets.
     Transmit(Ticket),
@@ -32,13 +39,42 @@ pub(super) enum Event {
     Reply(u32),
 }
 
+#[derive(Default)]
+pub(super) struct Agenda {
+    /// No list is empty.
+    ticks: BTreeMap<Nanos, VecDeque<Event>>,
+    spare: Vec<VecDeque<Event>>,
+}
+
+impl Agenda {
+    fn push(&mut self, time: Nanos, event: Event) {
+        let list = self.ticks.entry(time.next_multiple_of(TICK));
+        list.or_insert_with(|| self.spare.pop().unwrap_or_default()).push_back(event);
+    }
+
+    fn peek(&self) -> Option<(Nanos, Event)> {
+        self.ticks.first_key_value().map(|(&time, list)| (time, list[0]))
+    }
+
+    fn pop(&mut self) {
+        let Some(mut first) = self.ticks.first_entry() else { return };
+        first.get_mut().pop_front();
+        if first.get().is_empty() {
+            let list = first.remove();
+            if self.spare.len() < SPARE_LISTS {
+                self.spare.push(list);
+            }
+        }
+    }
+}
+
 impl World {
     pub(crate) fn set_time(&mut self, now: Nanos) {
         self.now = now;
     }
 
     pub(super) fn schedule(&mut self, time: Nanos, event: Event) {
-        self.agenda.push(Reverse((time, event)));
+        self.agenda.push(time, event);
     }
 
     /// Schedules an event for one crossing of the wire from now.
@@ -50,7 +86,7 @@ impl World {
     /// The time of the first event that still has something to do.
     pub(crate) fn next_due(&mut self) -> Option<Nanos> {
         loop {
-            let Reverse((time, event)) = *self.agenda.peek()?;
+            let (time, event) = self.agenda.peek()?;
             if self.is_wanted(event) {
                 return Some(time);
             }
@@ -69,7 +105,7 @@ impl World {
 
     pub(crate) fn run_due(&mut self) {
         let horizon = self.now;
-        while let Some(&Reverse((time, event))) = self.agenda.peek()
+        while let Some((time, event)) = self.agenda.peek()
             && time <= horizon
         {
             self.agenda.pop();
@@ -95,14 +131,14 @@ impl World {
 
     /// One crossing of the wire. It is never zero, so no call sees the effect of its own request.
     pub(super) fn latency(&mut self) -> Nanos {
-        self.rng.u64(500..2_000)
+        self.rng.u64(1..=4) * TICK
     }
 
     /// From a request's arrival to its completion: nothing, or now and then longer than it takes the
     /// peer to answer.
     pub(super) fn completion_lag(&mut self) -> Nanos {
         match self.rng.u8(..32) {
-            0 => self.rng.u64(..30_000),
+            0 => self.rng.u64(..=60) * TICK,
             1..8 => 0,
             _ => self.latency(),
         }

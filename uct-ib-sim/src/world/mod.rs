@@ -19,15 +19,14 @@ mod resources;
 mod sends;
 mod trouble;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::{IpAddr, Ipv4Addr};
 
 use fastrand::Rng;
 use slab::Slab;
 use uct_ib::verbs::{Location, Port, QpNumber, Status};
 
-use self::agenda::Event;
+use self::agenda::{Agenda, Event};
 pub(crate) use self::agenda::{Nanos, nanos};
 use self::completions::CompletionQueue;
 use self::datagrams::Straggler;
@@ -55,7 +54,7 @@ pub(crate) struct World {
     /// The clock's time in a call, and the event's own in an event, however late that runs.
     now: Nanos,
     rng: Rng,
-    agenda: BinaryHeap<Reverse<(Nanos, Event)>>,
+    agenda: Agenda,
     hosts: Vec<HostState>,
     locations: BTreeMap<Location, HostId>,
     last_ip: Ipv4Addr,
@@ -103,7 +102,7 @@ impl World {
         Self {
             now: 0,
             rng: Rng::with_seed(seed),
-            agenda: BinaryHeap::new(),
+            agenda: Agenda::default(),
             hosts: Vec::new(),
             locations: BTreeMap::new(),
             last_ip: Ipv4Addr::new(10, 0, 0, 0),

@@ -22,7 +22,7 @@ use crate::QueueKind;
 use crate::memory::Source;
 
 /// Names a send queue until it empties, starts to flush or is reset, which so cancels its events.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Ticket {
     queue: u32,
     serial: u32,
