@@ -42,7 +42,7 @@ impl Rank {
         let srq = host.create_srq(&cq, RECEIVES as u32)?;
         let (base, key) = (span.start() as u64, keys.local);
         let mut rank = Self { qps: Vec::new(), srq, cq, _region, words, base, key, host, sum: 0 };
-        (0..RECEIVES as u64).try_for_each(|word| rank.post_receive(word))?;
+        (0..RECEIVES as u64).for_each(|word| rank.post_receive(word));
         Ok(rank)
     }
 
@@ -50,10 +50,11 @@ impl Rank {
         Segment { address: self.base + word * 8, len: 8, key: self.key }
     }
 
-    fn post_receive(&mut self, word: u64) -> Result<(), uct_api::Error> {
+    fn post_receive(&mut self, word: u64) {
         let request = RecvRequest { id: word, segment: self.segment(word) };
         // SAFETY: the word is read only after its completion, and outlives the queues.
-        unsafe { self.host.post_shared_recv(&mut self.srq, &[request]) }
+        let taken = unsafe { self.host.post_shared_recv(&mut self.srq, &[request]) };
+        assert_eq!(taken, 1, "the queue has a place for each word");
     }
 
     fn send(&mut self, to: usize) -> Result<(), uct_api::Error> {
@@ -77,7 +78,7 @@ impl Rank {
                 completion.status.result()?;
                 if completion.id != SEND {
                     self.sum += self.words[completion.id as usize];
-                    self.post_receive(completion.id)?;
+                    self.post_receive(completion.id);
                 }
             }
         }
