@@ -167,6 +167,9 @@ impl World {
         }
         let QueuePair { kind, state, .. } = *self.qp(id);
         match (state, to, kind) {
+            (_, Transition::Error | Transition::Reset, DcTarget) => {
+                return Err(Error::new(ErrorKind::Unsupported, "a DC target can only be dropped"));
+            }
             (_, Transition::Reset, _) => self.reset(id),
             (_, Transition::Error, _) => self.stop(id, State::Error),
             (State::Reset, Transition::Init, _) => self.qp(id).state = State::Init,

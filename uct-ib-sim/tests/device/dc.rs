@@ -9,7 +9,7 @@ use crate::rig::{DC_KEY, Post, RETRIES};
 use crate::{FLUSHED, OK, each_seed};
 
 #[test]
-fn a_target_has_a_number_only_once_it_is_ready() {
+fn a_target_has_a_number_only_once_it_is_ready_and_never_goes_back() {
     each_seed(|_, a, _| {
         let spec = QpSpec::DcTarget { srq: &a.srq, key: DC_KEY };
         let mut target = a.verbs.create_qp(&a.cq, spec).unwrap();
@@ -17,6 +17,9 @@ fn a_target_has_a_number_only_once_it_is_ready() {
         assert_eq!(a.number(&target), QpNumber(0));
         a.verbs.modify(&mut target, Transition::ReadyToReceive(None)).unwrap();
         assert_ne!(a.number(&target), QpNumber(0));
+        for state in [Transition::Error, Transition::Reset] {
+            assert!(a.verbs.modify(&mut target, state).is_err());
+        }
     });
 }
 
@@ -38,10 +41,10 @@ fn one_initiator_serves_several_targets_in_order() {
         let mut initiator = a.initiator();
         let add = DeviceAtomic::FetchAdd(5);
         let posts = [
-            Post::send(1, a.put(0, "hello")).to_dc(&to_b, in_b, DC_KEY),
-            Post::write(2, a.put(8, "world"), c.place(0)).to_dc(&to_c, in_c, DC_KEY),
-            Post::read(3, a.segment(16, 5), c.place(0)).to_dc(&to_c, in_c, DC_KEY),
-            Post::atomic(4, a.segment(24, 8), b.place(8), add).to_dc(&to_b, in_b, DC_KEY),
+            Post::send(1, a.put(0, "hello")).via_dc(&to_b, in_b, DC_KEY),
+            Post::write(2, a.put(8, "world"), c.place(0)).via_dc(&to_c, in_c, DC_KEY),
+            Post::read(3, a.segment(16, 5), c.place(0)).via_dc(&to_c, in_c, DC_KEY),
+            Post::atomic(4, a.segment(24, 8), b.place(8), add).via_dc(&to_b, in_b, DC_KEY),
         ];
         a.try_post(&mut initiator, &posts).unwrap();
         assert_eq!((a.settle(0), c.text(0, 5)), (Vec::new(), ".....".into()));
@@ -62,13 +65,13 @@ fn errors_fail_the_initiator_until_it_is_reset_and_spare_the_target() {
         let bytes = a.put(0, "xy");
         let denied = Post::write(1, bytes, RemotePlace::default());
         let cases = [
-            (denied.to_dc(&ah, number, DC_KEY), Status::REMOTE_ACCESS),
-            (Post::probe(1).to_dc(&ah, number, DcKey(DC_KEY.0 ^ 1 << 40)), Status::REMOTE_ACCESS),
-            (Post::send(1, bytes).to_dc(&ah, number, DC_KEY), Status::REMOTE_INVALID),
-            (Post::probe(1).to_dc(&ah, b.number(&connected), DC_KEY), Status::RETRIES_EXCEEDED),
+            (denied.via_dc(&ah, number, DC_KEY), Status::REMOTE_ACCESS),
+            (Post::probe(1).via_dc(&ah, number, DcKey(DC_KEY.0 ^ 1 << 40)), Status::REMOTE_ACCESS),
+            (Post::send(1, bytes).via_dc(&ah, number, DC_KEY), Status::REMOTE_INVALID),
+            (Post::probe(1).via_dc(&ah, b.number(&connected), DC_KEY), Status::RETRIES_EXCEEDED),
         ];
         for (post, status) in cases {
-            let probe = |id| Post::probe(id).to_dc(&ah, number, DC_KEY);
+            let probe = |id| Post::probe(id).via_dc(&ah, number, DC_KEY);
             a.try_post(&mut initiator, &[post, probe(2).unsignalled()]).unwrap();
             assert_eq!(a.outcomes(2), [(1, status), (2, FLUSHED)]);
             a.verbs.modify(&mut initiator, Transition::Reset).unwrap();

@@ -125,7 +125,7 @@ fn a_chosen_failure_waits_for_its_kind_of_queue() {
         a.post(&mut ours, Post::probe(1));
         assert_eq!(a.outcomes(1), [(1, OK)]);
         let write = Post::write(2, a.put(0, "x"), b.place(0));
-        a.post(&mut initiator, write.to_dc(&ah, b.number(&target), DC_KEY));
+        a.post(&mut initiator, write.via_dc(&ah, b.number(&target), DC_KEY));
         assert_eq!((a.outcomes(1), b.text(0, 1)), (vec![(2, Status(7))], ".".into()));
         assert_eq!(a.verbs.stats().errors().collect::<Vec<_>>(), [(Status(7), 1)]);
     });

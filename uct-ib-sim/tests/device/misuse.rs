@@ -150,7 +150,7 @@ fn malformed_requests_are_refused() {
         let others = [
             (a.datagram_qp(), Post::probe(0).to(&ah, QpNumber(9))),
             (a.datagram_qp(), Post::send(0, byte).to(&foreign, QpNumber(9))),
-            (a.target(), Post::probe(0).to_dc(&ah, QpNumber(9), DC_KEY)),
+            (a.target(), Post::probe(0).via_dc(&ah, QpNumber(9), DC_KEY)),
             (a.unconnected(), Post::probe(0)),
             (connected, Post::read(0, byte, b.place(0))),
         ];

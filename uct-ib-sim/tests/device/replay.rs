@@ -44,7 +44,7 @@ impl End {
         let post = match kind {
             0 => post.to(&self.ah, peer.node.number(&peer.qps[0])),
             1 => post,
-            _ => post.to_dc(&self.ah, peer.node.number(&peer.target), DC_KEY),
+            _ => post.via_dc(&self.ah, peer.node.number(&peer.target), DC_KEY),
         };
         let room = DEPTH as usize - self.open[kind].len();
         let post = if room > 1 && rng.bool() { post.unsignalled() } else { post };

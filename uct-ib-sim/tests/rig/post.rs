@@ -45,7 +45,7 @@ impl<'a, Ah> Post<'a, Ah> {
         Self { target: Target::Datagram(ah, qp), ..self }
     }
 
-    pub(crate) fn to_dc(self, ah: &'a Ah, qp: QpNumber, key: DcKey) -> Self {
+    pub(crate) fn via_dc(self, ah: &'a Ah, qp: QpNumber, key: DcKey) -> Self {
         Self { target: Target::Dc(ah, qp, key), ..self }
     }
 
