@@ -1,8 +1,7 @@
 //! Time, chance, and the queue of events.
 //!
 //! Events happen on ticks, and those of one tick in the order in which they were scheduled. A heap of
-//! exact times was several times slower with many hosts: it shuffled them, so that every event missed
-//! every cache, and it woke a host once for each completion.
+//! exact times is slower, and it shuffles the hosts, so that each is woken once for every completion.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
