@@ -95,12 +95,11 @@ impl<V: Verbs> Channel<V> {
 
     /// Takes a queue pair in the reset state to work.
     fn start(&mut self) -> Result<(), Error> {
-        self.spent = (0..self.receive_count).map(|index| self.receive(index)).collect();
+        let all: Vec<_> = (0..self.receive_count).map(|index| self.receive(index)).collect();
         let (verbs, Some(qp)) = (self.device.verbs(), &mut self.qp) else { return Ok(()) };
         verbs.modify(qp, Transition::Init)?;
         // SAFETY: the buffers outlive the queue pair, and the reset has ended all requests for them.
-        unsafe { verbs.post_recv(qp, &self.spent) }?;
-        self.spent = Vec::new();
+        unsafe { verbs.post_recv(qp, &all) }?;
         verbs.modify(qp, Transition::ReadyToReceive(None))?;
         verbs.modify(qp, Transition::ReadyToSend(Psn(0), None))?;
         self.broken = false;

@@ -108,6 +108,23 @@ fn modifying_fails() {
 }
 
 #[test]
+fn a_recovery_that_fails_is_tried_again() {
+    on_all(|kind| {
+        for call in [Call::Modify, Call::PostRecv] {
+            let mut net = Net::new(kind, 1);
+            let (a, b) = (net.add(), net.add());
+            let (near, far) = net.link(a.node, b.node);
+            net.pass(MILLISECOND);
+            a.host.fail_next_calls(call, 5);
+            a.host.fail_next_calls(Call::PostSend, 1);
+            net.probe_for(&[near], KEEPALIVE);
+            assert_eq!(a.count_of(uct_ib::Mishap::Recovered), 1);
+            net.exchange(near, far);
+        }
+    });
+}
+
+#[test]
 fn opening_fails_with_any_call_and_leaves_nothing() {
     use Call::{CreateCq, CreateQp, CreateSrq, Modify, PostRecv, PostSharedRecv, Register};
     on_all(|kind| {
