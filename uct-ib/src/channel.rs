@@ -13,7 +13,7 @@ use crate::pool::{Block, Pool};
 use crate::request_id::Queue;
 use crate::verbs::{Access, Completion, GRH, Operation, Psn, QpNumber, QpSpec, RecvRequest};
 use crate::verbs::{Segment, SendRequest, Status, Target, Transition, Verbs};
-use crate::{Buffer, Device, Peer};
+use crate::{Backlog, Buffer, Device, Peer};
 
 /// The depth of the send queue.
 pub(crate) const SENDS: usize = 256;
@@ -38,6 +38,8 @@ pub struct Channel<V: Verbs> {
     number: QpNumber,
     inline: usize,
     broken: bool,
+    /// After a reset, the completions from before it.
+    stale: Option<Backlog>,
     /// Sends up to `retired` are over. Those after `posted` are staged.
     posted: u64,
     signalled: u64,
@@ -74,6 +76,7 @@ impl<V: Verbs> Channel<V> {
             qp: Some(qp),
             device: device.clone(),
             broken: true,
+            stale: None,
             posted: 0,
             signalled: 0,
             retired: 0,
@@ -115,7 +118,7 @@ impl<V: Verbs> Channel<V> {
         self.receive_count as usize - REPOST
     }
 
-    /// Whether it needs [`recover`](Self::recover).
+    /// Whether it needs a [`reset`](Self::reset) and a [`restart`](Self::restart).
     #[inline]
     pub(crate) fn is_broken(&self) -> bool {
         self.broken && self.qp.is_some()
@@ -126,11 +129,21 @@ impl<V: Verbs> Channel<V> {
         self.broken = true;
     }
 
+    /// Resets the queue pair, unless that has been done. A device may leave its old completions in the
+    /// queue, which has no room for new ones besides. So this returns what must be polled before
+    /// [`restart`](Self::restart): the `backlog` of the call that did the reset.
     #[cold]
-    pub(crate) fn recover(&mut self) -> Result<(), Error> {
-        let Some(qp) = &mut self.qp else { return Ok(()) };
-        self.device.verbs().modify(qp, Transition::Reset)?;
-        self.forget_requests();
+    pub(crate) fn reset(&mut self, backlog: Backlog) -> Result<Backlog, Error> {
+        if let (Some(qp), None) = (&mut self.qp, self.stale) {
+            self.device.verbs().modify(qp, Transition::Reset)?;
+            self.forget_requests();
+        }
+        Ok(*self.stale.get_or_insert(backlog))
+    }
+
+    /// After an error it needs another reset.
+    pub(crate) fn restart(&mut self) -> Result<(), Error> {
+        self.stale = None;
         self.start()
     }
 
@@ -296,7 +309,7 @@ impl<V: Verbs> Channel<V> {
     /// Handles a receive's completion, and returns the datagram.
     ///
     /// # Safety
-    /// It must not be used after the next [`repost`](Self::repost) or [`recover`](Self::recover).
+    /// It must not be used after the next [`repost`](Self::repost) or [`restart`](Self::restart).
     #[inline]
     pub(crate) unsafe fn on_received<'a>(
         &mut self,

@@ -163,7 +163,11 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     #[cold]
     fn recover(&mut self) {
         self.watch.next_recovery = Time::NEVER;
-        match self.hub.channel.recover() {
+        let outcome = match self.hub.channel.reset(self.hub.backlog()) {
+            Ok(stale) if !self.hub.has_polled(stale) => return,
+            outcome => outcome.and_then(|_| self.hub.channel.restart()),
+        };
+        match outcome {
             Ok(()) => {
                 self.watch.failures = 0;
                 self.hub.device.note(Mishap::Recovered);

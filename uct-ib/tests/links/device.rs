@@ -3,9 +3,10 @@
 use uct_api::conformance::{End, numbered};
 use uct_api::{ErrorKind, Header, Remote, Ticket, Token};
 use uct_ib::verbs::{Span, Status};
-use uct_ib_sim::QueueKind;
+use uct_ib_sim::{Call, QueueKind};
 
-use crate::support::{KEEPALIVE, MILLISECOND, Net, Worker};
+use crate::support::{KEEPALIVE, MILLISECOND, Net, RECEIVES, Worker};
+use crate::tap::inject;
 use crate::{DC, RC, UD, on_all};
 
 const LONG: usize = 100_000;
@@ -92,7 +93,7 @@ fn an_abort_ends_though_the_device_never_gives_requests_back() {
         a.host.hold_sends(true);
         let token = start_long(&mut net, near, far);
         // The error state would flush them.
-        a.host.fail_next_calls(uct_ib_sim::Call::Modify, 1);
+        a.host.fail_next_calls(Call::Modify, 1);
         net.abort(near);
         net.pass(500 * MILLISECOND);
         assert!(net.log(near).completed.get(&token).is_none() && !net.log(near).drained);
@@ -135,5 +136,25 @@ fn each_status_reaches_its_link_and_bystanders_lose_nothing() {
             assert!(net.log(far).messages.is_empty());
             [near, far].into_iter().for_each(|end| net.drain(end));
         }
+    }
+}
+
+#[test]
+fn a_recovery_amid_a_flood_does_not_overflow_the_completion_queue() {
+    // The seed decides whether a reset erases completions.
+    for seed in 0..8 {
+        let mut net = Net::new(UD, seed);
+        let (a, b) = (net.add(), net.add());
+        let (near, far) = net.link(a.node, b.node);
+        net.pass(MILLISECOND);
+        for _ in 0..20 {
+            (0..2 * RECEIVES).for_each(|_| inject(&a, &[9]));
+            a.host.fail_next_calls(Call::PostSend, 1);
+            let _ = net.try_send(near, &numbered(0, 600));
+            net.step();
+        }
+        net.pass(KEEPALIVE);
+        assert_eq!((net.log(near).failure, net.fabric.violations()), (None, vec![]));
+        assert!(!net.log(far).messages.is_empty());
     }
 }
