@@ -58,7 +58,8 @@ struct Offer {
 
 /// One worker's target and initiators.
 pub struct Dynamic<V: Verbs> {
-    _target: V::Qp,
+    /// There is none once the device has been given up.
+    target: Option<V::Qp>,
     offer: Offer,
     pool: Pool<V>,
 }
@@ -91,7 +92,7 @@ unsafe impl<V: Verbs> Queues<V> for Dynamic<V> {
         verbs.modify(&mut target, Transition::ReadyToReceive(None))?;
         let number = verbs.qp_number(&target);
         let offer = Offer { key: key.0.into(), target: number.0.into(), unused: [0; 4] };
-        Ok(Self { _target: target, offer, pool: Pool::new(hub)? })
+        Ok(Self { target: Some(target), offer, pool: Pool::new(hub)? })
     }
 
     fn open(&mut self, _: &mut Hub<V>, _: &V::Srq) -> Result<(Seat, QueueTerms), Error> {
@@ -141,6 +142,11 @@ unsafe impl<V: Verbs> Queues<V> for Dynamic<V> {
 
     fn destroy(&mut self, _: &mut Hub<V>, seat: &mut Seat) {
         self.pool.discard(&mut seat.claim);
+    }
+
+    fn close(&mut self) {
+        drop(self.target.take());
+        self.pool.dismiss();
     }
 
     #[inline]

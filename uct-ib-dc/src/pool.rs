@@ -166,6 +166,12 @@ impl<V: Verbs> Pool<V> {
         }
     }
 
+    /// Empties the lines, whose links have all ended.
+    pub(crate) fn dismiss(&mut self) {
+        self.senders.clear();
+        self.probers.clear();
+    }
+
     fn probe_room(&self) -> usize {
         (self.limit / 2).saturating_sub(self.probing)
     }

@@ -112,6 +112,9 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     /// Finishes a stop by force, because the device does not answer.
     fn halt(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Self::State>);
 
+    /// The device has been given up. Nothing may go on answering peers, who would wait for ever.
+    fn close(&mut self) {}
+
     /// Handles a completion of its own queues.
     fn on_completion(
         &mut self,

@@ -195,6 +195,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         tracing::error!(%error, port = self.hub.verbs().port().name, "the RDMA device has failed");
         (self.watch.health, self.watch.next_recovery) = (Health::Fatal(error), Time::NEVER);
         self.hub.channel.close();
+        self.carrier.close();
         let ids: Vec<LinkId> = self.links.0.iter_mut().map(|(id, _)| id).collect();
         for id in ids {
             match self.links.get(id) {

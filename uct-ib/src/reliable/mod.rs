@@ -215,6 +215,10 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         self.drain_by_force(hub, link);
     }
 
+    fn close(&mut self) {
+        self.queues.close();
+    }
+
     #[inline]
     fn on_completion(
         &mut self,

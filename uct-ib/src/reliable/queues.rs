@@ -88,6 +88,9 @@ pub unsafe trait Queues<V: Verbs>: Send + Sized + 'static {
     /// A link that has ended has requests that the device does not give back.
     fn destroy(&mut self, hub: &mut Hub<V>, seat: &mut Self::Seat);
 
+    /// As [`Carrier::close`](crate::Carrier::close). Links keep their queue pairs until they end.
+    fn close(&mut self) {}
+
     /// How many waiting links could have a queue pair now.
     fn turns(&self) -> usize {
         0

@@ -108,6 +108,11 @@ fn modifying_fails() {
 }
 
 #[test]
+fn arming_or_posting_receives_fails() {
+    fail_at_every_step(&[Call::Arm, Call::PostRecv]);
+}
+
+#[test]
 fn a_recovery_that_fails_is_tried_again() {
     on_all(|kind| {
         for call in [Call::Modify, Call::PostRecv] {
