@@ -26,6 +26,9 @@ const SIGNAL_EVERY: u64 = 32;
 /// Receives are posted again in batches of this size.
 const REPOST: usize = 16;
 
+/// After so many posts in a row have failed, each followed by a reset, another will not help.
+const MAX_REFUSALS: u8 = 16;
+
 /// Counts the datagrams that were handed to the device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Posting(u64);
@@ -38,6 +41,8 @@ pub struct Channel<V: Verbs> {
     number: QpNumber,
     inline: usize,
     broken: bool,
+    /// How many posts of sends have failed in a row, and why the last did.
+    refusals: Option<(u8, Error)>,
     /// After a reset, the completions from before it.
     stale: Option<Backlog>,
     /// Sends up to `retired` are over. Those after `posted` are staged.
@@ -76,6 +81,7 @@ impl<V: Verbs> Channel<V> {
             qp: Some(qp),
             device: device.clone(),
             broken: true,
+            refusals: None,
             stale: None,
             posted: 0,
             signalled: 0,
@@ -122,6 +128,11 @@ impl<V: Verbs> Channel<V> {
     #[inline]
     pub(crate) fn is_broken(&self) -> bool {
         self.broken && self.qp.is_some()
+    }
+
+    /// Why it cannot send, if resets do not cure that.
+    pub(crate) fn incurable(&self) -> Option<Error> {
+        self.refusals.filter(|&(count, _)| count >= MAX_REFUSALS).map(|(_, error)| error)
     }
 
     /// Has the queue pair reset soon, which ends all sends, whatever the device was doing.
@@ -216,7 +227,9 @@ impl<V: Verbs> Channel<V> {
         }
         // SAFETY: a front is not reused before its send is over, and `stage` demands the same of a body.
         // Routes are swept only while the queue is empty.
-        self.broken |= unsafe { self.device.verbs().post_send(qp, &requests) }.is_err();
+        let refusal = unsafe { self.device.verbs().post_send(qp, &requests) }.err();
+        self.broken |= refusal.is_some();
+        self.refusals = refusal.map(|error| (self.refusals.map_or(1, |last| last.0 + 1), error));
         drop(requests);
         self.staged.clear();
         self.posted = last;

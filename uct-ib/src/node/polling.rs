@@ -163,6 +163,9 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     #[cold]
     fn recover(&mut self) {
         self.watch.next_recovery = Time::NEVER;
+        if let Some(error) = self.hub.channel.incurable() {
+            return self.collapse(error);
+        }
         let outcome = match self.hub.channel.reset(self.hub.backlog()) {
             Ok(stale) if !self.hub.has_polled(stale) => return,
             outcome => outcome.and_then(|_| self.hub.channel.restart()),

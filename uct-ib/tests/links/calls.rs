@@ -108,6 +108,11 @@ fn modifying_fails() {
 }
 
 #[test]
+fn posting_sends_fails() {
+    fail_at_every_step(&[Call::PostSend]);
+}
+
+#[test]
 fn arming_or_posting_receives_fails() {
     fail_at_every_step(&[Call::Arm, Call::PostRecv]);
 }
