@@ -29,6 +29,8 @@ pub struct Hub<V: Verbs> {
     pub(crate) cq: V::Cq,
     pub(crate) device: Device<V>,
     pub(crate) events: VecDeque<(LinkId, Event)>,
+    /// Why the carrier's tick wants the device given up.
+    pub(crate) fatal: Option<Error>,
     pub(crate) now: Time,
     pub(crate) patience: Patience,
     pub(crate) random: fastrand::Rng,

@@ -68,6 +68,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             cq,
             device,
             events: VecDeque::new(),
+            fatal: None,
             now: Time::START,
             patience: Patience::of_keepalive(params.keepalive),
             // Two transports of one worker get the same seed.

@@ -218,6 +218,9 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         let _ = (0..POLLS_PER_TICK).all(|_| self.poll_once(sink));
         self.run_timers(sink);
         self.carrier.tick(&mut self.hub, &mut self.links);
+        if let Some(error) = self.hub.fatal.take() {
+            self.collapse(error);
+        }
         if self.hub.now >= self.watch.next_recovery {
             self.watch.next_recovery = Time::NEVER;
         }

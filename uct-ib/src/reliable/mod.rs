@@ -248,6 +248,7 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
 
     fn tick(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Self::State>) {
         self.pool.tick();
+        self.receives.tick(hub);
         self.queues.tick(hub);
         self.reclaim_tails(hub, links);
     }

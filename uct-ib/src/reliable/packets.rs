@@ -1,6 +1,7 @@
 //! Sending and receiving packets.
 
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use uct_api::{Busy, Error, ErrorKind, Header, Sink, Slot};
 use zerocopy::little_endian::{U16, U64};
@@ -22,6 +23,11 @@ const FRONT: usize = size_of::<Front>();
 const INLINE: usize = 128;
 /// Receives are posted again in batches of this size.
 const REPOST: usize = 16;
+/// How often receives that were refused are offered again, and how many times before giving up.
+const RETRY_PERIOD: Duration = Duration::from_millis(1);
+const MAX_REFUSALS: u32 = 1000;
+
+const REFUSED: Error = Error::new(ErrorKind::System, "the shared receive queue takes no receives");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Content {
@@ -60,17 +66,20 @@ pub(super) struct Receives<V: Verbs> {
     buffers: Block<V>,
     count: u32,
     spent: Vec<RecvRequest>,
+    /// While the queue refuses receives: when to try again, and how many tries have failed.
+    retry_at: Time,
+    refusals: u32,
 }
 
 impl<V: Verbs> Receives<V> {
     pub(super) fn new(hub: &Hub<V>, count: u32) -> Result<Self, Error> {
         let buffers = Block::new(hub.device(), count as usize * BUFFER, Access::LOCAL_WRITE)?;
         let srq = hub.verbs().create_srq(hub.cq(), count)?;
-        let mut receives = Self { srq, buffers, count, spent: Vec::new() };
+        let mut receives =
+            Self { srq, buffers, count, spent: Vec::new(), retry_at: Time::NEVER, refusals: 0 };
         receives.spent = (0..count.into()).map(|index| receives.request(index)).collect();
         receives.repost(hub.verbs());
-        let refused = Error::new(ErrorKind::System, "the shared receive queue takes no receives");
-        if receives.spent.is_empty() { Ok(receives) } else { Err(refused) }
+        if receives.spent.is_empty() { Ok(receives) } else { Err(REFUSED) }
     }
 
     pub(super) fn srq(&self) -> &V::Srq {
@@ -97,9 +106,25 @@ impl<V: Verbs> Receives<V> {
         }
     }
 
+    pub(super) fn tick(&mut self, hub: &mut Hub<V>) {
+        self.repost(hub.verbs());
+        if self.spent.len() < REPOST {
+            (self.retry_at, self.refusals) = (Time::NEVER, 0);
+        } else if self.deadline() <= hub.now() {
+            (self.retry_at, self.refusals) = (hub.now() + RETRY_PERIOD, self.refusals + 1);
+            if self.refusals == MAX_REFUSALS {
+                hub.fatal = Some(REFUSED);
+            }
+        }
+    }
+
     /// A queue that has refused its receives may get no completion that would have them posted again.
     pub(super) fn deadline(&self) -> Time {
-        if self.spent.len() >= REPOST { Time::START } else { Time::NEVER }
+        match self.refusals {
+            0 if self.spent.len() >= REPOST => Time::START,
+            1..MAX_REFUSALS => self.retry_at,
+            _ => Time::NEVER,
+        }
     }
 }
 

@@ -114,7 +114,7 @@ fn posting_sends_fails() {
 
 #[test]
 fn arming_or_posting_receives_fails() {
-    fail_at_every_step(&[Call::Arm, Call::PostRecv]);
+    fail_at_every_step(&[Call::Arm, Call::PostRecv, Call::PostSharedRecv]);
 }
 
 #[test]
