@@ -12,7 +12,7 @@ use crate::hub::Event;
 use crate::link::Phase;
 use crate::verbs::Verbs;
 use crate::wire::{Letter, Reason, Verb};
-use crate::{Carrier, LINK_ENDED, LinkKey, Mishap, Peer};
+use crate::{Carrier, LINK_ENDED, Link, LinkKey, Mishap, Peer};
 
 /// For how long a reset is repeated. A peer that has missed them all finds out by its next probe.
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
@@ -133,8 +133,14 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     ) -> Result<(), Mishap> {
         let (reason, rest) = Reason::try_read_from_prefix(body).map_err(|_| Mishap::Malformed)?;
         // A peer that has not had our `Accept` does not know our key.
-        let key = self.acquaintances.find(letter).unwrap_or(letter.to());
-        let Some(link) = self.links.named(key).filter(|link| link.is_alive()) else {
+        let named = self.links.named(letter.to()).map(|link| link.key);
+        let key = named.or_else(|| self.acquaintances.find(letter)).unwrap_or(letter.to());
+        // The answer to a late copy of our request has our key too, but is not from the link's far end.
+        let is_from_peer = |link: &Link<V, C::State>| {
+            link.phase < Phase::Accepting || link.peer.iter().all(|peer| peer.key == letter.from())
+        };
+        let Some(link) = self.links.named(key).filter(|link| link.is_alive() && is_from_peer(link))
+        else {
             self.hang_up(letter.to(), sink);
             self.answer_stranger(letter, Verb::Gone, &[]);
             return Ok(());

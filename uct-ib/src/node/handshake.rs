@@ -201,6 +201,10 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
                     self.on_accepted(id, letter.from(), &terms, sink);
                 }
             }
+            // A copy of our request was so late that the peer has taken it for a new one.
+            (Verb::Accept, Phase::Open, _) if link.peer.iter().any(|p| p.key != letter.from()) => {
+                return self.turn_away(letter, Reason::Ended);
+            }
             (Verb::Accept, Phase::Open, _) => self.reply(id, Verb::Ready),
             (Verb::Wait, Phase::Dialling, Some(errand)) => {
                 errand.retry.waited = Duration::ZERO;

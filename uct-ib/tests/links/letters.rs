@@ -158,3 +158,28 @@ fn a_late_request_does_not_reopen_a_link_that_has_ended() {
         assert_eq!(net.recorder(b.node).incoming.len(), 1);
     });
 }
+
+#[test]
+fn a_very_late_request_does_not_end_the_link_that_it_opened() {
+    on_all(|kind| {
+        for decline in [false, true] {
+            let mut net = Net::new(kind, 1);
+            let (a, b) = (net.add(), net.add());
+            let mut tap = Tap::before(&b);
+            let (near, far) = tap.link(&mut net, &a);
+            net.pass(2 * KEEPALIVE);
+            net.recorder(b.node).decline = decline;
+            inject(&b, &tap.seen[0]);
+            let end = net.time() + 2 * KEEPALIVE;
+            while net.time() < end {
+                net.step();
+                tap.relay();
+            }
+            if let Some(link) = net.recorder(b.node).incoming[1].1 {
+                assert_eq!(net.failure(End { node: b.node, link }).kind(), ErrorKind::Reset);
+            }
+            assert_eq!((net.log(near).failure, net.log(far).failure), (None, None));
+            net.carry(far, near, 1, 100);
+        }
+    });
+}
