@@ -108,7 +108,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
             let len = piece.min(memory.len() - offset);
             let segments = [Segment { address: (start + offset) as u64, len: len as u32, key }];
             let work = match pinned.take_if(|_| check.is_none() && offset + len == memory.len()) {
-                None => Work::Nothing,
+                None => Work::Piece,
                 pinned => Work::Access { token, pinned, buffer: None, last: Last::Nothing },
             };
             // SAFETY: the last request's work has the registration, and completes the token.

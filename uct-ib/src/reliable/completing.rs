@@ -45,6 +45,10 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         // After a post has failed, an access may lack some of its requests.
         let result = status.result().and(if link.state.unsure { Err(LINK_ENDED) } else { Ok(()) });
         while let Some((taken, work)) = self.ledger.take(&mut link.state.list) {
+            let has_failed = !matches!(status, Status::SUCCESS | Status::FLUSHED);
+            if has_failed && taken == number && matches!(work, Work::Piece) {
+                self.ledger.blame_access(&link.state.list, status);
+            }
             // An earlier request that owns anything was signalled. It has not completed, so it never ran.
             self.finish(hub, link.id, work, if taken == number { result } else { Err(LINK_ENDED) });
             if taken == number {
@@ -76,9 +80,10 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     #[inline]
     fn finish(&mut self, hub: &mut Hub<V>, link: LinkId, work: Work<V>, result: Result<(), Error>) {
         match work {
-            Work::Nothing => {}
+            Work::Nothing | Work::Piece => {}
             Work::Packet(buffer) => self.pool.give(buffer),
             Work::Access { token, pinned, buffer, last } => {
+                let result = if let Last::Fail(status) = last { status.result() } else { result };
                 let result = result.and_then(|()| conclude(last, buffer.as_ref()));
                 buffer.into_iter().for_each(|buffer| self.pool.give(buffer));
                 drop(pinned);
@@ -130,6 +135,7 @@ fn conclude(last: Last, buffer: Option<&Buffer>) -> Result<(), Error> {
     let read = |len| buffer.map(|buffer| unsafe { buffer.payload(0, len) }).ok_or(LINK_ENDED);
     match last {
         Last::Nothing => Ok(()),
+        Last::Fail(status) => status.result(),
         Last::CopyTo(target) => {
             // SAFETY: the target is writable until its token completes.
             let room = unsafe { &mut *(target.as_ptr() as *mut [MaybeUninit<u8>]) };

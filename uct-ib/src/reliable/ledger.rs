@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use uct_api::{LinkId, Token};
 
 use crate::request_id::Queue;
-use crate::verbs::Verbs;
+use crate::verbs::{Status, Verbs};
 use crate::{Buffer, Pinned};
 
 /// How many requests there can be.
@@ -22,6 +22,8 @@ pub(super) enum Last {
     CopyTo(NonNull<[u8]>),
     /// Check that the buffer holds this word.
     Expect(u64),
+    /// Report this instead: an earlier piece has failed, and so the last is only flushed.
+    Fail(Status),
 }
 
 // SAFETY: the memory is the operation's until its token completes, on whichever thread.
@@ -31,6 +33,8 @@ unsafe impl Send for Last {}
 #[derive(Debug)]
 pub(super) enum Work<V: Verbs> {
     Nothing,
+    /// A request of an access, other than the last. It owns nothing.
+    Piece,
     Packet(Buffer),
     /// The last request of an access, which owns the memory of them all.
     Access {
@@ -117,6 +121,20 @@ impl<V: Verbs> Ledger<V> {
         entry.generation = entry.generation.wrapping_add(1);
         self.free.push(index);
         Some((number, std::mem::replace(&mut entry.work, Work::Nothing)))
+    }
+
+    /// A piece of the list's oldest access has failed.
+    #[cold]
+    pub(super) fn blame_access(&mut self, list: &List, status: Status) {
+        let mut index = list.oldest;
+        for _ in 0..list.len() {
+            let entry = &mut self.entries[usize::from(index)];
+            if let Work::Access { last, .. } = &mut entry.work {
+                *last = Last::Fail(status);
+                return;
+            }
+            index = entry.next;
+        }
     }
 
     /// The links that have had requests lately, some several times.

@@ -109,7 +109,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         let is_marker = request.segments.is_empty();
         let signalled = Q::SHARED
             || is_marker
-            || !matches!(work, Work::Nothing)
+            || !matches!(work, Work::Nothing | Work::Piece)
             || link.state.unsignalled + 1 >= SIGNAL_EVERY
             || self.ledger.len() >= ENTRIES / 4;
         let State { seat, list, unsignalled, .. } = &mut link.state;

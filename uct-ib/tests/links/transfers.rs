@@ -70,3 +70,19 @@ fn a_denied_access_fails_its_link_alone() {
         assert_eq!(window.read(0, 8), [0; 8]);
     });
 }
+
+#[test]
+fn an_access_of_several_requests_completes_with_the_first_failure() {
+    on_reliable(|kind| {
+        let mut net = Net::new(kind, 1);
+        let (a, b) = (net.add_with(|port| port.max_transfer = 16 << 10), net.add());
+        let [(putter, _), (puller, lender)] = [(); 2].map(|()| net.link(a.node, b.node));
+        let (_window, place) = net.window(&b, putter, 40_000).unwrap();
+        let put = net.put(putter, &[1; LONG], place).unwrap();
+        let loan = net.lend(lender, &[1; 100]).unwrap();
+        let pull = net.pull(puller, loan, 1 << 30, 100).unwrap();
+        for (end, token) in [(putter, put), (puller, pull)] {
+            assert_eq!(net.completion(end, token).unwrap_err().kind(), ErrorKind::Access);
+        }
+    });
+}
