@@ -52,7 +52,9 @@ impl Patience {
     /// The longest wait between two tries: short enough for 16 of them.
     pub fn longest_wait(self) -> Duration {
         const MAX: Duration = Duration::from_secs(1);
-        self.0.map_or(MAX, |patience| (patience / 16).min(MAX))
+        // A timer that is due again at once would never let its tick end.
+        const MIN: Duration = Duration::from_micros(100);
+        self.0.map_or(MAX, |patience| (patience / 16).clamp(MIN, MAX))
     }
 
     /// The exponent for a device's timeout, whose eight tries must fit in.

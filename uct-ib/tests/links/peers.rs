@@ -122,3 +122,16 @@ fn ports_of_different_mtus_work_over_rc_and_say_why_not_otherwise() {
         }
     }
 }
+
+#[test]
+fn a_keepalive_of_zero_fails_links_and_does_not_hang() {
+    on_all(|kind| {
+        let mut net = Net::new(kind, 1);
+        net.keepalive = std::time::Duration::ZERO;
+        let (a, b) = (net.add(), net.add());
+        net.freeze(b.node);
+        let (near, _) = net.connect(a.node, b.node);
+        assert_eq!(net.failure(near).kind(), ErrorKind::TimedOut);
+        net.drain(near);
+    });
+}
