@@ -13,7 +13,7 @@ use crate::pool::{Block, Pool};
 use crate::request_id::Queue;
 use crate::verbs::{Access, Completion, GRH, Operation, Psn, QpNumber, QpSpec, RecvRequest};
 use crate::verbs::{Segment, SendRequest, Status, Target, Transition, Verbs};
-use crate::{Backlog, Buffer, Device, Peer};
+use crate::{Backlog, Buffer, Device, Mishap, Peer};
 
 /// The depth of the send queue.
 pub(crate) const SENDS: usize = 256;
@@ -334,6 +334,9 @@ impl<V: Verbs> Channel<V> {
             return None;
         }
         if completion.status != Status::SUCCESS {
+            if completion.status == Status::LOCAL_LENGTH {
+                self.device.note(Mishap::Malformed);
+            }
             self.broken = true;
             return None;
         }

@@ -183,3 +183,16 @@ fn a_very_late_request_does_not_end_the_link_that_it_opened() {
         }
     });
 }
+
+#[test]
+fn a_datagram_that_is_too_long_for_a_receive_is_counted() {
+    on_all(|kind| {
+        let mut net = Net::new(kind, 1);
+        let (a, b) = (net.add(), net.add());
+        let (near, far) = net.link(a.node, b.node);
+        inject(&b, &[0; 4096]);
+        net.probe_for(&[near, far], KEEPALIVE);
+        assert_eq!(b.count_of(Mishap::Malformed), 1);
+        net.exchange(near, far);
+    });
+}
