@@ -76,6 +76,9 @@ pub(crate) struct Sender<P> {
     timed_at: Time,
     /// Never, until [`on_time`](Self::on_time) starts the timer: a packet is sent with no clock at hand.
     due: Time,
+    /// Whether no tick has seen these packets. The time that they were sent at is then that of the last
+    /// tick before them, which after a sleep is long ago.
+    rested: bool,
     timeouts: u8,
     waited_millis: u32,
 }
@@ -96,6 +99,7 @@ impl<P> Sender<P> {
             timed: Serial::FIRST,
             timed_at: Time::NEVER,
             due: Time::NEVER,
+            rested: true,
             timeouts: 0,
             waited_millis: 0,
         }
@@ -199,7 +203,8 @@ impl<P> Sender<P> {
             return;
         }
         if self.timed_at != Time::NEVER && ack.echo.after(self.timed) >= 0 {
-            self.round_trip.sample(now - std::mem::replace(&mut self.timed_at, Time::NEVER));
+            let took = now - std::mem::replace(&mut self.timed_at, Time::NEVER);
+            self.round_trip.sample(if self.rested { Duration::ZERO } else { took });
         }
         // If our last transmission has come, no later one will show what is missing.
         let margin = if ack.echo == self.stamp { 1 } else { REORDERING };
@@ -226,7 +231,11 @@ impl<P> Sender<P> {
     /// Starts or checks the timer. Call it soon after a packet was pushed or delivered, and when it says.
     pub(crate) fn on_time(&mut self, now: Time, patience: Patience) -> Verdict {
         if self.flight.is_empty() {
+            (self.rested, self.timed_at) = (true, Time::NEVER);
             return Verdict::Idle;
+        }
+        if std::mem::take(&mut self.rested) && self.timed_at != Time::NEVER {
+            self.timed_at = now;
         }
         if self.due == Time::NEVER {
             self.due = now + self.wait(patience);
