@@ -115,7 +115,8 @@ impl<V: Verbs> Pool<V> {
             // If the device has no more, the links share what there is.
             let _ = self.grow(hub);
         }
-        claim.has_turn = false;
+        // A probe that may not go leaves the turn to the link's traffic, for which it may have come.
+        claim.has_turn &= !may;
         if let Some(index) = may.then(|| self.free.pop()).flatten() {
             claim.lease = Some(Lease { index, quota: QUOTA, purpose });
             self.probing += usize::from(is_probe);

@@ -51,7 +51,7 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// What the port is and can do. It does not change.
     fn port(&self) -> &Port;
 
-    /// Registers memory, which need not be mapped: that is an error. A lack of lockable memory is
+    /// Registers memory, which need not be mapped: that may be an error. A lack of lockable memory is
     /// [`Limit`](uct_api::ErrorKind::Limit), and names `ulimit -l`. Remote write and atomic rights
     /// imply local write.
     ///
@@ -108,8 +108,7 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// have been dropped.
     unsafe fn post_shared_recv(&self, srq: &mut Self::Srq, requests: &[RecvRequest]) -> usize;
 
-    /// Takes as many of the oldest completions as there are and `room` holds. An error is fatal to the
-    /// queue.
+    /// Takes some of the oldest completions: at least one, if there is any. An error is fatal to the queue.
     fn poll<'r>(
         &self,
         cq: &mut Self::Cq,

@@ -92,9 +92,10 @@ pub enum Transition {
     ReadyToReceive(Option<Connection>),
     /// Sends can be posted. A datagram queue pair has no retries.
     ReadyToSend(Psn, Option<Retries>),
-    /// From any state: every request that is not over completes as flushed, signalled or not.
+    /// Every send that has not run yet completes as flushed, signalled or not. A DC target has neither
+    /// this state nor the next.
     Error,
-    /// From any state: every request is over, with no completion. The queue pair's completions that
+    /// Every request is over, with no completion. The queue pair's completions that
     /// have not been polled may vanish, as they may when it is dropped.
     Reset,
 }
