@@ -105,6 +105,9 @@ fn a_stale_link_draws_resets_at_a_limited_rate() {
         assert_eq!(b.count_of(Mishap::Stray), 1000);
         assert!((256..=512).contains(&tap.take()), "{} answers", tap.seen.len());
         net.pass(MILLISECOND);
+        // The allowance is renewed by a tick, which a sleeping worker does not have.
+        net.transport(b.node).reach(far.link, &[]);
+        net.step();
         inject(&b, &ping);
         net.pass(50 * MILLISECOND);
         assert_eq!(tap.take(), 1);
@@ -168,6 +171,9 @@ fn a_very_late_request_does_not_end_the_link_that_it_opened() {
             let mut tap = Tap::before(&b);
             let (near, far) = tap.link(&mut net, &a);
             net.pass(2 * KEEPALIVE);
+            // It takes a tick to forget the first copy.
+            net.transport(b.node).reach(far.link, &[]);
+            net.step();
             net.recorder(b.node).decline = decline;
             inject(&b, &tap.seen[0]);
             let end = net.time() + 2 * KEEPALIVE;
