@@ -1,0 +1,52 @@
+//! Sharing a few initiators among many peers.
+
+use uct_api::conformance::{Rig, Subject, numbered};
+use uct_api::{Component, Params};
+use uct_ib::Device;
+use uct_ib_dc::{IbDc, NO_DC};
+use uct_ib_sim::QueueKind;
+
+use crate::DC;
+use crate::support::{KEEPALIVE, MILLISECOND, Net};
+
+#[test]
+fn many_peers_take_few_queue_pairs() {
+    let mut net = Net::new(DC, 1);
+    let hub = net.add();
+    let spokes = net.star(&hub, 64);
+    for number in 0..20 {
+        spokes.iter().for_each(|spoke| net.send(spoke.1, &numbered(number, 600)));
+    }
+    spokes.iter().for_each(|spoke| net.expect(spoke.2, 0..20, 600));
+    let stats = hub.host.stats();
+    assert_eq!((stats.qps_of(QueueKind::DcInitiator).peak, stats.qps.peak), (8, 10));
+}
+
+#[test]
+fn probes_of_dead_peers_leave_half_of_the_pool_to_traffic() {
+    let mut net = Net::new(DC, 1);
+    let (a, b, dead) = (net.add(), net.add(), net.add());
+    let (near, far) = net.link(a.node, b.node);
+    let doomed: Vec<_> = (0..200).map(|_| net.link(a.node, dead.node).0).collect();
+    net.pass(MILLISECOND);
+    net.freeze(dead.node);
+    dead.host.kill();
+    net.probe_for(&doomed, KEEPALIVE / 4);
+    assert_eq!(a.host.stats().qps_of(QueueKind::DcInitiator).live, 64);
+    net.carry(near, far, 500, 600);
+    assert!(doomed.iter().all(|&end| net.log(end).failure.is_none()), "it waited for a probe");
+    net.probe_for(&doomed, 3 * KEEPALIVE);
+    assert!(doomed.iter().all(|&end| net.log(end).failure.is_some()));
+    net.expect_rest(&a);
+}
+
+#[test]
+fn a_device_without_dc_says_so() {
+    let net = Net::new(DC, 1);
+    let component = |has_dc| {
+        IbDc::new(Device::new(net.fabric.add_host_with(|port| port.has_dc = has_dc)).unwrap())
+    };
+    let (rig, node, _) = Rig::pair(&Subject::new(component(true)));
+    let params = Params::new(rig.identity(node), net.time());
+    assert_eq!(component(false).open(&params).err(), Some(NO_DC));
+}

@@ -1,0 +1,7 @@
+//! Directed faults that concern RC alone, on the software device.
+
+mod receives;
+#[path = "../../../uct-ib/tests/support/mod.rs"]
+mod support;
+
+const RC: support::Kind = |device| support::component(uct_ib_rc::IbRc::new(device));
