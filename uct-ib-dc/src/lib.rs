@@ -159,7 +159,7 @@ unsafe impl<V: Verbs> Queues<V> for Dynamic<V> {
     }
 
     fn give_turn(&mut self, seat: &mut Seat) {
-        seat.claim.give_turn();
+        self.pool.give_turn(&mut seat.claim);
     }
 
     fn tick(&mut self, hub: &mut Hub<V>) {

@@ -18,6 +18,8 @@ const MOST: usize = 128;
 const QUOTA: u8 = 16;
 /// How long links wait with no initiator coming back before the pool grows.
 const STALL: Duration = Duration::from_millis(10);
+/// How long an initiator is kept for a link that has had its turn, and may no longer want it.
+const PROMISE: Duration = Duration::from_micros(100);
 
 /// Where a link stands.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,13 +38,6 @@ struct Lease {
     purpose: Purpose,
 }
 
-impl Claim {
-    /// The link may be in the other line too. Being there twice only gives it a turn that it does not use.
-    pub(crate) fn give_turn(&mut self) {
-        (self.in_line, self.has_turn) = ([false; 2], true);
-    }
-}
-
 pub(crate) struct Pool<V: Verbs> {
     /// A place is empty after its initiator could not be recovered.
     initiators: Vec<Option<V::Qp>>,
@@ -53,6 +48,10 @@ pub(crate) struct Pool<V: Verbs> {
     probing: usize,
     senders: VecDeque<LinkId>,
     probers: VecDeque<LinkId>,
+    /// How many turns have not been taken yet, and when they lapse. If their initiators were offered to
+    /// further links, those that the worker happens to serve first would always win.
+    promised: usize,
+    lapses_at: Time,
     /// When the pool grows, unless an initiator comes back first.
     stalled_at: Time,
 }
@@ -67,6 +66,8 @@ impl<V: Verbs> Pool<V> {
             probing: 0,
             senders: VecDeque::new(),
             probers: VecDeque::new(),
+            promised: 0,
+            lapses_at: Time::NEVER,
             stalled_at: Time::NEVER,
         };
         pool.grow(hub).map(|()| pool)
@@ -116,7 +117,9 @@ impl<V: Verbs> Pool<V> {
             let _ = self.grow(hub);
         }
         // A probe that may not go leaves the turn to the link's traffic, for which it may have come.
-        claim.has_turn &= !may;
+        if may && std::mem::take(&mut claim.has_turn) {
+            (self.promised, self.lapses_at) = (self.promised.saturating_sub(1), Time::NEVER);
+        }
         if let Some(index) = may.then(|| self.free.pop()).flatten() {
             claim.lease = Some(Lease { index, quota: QUOTA, purpose });
             self.probing += usize::from(is_probe);
@@ -184,7 +187,7 @@ impl<V: Verbs> Pool<V> {
 
     #[inline]
     pub(crate) fn turns(&self) -> usize {
-        self.free.len().min(self.senders.len() + self.probe_turns())
+        self.free.len().saturating_sub(self.promised).min(self.senders.len() + self.probe_turns())
     }
 
     /// Probes go first, since they have a share of their own, and traffic may never let up.
@@ -192,7 +195,18 @@ impl<V: Verbs> Pool<V> {
         if self.probe_turns() > 0 { self.probers.pop_front() } else { self.senders.pop_front() }
     }
 
+    /// The link may be in the other line too. Being there twice only gives it a turn that it does not use.
+    pub(crate) fn give_turn(&mut self, claim: &mut Claim) {
+        (claim.in_line, claim.has_turn) = ([false; 2], true);
+        self.promised += 1;
+    }
+
     pub(crate) fn tick(&mut self, hub: &Hub<V>) {
+        if self.lapses_at <= hub.now() {
+            (self.promised, self.lapses_at) = (0, Time::NEVER);
+        } else if self.lapses_at == Time::NEVER && self.promised > 0 {
+            self.lapses_at = hub.now() + PROMISE;
+        }
         if self.stalled_at <= hub.now() {
             if self.count >= self.limit || self.probe_room() == 0 {
                 self.limit = (self.limit * 2).min(MOST);
@@ -213,8 +227,9 @@ impl<V: Verbs> Pool<V> {
     }
 
     pub(crate) fn deadline(&self) -> Time {
-        let unnoticed = self.stalled_at == Time::NEVER && self.may_stall();
-        if unnoticed { Time::START } else { self.stalled_at }
+        let unnoticed = self.stalled_at == Time::NEVER && self.may_stall()
+            || self.lapses_at == Time::NEVER && self.promised > 0;
+        if unnoticed { Time::START } else { self.stalled_at.min(self.lapses_at) }
     }
 }
 
