@@ -96,7 +96,7 @@ fn an_abort_ends_though_the_device_never_gives_requests_back() {
         a.host.fail_next_calls(Call::Modify, 1);
         net.abort(near);
         net.pass(500 * MILLISECOND);
-        assert!(net.log(near).completed.get(&token).is_none() && !net.log(near).drained);
+        assert!(!net.log(near).completed.contains_key(&token) && !net.log(near).drained);
         assert_eq!(net.completion(near, token).unwrap_err().kind(), ErrorKind::Cancelled);
         assert!(!is_in_use(&mut net, &a, near, token));
         net.until("drained", |rig| rig.log(near).drained);
