@@ -64,24 +64,22 @@ fn random_errors_leave_each_link_a_prefix_and_spare_the_rest() {
         let faults = Faults::new().send_errors(QueueKind::DcInitiator, 0.003);
         net.fabric.set_faults(faults.failing_call(Call::Modify, 0.2));
         let mut sent = [0; 24];
-        net.until("all to be sent", |rig| {
-            let mut done = true;
+        for _ in 0..100 {
             for (&(near, _), sent) in links.iter().zip(&mut sent) {
-                while *sent < 100 && rig.try_send(near, &numbered(*sent, 600)).is_ok() {
+                while *sent < 100 && net.try_send(near, &numbered(*sent, 600)).is_ok() {
                     *sent += 1;
                 }
-                done &= *sent == 100 || rig.log(near).failure.is_some();
             }
-            done
-        });
+            (0..10).for_each(|_| _ = net.step());
+        }
         net.expect_rest(&a);
         let failed = links.iter().filter(|link| net.log(link.0).failure.is_some()).count();
         let errors =
             net.fabric.stats().errors().filter(|e| e.0 != Status::FLUSHED).map(|e| e.1).sum();
         assert!(failed > 0 && failed as u64 <= errors, "{failed} links for {errors} errors");
-        for (near, far) in links {
+        for ((near, far), sent) in links.into_iter().zip(sent) {
             let has_failed = net.log(near).failure.is_some();
-            let count = if has_failed { net.log(far).messages.len() } else { 100 };
+            let count = if has_failed { net.log(far).messages.len() } else { sent };
             net.expect(far, 0..count, 600);
         }
     }

@@ -14,7 +14,7 @@ use uct_api::{Component, Error, Params, Place, Reach, Rights};
 use uct_ib::rcache::{Builder, Invalidation};
 use uct_ib::verbs::Port;
 use uct_ib::{Carrier, Device, Mishap, Rdma};
-use uct_ib_sim::{Audit, Fabric, Host};
+use uct_ib_sim::{Audit, Call, Fabric, Host};
 
 use self::sleeper::{Pace, Sleepy};
 
@@ -49,6 +49,7 @@ pub(crate) struct Net {
     kind: Kind,
     pace: Arc<Pace>,
     seed: u64,
+    hosts: Vec<Host>,
     /// That of workers which are added from now on.
     pub(crate) keepalive: Duration,
     /// Last, so that it checks what the rest leaves behind.
@@ -65,7 +66,8 @@ impl Net {
         let mut rig =
             Rig::new(&Subject::new(Sleepy { component, pace: pace.clone(), keeps_time: true }));
         rig.add();
-        Self { rig, kind, pace, seed: seed << 32, keepalive: KEEPALIVE, fabric: fabric.audited() }
+        let (seed, hosts) = (seed << 32, Vec::new());
+        Self { rig, kind, pace, seed, hosts, keepalive: KEEPALIVE, fabric: fabric.audited() }
     }
 
     pub(crate) fn add(&mut self) -> Worker {
@@ -75,6 +77,7 @@ impl Net {
     pub(crate) fn add_with(&mut self, change: impl FnOnce(&mut Port)) -> Worker {
         let host = self.fabric.add_host_with(change);
         let device = device(&host);
+        self.hosts.push(host.clone());
         self.seed += 4;
         let (seed, keepalive) = (self.seed, Some(self.keepalive));
         let adjust = |params: &mut Params| (params.seed, params.keepalive) = (seed, keepalive);
@@ -195,6 +198,13 @@ impl Net {
 /// With no cache, so that a registration ends with its operation.
 fn device(host: &Host) -> Device<Host> {
     Device::with_cache(host.clone(), Builder::new(Invalidation::None)).unwrap()
+}
+
+impl Drop for Net {
+    /// No time passes during a drop, so each worker would wait in vain for its last resets to leave.
+    fn drop(&mut self) {
+        self.hosts.iter().for_each(|host| host.fail_next_calls(Call::PostSend, u32::MAX));
+    }
 }
 
 impl Deref for Net {
