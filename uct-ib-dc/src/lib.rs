@@ -1,7 +1,7 @@
 //! The `dc` transport: one DC target and a few DC initiators for each worker, however many peers it has.
 //!
 //! The target takes what any peer sends. An initiator can send to any peer, and is lent to one link at a
-//! time by the [pool](pool). Messages, flow control, RDMA and draining are [`uct_ib::reliable`]'s.
+//! time by a pool. Messages, flow control, RDMA and draining are [`uct_ib::reliable`]'s.
 //!
 //! # Invariants
 //!
