@@ -21,6 +21,13 @@ const POLL_FAILED: Error =
 /// How many completions one call of `ibv_poll_cq` takes.
 const BATCH: usize = 32;
 
+/// Whether several threads may use a completion queue and its queues at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sharing {
+    Threads,
+    None,
+}
+
 /// A promise to the provider that one thread at a time uses the queues that are made in it.
 #[derive(Debug)]
 struct ThreadDomain {
@@ -103,7 +110,7 @@ pub struct Cq {
 }
 
 impl Cq {
-    pub(super) fn new(device: &Arc<Device>, entries: u32) -> Result<Self, Error> {
+    pub(super) fn new(device: &Arc<Device>, entries: u32, sharing: Sharing) -> Result<Self, Error> {
         let no_fd = |error| Error::os("making the descriptor of a completion queue", error);
         let (verbs, context) = (device.verbs(), device.context.get());
         let notifier = Arc::new(Notifier::new().map_err(no_fd)?);
@@ -114,9 +121,9 @@ impl Cq {
             Handle::new((verbs.ibv_create_comp_channel)(context), verbs.ibv_destroy_comp_channel)
         };
         let channel = channel.map_err(no_fd)?;
-        let domain = ThreadDomain::new(device)
-            .inspect_err(|error| tracing::debug!(%error, "there is no thread domain"))
-            .ok();
+        let domain = (sharing == Sharing::None).then(|| ThreadDomain::new(device)).and_then(|made| {
+            made.inspect_err(|error| tracing::debug!(%error, "there is no thread domain")).ok()
+        });
 
         let entries = entries.clamp(1, c_int::MAX as u32);
         let mut attr = ibv_cq_init_attr_ex {

@@ -41,6 +41,7 @@ use std::sync::Arc;
 
 pub use addressing::Addressing;
 pub use cq::Cq;
+use cq::Sharing;
 use device::Device;
 pub use discovery::{PortInfo, ports};
 pub use memory::{Ah, Mr};
@@ -102,7 +103,11 @@ unsafe impl Verbs for Card {
     }
 
     fn create_cq(&self, entries: u32) -> Result<Cq, Error> {
-        Cq::new(&self.device, entries)
+        Cq::new(&self.device, entries, Sharing::Threads)
+    }
+
+    unsafe fn create_lone_cq(&self, entries: u32) -> Result<Cq, Error> {
+        Cq::new(&self.device, entries, Sharing::None)
     }
 
     fn create_srq(&self, cq: &Cq, entries: u32) -> Result<Srq, Error> {

@@ -60,7 +60,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         let device = component.device.clone();
         let needs = C::needs(device.verbs().port(), component.receives);
         let cq_entries = SENDS as u32 + needs.datagram_receives + needs.completions;
-        let cq = device.verbs().create_cq(cq_entries)?;
+        // SAFETY: the node owns the queue and all that is made for it, and is used through `&mut`.
+        let cq = unsafe { device.verbs().create_lone_cq(cq_entries) }?;
         let size = needs.datagram.max(LETTER);
         let mut hub = Hub {
             channel: Channel::new(&device, &cq, size, needs.datagram_receives)?,

@@ -24,10 +24,7 @@ pub use resolver::{Question, Record, Resolver, ResolverEvent};
 pub use ucs_rcache::{Access, Span};
 use uct_api::Error;
 
-/// One open port of a device, with one protection domain.
-///
-/// Threads share it. A completion queue, with the queues that were made for it, is used by one thread
-/// at a time.
+/// One open port of a device, with one protection domain. Threads share it.
 ///
 /// # Safety
 /// The device touches local memory only for a request that was posted and is not over, and for peers
@@ -65,6 +62,14 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
 
     /// Makes a queue for at least so many completions. One more than it holds is fatal.
     fn create_cq(&self, entries: u32) -> Result<Self::Cq, Error>;
+
+    /// The same, and lets the device do without locks.
+    ///
+    /// # Safety
+    /// One thread at a time must use, or drop, the queue and all that is made for it.
+    unsafe fn create_lone_cq(&self, entries: u32) -> Result<Self::Cq, Error> {
+        self.create_cq(entries)
+    }
 
     /// Makes a queue for so many receives, for queue pairs of `cq`.
     fn create_srq(&self, cq: &Self::Cq, entries: u32) -> Result<Self::Srq, Error>;

@@ -6,6 +6,7 @@ use rdma_core_sys as sys;
 use uct_api::ErrorKind;
 use uct_ib::verbs::*;
 
+use crate::harness::lone_cq;
 use crate::harness::{is_readable, request, with_stand_in};
 
 #[track_caller]
@@ -21,11 +22,11 @@ fn assert_fatal(health: Health, words: &str) {
 fn a_fatal_event_reaches_every_queue_once_and_lasts() {
     with_stand_in(|device| {
         let (card, mut reader) = device.open();
-        let mut other = card.create_cq(1).unwrap();
+        let mut other = lone_cq(&card, 1).unwrap();
         device.raise(sys::IBV_EVENT_DEVICE_FATAL, 0);
         device.raise(sys::IBV_EVENT_PORT_ACTIVE, 2);
         assert_fatal(card.take_events(&mut reader), "device has failed");
-        let mut late = card.create_cq(1).unwrap();
+        let mut late = lone_cq(&card, 1).unwrap();
         for cq in [&mut other, &mut late] {
             assert!(is_readable(&card, cq));
             assert_fatal(card.take_events(cq), "device has failed");
@@ -54,7 +55,7 @@ fn an_unplugged_device_is_fatal_and_lets_its_threads_sleep() {
 fn other_ports_and_queue_pairs_do_not_change_the_health() {
     with_stand_in(|device| {
         let (card, mut cq) = device.open();
-        let other = card.create_cq(1).unwrap();
+        let other = lone_cq(&card, 1).unwrap();
         let qp = card.create_qp(&cq, QpSpec::DcInitiator { sends: 1 }).unwrap();
         device.raise(sys::IBV_EVENT_PORT_ERR, 1);
         device.raise(sys::IBV_EVENT_QP_FATAL, 0);
@@ -79,7 +80,7 @@ fn a_failed_queue_is_fatal_to_its_owner_alone() {
         let events =
             [(sys::IBV_EVENT_CQ_ERR, "completion"), (sys::IBV_EVENT_SRQ_ERR, "shared receive")];
         for (event, words) in events {
-            let mut owner = card.create_cq(1).unwrap();
+            let mut owner = lone_cq(&card, 1).unwrap();
             let _srq = card.create_srq(&owner, 1).unwrap();
             device.raise(event, 0);
             assert_eq!(card.take_events(&mut bystander), Health::Up);
@@ -90,7 +91,7 @@ fn a_failed_queue_is_fatal_to_its_owner_alone() {
         device.set("broken queue", 1);
         for extended in [0, libc::EOPNOTSUPP] {
             device.set("create_cq_ex", extended);
-            let mut owner = card.create_cq(1).unwrap();
+            let mut owner = lone_cq(&card, 1).unwrap();
             let error = card.poll(&mut owner, &mut [MaybeUninit::uninit()]).unwrap_err();
             assert_eq!(card.take_events(&mut owner), Health::Fatal(error));
         }
@@ -114,7 +115,7 @@ fn a_lack_of_lockable_memory_names_the_limit() {
                 device.set(call, number);
             }
             let errors = [
-                card.create_cq(1).unwrap_err(),
+                lone_cq(&card, 1).unwrap_err(),
                 card.create_srq(&cq, 1).unwrap_err(),
                 card.create_qp(&cq, QpSpec::Datagram { sends: 1, receives: 1 }).unwrap_err(),
                 card.create_qp(&cq, QpSpec::DcInitiator { sends: 1 }).unwrap_err(),

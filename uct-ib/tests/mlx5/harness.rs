@@ -105,7 +105,7 @@ impl StandIn {
         let mut addressing = Addressing::default();
         (addressing.service_level, addressing.traffic_class) = (3, 96);
         let card = Card::open(PORT, &addressing).unwrap();
-        let cq = card.create_cq(64).unwrap();
+        let cq = lone_cq(&card, 64).unwrap();
         self.calls();
         (card, cq)
     }
@@ -130,4 +130,10 @@ pub(crate) fn request<'a>(
     segments: &'a [Segment],
 ) -> SendRequest<'a, Ah> {
     SendRequest { id, operation, target, segments, signalled: false, inline: false, fenced: false }
+}
+
+/// A completion queue as the transports make one.
+pub(crate) fn lone_cq(card: &Card, entries: u32) -> Result<uct_ib::card::Cq, uct_api::Error> {
+    // SAFETY: each test has one thread.
+    unsafe { card.create_lone_cq(entries) }
 }

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use uct_ib::card::{self, Addressing, Card};
 use uct_ib::verbs::*;
 
+use crate::harness::lone_cq;
 use crate::harness::{PORT, RETRIES, is_readable, location, request, with_stand_in};
 
 #[test]
@@ -61,7 +62,7 @@ fn a_connection_goes_to_a_lid_in_the_chosen_partition() {
         let mut addressing = Addressing::default();
         addressing.pkey = Some(2);
         let card = Card::open(PORT, &addressing).unwrap();
-        let cq = card.create_cq(64).unwrap();
+        let cq = lone_cq(&card, 64).unwrap();
         let srq = card.create_srq(&cq, 8).unwrap();
         device.calls();
         let mut qp = card.create_qp(&cq, QpSpec::Connected { sends: 32, srq: &srq }).unwrap();
@@ -148,7 +149,7 @@ fn a_thread_domain_outlives_its_queues_whatever_is_dropped_first() {
     with_stand_in(|device| {
         let (card, _) = device.open();
         device.calls();
-        let cq = card.create_cq(100).unwrap();
+        let cq = lone_cq(&card, 100).unwrap();
         let srq = card.create_srq(&cq, 8).unwrap();
         let qp = card.create_qp(&cq, QpSpec::Connected { sends: 1, srq: &srq }).unwrap();
         drop((card, cq, srq));
@@ -188,7 +189,7 @@ fn without_a_thread_domain_the_plain_domain_serves() {
         for (setting, attempts) in cases {
             device.set(setting, libc::ENOMEM);
             let (card, _first) = device.open();
-            let cq = card.create_cq(100).unwrap();
+            let cq = lone_cq(&card, 100).unwrap();
             let _srq = card.create_srq(&cq, 8).unwrap();
             device.expect(
                 &[attempts, &["create_cq entries=100", "create_srq pd=0 entries=8x1"]].concat(),

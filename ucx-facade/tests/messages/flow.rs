@@ -11,8 +11,9 @@ use crate::pair::{FRAGMENTED, LONG, Pair, SHORT, assert_intact, failure, room, s
 
 const KIB: usize = 1024;
 
+// An emulated machine is too slow for this one.
+on_transports!([shm, tcp, loopback, rc, ud, dc]: a_million_unwanted_sends_stay_within_the_budget);
 on_transports!([shm, tcp, loopback, rdma]:
-    a_million_unwanted_sends_stay_within_the_budget,
     a_throttled_sender_recovers_when_its_messages_are_received,
     an_unlimited_budget_holds_everything,
     matched_messages_do_not_count_as_offers,
