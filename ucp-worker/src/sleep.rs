@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use crate::engine::{Bell, Engine};
 use crate::{Deadline, Threading, Worker};
@@ -30,6 +31,14 @@ impl<M: Threading> Worker<M> {
                 .sleep(deadline.into().resolve(self.inner.context.config().clock.now()), None);
             self.inner.bell.signalled.swap(false, Ordering::Acquire);
         }
+    }
+
+    /// On a manual clock, which no descriptor can follow: when the next timer was due as the worker was
+    /// last armed, by [`arm`](Self::arm) or by its helper. On the system's clock it is `None`.
+    ///
+    /// This does not count as using the worker, so a helper that stands in goes on doing so.
+    pub fn alarm(&self) -> Option<Instant> {
+        *self.inner.bell.manual_alarm()
     }
 
     /// A handle through which any thread can wake the worker.

@@ -102,6 +102,12 @@ impl<M: Threading> Worker<M> {
     pub fn unexpected_bytes(&self) -> usize {
         self.inner.with(|engine| engine.held_bytes())
     }
+
+    /// How many requests take a slot of the worker's: those that are not over, and those whose results
+    /// have not been taken. It is for finding leaks, and its cost is linear in the most there have been.
+    pub fn open_requests(&self) -> usize {
+        self.inner.with(|engine| engine.requests().in_use())
+    }
 }
 
 /// The request for an operation that has no buffer.

@@ -252,6 +252,13 @@ impl Requests {
         self.tasks
     }
 
+    /// How many pooled requests have not been released. It walks the free ones, so that starting and
+    /// releasing need not count.
+    pub fn in_use(&mut self) -> usize {
+        let free = std::iter::successors(self.free, |&request| Op(request).body().next_free);
+        self.chunks.len() * SLOTS_PER_CHUNK - free.count()
+    }
+
     #[inline]
     fn take_free(&mut self) -> NonNull<Request> {
         let request = self.free.unwrap_or_else(|| self.grow());

@@ -1,8 +1,8 @@
 //! Getting ready to sleep, and being woken.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ucp_core::Notice;
@@ -26,6 +26,14 @@ pub(crate) struct Bell {
     pub(crate) signalled: AtomicBool,
     /// Whether someone sleeps on `events`, whom the helper should give a head start.
     pub(crate) attended: AtomicBool,
+    /// What the alarm would be set to, if it could follow a manual clock.
+    manual_alarm: Mutex<Option<Instant>>,
+}
+
+impl Bell {
+    pub(crate) fn manual_alarm(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.manual_alarm.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 #[derive(Debug)]
@@ -47,6 +55,7 @@ impl Sleep {
             notifier: Notifier::new().map_err(failed)?,
             signalled: AtomicBool::new(false),
             attended: AtomicBool::new(false),
+            manual_alarm: Mutex::new(None),
         };
         bell.events.add(&bell.notifier, NOTIFIER, Interest::READ).map_err(failed)?;
         let (alarm, ready) = (Alarm::new().map_err(failed)?, Events::with_capacity(8));
@@ -104,7 +113,9 @@ impl Engine {
             self.catch_up();
             return Err(Busy);
         }
-        if !self.config.clock.is_manual() {
+        if self.config.clock.is_manual() {
+            *self.sleep.bell.manual_alarm() = due;
+        } else {
             self.sleep.set_alarm(due, now);
         }
         Ok(())
