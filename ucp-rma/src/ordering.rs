@@ -15,6 +15,8 @@ use crate::{Link, NO_ID, Rma};
 #[derive(Debug, Default)]
 pub(crate) struct Order {
     pub(crate) sent: u64,
+    /// How many there were with the latest that has no answer of its own: a put or a posted atomic.
+    unanswered: u64,
     /// How many the latest sync covers, and how many are known to be done.
     asked: u64,
     done: u64,
@@ -27,6 +29,16 @@ pub(crate) struct Order {
 impl Order {
     pub(crate) fn is_synced(&self) -> bool {
         self.done == self.sent
+    }
+
+    /// Notes that the latest access is one that only a sync can confirm.
+    pub(crate) fn note_unanswered(&mut self) {
+        self.unanswered = self.sent;
+    }
+
+    /// Whether an access has completed that may not have happened.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.done < self.unanswered
     }
 
     fn sync(&mut self, port: &mut Port, link: LinkId, flush: u64) -> Result<(), Busy> {

@@ -313,7 +313,11 @@ impl Link {
         match access.action {
             Action::Get => ask(Kind::Get, &[id, op.capacity() as u64]).map(|()| open),
             Action::Fetch(update) => ask(Kind::Atomic, &atomic(id, update)).map(|()| open),
-            Action::Post(update) => ask(Kind::Atomic, &atomic(NO_ID, update)).map(|()| over),
+            Action::Post(update) => {
+                ask(Kind::Atomic, &atomic(NO_ID, update))?;
+                self.order.note_unanswered();
+                Ok(over)
+            }
             Action::Put => {
                 while op.sent() < op.capacity() {
                     let rest = &op.data()[op.sent()..];
@@ -340,6 +344,7 @@ impl Link {
             slot.put(data);
         })?;
         self.order.sent += 1;
+        self.order.note_unanswered();
         self.moved += data.len() as u64;
         Ok(())
     }
