@@ -124,9 +124,11 @@ impl Machine {
         self.heard_goodbye = true;
     }
 
-    /// What a broken link means. After a goodbye, a reset is the end of an orderly close.
+    /// What a broken link means. After a goodbye, a reset is the end of an orderly close. So is
+    /// silence: a peer that has gone cannot repeat a reset that was lost.
     pub fn explain(&self, error: Error) -> Error {
-        if self.heard_goodbye && error.kind() == ErrorKind::Reset { PEER_CLOSED } else { error }
+        let gone = matches!(error.kind(), ErrorKind::Reset | ErrorKind::TimedOut);
+        if self.heard_goodbye && gone { PEER_CLOSED } else { error }
     }
 
     /// When [`Event::Timer`] is due.

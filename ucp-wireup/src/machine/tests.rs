@@ -122,3 +122,14 @@ fn a_reset_after_a_goodbye_is_an_orderly_end_unless_sends_were_lost() {
         assert_eq!(machine.outcome(), outcome);
     }
 }
+
+#[test]
+fn silence_after_a_goodbye_is_an_orderly_end_but_our_own_deadline_is_not() {
+    let (start, silent) = (Instant::now(), Error::new(ErrorKind::TimedOut, "no answer"));
+    let mut machine = machine_in(Flushing, start);
+    assert_eq!(machine.explain(silent), silent);
+    machine.hear_goodbye();
+    assert_eq!(machine.explain(silent), PEER_CLOSED);
+    machine.handle(Event::Close(Some(start)), start);
+    assert_eq!(machine.handle(Event::Timer, start), Some(Action::Abort(CLOSE_LATE)));
+}
