@@ -7,6 +7,7 @@ mod cargo;
 mod compare;
 mod graph;
 mod netns;
+mod sim;
 mod vm;
 
 use std::process::ExitCode;
@@ -25,6 +26,8 @@ enum Task {
     Compare(compare::Options),
     /// Run the multi-host tests, in network namespaces
     Netns,
+    /// Run a whole job on the software RDMA device and a virtual clock
+    Sim(sim::Options),
     /// Run the RDMA tests, or a command, on Soft-RoCE in QEMU guests
     Vm(vm::Options),
 }
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
         Task::Graph => graph::run(),
         Task::Compare(options) => compare::run(&options),
         Task::Netns => netns::run(),
+        Task::Sim(options) => sim::run(&options),
         Task::Vm(options) => vm::run(&options),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

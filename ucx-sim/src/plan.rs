@@ -1,0 +1,154 @@
+//! What a seed makes of a job: its settings, and the faults with their moments.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use uct_ib::verbs::Status;
+use uct_ib_sim::{Call, Faults, QueueKind};
+
+use crate::blame::Way;
+use crate::{Scenario, Transport};
+
+/// The most faults of one run.
+const MAX_FAULTS: u32 = 4;
+
+/// What a fault cuts off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outage {
+    Cut(Way),
+    PortDown(usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fault {
+    /// For this long, or for good.
+    Outage(Outage, Option<Duration>),
+    ErrorCompletion(usize, QueueKind, Status),
+    FailingCalls(usize, Call, u32),
+    /// The rank may lock this many bytes beyond what it has.
+    LockLimit(usize, usize),
+    FatalDevice(usize),
+    Death(usize),
+    DropWorker(usize),
+    /// All endpoints that the rank has, or only those in use.
+    ForceClose {
+        rank: usize,
+        all: bool,
+    },
+    /// The rank leaves its worker to the helper, for longer than the keepalive.
+    Compute(usize, Duration),
+}
+
+/// What a fault waits for, before its delay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cue {
+    /// So many exchanges have begun.
+    Step(usize),
+    Teardown,
+}
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(crate) keepalive: Duration,
+    /// How many peers a rank exchanges with at a time.
+    pub(crate) window: usize,
+    /// How long the job is idle before it closes.
+    pub(crate) rest: Duration,
+    pub(crate) network: Faults,
+    /// The same in words.
+    pub(crate) weather: String,
+    /// The last is the first to come.
+    pub(crate) faults: Vec<(Cue, Duration, Fault)>,
+}
+
+impl Plan {
+    pub(crate) fn new(scenario: Scenario, rng: &mut Rng) -> Self {
+        let mut plan = Self {
+            keepalive: Duration::from_secs(20),
+            window: 16,
+            // Long enough for the transports to forget their handshakes.
+            rest: Duration::from_secs(3),
+            network: Faults::new(),
+            weather: String::new(),
+            faults: Vec::new(),
+        };
+        if scenario.faults {
+            plan.add_faults(scenario, rng);
+        }
+        plan
+    }
+
+    fn add_faults(&mut self, scenario: Scenario, rng: &mut Rng) {
+        // A large job that is probed often, or has few peers at a time, only takes longer.
+        if scenario.ranks <= self.window {
+            self.keepalive = Duration::from_secs(pick(rng, [1, 4, 20]));
+            self.window = rng.usize(1..=scenario.ranks);
+            self.rest = pick(rng, [Duration::ZERO, Duration::ZERO, self.keepalive / 3]);
+        }
+        let late = Duration::from_micros(pick(rng, [20, 300, 15_000]));
+        let [loss, duplication, reordering, delay] =
+            [(); 4].map(|()| pick(rng, [0.0, 0.002, 0.02, 0.1]));
+        let network = Faults::new().loss(loss).duplication(duplication);
+        self.network = network.reordering(reordering, late).reliable_delay(delay, late);
+        self.weather = format!(
+            "loss {loss}, duplication {duplication}, reordering {reordering} and delay {delay} by {late:?}"
+        );
+
+        // With one victim, it is plain whose fault an endpoint has failed of.
+        let victim = rng.usize(..scenario.ranks);
+        for _ in 0..rng.u32(..=MAX_FAULTS) {
+            let cue = match rng.u8(..5) {
+                0 => Cue::Teardown,
+                _ => Cue::Step(rng.usize(..scenario.ranks.pow(2))),
+            };
+            let longest = pick(rng, [10_000, 100_000, 1_000_000]);
+            let delay = Duration::from_nanos(rng.u64(..longest));
+            self.faults.push((cue, delay, self.draw_fault(scenario, victim, rng)));
+        }
+        self.faults.sort_by_key(|fault| std::cmp::Reverse(fault.0));
+    }
+
+    fn draw_fault(&self, scenario: Scenario, victim: usize, rng: &mut Rng) -> Fault {
+        let rank = rng.usize(..scenario.ranks);
+        let other = (rank + rng.usize(1..scenario.ranks)) % scenario.ranks;
+        let cut = Outage::Cut(Way { from: rank.min(other), to: rank.max(other) });
+        let outage = pick(rng, [cut, Outage::PortDown(rank)]);
+        match rng.u8(..16) {
+            0 | 1 => {
+                // A device may give up after a third of the keepalive, and outages may follow each other.
+                let longest = self.keepalive / 4 / MAX_FAULTS / pick(rng, [1, 100]);
+                Fault::Outage(outage, Some(longest.mul_f64(rng.f64())))
+            }
+            2 => Fault::Outage(outage, None),
+            3..6 => error_completion(scenario.transport, victim, rng),
+            6..9 => {
+                use Call::{Arm, CreateAh, CreateQp, Modify, PostRecv, PostSend};
+                let (shared, register) = (Call::PostSharedRecv, Call::Register);
+                let calls = [register, CreateAh, CreateQp, Modify, PostSend, PostRecv, shared, Arm];
+                Fault::FailingCalls(victim, pick(rng, calls), rng.u32(1..=3))
+            }
+            9 => Fault::LockLimit(rank, pick(rng, [0, 4 << 10, 40 << 10])),
+            10 => Fault::FatalDevice(rank),
+            11 => Fault::Death(rank),
+            12 => Fault::DropWorker(rank),
+            13 | 14 => Fault::ForceClose { rank, all: rng.bool() },
+            _ => Fault::Compute(rank, self.keepalive.mul_f64(1.0 + rng.f64())),
+        }
+    }
+}
+
+fn error_completion(transport: Transport, victim: usize, rng: &mut Rng) -> Fault {
+    use Status as S;
+    let local = pick(rng, [S::LOCAL_PROTECTION, S::LOCAL_OPERATION, S::GENERAL]);
+    let any = pick(rng, [local, S::RETRIES_EXCEEDED, S::REMOTE_ACCESS, S::REMOTE_OPERATION]);
+    // RC and DC send datagrams too, for their handshakes.
+    match (transport, rng.u8(..4)) {
+        (Transport::Ud, _) | (_, 0) => Fault::ErrorCompletion(victim, QueueKind::Datagram, local),
+        (Transport::Rc, _) => Fault::ErrorCompletion(victim, QueueKind::Connected, any),
+        (Transport::Dc, _) => Fault::ErrorCompletion(victim, QueueKind::DcInitiator, any),
+    }
+}
+
+pub(crate) fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+    choices[rng.usize(..N)]
+}

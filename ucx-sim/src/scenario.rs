@@ -1,0 +1,90 @@
+//! What to run.
+
+use std::fmt;
+
+use fastrand::Rng;
+
+use crate::traffic::mix;
+use crate::world::World;
+use crate::{Failure, Report};
+
+/// The transport that all ranks use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Transport {
+    /// Unreliable datagrams.
+    Ud,
+    /// A connected queue pair for each link.
+    Rc,
+    /// A pool of DC initiators.
+    Dc,
+}
+
+impl Transport {
+    /// All three.
+    pub const ALL: [Self; 3] = [Self::Ud, Self::Rc, Self::Dc];
+
+    /// Its name in `UCX_TLS`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ud => "ud",
+            Self::Rc => "rc",
+            Self::Dc => "dc",
+        }
+    }
+}
+
+/// One run. It displays as the options of `cargo xtask sim` that repeat it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Scenario {
+    /// The transport.
+    pub transport: Transport,
+    /// How many ranks there are. Each has an endpoint to each, itself included.
+    pub ranks: usize,
+    /// The source of every choice.
+    pub seed: u64,
+    /// Whether the seed also chooses faults.
+    pub faults: bool,
+}
+
+impl Scenario {
+    /// A run with no faults.
+    pub fn new(transport: Transport, ranks: usize, seed: u64) -> Self {
+        Self { transport, ranks, seed, faults: false }
+    }
+
+    /// A run with no faults, whose transport and 2 to 8 ranks follow from the seed.
+    pub fn small(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(mix(seed, 0));
+        Self::new(Transport::ALL[rng.usize(..3)], rng.usize(2..=8), seed)
+    }
+
+    /// The same, with or without faults.
+    #[must_use]
+    pub fn with_faults(self, faults: bool) -> Self {
+        Self { faults, ..self }
+    }
+
+    /// Runs it on this thread. Each rank takes about five file descriptors.
+    ///
+    /// # Panics
+    /// With fewer than two ranks, or if the library does.
+    pub fn run(self) -> Result<Report, Failure> {
+        self.run_metered(|| 0)
+    }
+
+    /// Like [`run`](Self::run), and fills in [`Report::heap`] from `heap`, which says how many bytes the
+    /// process has allocated and not freed.
+    pub fn run_metered(self, heap: fn() -> usize) -> Result<Report, Failure> {
+        assert!(self.ranks >= 2, "a job has at least two ranks");
+        World::new(self, heap).map_err(|breach| breach.of(self, Vec::new()))?.run()
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { transport, ranks, seed, faults } = self;
+        let faults = if *faults { " --faults" } else { "" };
+        write!(f, "--transport {} --ranks {ranks} --seed {seed}{faults}", transport.name())
+    }
+}

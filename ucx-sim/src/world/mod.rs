@@ -1,0 +1,264 @@
+//! The event loop: it moves the clock to whatever is due next, be it the fabric, a rank or a fault.
+
+mod faults;
+
+use std::time::{Duration, Instant};
+
+use uct_ib_sim::Fabric;
+
+use self::faults::Timeline;
+use crate::agenda::Agenda;
+use crate::failure::Verdict;
+use crate::job::Job;
+use crate::plan::{Cue, Plan};
+use crate::rank::{Phase, Rank};
+use crate::station::Station;
+use crate::{Failure, Oracle, Report, Scenario, regions};
+
+/// For how many keepalive times the whole job may go without a completion. A rank computes for up to two,
+/// and the faults of a run can come to light one after the other.
+const PATIENCE: u32 = 6;
+/// How many turns each endpoint may cause meanwhile. This catches a spin, which hardly moves the clock.
+const TURNS: u64 = 50_000;
+
+/// Stands for a wait that only the launcher ends.
+const FOR_EVER: Duration = Duration::from_secs(1 << 30);
+
+/// The last sign of life.
+#[derive(Clone, Copy)]
+struct Pulse {
+    completions: u64,
+    time: Instant,
+    turns: u64,
+}
+
+pub(crate) struct World {
+    /// `None` once it has gone.
+    ranks: Vec<Option<Rank>>,
+    job: Job,
+    stations: Vec<Station>,
+    fabric: Fabric,
+    plan: Plan,
+    timeline: Timeline,
+    agenda: Agenda,
+    /// How many ranks are there, and how many of those are not through with the all-to-all.
+    present: usize,
+    exchanging: usize,
+    turns: u64,
+    pulse: Pulse,
+    heap: fn() -> usize,
+    heap_at_start: usize,
+    began: Instant,
+}
+
+impl World {
+    pub(crate) fn new(scenario: Scenario, heap: fn() -> usize) -> Verdict<Self> {
+        let (began, heap_before, count) = (Instant::now(), heap(), scenario.ranks);
+        let mut job = Job::new(scenario);
+        let plan = Plan::new(scenario, &mut job.rng);
+        let fabric = Fabric::new(job.rng.u64(..), job.clock.clone());
+        let (mut stations, mut ranks) = (Vec::new(), Vec::new());
+        for me in 0..count {
+            let (station, worker) = Station::open(&fabric, &plan, &mut job)
+                .map_err(|error| Oracle::Blame.breach(format!("opening rank {me}: {error}")))?;
+            stations.push(station);
+            ranks.push(Some(Rank::new(me, worker, count, plan.window)));
+        }
+        fabric.set_faults(plan.network);
+        if scenario.faults {
+            job.report.faults.push(format!("keepalive {:?}, {}", plan.keepalive, plan.weather));
+        }
+        job.report.heap.per_rank = heap().saturating_sub(heap_before) / count;
+        let mut world = Self {
+            pulse: Pulse { completions: 0, time: job.start, turns: 0 },
+            ranks,
+            job,
+            stations,
+            fabric,
+            plan,
+            timeline: Timeline::default(),
+            agenda: Agenda::new(count),
+            present: count,
+            exchanging: count,
+            turns: 0,
+            heap,
+            heap_at_start: heap(),
+            began,
+        };
+        (0..count).for_each(|rank| world.wake(rank));
+        Ok(world)
+    }
+
+    pub(crate) fn run(mut self) -> Result<Report, Failure> {
+        let verdict = self.exchange().and_then(|()| self.tear_down()).and_then(|()| self.audit());
+        let report = std::mem::take(&mut self.job.report);
+        match verdict {
+            Ok(()) => Ok(report),
+            Err(breach) => Err(breach.of(self.job.scenario, report.faults)),
+        }
+    }
+
+    fn exchange(&mut self) -> Verdict {
+        while self.exchanging > 0 {
+            self.cue(Cue::Step(self.job.steps));
+            self.step(None)?;
+        }
+        let end = self.job.clock.now() + self.plan.rest;
+        while self.job.clock.now() < end {
+            self.step(Some(end))?;
+        }
+        self.ranks.iter().flatten().try_for_each(|rank| rank.inspect(&mut self.job))?;
+        let growth = (self.heap)().saturating_sub(self.heap_at_start);
+        self.job.report.heap.per_endpoint = growth / self.job.report.endpoints.max(1) as usize;
+        Ok(())
+    }
+
+    fn tear_down(&mut self) -> Verdict {
+        let (wall, start) = (Instant::now(), self.job.clock.now());
+        self.pulse.time = start;
+        self.cue(Cue::Teardown);
+        for index in 0..self.ranks.len() {
+            if let Some(rank) = &mut self.ranks[index] {
+                (rank.phase, rank.away_until) = (Phase::Released, None);
+                self.wake(index);
+            }
+        }
+        while self.present > 0 {
+            self.step(None)?;
+        }
+        self.job.report.wall_teardown = wall.elapsed();
+        self.job.report.virtual_teardown = self.job.clock.now() - start;
+        Ok(())
+    }
+
+    /// Gives a rank a turn, once it has had time to react.
+    fn wake(&mut self, rank: usize) {
+        let time = self.job.clock.now() + self.lag(rank);
+        self.agenda.wake(rank, time);
+    }
+
+    /// Never zero, so that a rank which spins cannot stop the clock.
+    fn lag(&mut self, rank: usize) -> Duration {
+        Duration::from_nanos(self.job.rng.u64(200..self.stations[rank].lag.as_nanos() as u64))
+    }
+
+    /// Moves the clock to the next event, or to `limit`, and handles what is due.
+    fn step(&mut self, limit: Option<Instant>) -> Verdict {
+        self.fabric.take_woken().into_iter().for_each(|host| self.wake(host.index()));
+        while let Some(rank) = self.job.blame.next_to_tell() {
+            self.wake(rank);
+        }
+        let due = [self.fabric.next_due(), self.agenda.next_due(), self.timeline.next_due(), limit];
+        let Some(next) = due.into_iter().flatten().min() else {
+            return self.hang("nothing is left to happen");
+        };
+        self.job.clock.advance_to(next);
+        self.fabric.run_due();
+        self.inject_due()?;
+        if let Some(rank) = self.agenda.pop_due(self.job.clock.now()) {
+            self.turn(rank)?;
+        }
+        self.check_pulse()
+    }
+
+    fn turn(&mut self, index: usize) -> Verdict {
+        let Some(rank) = &mut self.ranks[index] else { return Ok(()) };
+        if matches!(rank.phase, Phase::Closed(exit) if exit <= self.job.clock.now()) {
+            return self.remove(index);
+        }
+        self.turns += 1;
+        self.job.record(index as u64);
+        let (station, now) = (&self.stations[index], self.job.clock.now());
+        let was_exchanging = matches!(rank.phase, Phase::Exchanging);
+        let mut due = rank.turn(station, &mut self.job)?;
+        station.lender.check()?;
+        match rank.phase {
+            Phase::Waiting if was_exchanging => {
+                self.exchanging -= 1;
+                // A launcher's barrier need not make progress.
+                if self.job.rng.bool() {
+                    (rank.away_until, due) = (Some(now + FOR_EVER), Some(now));
+                }
+            }
+            // The process ends, whatever its peers may still want of it.
+            Phase::Closed(exit) => due = Some(due.map_or(exit, |due| due.min(exit))),
+            _ => {}
+        }
+        if let Some(due) = due {
+            let time = due.max(now) + self.lag(index);
+            self.agenda.wake(index, time);
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, index: usize) -> Verdict {
+        let Some(rank) = self.ranks[index].take() else { return Ok(()) };
+        self.present -= 1;
+        self.exchanging -= usize::from(matches!(rank.phase, Phase::Exchanging));
+        rank.leave(&mut self.job)?;
+        self.stations[index].lender.check()
+    }
+
+    fn check_pulse(&mut self) -> Verdict {
+        let (report, time) = (&self.job.report, self.job.clock.now());
+        let completions = report.successes + report.errors;
+        if completions != self.pulse.completions {
+            self.pulse = Pulse { completions, time, turns: self.turns };
+        } else if time - self.pulse.time > self.plan.keepalive * PATIENCE {
+            return self.hang(&format!("nothing has completed for {PATIENCE} keepalive times"));
+        } else if self.turns - self.pulse.turns > TURNS * report.endpoints.max(1) {
+            return self.hang("ranks spin, and nothing completes");
+        }
+        Ok(())
+    }
+
+    fn hang(&self, why: &str) -> Verdict {
+        let since = self.pulse.time - self.job.start;
+        let awaited = self.ranks.iter().flatten().filter_map(Rank::awaited);
+        let awaited: String = awaited.map(|line| format!("\n  {line}")).collect();
+        Err(Oracle::Liveness.breach(format!("{why}; the last was at {since:?}{awaited}")))
+    }
+
+    /// Checks what is left once all ranks have gone.
+    fn audit(&mut self) -> Verdict {
+        self.job.check_counters()?;
+        self.job.members.clear();
+        let mut fewest_regions = None;
+        for (rank, station) in std::mem::take(&mut self.stations).into_iter().enumerate() {
+            let (host, left) = (station.host().clone(), station.lender.outstanding());
+            Oracle::Leak.demand(left == 0, || format!("rank {rank} has lost {left} buffers"))?;
+            let cache = station.device.cache_stats();
+            // Every buffer has been invalidated, so a region that is not waiting to go is held.
+            Oracle::Leak.demand(cache.registered.regions == cache.deferred.regions, || {
+                format!("rank {rank}'s cache still has regions: {cache:?}")
+            })?;
+            if station.can_register(&self.job) {
+                let regions = cache.invalidations;
+                assert!(regions >= regions::QUOTA, "rank {rank} has churned {regions} regions");
+                fewest_regions = Some(regions.min(fewest_regions.unwrap_or(regions)));
+            }
+            drop(station);
+            let (stats, report) = (host.stats(), &mut self.job.report);
+            Oracle::Leak.demand(stats.live_objects() == 0, || format!("rank {rank}: {stats:?}"))?;
+            report.peak_queue_pairs = report.peak_queue_pairs.max(stats.qps.peak);
+            self.job.record(stats.requests);
+        }
+        let violations = self.fabric.violations();
+        Oracle::Device.demand(violations.is_empty(), || violations.join("; "))?;
+        let report = &mut self.job.report;
+        report.regions_per_rank = fewest_regions.unwrap_or(0);
+        report.virtual_time = self.job.clock.now() - self.job.start;
+        report.wall_time = self.began.elapsed();
+        Ok(())
+    }
+}
+
+impl Drop for World {
+    /// After a failure, workers would otherwise wait for peers that no longer run.
+    fn drop(&mut self) {
+        self.stations.iter().for_each(|station| station.host().kill());
+    }
+}
+
+#[cfg(test)]
+mod tests;
