@@ -216,11 +216,12 @@ impl<V: Verbs, C: Carrier<V>> Drop for Node<V, C> {
         ids.into_iter().for_each(|id| self.stop_link(id));
         self.reject_all_calls();
         let keys: Vec<LinkKey> = self.farewells.0.keys().copied().collect();
-        for _ in 1..LAST_COPIES {
-            self.see_mail_off();
+        // If the device does not send one copy, waiting for the others is no use.
+        let mut copies = 1;
+        while self.see_mail_off() && copies < LAST_COPIES {
             keys.iter().for_each(|&key| self.send_reset(key));
+            copies += 1;
         }
-        self.see_mail_off();
         self.hub.channel.close();
     }
 }

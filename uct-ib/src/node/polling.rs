@@ -273,8 +273,9 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         if pending || self.carrier.is_behind(&mut self.hub) { Err(Busy) } else { Ok(()) }
     }
 
-    /// Waits for a moment until the letters have left, and ignores all else. Only for the drop.
-    pub(super) fn see_mail_off(&mut self) {
+    /// Waits for a moment until the letters have left, and says whether they have. It ignores all else, so
+    /// it is only for the drop.
+    pub(super) fn see_mail_off(&mut self) -> bool {
         let (mut room, mut polls_left) = ([MaybeUninit::uninit(); BATCH], LAST_POLLS);
         let mut completions = std::mem::take(&mut self.watch.early);
         while polls_left > 0 && !self.watch.is_fatal() {
@@ -287,10 +288,11 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             }
             self.mail.catch_up(&mut self.hub.channel);
             if self.hub.channel.is_settled() {
-                return;
+                return true;
             }
             std::thread::yield_now();
             completions.extend(self.take_completions(&mut room));
         }
+        false
     }
 }
