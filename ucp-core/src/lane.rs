@@ -59,6 +59,13 @@ pub(crate) enum Turn {
     Held,
 }
 
+#[derive(Debug, Default)]
+pub(crate) struct Queues {
+    pub(crate) replies: VecDeque<Control>,
+    pub(crate) ordered: VecDeque<Op>,
+    pub(crate) bulk: VecDeque<Bulk>,
+}
+
 /// A link, as protocols see it.
 ///
 /// Its three queues are served in this order: replies, so that a peer never waits behind our sends;
@@ -77,7 +84,7 @@ pub struct Lane {
     /// Whether new operations are taken and none is queued, so that a send need not queue either.
     pub(crate) direct: bool,
     pub(crate) sealed: bool,
-    pub(crate) error: Option<Error>,
+    pub(crate) error: Option<Box<Error>>,
     pub(crate) turn: Turn,
     pub(crate) credit: Credit,
     pub(crate) window: Window,
@@ -85,10 +92,8 @@ pub struct Lane {
     pub(crate) offers: usize,
     /// Others who keep the lane from being reused: its transport, and an endpoint handle.
     pub(crate) pins: u8,
-    pub(crate) replies: VecDeque<Control>,
-    pub(crate) ordered: VecDeque<Op>,
-    /// Transfers that are ready to move bytes.
-    pub bulk: VecDeque<Bulk>,
+    /// An idle lane does without them.
+    queues: Option<Box<Queues>>,
     /// Flushes that the transport is working on.
     pub flushes: Table<Op>,
 }
@@ -109,9 +114,7 @@ impl Lane {
             window: Window::default(),
             offers: 0,
             pins: 1,
-            replies: VecDeque::new(),
-            ordered: VecDeque::new(),
-            bulk: VecDeque::new(),
+            queues: None,
             flushes: Table::default(),
         }
     }
@@ -137,7 +140,7 @@ impl Lane {
     /// Why the lane ended.
     #[inline]
     pub fn error(&self) -> Option<Error> {
-        self.error
+        self.error.as_deref().copied()
     }
 
     /// What flow control allows now.
@@ -179,18 +182,48 @@ impl Lane {
         self.direct = false;
     }
 
+    #[inline]
+    pub(crate) fn queues(&mut self) -> &mut Queues {
+        self.queues.get_or_insert_default()
+    }
+
+    /// Frees the room of its queues, if nothing is in them.
+    pub fn trim(&mut self) {
+        self.queues.take_if(|q| q.replies.is_empty() && q.ordered.is_empty() && q.bulk.is_empty());
+        self.flushes.trim();
+    }
+
+    /// Whether a transfer is ready to move bytes.
+    #[inline]
+    pub fn has_bulk(&self) -> bool {
+        self.queues.as_ref().is_some_and(|queues| !queues.bulk.is_empty())
+    }
+
+    /// Takes the transfer whose turn it is.
+    #[inline]
+    pub fn next_bulk(&mut self) -> Option<Bulk> {
+        self.queues.as_mut()?.bulk.pop_front()
+    }
+
+    /// The transfers that are ready to move bytes.
+    #[inline]
+    pub fn bulk(&mut self) -> &mut VecDeque<Bulk> {
+        &mut self.queues().bulk
+    }
+
     /// The replies that wait.
     pub fn replies(&mut self) -> &mut VecDeque<Control> {
-        &mut self.replies
+        &mut self.queues().replies
     }
 
     /// Sends the replies that wait. A run of [`Kind::Done`] goes as one message.
     pub fn send_replies(&mut self, port: &mut Port) -> Result<(), Busy> {
+        let Some(Queues { replies, .. }) = self.queues.as_deref_mut() else { return Ok(()) };
         let is_done = |reply: &&Control| reply.header.kind == Kind::Done as u8;
-        while let Some(reply) = self.replies.front() {
+        while let Some(reply) = replies.front() {
             let (mut ids, mut more) = ([[0; 8]; DONE_BATCH], 0);
             let payload = if is_done(&reply) {
-                for (id, next) in ids.iter_mut().zip(self.replies.range(1..).take_while(is_done)) {
+                for (id, next) in ids.iter_mut().zip(replies.range(1..).take_while(is_done)) {
                     (*id, more) = (next.header.word.to_le_bytes(), more + 1);
                 }
                 ids[..more].as_flattened()
@@ -198,14 +231,14 @@ impl Lane {
                 reply.payload()
             };
             port.transport.send(self.id, reply.header, payload)?;
-            (0..=more).for_each(|_| _ = self.replies.pop_front());
+            (0..=more).for_each(|_| _ = replies.pop_front());
         }
         Ok(())
     }
 
     /// Whether a send or a flush is queued.
     pub fn has_queued(&self) -> bool {
-        !self.ordered.is_empty()
+        self.queues.as_ref().is_some_and(|queues| !queues.ordered.is_empty())
     }
 
     /// Takes the oldest queued operation.
@@ -216,26 +249,27 @@ impl Lane {
     /// Puts back an operation that could not be finished.
     pub fn requeue(&mut self, op: Op) {
         self.direct = false;
-        self.ordered.push_front(op);
+        self.queues().ordered.push_front(op);
     }
 
     /// The position of the queued operation that `wanted` picks. The search runs from both ends,
     /// because programs cancel oldest first or newest first.
     pub fn find_queued(&self, wanted: impl Fn(&Op) -> bool) -> Option<usize> {
-        let len = self.ordered.len();
+        let ordered = &self.queues.as_ref()?.ordered;
+        let len = ordered.len();
         let mut from_both_ends = (0..len.div_ceil(2)).flat_map(|step| [step, len - 1 - step]);
-        from_both_ends.find(|&position| wanted(&self.ordered[position]))
+        from_both_ends.find(|&position| wanted(&ordered[position]))
     }
 
     /// The queued operation at this position.
     pub fn queued_mut(&mut self, position: usize) -> Option<&mut Op> {
-        self.ordered.get_mut(position)
+        self.queues.as_mut()?.ordered.get_mut(position)
     }
 
     /// Removes the queued operation at this position.
     pub fn take_queued(&mut self, position: usize) -> Option<Op> {
-        let op = self.ordered.remove(position);
-        self.direct = self.ordered.is_empty() && !self.sealed && self.turn != Turn::Held;
+        let op = self.queues.as_mut().and_then(|queues| queues.ordered.remove(position));
+        self.direct = !self.has_queued() && !self.sealed && self.turn != Turn::Held;
         op
     }
 }

@@ -85,7 +85,7 @@ impl Lanes {
     #[cold]
     pub fn refusal(&mut self, link: LinkId) -> Error {
         let closed = Error::new(ErrorKind::Closed, "the endpoint was closed");
-        self.get(link).map_or(closed, |lane| lane.error.unwrap_or(closed.with_peer(lane.name)))
+        self.get(link).map_or(closed, |lane| lane.error().unwrap_or(closed.with_peer(lane.name)))
     }
 
     /// Keeps the lane's id and error valid until [`unpin`](Self::unpin).
@@ -117,7 +117,7 @@ impl Lanes {
     pub fn fail(&mut self, link: LinkId, error: Error) {
         let Some(lane) = self.lanes.get_mut(link.index()) else { return };
         if lane.id == link && lane.error.is_none() {
-            lane.error = Some(error.of_link_to(lane.name));
+            lane.error = Some(Box::new(error.of_link_to(lane.name)));
             lane.seal();
             lane.window.close(&mut self.budget);
             self.broken.push(link);
@@ -182,7 +182,7 @@ impl Lanes {
     /// Undoes [`Lane::hold_back`].
     pub fn let_go(&mut self, link: LinkId) {
         if let Some(lane) = self.get(link).filter(|lane| lane.turn == Turn::Held) {
-            (lane.turn, lane.direct) = (Turn::Idle, lane.ordered.is_empty() && !lane.sealed);
+            (lane.turn, lane.direct) = (Turn::Idle, !lane.has_queued() && !lane.sealed);
             self.schedule(link);
         }
     }
@@ -192,7 +192,7 @@ impl Lanes {
         let Some(lane) = self.get(link).filter(|lane| !lane.sealed) else { return Err(op) };
         op.set_place(Place::Queued(link));
         lane.direct = false;
-        lane.ordered.push_back(op);
+        lane.queues().ordered.push_back(op);
         self.schedule(link);
         Ok(())
     }
@@ -202,17 +202,17 @@ impl Lanes {
     pub fn reply(&mut self, link: LinkId, control: Control) {
         let limit = self.max_offers.max(MAX_REPLIES);
         let Some(lane) = self.live(link) else { return };
-        if lane.replies.len() > limit {
+        if lane.queues().replies.len() > limit {
             return self.fail(link, Error::new(ErrorKind::Limit, "the peer reads no replies"));
         }
-        lane.replies.push_back(control);
+        lane.queues().replies.push_back(control);
         self.schedule(link);
     }
 
     /// Queues a transfer that is ready to move bytes.
     pub fn transfer(&mut self, link: LinkId, bulk: Bulk) {
         if let Some(lane) = self.live(link) {
-            lane.bulk.push_back(bulk);
+            lane.bulk().push_back(bulk);
             self.schedule(link);
         }
     }

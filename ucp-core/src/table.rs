@@ -36,20 +36,21 @@ impl Id {
 /// A slab in which a stale or invented id finds nothing.
 #[derive(Debug)]
 pub struct Table<T> {
-    entries: Slab<(Id, T)>,
+    /// Boxed, because each link has several tables, and those of an idle one are empty.
+    entries: Option<Box<Slab<(Id, T)>>>,
     generation: u32,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { entries: Slab::new(), generation: 0 }
+        Self { entries: None, generation: 0 }
     }
 }
 
 impl<T> Table<T> {
     /// The id that the next [`insert`](Self::insert) returns, if nothing is removed before it.
     pub fn next_id(&self) -> Id {
-        Id::new(self.entries.vacant_key(), self.generation)
+        Id::new(self.entries.as_deref().map_or(0, Slab::vacant_key), self.generation)
     }
 
     /// Stores `value`.
@@ -57,47 +58,56 @@ impl<T> Table<T> {
     pub fn insert(&mut self, value: T) -> Id {
         let id = self.next_id();
         self.generation = self.generation.wrapping_add(1);
-        self.entries.insert((id, value));
+        self.entries.get_or_insert_default().insert((id, value));
         id
     }
 
     /// The value with this id.
     #[inline]
     pub fn get(&self, id: Id) -> Option<&T> {
-        self.entries.get(id.index()).filter(|entry| entry.0 == id).map(|entry| &entry.1)
+        self.entries.as_ref()?.get(id.index()).filter(|entry| entry.0 == id).map(|entry| &entry.1)
     }
 
     /// The value with this id.
     #[inline]
     pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
-        self.entries.get_mut(id.index()).filter(|entry| entry.0 == id).map(|entry| &mut entry.1)
+        self.entries
+            .as_mut()?
+            .get_mut(id.index())
+            .filter(|entry| entry.0 == id)
+            .map(|entry| &mut entry.1)
     }
 
     /// Removes and returns the value with this id.
     #[inline]
     pub fn remove(&mut self, id: Id) -> Option<T> {
         self.get_mut(id)?;
-        Some(self.entries.remove(id.index()).1)
+        Some(self.entries.as_mut()?.remove(id.index()).1)
     }
 
     /// Whether the table holds nothing.
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len() == 0
     }
 
     /// How many values it holds.
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.entries.as_deref().map_or(0, Slab::len)
     }
 
     /// The ids in use.
     pub fn ids(&self) -> impl Iterator<Item = Id> {
-        self.entries.iter().map(|(_, entry)| entry.0)
+        self.entries.iter().flat_map(|entries| entries.iter()).map(|(_, entry)| entry.0)
     }
 
     /// Removes every value.
     pub fn drain(&mut self) -> impl Iterator<Item = T> {
-        self.entries.drain().map(|entry| entry.1)
+        self.entries.take().into_iter().flat_map(|entries| *entries).map(|(_, entry)| entry.1)
+    }
+
+    /// Frees the room of an empty table. Its old ids stay stale.
+    pub fn trim(&mut self) {
+        self.entries.take_if(|entries| entries.is_empty());
     }
 }
 

@@ -73,7 +73,7 @@ struct Link {
     on_device: usize,
     order: Order,
     /// Why an access that had completed did not happen after all. The next flush tells.
-    late_error: Option<Error>,
+    late_error: Option<Box<Error>>,
     /// Bytes that have come or gone, to tell a slow peer from a stopped one.
     moved: u64,
     /// What the peer has asked for and not got yet.
@@ -101,6 +101,19 @@ impl Rma {
     /// How many bytes the link's accesses have moved.
     pub fn moved(&self, link: LinkId) -> u64 {
         self.links.get(link).map_or(0, |state| state.moved)
+    }
+
+    /// Frees the room that the link's accesses no longer need.
+    pub fn trim(&mut self, link: LinkId) {
+        let Some(state) = self.links.get_mut(link) else { return };
+        state.queued.trim();
+        state.open.trim();
+        state.duties.shrink_to_fit();
+        // Once an access has gone as a message, a late answer may come, so counts and ids must stay.
+        let forgettable = state.order.sent == 0 && state.queued.is_empty() && state.open.is_empty();
+        if forgettable && state.duties.is_empty() && state.denied.is_none() {
+            self.links.remove(link);
+        }
     }
 
     /// Ends every access of a link that has drained, and says whether one may be lost.

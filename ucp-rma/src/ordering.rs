@@ -126,7 +126,7 @@ impl Rma {
         let (state, lane) = state.zip(core.lanes.get(link)).ok_or(invalid)?;
         state.order.done = state.order.done.max(count);
         let error = Denial::from_wire(denial).map(|why| Error::from(why).with_peer(lane.name));
-        state.late_error = state.late_error.or(error);
+        state.late_error = state.late_error.take().or(error.map(Box::new));
         self.on_flushed(core, link, Id::from_wire(flush));
         core.lanes.nudge(link);
         Ok(())
@@ -142,6 +142,6 @@ impl Rma {
 
     /// Why an access was denied after it had completed, if one was and this has not been asked since.
     pub fn take_late_error(&mut self, link: LinkId) -> Option<Error> {
-        self.links.get_mut(link)?.late_error.take()
+        self.links.get_mut(link)?.late_error.take().map(|error| *error)
     }
 }

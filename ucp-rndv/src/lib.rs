@@ -94,6 +94,15 @@ impl Transfers {
         self.links.get(link).map_or(0, |state| state.moved)
     }
 
+    /// Frees the room that the link's transfers no longer need.
+    pub fn trim(&mut self, link: LinkId) {
+        if let Some(state) = self.links.get_mut(link) {
+            state.sends.trim();
+            state.receives.trim();
+            state.pullable.shrink_to_fit();
+        }
+    }
+
     /// Ends every transfer of a link that has drained, and says whether a send was lost.
     pub fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) -> bool {
         let Some(mut state) = self.links.remove(link) else { return false };

@@ -82,7 +82,8 @@ pub struct Machine {
     close_by: Option<Instant>,
     /// When the next probe is due, and the time between probes.
     probes: Option<(Instant, Duration)>,
-    outcome: Result<(), Error>,
+    /// Boxed, since most endpoints never fail, and there may be millions.
+    outcome: Result<(), Box<Error>>,
 }
 
 impl Machine {
@@ -116,7 +117,7 @@ impl Machine {
 
     /// How it ended: well if either side closed it and nothing was lost, or if we used force.
     pub fn outcome(&self) -> Result<(), Error> {
-        self.outcome
+        self.outcome.as_ref().copied().map_err(|error| **error)
     }
 
     /// The peer says that it is closing.
@@ -191,13 +192,13 @@ impl Machine {
     }
 
     fn abort(&mut self, error: Error, outcome: Result<(), Error>) -> Option<Action> {
-        (self.state, self.outcome) = (State::Draining, outcome);
+        (self.state, self.outcome) = (State::Draining, outcome.map_err(Box::new));
         Some(Action::Abort(error))
     }
 
     fn finish(&mut self, lost_sends: bool) -> Option<Action> {
         self.state = State::Closed;
-        if !lost_sends && self.outcome.is_err_and(|error| error.kind() == ErrorKind::PeerClosed) {
+        if !lost_sends && self.outcome().is_err_and(|error| error.kind() == ErrorKind::PeerClosed) {
             self.outcome = Ok(());
         }
         Some(Action::Finish)

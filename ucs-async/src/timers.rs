@@ -14,6 +14,13 @@ pub struct TimerId {
     sequence: u64,
 }
 
+impl TimerId {
+    /// When its entry is due.
+    pub fn due(self) -> Instant {
+        self.due
+    }
+}
+
 /// Values that come due at given times. It does no I/O and reads no clock.
 ///
 /// Operations take logarithmic time. Entries due at the same time fire in insertion order.

@@ -23,3 +23,14 @@ fn the_largest_id_survives_in_a_token() {
         assert_eq!(Purpose::from(Token::from(purpose)), purpose);
     }
 }
+
+#[test]
+fn trimming_keeps_values_and_revives_no_id() {
+    let mut table = Table::default();
+    let old = table.insert('a');
+    table.trim();
+    assert_eq!(table.remove(old), Some('a'));
+    table.trim();
+    let new = table.insert('b');
+    assert_eq!((table.get(old), table.get(new)), (None, Some(&'b')));
+}

@@ -1,7 +1,6 @@
 //! What the engine keeps for each end of a link, besides its lane.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use ucp_core::{Op, TransportId};
 use ucp_wireup::Machine;
@@ -53,7 +52,7 @@ pub(super) struct End {
     pub(super) has_handle: bool,
     /// How many transports have the link's id: two while it moves from one to another.
     pub(super) transports: u8,
-    pub(super) timer: Option<(Instant, TimerId)>,
+    pub(super) timer: Option<TimerId>,
     pub(super) waiters: Vec<(Op, Interest)>,
     pub(super) upgrade: Option<Upgrade>,
     /// Why an access was denied that no flush has told of. A close that succeeds gives this instead.

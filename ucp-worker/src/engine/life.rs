@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use ucp_core::{Handle, Place, TransportId, WIRE_VERSION, Work};
 use ucp_wireup::{Action, Address, Event, Machine, State};
+use ucs_async::TimerId;
 use uct_api::{Error, LinkId, Ticket, WorkerId};
 
 use super::ends::{Farewell, Interest, Role};
@@ -89,6 +90,7 @@ impl Engine {
     /// The link is on this transport from now on.
     pub(super) fn carry(&mut self, link: LinkId, transport: TransportId) {
         self.link_added(transport);
+        self.trim_behind(link);
         let needs_probes = self.plane.ports[transport.index()].attributes.needs_probes;
         let interval = self.config.keepalive.filter(|_| needs_probes).map(|time| time / 4);
         // All of a worker's probes fall due together, so that an idle one seldom wakes.
@@ -164,7 +166,11 @@ impl Engine {
         let (handle, mut op) = self.watch();
         op.set_place(Place::Ending(link));
         match self.plane.router.ends.get(link) {
-            Some(end) => end.waiters.push((op, interest)),
+            Some(end) => {
+                // There is seldom a second, and a worker's close adds one to every end.
+                end.waiters.reserve_exact(usize::from(end.waiters.is_empty()));
+                end.waiters.push((op, interest));
+            }
             None => self.requests().succeed(op),
         }
         self.tell_waiters(link);
@@ -234,7 +240,10 @@ impl Engine {
         match action {
             Some(Action::Release) => router.core.lanes.let_go(link),
             Some(Action::Flush) => router.core.lanes.schedule(link),
-            Some(Action::Probe) => ports[transport].transport.probe(link, now),
+            Some(Action::Probe) => {
+                ports[transport].transport.probe(link, now);
+                self.trim_among_many(link);
+            }
             Some(Action::Abort(error)) => {
                 tracing::debug!(peer = %lane.name, %error, "link ends");
                 router.core.lanes.fail(link, error);
@@ -303,9 +312,9 @@ impl Engine {
     fn set_timer(&mut self, link: LinkId) {
         let Some(end) = self.plane.router.ends.get(link) else { return };
         let due = end.machine.deadline();
-        if due != end.timer.map(|timer| timer.0) {
-            end.timer.take().and_then(|(_, id)| self.timers.cancel(id));
-            end.timer = due.map(|due| (due, self.timers.insert(due, link)));
+        if due != end.timer.map(TimerId::due) {
+            end.timer.take().and_then(|id| self.timers.cancel(id));
+            end.timer = due.map(|due| self.timers.insert(due, link));
         }
     }
 }

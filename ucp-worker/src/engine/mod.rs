@@ -15,7 +15,9 @@ mod router;
 mod sleep;
 mod start;
 mod stream;
+mod trim;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -77,6 +79,8 @@ pub(crate) struct Engine {
     /// Events that were handled outside [`progress`](Self::progress), for its next call to count.
     unreported: usize,
     usage: Vec<Usage>,
+    /// The latest links, oldest first. They have not been trimmed yet.
+    newest: VecDeque<LinkId>,
     timers: Timers<LinkId>,
     groups: Groups,
     sleep: Sleep,
@@ -104,6 +108,7 @@ impl Engine {
             idle_limit: if config.helper.is_some() { 1 } else { IDLE_POLLS },
             unreported: 0,
             usage: Vec::new(),
+            newest: VecDeque::new(),
             timers: Timers::default(),
             groups: Groups::default(),
             sleep: Sleep::new()?,

@@ -66,23 +66,23 @@ impl Router {
     ) -> Result<Step, Busy> {
         let Some(lane) = self.core.lanes.live(link) else { return Ok(Step::Finished) };
         lane.send_replies(port)?;
-        if lane.is_direct() && lane.bulk.is_empty() {
+        if lane.is_direct() && !lane.has_bulk() {
             return Ok(Step::Finished);
         }
         let ordered = self.start_queued(port, link, eager_limit)?;
-        while let Some(bulk) = self.core.lanes.live(link).and_then(|lane| lane.bulk.pop_front()) {
+        while let Some(bulk) = self.core.lanes.live(link).and_then(|lane| lane.next_bulk()) {
             let step = self.step_bulk(port, link, bulk);
             let Some(lane) = self.core.lanes.live(link) else { break };
             if step != Step::Finished {
                 // A stream may never run dry, so it lets the other transfers go first.
                 match (bulk, step) {
-                    (Bulk::Serve | Bulk::Write, Step::More) => lane.bulk.push_back(bulk),
-                    _ => lane.bulk.push_front(bulk),
+                    (Bulk::Serve | Bulk::Write, Step::More) => lane.bulk().push_back(bulk),
+                    _ => lane.bulk().push_front(bulk),
                 }
                 return Ok(step);
             }
             // One transfer a turn, so that a receiver that keeps up cannot keep us from polling.
-            if !lane.bulk.is_empty() {
+            if lane.has_bulk() {
                 return Ok(Step::More);
             }
         }
