@@ -55,10 +55,7 @@ impl Engine {
             Place::Flushing(link, id) => {
                 router.core.lanes.get(link).and_then(|l| l.flushes.remove(id))
             }
-            Place::Ending(link) => router.ends.get(link).and_then(|end| {
-                let position = end.waiters.iter().position(|(op, _)| op.is(handle))?;
-                Some(end.waiters.swap_remove(position).0)
-            }),
+            Place::Ending(link) => router.ends.get(link).and_then(|end| end.remove_waiter(handle)),
             Place::Leading(group) => self.groups.remove(group),
             Place::Listening(listener) => router.listeners.withdraw(listener, handle),
             Place::Accessing(link, id) => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ucp_core::{Op, TransportId};
+use ucp_core::{Handle, Id, Op, TransportId};
 use ucp_wireup::Machine;
 use ucs_async::TimerId;
 use uct_api::{CallId, Error, LinkId, LinkMap, Ticket, WorkerId};
@@ -43,6 +43,14 @@ pub(super) enum Interest {
     JustTheEnd,
 }
 
+/// Who waits for an end.
+#[derive(Debug)]
+pub(super) enum Waiter {
+    Request(Op),
+    /// A worker's close. With a request for each end, it would take more memory than the links do.
+    Group(Id),
+}
+
 #[derive(Debug)]
 pub(super) struct End {
     pub(super) machine: Machine,
@@ -53,7 +61,7 @@ pub(super) struct End {
     /// How many transports have the link's id: two while it moves from one to another.
     pub(super) transports: u8,
     pub(super) timer: Option<TimerId>,
-    pub(super) waiters: Vec<(Op, Interest)>,
+    pub(super) waiters: Vec<(Waiter, Interest)>,
     pub(super) upgrade: Option<Upgrade>,
     /// Why an access was denied that no flush has told of. A close that succeeds gives this instead.
     pub(super) denied: Option<Box<Error>>,
@@ -61,6 +69,22 @@ pub(super) struct End {
 }
 
 impl End {
+    pub(super) fn add_waiter(&mut self, waiter: Waiter, interest: Interest) {
+        // There is seldom a second.
+        self.waiters.reserve_exact(usize::from(self.waiters.is_empty()));
+        self.waiters.push((waiter, interest));
+    }
+
+    /// Takes back the request of this handle.
+    pub(super) fn remove_waiter(&mut self, handle: &Handle) -> Option<Op> {
+        let is_it = |waiter: &Waiter| matches!(waiter, Waiter::Request(op) if op.is(handle));
+        let position = self.waiters.iter().position(|(waiter, _)| is_it(waiter))?;
+        match self.waiters.swap_remove(position).0 {
+            Waiter::Request(op) => Some(op),
+            Waiter::Group(_) => None,
+        }
+    }
+
     /// Whether the call is still there to be accepted if the better link fails.
     pub(super) fn may_fall_back(&self) -> bool {
         self.upgrade.is_some_and(|upgrade| !upgrade.confirmed)

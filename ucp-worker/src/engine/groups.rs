@@ -5,7 +5,7 @@ use ucp_wireup::{Event, State};
 use uct_api::{Error, LinkId};
 
 use super::Engine;
-use super::ends::{Interest, Role};
+use super::ends::{Interest, Role, Waiter};
 use super::start::WORKER_CLOSED;
 use crate::Deadline;
 
@@ -59,7 +59,7 @@ impl Engine {
             .iter_mut()
             .map(|(link, end)| (link, end.role, end.machine.state()))
             .collect();
-        let mut members = Vec::new();
+        let (handle, group) = self.found_group(0);
         for (link, role, state) in ends {
             let unconfirmed = role == Role::Active || state == State::Connecting;
             let Some(lane) = self.plane.router.core.lanes.get(link) else { continue };
@@ -67,9 +67,7 @@ impl Engine {
             // nothing to deliver, so it does not wait for a peer that may be stopped.
             let unused = lane.sent == 0 && !lane.has_queued() && unconfirmed;
             let ours = lane.error().is_none() && role != Role::Passive;
-            members.push(
-                self.await_end(link, if ours { Interest::Outcome } else { Interest::JustTheEnd }),
-            );
+            self.enlist(link, group, if ours { Interest::Outcome } else { Interest::JustTheEnd });
             self.handle(link, Event::Close(deadline));
             if unused {
                 self.serve_now();
@@ -77,15 +75,31 @@ impl Engine {
             }
         }
         self.serve_now();
-        self.lead(members)
+        self.count_member(group, Ok(()));
+        handle
     }
 
-    fn lead(&mut self, members: Vec<Handle>) -> Handle {
+    /// Makes the group wait for the link's end.
+    fn enlist(&mut self, link: LinkId, id: Id, interest: Interest) {
+        if let Some((end, group)) = self.plane.router.ends.get(link).zip(self.groups.0.get_mut(id))
+        {
+            group.members += 1;
+            end.add_waiter(Waiter::Group(id), interest);
+            self.tell_waiters(link);
+        }
+    }
+
+    /// A group that also counts as a member of itself, until all the others have joined.
+    fn found_group(&mut self, members: usize) -> (Handle, Id) {
         let (handle, mut op) = self.watch();
         let id = self.groups.0.next_id();
         op.set_place(Place::Leading(id));
-        // The group counts as a member of itself until all the others have joined.
-        self.groups.0.insert(Group { op, members: members.len() + 1, result: Ok(()) });
+        self.groups.0.insert(Group { op, members: members + 1, result: Ok(()) });
+        (handle, id)
+    }
+
+    fn lead(&mut self, members: Vec<Handle>) -> Handle {
+        let (handle, id) = self.found_group(members.len());
         for member in members {
             if let Some(result) = member.result() {
                 self.count_member(id, result);
@@ -102,7 +116,7 @@ impl Engine {
         }
     }
 
-    fn count_member(&mut self, id: Id, result: Result<(), Error>) {
+    pub(super) fn count_member(&mut self, id: Id, result: Result<(), Error>) {
         let Some(group) = self.groups.0.get_mut(id) else { return };
         group.members -= 1;
         group.result = group.result.and(result);

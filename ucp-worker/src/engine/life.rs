@@ -7,7 +7,7 @@ use ucp_wireup::{Action, Address, Event, Machine, State};
 use ucs_async::TimerId;
 use uct_api::{Error, LinkId, Ticket, WorkerId};
 
-use super::ends::{Farewell, Interest, Role};
+use super::ends::{Farewell, Interest, Role, Waiter};
 use super::router::Chore;
 use super::start::WORKER_CLOSED;
 use super::{Engine, Plane};
@@ -166,11 +166,7 @@ impl Engine {
         let (handle, mut op) = self.watch();
         op.set_place(Place::Ending(link));
         match self.plane.router.ends.get(link) {
-            Some(end) => {
-                // There is seldom a second, and a worker's close adds one to every end.
-                end.waiters.reserve_exact(usize::from(end.waiters.is_empty()));
-                end.waiters.push((op, interest));
-            }
+            Some(end) => end.add_waiter(Waiter::Request(op), interest),
             None => self.requests().succeed(op),
         }
         self.tell_waiters(link);
@@ -294,18 +290,19 @@ impl Engine {
         self.plane.router.core.lanes.unpin(link);
     }
 
-    fn tell_waiters(&mut self, link: LinkId) {
+    pub(super) fn tell_waiters(&mut self, link: LinkId) {
         let router = &mut self.plane.router;
         let end = router.ends.get(link).filter(|end| end.machine.state() == State::Closed);
         let Some(end) = end else { return };
         // The lane's error is the same cause, with the peer's name.
         let outcome = end.machine.outcome().map_err(|_| router.core.lanes.refusal(link));
         let outcome = outcome.and(end.denied.as_deref().map_or(Ok(()), |&error| Err(error)));
-        for (op, interest) in end.waiters.drain(..) {
-            router
-                .core
-                .requests
-                .finish(op, if interest == Interest::Outcome { outcome } else { Ok(()) });
+        for (waiter, interest) in std::mem::take(&mut end.waiters) {
+            let result = if interest == Interest::Outcome { outcome } else { Ok(()) };
+            match waiter {
+                Waiter::Request(op) => self.requests().finish(op, result),
+                Waiter::Group(group) => self.count_member(group, result),
+            }
         }
     }
 
