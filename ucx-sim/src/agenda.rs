@@ -16,13 +16,17 @@ impl Agenda {
 
     /// Gives the rank a turn at `time`, unless it has an earlier one.
     pub(crate) fn wake(&mut self, rank: usize, time: Instant) {
-        if self.due[rank].is_some_and(|due| due <= time) {
+        if self.is_due_by(rank, time) {
             return;
         }
         if let Some(later) = self.due[rank].replace(time) {
             self.queue.remove(&(later, rank));
         }
         self.queue.insert((time, rank));
+    }
+
+    pub(crate) fn is_due_by(&self, rank: usize, time: Instant) -> bool {
+        self.due[rank].is_some_and(|due| due <= time)
     }
 
     pub(crate) fn next_due(&self) -> Option<Instant> {

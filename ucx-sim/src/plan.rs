@@ -54,6 +54,11 @@ pub(crate) struct Plan {
     pub(crate) window: usize,
     /// How long the job is idle before it closes.
     pub(crate) rest: Duration,
+    /// Whether a second barrier lies between the closes and the drops of the workers, as in MPI's finalize.
+    pub(crate) exit_together: bool,
+    /// Each rank's longest reaction is one of these, in microseconds.
+    pub(crate) lags: [u64; 8],
+    pub(crate) receive_buffers: u32,
     pub(crate) network: Faults,
     /// The same in words.
     pub(crate) weather: String,
@@ -68,6 +73,10 @@ impl Plan {
             window: 16,
             // Long enough for the transports to forget their handshakes.
             rest: Duration::from_secs(3),
+            exit_together: true,
+            // A rank's state has left the processor's caches by its next turn, so turns should be few.
+            lags: [100, 100, 100, 100, 100, 100, 100, 300],
+            receive_buffers: 128,
             network: Faults::new(),
             weather: String::new(),
             faults: Vec::new(),
@@ -83,6 +92,9 @@ impl Plan {
         if scenario.ranks <= self.window {
             self.keepalive = Duration::from_secs(pick(rng, [1, 4, 20]));
             self.window = rng.usize(1..=scenario.ranks);
+            self.exit_together = rng.u8(..4) == 0;
+            self.lags = [1, 2, 2, 5, 10, 10, 30, 300];
+            self.receive_buffers = pick(rng, [64, 256]);
             self.rest = pick(rng, [Duration::ZERO, Duration::ZERO, self.keepalive / 3]);
         }
         let late = Duration::from_micros(pick(rng, [20, 300, 15_000]));

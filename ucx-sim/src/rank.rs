@@ -15,9 +15,6 @@ use crate::{Oracle, regions};
 const ROUNDS: usize = 64;
 /// How long a rank waits before it tries a refused `connect` again.
 const RECONNECT: Duration = Duration::from_millis(2);
-/// From a close to the worker's drop. A drop waits for the last datagrams to leave, but on a manual clock
-/// they cannot do so within the call.
-const LAST_WORDS: Duration = Duration::from_micros(100);
 
 pub(crate) enum Phase {
     Exchanging,
@@ -26,8 +23,9 @@ pub(crate) enum Phase {
     /// Out of the barrier.
     Released,
     Closing(Request<()>),
+    Closed,
     /// Until it drops its worker.
-    Closed(Instant),
+    Leaving(Instant),
 }
 
 pub(crate) struct Rank {
@@ -60,6 +58,10 @@ impl Rank {
             reconnect_at: None,
             away_until: None,
         }
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        !matches!(self.phase, Phase::Closed | Phase::Leaving(_))
     }
 
     fn way_to(&self, peer: usize) -> Way {
@@ -105,7 +107,7 @@ impl Rank {
         }
         match std::mem::replace(&mut self.phase, Phase::Waiting) {
             Phase::Closing(close) if close.is_complete() => {
-                self.phase = Phase::Closed(job.clock.now() + LAST_WORDS);
+                self.phase = Phase::Closed;
                 self.check_close(close.wait(), job)?;
             }
             phase => self.phase = phase,

@@ -53,17 +53,18 @@ impl Station {
             // No other rank runs while a worker is dropped, so nothing could be delivered meanwhile.
             .linger(Duration::from_micros(pick(&mut job.rng, [0, 50])))
             .simulated(job.clock.clone(), helper.clone(), job.rng.u64(..));
+        let buffers = plan.receive_buffers;
         let context = match job.scenario.transport {
-            Transport::Ud => builder.component(IbUd::new(device.clone())),
-            Transport::Rc => builder.component(IbRc::new(device.clone())),
-            Transport::Dc => builder.component(IbDc::new(device.clone())),
+            Transport::Ud => builder.component(IbUd::new(device.clone()).receive_buffers(buffers)),
+            Transport::Rc => builder.component(IbRc::new(device.clone()).receive_buffers(buffers)),
+            Transport::Dc => builder.component(IbDc::new(device.clone()).receive_buffers(buffers)),
         };
         let context = context.build()?;
         let worker = context.worker()?;
         let bytes = vec![0; job.slot(job.scenario.ranks)];
         job.enrol(worker.address().clone(), context.map_window(bytes, Rights::ReadWrite)?);
 
-        let lag = Duration::from_micros(pick(&mut job.rng, [2, 10, 10, 30, 30, 30, 30, 300]));
+        let lag = Duration::from_micros(pick(&mut job.rng, plan.lags));
         let lender = Lender::new(device.clone());
         Ok((Self { device, helper, lender, lag, flapped: false, cramped: false }, worker))
     }

@@ -21,6 +21,9 @@ const PATIENCE: u32 = 6;
 /// How many turns each endpoint may cause meanwhile. This catches a spin, which hardly moves the clock.
 const TURNS: u64 = 50_000;
 
+/// How long a rank goes on before it drops its worker. A drop waits for the last datagrams to leave, but on
+/// a manual clock they cannot do so within the call.
+const LAST_WORDS: Duration = Duration::from_micros(100);
 /// Stands for a wait that only the launcher ends.
 const FOR_EVER: Duration = Duration::from_secs(1 << 30);
 
@@ -41,9 +44,10 @@ pub(crate) struct World {
     plan: Plan,
     timeline: Timeline,
     agenda: Agenda,
-    /// How many ranks are there, and how many of those are not through with the all-to-all.
+    /// How many ranks are there, and how many of those are not through with the all-to-all, or their close.
     present: usize,
     exchanging: usize,
+    open: usize,
     turns: u64,
     pulse: Pulse,
     heap: fn() -> usize,
@@ -80,6 +84,7 @@ impl World {
             agenda: Agenda::new(count),
             present: count,
             exchanging: count,
+            open: count,
             turns: 0,
             heap,
             heap_at_start: heap(),
@@ -123,6 +128,10 @@ impl World {
                 self.wake(index);
             }
         }
+        while self.open > 0 {
+            self.step(None)?;
+        }
+        (0..self.ranks.len()).for_each(|rank| self.dismiss(rank));
         while self.present > 0 {
             self.step(None)?;
         }
@@ -133,8 +142,20 @@ impl World {
 
     /// Gives a rank a turn, once it has had time to react.
     fn wake(&mut self, rank: usize) {
-        let time = self.job.clock.now() + self.lag(rank);
-        self.agenda.wake(rank, time);
+        // Drawing a lag for each event, and keeping the shortest, would make busy ranks quick.
+        let now = self.job.clock.now();
+        if !self.agenda.is_due_by(rank, now + self.stations[rank].lag) {
+            let time = now + self.lag(rank);
+            self.agenda.wake(rank, time);
+        }
+    }
+
+    /// Has a rank that has closed drop its worker soon, whatever its peers may still want of it.
+    fn dismiss(&mut self, index: usize) {
+        if let Some(rank @ Rank { phase: Phase::Closed, .. }) = &mut self.ranks[index] {
+            rank.phase = Phase::Leaving(self.job.clock.now() + LAST_WORDS);
+            self.wake(index);
+        }
     }
 
     /// Never zero, so that a rank which spins cannot stop the clock.
@@ -163,13 +184,14 @@ impl World {
 
     fn turn(&mut self, index: usize) -> Verdict {
         let Some(rank) = &mut self.ranks[index] else { return Ok(()) };
-        if matches!(rank.phase, Phase::Closed(exit) if exit <= self.job.clock.now()) {
+        if matches!(rank.phase, Phase::Leaving(exit) if exit <= self.job.clock.now()) {
             return self.remove(index);
         }
         self.turns += 1;
         self.job.record(index as u64);
         let (station, now) = (&self.stations[index], self.job.clock.now());
         let was_exchanging = matches!(rank.phase, Phase::Exchanging);
+        let was_open = rank.is_open();
         let mut due = rank.turn(station, &mut self.job)?;
         station.lender.check()?;
         match rank.phase {
@@ -180,8 +202,13 @@ impl World {
                     (rank.away_until, due) = (Some(now + FOR_EVER), Some(now));
                 }
             }
-            // The process ends, whatever its peers may still want of it.
-            Phase::Closed(exit) => due = Some(due.map_or(exit, |due| due.min(exit))),
+            Phase::Closed if was_open => {
+                self.open -= 1;
+                if !self.plan.exit_together {
+                    self.dismiss(index);
+                }
+            }
+            Phase::Leaving(exit) => due = Some(due.map_or(exit, |due| due.min(exit))),
             _ => {}
         }
         if let Some(due) = due {
@@ -194,6 +221,7 @@ impl World {
     fn remove(&mut self, index: usize) -> Verdict {
         let Some(rank) = self.ranks[index].take() else { return Ok(()) };
         self.present -= 1;
+        self.open -= usize::from(rank.is_open());
         self.exchanging -= usize::from(matches!(rank.phase, Phase::Exchanging));
         rank.leave(&mut self.job)?;
         self.stations[index].lender.check()
