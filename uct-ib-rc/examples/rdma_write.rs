@@ -7,7 +7,8 @@ use uct_ib_rc::IbRc;
 use uct_ib_sim::Fabric;
 
 fn main() -> Result<(), Error> {
-    let subject = Subject::new(IbRc::new(Device::new(Fabric::new(1, Default::default()).add_host())?));
+    let subject =
+        Subject::new(IbRc::new(Device::new(Fabric::new(1, Default::default()).add_host())?));
     let (mut rig, origin, owner) = Rig::pair(&subject);
     let (link, _) = rig.link(origin, owner);
     let window = TestWindow::new(&subject, 64, Rights::Write).expect("rc has a memory domain");

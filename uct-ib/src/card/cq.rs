@@ -121,9 +121,10 @@ impl Cq {
             Handle::new((verbs.ibv_create_comp_channel)(context), verbs.ibv_destroy_comp_channel)
         };
         let channel = channel.map_err(no_fd)?;
-        let domain = (sharing == Sharing::None).then(|| ThreadDomain::new(device)).and_then(|made| {
-            made.inspect_err(|error| tracing::debug!(%error, "there is no thread domain")).ok()
-        });
+        let domain =
+            (sharing == Sharing::None).then(|| ThreadDomain::new(device)).and_then(|made| {
+                made.inspect_err(|error| tracing::debug!(%error, "there is no thread domain")).ok()
+            });
 
         let entries = entries.clamp(1, c_int::MAX as u32);
         let mut attr = ibv_cq_init_attr_ex {

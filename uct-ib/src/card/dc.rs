@@ -7,6 +7,7 @@ use std::{array, io};
 use rdma_core_sys::*;
 use uct_api::{DeviceAtomic, Error, ErrorKind};
 
+use super::cq::Sharing;
 use super::cq::{Cq, Queue};
 use super::device::Device;
 use super::handle::Handle;
@@ -33,7 +34,8 @@ fn library(device: &Device) -> Result<&'static Mlx5, Error> {
 pub(super) fn is_present(device: &Arc<Device>) -> bool {
     let attempt = || {
         library(device)?;
-        let mut initiator = Qp::new(&Cq::new(device, 1)?, QpSpec::DcInitiator { sends: 1 })?;
+        let mut initiator =
+            Qp::new(&Cq::new(device, 1, Sharing::Threads)?, QpSpec::DcInitiator { sends: 1 })?;
         // The firmware first sees a queue pair's path here.
         initiator.modify(Transition::Init)?;
         initiator.modify(Transition::ReadyToReceive(None))

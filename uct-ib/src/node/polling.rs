@@ -290,7 +290,6 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             if self.hub.channel.is_settled() {
                 return true;
             }
-            std::thread::yield_now();
             completions.extend(self.take_completions(&mut room));
         }
         false
