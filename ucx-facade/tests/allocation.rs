@@ -44,7 +44,8 @@ struct Pair {
 impl Pair {
     /// It has no helper thread, so all that the workers allocate is counted.
     fn new(transport: &str) -> Self {
-        let context = stepped(builder(transport)).eager_limit(1024).build().unwrap();
+        // A probe allocates, and would come at any time.
+        let context = stepped(builder(transport)).keepalive(None).eager_limit(1024).build().unwrap();
         let sender = context.worker().unwrap();
         let receiver =
             if transport == "loopback" { sender.clone() } else { context.worker().unwrap() };
@@ -78,7 +79,7 @@ fn assert_steady(transport: &str, exchange: impl Fn(&Pair, u64, [Vec<u8>; 2]) ->
     }
 }
 
-on_transports!([shm, tcp, loopback, card_rc]:
+on_transports!([shm, tcp, loopback, cards]:
     try_send_allocates_nothing,
     owned_buffers_allocate_nothing,
     unexpected_messages_allocate_nothing,

@@ -113,7 +113,8 @@ pub unsafe trait Queues<V: Verbs>: Send + Sized + 'static {
 
 /// How a queue pair sends to a port that takes `reads` reads at once.
 pub fn retries<V: Verbs>(hub: &Hub<V>, reads: u8) -> Retries {
-    // A peer that posts no receives is busy or stopped, and so is waited for without end.
-    let (timeout, count, not_ready) = (hub.patience().device_timeout(), 7, 7);
+    // A peer that posts no receives is busy or stopped, and so is waited for without end. A silent one is
+    // not, and Soft-RoCE takes a count of 7 to mean that too.
+    let (timeout, count, not_ready) = (hub.patience().device_timeout(), 6, 7);
     Retries { timeout, count, not_ready, reads: reads.min(hub.verbs().port().max_reads).max(1) }
 }

@@ -66,7 +66,7 @@ pub struct Connection {
 pub struct Retries {
     /// It waits 4.096 µs times 2 to this power for an acknowledgement: from 1 to 31.
     pub timeout: u8,
-    /// How often it sends again after that, up to 7.
+    /// How often it sends again after that, up to 7, which to Soft-RoCE means for ever.
     pub count: u8,
     /// How often it sends again to a peer that has no receive posted. 7 is for ever.
     pub not_ready: u8,

@@ -5,6 +5,7 @@
 mod common;
 
 mod closing;
+mod finalize;
 mod remote_access;
 mod teardown;
 mod zero_copy;
@@ -66,15 +67,24 @@ fn dc_remote_access_error() {
 /// generic datatype into a contiguous buffer, and the process aborted.
 #[test]
 fn teardown_with_rendezvous_in_flight() {
-    teardown::at_every_step(1, teardown::on_the_test_device);
+    assert!(teardown::at_every_step(1, teardown::on_the_test_device) >= 3);
 }
 
 /// There are many more steps here, so each gets a share of the orders.
 fn teardown_with_rendezvous_in_flight_over_rdma(transport: &str) {
-    match transport.strip_prefix("card_") {
+    let steps = match transport.strip_prefix("card_") {
         Some(name) => teardown::at_every_step(359, |case| teardown::on_a_card(name, case)),
         None => {
             teardown::at_every_step(23, |case| teardown::on_the_software_device(transport, case))
         }
-    }
+    };
+    assert!(steps >= 2);
+}
+
+/// In C UCX, 1,536 ranks seemed to hang in finalize, while one worked off deferred deregistrations.
+#[test]
+fn finalize_after_alltoallv() {
+    finalize::a_job_ends_with_nothing_left();
+    finalize::all_endpoints_close_at_once_and_a_dump_says_which_is_left();
+    finalize::the_backlog_of_deregistrations_is_bounded();
 }

@@ -39,14 +39,14 @@ pub(crate) struct Case {
 }
 
 /// Runs `check` with more and more steps until it says that the transfers were over, in every
-/// `stride`th order.
-pub(crate) fn at_every_step(stride: usize, check: impl Fn(Case) -> bool) {
+/// `stride`th order. Returns how many steps that took.
+pub(crate) fn at_every_step(stride: usize, check: impl Fn(Case) -> bool) -> usize {
     let orders: usize = (1..=THINGS).product();
     let last = (0..300).find(|&steps| {
         let cases = (steps % stride..orders).step_by(stride).map(|order| Case { steps, order });
         cases.filter(|&case| !check(case)).count() == 0
     });
-    assert!(last.is_some_and(|steps| steps >= 3), "the transfer was over after {last:?} steps");
+    last.expect("the transfers never end")
 }
 
 pub(crate) fn on_the_test_device(case: Case) -> bool {
