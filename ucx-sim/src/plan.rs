@@ -76,7 +76,7 @@ impl Plan {
             exit_together: true,
             // A rank's state has left the processor's caches by its next turn, so turns should be few.
             lags: [100, 100, 100, 100, 100, 100, 100, 300],
-            receive_buffers: 128,
+            receive_buffers: 64,
             network: Faults::new(),
             weather: String::new(),
             faults: Vec::new(),

@@ -3,9 +3,9 @@
 use std::mem::forget;
 use std::ptr::NonNull;
 
-use uct_ib::verbs::{Access, Operation, Psn, QpSpec, Segment, SendRequest, Status, Target};
+use uct_ib::verbs::{Access, Operation, Psn, QpSpec, Segment, SendRequest, Target};
 use uct_ib::verbs::{Transition, Verbs};
-use uct_ib_sim::{Host, QueueKind};
+use uct_ib_sim::Host;
 use ucx_facade::{Endpoint, SendBuffer};
 
 use super::*;
@@ -167,9 +167,7 @@ fn each_kind_of_leak_is_seen() {
 
 #[test]
 fn an_error_with_no_fault_is_seen() {
-    expect(Oracle::Blame, "from rank", |world| {
-        host(world).fail_next_send(QueueKind::Datagram, Status::GENERAL);
-    });
+    expect(Oracle::Blame, "from rank", |world| host(world).fail_fatally());
     expect(Oracle::Blame, "an idle endpoint", |world| drop(finish_exchange(world).force_close()));
 }
 
