@@ -76,7 +76,8 @@ impl Plan {
             exit_together: true,
             // A rank's state has left the processor's caches by its next turn, so turns should be few.
             lags: [100, 100, 100, 100, 100, 100, 100, 300],
-            receive_buffers: 64,
+            // Few, to save memory. With fewer still, UD would spend its time sending packets again.
+            receive_buffers: if scenario.transport == Transport::Ud { 128 } else { 64 },
             network: Faults::new(),
             weather: String::new(),
             faults: Vec::new(),

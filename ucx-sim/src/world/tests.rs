@@ -167,7 +167,7 @@ fn each_kind_of_leak_is_seen() {
 
 #[test]
 fn an_error_with_no_fault_is_seen() {
-    expect(Oracle::Blame, "from rank", |world| host(world).fail_fatally());
+    expect(Oracle::Blame, "connecting rank 0", |world| host(world).fail_fatally());
     expect(Oracle::Blame, "an idle endpoint", |world| drop(finish_exchange(world).force_close()));
 }
 
