@@ -241,6 +241,11 @@ impl Lane {
         self.queues.as_ref().is_some_and(|queues| !queues.ordered.is_empty())
     }
 
+    /// How many are.
+    pub fn queued(&self) -> usize {
+        self.queues.as_ref().map_or(0, |queues| queues.ordered.len())
+    }
+
     /// Takes the oldest queued operation.
     pub fn dequeue(&mut self) -> Option<Op> {
         self.take_queued(0)

@@ -116,6 +116,11 @@ impl Rma {
         }
     }
 
+    /// How many of the link's accesses wait for the peer or for a device.
+    pub fn open_accesses(&self, link: LinkId) -> usize {
+        self.links.get(link).map_or(0, |state| state.open.len())
+    }
+
     /// Ends every access of a link that has drained, and says whether one may be lost.
     pub fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) -> bool {
         let Some(mut state) = self.links.remove(link) else { return false };

@@ -72,6 +72,18 @@ struct Link {
     stalled: bool,
 }
 
+/// How many transfers a link has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Census {
+    /// Sends that no receive is known to have matched. A receiver that pulls tells only at the end.
+    pub unmatched: usize,
+    /// Other sends.
+    pub sending: usize,
+    /// Receives.
+    pub receiving: usize,
+}
+
 /// One worker's rendezvous transfers.
 ///
 /// The `on_*` methods each handle one kind of message. An error from them is the peer's breach of
@@ -87,6 +99,17 @@ impl Transfers {
     /// Whether the link has an unfinished transfer, in either direction.
     pub fn is_busy(&self, link: LinkId) -> bool {
         self.links.get(link).is_some_and(|l| !l.sends.is_empty() || !l.receives.is_empty())
+    }
+
+    /// Counts the link's transfers.
+    pub fn census(&self, link: LinkId) -> Census {
+        let Some(Link { sends, receives, .. }) = self.links.get(link) else {
+            return Census::default();
+        };
+        let phases = sends.ids().filter_map(|id| Some(sends.get(id)?.phase));
+        let unmatched =
+            phases.filter(|phase| matches!(phase, Phase::Announced | Phase::Retracting)).count();
+        Census { unmatched, sending: sends.len() - unmatched, receiving: receives.len() }
     }
 
     /// How many bytes the link's transfers have moved.

@@ -7,7 +7,6 @@ use ucp_wireup::{Event, Machine};
 fn main() {
     let (start, second) = (Instant::now(), Duration::from_secs(1));
     let mut endpoint = Machine::connecting(Some(start + 5 * second));
-    endpoint.set_probes(Some((start + second, second)));
     let mut feed = |event: Event, now: Instant| {
         let action = endpoint.handle(event, now);
         println!("{:?}: {action:?}, now {:?}", now - start, endpoint.state());
@@ -16,6 +15,7 @@ fn main() {
 
     feed(Event::Connected, start);
     let mut due = feed(Event::Close(Some(start + 3 * second)), start);
+    feed(Event::ProbeDue, start + second);
     while let Some(now) = due {
         due = feed(Event::Timer, now);
     }

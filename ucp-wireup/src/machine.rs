@@ -9,7 +9,7 @@
 //! has the caller's deadline; draining waits only for the local transport. A peer's goodbye is a
 //! hint that changes how its end is reported, and nothing else.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use uct_api::{Error, ErrorKind};
 
@@ -49,6 +49,8 @@ pub enum Event {
     Failed(Error),
     /// [`Machine::deadline`] has passed.
     Timer,
+    /// It is time to check that the peer is alive.
+    ProbeDue,
     /// The transport is done with the link.
     Drained {
         /// Whether any send had not been delivered.
@@ -71,6 +73,12 @@ pub enum Action {
     Finish,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+struct Deadlines {
+    connect: Option<Instant>,
+    close: Option<Instant>,
+}
+
 /// The state machine of one endpoint.
 #[derive(Clone, Debug)]
 pub struct Machine {
@@ -78,11 +86,8 @@ pub struct Machine {
     /// Whether a graceful close was asked for.
     closing: bool,
     heard_goodbye: bool,
-    connect_by: Option<Instant>,
-    close_by: Option<Instant>,
-    /// When the next probe is due, and the time between probes.
-    probes: Option<(Instant, Duration)>,
-    /// Boxed, since most endpoints never fail, and there may be millions.
+    /// These are boxed, since most endpoints have neither, and there may be millions.
+    deadlines: Option<Box<Deadlines>>,
     outcome: Result<(), Box<Error>>,
 }
 
@@ -93,21 +98,15 @@ impl Machine {
             state: State::Open,
             closing: false,
             heard_goodbye: false,
-            connect_by: None,
-            close_by: None,
-            probes: None,
+            deadlines: None,
             outcome: Ok(()),
         }
     }
 
     /// An endpoint that fails unless it is [`Connected`](Event::Connected) by `deadline`.
     pub fn connecting(deadline: Option<Instant>) -> Self {
-        Self { state: State::Connecting, connect_by: deadline, ..Self::open() }
-    }
-
-    /// Probes at the first time and then at this interval, which is not zero; or not at all.
-    pub fn set_probes(&mut self, probes: Option<(Instant, Duration)>) {
-        self.probes = probes;
+        let deadlines = deadline.map(|by| Box::new(Deadlines { connect: Some(by), close: None }));
+        Self { state: State::Connecting, deadlines, ..Self::open() }
     }
 
     /// Where the endpoint is in its life.
@@ -137,10 +136,8 @@ impl Machine {
         if matches!(self.state, State::Draining | State::Closed) {
             return None;
         }
-        [self.connect_by, self.close_by, self.probes.map(|probes| probes.0)]
-            .into_iter()
-            .flatten()
-            .min()
+        let Deadlines { connect, close } = *self.deadlines.as_deref()?;
+        connect.into_iter().chain(close).min()
     }
 
     /// Takes an event. Any event is allowed in any state.
@@ -152,10 +149,14 @@ impl Machine {
             (_, Event::Force) => self.abort(FORCED, Ok(())),
             (_, Event::Failed(error)) => self.fail(self.explain(error)),
             (_, Event::Timer) => self.on_timer(now),
+            (_, Event::ProbeDue) => Some(Action::Probe),
             (_, Event::Close(deadline)) => self.on_close(deadline),
 
             (State::Connecting, Event::Connected) => {
-                self.connect_by = None;
+                self.deadlines.take_if(|deadlines| {
+                    deadlines.connect = None;
+                    deadlines.close.is_none()
+                });
                 self.state = if self.closing { State::Flushing } else { State::Open };
                 Some(Action::Release)
             }
@@ -166,7 +167,10 @@ impl Machine {
 
     fn on_close(&mut self, deadline: Option<Instant>) -> Option<Action> {
         self.closing = true;
-        self.close_by = self.close_by.into_iter().chain(deadline).min();
+        if let Some(by) = deadline {
+            let close = &mut self.deadlines.get_or_insert_default().close;
+            *close = Some(close.map_or(by, |earlier| earlier.min(by)));
+        }
         (self.state == State::Open).then(|| {
             self.state = State::Flushing;
             Action::Flush
@@ -174,17 +178,10 @@ impl Machine {
     }
 
     fn on_timer(&mut self, now: Instant) -> Option<Action> {
-        if self.connect_by.is_some_and(|deadline| deadline <= now) {
-            return self.fail(CONNECT_LATE);
-        }
-        if self.close_by.is_some_and(|deadline| deadline <= now) {
-            return self.fail(CLOSE_LATE);
-        }
-        let (due, interval) = self.probes.as_mut().filter(|probes| probes.0 <= now)?;
-        // Whole intervals, so that endpoints which started in step stay so and share their wakeups.
-        let late = (now - *due).as_nanos() % interval.as_nanos().max(1);
-        *due = now + *interval - Duration::from_nanos(late as u64);
-        Some(Action::Probe)
+        let Deadlines { connect, close } = *self.deadlines.as_deref()?;
+        let late = [(connect, CONNECT_LATE), (close, CLOSE_LATE)];
+        let (_, error) = late.into_iter().find(|(by, _)| by.is_some_and(|by| by <= now))?;
+        self.fail(error)
     }
 
     fn fail(&mut self, error: Error) -> Option<Action> {

@@ -74,7 +74,7 @@ pub use context::Context;
 pub use datatype::{Packed, Unpacking};
 pub use deadline::Deadline;
 pub use endpoint::{Endpoint, SharedEndpoint};
-pub use engine::Cancel;
+pub use engine::{Cancel, Dump};
 pub use listener::{ConnectionRequest, Listener};
 pub use operation::{Failed, Fetching, Getting, Operation, Probing, Receiving, Sending};
 pub use receive::Message;

@@ -11,7 +11,7 @@ use uct_api::{Error, WorkerId};
 
 use crate::engine::Engine;
 use crate::inner::{Inner, Ptr};
-use crate::{Context, Deadline, Endpoint, Local, Request, Shared, Threading};
+use crate::{Context, Deadline, Dump, Endpoint, Local, Request, Shared, Threading};
 
 /// A [`Worker`] that many threads can use at once. It, its handles and its futures are `Send`.
 pub type SharedWorker = Worker<Shared>;
@@ -101,6 +101,11 @@ impl<M: Threading> Worker<M> {
     /// How many bytes of unexpected messages the worker holds, counting 128 for each message.
     pub fn unexpected_bytes(&self) -> usize {
         self.inner.with(|engine| engine.held_bytes())
+    }
+
+    /// What the worker is waiting for, link by link: for a job that seems to hang.
+    pub fn dump(&self) -> Dump {
+        self.inner.with(Engine::dump)
     }
 
     /// How many requests take a slot of the worker's: those that are not over, and those whose results

@@ -78,11 +78,11 @@ pub use settings::SetupError;
 pub use transports::Absence;
 pub use ucp_worker::{
     ActiveMessage, Address, AddressError, Atomic, AtomicWord, Buffer, Cancel, ConnectionRequest,
-    Deadline, Detached, Endpoint, Envelope, Error, ErrorKind, Failed, Fetching, Fill, Getting, Iov,
-    Listener, Local, MAX_HEADER, Message, Operation, Pack, Packed, PeerName, Probing, Receiving,
-    RecvBuffer, RecvRequest, RemoteWindow, Request, Rights, Scope, ScopedRecv, ScopedSend,
-    Selector, SendBuffer, SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal,
-    Stream, Threading, Unpack, Unpacking, Window, Worker, WorkerId, raw,
+    Deadline, Detached, Dump, Endpoint, Envelope, Error, ErrorKind, Failed, Fetching, Fill,
+    Getting, Iov, Listener, Local, MAX_HEADER, Message, Operation, Pack, Packed, PeerName, Probing,
+    Receiving, RecvBuffer, RecvRequest, RemoteWindow, Request, Rights, Scope, ScopedRecv,
+    ScopedSend, Selector, SendBuffer, SendRequest, Sending, Shared, SharedEndpoint, SharedWorker,
+    Signal, Stream, Threading, Unpack, Unpacking, Window, Worker, WorkerId, raw,
 };
 /// The traits for writing a transport, to be added with [`Builder::component`].
 pub use uct_api as transport;

@@ -28,6 +28,8 @@ const ABSENT: [&str; 14] = [
 pub(crate) const NOT_BUILT: Error =
     Error::new(ErrorKind::Unsupported, "ucx-facade was built without the feature of that name");
 
+type Components = Vec<Arc<dyn Component>>;
+
 /// A transport that the settings allow, and that the context does not have.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -64,7 +66,7 @@ pub(crate) struct Choice {
 impl Choice {
     pub(crate) fn apply(
         &self,
-        own: Vec<Arc<dyn Component>>,
+        own: Components,
         config: &mut Config,
     ) -> Result<Vec<Absence>, SetupError> {
         let (list, tcp) = (self.transports.list(), self.tcp()?);
@@ -113,7 +115,7 @@ impl Choice {
         wanted: impl Iterator<Item = &'static str>,
         named: bool,
         manages: bool,
-    ) -> Result<(Vec<Arc<dyn Component>>, Vec<Absence>), SetupError> {
+    ) -> Result<(Components, Vec<Absence>), SetupError> {
         use crate::rdma::{Optional, component, open};
 
         let (mut present, mut absent, mut device) = (Vec::new(), Vec::new(), None);
@@ -146,7 +148,7 @@ impl Choice {
         wanted: impl Iterator<Item = &'static str>,
         _named: bool,
         _manages: bool,
-    ) -> Result<(Vec<Arc<dyn Component>>, Vec<Absence>), SetupError> {
+    ) -> Result<(Components, Vec<Absence>), SetupError> {
         Ok((Vec::new(), wanted.map(|transport| Absence { transport, cause: NOT_BUILT }).collect()))
     }
 
@@ -178,7 +180,7 @@ impl Choice {
     }
 }
 
-fn within_host() -> Vec<Arc<dyn Component>> {
+fn within_host() -> Components {
     #[cfg(feature = "shm")]
     return vec![Arc::new(uct_shm::Loopback::new()), Arc::new(uct_shm::Shm::new())];
     #[cfg(not(feature = "shm"))]

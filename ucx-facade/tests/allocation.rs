@@ -45,7 +45,8 @@ impl Pair {
     /// It has no helper thread, so all that the workers allocate is counted.
     fn new(transport: &str) -> Self {
         // A probe allocates, and would come at any time.
-        let context = stepped(builder(transport)).keepalive(None).eager_limit(1024).build().unwrap();
+        let context =
+            stepped(builder(transport)).keepalive(None).eager_limit(1024).build().unwrap();
         let sender = context.worker().unwrap();
         let receiver =
             if transport == "loopback" { sender.clone() } else { context.worker().unwrap() };

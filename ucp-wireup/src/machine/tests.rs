@@ -1,5 +1,7 @@
 //! The whole matrix of states and events, on a virtual clock.
 
+use std::time::Duration;
+
 use State::*;
 
 use super::*;
@@ -8,10 +10,8 @@ const RESET: Error = Error::new(ErrorKind::Reset, "reset");
 const SECOND: Duration = Duration::from_secs(1);
 const DRAINED: Event = Event::Drained { lost_sends: false };
 
-/// A machine in `state` that probes every second.
 fn machine_in(state: State, start: Instant) -> Machine {
     let mut machine = Machine::connecting(None);
-    machine.set_probes(Some((start + SECOND, SECOND)));
     for event in [Event::Connected, Event::Close(None), Event::Flushed, DRAINED] {
         if machine.state() != state {
             machine.handle(event, start);
@@ -21,10 +21,10 @@ fn machine_in(state: State, start: Instant) -> Machine {
     machine
 }
 
-fn all_events(start: Instant) -> [Event; 8] {
+fn all_events(start: Instant) -> [Event; 9] {
     use Event::*;
     let soon = Close(Some(start + 3 * SECOND));
-    [Connected, Close(None), soon, Force, Flushed, Failed(RESET), Timer, DRAINED]
+    [Connected, Close(None), soon, Force, Flushed, Failed(RESET), Timer, ProbeDue, DRAINED]
 }
 
 #[test]
@@ -37,12 +37,12 @@ fn every_event_in_every_state() {
     let [c, o, f, d, x] = [Connecting, Open, Flushing, Draining, Closed].map(stay);
     #[rustfmt::skip]
     let matrix = [
-        //           Connected Close  Close  Force          Flushed        Failed        Timer              Drained
-        (Connecting, [release, c,     c,     abort(FORCED), c,             abort(RESET), probe(Connecting), c]),
-        (Open,       [o,       flush, flush, abort(FORCED), o,             abort(RESET), probe(Open),       o]),
-        (Flushing,   [f,       f,     f,     abort(FORCED), abort(CLOSED), abort(RESET), probe(Flushing),   f]),
-        (Draining,   [d,       d,     d,     d,             d,             d,            d,                 finish]),
-        (Closed,     [x,       x,     x,     x,             x,             x,            x,                 x]),
+        //           Connected Close  Close  Force          Flushed        Failed        Timer ProbeDue       Drained
+        (Connecting, [release, c,     c,     abort(FORCED), c,             abort(RESET), c, probe(Connecting), c]),
+        (Open,       [o,       flush, flush, abort(FORCED), o,             abort(RESET), o, probe(Open),       o]),
+        (Flushing,   [f,       f,     f,     abort(FORCED), abort(CLOSED), abort(RESET), f, probe(Flushing),   f]),
+        (Draining,   [d,       d,     d,     d,             d,             d,            d, d,                 finish]),
+        (Closed,     [x,       x,     x,     x,             x,             x,            x, x,                 x]),
     ];
     let start = Instant::now();
     for (state, row) in matrix {
@@ -101,14 +101,6 @@ fn each_deadline_has_its_own_error() {
     assert_eq!(closing.deadline(), Some(start + SECOND));
     closing.handle(Event::Timer, start + SECOND);
     assert_eq!(closing.outcome(), Err(CLOSE_LATE));
-}
-
-#[test]
-fn probes_keep_their_rhythm_after_a_long_sleep() {
-    let start = Instant::now();
-    let mut machine = machine_in(Open, start);
-    assert_eq!(machine.handle(Event::Timer, start + 7 * SECOND / 2), Some(Action::Probe));
-    assert_eq!(machine.deadline(), Some(start + 4 * SECOND));
 }
 
 #[test]

@@ -134,7 +134,7 @@ impl Engine {
             self.adopt(link, Role::Duplex, Machine::connecting(None));
             let router = &mut self.plane.router;
             if let Some((end, lane)) = router.ends.get(link).zip(router.core.lanes.get(link)) {
-                end.upgrade =
+                end.affairs().upgrade =
                     Some(Upgrade { manager: call.manager, call: call.id, confirmed: false });
                 self.plane.ports[lane.transport.index()]
                     .transport
@@ -159,7 +159,7 @@ impl Engine {
 
     /// The better link has failed before the client took it, so the call is accepted after all.
     pub(super) fn fall_back(&mut self, link: LinkId, error: Error) {
-        let upgrade = self.plane.router.ends.get(link).and_then(|end| end.upgrade.take());
+        let upgrade = self.plane.router.ends.get(link).and_then(|end| end.take_upgrade());
         let Some(Upgrade { manager, call, .. }) = upgrade else { return };
         tracing::debug!(%error, "staying on the transport of the call");
         let answered = self.answer(manager, call, link);
@@ -176,7 +176,7 @@ impl Engine {
 
     /// Drops the call that a better link has replaced, and says whether there was one.
     pub(super) fn drop_call(&mut self, link: LinkId) -> bool {
-        let upgrade = self.plane.router.ends.get(link).and_then(|end| end.upgrade.take());
+        let upgrade = self.plane.router.ends.get(link).and_then(|end| end.take_upgrade());
         let Some(Upgrade { manager, call, .. }) = upgrade else { return false };
         self.manager(manager).map(|manager| manager.reject(call)).is_ok()
     }

@@ -60,26 +60,56 @@ pub(super) struct End {
     pub(super) has_handle: bool,
     /// How many transports have the link's id: two while it moves from one to another.
     pub(super) transports: u8,
+    affairs: Option<Box<Affairs>>,
+}
+
+/// What an end has only while it connects, closes or is waited for.
+#[derive(Debug, Default)]
+pub(super) struct Affairs {
     pub(super) timer: Option<TimerId>,
     pub(super) waiters: Vec<(Waiter, Interest)>,
     pub(super) upgrade: Option<Upgrade>,
     /// Why an access was denied that no flush has told of. A close that succeeds gives this instead.
-    pub(super) denied: Option<Box<Error>>,
-    ticket: Ticket,
+    pub(super) denied: Option<Error>,
+    ticket: Option<Ticket>,
 }
 
 impl End {
+    pub(super) fn affairs(&mut self) -> &mut Affairs {
+        self.affairs.get_or_insert_default()
+    }
+
+    /// Frees the affairs, if there are none.
+    pub(super) fn tidy(&mut self) {
+        self.affairs.take_if(|affairs| {
+            matches!(
+                **affairs,
+                Affairs { timer: None, upgrade: None, denied: None, ticket: None, .. }
+            ) && affairs.waiters.is_empty()
+        });
+    }
+
+    pub(super) fn timer(&self) -> Option<TimerId> {
+        self.affairs.as_ref()?.timer
+    }
+
+    pub(super) fn take_upgrade(&mut self) -> Option<Upgrade> {
+        self.affairs.as_mut()?.upgrade.take()
+    }
+
     pub(super) fn add_waiter(&mut self, waiter: Waiter, interest: Interest) {
+        let waiters = &mut self.affairs().waiters;
         // There is seldom a second.
-        self.waiters.reserve_exact(usize::from(self.waiters.is_empty()));
-        self.waiters.push((waiter, interest));
+        waiters.reserve_exact(usize::from(waiters.is_empty()));
+        waiters.push((waiter, interest));
     }
 
     /// Takes back the request of this handle.
     pub(super) fn remove_waiter(&mut self, handle: &Handle) -> Option<Op> {
         let is_it = |waiter: &Waiter| matches!(waiter, Waiter::Request(op) if op.is(handle));
-        let position = self.waiters.iter().position(|(waiter, _)| is_it(waiter))?;
-        match self.waiters.swap_remove(position).0 {
+        let waiters = &mut self.affairs.as_mut()?.waiters;
+        let position = waiters.iter().position(|(waiter, _)| is_it(waiter))?;
+        match waiters.swap_remove(position).0 {
             Waiter::Request(op) => Some(op),
             Waiter::Group(_) => None,
         }
@@ -87,7 +117,10 @@ impl End {
 
     /// Whether the call is still there to be accepted if the better link fails.
     pub(super) fn may_fall_back(&self) -> bool {
-        self.upgrade.is_some_and(|upgrade| !upgrade.confirmed)
+        self.affairs
+            .as_ref()
+            .and_then(|affairs| affairs.upgrade)
+            .is_some_and(|upgrade| !upgrade.confirmed)
     }
 }
 
@@ -132,11 +165,7 @@ impl Ends {
             farewell: Farewell::NotDue,
             has_handle: false,
             transports: 1,
-            timer: None,
-            waiters: Vec::new(),
-            upgrade: None,
-            denied: None,
-            ticket: Ticket::NONE,
+            affairs: None,
         };
         self.table.insert(link, end)
     }
@@ -189,14 +218,15 @@ impl Ends {
 
     /// The peer has accepted the link, so its failure from now on is the endpoint's.
     pub(super) fn confirm(&mut self, link: LinkId) {
-        if let Some(upgrade) = self.get(link).and_then(|end| end.upgrade.as_mut()) {
+        if let Some(upgrade) = self.get(link).and_then(|end| end.affairs.as_mut()?.upgrade.as_mut())
+        {
             upgrade.confirmed = true;
         }
     }
 
     pub(super) fn issue_ticket(&mut self, link: LinkId, ticket: Ticket) {
         if let Some(end) = self.get(link) {
-            end.ticket = ticket;
+            end.affairs().ticket = Some(ticket);
             self.tickets.insert(ticket.0, link);
         }
     }
@@ -207,8 +237,8 @@ impl Ends {
     }
 
     pub(super) fn void_ticket(&mut self, link: LinkId) {
-        if let Some(end) = self.table.get(link) {
-            self.tickets.remove(&end.ticket.0);
+        if let Some(ticket) = self.get(link).and_then(|end| end.affairs.as_mut()?.ticket.take()) {
+            self.tickets.remove(&ticket.0);
         }
     }
 }

@@ -91,16 +91,7 @@ impl Engine {
     pub(super) fn carry(&mut self, link: LinkId, transport: TransportId) {
         self.link_added(transport);
         self.trim_behind(link);
-        let needs_probes = self.plane.ports[transport.index()].attributes.needs_probes;
-        let interval = self.config.keepalive.filter(|_| needs_probes).map(|time| time / 4);
-        // All of a worker's probes fall due together, so that an idle one seldom wakes.
-        let probes = interval.filter(|interval| !interval.is_zero()).and_then(|interval| {
-            let past = (self.now() - self.params.now).as_nanos() % interval.as_nanos();
-            Some((self.now().checked_add(interval - Duration::from_nanos(past as u64))?, interval))
-        });
-        if let Some(end) = self.plane.router.ends.get(link) {
-            end.machine.set_probes(probes);
-        }
+        self.plan_probes(transport);
         self.set_timer(link);
     }
 
@@ -174,9 +165,10 @@ impl Engine {
     }
 
     pub(super) fn run_timers(&mut self, now: Instant) -> usize {
+        self.run_probes(now);
         let mut failures = 0;
         while let Some(link) = self.timers.pop_due(now) {
-            self.plane.router.ends.get(link).into_iter().for_each(|end| end.timer = None);
+            self.plane.router.ends.get(link).into_iter().for_each(|end| end.affairs().timer = None);
             failures +=
                 usize::from(matches!(self.handle(link, Event::Timer), Some(Action::Abort(_))));
         }
@@ -264,7 +256,11 @@ impl Engine {
             return;
         }
         let (has_handle, role, error) = (end.has_handle, end.role, router.core.lanes.refusal(link));
-        end.denied = router.rma.take_late_error(link).map(Box::new);
+        router
+            .rma
+            .take_late_error(link)
+            .into_iter()
+            .for_each(|why| end.affairs().denied = Some(why));
         let core = &mut router.core;
         let mut lost_sends = router.transfers.end_link(core, link, error);
         lost_sends |= router.rma.end_link(core, link, error);
@@ -296,8 +292,8 @@ impl Engine {
         let Some(end) = end else { return };
         // The lane's error is the same cause, with the peer's name.
         let outcome = end.machine.outcome().map_err(|_| router.core.lanes.refusal(link));
-        let outcome = outcome.and(end.denied.as_deref().map_or(Ok(()), |&error| Err(error)));
-        for (waiter, interest) in std::mem::take(&mut end.waiters) {
+        let outcome = outcome.and(end.affairs().denied.map_or(Ok(()), Err));
+        for (waiter, interest) in std::mem::take(&mut end.affairs().waiters) {
             let result = if interest == Interest::Outcome { outcome } else { Ok(()) };
             match waiter {
                 Waiter::Request(op) => self.requests().finish(op, result),
@@ -309,9 +305,10 @@ impl Engine {
     fn set_timer(&mut self, link: LinkId) {
         let Some(end) = self.plane.router.ends.get(link) else { return };
         let due = end.machine.deadline();
-        if due != end.timer.map(TimerId::due) {
-            end.timer.take().and_then(|id| self.timers.cancel(id));
-            end.timer = due.map(|due| self.timers.insert(due, link));
+        if due != end.timer().map(TimerId::due) {
+            end.timer().and_then(|id| self.timers.cancel(id));
+            end.affairs().timer = due.map(|due| self.timers.insert(due, link));
         }
+        end.tidy();
     }
 }

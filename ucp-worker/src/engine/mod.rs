@@ -7,9 +7,11 @@ mod access;
 mod active;
 mod cancel;
 mod clients;
+mod dump;
 mod ends;
 mod groups;
 mod life;
+mod probes;
 mod pump;
 mod router;
 mod sleep;
@@ -30,6 +32,7 @@ use uct_api::{Attributes, Component, Error, ErrorKind, Identity, LinkId, Params}
 
 pub use self::cancel::Cancel;
 pub(crate) use self::clients::Call;
+pub use self::dump::Dump;
 use self::groups::Groups;
 use self::router::Router;
 pub(crate) use self::sleep::Bell;
@@ -82,6 +85,7 @@ pub(crate) struct Engine {
     /// The latest links, oldest first. They have not been trimmed yet.
     newest: VecDeque<LinkId>,
     timers: Timers<LinkId>,
+    next_probe: Option<Instant>,
     groups: Groups,
     sleep: Sleep,
     params: Params,
@@ -110,6 +114,7 @@ impl Engine {
             usage: Vec::new(),
             newest: VecDeque::new(),
             timers: Timers::default(),
+            next_probe: None,
             groups: Groups::default(),
             sleep: Sleep::new()?,
             params,
@@ -233,6 +238,7 @@ impl Engine {
             port.transport.event_fd().into_iter().for_each(|fd| self.sleep.unwatch(fd));
         }
         self.usage.clear();
+        self.next_probe = None;
     }
 
     #[inline]

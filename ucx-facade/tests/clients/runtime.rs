@@ -21,8 +21,9 @@ on_transports!([all, tcp, shm, rdma]:
     futures_go_on_when_their_driver_is_aborted,
     claim_loses_nothing_in_select,
     next_loses_nothing_in_select,
-    an_idle_runtime_does_not_spin,
 );
+// Not on a card, where the processor may be emulated: `faults` has a wider test for that.
+on_transports!([all, tcp, shm, rc, ud, dc]: an_idle_runtime_does_not_spin);
 
 /// Runs `test` as a local task. Unlike `timeout`, this does not poll it once more at the end, which
 /// would hide a lost wakeup.

@@ -11,8 +11,8 @@ use uct_ib::verbs::Verbs;
 use uct_ib_sim::{Audit, Fabric, Host};
 use ucx_facade::sim::Clock;
 // It has compiled the transports for the software device, which saves each test binary doing so.
-use ucx_sim as _;
 use ucx_facade::{Builder, Context, Endpoint, ErrorKind, Operation, Request, Worker};
+use ucx_sim as _;
 
 /// The network of all software devices that tests do not make themselves.
 static FABRIC: LazyLock<Fabric> = LazyLock::new(|| Fabric::new(1, Clock::system()));

@@ -56,7 +56,9 @@ fn assert_quiet(peer: &Peer, when: &str) {
     let usage = Usage::during(Duration::from_secs(1), peer);
     println!("{when}: {usage:?} in a second");
     // There is room for giving back memory after the traffic, but not for a timer of 20 ms.
-    assert!(usage.cpu <= Duration::from_millis(50) && usage.wakeups <= 30, "{when}: {usage:?}");
+    // A machine with Soft-RoCE may be emulated, and so many times slower.
+    let cpu = Duration::from_millis(if when.starts_with("card_") { 300 } else { 50 });
+    assert!(usage.cpu <= cpu && usage.wakeups <= 30, "{when}: {usage:?}");
 }
 
 fn no_file_is_used_or_left_behind(transport: &str) {

@@ -14,8 +14,9 @@ on_transports!([shm, tcp, loopback, device, rdma]:
     fenced_accesses_agree_with_a_model,
     forbidden_accesses_change_nothing,
     an_empty_window_allows_only_empty_accesses,
-    accesses_end_with_their_endpoint,
 );
+// Soft-RoCE has carried out the get before the call returns.
+on_transports!([shm, tcp, loopback, device, rc, ud, dc, card_ud]: accesses_end_with_their_endpoint);
 // An RDMA device that denies an access fails the endpoint, and needs nothing of the target: see `rdma`.
 on_transports!([shm, tcp, loopback, device, ud, card_ud]:
     a_dropped_window_denies_every_access,
