@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 use ucs_async::{Next, Task, Visitor};
 
 use crate::engine::{Bell, Engine};
+use crate::pace::{Pace, SHORTEST as PERIOD};
 
-/// How often the helper looks in on a busy worker. An idle one is taken over after one to two periods.
-const PERIOD: Duration = Duration::from_millis(1);
 const UNTIL_WOKEN: Duration = Duration::from_secs(24 * 3600);
 /// How many rounds one worker gets before the thread serves its others.
 const ROUNDS: usize = 64;
@@ -18,6 +17,7 @@ const ROUNDS: usize = 64;
 pub(crate) struct StandIn {
     pub(crate) visitor: Arc<Visitor<Engine>>,
     pub(crate) bell: Arc<Bell>,
+    pub(crate) pace: Pace,
 }
 
 impl Task for StandIn {
@@ -26,7 +26,9 @@ impl Task for StandIn {
         if self.bell.attended.swap(false, Ordering::Relaxed) && woken_by_event {
             return Next::After(PERIOD);
         }
-        let Some(mut engine) = self.visitor.visit() else { return Next::After(PERIOD) };
+        let Some(mut engine) = self.visitor.visit() else {
+            return Next::After(self.pace.after_look());
+        };
         engine.catch_up();
         let mut next = Next::After(Duration::ZERO);
         for _ in 0..ROUNDS {

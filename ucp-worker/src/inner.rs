@@ -15,6 +15,7 @@ use uct_api::Error;
 use crate::background::{Drivers, Reactor, StandIn};
 use crate::engine::{Bell, Engine};
 use crate::handlers::Handlers;
+use crate::pace::Pace;
 use crate::{Context, Shared, Threading};
 
 pub(crate) type Ptr<M> = <M as crate::threading::Sealed>::Ptr<Inner<M>>;
@@ -73,7 +74,8 @@ impl<M: Threading> Inner<M> {
         });
 
         let visitor = Arc::new(visitor);
-        let task = Arc::new(StandIn { visitor: visitor.clone(), bell: bell.clone() });
+        let pace = Pace::new(inner.context.config().helper.is_none());
+        let task = Arc::new(StandIn { visitor: visitor.clone(), bell: bell.clone(), pace });
         let stand_in = inner.context.helper().add(task, Some(bell.helper_events.as_fd()));
         let stand_in = stand_in.map_err(|error| Error::os("joining the helper thread", error))?;
         *inner.background() =

@@ -53,6 +53,7 @@ mod handlers;
 mod inner;
 mod listener;
 mod operation;
+mod pace;
 pub mod raw;
 mod receive;
 mod remote;

@@ -4,8 +4,12 @@ mod common;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
 
+use common::rdma::Rank;
 use common::{PATIENCE, builder, on_transports, progress_until, stepped};
+use ucx_facade::sim::{Clock, Helper};
 use ucx_facade::{Endpoint, Operation, Request, Selector, Worker};
 
 /// Counts by thread, so that tests which run at once do not see each other.
@@ -171,31 +175,37 @@ fn an_unmatched_offer_costs_at_most_128_bytes(transport: &str) {
     assert!((1..=128).contains(&each), "an offer costs {each} bytes");
 }
 
-/// The two ends of a link are in this process, so each is half of what is counted.
+/// The two ends of a link are in this process, so each is half of what is counted. On a manual clock the
+/// software device has no thread, and the count is the same in every run.
 #[test]
 fn an_idle_ud_endpoint_costs_under_512_bytes() {
-    // A power of two, so that tables which double have no spare room.
+    // With the first, a power of two: so tables which double have no spare room.
     const ENDPOINTS: usize = 2047;
-    let pair = Pair::new("ud");
-    let exchange = |endpoint: &Endpoint| {
-        let send = endpoint.send(1, "hello");
-        pair.finish(pair.receiver.recv(1, vec![0; 8]));
-        pair.finish(send);
-        pair.finish(endpoint.flush());
+    let clock = Clock::manual();
+    let fabric = uct_ib_sim::Fabric::new(1, clock.clone());
+    let [sender, receiver] = [1, 2].map(|seed| {
+        let helper = Arc::new(Helper::manual(clock.clone()));
+        Rank::new("ud", fabric.add_host(), |s| s.simulated(clock.clone(), helper, seed)).worker
+    });
+    let pass = |steps: usize, each: Duration| {
+        for _ in 0..steps {
+            clock.advance(each);
+            _ = sender.progress() + receiver.progress();
+        }
     };
-    // What is remembered of a handshake goes after 2 s.
-    let settle = || {
-        let start = std::time::Instant::now();
-        pair.until(|| start.elapsed().as_millis() > 2200);
+    let used_endpoint = || {
+        let endpoint = sender.connect(receiver.address()).unwrap();
+        let requests = (endpoint.send(1, "hello"), endpoint.flush(), receiver.recv(1, vec![0; 8]));
+        pass(20, Duration::from_micros(5));
+        assert!(requests.0.is_complete() && requests.1.is_complete() && requests.2.is_complete());
+        endpoint
     };
-    let mut endpoints = Vec::with_capacity(ENDPOINTS);
-    exchange(&pair.endpoint);
+    let mut endpoints = Vec::with_capacity(ENDPOINTS + 1);
+    endpoints.push(used_endpoint());
     let before = LIVE_BYTES.get();
-    for _ in 0..ENDPOINTS {
-        endpoints.push(pair.sender.connect(pair.receiver.address()).unwrap());
-        exchange(&endpoints[endpoints.len() - 1]);
-    }
-    settle();
+    endpoints.extend((0..ENDPOINTS).map(|_| used_endpoint()));
+    // What is remembered of a handshake goes after 2 s.
+    pass(300, Duration::from_millis(10));
     let each = (LIVE_BYTES.get() - before) / (2 * ENDPOINTS as isize);
     println!("an idle UD link end costs {each} bytes");
     assert!((1..512).contains(&each), "an idle UD link end costs {each} bytes");

@@ -19,8 +19,9 @@ use std::time::Duration;
 
 /// The most packets that are under way on one link.
 pub(crate) const WINDOW: usize = 256;
-/// How long a receiver may wait for more to acknowledge, unless it is asked not to.
-pub(crate) const ACK_DELAY: Duration = Duration::from_millis(5);
+/// How long a receiver may wait for more to acknowledge, unless it is asked not to. The answer to a
+/// message seldom goes on the same link, so in a dialogue each acknowledgement is a packet more.
+pub(crate) const ACK_DELAY: Duration = Duration::from_millis(20);
 
 /// A count that wraps around: a packet's number, or a stamp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

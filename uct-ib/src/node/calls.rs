@@ -58,6 +58,10 @@ impl<V: Verbs> Calls<V> {
         self.enabled
     }
 
+    pub(super) fn has_resolver(&self) -> bool {
+        self.resolver.is_some()
+    }
+
     fn resolver(&mut self, hub: &Hub<V>) -> Result<&mut V::Resolver, Error> {
         let resolver = self.resolver.take();
         let resolver = resolver.map_or_else(|| hub.verbs().create_resolver(hub.cq()), Ok)?;

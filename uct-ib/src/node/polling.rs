@@ -16,6 +16,8 @@ const BATCH: usize = 16;
 /// How many polls a tick makes before it runs timers, which must not miss an answer that has come.
 const POLLS_PER_TICK: usize = 4;
 /// How often a worker that does not sleep asks the system for the device's events.
+const EVENT_PERIOD: Duration = Duration::from_millis(20);
+/// How often it tidies up.
 const CHECK_PERIOD: Duration = Duration::from_millis(1);
 /// How many letters from strangers are answered in each such period.
 const STRANGERS: u32 = 256;
@@ -32,6 +34,7 @@ pub(super) struct Watch {
     /// Whether the descriptor may have been waited on since events were last taken.
     armed: bool,
     next_check: Time,
+    next_events: Time,
     strangers_left: u32,
     failures: u32,
     next_recovery: Time,
@@ -45,6 +48,7 @@ impl Default for Watch {
             health: Health::Up,
             armed: false,
             next_check: Time::START,
+            next_events: Time::START,
             strangers_left: STRANGERS,
             failures: 0,
             next_recovery: Time::NEVER,
@@ -212,7 +216,14 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     }
 
     pub(super) fn do_slow_work(&mut self, sink: &mut dyn Sink) {
-        if std::mem::take(&mut self.watch.armed) || self.hub.now >= self.watch.next_check {
+        let now = self.hub.now;
+        if now >= self.watch.next_check {
+            self.tidy_up();
+        }
+        if std::mem::take(&mut self.watch.armed) || now >= self.watch.next_events {
+            // Clients wait for the resolver. Nobody is in a hurry to hear of a failure.
+            let period = if self.calls.has_resolver() { CHECK_PERIOD } else { EVENT_PERIOD };
+            self.watch.next_events = now + period;
             self.check_device();
         }
         let _ = (0..POLLS_PER_TICK).all(|_| self.poll_once(sink));
@@ -228,17 +239,18 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         self.report(sink);
     }
 
-    fn check_device(&mut self) {
+    fn tidy_up(&mut self) {
         let now = self.hub.now;
-        if now >= self.watch.next_check {
-            (self.watch.next_check, self.watch.strangers_left) = (now + CHECK_PERIOD, STRANGERS);
-            self.acquaintances.tick(now);
-            self.hub.channel.tick();
-            self.hub.device.collect();
-            if self.hub.channel.is_idle() {
-                self.hub.routes.sweep();
-            }
+        (self.watch.next_check, self.watch.strangers_left) = (now + CHECK_PERIOD, STRANGERS);
+        self.acquaintances.tick(now);
+        self.hub.channel.tick();
+        self.hub.device.collect();
+        if self.hub.channel.is_idle() {
+            self.hub.routes.sweep();
         }
+    }
+
+    fn check_device(&mut self) {
         match self.hub.device.verbs().take_events(&mut self.hub.cq) {
             Health::Fatal(error) => self.collapse(error),
             health if health != self.watch.health && !self.watch.is_fatal() => {
