@@ -124,7 +124,7 @@ impl Choice {
             let manages = manages && present.is_empty();
             match device.clone().and_then(|open| component(transport, &open, &self.rdma, manages)) {
                 Ok(found) => present.push(if named { found } else { Arc::new(Optional(found)) }),
-                // A setting is wrong, or the device is there and does not work.
+                // A setting is wrong, or a device that was asked for is there and does not work.
                 Err(cause) if cause.kind() == ErrorKind::InvalidInput => return Err(cause.into()),
                 Err(cause) if named && cause.kind() != ErrorKind::Unsupported => {
                     return Err(cause.into());

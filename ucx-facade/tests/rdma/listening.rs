@@ -10,6 +10,7 @@ on_transports!([rdma]:
     a_rejected_client_fails_and_the_next_gets_in,
     a_port_that_nobody_listens_at_refuses,
     either_side_closes_alone,
+    a_server_restarts_on_its_old_port,
 );
 
 fn meeting(transport: &str) -> (Worker, Worker, Listener) {
@@ -75,4 +76,19 @@ fn either_side_closes_alone(transport: &str) {
         let (_, bytes) = watcher.recv_from(watching, 1, vec![0; 16]).wait_until(PATIENCE).unwrap();
         assert_eq!(bytes, b"last words");
     }
+}
+
+fn a_server_restarts_on_its_old_port(transport: &str) {
+    let [(client, _), (server, any_port)] = [(); 2].map(|()| settings(transport, true));
+    let (client, context) = (client.build().unwrap().worker().unwrap(), server.build().unwrap());
+    let first = context.worker().unwrap();
+    let listener = first.listen(any_port).unwrap();
+    let (address, [old, _]) = (listener.address(), connect(&client, &listener));
+    drop((listener, first));
+
+    let second = context.worker().unwrap();
+    let [new, _accepted] = connect(&client, &second.listen(address).unwrap());
+    assert!(old.closed().completes_by(PATIENCE) && old.try_send(1, b"late").is_err());
+    new.send_blocking(1, b"again", PATIENCE).unwrap();
+    assert_eq!(second.recv(1, vec![0; 8]).wait_until(PATIENCE).unwrap().1, b"again");
 }

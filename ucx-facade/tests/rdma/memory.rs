@@ -130,3 +130,27 @@ fn the_cache_serves_a_buffer_until_it_is_remapped(transport: &str) {
     // SAFETY: nothing uses it any more.
     unsafe { munmap(address, LEN) }.unwrap();
 }
+
+#[test]
+#[ignore = "needs 11 GiB of memory"]
+fn a_message_of_5_gib_arrives_whole() {
+    const LEN: usize = 5 << 30;
+    // Its length is no power of two, so a piece that lands in another's place shows.
+    let unit = pattern(1, (1 << 20) + 1);
+    let (mut data, mut room) = (unit.repeat(LEN.div_ceil(unit.len())), Vec::with_capacity(LEN));
+    data.truncate(LEN);
+    for transport in ["rc", "ud"] {
+        let fabric = fabric();
+        let [sender, receiver] = [(); 2].map(|()| Rank::new(transport, fabric.add_host(), |s| s));
+        let (ranks, endpoint) = ([&sender, &receiver], sender.connect(&receiver));
+        let (send, receive) = (endpoint.send(1, data), receiver.worker.recv(1, room));
+        let start = std::time::Instant::now();
+        while !receive.is_complete() {
+            assert!(start.elapsed() < 10 * PATIENCE, "gave up waiting");
+            _ = sender.worker.progress() + receiver.worker.progress();
+        }
+        (room, data) = (receive.wait().unwrap().1, finish(&ranks, send).unwrap());
+        assert!(room == data, "over {transport}");
+        room.fill(0);
+    }
+}
