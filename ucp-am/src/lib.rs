@@ -32,5 +32,5 @@
 mod active;
 mod stream;
 
-pub use active::{Actives, Delivery, MAX_HEADER, Sent};
+pub use active::{Actives, Delivery, Label, MAX_HEADER, Manner, Sent};
 pub use stream::{Fill, Streams, end_by};

@@ -56,7 +56,8 @@ pub use lanes::{Lanes, Limits};
 pub use offer::Offer;
 pub use port::{Port, TransportId};
 pub use request::{
-    Envelope, Handle, Layout, Lent, Notice, Op, Place, Request, Requests, UserArea, Watcher, Work,
+    Cookie, Envelope, Handle, Layout, Lent, Notice, Op, Place, Request, Requests, UserArea,
+    Watcher, Work,
 };
 pub use table::{Id, Table};
 pub use wire::{Control, Kind, Purpose, WIRE_VERSION};

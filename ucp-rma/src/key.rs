@@ -3,7 +3,7 @@
 //! | Bytes | Field |
 //! |---|---|
 //! | 1 | version, 1 |
-//! | 2 | the length of the whole key |
+//! | 2 | the length of the whole key, at most 4,096 |
 //! | 1 | rights: 1 read, 2 write, 3 both |
 //! | 8 each | the window's id, secret, address and length |
 //! | any | for each domain: its name and its own key, each behind a one-byte length |
@@ -15,6 +15,7 @@ use ucp_core::Id;
 use uct_api::{Error, ErrorKind, Payload, Rights, Slot};
 
 const VERSION: u8 = 1;
+const MAX_LEN: usize = 4096;
 const RIGHTS: [Rights; 3] = [Rights::Read, Rights::Write, Rights::ReadWrite];
 const DAMAGED: Error = Error::new(ErrorKind::Access, "the window's key is damaged or cut short");
 
@@ -76,10 +77,18 @@ impl<'a> Key<'a> {
             bytes.push(field.len().try_into().map_err(|_| too_long)?);
             bytes.extend(field);
         }
-        let total = u16::try_from(bytes.len() + 4).map_err(|_| too_long)?;
+        let total = Some(bytes.len() + 4).filter(|&len| len <= MAX_LEN).ok_or(too_long)? as u16;
         bytes[1..3].copy_from_slice(&total.to_le_bytes());
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         Ok(bytes.into())
+    }
+
+    /// The length of the key that starts with `prefix`, unless this release cannot have packed it. It is
+    /// for a key whose length was not passed with it.
+    pub fn plausible_len(prefix: [u8; 4]) -> Option<usize> {
+        let [version, low, high, rights] = prefix;
+        let len = usize::from(u16::from_le_bytes([low, high]));
+        (version == VERSION && (1..=3).contains(&rights) && len <= MAX_LEN).then_some(len)
     }
 
     /// Reads a packed key.

@@ -43,6 +43,10 @@ impl Memory {
                 return Ok(Self { bytes, owner: Owner::Domain(domain.name(), registration) });
             }
         }
+        if allocation.address.is_some() {
+            let cause = "no transport of this context allocates memory at a given address";
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
         // SAFETY: the layout is not empty.
         let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).ok_or(no_memory)?;
         let bytes = NonNull::slice_from_raw_parts(start, allocation.len);

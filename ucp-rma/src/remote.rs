@@ -1,6 +1,7 @@
 //! The origin's view of a window, and the accesses that are over at once.
 
 use std::mem::MaybeUninit;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
@@ -69,6 +70,11 @@ impl Remote {
     /// Whether accesses need no help from the peer's worker.
     pub fn is_direct(&self) -> bool {
         !matches!(self.reach, Reach::Messages)
+    }
+
+    /// The window's bytes, if they are mapped into this process.
+    pub fn memory(&self) -> Option<NonNull<[u8]>> {
+        self.mapped().map(|direct| direct.0.memory())
     }
 
     #[inline]

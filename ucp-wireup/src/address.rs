@@ -111,6 +111,13 @@ impl Address {
     pub fn transports(&self) -> impl Iterator<Item = &str> {
         self.entries().map(|(name, _)| name)
     }
+
+    /// The same address without these transports.
+    #[must_use]
+    pub fn without(&self, transports: &[&str]) -> Self {
+        let kept = self.entries().filter(|(name, _)| !transports.contains(name));
+        Self::pack(self.identity, self.wire_version(), kept).expect("it is no longer than this one")
+    }
 }
 
 /// What a worker's engine needs. It is no part of the application's API.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ptr::NonNull;
 
-use ucp_am::Delivery;
+use ucp_am::{Delivery, Label};
 use ucp_core::{Envelope, Handle};
 use uct_api::{Error, WorkerId};
 
@@ -22,12 +22,22 @@ impl<M: Threading> Endpoint<M> {
     /// handler receives or drops it.
     #[inline(always)]
     pub fn send_active<B: SendBuffer>(&self, id: u16, header: &[u8], data: B) -> SendRequest<B, M> {
+        self.send_labelled(id.into(), header, data)
+    }
+
+    #[inline(always)]
+    pub(crate) fn send_labelled<B: SendBuffer>(
+        &self,
+        label: Label,
+        header: &[u8],
+        data: B,
+    ) -> SendRequest<B, M> {
         // SAFETY: `send_from` keeps the bytes valid.
         send_from::<B, M>(
             &self.inner,
             data,
             #[inline(always)]
-            |engine, data| unsafe { self.start_active(engine, id, header, data) },
+            |engine, data| unsafe { self.start_active(engine, label, header, data) },
         )
     }
 
@@ -42,8 +52,9 @@ impl<M: Threading> Endpoint<M> {
         deadline: impl Into<Deadline>,
     ) -> Result<(), Error> {
         // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
-        let start =
-            |engine: &mut Engine| unsafe { self.start_active(engine, id, header, data.into()) };
+        let start = |engine: &mut Engine| unsafe {
+            self.start_active(engine, id.into(), header, data.into())
+        };
         Borrowed::run(&*self.inner, start, deadline.into())
     }
 
@@ -53,14 +64,14 @@ impl<M: Threading> Endpoint<M> {
     unsafe fn start_active(
         &self,
         engine: &mut Engine,
-        id: u16,
+        label: Label,
         header: &[u8],
         data: NonNull<[u8]>,
     ) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            (!engine.send_active_short(self.link, id, header, data.as_ref()))
-                .then(|| engine.send_active(self.link, id, header, data))
+            (!engine.send_active_short(self.link, label, header, data.as_ref()))
+                .then(|| engine.send_active(self.link, label, header, data))
         }
     }
 }
@@ -144,7 +155,7 @@ impl<M: Threading> ActiveMessage<M> {
     }
 
     #[inline]
-    fn delivery(&self) -> &Delivery {
+    pub(crate) fn delivery(&self) -> &Delivery {
         self.delivery.as_ref().expect("it is there until the value is consumed")
     }
 }

@@ -60,7 +60,11 @@ impl Context {
     /// Makes a window of `len` zero bytes, aligned to a page. Peers on this host map it, and so need
     /// no help from this process to access it.
     pub fn allocate_window(&self, len: usize, rights: Rights) -> Result<Window, Error> {
-        self.export(Memory::allocate(&self.0.windows, Allocation::new(len, rights))?, rights)
+        self.allocate(Allocation::new(len, rights))
+    }
+
+    pub(crate) fn allocate(&self, allocation: Allocation) -> Result<Window, Error> {
+        self.export(Memory::allocate(&self.0.windows, allocation)?, allocation.rights)
     }
 
     /// Makes a window of these bytes. [`Window::into_vec`] gives them back.

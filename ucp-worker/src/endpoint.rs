@@ -3,6 +3,7 @@
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+use std::time::Duration;
 
 use ucp_core::{Handle, Work};
 use uct_api::{Error, LinkId, WorkerId};
@@ -170,6 +171,13 @@ impl<M: Threading> Endpoint<M> {
     /// The name of the transport in use, unless that is still to be settled.
     pub fn transport(&self) -> Option<&'static str> {
         self.inner.with(|engine| engine.describe(self.link).1)
+    }
+
+    /// About how long a message of `len` bytes takes, by what the transport states of itself.
+    pub fn estimate(&self, len: usize) -> Option<Duration> {
+        let attributes = self.inner.with(|engine| engine.attributes(self.link))?;
+        let copying = Duration::try_from_secs_f64(len as f64 / attributes.bandwidth as f64);
+        attributes.latency.checked_add(copying.ok()?)
     }
 
     /// Why the endpoint has ended, if it has.

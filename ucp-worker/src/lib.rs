@@ -76,7 +76,7 @@ pub use datatype::{Packed, Unpacking};
 pub use deadline::Deadline;
 pub use endpoint::{Endpoint, SharedEndpoint};
 pub use engine::{Cancel, Dump};
-pub use listener::{ConnectionRequest, Listener};
+pub use listener::{ConnectionRequest, Listener, Referral};
 pub use operation::{Failed, Fetching, Getting, Operation, Probing, Receiving, Sending};
 pub use receive::Message;
 pub use remote::RemoteWindow;

@@ -4,18 +4,30 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use ucp_core::Id;
-use uct_api::Error;
+use uct_api::{Error, WorkerId};
 
 use crate::engine::Call;
 use crate::inner::Ptr;
 use crate::worker::event;
-use crate::{Deadline, Endpoint, Local, Threading, Worker};
+use crate::{Deadline, Endpoint, Local, Request, Threading, Worker};
 
 impl<M: Threading> Worker<M> {
     /// Listens for clients that [`dial`](Self::dial) `address`. Port 0 picks a free one.
     pub fn listen(&self, address: SocketAddr) -> Result<Listener<M>, Error> {
         let (id, address) = self.inner.with(|engine| engine.listen(address))?;
         Ok(Listener { inner: self.inner.clone(), id, address })
+    }
+
+    /// Makes the endpoint to a client that was [referred](ConnectionRequest::refer).
+    ///
+    /// A worker other than the listener's connects back to the client, so that must be reachable from
+    /// here: if it came through rdmacm, by a second transport. The listener's worker must stay until then.
+    pub fn accept(&self, Referral { call, listening }: Referral) -> Result<Endpoint<M>, Error> {
+        let (link, peer) = self.inner.with(|engine| match listening == self.id() {
+            true => engine.accept(&call).inspect_err(|_| engine.reject(&call)),
+            false => engine.call_back(&call),
+        })?;
+        Ok(Endpoint::new(&self.inner, link, peer))
     }
 }
 
@@ -35,7 +47,12 @@ impl<M: Threading> Listener<M> {
     /// The client that has waited longest, if there is one after a round of progress.
     pub fn try_next(&self) -> Option<ConnectionRequest<M>> {
         let call = self.inner.with(|engine| engine.look(|engine| engine.next_call(self.id)))?;
-        Some(ConnectionRequest { inner: self.inner.clone(), call, accepted: false })
+        Some(ConnectionRequest { inner: self.inner.clone(), call, is_settled: false })
+    }
+
+    /// Completes when a client waits, and leaves it to [`try_next`](Self::try_next).
+    pub fn ready(&self) -> Request<(), M> {
+        event::<M>(&self.inner, |engine| engine.await_call(self.id))
     }
 
     /// Waits for a client. Dropping the future loses nothing, so it is safe in `select!`.
@@ -44,7 +61,14 @@ impl<M: Threading> Listener<M> {
             if let Some(request) = self.try_next() {
                 return Ok(request);
             }
-            event::<M>(&self.inner, |engine| engine.await_call(self.id)).await?;
+            self.ready().await?;
+        }
+    }
+
+    /// Turns down a client that was [referred](ConnectionRequest::refer), if it came to this worker.
+    pub fn reject(&self, Referral { call, listening }: Referral) {
+        if listening == self.inner.address.worker() {
+            self.inner.with(|engine| engine.reject(&call));
         }
     }
 
@@ -74,7 +98,8 @@ impl<M: Threading> fmt::Debug for Listener<M> {
 pub struct ConnectionRequest<M: Threading = Local> {
     inner: Ptr<M>,
     call: Call,
-    accepted: bool,
+    /// Whether it was accepted or referred.
+    is_settled: bool,
 }
 
 impl<M: Threading> ConnectionRequest<M> {
@@ -91,17 +116,23 @@ impl<M: Threading> ConnectionRequest<M> {
     /// Makes the endpoint to the client, which can be used at once.
     pub fn accept(mut self) -> Result<Endpoint<M>, Error> {
         let (link, peer) = self.inner.with(|engine| engine.accept(&self.call))?;
-        self.accepted = true;
+        self.is_settled = true;
         Ok(Endpoint::new(&self.inner, link, peer))
     }
 
     /// Turns the client down. Its endpoint fails as [`Rejected`](crate::ErrorKind::Rejected).
     pub fn reject(self) {}
+
+    /// Leaves the client to any worker, on any thread.
+    pub fn refer(mut self) -> Referral {
+        self.is_settled = true;
+        Referral { call: self.call.clone(), listening: self.inner.address.worker() }
+    }
 }
 
 impl<M: Threading> Drop for ConnectionRequest<M> {
     fn drop(&mut self) {
-        if !self.accepted {
+        if !self.is_settled {
             self.inner.with(|engine| engine.reject(&self.call));
         }
     }
@@ -110,5 +141,19 @@ impl<M: Threading> Drop for ConnectionRequest<M> {
 impl<M: Threading> fmt::Debug for ConnectionRequest<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("ConnectionRequest").field(&self.call.from).finish()
+    }
+}
+
+/// A client that waits for [`Worker::accept`] or [`Listener::reject`]. With neither, it waits until its
+/// deadline, or for as long as the listener's worker keeps calls.
+#[must_use = "the client waits for a verdict"]
+pub struct Referral {
+    call: Call,
+    listening: WorkerId,
+}
+
+impl fmt::Debug for Referral {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Referral").field(&self.call.from).finish()
     }
 }

@@ -26,6 +26,12 @@ pub trait Operation: Send + Sized + 'static + sealed::Sealed {
         result: Result<(), Error>,
         envelope: impl FnOnce() -> Envelope,
     ) -> Result<Self::Output, Self::Error>;
+
+    /// The word that an atomic has fetched within the call that started it.
+    #[doc(hidden)]
+    fn fetched(&self) -> Option<u64> {
+        None
+    }
 }
 
 mod sealed {
@@ -137,6 +143,11 @@ impl<W: AtomicWord> Operation for Fetching<W> {
         envelope: impl FnOnce() -> Envelope,
     ) -> Result<W, Error> {
         result.map(|()| self.0.unwrap_or_else(|| W::truncate(envelope().tag)))
+    }
+
+    #[inline]
+    fn fetched(&self) -> Option<u64> {
+        self.0.map(W::into)
     }
 }
 

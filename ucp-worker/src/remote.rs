@@ -29,7 +29,7 @@ use crate::{SendRequest, Threading};
 pub struct RemoteWindow<M: Threading = Local> {
     inner: Ptr<M>,
     link: LinkId,
-    remote: Arc<Remote>,
+    pub(crate) remote: Arc<Remote>,
 }
 
 /// Remote memory access.

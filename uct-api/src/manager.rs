@@ -31,4 +31,10 @@ pub trait ConnectionManager {
 
     /// Turns a call down. The client's link fails as [`Rejected`](crate::ErrorKind::Rejected).
     fn reject(&mut self, call: CallId);
+
+    /// Whether [`Sink::incoming`](crate::Sink::incoming) may name a link that is still dialling here.
+    /// The incoming link then takes its place, and the call is dropped without any report.
+    fn can_be_called_back(&self) -> bool {
+        false
+    }
 }

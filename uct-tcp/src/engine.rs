@@ -108,6 +108,9 @@ impl Engine {
     #[inline]
     fn receive(&mut self, sink: &mut dyn Sink) {
         self.mux.receive(sink);
+        while let Some((dial, link)) = self.mux.called_back.pop() {
+            self.dialler.leave(dial, link);
+        }
         while let Some((link, intent)) = self.mux.orphans.pop() {
             if let Err(error) = self.place(link, intent) {
                 self.mux.fail(link, error);

@@ -153,4 +153,8 @@ impl ConnectionManager for Engine {
             self.acceptor.refuse(VisitorId(call.0), Reason::Rejected);
         }
     }
+
+    fn can_be_called_back(&self) -> bool {
+        true
+    }
 }

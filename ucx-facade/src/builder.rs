@@ -8,84 +8,79 @@ use ucp_worker::Config;
 use ucs_async::{Clock, Helper};
 use uct_api::Component;
 
-use crate::settings::{self, Setting};
 use crate::transports::{Choice, RdmaSettings};
-use crate::{Context, SetupError};
+use crate::variables::Overrides;
+use crate::{Context, SetupError, Variable, settings};
 
 /// The settings of a [`Context`]. What is set here takes precedence over the environment.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
-    transports: Option<String>,
-    net_devices: Option<String>,
-    tcp_ports: Option<RangeInclusive<u16>>,
+    overrides: Overrides,
     keepalive: Option<Option<Duration>>,
-    managers: Option<String>,
-    rdma: RdmaSettings,
+    host_reports_unmaps: bool,
     components: Vec<Arc<dyn Component>>,
     config: Config,
 }
 
 impl Builder {
+    /// Gives a variable the value that it would have in the environment. [`build`](Self::build) checks it.
+    pub fn set(mut self, variable: &Variable, value: impl ToString) -> Self {
+        self.keepalive.take_if(|_| variable.name() == Variable::KEEPALIVE.name());
+        self.overrides.set(variable, value);
+        self
+    }
+
     /// Which transports to use, as in `UCX_TLS`: `all` (the default), a list such as `shm,tcp`, or
     /// a list to leave out such as `^tcp`.
-    pub fn transports(mut self, list: impl Into<String>) -> Self {
-        self.transports = Some(list.into());
-        self
+    pub fn transports(self, list: impl Into<String>) -> Self {
+        self.set(&Variable::TLS, list.into())
     }
 
     /// Which network interfaces and RDMA ports to use, as in `UCX_NET_DEVICES`: `all` (the default), a
     /// list such as `eth0,mlx5_0:1`, or a list to leave out such as `^docker0`. Of the RDMA ports, the
     /// first that works is used.
-    pub fn net_devices(mut self, list: impl Into<String>) -> Self {
-        self.net_devices = Some(list.into());
-        self
+    pub fn net_devices(self, list: impl Into<String>) -> Self {
+        self.set(&Variable::NET_DEVICES, list.into())
     }
 
     /// The ports at which workers listen for TCP peers, as in `UCX_TCP_PORT_RANGE`. Each worker
     /// takes one. By default the system picks.
-    pub fn tcp_port_range(mut self, ports: RangeInclusive<u16>) -> Self {
-        self.tcp_ports = Some(ports);
-        self
+    pub fn tcp_port_range(self, ports: RangeInclusive<u16>) -> Self {
+        self.set(&Variable::TCP_PORT_RANGE, format!("{}-{}", ports.start(), ports.end()))
     }
 
     /// How to listen and dial, as in `UCX_SOCKADDR_TLS_PRIORITY`: the first of `tcp` (the default) and
     /// `rdmacm` in this list that is there. A client and its server must agree.
-    pub fn connection_managers(mut self, list: impl Into<String>) -> Self {
-        self.managers = Some(list.into());
-        self
+    pub fn connection_managers(self, list: impl Into<String>) -> Self {
+        self.set(&Variable::MANAGERS, list.into())
     }
 
     /// The index of the RDMA port's GID, as in `UCX_IB_GID_INDEX`. By default RoCE v2 is preferred, and
     /// then IPv4.
-    pub fn ib_gid_index(mut self, index: u8) -> Self {
-        self.rdma.gid_index = Some(index);
-        self
+    pub fn ib_gid_index(self, index: u8) -> Self {
+        self.set(&Variable::GID_INDEX, index)
     }
 
     /// The service level of RDMA packets, as in `UCX_IB_SL`: from 0, the default, to 15.
-    pub fn ib_service_level(mut self, level: u8) -> Self {
-        self.rdma.service_level = Some(level);
-        self
+    pub fn ib_service_level(self, level: u8) -> Self {
+        self.set(&Variable::SERVICE_LEVEL, level)
     }
 
     /// Their traffic class, as in `UCX_IB_TRAFFIC_CLASS`: 0 by default.
-    pub fn ib_traffic_class(mut self, class: u8) -> Self {
-        self.rdma.traffic_class = Some(class);
-        self
+    pub fn ib_traffic_class(self, class: u8) -> Self {
+        self.set(&Variable::TRAFFIC_CLASS, class)
     }
 
     /// Their partition, as in `UCX_IB_PKEY`: by default the port's first.
-    pub fn ib_pkey(mut self, pkey: u16) -> Self {
-        self.rdma.pkey = Some(pkey);
-        self
+    pub fn ib_pkey(self, pkey: u16) -> Self {
+        self.set(&Variable::PKEY, pkey)
     }
 
     /// How many buffers each worker has for each RDMA transport's incoming packets, as in
     /// `UCX_IB_RX_QUEUE_LEN`: 256 by default, and kept between 64 and 16,384. Each pins 8 KiB.
-    pub fn ib_receive_buffers(mut self, count: u32) -> Self {
-        self.rdma.receive_buffers = Some(count);
-        self
+    pub fn ib_receive_buffers(self, count: u32) -> Self {
+        self.set(&Variable::RX_QUEUE_LEN, count)
     }
 
     /// How long a peer's host may stay silent before its endpoints fail, as in
@@ -135,6 +130,14 @@ impl Builder {
         self
     }
 
+    /// Promises that `report_unmap` is called whenever pages leave the process, as MPI libraries with
+    /// memory hooks can. The cache of RDMA registrations then needs no userfaultfd. If a call is missed,
+    /// the device may use pages that the program no longer sees.
+    pub fn host_reports_unmaps(mut self) -> Self {
+        self.host_reports_unmaps = true;
+        self
+    }
+
     /// Adds a transport of your own. Its name can be used in [`transports`](Self::transports), and it
     /// replaces any of ours with that name.
     pub fn component(mut self, component: impl Component + 'static) -> Self {
@@ -153,38 +156,28 @@ impl Builder {
 
     /// Reads the environment for what was not set here, checks it all, and makes the context.
     pub fn build(self) -> Result<Context, SetupError> {
-        let mut config = self.config;
-        let keepalive = || Setting::read("UCX_KEEPALIVE_INTERVAL", None).parse(settings::time);
+        let (mut config, values) = (self.config, self.overrides);
+        let keepalive = || values.read(Variable::KEEPALIVE).parse(settings::time);
         if let Some(keepalive) = self.keepalive.map_or_else(keepalive, |time| Ok(Some(time)))? {
             config.keepalive = keepalive;
         }
-        let ports = || Setting::read("UCX_TCP_PORT_RANGE", None).parse(settings::ports);
-        let managers = Setting::read("UCX_SOCKADDR_TLS_PRIORITY", self.managers);
         let rdma = RdmaSettings {
-            gid_index: number("UCX_IB_GID_INDEX", self.rdma.gid_index, u8::MAX)?,
-            service_level: number("UCX_IB_SL", self.rdma.service_level, 15)?,
-            traffic_class: number("UCX_IB_TRAFFIC_CLASS", self.rdma.traffic_class, u8::MAX)?,
-            pkey: number("UCX_IB_PKEY", self.rdma.pkey, u16::MAX)?,
-            receive_buffers: number("UCX_IB_RX_QUEUE_LEN", self.rdma.receive_buffers, u32::MAX)?,
+            gid_index: values.number(Variable::GID_INDEX)?,
+            service_level: values.number(Variable::SERVICE_LEVEL)?,
+            traffic_class: values.number(Variable::TRAFFIC_CLASS)?,
+            pkey: values.number(Variable::PKEY)?,
+            receive_buffers: values.number(Variable::RX_QUEUE_LEN)?,
+            host_reports_unmaps: self.host_reports_unmaps,
         };
+        let managers = values.read(Variable::MANAGERS);
         let choice = Choice {
             rdma,
             prefers_rdmacm: managers.parse(settings::prefers_rdmacm)?.unwrap_or(false),
-            transports: Setting::read("UCX_TLS", self.transports),
-            net_devices: Setting::read("UCX_NET_DEVICES", self.net_devices),
-            tcp_ports: self.tcp_ports.map_or_else(ports, |ports| Ok(Some(ports)))?,
+            transports: values.read(Variable::TLS),
+            net_devices: values.read(Variable::NET_DEVICES),
+            tcp_ports: values.read(Variable::TCP_PORT_RANGE).parse(settings::ports)?,
         };
-        let absent = choice.apply(self.components, &mut config)?;
-        Ok(Context(ucp_worker::Context::new(config)?, absent.into()))
+        let inventory = choice.apply(self.components, &mut config)?;
+        Ok(Context(ucp_worker::Context::new(config)?, Arc::new(inventory)))
     }
-}
-
-/// A number up to `max`: the one that was `given`, or else the variable's. `None` is the default.
-fn number<T>(name: &'static str, given: Option<T>, max: T) -> Result<Option<T>, SetupError>
-where
-    T: Into<u64> + TryFrom<u64>,
-{
-    let (setting, max) = (Setting::read(name, given.map(|n| n.into().to_string())), max.into());
-    let number = setting.parse(|text| settings::number(text, max))?.flatten();
-    Ok(number.and_then(|number| number.try_into().ok()))
 }

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::{Absence, Buffer, Builder, Error, Rights, SetupError, SharedWorker, Window, Worker};
+use crate::transports::Inventory;
+use crate::{
+    Absence, Buffer, Builder, Error, Presence, Rights, SetupError, SharedWorker, Window, Worker,
+};
 
 /// Makes workers, and has the helper thread that serves them while they are idle. One is enough
 /// for a process.
 ///
 /// It is cheap to clone, any thread can use it, and its workers keep it alive.
 #[derive(Clone, Debug)]
-pub struct Context(pub(crate) ucp_worker::Context, pub(crate) Arc<[Absence]>);
+pub struct Context(pub(crate) ucp_worker::Context, pub(crate) Arc<Inventory>);
 
 impl Context {
     /// A context with the settings of the `UCX_*` environment variables, and otherwise defaults.
@@ -22,9 +25,14 @@ impl Context {
         Builder::default()
     }
 
+    /// The transports that its workers open.
+    pub fn transports(&self) -> &[Presence] {
+        &self.1.present
+    }
+
     /// The RDMA transports that the settings allow and that are not there, each with the reason.
     pub fn absent_transports(&self) -> &[Absence] {
-        &self.1
+        &self.1.absent
     }
 
     /// Makes a worker for this thread.

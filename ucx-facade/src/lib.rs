@@ -71,21 +71,25 @@ mod context;
 mod rdma;
 mod settings;
 mod transports;
+mod variables;
 
 pub use builder::Builder;
 pub use context::Context;
 pub use settings::SetupError;
-pub use transports::Absence;
+pub use transports::{Absence, Presence};
 pub use ucp_worker::{
     ActiveMessage, Address, AddressError, Atomic, AtomicWord, Buffer, Cancel, ConnectionRequest,
     Deadline, Detached, Dump, Endpoint, Envelope, Error, ErrorKind, Failed, Fetching, Fill,
     Getting, Iov, Listener, Local, MAX_HEADER, Message, Operation, Pack, Packed, PeerName, Probing,
-    Receiving, RecvBuffer, RecvRequest, RemoteWindow, Request, Rights, Scope, ScopedRecv,
+    Receiving, RecvBuffer, RecvRequest, Referral, RemoteWindow, Request, Rights, Scope, ScopedRecv,
     ScopedSend, Selector, SendBuffer, SendRequest, Sending, Shared, SharedEndpoint, SharedWorker,
     Signal, Stream, Threading, Unpack, Unpacking, Window, Worker, WorkerId, raw,
 };
+#[cfg(feature = "verbs")]
+pub use ucs_rcache::report_unmap;
 /// The traits for writing a transport, to be added with [`Builder::component`].
 pub use uct_api as transport;
+pub use variables::Variable;
 
 /// What makes a run repeat exactly: see [`Builder::simulated`].
 pub mod sim {

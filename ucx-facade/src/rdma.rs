@@ -24,7 +24,11 @@ pub(crate) fn open(devices: &List<'_>, settings: &RdmaSettings) -> Result<Device
     (addressing.gid_index, addressing.pkey) = (settings.gid_index, settings.pkey);
     addressing.service_level = settings.service_level.unwrap_or(0);
     addressing.traffic_class = settings.traffic_class.unwrap_or(0);
-    Device::new(Card::open(&port.name, &addressing)?)
+    let card = Card::open(&port.name, &addressing)?;
+    match settings.host_reports_unmaps {
+        true => Device::with_cache(card, ucs_rcache::Builder::new(ucs_rcache::Invalidation::Host)),
+        false => Device::new(card),
+    }
 }
 
 /// The transport of this name, unless this build or the device lacks it.

@@ -42,10 +42,7 @@ pub(crate) struct Setting {
 }
 
 impl Setting {
-    /// `given` if there is one, and otherwise the environment variable.
-    pub(crate) fn read(name: &'static str, given: Option<String>) -> Self {
-        let from_environment = || Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-        let value = given.or_else(from_environment).unwrap_or_default();
+    pub(crate) fn new(name: &'static str, value: &str) -> Self {
         Self { name, value: value.trim().trim_matches(['"', '\'']).trim().to_owned() }
     }
 

@@ -40,6 +40,28 @@ pub struct Absence {
     pub cause: Error,
 }
 
+/// A transport that a context has.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Presence {
+    /// Its name in `UCX_TLS`.
+    pub transport: &'static str,
+    /// What it may use, as named in `UCX_NET_DEVICES`. There are none if it stays within the host, or
+    /// is not ours.
+    pub devices: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Inventory {
+    pub(crate) present: Vec<Presence>,
+    pub(crate) absent: Vec<Absence>,
+}
+
+/// The RDMA transports that there are, their port, and those that there are not.
+type Found = (Components, Option<String>, Vec<Absence>);
+/// A transport and its devices.
+type Networked = (Arc<dyn Component>, Vec<String>);
+
 /// The `UCX_IB_*` settings. `None` is the default.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RdmaSettings {
@@ -48,6 +70,7 @@ pub(crate) struct RdmaSettings {
     pub(crate) traffic_class: Option<u8>,
     pub(crate) pkey: Option<u16>,
     pub(crate) receive_buffers: Option<u32>,
+    pub(crate) host_reports_unmaps: bool,
 }
 
 /// The settings that decide it.
@@ -68,12 +91,12 @@ impl Choice {
         &self,
         own: Components,
         config: &mut Config,
-    ) -> Result<Vec<Absence>, SetupError> {
-        let (list, tcp) = (self.transports.list(), self.tcp()?);
+    ) -> Result<Inventory, SetupError> {
+        let (list, (tcp, interfaces)) = (self.transports.list(), self.tcp()?.unzip());
         let is_own = |name: &str| own.iter().any(|component| component.name() == name);
         let wanted = RDMA.into_iter().filter(|name| allows(&list, name) && !is_own(name));
         let by_rdmacm = self.prefers_rdmacm || tcp.is_none();
-        let (rdma, absent) = self.rdma(wanted, !list.excludes, by_rdmacm)?;
+        let (rdma, port, absent) = self.rdma(wanted, !list.excludes, by_rdmacm)?;
         // A worker listens and dials with the first transport that can.
         let builtin = within_host().into_iter().chain(rdma).chain(tcp.clone());
         let available: Vec<_> =
@@ -90,7 +113,15 @@ impl Choice {
         }
         // A listener needs TCP for its handshake even where the messages go another way.
         config.spare_manager = tcp;
-        Ok(absent)
+        let present = config.transports.iter().map(|component| component.name()).map(|transport| {
+            let devices = match transport {
+                _ if is_own(transport) => Vec::new(),
+                "tcp" => interfaces.clone().unwrap_or_default(),
+                _ => port.iter().filter(|_| RDMA.contains(&transport)).cloned().collect(),
+            };
+            Presence { transport, devices }
+        });
+        Ok(Inventory { present: present.collect(), absent })
     }
 
     fn check_names(&self, list: &List<'_>, ours: &[&str]) -> Result<(), SetupError> {
@@ -115,7 +146,9 @@ impl Choice {
         wanted: impl Iterator<Item = &'static str>,
         named: bool,
         manages: bool,
-    ) -> Result<(Components, Vec<Absence>), SetupError> {
+    ) -> Result<Found, SetupError> {
+        use uct_ib::verbs::Verbs;
+
         use crate::rdma::{Optional, component, open};
 
         let (mut present, mut absent, mut device) = (Vec::new(), Vec::new(), None);
@@ -133,12 +166,12 @@ impl Choice {
             }
         }
         // Otherwise a job that asks for `dc,sm` would only hear later that its peers are unreachable.
-        let has_device = device.is_some_and(|device| device.is_ok());
-        match absent.first().filter(|_| named && has_device && present.is_empty()) {
+        let port = device.and_then(Result::ok).map(|device| device.verbs().port().name.clone());
+        match absent.first().filter(|_| named && port.is_some() && present.is_empty()) {
             Some(only) if !allows(&self.transports.list(), "tcp") => {
                 Err(self.transports.invalid(only.cause.to_string()))
             }
-            _ => Ok((present, absent)),
+            _ => Ok((present, port, absent)),
         }
     }
 
@@ -148,17 +181,21 @@ impl Choice {
         wanted: impl Iterator<Item = &'static str>,
         _named: bool,
         _manages: bool,
-    ) -> Result<(Components, Vec<Absence>), SetupError> {
-        Ok((Vec::new(), wanted.map(|transport| Absence { transport, cause: NOT_BUILT }).collect()))
+    ) -> Result<Found, SetupError> {
+        Ok((
+            Vec::new(),
+            None,
+            wanted.map(|transport| Absence { transport, cause: NOT_BUILT }).collect(),
+        ))
     }
 
     /// TCP on the chosen interfaces, unless there are none.
     #[cfg(feature = "tcp")]
-    fn tcp(&self) -> Result<Option<Arc<dyn Component>>, SetupError> {
+    fn tcp(&self) -> Result<Option<Networked>, SetupError> {
         let tcp = uct_tcp::Tcp::new().port_range(self.tcp_ports.clone().unwrap_or(0..=0));
         let list = self.net_devices.list();
         if list.excludes && list.names.is_empty() {
-            return Ok(Some(Arc::new(tcp)));
+            return Ok(Some((Arc::new(tcp), uct_tcp::devices().unwrap_or_default())));
         }
         let devices = uct_tcp::devices()?;
         let mut devices: Vec<&str> = devices.iter().map(String::as_str).collect();
@@ -171,11 +208,12 @@ impl Choice {
             return Err(self.net_devices.invalid(unknown("network interface", name, &devices)));
         }
         devices.retain(|device| list.allows(|name| device.eq_ignore_ascii_case(name)));
-        Ok((!devices.is_empty()).then(|| Arc::new(tcp.devices(devices)) as _))
+        let names = devices.iter().map(|&name| name.to_owned()).collect();
+        Ok((!devices.is_empty()).then(|| (Arc::new(tcp.devices(devices)) as _, names)))
     }
 
     #[cfg(not(feature = "tcp"))]
-    fn tcp(&self) -> Result<Option<Arc<dyn Component>>, SetupError> {
+    fn tcp(&self) -> Result<Option<Networked>, SetupError> {
         Ok(None)
     }
 }

@@ -18,39 +18,79 @@ use self::send::Outgoing;
 /// The longest header, in bytes.
 pub const MAX_HEADER: usize = 32 << 10;
 
-/// The word of a message's first fragment. From the lowest bit up: 16 bits of id, 16 of header
-/// length, 31 of eager data length, and whether an offer follows.
-#[derive(Clone, Copy, Debug)]
-struct Head {
-    id: u16,
-    header_len: usize,
-    data_len: usize,
-    offered: bool,
+/// What the sender of an active message says of it, besides its id. The default suits Rust handlers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Manner {
+    /// Tells the receiver that an answer is expected.
+    pub wants_reply: bool,
+    /// Tells the receiver that its handler expects the data with the message, however long it is.
+    pub whole: bool,
+    /// Keeps the data with the sender until it is received, however short it is.
+    pub offered: bool,
 }
+
+/// An active message's id and manner.
+#[derive(Clone, Copy, Debug)]
+pub struct Label(pub u16, pub Manner);
+
+impl From<u16> for Label {
+    #[inline]
+    fn from(id: u16) -> Self {
+        Self(id, Manner::default())
+    }
+}
+
+/// The word of a message's first fragment. From the lowest bit up: 16 bits of id, 16 of header
+/// length, 29 of eager data length, and the three flags of its [`Manner`].
+#[derive(Clone, Copy, Debug)]
+struct Head(u64);
 
 impl Head {
     #[inline]
-    fn to_wire(self) -> u64 {
-        let lengths = (self.header_len as u64) << 16 | (self.data_len as u64) << 32;
-        u64::from(self.id) | lengths | u64::from(self.offered) << 63
+    fn new(Label(id, manner): Label, header_len: usize, data_len: usize) -> Self {
+        let flags = [manner.wants_reply, manner.whole, manner.offered].map(u64::from);
+        let lengths = (header_len as u64) << 16 | (data_len as u64) << 32;
+        Self(u64::from(id) | lengths | flags[0] << 61 | flags[1] << 62 | flags[2] << 63)
     }
 
     #[inline]
-    fn from_wire(word: u64) -> Self {
-        let (header_len, data_len) = (usize::from((word >> 16) as u16), (word << 1 >> 33) as usize);
-        Self { id: word as u16, header_len, data_len, offered: word >> 63 == 1 }
+    fn id(self) -> u16 {
+        self.0 as u16
+    }
+
+    #[inline]
+    fn header_len(self) -> usize {
+        usize::from((self.0 >> 16) as u16)
+    }
+
+    #[inline]
+    fn data_len(self) -> usize {
+        (self.0 << 3 >> 35) as usize
+    }
+
+    #[inline]
+    fn manner(self) -> Manner {
+        let bit = |n: u32| self.0 >> n & 1 == 1;
+        Manner { wants_reply: bit(61), whole: bit(62), offered: bit(63) }
+    }
+
+    /// Whether an offer follows.
+    #[inline]
+    fn offered(self) -> bool {
+        self.manner().offered
     }
 
     fn is_valid(self) -> bool {
-        self.header_len <= MAX_HEADER
+        self.header_len() <= MAX_HEADER
             && self.len() <= MAX_EAGER
-            && (self.data_len == 0 || !self.offered)
+            && (self.data_len() == 0 || !self.offered())
     }
 
     /// How many bytes follow.
     #[inline]
     fn len(self) -> usize {
-        self.header_len + self.data_len
+        self.header_len() + self.data_len()
     }
 }
 

@@ -3,7 +3,7 @@
 use ucp_core::{Control, Core, Handle, Kind, Offer, Op, Place};
 use uct_api::{Error, Flow, LinkId, Payload, WorkerId};
 
-use super::{Actives, Head};
+use super::{Actives, Head, Manner};
 
 const STRAY: Error = Error::protocol("a part of an active message belongs to none");
 
@@ -35,7 +35,13 @@ impl Delivery {
     /// Which handler it is for.
     #[inline]
     pub fn id(&self) -> u16 {
-        self.0.head.id
+        self.0.head.id()
+    }
+
+    /// What its sender has said of it.
+    #[inline]
+    pub fn manner(&self) -> Manner {
+        self.0.head.manner()
     }
 
     /// The link that it came on.
@@ -53,7 +59,7 @@ impl Delivery {
     /// The header, and the data that came with it.
     #[inline]
     pub fn parts(&self) -> (&[u8], &[u8]) {
-        self.0.bytes.split_at(self.0.head.header_len)
+        self.0.bytes.split_at(self.0.head.header_len())
     }
 
     /// The data, if it is still with the sender.
@@ -85,8 +91,8 @@ impl Actives {
         word: u64,
         payload: Payload<'_>,
     ) -> Option<Flow> {
-        let head = Head::from_wire(word);
-        let usual = !head.offered && head.len() == payload.len() && head.len() <= SPARE_ROOM;
+        let head = Head(word);
+        let usual = !head.offered() && head.len() == payload.len() && head.len() <= SPARE_ROOM;
         let lane =
             core.lanes.live(link).filter(|_| usual && self.assembling.get(link).is_none())?;
         let source = lane.arrived_within_credit(head.len()).then_some(lane.peer)?;
@@ -103,14 +109,14 @@ impl Actives {
         word: u64,
         payload: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let head = Some(Head::from_wire(word)).filter(|head| head.is_valid());
+        let head = Some(Head(word)).filter(|head| head.is_valid());
         let head = head.ok_or(Error::protocol("an active message has no valid length"))?;
         if self.assembling.get(link).is_some() || payload.len() > head.len() {
             return Err(STRAY);
         }
         let Some(lane) = core.lanes.live(link) else { return Ok(Flow::Continue) };
         let source = lane.peer;
-        if head.offered {
+        if head.offered() {
             core.lanes.hold_offer(link, head.len())?;
         } else {
             // Before this message counts as held: a sender whose messages are all being handled is
@@ -121,7 +127,7 @@ impl Actives {
             core.lanes.hold(link, head.len());
         }
         let delivery = self.begin(link, source, head, payload);
-        if head.offered || delivery.missing() > 0 {
+        if head.offered() || delivery.missing() > 0 {
             self.assembling.insert(link, delivery);
             return Ok(Flow::Continue);
         }
@@ -166,7 +172,7 @@ impl Actives {
         let delivery = self.assembling.get_mut(link).filter(|d| payload.len() <= d.missing());
         let delivery = delivery.ok_or(STRAY)?;
         payload.append_to(&mut delivery.0.bytes);
-        if delivery.0.head.offered || delivery.missing() > 0 {
+        if delivery.0.head.offered() || delivery.missing() > 0 {
             return Ok(Flow::Continue);
         }
         let delivery = self.assembling.remove(link).ok_or(STRAY)?;
@@ -181,7 +187,10 @@ impl Actives {
         mut payload: Payload<'_>,
     ) -> Result<Flow, Error> {
         let offer = Some(Offer::take(&mut payload)?);
-        self.assembling.get(link).filter(|d| d.0.head.offered && d.missing() == 0).ok_or(STRAY)?;
+        self.assembling
+            .get(link)
+            .filter(|d| d.0.head.offered() && d.missing() == 0)
+            .ok_or(STRAY)?;
         let mut delivery = self.assembling.remove(link).ok_or(STRAY)?;
         delivery.0.offer = offer;
         Ok(self.deliver(core, delivery))
@@ -230,7 +239,7 @@ impl Actives {
     #[inline(always)]
     pub fn release(&mut self, core: &mut Core, mut delivery: Delivery) {
         let contents = &mut *delivery.0;
-        if contents.head.offered || contents.bytes.capacity() > SPARE_ROOM {
+        if contents.head.offered() || contents.bytes.capacity() > SPARE_ROOM {
             self.release_long(core, contents);
         } else {
             core.lanes.release(contents.link, contents.head.len());
@@ -247,7 +256,7 @@ impl Actives {
         if let Some(offer) = contents.offer.take() {
             core.lanes.reply(link, Control::new(Kind::Done, offer.id.to_wire()));
         }
-        if head.offered {
+        if head.offered() {
             core.lanes.release_offer(link, head.len());
         } else {
             core.lanes.release(link, head.len());

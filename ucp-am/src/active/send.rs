@@ -3,11 +3,11 @@
 use ucp_core::{Admission, Id, Kind, Lane, Op, Port};
 use uct_api::{Busy, LinkId};
 
-use super::{Actives, Head};
+use super::{Actives, Head, Label, Manner};
 
 #[derive(Debug)]
 pub(super) struct Outgoing {
-    id: u16,
+    label: Label,
     header: Vec<u8>,
     /// Set once the first fragment has gone.
     head: Option<Head>,
@@ -32,26 +32,27 @@ impl Actives {
         lane: &mut Lane,
         port: &mut Port,
         eager_limit: usize,
-        (id, header): (u16, &[u8]),
+        (label, header): (Label, &[u8]),
         data: &[u8],
     ) -> bool {
-        let head = Head { id, header_len: header.len(), data_len: data.len(), offered: false };
+        let (head, len) = (Head::new(label, header.len(), data.len()), header.len() + data.len());
         let sent = lane.admission() == Admission::Eager
-            && head.len() <= port.attributes.max_message.min(eager_limit)
-            && fragment(port, lane.id(), Kind::Active, head.to_wire(), header, data).is_ok();
+            && !label.1.offered
+            && len <= port.attributes.max_message.min(eager_limit)
+            && fragment(port, lane.id(), Kind::Active, head.0, header, data).is_ok();
         if sent {
             self.has_spoken = true;
-            lane.spend(head.len());
+            lane.spend(len);
         }
         sent
     }
 
-    /// Keeps the id and a copy of the header for `op`, until it is [forgotten](Self::forget). The
+    /// Keeps the label and a copy of the header for `op`, until it is [forgotten](Self::forget). The
     /// header is at most [`MAX_HEADER`](crate::MAX_HEADER) long.
-    pub fn attach(&mut self, link: LinkId, op: &mut Op, id: u16, header: &[u8]) {
+    pub fn attach(&mut self, link: LinkId, op: &mut Op, label: Label, header: &[u8]) {
         let mut copy = self.buffers.take(header.len());
         copy.extend_from_slice(header);
-        let outgoing = Outgoing { id, header: copy, head: None };
+        let outgoing = Outgoing { label, header: copy, head: None };
         op.set_tag(self.outgoing.get_or_default(link).insert(outgoing).to_wire());
     }
 
@@ -74,31 +75,32 @@ impl Actives {
         eager_limit: usize,
     ) -> Result<Sent, Busy> {
         let outgoing = self.outgoing.get_or_default(lane.id()).get_mut(Id::from_wire(op.tag()));
-        let Outgoing { id, header, head: begun } = outgoing.expect("the op was attached");
-        let short = header.len().saturating_add(op.capacity()) <= eager_limit;
+        let Outgoing { label: Label(id, manner), header, head: begun } =
+            outgoing.expect("the op was attached");
+        let short = !manner.offered && header.len().saturating_add(op.capacity()) <= eager_limit;
         let head = match (*begun, lane.admission()) {
             (Some(head), _) => head,
             (None, Admission::Wait) if short => return Ok(Sent::Nothing),
             (None, admission) => {
                 let offered = !short || admission == Admission::Offer;
                 let data_len = if offered { 0 } else { op.capacity() };
-                Head { id: *id, header_len: header.len(), data_len, offered }
+                Head::new(Label(*id, Manner { offered, ..*manner }), header.len(), data_len)
             }
         };
         while op.sent() <= head.len() {
             let from = op.sent().saturating_sub(1);
             let to = head.len().min(from + port.attributes.max_message);
-            let split = head.header_len;
+            let split = head.header_len();
             let front = &header[from.min(split)..to.min(split)];
             let back = &op.data()[from.saturating_sub(split)..to.saturating_sub(split)];
             let kind = if begun.is_none() { Kind::Active } else { Kind::ActiveMore };
-            fragment(port, lane.id(), kind, head.to_wire(), front, back)?;
-            if begun.replace(head).is_none() && !head.offered {
+            fragment(port, lane.id(), kind, head.0, front, back)?;
+            if begun.replace(head).is_none() && !head.offered() {
                 lane.spend(head.len());
             }
             op.advance(to + 1 - op.sent());
         }
-        Ok(if head.offered { Sent::Header } else { Sent::All })
+        Ok(if head.offered() { Sent::Header } else { Sent::All })
     }
 }
 

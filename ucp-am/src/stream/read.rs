@@ -140,6 +140,17 @@ impl Inflow {
         }
     }
 
+    fn unread(&self, most: usize) -> usize {
+        let mut sum = 0;
+        for item in &self.items {
+            match item {
+                Item::Bytes { bytes, start, .. } if sum < most => sum += bytes.len() - start,
+                _ => break,
+            }
+        }
+        sum.min(most)
+    }
+
     fn is_spent(&self) -> bool {
         self.orphaned
             && self.reads.is_empty()
@@ -317,6 +328,23 @@ impl Streams {
             self.inflows.remove(&peer);
         }
         result
+    }
+
+    /// The peers from which bytes have come that no read has taken.
+    pub fn readable(&self) -> impl Iterator<Item = WorkerId> {
+        self.inflows.iter().filter(|(_, inflow)| inflow.unread(1) > 0).map(|(&peer, _)| peer)
+    }
+
+    /// How many bytes a read would get without waiting, up to `most`.
+    pub fn unread(&self, peer: WorkerId, most: usize) -> usize {
+        self.inflows.get(&peer).map_or(0, |inflow| inflow.unread(most))
+    }
+
+    /// Fails the reads that wait for `peer`. The bytes that they hold are lost.
+    pub fn fail_reads(&mut self, core: &mut Core, peer: WorkerId, error: Error) {
+        if let Some(inflow) = self.inflows.get_mut(&peer) {
+            inflow.reads.drain(..).for_each(|op| core.requests.fail(op, error));
+        }
     }
 
     /// Withdraws a read. The bytes that it holds go back to the front of the stream.

@@ -176,8 +176,14 @@ struct Body {
     watcher: Option<Watcher>,
     /// Set if the status is `FAILED`.
     error: MaybeUninit<Error>,
-    next_free: Option<NonNull<Request>>,
+    /// Set while the request is [tracked](Requests::track).
+    cookie: Option<Cookie>,
+    /// The next request that is free, or the next tracked one that has ended.
+    next: Option<NonNull<Request>>,
 }
+
+/// What a language binding knows an operation by. It is never followed.
+pub type Cookie = NonNull<()>;
 
 /// The starter's hold on a request. Give it back with [`Requests::release`] or
 /// [`Requests::disown`]; dropping it leaks the request until its pool is dropped.

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use uct_api::Error;
 
 use super::{Body, Envelope, FAILED, Handle, Notice, Op, PENDING, Place, Request, SUCCEEDED};
-use super::{Watcher, Work};
+use super::{Cookie, Watcher, Work};
 use crate::Id;
 
 const SLOTS_PER_CHUNK: usize = 64;
@@ -53,6 +53,8 @@ pub struct Requests {
     notices: VecDeque<Notice>,
     members: Vec<(Id, Result<(), Error>)>,
     tasks: usize,
+    /// The first and the last of the tracked requests that have ended.
+    ended: Option<(NonNull<Request>, NonNull<Request>)>,
 }
 
 // SAFETY: the pool owns its chunks, watchers are `Send`, and the worker link is never followed.
@@ -68,7 +70,7 @@ impl Requests {
     /// An empty pool.
     pub fn new(layout: Layout) -> Self {
         let (chunks, notices, members) = Default::default();
-        Self { free: None, chunks, layout, notices, members, tasks: 0 }
+        Self { free: None, chunks, layout, notices, members, tasks: 0, ended: None }
     }
 
     /// Starts an operation on `buffer`, in a pooled request or in the caller's `storage`.
@@ -142,19 +144,59 @@ impl Requests {
     pub fn received_unwatched(&mut self, mut op: Op, envelope: Envelope) {
         debug_assert!(envelope.len <= op.capacity() && !op.is_watched());
         op.body_mut().envelope = envelope;
-        op.hand_over(SUCCEEDED);
+        self.hand_over(op, SUCCEEDED);
     }
 
     #[inline]
     fn complete(&mut self, op: Op, status: u8) {
-        if op.is_watched() { self.complete_watched(op, status) } else { op.hand_over(status) }
+        if op.is_watched() { self.complete_watched(op, status) } else { self.hand_over(op, status) }
+    }
+
+    #[inline(always)]
+    fn hand_over(&mut self, op: Op, status: u8) {
+        if op.body().cookie.is_some() {
+            self.list(op.0);
+        }
+        op.hand_over(status);
+    }
+
+    /// The list runs through the requests, so that completing one never allocates.
+    #[inline(always)]
+    fn list(&mut self, request: NonNull<Request>) {
+        Op(request).body_mut().next = None;
+        match &mut self.ended {
+            Some((_, last)) => Op(std::mem::replace(last, request)).body_mut().next = Some(request),
+            None => self.ended = Some((request, request)),
+        }
+    }
+
+    /// Has [`next_ended`](Self::next_ended) tell of the operation once it is over, or at once if it is.
+    ///
+    /// # Safety
+    /// The handle must not be tracked already, and only the one that `next_ended` gives may be
+    /// released or disowned.
+    #[inline]
+    pub unsafe fn track(&mut self, handle: &Handle, cookie: Cookie) {
+        Op(handle.0).body_mut().cookie = Some(cookie);
+        if handle.is_complete() {
+            self.list(handle.0);
+        }
+    }
+
+    /// The tracked operation that ended first.
+    #[inline]
+    pub fn next_ended(&mut self) -> Option<(Cookie, Handle)> {
+        let (first, last) = self.ended?;
+        let mut request = Op(first);
+        self.ended = request.body().next.map(|next| (next, last));
+        Some((request.body_mut().cookie.take()?, Handle(first)))
     }
 
     #[inline(never)]
     fn complete_watched(&mut self, mut op: Op, status: u8) {
         let watcher = op.body_mut().watcher.take();
         let handle = Handle(op.0);
-        op.hand_over(status);
+        self.hand_over(op, status);
         match watcher {
             Some(Watcher::Task(waker)) => {
                 self.tasks -= 1;
@@ -213,7 +255,7 @@ impl Requests {
     pub fn release(&mut self, handle: Handle) {
         assert!(handle.is_complete());
         if handle.request().pooled {
-            Op(handle.0).body_mut().next_free = self.free.replace(handle.0);
+            Op(handle.0).body_mut().next = self.free.replace(handle.0);
         }
     }
 
@@ -255,14 +297,14 @@ impl Requests {
     /// How many pooled requests have not been released. It walks the free ones, so that starting and
     /// releasing need not count.
     pub fn in_use(&mut self) -> usize {
-        let free = std::iter::successors(self.free, |&request| Op(request).body().next_free);
+        let free = std::iter::successors(self.free, |&request| Op(request).body().next);
         self.chunks.len() * SLOTS_PER_CHUNK - free.count()
     }
 
     #[inline]
     fn take_free(&mut self) -> NonNull<Request> {
         let request = self.free.unwrap_or_else(|| self.grow());
-        self.free = Op(request).body().next_free;
+        self.free = Op(request).body().next;
         request
     }
 
@@ -282,7 +324,7 @@ impl Requests {
                 first = chunk.add(slot * stride + padding).cast();
                 first.write(self.blank(true));
             }
-            Op(first).body_mut().next_free = self.free.replace(first);
+            Op(first).body_mut().next = self.free.replace(first);
         }
         first
     }
@@ -302,7 +344,8 @@ impl Requests {
             place: Place::New,
             watcher: None,
             error: MaybeUninit::uninit(),
-            next_free: None,
+            cookie: None,
+            next: None,
         };
         let (status, worker) = (AtomicU8::new(PENDING), self.layout.worker);
         Request { status, pooled, worker, body: UnsafeCell::new(body) }

@@ -82,3 +82,26 @@ fn a_send_that_is_set_aside_no_longer_reads_its_buffer() {
     assert_eq!((op.tag(), op.sent(), op.data()), (5, 2, &b"abcd"[..]));
     requests.succeed(op);
 }
+
+#[test]
+fn tracked_requests_are_told_of_once_in_the_order_that_they_ended() {
+    let mut requests = Requests::default();
+    let cookies = [(); 3].map(|()| Box::new(0_u8));
+    let cookie = |n: usize| NonNull::from(&*cookies[n]).cast();
+    let [a, b, c] = [(); 3].map(|()| start(&mut requests, Work::Watch, &mut []));
+    requests.succeed(c.1);
+    for (n, handle) in [a.0, b.0, c.0].iter().enumerate() {
+        // SAFETY: each is tracked once, and dropped without being released.
+        unsafe { requests.track(handle, cookie(n)) };
+    }
+    requests.fail(b.1, Error::protocol("fails"));
+    requests.succeed(a.1);
+    for (n, succeeded) in [(2, true), (1, false), (0, true)] {
+        let (told, handle) = requests.next_ended().unwrap();
+        assert_eq!((told, handle.has_succeeded()), (cookie(n), succeeded));
+        requests.release(handle);
+    }
+    let (_, reused) = start(&mut requests, Work::Watch, &mut []);
+    requests.succeed(reused);
+    assert!(requests.next_ended().is_none());
+}

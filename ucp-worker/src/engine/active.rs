@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use ucp_am::{Delivery, MAX_HEADER};
+use ucp_am::{Delivery, Label, MAX_HEADER};
 use ucp_core::{Envelope, Handle, Work};
 use ucp_tag::Rendezvous;
 use uct_api::{Error, ErrorKind, LinkId, Payload};
@@ -15,7 +15,7 @@ impl Engine {
     pub(crate) fn send_active_short(
         &mut self,
         link: LinkId,
-        id: u16,
+        label: Label,
         header: &[u8],
         data: &[u8],
     ) -> bool {
@@ -25,7 +25,7 @@ impl Engine {
         };
         let port = &mut ports[lane.transport.index()];
         header.len() <= MAX_HEADER
-            && router.actives.try_send(lane, port, self.eager_limit, (id, header), data)
+            && router.actives.try_send(lane, port, self.eager_limit, (label, header), data)
     }
 
     /// Starts an active message behind whatever the lane has queued.
@@ -36,7 +36,7 @@ impl Engine {
     pub(crate) unsafe fn send_active(
         &mut self,
         link: LinkId,
-        id: u16,
+        label: Label,
         header: &[u8],
         data: NonNull<[u8]>,
     ) -> Handle {
@@ -46,7 +46,7 @@ impl Engine {
         }
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe { self.requests().start(Work::SendActive, data, None) };
-        self.submit(link, op, |router, op| router.actives.attach(link, op, id, header));
+        self.submit(link, op, |router, op| router.actives.attach(link, op, label, header));
         handle
     }
 

@@ -2,7 +2,7 @@
 
 use ucp_core::{Handle, Place, Work};
 use ucp_rndv::Aside;
-use uct_api::{Error, ErrorKind, LinkId};
+use uct_api::{Error, ErrorKind, LinkId, WorkerId};
 
 use super::{Engine, Plane};
 
@@ -70,6 +70,11 @@ impl Engine {
         self.requests().fail(op, CANCELLED);
         self.serve_now();
         Cancel::Cancelled
+    }
+
+    pub(crate) fn cancel_reads(&mut self, peer: WorkerId) {
+        let router = &mut self.plane.router;
+        router.streams.fail_reads(&mut router.core, peer, CANCELLED);
     }
 
     /// Cancels an operation that would otherwise wait for a message or a client that nobody wants.

@@ -24,7 +24,7 @@ const NO_CARRIER: Error = Error::new(
 const STOPPED: Error = Error::new(ErrorKind::Closed, "the listener was closed");
 
 /// A client that waits for the application's verdict.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Call {
     manager: TransportId,
     id: CallId,
@@ -148,6 +148,18 @@ impl Engine {
         Ok((link, peer))
     }
 
+    /// Accepts a call that came to another worker. The client drops the call once our link is there.
+    pub(crate) fn call_back(&mut self, call: &Call) -> Result<(LinkId, WorkerId), Error> {
+        self.plane.router.core.lanes.admit_peer().map_err(|error| error.with_peer(call.from))?;
+        let (link, peer) = self.new_duplex_lane(TransportId(0), call.from)?;
+        let Greeting { address, ticket, .. } = &call.greeting;
+        if let Err(error) = self.connect_lane(link, address, *ticket, Duration::MAX) {
+            return Err(self.discard_lane(link, error));
+        }
+        self.adopt(link, Role::Duplex, Machine::open());
+        Ok((link, peer))
+    }
+
     /// Accepts a call as a link of the manager's own transport, if that may carry data.
     fn answer(&mut self, manager: TransportId, call: CallId, link: LinkId) -> Result<(), Error> {
         if !self.usage[manager.index()].carries_data {
@@ -207,7 +219,8 @@ impl Engine {
     ) -> Result<(LinkId, WorkerId), Error> {
         let manager = self.find_manager()?;
         let ticket = Ticket(self.entropy.worker_id()?.get());
-        let address = self.address(Some(manager))?;
+        let can_be_called_back = self.manager(manager)?.can_be_called_back();
+        let address = self.address(Some(manager).filter(|_| !can_be_called_back))?;
         let greeting = Greeting { ticket, address, private_data: private_data.to_vec() }.pack()?;
         let (link, peer) = self.new_duplex_lane(manager, server)?;
         if let Err(error) = self.manager(manager).and_then(|m| m.dial(link, server, &greeting)) {

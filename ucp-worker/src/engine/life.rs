@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use ucp_core::{Handle, Place, TransportId, WIRE_VERSION, Work};
 use ucp_wireup::{Action, Address, Event, Machine, State};
 use ucs_async::TimerId;
-use uct_api::{Error, LinkId, Ticket, WorkerId};
+use uct_api::{Attributes, Error, LinkId, Ticket, WorkerId};
 
 use super::ends::{Farewell, Interest, Role, Waiter};
 use super::router::Chore;
@@ -151,6 +151,12 @@ impl Engine {
             .is_some_and(|e| e.machine.state() != State::Connecting);
         let port = self.plane.ports.get(lane.transport.index()).filter(|_| settled);
         (lane.error(), port.map(|port| port.name))
+    }
+
+    /// What the link's transport states of itself.
+    pub(crate) fn attributes(&mut self, link: LinkId) -> Option<Attributes> {
+        let transport = self.plane.router.core.lanes.get(link)?.transport;
+        Some(self.plane.ports.get(transport.index())?.attributes)
     }
 
     pub(super) fn await_end(&mut self, link: LinkId, interest: Interest) -> Handle {

@@ -188,8 +188,12 @@ impl Sink for Router {
         if hello.ticket != Ticket::NONE {
             let link = self.ends.redeem(hello.ticket)?;
             let old = std::mem::replace(&mut self.core.lanes.live(link)?.transport, self.current);
-            self.ends.get(link)?.transports += 1;
-            self.chores.push_back(Chore::Moved(link, old, self.current));
+            if old == self.current {
+                self.chores.push_back(Chore::Answered(link));
+            } else {
+                self.ends.get(link)?.transports += 1;
+                self.chores.push_back(Chore::Moved(link, old, self.current));
+            }
             return Some(link);
         }
         if self.closing {

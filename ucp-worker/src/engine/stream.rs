@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use ucp_am::Fill;
+use ucp_am::{Fill, Streams};
 use ucp_core::{Handle, Op, Work};
 use uct_api::{Error, LinkId, WorkerId};
 
@@ -44,6 +44,10 @@ impl Engine {
         router.streams.write(&mut router.core, link, op);
         self.serve_now();
         handle
+    }
+
+    pub(crate) fn streams(&self) -> &Streams {
+        &self.plane.router.streams
     }
 
     pub(crate) fn shut_down_stream(&mut self, link: LinkId) {

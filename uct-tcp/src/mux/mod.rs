@@ -30,7 +30,7 @@ use self::inbox::ReadBuffer;
 pub(crate) use self::link::Intent;
 use self::link::{Link, Notice, State};
 use self::pool::Pool;
-use crate::net::ConnectionId;
+use crate::net::{ConnectionId, DialId};
 use crate::timeouts::Timeouts;
 
 pub(crate) struct Mux {
@@ -46,6 +46,8 @@ pub(crate) struct Mux {
     notices: VecDeque<Notice>,
     /// Links that lost their connection before they were accepted, and need another.
     pub(crate) orphans: Vec<(LinkId, Intent)>,
+    /// Calls to listeners that an incoming link has replaced, and that are to be dropped.
+    pub(crate) called_back: Vec<(DialId, LinkId)>,
     /// For an open connection, when to look at its flushes. For a closing one, when to give up.
     pub(crate) timeouts: Timeouts<ConnectionId>,
     buffer: ReadBuffer,
@@ -68,6 +70,7 @@ impl Mux {
             ready: VecDeque::new(),
             notices: VecDeque::new(),
             orphans: Vec::new(),
+            called_back: Vec::new(),
             timeouts: Timeouts::new(now),
             buffer: ReadBuffer::default(),
             pool: Pool::default(),

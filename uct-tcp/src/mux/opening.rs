@@ -138,6 +138,9 @@ impl Mux {
         self.events += 1;
         match sink.incoming(Hello::new(peer.id(), ticket)) {
             Some(link) => {
+                if let Some(State::Dialling(dial)) = self.links.get(link).map(|link| link.state) {
+                    self.called_back.push((dial, link));
+                }
                 self.send_control(route.connection, Control::Accept(channel));
                 self.establish(link, route);
             }

@@ -4,12 +4,22 @@
 //! can stand in the caller's own storage. The pointer is that of the request's *user area*, which
 //! has the size that the context was configured with, starts zeroed, and keeps its contents when the
 //! request is reused.
+//!
+//! A binding with callbacks can [`track`] requests instead, and hear of their ends from [`progress`].
+
+mod extras;
+mod tracking;
 
 use std::mem::{self, MaybeUninit};
 use std::ptr::NonNull;
 
 use ucp_core::{Handle, Work};
 
+pub use self::extras::{
+    Manner, allocate_window_at, cancel_reads, key_len, manner, mapped, readable, send_active,
+    unread,
+};
+pub use self::tracking::{Cookie, Outcome, Ticket, cancel, collect, outcome, progress, track};
 use crate::buffer::room_at;
 use crate::inner::Inner;
 use crate::request::State;

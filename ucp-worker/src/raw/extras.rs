@@ -1,0 +1,70 @@
+//! What libucp offers and the safe API has no use for.
+
+use std::ptr::NonNull;
+
+use ucp_am::Label;
+pub use ucp_am::Manner;
+use ucp_rma::Key;
+use uct_api::Allocation;
+
+use crate::{ActiveMessage, Context, Endpoint, Error, RemoteWindow, Rights, SendBuffer};
+use crate::{SendRequest, Threading, Window, Worker, WorkerId};
+
+/// Like [`Endpoint::send_active`], in this manner.
+#[inline(always)]
+pub fn send_active<B: SendBuffer, M: Threading>(
+    endpoint: &Endpoint<M>,
+    id: u16,
+    manner: Manner,
+    header: &[u8],
+    data: B,
+) -> SendRequest<B, M> {
+    endpoint.send_labelled(Label(id, manner), header, data)
+}
+
+/// The manner in which a message was sent. It is `offered` whenever its data is still with the sender.
+#[inline]
+pub fn manner<M: Threading>(message: &ActiveMessage<M>) -> Manner {
+    message.delivery().manner()
+}
+
+/// The [peers](Endpoint::peer) whose streams have bytes that no read has taken.
+pub fn readable<M: Threading>(worker: &Worker<M>) -> Vec<WorkerId> {
+    worker.inner.with(|engine| engine.streams().readable().collect())
+}
+
+/// How many bytes a read of the endpoint's stream would get without waiting, up to `most`.
+pub fn unread<M: Threading>(endpoint: &Endpoint<M>, most: usize) -> usize {
+    endpoint.inner.with(|engine| engine.streams().unread(endpoint.peer(), most))
+}
+
+/// Cancels the reads of the endpoint's stream that wait. The bytes that they hold are lost.
+pub fn cancel_reads<M: Threading>(endpoint: &Endpoint<M>) {
+    endpoint.inner.with(|engine| engine.cancel_reads(endpoint.peer()));
+}
+
+/// Like [`Context::allocate_window`], at a page-aligned address where nothing is mapped.
+///
+/// # Errors
+/// [`Unsupported`](crate::ErrorKind::Unsupported) if the context has no shared memory.
+pub fn allocate_window_at(
+    context: impl AsRef<Context>,
+    address: usize,
+    len: usize,
+    rights: Rights,
+) -> Result<Window, Error> {
+    let mut allocation = Allocation::new(len, rights);
+    allocation.address = Some(address);
+    context.as_ref().allocate(allocation)
+}
+
+/// The length of the [key](Window::key) that starts with these bytes, unless none does.
+pub fn key_len(prefix: [u8; 4]) -> Option<usize> {
+    Key::plausible_len(prefix)
+}
+
+/// The bytes of a peer's window, if they are mapped into this process. They stay mapped while `window`
+/// lives, may be used as its rights say, and change at any time.
+pub fn mapped<M: Threading>(window: &RemoteWindow<M>) -> Option<NonNull<[u8]>> {
+    window.remote.memory()
+}
