@@ -29,6 +29,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("ucp-am", &["ucp-core", "uct-api"]),
     ("ucp-worker", &["ucp-*", "ucs-*", "uct-api"]),
     ("ucx-facade", &["ucp-*", "ucs-*", "uct-*"]),
+    ("ucx-capi", &["ucx-facade"]),
     ("ucx-sim", &["ucx-facade", "uct-ib*"]),
     ("ucx-tools", &["ucx-facade"]),
     ("xtask", &[]),

@@ -1,0 +1,136 @@
+//! Active messages: sending them, setting handlers, and taking their data.
+
+mod arrival;
+
+use std::ffi::c_uint;
+use std::ptr::NonNull;
+
+use ucx_facade::raw::{self, Manner};
+
+pub(crate) use self::arrival::Actives;
+use self::arrival::{Function, Handler, Kept};
+use crate::abi::*;
+use crate::datatype::Data;
+use crate::endpoint::{Endpoint, on_endpoint};
+use crate::failure::{Failure, Reply, Result};
+use crate::pointers::{Handle, Masked, Memory, known};
+use crate::request::{End, Kind, Options};
+use crate::worker::{Worker, on_worker};
+
+#[inline(always)]
+fn handler_id(id: c_uint) -> Result<u16> {
+    id.try_into().map_err(|_| Failure::invalid("the id of an active message is above 65,535"))
+}
+
+/// The header is always copied.
+#[inline(always)]
+pub(crate) fn send(
+    endpoint: &Endpoint,
+    id: u16,
+    header: &[u8],
+    data: (Memory, usize),
+    options: Options,
+) -> Result<Reply> {
+    let flags = known("the flags", options.flags(), AM_SEND_FLAGS)?;
+    let mut manner = Manner::default();
+    manner.wants_reply = flags & UCP_AM_SEND_FLAG_REPLY != 0;
+    manner.whole = flags & UCP_AM_SEND_FLAG_EAGER != 0;
+    manner.offered = flags & UCP_AM_SEND_FLAG_RNDV != 0;
+    if manner.whole && manner.offered {
+        return Err(Failure::invalid("a message cannot be both eager and rendezvous"));
+    }
+    endpoint.worker().send(
+        options,
+        data,
+        #[inline(always)]
+        |buffer| raw::send_active(&endpoint.engine, id, manner, header, buffer),
+    )
+}
+
+fn set_handler(worker: &Worker, id: u16, function: Option<Function>, argument: Opaque) -> Result {
+    let this = NonNull::from(worker);
+    match function.map(|function| Handler { function, argument }) {
+        // SAFETY: the worker owns the engine, which runs handlers only within the worker's calls.
+        Some(handler) => worker
+            .engine
+            .set_handler(id, move |message| unsafe { this.as_ref() }.arrive(handler, message)),
+        None => worker.engine.clear_handler(id),
+    }
+    Ok(UCS_OK)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_am_send_nbx(
+    endpoint: Handle<Endpoint>,
+    id: c_uint,
+    header: Memory,
+    header_len: usize,
+    buffer: Memory,
+    count: usize,
+    params: Masked<ucp_request_param_t>,
+) -> Reply {
+    const NAME: &str = "ucp_am_send_nbx";
+    on_endpoint(NAME, endpoint, |endpoint, _| {
+        let (id, header) = (handler_id(id)?, header.bytes(header_len)?);
+        send(endpoint, id, header, (buffer, count), Options::new(NAME, params)?)
+    })
+}
+
+/// Messages are always whole, and their data can always be kept, so the flags ask for nothing new.
+#[unsafe(no_mangle)]
+extern "C" fn ucp_worker_set_am_recv_handler(
+    worker: Handle<Worker>,
+    params: Masked<ucp_am_handler_param_t>,
+) -> Status {
+    on_worker("ucp_worker_set_am_recv_handler", worker, |worker| {
+        let params = params.fields(HANDLER_PARAMS)?;
+        let id = handler_id(required!(params, UCP_AM_HANDLER_PARAM_FIELD_ID, id)?)?;
+        let function = required!(params, UCP_AM_HANDLER_PARAM_FIELD_CB, cb)?.map(Function::New);
+        let argument = field!(params, UCP_AM_HANDLER_PARAM_FIELD_ARG, arg);
+        set_handler(worker, id, function, argument.unwrap_or(std::ptr::null_mut()))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_worker_set_am_handler(
+    worker: Handle<Worker>,
+    id: u16,
+    function: Option<OldActiveHandler>,
+    argument: Opaque,
+    _flags: u32,
+) -> Status {
+    on_worker("ucp_worker_set_am_handler", worker, |worker| {
+        set_handler(worker, id, function.map(Function::Old), argument)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_am_recv_data_nbx(
+    worker: Handle<Worker>,
+    descriptor: Memory,
+    buffer: Memory,
+    count: usize,
+    params: Masked<ucp_request_param_t>,
+) -> Reply {
+    const NAME: &str = "ucp_am_recv_data_nbx";
+    on_worker(NAME, worker, |worker| {
+        let options = Options::new(NAME, params)?;
+        let data = Data::room(options, buffer, count)?;
+        let room = data.buffer()?;
+        match worker.actives.take(descriptor)? {
+            Kept::Offer(message) => {
+                worker.launch(options, Kind::Data, data.chore, message.recv(room))
+            }
+            Kept::Bytes { len, _owner } => {
+                data.memory.fill(descriptor.bytes(len.min(data.len))?)?;
+                let status = if len > data.len { UCS_ERR_MESSAGE_TRUNCATED } else { UCS_OK };
+                worker.conclude(options, Kind::Data, data.chore, End::new(status, len))
+            }
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_am_data_release(worker: Handle<Worker>, descriptor: Memory) {
+    on_worker("ucp_am_data_release", worker, |worker| worker.actives.take(descriptor).map(drop))
+}

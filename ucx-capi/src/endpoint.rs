@@ -1,0 +1,268 @@
+//! Endpoints: making, watching, asking and closing them.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::c_uint;
+use std::net::SocketAddr;
+use std::ptr::{self, NonNull};
+use std::rc::Rc;
+
+use ucx_facade::{Deadline, WorkerId, raw};
+
+use crate::abi::*;
+use crate::context::name_or;
+use crate::failure::{Failure, Reply, Result, Verdict, guard};
+use crate::pointers::{Fields, Handle, Masked, Object, Out, known};
+use crate::request::Options;
+use crate::usage::Usage;
+use crate::worker::{Worker, on_worker, read_address};
+use crate::{listener, socket};
+
+type Params = Fields<ucp_ep_params_t>;
+type ErrorHandler = extern "C" fn(Opaque, Opaque, Status);
+
+pub(crate) struct Endpoint {
+    pub(crate) engine: ucx_facade::Endpoint,
+    worker: NonNull<Worker>,
+    pub(crate) name: Name,
+    /// Also the argument of the error handler.
+    pub(crate) user_data: Cell<Opaque>,
+    handler: Cell<Option<ErrorHandler>>,
+    error_mode: c_uint,
+    /// Those of a client or a server.
+    pub(crate) sockets: Option<Box<Sockets>>,
+    is_watched: Cell<bool>,
+    /// Whether the program has ever read its stream.
+    pub(crate) has_read: Cell<bool>,
+    /// How many bytes its stream had when a poll last listed it, or 0 after a read.
+    pub(crate) listed: Cell<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Sockets {
+    /// Known only to a server.
+    pub(crate) local: Option<SocketAddr>,
+    pub(crate) remote: SocketAddr,
+}
+
+impl Object for Endpoint {
+    const NOUN: &str = "endpoint";
+}
+
+/// A worker's endpoints, by peer and then by address.
+#[derive(Default)]
+pub(crate) struct Endpoints(RefCell<BTreeMap<(WorkerId, Opaque), Rc<Endpoint>>>);
+
+impl Endpoints {
+    /// One that leads to `peer`, and that `suits`.
+    pub(crate) fn find(
+        &self,
+        peer: WorkerId,
+        suits: impl Fn(&Endpoint) -> bool,
+    ) -> Option<Rc<Endpoint>> {
+        let all = self.0.borrow();
+        let from_here = all.range((peer, ptr::null_mut())..).take_while(|(key, _)| key.0 == peer);
+        from_here.map(|(_, endpoint)| endpoint).find(|endpoint| suits(endpoint)).cloned()
+    }
+
+    pub(crate) fn note_transports(&self, usage: &Usage) {
+        self.0.borrow().values().for_each(|endpoint| usage.connect(endpoint.engine.transport()));
+    }
+}
+
+/// Runs the body of an exported function, with the endpoint's worker to itself.
+#[inline(always)]
+pub(crate) fn on_endpoint<T: Verdict>(
+    name: &'static str,
+    endpoint: Handle<Endpoint>,
+    body: impl FnOnce(&Endpoint, &Worker) -> Result<T>,
+) -> T {
+    guard(
+        name,
+        #[inline(always)]
+        || {
+            let endpoint = endpoint.get()?;
+            let worker = endpoint.worker();
+            let _lock = worker.lock.hold();
+            body(endpoint, worker)
+        },
+    )
+}
+
+impl Endpoint {
+    /// Makes one for the program, which the worker keeps until it is closed.
+    pub(crate) fn adopt(
+        worker: &Worker,
+        engine: ucx_facade::Endpoint,
+        sockets: Option<Sockets>,
+        params: Option<Params>,
+    ) -> Rc<Self> {
+        let name = params.and_then(|params| field!(params, UCP_EP_PARAM_FIELD_NAME, name));
+        worker.usage.connect(engine.transport());
+        let endpoint = Rc::new(Self {
+            name: name_or(name, engine.peer()),
+            engine,
+            worker: worker.into(),
+            user_data: Cell::new(ptr::null_mut()),
+            handler: Cell::new(None),
+            error_mode: params.and_then(error_mode).unwrap_or(UCP_ERR_HANDLING_MODE_NONE),
+            sockets: sockets.map(Box::new),
+            is_watched: Cell::new(false),
+            has_read: Cell::new(false),
+            listed: Cell::new(0),
+        });
+        worker.endpoints.0.borrow_mut().insert(endpoint.key(), endpoint.clone());
+        params.into_iter().for_each(|params| endpoint.adjust(params));
+        endpoint
+    }
+
+    pub(crate) fn handle(&self) -> Opaque {
+        ptr::from_ref(self).cast_mut().cast()
+    }
+
+    #[inline(always)]
+    pub(crate) fn worker<'a>(&self) -> &'a Worker {
+        // SAFETY: the worker owns its endpoints, and the program does not destroy it within a call.
+        unsafe { self.worker.as_ref() }
+    }
+
+    fn key(&self) -> (WorkerId, Opaque) {
+        (self.engine.peer(), self.handle())
+    }
+
+    fn adjust(&self, params: Params) {
+        if let Some(handler) = field!(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, err_handler) {
+            self.handler.set(handler.cb);
+            self.user_data.set(handler.arg);
+        }
+        field!(params, UCP_EP_PARAM_FIELD_USER_DATA, user_data)
+            .inspect(|&data| self.user_data.set(data));
+        if self.handler.get().is_some() && !self.is_watched.replace(true) {
+            let worker = self.worker();
+            let this = Rc::downgrade(&worker.endpoints.0.borrow()[&self.key()]);
+            worker.after(self.engine.closed(), move |_, end| {
+                this.upgrade().inspect(|endpoint| endpoint.ended(end.status));
+            });
+        }
+    }
+
+    /// It has ended, and the program has not closed it.
+    fn ended(&self, status: Status) {
+        // A peer that leaves in good order is news only to a program that follows its peers.
+        let follows = self.sockets.is_some() || self.error_mode != UCP_ERR_HANDLING_MODE_NONE;
+        if let Some(handler) = self.handler.get().filter(|_| status != UCS_OK || follows) {
+            let status = if status == UCS_OK { UCS_ERR_CONNECTION_RESET } else { status };
+            handler(self.user_data.get(), self.handle(), status);
+        }
+    }
+}
+
+fn error_mode(params: Params) -> Option<c_uint> {
+    field!(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, err_mode)
+}
+
+fn connect(worker: &Worker, params: Params) -> Result<(ucx_facade::Endpoint, Option<Sockets>)> {
+    let flags = field!(params, UCP_EP_PARAM_FIELD_FLAGS, flags).unwrap_or(0);
+    let flags = known("the flags", flags, EP_FLAGS)?;
+    if !matches!(
+        error_mode(params),
+        None | Some(
+            UCP_ERR_HANDLING_MODE_NONE
+                | UCP_ERR_HANDLING_MODE_PEER
+                | UCP_ERR_HANDLING_MODE_FAILOVER
+        )
+    ) {
+        return Err(Failure::invalid("there is no such mode of error handling"));
+    }
+    if params.has(UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR) {
+        return Err(Failure::unsupported("a client cannot choose its local socket address"));
+    }
+    if flags & UCP_EP_PARAMS_FLAGS_CLIENT_SERVER != 0 {
+        let remote = socket::from_c(required!(params, UCP_EP_PARAM_FIELD_SOCK_ADDR, sockaddr)?)?;
+        let id = worker.client_id.to_le_bytes();
+        let id = if flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID != 0 { &id[..] } else { &[] };
+        Ok((
+            worker.engine.dial(remote, id, Deadline::NEVER)?,
+            Some(Sockets { local: None, remote }),
+        ))
+    } else if let Some(call) = field!(params, UCP_EP_PARAM_FIELD_CONN_REQUEST, conn_request) {
+        // SAFETY: accepting a connection request destroys it.
+        let listener::Call { referral, sockets, .. } = *unsafe { call.take() }?;
+        Ok((worker.engine.accept(referral)?, Some(sockets)))
+    } else {
+        let address = read_address(required!(params, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address)?)?;
+        Ok((worker.engine.connect(&address)?, None))
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_ep_create(
+    worker: Handle<Worker>,
+    params: Masked<ucp_ep_params_t>,
+    endpoint: Out<Opaque>,
+) -> Status {
+    on_worker("ucp_ep_create", worker, |worker| {
+        let (params, set) = (params.fields(EP_PARAMS)?, endpoint.setter()?);
+        let (engine, sockets) = connect(worker, params)?;
+        set(Endpoint::adopt(worker, engine, sockets, Some(params)).handle());
+        Ok(UCS_OK)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_ep_modify_nb(
+    endpoint: Handle<Endpoint>,
+    params: Masked<ucp_ep_params_t>,
+) -> Reply {
+    on_endpoint("ucp_ep_modify_nb", endpoint, |endpoint, _| {
+        let params = params.fields(EP_PARAMS)?;
+        if params.has(UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_SOCK_ADDR)
+            || error_mode(params).is_some_and(|mode| mode != endpoint.error_mode)
+        {
+            return Err(Failure::invalid(
+                "the peer and the mode of error handling cannot be changed",
+            ));
+        }
+        endpoint.adjust(params);
+        Ok(Reply::DONE)
+    })
+}
+
+/// Closes an endpoint, which is freed at once.
+pub(crate) fn close(endpoint: Handle<Endpoint>, options: Options) -> Result<Reply> {
+    let worker = endpoint.get()?.worker();
+    let _lock = worker.lock.hold();
+    let by_force = known("the flags", options.flags(), UCP_EP_CLOSE_FLAG_FORCE)? != 0;
+    let owned = worker.endpoints.0.borrow_mut().remove(&endpoint.get()?.key());
+    let owned = owned.ok_or_else(|| Failure::invalid("the endpoint was closed already"))?;
+    worker.usage.connect(owned.engine.transport());
+    if owned.has_read.get() {
+        raw::cancel_reads(&owned.engine);
+    }
+    let request =
+        if by_force { owned.engine.force_close() } else { owned.engine.close(Deadline::NEVER) };
+    drop(owned);
+    worker.launch_last(options, request)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_ep_close_nbx(
+    endpoint: Handle<Endpoint>,
+    params: Masked<ucp_request_param_t>,
+) -> Reply {
+    const NAME: &str = "ucp_ep_close_nbx";
+    guard(NAME, || close(endpoint, Options::new(NAME, params)?))
+}
+
+pub(crate) fn flush(endpoint: &Endpoint, options: Options) -> Result<Reply> {
+    endpoint.worker().launch_last(options, endpoint.engine.flush())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_ep_flush_nbx(
+    endpoint: Handle<Endpoint>,
+    params: Masked<ucp_request_param_t>,
+) -> Reply {
+    const NAME: &str = "ucp_ep_flush_nbx";
+    on_endpoint(NAME, endpoint, |endpoint, _| flush(endpoint, Options::new(NAME, params)?))
+}

@@ -1,0 +1,159 @@
+//! What a program can do with a request.
+
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering;
+
+use ucx_facade::raw;
+
+use super::{Callback, End, HEADER_SIZE, Keeper, Kind, Slot};
+use crate::abi::*;
+use crate::failure::{Failure, Reply, Result, guard};
+use crate::pointers::{Handle, Masked, Out};
+use crate::worker::{Worker, on_worker};
+
+/// A request that an operation has returned or was given, and that the program has not freed.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Request(Reply);
+
+impl Request {
+    /// # Safety
+    /// `reply` must have come from an operation, and not have been freed.
+    pub(crate) unsafe fn new(reply: Reply) -> Self {
+        Self(reply)
+    }
+
+    #[inline(always)]
+    fn slot(self) -> Result<Slot> {
+        let header = NonNull::new(self.0.0.wrapping_byte_sub(HEADER_SIZE).cast());
+        let header = header.filter(|_| self.0.status().is_none());
+        header.map(Slot).ok_or_else(|| Failure::invalid("the request is null, or is a status"))
+    }
+
+    /// How it has ended, if it has. This needs no lock.
+    #[inline(always)]
+    pub(crate) fn end(self) -> Result<Option<End>> {
+        let slot = self.slot()?;
+        // Pairs with the release in `Worker::announce`.
+        Ok((slot.status.load(Ordering::Acquire) != UCS_INPROGRESS).then(|| slot.end.get()))
+    }
+
+    #[inline(always)]
+    fn test(self, tell: impl FnOnce(End)) -> Result {
+        Ok(self.end()?.inspect(|&end| tell(end)).map_or(UCS_INPROGRESS, |end| end.status))
+    }
+}
+
+/// Lets go of a request. Its operation goes on.
+#[inline(always)]
+pub(crate) fn free(request: Request, keeps_callback: bool) -> Result<()> {
+    let slot = request.slot()?;
+    // SAFETY: the program frees its requests before it destroys their worker.
+    let worker = unsafe { slot.worker.as_ref() };
+    let _lock = worker.lock.hold();
+    if !keeps_callback {
+        slot.callback.set(Callback::NONE);
+    }
+    if slot.keeper.get() == Keeper::Program {
+        slot.keeper.set(Keeper::Pool);
+        if slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS {
+            worker.requests.give_back(slot);
+        }
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_request_free(request: Request) {
+    guard("ucp_request_free", || free(request, false))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_request_release(request: Request) {
+    guard("ucp_request_release", || free(request, true))
+}
+
+/// The manual has it return null: callers allocate their requests themselves.
+#[unsafe(no_mangle)]
+extern "C" fn ucp_request_alloc(worker: Handle<Worker>) -> Opaque {
+    on_worker("ucp_request_alloc", worker, |_| Ok(ptr::null_mut()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_request_check_status(request: Request) -> Status {
+    guard("ucp_request_check_status", || request.test(drop))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_request_is_completed(request: Request) -> u32 {
+    guard("ucp_request_is_completed", || Ok(request.end()?.is_some().into()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_request_test(request: Request, info: Out<ucp_tag_recv_info_t>) -> Status {
+    guard("ucp_request_test", || {
+        let is_tagged = matches!(request.slot()?.kind, Kind::Tagged);
+        request.test(|end| _ = is_tagged.then(|| info.set_if_wanted(end.info())))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_tag_recv_request_test(
+    request: Request,
+    info: Out<ucp_tag_recv_info_t>,
+) -> Status {
+    guard("ucp_tag_recv_request_test", || request.test(|end| info.set_if_wanted(end.info())))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_stream_recv_request_test(request: Request, length: Out<usize>) -> Status {
+    guard("ucp_stream_recv_request_test", || request.test(|end| length.set_if_wanted(end.len)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_request_query(request: Request, attr: Masked<ucp_request_attr_t>) -> Status {
+    guard("ucp_request_query", || {
+        let (slot, attr, status) =
+            (request.slot()?, attr.fields(REQUEST_ATTRS)?, request.test(drop)?);
+        if let Some(target) = field!(attr, UCP_REQUEST_ATTR_FIELD_INFO_STRING, debug_string) {
+            let size = required!(attr, UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE, debug_string_size)?;
+            let operation = match slot.kind {
+                Kind::Plain => "send, access, flush or close",
+                Kind::Tagged => "tagged receive",
+                Kind::Data => "receive of an active message",
+                Kind::Stream { .. } => "read of a stream",
+                Kind::Fetch32(_) | Kind::Fetch64(_) => "fetching atomic",
+            };
+            let text = format!("{operation}: {}", describe(status).to_string_lossy());
+            let text: Vec<u8> =
+                text.bytes().take(size.saturating_sub(1)).chain([0]).take(size).collect();
+            target.fill(&text)?;
+        }
+        answer!(attr, UCP_REQUEST_ATTR_FIELD_STATUS, status = status);
+        answer!(attr, UCP_REQUEST_ATTR_FIELD_MEM_TYPE, mem_type = UCS_MEMORY_TYPE_HOST);
+        Ok(UCS_OK)
+    })
+}
+
+/// Only receives are cancelled, and their callbacks run before this returns.
+#[unsafe(no_mangle)]
+extern "C" fn ucp_request_cancel(worker: Handle<Worker>, request: Request) {
+    on_worker("ucp_request_cancel", worker, |worker| {
+        let slot = request.slot()?;
+        if slot.worker != worker.into() {
+            return Err(Failure::invalid("the request is another worker's"));
+        }
+        if matches!(slot.kind, Kind::Tagged | Kind::Stream { .. })
+            && let Some(ticket) = slot.ticket.take()
+        {
+            // SAFETY: the ticket is this worker's, and would be gone if its end had been reported.
+            unsafe { raw::cancel(&worker.engine, &ticket) };
+            slot.ticket.set(Some(ticket));
+            worker.collect();
+            if worker.requests.take_ended(slot) {
+                worker.complete(slot);
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,289 @@
+//! Put, get, atomics, and what orders them.
+
+use std::ffi::c_uint;
+
+use ucx_facade::{Atomic, AtomicWord, RemoteWindow, raw};
+
+use crate::abi::*;
+use crate::datatype::{Data, element_size};
+use crate::endpoint::{Endpoint, on_endpoint};
+use crate::failure::{Failure, Reply, Result, Verdict};
+use crate::memory::Rkey;
+use crate::pointers::{Handle, Masked, Memory};
+use crate::request::{Chore, End, Kind, Options};
+use crate::worker::{Worker, on_worker};
+
+/// A place in a peer's memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Target {
+    pub(crate) address: u64,
+    pub(crate) rkey: Handle<Rkey>,
+}
+
+impl Target {
+    /// Shows `access` the window and the offset.
+    #[inline(always)]
+    fn reach<T>(
+        self,
+        endpoint: &Endpoint,
+        access: impl FnOnce(&RemoteWindow, u64) -> Result<T>,
+    ) -> Result<T> {
+        let (rkey, reopened);
+        rkey = self.rkey.get()?;
+        let window = if rkey.endpoint == endpoint.handle() {
+            &rkey.window
+        } else {
+            // Programs share an rkey among their endpoints to one peer, and UCX lets them.
+            reopened = endpoint.engine.remote_window(&rkey.packed)?;
+            &reopened
+        };
+        access(window, self.address.wrapping_sub(window.address()))
+    }
+}
+
+/// An access of no bytes succeeds whatever its address and rkey are.
+#[inline(always)]
+fn nothing(worker: &Worker, options: Options) -> Result<Reply> {
+    worker.conclude(options, Kind::Plain, None, End::new(UCS_OK, 0))
+}
+
+#[inline(always)]
+pub(crate) fn put(
+    endpoint: &Endpoint,
+    data: (Memory, usize),
+    target: Target,
+    options: Options,
+) -> Result<Reply> {
+    let worker = endpoint.worker();
+    if data.1 == 0 {
+        return nothing(worker, options);
+    }
+    if options.datatype() == UCP_DATATYPE_SGL {
+        return put_list(endpoint, data, options);
+    }
+    target.reach(
+        endpoint,
+        #[inline(always)]
+        |window, offset| {
+            worker.send(
+                options,
+                data,
+                #[inline(always)]
+                |buffer| window.put(offset, buffer),
+            )
+        },
+    )
+}
+
+/// Starts a put for each element, and ends with a flush.
+#[inline(never)]
+fn put_list(
+    endpoint: &Endpoint,
+    (list, count): (Memory, usize),
+    options: Options,
+) -> Result<Reply> {
+    let local = list.masked::<ucp_dt_local_sgl_t>().fields(LOCAL_LIST_FIELDS)?;
+    let remote =
+        required!(options.fields, UCP_OP_ATTR_FIELD_REMOTE, remote)?.fields(REMOTE_LIST_FIELDS)?;
+    if required!(options.fields, UCP_OP_ATTR_FIELD_REMOTE_DATATYPE, remote_datatype)?
+        != UCP_DATATYPE_SGL
+        || required!(options.fields, UCP_OP_ATTR_FIELD_REMOTE_COUNT, remote_count)? != count
+    {
+        return Err(Failure::invalid("the remote side is not a list of as many elements"));
+    }
+    if local.has(UCP_DT_LOCAL_SGL_FIELD_COUNTS | UCP_DT_LOCAL_SGL_FIELD_STRIDES) {
+        return Err(Failure::unsupported("the elements of a list cannot have counts and strides"));
+    }
+    if options.is_forced() {
+        return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
+    }
+    // All are checked before the first starts, since an error leaves no request to wait for.
+    let elements = (0..count).map(|index| {
+        let len = required!(local, UCP_DT_LOCAL_SGL_FIELD_LENGTHS, lengths)?.at(index)?;
+        let buffer =
+            required!(local, UCP_DT_LOCAL_SGL_FIELD_BUFFERS, buffers)?.at(index)?.buffer(len)?;
+        let address =
+            required!(remote, UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS, remote_addrs)?.at(index)?;
+        let rkey = required!(remote, UCP_DT_REMOTE_SGL_FIELD_RKEYS, rkeys)?.at(index)?;
+        if required!(remote, UCP_DT_REMOTE_SGL_FIELD_LENGTHS, lengths)?.at(index)? != len {
+            return Err(Failure::invalid("a local and a remote element differ in length"));
+        }
+        Target { address, rkey }
+            .reach(endpoint, |window, offset| Ok((window.clone(), offset, buffer, len)))
+    });
+    let (worker, mut puts) = (endpoint.worker(), Vec::new());
+    for (window, offset, buffer, len) in elements.collect::<Result<Vec<_>>>()? {
+        puts.extend((len > 0).then(|| window.put(offset, buffer)));
+        worker.usage.send(len);
+    }
+    let first_error: Chore = Box::new(move |_, end| {
+        for put in puts.into_iter().filter(|put| put.is_complete()) {
+            let status = raw::outcome(put, |outcome| End::of("a put of a list", outcome)).status;
+            end.status = if end.status == UCS_OK { status } else { end.status };
+        }
+    });
+    worker.launch(options, Kind::Plain, Some(first_error), endpoint.engine.flush())
+}
+
+#[inline(always)]
+pub(crate) fn get(
+    endpoint: &Endpoint,
+    (memory, count): (Memory, usize),
+    target: Target,
+    options: Options,
+) -> Result<Reply> {
+    let worker = endpoint.worker();
+    if count == 0 {
+        return nothing(worker, options);
+    }
+    target.reach(
+        endpoint,
+        #[inline(always)]
+        |window, offset| {
+            if options.is_forced() && raw::mapped(window).is_none() {
+                return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
+            }
+            let data = Data::room(options, memory, count)?;
+            let (len, request) = (data.len, window.get(offset, data.len, data.buffer()?));
+            worker.usage.receive(len);
+            let chore = data.chore.map(|unpack| -> Chore {
+                Box::new(move |worker, end| {
+                    end.len = len;
+                    unpack(worker, end);
+                })
+            });
+            worker.launch(options, Kind::Plain, chore, request)
+        },
+    )
+}
+
+#[inline(always)]
+pub(crate) fn atomic(
+    endpoint: &Endpoint,
+    opcode: c_uint,
+    (operand, count): (Memory, usize),
+    target: Target,
+    options: Options,
+) -> Result<Reply> {
+    let datatype = required!(options.fields, UCP_OP_ATTR_FIELD_DATATYPE, datatype)?;
+    match (element_size(datatype), count) {
+        (Some(4), 1) => {
+            update::<u32>(endpoint, opcode, operand.read()?, target, options, Kind::Fetch32)
+        }
+        (Some(8), 1) => {
+            update::<u64>(endpoint, opcode, operand.read()?, target, options, Kind::Fetch64)
+        }
+        _ => Err(Failure::invalid("an atomic takes one contiguous element of 4 or 8 bytes")),
+    }
+}
+
+#[inline(always)]
+fn update<W: AtomicWord>(
+    endpoint: &Endpoint,
+    opcode: c_uint,
+    operand: W,
+    target: Target,
+    options: Options,
+    fetch: fn(Memory) -> Kind,
+) -> Result<Reply> {
+    let reply = field!(options.fields, UCP_OP_ATTR_FIELD_REPLY_BUFFER, reply_buffer);
+    let atomic = match (opcode, reply) {
+        (_, Some(Memory::NULL)) => return Err(Failure::invalid("the reply buffer is null")),
+        (UCP_ATOMIC_OP_ADD, _) => Atomic::Add(operand),
+        (UCP_ATOMIC_OP_AND, _) => Atomic::And(operand),
+        (UCP_ATOMIC_OP_OR, _) => Atomic::Or(operand),
+        (UCP_ATOMIC_OP_XOR, _) => Atomic::Xor(operand),
+        (UCP_ATOMIC_OP_SWAP, Some(_)) => Atomic::Swap(operand),
+        (UCP_ATOMIC_OP_CSWAP, Some(new)) => {
+            Atomic::CompareSwap { expected: operand, new: new.read()? }
+        }
+        (UCP_ATOMIC_OP_SWAP | UCP_ATOMIC_OP_CSWAP, None) => {
+            return Err(Failure::invalid("UCP_OP_ATTR_FIELD_REPLY_BUFFER is not set"));
+        }
+        _ => return Err(Failure::invalid("there is no such atomic operation")),
+    };
+    let worker = endpoint.worker();
+    worker.usage.send(size_of::<W>());
+    target.reach(
+        endpoint,
+        #[inline(always)]
+        |window, offset| match reply {
+            None => worker.launch(options, Kind::Plain, None, window.post(offset, atomic)),
+            Some(_) if options.is_forced() && raw::mapped(window).is_none() => {
+                Ok(Reply::failed(UCS_ERR_NO_RESOURCE))
+            }
+            Some(reply) => worker.launch(options, fetch(reply), None, window.fetch(offset, atomic)),
+        },
+    )
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_put_nbx(
+    endpoint: Handle<Endpoint>,
+    buffer: Memory,
+    count: usize,
+    address: u64,
+    rkey: Handle<Rkey>,
+    params: Masked<ucp_request_param_t>,
+) -> Reply {
+    const NAME: &str = "ucp_put_nbx";
+    on_endpoint(NAME, endpoint, |endpoint, _| {
+        put(endpoint, (buffer, count), Target { address, rkey }, Options::new(NAME, params)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_get_nbx(
+    endpoint: Handle<Endpoint>,
+    buffer: Memory,
+    count: usize,
+    address: u64,
+    rkey: Handle<Rkey>,
+    params: Masked<ucp_request_param_t>,
+) -> Reply {
+    const NAME: &str = "ucp_get_nbx";
+    on_endpoint(NAME, endpoint, |endpoint, _| {
+        get(endpoint, (buffer, count), Target { address, rkey }, Options::new(NAME, params)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_atomic_op_nbx(
+    endpoint: Handle<Endpoint>,
+    opcode: c_uint,
+    operand: Memory,
+    count: usize,
+    address: u64,
+    rkey: Handle<Rkey>,
+    params: Masked<ucp_request_param_t>,
+) -> Reply {
+    const NAME: &str = "ucp_atomic_op_nbx";
+    on_endpoint(NAME, endpoint, |endpoint, _| {
+        atomic(
+            endpoint,
+            opcode,
+            (operand, count),
+            Target { address, rkey },
+            Options::new(NAME, params)?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_worker_fence(worker: Handle<Worker>) -> Status {
+    on_worker("ucp_worker_fence", worker, |worker| {
+        worker.engine.fence();
+        Ok(UCS_OK)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_worker_flush_nbx(
+    worker: Handle<Worker>,
+    params: Masked<ucp_request_param_t>,
+) -> Reply {
+    const NAME: &str = "ucp_worker_flush_nbx";
+    on_worker(NAME, worker, |worker| {
+        worker.launch_last(Options::new(NAME, params)?, worker.engine.flush())
+    })
+}

@@ -1,0 +1,58 @@
+//! The lines of `UCX_USAGE_LOG`, which show that a job has really used this library.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::fmt;
+use std::fs::OpenOptions;
+use std::io::Write;
+
+/// What one worker has done. Dropping this logs it.
+#[derive(Default)]
+pub(crate) struct Usage {
+    sent: Cell<usize>,
+    received: Cell<usize>,
+    connected: Cell<bool>,
+    transports: RefCell<BTreeSet<&'static str>>,
+}
+
+impl Usage {
+    #[inline(always)]
+    pub(crate) fn send(&self, len: usize) {
+        self.sent.set(self.sent.get().wrapping_add(len));
+    }
+
+    #[inline(always)]
+    pub(crate) fn receive(&self, len: usize) {
+        self.received.set(self.received.get().wrapping_add(len));
+    }
+
+    /// Notes an endpoint, whose transport may still be unsettled.
+    pub(crate) fn connect(&self, transport: Option<&'static str>) {
+        self.transports.borrow_mut().extend(transport);
+        // A job that is killed destroys no worker.
+        if !self.connected.replace(true) {
+            append(format_args!("connected"));
+        }
+    }
+}
+
+impl Drop for Usage {
+    fn drop(&mut self) {
+        let transports: Vec<&str> = self.transports.get_mut().iter().copied().collect();
+        let transports = if transports.is_empty() { "none".into() } else { transports.join(",") };
+        let (sent, received) = (self.sent.get(), self.received.get());
+        append(format_args!("sent {sent} received {received} transports {transports}"));
+    }
+}
+
+fn append(words: fmt::Arguments<'_>) {
+    let Some(path) = std::env::var_os("UCX_USAGE_LOG").filter(|path| !path.is_empty()) else {
+        return;
+    };
+    // One write, so that the lines of several processes do not mix.
+    let line = format!("pid {} {words}\n", std::process::id());
+    let file = OpenOptions::new().create(true).append(true).open(&path);
+    if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+        tracing::warn!("UCX_USAGE_LOG={path:?} cannot be written: {error}");
+    }
+}
