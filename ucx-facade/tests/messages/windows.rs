@@ -235,6 +235,11 @@ fn an_empty_window_allows_only_empty_accesses(transport: &str) {
 fn accesses_end_with_their_endpoint(transport: &str) {
     let pair = Pair::stepped(transport);
     let [(_allocated, direct), (_mapped, served)] = windows(&pair, LONG, Rights::ReadWrite);
+    if served.is_direct() {
+        // A device would finish the get by itself. This holds it back, since only the target can do it.
+        drop(served.fetch(0, Atomic::Or(0_u32)));
+        pair.endpoint.fence();
+    }
     let open = served.get(0, LONG, room(LONG));
     pair.endpoint.fence();
     let queued = direct.put(0, "behind the fence");
