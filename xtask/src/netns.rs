@@ -28,7 +28,7 @@ pub(crate) fn run() -> anyhow::Result<()> {
     );
 
     let status = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
-        .args(["test", "--package", "ucx-facade", "--test", "netns", "--", "--ignored"])
+        .args(["test", "--workspace", "--test", "netns", "--", "--ignored"])
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .status()
         .context("running cargo")?;

@@ -74,3 +74,23 @@ fn times_and_ports() {
     assert_eq!(ports("0"), Ok(0..=0));
     assert!(["9-1", "70000", "a-b", "1-"].iter().all(|text| ports(text).is_err()));
 }
+
+#[test]
+fn a_variable_is_checked_and_set_by_name() {
+    use crate::Variable;
+
+    for variable in Variable::ALL {
+        variable.check(variable.default_value()).unwrap();
+    }
+    let named = |name| Variable::ALL.iter().find(|variable| variable.name() == name).unwrap();
+    assert!(named("UCX_IB_SL").check("16").is_err());
+    let builder = Context::builder().keepalive(None).set(named("UCX_KEEPALIVE_INTERVAL"), "soon");
+    assert!(
+        builder.build().unwrap_err().to_string().starts_with("UCX_KEEPALIVE_INTERVAL=\"soon\"")
+    );
+
+    let builder = Context::builder().set(named("UCX_TLS"), "self,tcp").net_devices("lo");
+    let context = builder.build().unwrap();
+    let present = context.transports().iter().map(|p| (p.transport, p.devices.join(",")));
+    assert_eq!(present.collect::<Vec<_>>(), [("self", String::new()), ("tcp", "lo".into())]);
+}

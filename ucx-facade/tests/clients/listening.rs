@@ -23,6 +23,7 @@ on_transports!([all, tcp, shm, rdma]:
     an_unaccepted_client_delivers_nothing,
     a_worker_can_dial_itself,
     a_crowd_of_clients_is_accepted,
+    a_referred_client_is_accepted_by_any_worker_or_rejected,
 );
 
 fn an_accepted_client_talks_both_ways(transports: &str) {
@@ -168,4 +169,21 @@ fn a_crowd_of_clients_is_accepted(transports: &str) {
     }
     progress_until(&[&client, &server], || sends.iter().all(|send| send.is_complete()));
     assert!(sends.into_iter().all(|send| send.wait().is_ok()));
+}
+
+fn a_referred_client_is_accepted_by_any_worker_or_rejected(transports: &str) {
+    let [client, server, other] = [(); 3].map(|()| worker(transports));
+    let listener = server.listen(ANY_PORT).unwrap();
+    for acceptor in [&server, &other] {
+        let to_server = dial(&client, listener.address());
+        let referral = listener.next_blocking(PATIENCE).unwrap().refer();
+        let to_client = acceptor.accept(referral).unwrap();
+        assert_carries(&to_client, &client);
+        assert_carries(&to_server, acceptor);
+        to_server.close(PATIENCE).wait().unwrap();
+        to_client.closed().wait_until(PATIENCE).unwrap();
+    }
+    let to_server = dial(&client, listener.address());
+    listener.reject(listener.next_blocking(PATIENCE).unwrap().refer());
+    assert_eq!(failure(Ok(to_server)).kind(), ErrorKind::Rejected);
 }

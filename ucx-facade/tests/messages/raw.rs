@@ -1,6 +1,7 @@
 //! Requests as C holds them: as pointers, and in its own storage.
 
 use std::ptr::NonNull;
+use std::sync::mpsc;
 
 use ucx_facade::raw::{self, REQUEST_SIZE, RawBuffer};
 use ucx_facade::{Cancel, ErrorKind, Local};
@@ -15,6 +16,8 @@ on_transports!([shm, tcp, loopback, rdma]:
     a_user_area_starts_zeroed_and_survives_reuse,
     a_pointer_keeps_its_request_after_the_worker_is_dropped,
     requests_stand_in_the_callers_storage,
+    tracked_requests_are_reported_once,
+    the_manner_of_an_active_message_arrives_with_it,
 );
 
 fn with_areas(transport: &str) -> Pair {
@@ -111,5 +114,47 @@ fn requests_stand_in_the_callers_storage(transport: &str) {
         let _send = pair.endpoint.send_sync(2, pattern(2, SHORT));
         pair.expect(2, 2, SHORT);
         assert_eq!(std::hint::black_box(&storage), &[[GUARD; WORDS + 2]; 2]);
+    }
+}
+
+fn tracked_requests_are_reported_once(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let cookies = [0_u8; 2].each_ref().map(|byte| NonNull::from(byte).cast());
+    let mut target = [0; SHORT];
+    // SAFETY: the array is left alone until the receive is reported.
+    raw::track(pair.receiver.recv(1, unsafe { lend(&mut target) }), cookies[0]).unwrap();
+    let unwanted = raw::track(pair.receiver.recv(2, room(0)), cookies[1]).unwrap();
+    // SAFETY: nothing was reported yet.
+    assert_eq!(unsafe { raw::cancel(&pair.receiver, &unwanted) }, Cancel::Cancelled);
+    pair.succeed(pair.send(1, SHORT));
+    pair.barrier();
+
+    let mut reports = Vec::new();
+    for _ in 0..2 {
+        // SAFETY: the closure does not use the worker.
+        unsafe {
+            raw::progress(&pair.receiver, |cookie, outcome| {
+                let received = || Ok((outcome.word(), outcome.message_len()));
+                reports.push((cookie, outcome.error().map_or_else(received, |e| Err(e.kind()))));
+            });
+        }
+    }
+    assert_eq!(reports, [(cookies[1], Err(ErrorKind::Cancelled)), (cookies[0], Ok((1, SHORT)))]);
+    assert_intact(&target, 1, SHORT);
+    assert_eq!(pair.receiver.open_requests(), 0);
+}
+
+fn the_manner_of_an_active_message_arrives_with_it(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let (tell, told) = mpsc::channel();
+    pair.receiver.set_handler(7, move |message| {
+        tell.send((raw::manner(&message), message.data().is_some(), message.data_len())).unwrap();
+    });
+    for (bits, len) in (0..8).flat_map(|bits| [(bits, 0), (bits, SHORT)]) {
+        let mut manner = raw::Manner::default();
+        [manner.wants_reply, manner.whole, manner.offered] = [1, 2, 4].map(|bit| bits & bit != 0);
+        pair.succeed(raw::send_active(&pair.endpoint, 7, manner, b"head", pattern(1, len)));
+        pair.barrier();
+        assert_eq!(told.try_recv(), Ok((manner, !manner.offered, len)));
     }
 }

@@ -95,7 +95,8 @@ fn missing_parts(package: &Package, manifest: &str, has_readme: bool) -> Vec<Str
     let parts = [
         (has_version, "version of its own"),
         (has_readme, "README.md"),
-        (has_target(package, "example"), "example"),
+        // A Rust example cannot use a library that is only for C.
+        (has_target(package, "example") || has_target(package, "cdylib"), "example"),
     ];
     let missing = parts.iter().filter(|(present, _)| !present);
     missing.map(|(_, part)| format!("{} has no {part}", package.name)).collect()
