@@ -6,14 +6,15 @@ use std::ffi::c_uint;
 use std::net::SocketAddr;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use ucx_facade::{Deadline, WorkerId, raw};
+use ucx_facade::{Deadline, ErrorKind, WorkerId, raw};
 
 use crate::abi::*;
 use crate::context::name_or;
 use crate::failure::{Failure, Reply, Result, Verdict, guard};
 use crate::pointers::{Fields, Handle, Masked, Object, Out, known};
-use crate::request::Options;
+use crate::request::{Chore, Options};
 use crate::usage::Usage;
 use crate::worker::{Worker, on_worker, read_address};
 use crate::{listener, socket};
@@ -21,7 +22,20 @@ use crate::{listener, socket};
 type Params = Fields<ucp_ep_params_t>;
 type ErrorHandler = extern "C" fn(Opaque, Opaque, Status);
 
+/// Names an endpoint for the life of the process. The program's own come before those for replies,
+/// and older ones first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Serial(u64);
+
+impl Serial {
+    fn next(is_for_replies: bool) -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Self(COUNT.fetch_add(1, Ordering::Relaxed) | u64::from(is_for_replies) << 63)
+    }
+}
+
 pub(crate) struct Endpoint {
+    pub(crate) serial: Serial,
     pub(crate) engine: ucx_facade::Endpoint,
     worker: NonNull<Worker>,
     pub(crate) name: Name,
@@ -49,19 +63,19 @@ impl Object for Endpoint {
     const NOUN: &str = "endpoint";
 }
 
-/// A worker's endpoints, by peer and then by address.
+/// A worker's endpoints.
 #[derive(Default)]
-pub(crate) struct Endpoints(RefCell<BTreeMap<(WorkerId, Opaque), Rc<Endpoint>>>);
+pub(crate) struct Endpoints(RefCell<BTreeMap<(WorkerId, Serial), Rc<Endpoint>>>);
 
 impl Endpoints {
-    /// One that leads to `peer`, and that `suits`.
+    /// The first that leads to `peer`, and that `suits`.
     pub(crate) fn find(
         &self,
         peer: WorkerId,
         suits: impl Fn(&Endpoint) -> bool,
     ) -> Option<Rc<Endpoint>> {
         let all = self.0.borrow();
-        let from_here = all.range((peer, ptr::null_mut())..).take_while(|(key, _)| key.0 == peer);
+        let from_here = all.range((peer, Serial(0))..).take_while(|(key, _)| key.0 == peer);
         from_here.map(|(_, endpoint)| endpoint).find(|endpoint| suits(endpoint)).cloned()
     }
 
@@ -100,6 +114,7 @@ impl Endpoint {
         let name = params.and_then(|params| field!(params, UCP_EP_PARAM_FIELD_NAME, name));
         worker.usage.connect(engine.transport());
         let endpoint = Rc::new(Self {
+            serial: Serial::next(params.is_none() && sockets.is_none()),
             name: name_or(name, engine.peer()),
             engine,
             worker: worker.into(),
@@ -126,8 +141,8 @@ impl Endpoint {
         unsafe { self.worker.as_ref() }
     }
 
-    fn key(&self) -> (WorkerId, Opaque) {
-        (self.engine.peer(), self.handle())
+    fn key(&self) -> (WorkerId, Serial) {
+        (self.engine.peer(), self.serial)
     }
 
     fn adjust(&self, params: Params) {
@@ -228,7 +243,7 @@ extern "C" fn ucp_ep_modify_nb(
     })
 }
 
-/// Closes an endpoint, which is freed at once.
+/// Closes an endpoint, which the program may not use again.
 pub(crate) fn close(endpoint: Handle<Endpoint>, options: Options) -> Result<Reply> {
     let worker = endpoint.get()?.worker();
     let _lock = worker.lock.hold();
@@ -239,10 +254,19 @@ pub(crate) fn close(endpoint: Handle<Endpoint>, options: Options) -> Result<Repl
     if owned.has_read.get() {
         raw::cancel_reads(&owned.engine);
     }
-    let request =
-        if by_force { owned.engine.force_close() } else { owned.engine.close(Deadline::NEVER) };
-    drop(owned);
-    worker.launch_last(options, request)
+    owned.handler.set(None);
+    if by_force {
+        return worker.launch_last(options, None, owned.engine.force_close());
+    }
+    // The engine's own close would wait for long messages that nobody receives, and UCX's does not. So it
+    // is left to the background, which dropping the endpoint does.
+    let flush = owned.engine.flush();
+    let drop_endpoint: Chore = Box::new(move |_, end| {
+        if owned.engine.error().is_some_and(|error| error.kind() == ErrorKind::PeerClosed) {
+            end.status = UCS_OK;
+        }
+    });
+    worker.launch_last(options, Some(drop_endpoint), flush)
 }
 
 #[unsafe(no_mangle)]
@@ -250,12 +274,11 @@ extern "C" fn ucp_ep_close_nbx(
     endpoint: Handle<Endpoint>,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_ep_close_nbx";
-    guard(NAME, || close(endpoint, Options::new(NAME, params)?))
+    guard("ucp_ep_close_nbx", || close(endpoint, Options::new(params)?))
 }
 
 pub(crate) fn flush(endpoint: &Endpoint, options: Options) -> Result<Reply> {
-    endpoint.worker().launch_last(options, endpoint.engine.flush())
+    endpoint.worker().launch_last(options, None, endpoint.engine.flush())
 }
 
 #[unsafe(no_mangle)]
@@ -263,6 +286,5 @@ extern "C" fn ucp_ep_flush_nbx(
     endpoint: Handle<Endpoint>,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_ep_flush_nbx";
-    on_endpoint(NAME, endpoint, |endpoint, _| flush(endpoint, Options::new(NAME, params)?))
+    on_endpoint("ucp_ep_flush_nbx", endpoint, |endpoint, _| flush(endpoint, Options::new(params)?))
 }

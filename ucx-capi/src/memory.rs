@@ -8,7 +8,7 @@ use ucx_facade::{ErrorKind, RemoteWindow, Rights, Window, raw};
 
 use crate::abi::*;
 use crate::context::{Context, check_memory_type};
-use crate::endpoint::{Endpoint, on_endpoint};
+use crate::endpoint::{Endpoint, Serial, on_endpoint};
 use crate::failure::{Failure, Result, guard};
 use crate::pointers::{Handle, Masked, Memory, Object, Out, copy_out, free, hand_out, known};
 use crate::worker::{Lock, Worker};
@@ -111,7 +111,7 @@ impl Mapping {
 pub(crate) struct Rkey {
     pub(crate) window: RemoteWindow,
     /// The endpoint that it was unpacked on, which may be gone.
-    pub(crate) endpoint: Opaque,
+    pub(crate) endpoint: Serial,
     pub(crate) packed: Box<[u8]>,
     lock: Lock,
 }
@@ -243,7 +243,7 @@ extern "C" fn ucp_ep_rkey_unpack(
                 Failure::invalid("these bytes are not an rkey of this library")
             })?)?;
         let window = endpoint.engine.remote_window(packed)?;
-        let (endpoint, lock) = (endpoint.handle(), worker.lock.clone());
+        let (endpoint, lock) = (endpoint.serial, worker.lock.clone());
         set(hand_out(Rkey { window, endpoint, packed: packed.into(), lock }));
         Ok(UCS_OK)
     })

@@ -126,6 +126,14 @@ impl<T> Out<T> {
 pub(crate) struct Masked<T>(Option<NonNull<T>>);
 
 impl<T> Masked<T> {
+    /// Like [`fields`](Self::fields), with no error.
+    #[inline(always)]
+    pub(crate) fn within(self, allowed: u32) -> Option<Fields<T, u32>> {
+        // SAFETY: the mask comes first, and has the type of its bits.
+        let (start, mask) = self.0.map(|start| (start, unsafe { start.cast::<u32>().read() }))?;
+        (mask & !allowed == 0).then_some(Fields { start, mask })
+    }
+
     #[inline(always)]
     pub(crate) fn fields<B: Copy + Into<u64>>(self, all: B) -> Result<Fields<T, B>> {
         let start = self.0.ok_or_else(|| null("structure of parameters or attributes"))?;
@@ -203,6 +211,14 @@ impl Memory {
     pub(crate) fn buffer(self, len: usize) -> Result<RawBuffer> {
         // SAFETY: the program leaves them to us until the operation is over.
         Ok(unsafe { RawBuffer::new(self.start(len)?.as_ptr(), len) })
+    }
+
+    /// Like [`buffer`](Self::buffer), with no error, and not for a null pointer.
+    #[inline(always)]
+    pub(crate) fn usual_buffer(self, len: usize) -> Option<RawBuffer> {
+        // SAFETY: the program leaves them to us until the operation is over.
+        (!self.0.is_null() && len <= isize::MAX as usize)
+            .then(|| unsafe { RawBuffer::new(self.0, len) })
     }
 
     #[inline]

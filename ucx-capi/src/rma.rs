@@ -7,9 +7,10 @@ use ucx_facade::{Atomic, AtomicWord, RemoteWindow, raw};
 use crate::abi::*;
 use crate::datatype::{Data, element_size};
 use crate::endpoint::{Endpoint, on_endpoint};
-use crate::failure::{Failure, Reply, Result, Verdict};
+use crate::failure::{self, Failure, Reply, Result, Verdict};
 use crate::memory::Rkey;
 use crate::pointers::{Handle, Masked, Memory};
+use crate::request::usual::{self, Usual};
 use crate::request::{Chore, End, Kind, Options};
 use crate::worker::{Worker, on_worker};
 
@@ -21,6 +22,13 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    /// The window and the offset, if the rkey is the endpoint's own.
+    #[inline(always)]
+    fn usual<'a>(self, endpoint: &Endpoint) -> Option<(&'a RemoteWindow, u64)> {
+        let rkey = self.rkey.optional().filter(|rkey| rkey.endpoint == endpoint.serial)?;
+        Some((&rkey.window, self.address.wrapping_sub(rkey.window.address())))
+    }
+
     /// Shows `access` the window and the offset.
     #[inline(always)]
     fn reach<T>(
@@ -30,7 +38,7 @@ impl Target {
     ) -> Result<T> {
         let (rkey, reopened);
         rkey = self.rkey.get()?;
-        let window = if rkey.endpoint == endpoint.handle() {
+        let window = if rkey.endpoint == endpoint.serial {
             &rkey.window
         } else {
             // Programs share an rkey among their endpoints to one peer, and UCX lets them.
@@ -117,12 +125,12 @@ fn put_list(
         worker.usage.send(len);
     }
     let first_error: Chore = Box::new(move |_, end| {
-        for put in puts.into_iter().filter(|put| put.is_complete()) {
-            let status = raw::outcome(put, |outcome| End::of("a put of a list", outcome)).status;
-            end.status = if end.status == UCS_OK { status } else { end.status };
+        let over = puts.into_iter().filter(|put| put.is_complete());
+        if let Some(failed) = over.filter_map(|put| put.wait().err()).next() {
+            end.status = failure::report("a put of a list has failed", failed.error);
         }
     });
-    worker.launch(options, Kind::Plain, Some(first_error), endpoint.engine.flush())
+    worker.launch_last(options, Some(first_error), endpoint.engine.flush())
 }
 
 #[inline(always)]
@@ -167,27 +175,20 @@ pub(crate) fn atomic(
 ) -> Result<Reply> {
     let datatype = required!(options.fields, UCP_OP_ATTR_FIELD_DATATYPE, datatype)?;
     match (element_size(datatype), count) {
-        (Some(4), 1) => {
-            update::<u32>(endpoint, opcode, operand.read()?, target, options, Kind::Fetch32)
-        }
-        (Some(8), 1) => {
-            update::<u64>(endpoint, opcode, operand.read()?, target, options, Kind::Fetch64)
-        }
+        (Some(4), 1) => update::<u32>(endpoint, opcode, operand, target, options, Kind::Fetch32),
+        (Some(8), 1) => update::<u64>(endpoint, opcode, operand, target, options, Kind::Fetch64),
         _ => Err(Failure::invalid("an atomic takes one contiguous element of 4 or 8 bytes")),
     }
 }
 
 #[inline(always)]
-fn update<W: AtomicWord>(
-    endpoint: &Endpoint,
+fn describe<W: AtomicWord>(
     opcode: c_uint,
-    operand: W,
-    target: Target,
-    options: Options,
-    fetch: fn(Memory) -> Kind,
-) -> Result<Reply> {
-    let reply = field!(options.fields, UCP_OP_ATTR_FIELD_REPLY_BUFFER, reply_buffer);
-    let atomic = match (opcode, reply) {
+    operand: Memory,
+    reply: Option<Memory>,
+) -> Result<Atomic<W>> {
+    let operand = operand.read()?;
+    Ok(match (opcode, reply) {
         (_, Some(Memory::NULL)) => return Err(Failure::invalid("the reply buffer is null")),
         (UCP_ATOMIC_OP_ADD, _) => Atomic::Add(operand),
         (UCP_ATOMIC_OP_AND, _) => Atomic::And(operand),
@@ -201,7 +202,20 @@ fn update<W: AtomicWord>(
             return Err(Failure::invalid("UCP_OP_ATTR_FIELD_REPLY_BUFFER is not set"));
         }
         _ => return Err(Failure::invalid("there is no such atomic operation")),
-    };
+    })
+}
+
+#[inline(always)]
+fn update<W: AtomicWord>(
+    endpoint: &Endpoint,
+    opcode: c_uint,
+    operand: Memory,
+    target: Target,
+    options: Options,
+    fetch: fn(Memory) -> Kind,
+) -> Result<Reply> {
+    let reply = field!(options.fields, UCP_OP_ATTR_FIELD_REPLY_BUFFER, reply_buffer);
+    let atomic = describe::<W>(opcode, operand, reply)?;
     let worker = endpoint.worker();
     worker.usage.send(size_of::<W>());
     target.reach(
@@ -227,9 +241,21 @@ extern "C" fn ucp_put_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_put_nbx";
-    on_endpoint(NAME, endpoint, |endpoint, _| {
-        put(endpoint, (buffer, count), Target { address, rkey }, Options::new(NAME, params)?)
-    })
+    usual::first(
+        NAME,
+        #[inline(always)]
+        move || {
+            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
+            let (window, offset) =
+                Target { address, rkey }.usual(endpoint).filter(|_| count > 0)?;
+            Some(usual.sent(window.put(offset, usual.buffer)))
+        },
+        move || {
+            on_endpoint(NAME, endpoint, |endpoint, _| {
+                put(endpoint, (buffer, count), Target { address, rkey }, Options::new(params)?)
+            })
+        },
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -242,9 +268,22 @@ extern "C" fn ucp_get_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_get_nbx";
-    on_endpoint(NAME, endpoint, |endpoint, _| {
-        get(endpoint, (buffer, count), Target { address, rkey }, Options::new(NAME, params)?)
-    })
+    usual::first(
+        NAME,
+        #[inline(always)]
+        move || {
+            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
+            let (window, offset) =
+                Target { address, rkey }.usual(endpoint).filter(|_| count > 0)?;
+            endpoint.worker().usage.receive(usual.len);
+            Some(usual.launch(Kind::Plain, window.get(offset, usual.len, usual.buffer)))
+        },
+        move || {
+            on_endpoint(NAME, endpoint, |endpoint, _| {
+                get(endpoint, (buffer, count), Target { address, rkey }, Options::new(params)?)
+            })
+        },
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -258,15 +297,34 @@ extern "C" fn ucp_atomic_op_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_atomic_op_nbx";
-    on_endpoint(NAME, endpoint, |endpoint, _| {
-        atomic(
-            endpoint,
-            opcode,
-            (operand, count),
-            Target { address, rkey },
-            Options::new(NAME, params)?,
-        )
-    })
+    usual::first(
+        NAME,
+        #[inline(always)]
+        move || {
+            let (endpoint, usual) = Usual::outgoing(endpoint, (operand, count), params)?;
+            let (window, offset) = Target { address, rkey }
+                .usual(endpoint)
+                .filter(|_| (count, usual.len) == (1, 8))?;
+            let reply = field!(usual.options.fields, UCP_OP_ATTR_FIELD_REPLY_BUFFER, reply_buffer);
+            let atomic = describe::<u64>(opcode, operand, reply).ok()?;
+            endpoint.worker().usage.send(usual.len);
+            Some(match reply {
+                None => usual.launch(Kind::Plain, window.post(offset, atomic)),
+                Some(reply) => usual.launch(Kind::Fetch64(reply), window.fetch(offset, atomic)),
+            })
+        },
+        move || {
+            on_endpoint(NAME, endpoint, |endpoint, _| {
+                atomic(
+                    endpoint,
+                    opcode,
+                    (operand, count),
+                    Target { address, rkey },
+                    Options::new(params)?,
+                )
+            })
+        },
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -282,8 +340,7 @@ extern "C" fn ucp_worker_flush_nbx(
     worker: Handle<Worker>,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_worker_flush_nbx";
-    on_worker(NAME, worker, |worker| {
-        worker.launch_last(Options::new(NAME, params)?, worker.engine.flush())
+    on_worker("ucp_worker_flush_nbx", worker, |worker| {
+        worker.launch_last(Options::new(params)?, None, worker.engine.flush())
     })
 }

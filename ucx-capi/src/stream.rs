@@ -2,18 +2,17 @@
 
 use std::ffi::c_uint;
 
-use ucx_facade::{Fill, raw};
+use ucx_facade::raw::{self, Bare};
+use ucx_facade::{Cancel, Fill};
 
 use crate::abi::*;
 use crate::datatype::{Data, element_size};
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result, guard};
 use crate::pointers::{Handle, Masked, Memory, Out, allocate, free, known};
-use crate::request::{Kind, Options};
+use crate::request::usual::{self, Usual};
+use crate::request::{End, Kind, Options};
 use crate::worker::{Worker, on_worker};
-
-/// The most that one call of `ucp_stream_recv_data_nb` gives.
-const MAX_PIECE: usize = 256 << 10;
 
 #[inline(always)]
 pub(crate) fn send(endpoint: &Endpoint, data: (Memory, usize), options: Options) -> Result<Reply> {
@@ -29,8 +28,8 @@ pub(crate) fn send(endpoint: &Endpoint, data: (Memory, usize), options: Options)
 pub(crate) fn receive(
     endpoint: &Endpoint,
     (memory, count): (Memory, usize),
-    length: Memory,
-    mut options: Options,
+    length: Out<usize>,
+    options: Options,
 ) -> Result<Reply> {
     let waits_for_all = known("the flags", options.flags(), UCP_STREAM_RECV_FLAG_WAITALL)? != 0;
     let mut data = Data::room(options, memory, count)?;
@@ -44,11 +43,24 @@ pub(crate) fn receive(
         }
         _ => (Fill::Some, data.len.min(1)),
     };
-    options.length = length;
     endpoint.has_read.set(true);
     endpoint.listed.set(0);
     let request = endpoint.engine.stream_recv(data.buffer()?, fill);
-    endpoint.worker().launch(options, Kind::Stream { needed }, data.chore, request)
+    let (worker, kind) = (endpoint.worker(), Kind::Stream { needed });
+    match raw::bare(request) {
+        Bare::Started(read)
+            if read.is_complete() || options.is_forced() && read.cancel() == Cancel::TooLate =>
+        {
+            let end = read.outcome(End::of);
+            length.set_if_wanted(end.len);
+            worker.conclude(options, kind, data.chore, end)
+        }
+        Bare::Started(read) if options.is_forced() => {
+            worker.follow(options, kind, data.chore, read)
+        }
+        Bare::Started(read) => Ok(worker.open(options, kind, data.chore).track(read)),
+        Bare::Immediate(_) => unreachable!("only a send can be immediate"),
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -59,9 +71,19 @@ extern "C" fn ucp_stream_send_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_stream_send_nbx";
-    on_endpoint(NAME, endpoint, |endpoint, _| {
-        send(endpoint, (buffer, count), Options::new(NAME, params)?)
-    })
+    usual::first(
+        NAME,
+        #[inline(always)]
+        move || {
+            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
+            Some(usual.sent(endpoint.engine.stream_send(usual.buffer)))
+        },
+        move || {
+            on_endpoint(NAME, endpoint, |endpoint, _| {
+                send(endpoint, (buffer, count), Options::new(params)?)
+            })
+        },
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -69,19 +91,18 @@ extern "C" fn ucp_stream_recv_nbx(
     endpoint: Handle<Endpoint>,
     buffer: Memory,
     count: usize,
-    length: Memory,
+    length: Out<usize>,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_stream_recv_nbx";
-    on_endpoint(NAME, endpoint, |endpoint, _| {
-        receive(endpoint, (buffer, count), length, Options::new(NAME, params)?)
+    on_endpoint("ucp_stream_recv_nbx", endpoint, |endpoint, _| {
+        receive(endpoint, (buffer, count), length, Options::new(params)?)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_stream_recv_data_nb(endpoint: Handle<Endpoint>, length: Out<usize>) -> Reply {
     on_endpoint("ucp_stream_recv_data_nb", endpoint, |endpoint, worker| {
-        let (set, len @ 1..) = (length.setter()?, raw::unread(&endpoint.engine, MAX_PIECE)) else {
+        let (set, len @ 1..) = (length.setter()?, raw::first_piece(&endpoint.engine)) else {
             return Ok(Reply::DONE);
         };
         let piece = allocate(len)?;

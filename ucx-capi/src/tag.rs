@@ -10,6 +10,7 @@ use crate::datatype::Data;
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result, Verdict};
 use crate::pointers::{Handle, Masked, Memory, Object, Out, hand_out};
+use crate::request::usual::{self, Usual};
 use crate::request::{Kind, Options};
 use crate::worker::{Worker, on_worker};
 
@@ -88,9 +89,19 @@ extern "C" fn ucp_tag_send_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_tag_send_nbx";
-    on_endpoint(NAME, endpoint, |endpoint, _| {
-        send(endpoint, (buffer, count), tag, Options::new(NAME, params)?)
-    })
+    usual::first(
+        NAME,
+        #[inline(always)]
+        move || {
+            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
+            Some(usual.sent(endpoint.engine.send(tag, usual.buffer)))
+        },
+        move || {
+            on_endpoint(NAME, endpoint, |endpoint, _| {
+                send(endpoint, (buffer, count), tag, Options::new(params)?)
+            })
+        },
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -102,9 +113,19 @@ extern "C" fn ucp_tag_send_sync_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_tag_send_sync_nbx";
-    on_endpoint(NAME, endpoint, |endpoint, _| {
-        send_sync(endpoint, (buffer, count), tag, Options::new(NAME, params)?)
-    })
+    usual::first(
+        NAME,
+        #[inline(always)]
+        move || {
+            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
+            Some(usual.sent(endpoint.engine.send_sync(tag, usual.buffer)))
+        },
+        move || {
+            on_endpoint(NAME, endpoint, |endpoint, _| {
+                send_sync(endpoint, (buffer, count), tag, Options::new(params)?)
+            })
+        },
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -117,9 +138,19 @@ extern "C" fn ucp_tag_recv_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_tag_recv_nbx";
-    on_worker(NAME, worker, |worker| {
-        receive(worker, (buffer, count), Selector::masked(tag, mask), Options::new(NAME, params)?)
-    })
+    usual::first(
+        NAME,
+        #[inline(always)]
+        move || {
+            let usual = Usual::incoming(worker.optional()?, (buffer, count), params)?;
+            Some(usual.receive(Selector::masked(tag, mask)))
+        },
+        move || {
+            on_worker(NAME, worker, |worker| {
+                receive(worker, (buffer, count), Selector::masked(tag, mask), Options::new(params)?)
+            })
+        },
+    )
 }
 
 #[unsafe(no_mangle)]
@@ -153,8 +184,7 @@ extern "C" fn ucp_tag_msg_recv_nbx(
     message: Handle<Probed>,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_tag_msg_recv_nbx";
-    on_worker(NAME, worker, |worker| {
-        receive_probed(worker, (buffer, count), message, Options::new(NAME, params)?)
+    on_worker("ucp_tag_msg_recv_nbx", worker, |worker| {
+        receive_probed(worker, (buffer, count), message, Options::new(params)?)
     })
 }

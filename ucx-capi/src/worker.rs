@@ -32,6 +32,11 @@ pub(crate) struct Lock(Option<Arc<ReentrantMutex<()>>>);
 
 impl Lock {
     #[inline(always)]
+    pub(crate) fn exists(&self) -> bool {
+        self.0.is_some()
+    }
+
+    #[inline(always)]
     pub(crate) fn hold(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
         self.0.as_deref().map(ReentrantMutex::lock)
     }

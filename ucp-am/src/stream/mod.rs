@@ -3,6 +3,7 @@
 //! Writes are kept by link, and bytes that have come by the worker that wrote them: two endpoints that
 //! were each made from the other's address are two links, but one stream each way.
 
+mod marks;
 mod read;
 mod write;
 

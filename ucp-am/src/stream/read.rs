@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use ucp_core::{Buffers, Control, Core, Envelope, Handle, Kind, Op, Place, Work};
 use uct_api::{Error, ErrorKind, Flow, LinkId, LinkMap, Payload, WorkerId};
 
+use super::marks::Marks;
 use super::{BASE_WINDOW, MAX_WINDOW, Streams};
 
 /// Short writes are gathered into chunks of this size.
@@ -79,6 +80,7 @@ enum Item {
 #[derive(Debug, Default)]
 pub(super) struct Inflow {
     items: VecDeque<Item>,
+    marks: Marks,
     /// Each has as its tag how many bytes it needs.
     reads: VecDeque<Op>,
     /// Whether the writer has no endpoint to us any more. The worker then knows how the stream ended.
@@ -175,6 +177,7 @@ impl Streams {
         let fits = *last == Some(link) && bytes.len() <= SHORT.min(chunk.capacity() - chunk.len());
         let window = self.windows.get_mut(link).filter(|w| fits && w.state == Intake::Kept)?;
         window.credit = window.credit.checked_sub(bytes.len() as u64)?;
+        inflow.marks.note(bytes.len());
         bytes.append_to(chunk);
         Some(Flow::Continue)
     }
@@ -221,6 +224,10 @@ impl Streams {
 
     fn keep(&mut self, core: &mut Core, link: LinkId, peer: WorkerId, mut rest: Payload<'_>) {
         let inflow = self.inflows.entry(peer).or_default();
+        if inflow.items.is_empty() {
+            inflow.marks.clear();
+        }
+        inflow.marks.note(rest.len());
         let mut least = CHUNK;
         match inflow.items.back_mut() {
             Some(Item::Bytes { link: Some(last), bytes, .. }) if *last == link => {
@@ -338,6 +345,13 @@ impl Streams {
     /// How many bytes a read would get without waiting, up to `most`.
     pub fn unread(&self, peer: WorkerId, most: usize) -> usize {
         self.inflows.get(&peer).map_or(0, |inflow| inflow.unread(most))
+    }
+
+    /// How many of those bytes come from the first write among them, or from one fragment of it.
+    pub fn first_piece(&self, peer: WorkerId) -> usize {
+        self.inflows
+            .get(&peer)
+            .map_or(0, |inflow| inflow.marks.first_piece(inflow.unread(usize::MAX)))
     }
 
     /// Fails the reads that wait for `peer`. The bytes that they hold are lost.

@@ -38,6 +38,12 @@ pub fn unread<M: Threading>(endpoint: &Endpoint<M>, most: usize) -> usize {
     endpoint.inner.with(|engine| engine.streams().unread(endpoint.peer(), most))
 }
 
+/// The same, but only as many as come from one write. That holds unless over 2,048 changes of length
+/// lie among the unread writes.
+pub fn first_piece<M: Threading>(endpoint: &Endpoint<M>) -> usize {
+    endpoint.inner.with(|engine| engine.streams().first_piece(endpoint.peer()))
+}
+
 /// Cancels the reads of the endpoint's stream that wait. The bytes that they hold are lost.
 pub fn cancel_reads<M: Threading>(endpoint: &Endpoint<M>) {
     endpoint.inner.with(|engine| engine.cancel_reads(endpoint.peer()));

@@ -5,7 +5,7 @@
 //! has the size that the context was configured with, starts zeroed, and keeps its contents when the
 //! request is reused.
 //!
-//! A binding with callbacks can [`track`] requests instead, and hear of their ends from [`progress`].
+//! A binding with callbacks can [track](Started::track) requests instead, and hear of their ends from [`progress`].
 
 mod extras;
 mod tracking;
@@ -16,10 +16,12 @@ use std::ptr::NonNull;
 use ucp_core::{Handle, Work};
 
 pub use self::extras::{
-    Manner, allocate_window_at, cancel_reads, key_len, manner, mapped, readable, send_active,
-    unread,
+    Manner, allocate_window_at, cancel_reads, first_piece, key_len, manner, mapped, readable,
+    send_active, unread,
 };
-pub use self::tracking::{Cookie, Outcome, Ticket, cancel, collect, outcome, progress, track};
+pub use self::tracking::{
+    Bare, Cookie, Outcome, Started, Ticket, bare, cancel, collect, progress, recv_tracked,
+};
 use crate::buffer::room_at;
 use crate::inner::Inner;
 use crate::request::State;

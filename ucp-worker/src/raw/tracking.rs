@@ -1,98 +1,165 @@
 //! Hearing of the ends of operations, in order, from the worker's progress.
 
+use std::fmt;
 use std::mem::{self, ManuallyDrop};
 
 pub use ucp_core::Cookie;
-use ucp_core::Handle;
+use ucp_core::{Envelope, Handle, Lent};
 
+use super::RawBuffer;
 use crate::engine::Engine;
+use crate::inner::Ptr;
 use crate::request::State;
-use crate::{Cancel, Error, Operation, Request, Threading, Worker};
+use crate::{
+    Cancel, Deadline, Error, Local, Operation, RecvBuffer, Request, Selector, Threading, Worker,
+};
 
 /// How an operation has ended.
 #[derive(Debug)]
-pub struct Outcome<'a>(Source<'a>);
-
-#[derive(Debug)]
-enum Source<'a> {
-    Immediate { fetched: u64 },
-    Ended(&'a Handle),
+pub struct Outcome<'a> {
+    handle: Lent<'a>,
+    envelope: Envelope,
 }
 
-impl Outcome<'_> {
-    /// Why it has failed, if it has.
+impl<'a> Outcome<'a> {
     #[inline(always)]
-    pub fn error(&self) -> Option<Error> {
-        match self.0 {
-            Source::Ended(handle) if !handle.has_succeeded() => handle.result()?.err(),
-            _ => None,
-        }
+    fn of(handle: &'a Handle) -> Self {
+        Self { handle: handle.lend(), envelope: handle.envelope() }
+    }
+
+    /// Whether it has no [`error`](Self::error).
+    #[inline(always)]
+    pub fn is_ok(&self) -> bool {
+        self.handle.has_succeeded()
+    }
+
+    /// Why it has failed, if it has.
+    pub fn error(self) -> Option<Error> {
+        self.handle.result()?.err()
     }
 
     /// The tag that a receive has matched, or the word that an atomic has fetched. Otherwise it means
     /// nothing.
     #[inline(always)]
     pub fn word(&self) -> u64 {
-        match self.0 {
-            Source::Immediate { fetched } => fetched,
-            Source::Ended(handle) => handle.envelope().tag,
-        }
+        self.envelope.tag
     }
 
     /// The length of the message that a receive has matched, or of what a stream has given. Otherwise
     /// it means nothing.
     #[inline(always)]
     pub fn message_len(&self) -> usize {
-        match self.0 {
-            Source::Immediate { .. } => 0,
-            Source::Ended(handle) => handle.envelope().len,
-        }
+        self.envelope.len
     }
 }
 
-/// Shows `read` how a request has ended, and drops it without its buffer, which is leaked.
-///
-/// # Panics
-/// Unless it [is complete](Request::is_complete).
+/// A request of any kind, without its buffer.
+#[derive(Debug)]
+pub enum Bare<M: Threading = Local> {
+    /// It succeeded within the call that started it. If it is an atomic, it has fetched this.
+    Immediate(u64),
+    /// It has a place in the worker, and may or may not be over.
+    Started(Started<M>),
+}
+
+/// See [`Bare`]. Dropping it leaks its place.
+#[must_use]
+pub struct Started<M: Threading = Local>(Ptr<M>, Handle);
+
+/// Leaks a request's buffer, and with that forgets its kind.
 #[inline(always)]
-pub fn outcome<O: Operation, M: Threading, T>(
-    mut request: Request<O, M>,
-    read: impl FnOnce(Outcome<'_>) -> T,
-) -> T {
+pub fn bare<O: Operation, M: Threading>(request: Request<O, M>) -> Bare<M> {
+    let mut request = ManuallyDrop::new(request);
     match mem::replace(&mut request.state, State::Taken) {
+        State::Started(inner, handle) => Bare::Started(Started(inner, handle)),
         State::Immediate => {
             // SAFETY: the operation is initialised, since the state was not `Taken`.
-            let fetched = unsafe { request.operation.assume_init_ref() }.fetched().unwrap_or(0);
-            read(Outcome(Source::Immediate { fetched }))
-        }
-        State::Started(inner, handle) => {
-            let result = read(Outcome(Source::Ended(&handle)));
-            inner.quietly(|engine| engine.requests().release(handle));
-            result
+            let operation = unsafe { request.operation.assume_init_ref() };
+            Bare::Immediate(operation.fetched().unwrap_or(0))
         }
         State::Taken => panic!("the request has given its result already"),
     }
 }
 
+impl<M: Threading> Started<M> {
+    /// As [`Request::is_complete`].
+    #[inline(always)]
+    pub fn is_complete(&self) -> bool {
+        self.1.is_complete()
+    }
+
+    /// As [`Request::completes_by`].
+    pub fn completes_by(&self, deadline: impl Into<Deadline>) -> bool {
+        self.0.wait_for(&self.1, deadline.into())
+    }
+
+    /// As [`Request::cancel`].
+    pub fn cancel(&self) -> Cancel {
+        self.0.with(|engine| engine.cancel(&self.1))
+    }
+
+    /// Shows `read` how it has ended.
+    ///
+    /// # Panics
+    /// Unless it is complete.
+    #[inline(always)]
+    pub fn outcome<T>(self, read: impl FnOnce(Outcome<'_>) -> T) -> T {
+        let Self(inner, handle) = self;
+        let result = read(Outcome::of(&handle));
+        inner.quietly(
+            #[inline(always)]
+            |engine| engine.requests().release(handle),
+        );
+        result
+    }
+
+    /// Has [`progress`] or [`collect`] report its end with `cookie`. It no longer keeps its worker's
+    /// memory alive.
+    #[inline(always)]
+    pub fn track(self, cookie: Cookie) -> Ticket {
+        let Self(inner, handle) = self;
+        // SAFETY: this value is consumed, and a ticket cannot release its handle.
+        inner.quietly(
+            #[inline(always)]
+            |engine| unsafe { engine.requests().track(&handle, cookie) },
+        );
+        Ticket(handle)
+    }
+}
+
+impl<M: Threading> fmt::Debug for Started<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Started").field("complete", &self.is_complete()).finish_non_exhaustive()
+    }
+}
+
+/// Starts a receive and [tracks](Started::track) it in one step, unless it is over at once.
+#[inline(always)]
+pub fn recv_tracked<M: Threading>(
+    worker: &Worker<M>,
+    selector: Selector,
+    mut buffer: RawBuffer,
+    cookie: Cookie,
+) -> Result<Ticket, Started<M>> {
+    let mut is_open = false;
+    // SAFETY: a raw buffer outlasts its operation, and a ticket cannot release its handle.
+    let handle = worker.inner.with(
+        #[inline(always)]
+        |engine| unsafe {
+            let handle = engine.receive(selector, buffer.room(), None);
+            is_open = !handle.is_complete();
+            if is_open {
+                engine.requests().track(&handle, cookie);
+            }
+            handle
+        },
+    );
+    if is_open { Ok(Ticket(handle)) } else { Err(Started(worker.inner.clone(), handle)) }
+}
+
 /// Stands for a tracked operation, until its end is reported.
 #[derive(Debug)]
 pub struct Ticket(Handle);
-
-/// Gives up a request, whose end [`progress`] or [`collect`] will report with `cookie`. Its buffer is
-/// leaked, and it no longer keeps its worker's memory alive.
-///
-/// A request that was over before its call returned may give `None`, and then is not reported.
-#[inline(always)]
-pub fn track<O: Operation, M: Threading>(request: Request<O, M>, cookie: Cookie) -> Option<Ticket> {
-    let state = mem::replace(&mut ManuallyDrop::new(request).state, State::Taken);
-    let State::Started(inner, handle) = state else { return None };
-    // SAFETY: the request is consumed, and a ticket cannot release its handle.
-    inner.quietly(
-        #[inline(always)]
-        |engine| unsafe { engine.requests().track(&handle, cookie) },
-    );
-    Some(Ticket(handle))
-}
 
 /// Like [`Request::cancel`]. The end is still reported.
 ///
@@ -137,7 +204,7 @@ pub unsafe fn collect<M: Threading>(worker: &Worker<M>, report: impl FnMut(Cooki
 #[inline(always)]
 fn report_ended(engine: &mut Engine, mut report: impl FnMut(Cookie, Outcome<'_>)) {
     while let Some((cookie, handle)) = engine.requests().next_ended() {
-        report(cookie, Outcome(Source::Ended(&handle)));
+        report(cookie, Outcome::of(&handle));
         engine.requests().release(handle);
     }
 }

@@ -44,13 +44,23 @@ pub(crate) struct Actives {
     shown: Cell<Option<(*const u8, usize)>>,
     kept: RefCell<HashMap<*const u8, Kept>>,
     /// For each peer whose message we are fetching, those that have come since.
-    held_up: RefCell<BTreeMap<WorkerId, VecDeque<(Handler, ActiveMessage)>>>,
+    held_up: RefCell<BTreeMap<WorkerId, VecDeque<ActiveMessage>>>,
+    /// For the messages that have waited, during which their handlers may have changed.
+    pub(super) handlers: RefCell<HashMap<u16, Option<Handler>>>,
 }
 
 impl Actives {
     pub(crate) fn new(alignment: usize) -> Self {
-        let (shown, kept, held_up) = Default::default();
-        Self { alignment, shown, kept, held_up }
+        let (shown, kept, held_up, handlers) = Default::default();
+        Self { alignment, shown, kept, held_up, handlers }
+    }
+
+    fn handler(&self, id: u16) -> Option<Handler> {
+        let handler = self.handlers.borrow().get(&id).copied().flatten();
+        if handler.is_none() {
+            tracing::warn!("an active message for id {id} was dropped, since its handler is gone");
+        }
+        handler
     }
 
     /// Takes a descriptor back from the program.
@@ -103,7 +113,7 @@ impl Worker {
     #[inline(always)]
     pub(super) fn arrive(&self, handler: Handler, message: ActiveMessage) {
         if let Some(queue) = self.actives.held_up.borrow_mut().get_mut(&message.source()) {
-            return queue.push_back((handler, message));
+            return queue.push_back(message);
         }
         let wants_reply = raw::manner(&message).wants_reply;
         let reply_endpoint =
@@ -140,7 +150,7 @@ impl Worker {
             copy.extend_from_slice(data);
             self.show_copy(visit, copy, data.len());
         } else if raw::manner(&message).whole || matches!(handler.function, Function::Old(_)) {
-            self.fetch(handler, header, message)?;
+            self.fetch(header, message)?;
         } else {
             let (len, message) = (message.data_len(), Box::new(message));
             let descriptor = ptr::from_ref(&*message).cast();
@@ -173,8 +183,8 @@ impl Worker {
     }
 
     /// Receives a message's data for its handler. The peer's later messages wait behind it.
-    fn fetch(&self, handler: Handler, header: Vec<u8>, message: ActiveMessage) -> Result<()> {
-        let (len, source) = (message.data_len(), message.source());
+    fn fetch(&self, header: Vec<u8>, message: ActiveMessage) -> Result<()> {
+        let (id, len, source) = (message.id(), message.data_len(), message.source());
         if len > MAX_WHOLE {
             return Err(Failure::new(UCS_ERR_EXCEEDS_LIMIT, "it is eager, and longer than 4 GiB"));
         }
@@ -184,7 +194,7 @@ impl Worker {
         let back = raw::manner(&message).wants_reply.then(|| message.reply_endpoint());
         self.actives.held_up.borrow_mut().insert(source, VecDeque::new());
         self.after(message.recv(room), move |worker, end| {
-            if end.status == UCS_OK {
+            if let Some(handler) = worker.actives.handler(id).filter(|_| end.status == UCS_OK) {
                 // SAFETY: the receive has filled the room.
                 unsafe { copy.set_len(copy.len() + len) };
                 let reply_endpoint =
@@ -192,10 +202,12 @@ impl Worker {
                 worker.show_copy(Visit { handler, header: &header, reply_endpoint }, copy, len);
             }
             let waiting = worker.actives.held_up.borrow_mut().remove(&source);
-            waiting
-                .into_iter()
-                .flatten()
-                .for_each(|(handler, message)| worker.arrive(handler, message));
+            for message in waiting.into_iter().flatten() {
+                worker
+                    .actives
+                    .handler(message.id())
+                    .inspect(|&handler| worker.arrive(handler, message));
+            }
         });
         Ok(())
     }

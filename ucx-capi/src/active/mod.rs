@@ -14,12 +14,26 @@ use crate::datatype::Data;
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result};
 use crate::pointers::{Handle, Masked, Memory, known};
+use crate::request::usual::{self, Usual};
 use crate::request::{End, Kind, Options};
 use crate::worker::{Worker, on_worker};
 
 #[inline(always)]
 fn handler_id(id: c_uint) -> Result<u16> {
     id.try_into().map_err(|_| Failure::invalid("the id of an active message is above 65,535"))
+}
+
+#[inline(always)]
+fn manner(options: Options) -> Result<Manner> {
+    let flags = known("the flags", options.flags(), AM_SEND_FLAGS)?;
+    let mut manner = Manner::default();
+    manner.wants_reply = flags & UCP_AM_SEND_FLAG_REPLY != 0;
+    manner.whole = flags & UCP_AM_SEND_FLAG_EAGER != 0;
+    manner.offered = flags & UCP_AM_SEND_FLAG_RNDV != 0;
+    if manner.whole && manner.offered {
+        return Err(Failure::invalid("a message cannot be both eager and rendezvous"));
+    }
+    Ok(manner)
 }
 
 /// The header is always copied.
@@ -31,14 +45,7 @@ pub(crate) fn send(
     data: (Memory, usize),
     options: Options,
 ) -> Result<Reply> {
-    let flags = known("the flags", options.flags(), AM_SEND_FLAGS)?;
-    let mut manner = Manner::default();
-    manner.wants_reply = flags & UCP_AM_SEND_FLAG_REPLY != 0;
-    manner.whole = flags & UCP_AM_SEND_FLAG_EAGER != 0;
-    manner.offered = flags & UCP_AM_SEND_FLAG_RNDV != 0;
-    if manner.whole && manner.offered {
-        return Err(Failure::invalid("a message cannot be both eager and rendezvous"));
-    }
+    let manner = manner(options)?;
     endpoint.worker().send(
         options,
         data,
@@ -49,7 +56,9 @@ pub(crate) fn send(
 
 fn set_handler(worker: &Worker, id: u16, function: Option<Function>, argument: Opaque) -> Result {
     let this = NonNull::from(worker);
-    match function.map(|function| Handler { function, argument }) {
+    let handler = function.map(|function| Handler { function, argument });
+    worker.actives.handlers.borrow_mut().insert(id, handler);
+    match handler {
         // SAFETY: the worker owns the engine, which runs handlers only within the worker's calls.
         Some(handler) => worker
             .engine
@@ -70,10 +79,22 @@ extern "C" fn ucp_am_send_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_am_send_nbx";
-    on_endpoint(NAME, endpoint, |endpoint, _| {
-        let (id, header) = (handler_id(id)?, header.bytes(header_len)?);
-        send(endpoint, id, header, (buffer, count), Options::new(NAME, params)?)
-    })
+    usual::first(
+        NAME,
+        #[inline(always)]
+        move || {
+            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
+            let (id, header) = (handler_id(id).ok()?, header.bytes(header_len).ok()?);
+            let manner = manner(usual.options).ok()?;
+            Some(usual.sent(raw::send_active(&endpoint.engine, id, manner, header, usual.buffer)))
+        },
+        move || {
+            on_endpoint(NAME, endpoint, |endpoint, _| {
+                let (id, header) = (handler_id(id)?, header.bytes(header_len)?);
+                send(endpoint, id, header, (buffer, count), Options::new(params)?)
+            })
+        },
+    )
 }
 
 /// Messages are always whole, and their data can always be kept, so the flags ask for nothing new.
@@ -112,9 +133,8 @@ extern "C" fn ucp_am_recv_data_nbx(
     count: usize,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_am_recv_data_nbx";
-    on_worker(NAME, worker, |worker| {
-        let options = Options::new(NAME, params)?;
+    on_worker("ucp_am_recv_data_nbx", worker, |worker| {
+        let options = Options::new(params)?;
         let data = Data::room(options, buffer, count)?;
         let room = data.buffer()?;
         match worker.actives.take(descriptor)? {

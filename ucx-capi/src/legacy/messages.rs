@@ -8,7 +8,7 @@ use super::Call;
 use crate::abi::*;
 use crate::endpoint::Endpoint;
 use crate::failure::Reply;
-use crate::pointers::{Handle, Memory};
+use crate::pointers::{Handle, Memory, Out};
 use crate::tag::Probed;
 use crate::worker::Worker;
 use crate::{active, stream, tag};
@@ -141,7 +141,7 @@ extern "C" fn ucp_stream_recv_nb(
     count: usize,
     datatype: u64,
     callback: AnyCallback,
-    length: Memory,
+    length: Out<usize>,
     flags: c_uint,
 ) -> Reply {
     let call = Call::new("ucp_stream_recv_nb").datatype(datatype).callback(callback).flags(flags);

@@ -84,7 +84,7 @@ impl Call {
         guard(self.0, || {
             let _lock = on.worker()?.lock.hold();
             // SAFETY: the parameters outlive the operation's call, and all they hold is the program's.
-            operation(unsafe { Options::old(self.0, &self.1) }?)
+            operation(unsafe { Options::old(&self.1) }?)
         })
     }
 
@@ -171,7 +171,7 @@ extern "C" fn ucp_ep_flush(endpoint: Handle<Endpoint>) -> Status {
 }
 
 fn flush(worker: Handle<Worker>, options: Options) -> Result<Reply> {
-    worker.get().and_then(|worker| worker.launch_last(options, worker.engine.flush()))
+    worker.get().and_then(|worker| worker.launch_last(options, None, worker.engine.flush()))
 }
 
 #[unsafe(no_mangle)]

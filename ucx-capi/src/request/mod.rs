@@ -5,8 +5,10 @@
 //! worker's progress has moved the request through the pool's queue and [completed](Worker::complete) it.
 
 mod launch;
+mod options;
 mod pool;
 mod query;
+pub(crate) mod usual;
 
 use std::cell::Cell;
 use std::mem::transmute;
@@ -15,9 +17,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI8, Ordering};
 
 use ucx_facade::raw::{Outcome, Ticket};
-use ucx_facade::{Error, ErrorKind};
 
-pub(crate) use self::launch::Options;
+pub(crate) use self::options::Options;
 pub(crate) use self::pool::{Pool, UserArea};
 pub(crate) use self::query::{Request, free};
 use crate::abi::*;
@@ -47,6 +48,13 @@ pub(crate) enum Kind {
     Fetch64(Memory),
 }
 
+impl Kind {
+    #[inline(always)]
+    fn is_receive(self) -> bool {
+        matches!(self, Self::Tagged | Self::Data | Self::Stream { .. })
+    }
+}
+
 /// How an operation has ended.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct End {
@@ -62,18 +70,17 @@ impl End {
     }
 
     #[inline(always)]
-    pub(crate) fn of(what: &str, outcome: Outcome<'_>) -> Self {
-        let end = Self { status: UCS_OK, word: outcome.word(), len: outcome.message_len() };
-        outcome.error().map_or(end, |error| end.failed(what, &error))
-    }
-
-    #[cold]
-    fn failed(self, what: &str, error: &Error) -> Self {
-        let status = failure::report(what, *error);
-        if error.kind() == ErrorKind::Truncated {
-            Self { status, ..self }
-        } else {
-            Self::new(status, 0)
+    pub(crate) fn of(outcome: Outcome<'_>) -> Self {
+        #[cold]
+        fn report(outcome: Outcome<'_>) -> Status {
+            outcome
+                .error()
+                .map_or(UCS_OK, |error| failure::report("an operation has failed", error))
+        }
+        let (word, len) = (outcome.word(), outcome.message_len());
+        match if outcome.is_ok() { UCS_OK } else { report(outcome) } {
+            status @ (UCS_OK | UCS_ERR_MESSAGE_TRUNCATED) => Self { status, word, len },
+            status => Self::new(status, 0),
         }
     }
 
@@ -151,9 +158,24 @@ pub(crate) struct Header {
     /// There while the engine has the operation.
     ticket: Cell<Option<Ticket>>,
     chore: Cell<Option<Chore>>,
-    end: Cell<End>,
+    /// The parts of an [`End`]. Written as a byte and then copied as words, one would stall the processor.
+    end: (Cell<Status>, Cell<u64>, Cell<usize>),
     /// The next that is free, or that has ended.
     next: Cell<Option<Slot>>,
+}
+
+impl Header {
+    #[inline(always)]
+    fn end(&self) -> End {
+        End { status: self.end.0.get(), word: self.end.1.get(), len: self.end.2.get() }
+    }
+
+    #[inline(always)]
+    fn set_end(&self, End { status, word, len }: End) {
+        self.end.0.set(status);
+        self.end.1.set(word);
+        self.end.2.set(len);
+    }
 }
 
 /// Leads to an initialised header.
@@ -202,25 +224,37 @@ impl Worker {
         if let Err(failure) = fetched {
             end.status = failure.report("an atomic");
         }
-        chore.map_or(end, |chore| self.run_chore(chore, end))
-    }
-
-    #[inline(never)]
-    fn run_chore(&self, chore: Chore, mut end: End) -> End {
-        chore(self, &mut end);
+        if let Some(chore) = chore {
+            // On a copy, which keeps `end` in registers where there is no chore.
+            let mut copy = end;
+            chore(self, &mut copy);
+            return copy;
+        }
         end
     }
 
     /// Ends a request that has left the pool's queue.
     #[inline(always)]
     pub(crate) fn complete(&self, slot: Slot) {
-        self.announce(slot, self.settle(slot.kind, slot.chore.take(), slot.end.get()));
+        match (slot.kind, slot.chore.take()) {
+            (Kind::Tagged, None) => {
+                self.usage.receive(slot.end().len);
+                self.announce(slot, Kind::Tagged);
+            }
+            (_, chore) => self.complete_other(slot, chore),
+        }
     }
 
+    #[inline(never)]
+    fn complete_other(&self, slot: Slot, chore: Option<Chore>) {
+        slot.set_end(self.settle(slot.kind, chore, slot.end()));
+        self.announce(slot, slot.kind);
+    }
+
+    /// Lets the program know of the end that the request holds.
     #[inline(always)]
-    fn announce(&self, slot: Slot, end: End) {
-        let (callback, kind, keeper) = (slot.callback.get(), slot.kind, slot.keeper.get());
-        slot.end.set(end);
+    fn announce(&self, slot: Slot, kind: Kind) {
+        let (callback, end, keeper) = (slot.callback.get(), slot.end(), slot.keeper.get());
         // From here on the program may free the request. Pairs with the acquire in `Request::end`.
         slot.status.store(end.status, Ordering::Release);
         callback.call(kind, slot.request(), end);

@@ -75,7 +75,7 @@ impl Pool {
     pub(crate) fn note_end(&self, cookie: Cookie, outcome: Outcome<'_>) {
         let slot = Slot(cookie.cast());
         slot.ticket.set(None);
-        slot.end.set(End::of("an operation has failed", outcome));
+        slot.set_end(End::of(outcome));
         match self.last_ended.replace(Some(slot)) {
             Some(last) => last.next.set(Some(slot)),
             None => self.first_ended.set(Some(slot)),

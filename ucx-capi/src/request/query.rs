@@ -35,7 +35,7 @@ impl Request {
     pub(crate) fn end(self) -> Result<Option<End>> {
         let slot = self.slot()?;
         // Pairs with the release in `Worker::announce`.
-        Ok((slot.status.load(Ordering::Acquire) != UCS_INPROGRESS).then(|| slot.end.get()))
+        Ok((slot.status.load(Ordering::Acquire) != UCS_INPROGRESS).then(|| slot.end()))
     }
 
     #[inline(always)]

@@ -122,8 +122,11 @@ fn tracked_requests_are_reported_once(transport: &str) {
     let cookies = [0_u8; 2].each_ref().map(|byte| NonNull::from(byte).cast());
     let mut target = [0; SHORT];
     // SAFETY: the array is left alone until the receive is reported.
-    raw::track(pair.receiver.recv(1, unsafe { lend(&mut target) }), cookies[0]).unwrap();
-    let unwanted = raw::track(pair.receiver.recv(2, room(0)), cookies[1]).unwrap();
+    raw::recv_tracked(&pair.receiver, 1.into(), unsafe { lend(&mut target) }, cookies[0]).unwrap();
+    let raw::Bare::Started(unwanted) = raw::bare(pair.receiver.recv(2, room(0))) else {
+        panic!("a receive always has a place");
+    };
+    let unwanted = unwanted.track(cookies[1]);
     // SAFETY: nothing was reported yet.
     assert_eq!(unsafe { raw::cancel(&pair.receiver, &unwanted) }, Cancel::Cancelled);
     pair.succeed(pair.send(1, SHORT));
@@ -134,8 +137,8 @@ fn tracked_requests_are_reported_once(transport: &str) {
         // SAFETY: the closure does not use the worker.
         unsafe {
             raw::progress(&pair.receiver, |cookie, outcome| {
-                let received = || Ok((outcome.word(), outcome.message_len()));
-                reports.push((cookie, outcome.error().map_or_else(received, |e| Err(e.kind()))));
+                let received = Ok((outcome.word(), outcome.message_len()));
+                reports.push((cookie, outcome.error().map_or(received, |e| Err(e.kind()))));
             });
         }
     }

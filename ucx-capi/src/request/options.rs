@@ -1,0 +1,104 @@
+//! An operation's `ucp_request_param_t`.
+
+use std::ptr;
+
+use super::{Callback, End, Header, Kind};
+use crate::abi::*;
+use crate::context::check_memory_type;
+use crate::failure::{Failure, Result};
+use crate::pointers::{Fields, Masked, Memory};
+
+/// Marks the parameters of a function of `ucp_compat.h`. No program can set it.
+const OLD: u32 = 1 << 31;
+
+/// It is two words, and its fields are read only where they are needed.
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
+    pub(crate) fields: Fields<ucp_request_param_t, u32>,
+}
+
+impl Options {
+    #[inline(always)]
+    pub(crate) fn new(params: Masked<ucp_request_param_t>) -> Result<Self> {
+        Self { fields: params.fields(OP_ATTRS)? }.checked()
+    }
+
+    /// # Safety
+    /// `params` must outlive the result, and hold what a program would have to pass.
+    #[inline(always)]
+    pub(crate) unsafe fn old(params: &ucp_request_param_t) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        Self { fields: unsafe { Fields::of(params, params.op_attr_mask | OLD) } }.checked()
+    }
+
+    /// Like [`new`](Self::new), but `None` for any error, and if one of the `unusual` bits is set.
+    #[inline(always)]
+    pub(super) fn usual(params: Masked<ucp_request_param_t>, unusual: u32) -> Option<Self> {
+        let options = Self { fields: params.within(OP_ATTRS & !unusual)? };
+        let is_host = matches!(options.memory_type(), None | Some(UCS_MEMORY_TYPE_HOST));
+        (is_host && options.has_room()).then_some(options)
+    }
+
+    #[inline(always)]
+    fn checked(self) -> Result<Self> {
+        check_memory_type(self.memory_type())?;
+        match self.has_room() {
+            true => Ok(self),
+            false => Err(Failure::invalid("the request is null, or not aligned to 8 bytes")),
+        }
+    }
+
+    #[inline(always)]
+    fn has_room(&self) -> bool {
+        self.storage()
+            .is_none_or(|request| !request.is_null() && request.cast::<Header>().is_aligned())
+    }
+
+    #[inline(always)]
+    fn memory_type(&self) -> Option<u32> {
+        field!(self.fields, UCP_OP_ATTR_FIELD_MEMORY_TYPE, memory_type)
+    }
+
+    /// The request, if the caller has allocated it.
+    #[inline(always)]
+    pub(super) fn storage(&self) -> Option<Opaque> {
+        field!(self.fields, UCP_OP_ATTR_FIELD_REQUEST, request)
+    }
+
+    #[inline(always)]
+    pub(crate) fn flags(&self) -> u32 {
+        field!(self.fields, UCP_OP_ATTR_FIELD_FLAGS, flags).unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn datatype(&self) -> u64 {
+        field!(self.fields, UCP_OP_ATTR_FIELD_DATATYPE, datatype).unwrap_or(1 << UCP_DATATYPE_SHIFT)
+    }
+
+    /// Whether the operation must be over when its call returns, or else not start.
+    #[inline(always)]
+    pub(crate) fn is_forced(&self) -> bool {
+        self.fields.has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)
+    }
+
+    #[inline(always)]
+    pub(super) fn callback(&self) -> Callback {
+        let user_data = field!(self.fields, UCP_OP_ATTR_FIELD_USER_DATA, user_data);
+        Callback {
+            function: field!(self.fields, UCP_OP_ATTR_FIELD_CALLBACK, cb).flatten(),
+            user_data: user_data.unwrap_or(ptr::null_mut()),
+            is_old: self.fields.has(OLD),
+        }
+    }
+
+    /// Tells what a receive has got, where no request will.
+    #[inline(always)]
+    pub(super) fn tell(&self, kind: Kind, end: End) -> Result<()> {
+        match (kind, field!(self.fields, UCP_OP_ATTR_FIELD_RECV_INFO, recv_info)) {
+            (_, Some(Memory::NULL)) => Ok(()),
+            (Kind::Tagged, Some(info)) => info.write(end.info()),
+            (Kind::Data, Some(length)) => length.write(end.len),
+            _ => Ok(()),
+        }
+    }
+}
