@@ -7,7 +7,11 @@ mod cargo;
 mod compare;
 mod graph;
 mod netns;
+mod packages;
+mod process;
+mod scratch;
 mod sim;
+mod ucx;
 mod vm;
 
 use std::process::ExitCode;

@@ -9,10 +9,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::cases::Case;
-use super::process::Process;
 use super::stats::Round;
 use super::{Programs, alternate, perftest, table};
-use crate::cargo;
+use crate::{cargo, process};
 
 pub(super) fn compare(programs: &Programs, cases: &[Case], pairs: u32) -> Result<()> {
     let bench = Bench { programs, marks: cargo::build_release("xtask", "marks")? };
@@ -58,7 +57,7 @@ impl Bench<'_> {
     }
 
     fn mark(&self, args: &[&str]) -> Result<f64> {
-        let output = Process::start(Command::new(&self.marks).args(args))?.finish()?;
+        let output = process::run(Command::new(&self.marks).args(args))?;
         output.trim().parse().with_context(|| format!("marks printed {output:?}, not a rate"))
     }
 }

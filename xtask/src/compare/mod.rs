@@ -7,17 +7,15 @@ mod cases;
 mod guests;
 mod local;
 mod perftest;
-mod process;
 mod stats;
 mod table;
-mod ucx;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
 use self::cases::{CASES, Case, Transport};
-use crate::cargo;
+use crate::{cargo, ucx};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {

@@ -1,29 +1,23 @@
 //! One run of either tool, as a server and a client. Both tools get the same command lines.
 
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
 use super::cases::Case;
-use super::process::Process;
+use crate::process::{self, Process};
 
 /// Runs both sides on this machine, and returns the messages a second.
 pub(super) fn run(program: &Path, case: &Case, settings: &[(&str, &str)]) -> Result<f64> {
-    let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+    let port = process::free_port()?;
     let side = |args: &[&str]| {
         let mut command = command(program, args, case, port);
-        for (name, _) in env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"UCX_") {
-                command.env_remove(name);
-            }
-        }
+        process::forget_variables(&mut command, &["UCX_"]);
         Process::start(command.env("UCX_NET_DEVICES", "lo").envs(settings.iter().copied()))
     };
     let mut server = side(&["-c", "0"])?;
-    server.wait_until(|| is_listening(port))?;
+    server.wait_for_listener(port)?;
     let output = side(&["127.0.0.1", "-c", "1"])?.finish()?;
     server.finish()?;
     rate(program, &output, case)
@@ -41,17 +35,6 @@ pub(super) fn command(program: &Path, args: &[&str], case: &Case, port: u16) -> 
 /// The messages a second over the whole run, from what the client printed.
 pub(super) fn rate(program: &Path, output: &str, case: &Case) -> Result<f64> {
     parse(output, case.size).with_context(|| format!("{} printed:\n{output}", program.display()))
-}
-
-/// Asks the kernel, since a trial connection would be taken for the client.
-fn is_listening(port: u16) -> Result<bool> {
-    const LISTEN: &str = "0A";
-    let sockets = fs::read_to_string("/proc/net/tcp").context("cannot read /proc/net/tcp")?;
-    let port = format!(":{port:04X}");
-    Ok(sockets.lines().any(|line| {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        matches!(fields[..], [_, local, _, LISTEN, ..] if local.ends_with(&port))
-    }))
 }
 
 /// Finds the overall message rate in the last row of the CSV, among whatever else was printed.

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::guest::{Event, Guest};
 use super::image::Image;
-use super::scratch::Scratch;
 use super::shell::quote;
 use crate::cargo;
+use crate::scratch::Scratch;
 
 const BOOT_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a script may outlast its peer's failure, for which it is probably waiting.

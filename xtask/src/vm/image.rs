@@ -10,7 +10,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::scratch::Scratch;
+use crate::packages;
+use crate::scratch::Scratch;
 
 const PACKAGES: [&str; 8] = [
     "qemu-system-x86",
@@ -47,7 +48,7 @@ pub(super) struct Image {
 impl Image {
     /// Checks that this machine can run guests, and builds the image in `home` unless it is there.
     pub(super) fn prepare(home: &Path) -> Result<Self> {
-        check_packages()?;
+        packages::require_debian(&PACKAGES)?;
         let mut recipe = DefaultHasher::new();
         (MODULES, SCRIPTS).hash(&mut recipe);
         let folder = home.join(format!("image-{:016x}", recipe.finish()));
@@ -62,22 +63,6 @@ impl Image {
         }
         Ok(image)
     }
-}
-
-fn check_packages() -> Result<()> {
-    let format = "--showformat=${Package} ${db:Status-Status}\n";
-    // It fails if it has never heard of one, but still lists the others.
-    let list = Command::new("dpkg-query").args(["--show", format]).args(PACKAGES).output();
-    let list = list.with_context(|| format!("guests need Debian, with {}", PACKAGES.join(" ")))?;
-    let missing = missing_packages(&String::from_utf8_lossy(&list.stdout)).join(" ");
-    ensure!(missing.is_empty(), "packages are missing: apt-get install {missing}");
-    Ok(())
-}
-
-fn missing_packages(list: &str) -> Vec<&'static str> {
-    let installed: Vec<&str> =
-        list.lines().filter_map(|line| line.strip_suffix(" installed")).collect();
-    PACKAGES.into_iter().filter(|package| !installed.contains(package)).collect()
 }
 
 /// Leaves `vmlinux` and `initrd` in `folder`.
@@ -162,13 +147,6 @@ fn run(folder: &Path, program: &str, args: &[&str]) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_package_that_is_unknown_or_removed_is_missing() {
-        let list = "busybox-static not-installed\nibverbs-providers installed\niproute2 installed\n\
-                    kmod config-files\nlibrdmacm1 installed\nutil-linux installed\nxz-utils installed\n";
-        assert_eq!(missing_packages(list), ["qemu-system-x86", "busybox-static", "kmod"]);
-    }
 
     #[test]
     fn the_version_is_that_of_the_package_depended_on() {

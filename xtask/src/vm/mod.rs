@@ -7,7 +7,6 @@
 mod cluster;
 mod guest;
 mod image;
-mod scratch;
 mod shell;
 mod suite;
 

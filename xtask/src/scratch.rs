@@ -7,11 +7,11 @@ use std::{fs, process};
 use anyhow::{Context, Result};
 
 /// It is called `scratch-PID-NUMBER`.
-pub(super) struct Scratch(PathBuf);
+pub(crate) struct Scratch(PathBuf);
 
 impl Scratch {
     /// Makes an empty folder in `home`, and removes those that killed processes left there.
-    pub(super) fn new(home: &Path) -> Result<Self> {
+    pub(crate) fn new(home: &Path) -> Result<Self> {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         for entry in fs::read_dir(home).into_iter().flatten().flatten() {
             let owner = entry.file_name().to_str().and_then(owner);
@@ -27,7 +27,7 @@ impl Scratch {
         Ok(Self(path))
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.0
     }
 }

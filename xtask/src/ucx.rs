@@ -1,19 +1,18 @@
 //! Finding the real UCX.
 
 use std::env;
-use std::io::stderr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use crate::cargo;
+use crate::{cargo, packages};
 
 const PROGRAM: &str = "ucx_perftest";
 const PACKAGE: &str = "ucx=1.22.0";
 
 /// The path of `ucx_perftest`, which is installed under the target folder if need be.
-pub(super) fn find(given: Option<&Path>) -> Result<PathBuf> {
+pub(crate) fn find(given: Option<&Path>) -> Result<PathBuf> {
     let from_environment =
         || env::var_os("UCX_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
     if let Some(prefix) = given.map(Path::to_owned).or_else(from_environment) {
@@ -25,7 +24,7 @@ pub(super) fn find(given: Option<&Path>) -> Result<PathBuf> {
         return Ok(found);
     }
     let prefix = cargo::workspace()?.target_directory.join("ucx");
-    within(&prefix).or_else(|_| install(&prefix)).with_context(|| {
+    installed(&prefix).with_context(|| {
         format!(
             "there is no {PROGRAM}: give --ucx DIR, set UCX_DIR, or put it or micromamba on PATH"
         )
@@ -39,25 +38,15 @@ fn within(prefix: &Path) -> Result<PathBuf> {
         .with_context(|| format!("there is no {PROGRAM} in {} or its bin folder", prefix.display()))
 }
 
-fn install(prefix: &Path) -> Result<PathBuf> {
-    eprintln!("Installing {PACKAGE} from conda-forge into {}", prefix.display());
-    let mut command = Command::new("micromamba");
-    command.args([
-        "create",
-        "--yes",
-        "--override-channels",
-        "--channel",
-        "conda-forge",
-        "--prefix",
-    ]);
-    let status = command.arg(prefix).arg(PACKAGE).stdout(stderr()).status();
-    let status = status.context("cannot run micromamba")?;
-    ensure!(status.success(), "micromamba ended with {status}");
+fn installed(prefix: &Path) -> Result<PathBuf> {
+    if within(prefix).is_err() {
+        packages::install_from_conda_forge(prefix, &[PACKAGE])?;
+    }
     within(prefix)
 }
 
 /// The version that the `ucx_info` beside `perftest` reports.
-pub(super) fn version(perftest: &Path) -> String {
+pub(crate) fn version(perftest: &Path) -> String {
     let output = Command::new(perftest.with_file_name("ucx_info")).arg("-v").output();
     let text = String::from_utf8(output.map(|output| output.stdout).unwrap_or_default());
     let text = text.unwrap_or_default();
