@@ -60,6 +60,21 @@ pub(crate) fn build_release(package: &str, binary: &str) -> Result<PathBuf> {
     Ok(artifact.with_context(|| format!("cargo did not say where {binary} is"))?.executable)
 }
 
+/// Builds a package's shared library in the release profile, and returns where it is.
+pub(crate) fn build_release_library(package: &str) -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Artifact {
+        filenames: Vec<PathBuf>,
+    }
+    let format = "--message-format=json-render-diagnostics";
+    let messages = output(&["build", "--release", "-p", package, "--lib", format])?;
+    let artifact =
+        messages.lines().rev().find_map(|line| serde_json::from_str::<Artifact>(line).ok());
+    let mut files = artifact.into_iter().flat_map(|artifact| artifact.filenames);
+    let library = files.find(|file| file.extension().is_some_and(|ending| ending == "so"));
+    library.with_context(|| format!("cargo did not say where the library of {package} is"))
+}
+
 /// Builds what `cargo test --workspace` does. Fewer packages would get other features, and so a
 /// second build of everything.
 pub(crate) fn build_tests() -> Result<Vec<TestBinary>> {

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod bindings;
+mod capi;
 mod cargo;
 mod compare;
 mod graph;
@@ -24,6 +25,8 @@ use clap::Parser;
 enum Task {
     /// Generate the bindings of rdma-core-sys again, from the system's headers
     Bindings,
+    /// Install the C library libucp, and ucx-run to start programs on it
+    Capi(capi::Options),
     /// Check the dependencies between our crates, and that each library can stand alone
     Graph,
     /// Measure ucx-perftest beside UCX's ucx_perftest, and beside no library at all
@@ -39,6 +42,7 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Bindings => bindings::run(),
+        Task::Capi(options) => capi::run(&options),
         Task::Graph => graph::run(),
         Task::Compare(options) => compare::run(&options),
         Task::Netns => netns::run(),

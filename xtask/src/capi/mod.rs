@@ -1,0 +1,142 @@
+//! `cargo xtask capi`: installs the C library, and `ucx-run` to start programs on it.
+
+#[cfg(test)]
+mod tests;
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{cargo, process};
+
+/// Programs name these beside libucp, which holds all that they import from them.
+const EMPTY_LIBRARIES: [&str; 2] = ["ucs", "ucm"];
+/// What MPI libraries import from those two, and so libucp must have.
+const BORROWED_SYMBOLS: [&str; 5] = [
+    "ucs_status_string",
+    "ucm_set_external_event",
+    "ucm_test_events",
+    "ucm_test_external_events",
+    "ucm_vm_munmap",
+];
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Options {
+    /// Where to install; files go into its lib and bin
+    #[arg(long, value_name = "DIR")]
+    prefix: PathBuf,
+
+    /// Install this build of libucp.so, and build nothing
+    #[arg(long, value_name = "FILE")]
+    library: Option<PathBuf>,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let installed = Installation::new(&options.prefix, options.library.as_deref())?;
+    println!("Installed {}", installed.library().display());
+    println!("Run a job on it with: {} mpirun ...", installed.ucx_run().display());
+    Ok(())
+}
+
+pub(crate) struct Installation {
+    prefix: PathBuf,
+}
+
+impl Installation {
+    /// Installs `library`, or else a release build.
+    pub(crate) fn new(prefix: &Path, library: Option<&Path>) -> Result<Self> {
+        let library = match library {
+            Some(library) => library.to_owned(),
+            None => cargo::build_release_library("ucx-capi")?,
+        };
+        check(&library).with_context(|| format!("cannot install {}", library.display()))?;
+
+        let this = Self { prefix: path::absolute(prefix)? };
+        let lib = this.lib();
+        replace(&this.library(), |new| executable(new, &fs::read(&library)?))?;
+        for name in EMPTY_LIBRARIES {
+            let soname = format!("lib{name}.so.0");
+            replace(&lib.join(&soname), |new| link_empty(new, &soname))?;
+        }
+        for name in ["ucp"].into_iter().chain(EMPTY_LIBRARIES) {
+            let link = lib.join(format!("lib{name}.so"));
+            replace(&link, |new| Ok(symlink(format!("lib{name}.so.0"), new)?))?;
+        }
+        replace(&lib.join("pkgconfig/ucx.pc"), |new| Ok(fs::write(new, this.pkg_config())?))?;
+        replace(&this.ucx_run(), |new| executable(new, include_bytes!("ucx-run.sh")))?;
+        Ok(this)
+    }
+
+    pub(crate) fn lib(&self) -> PathBuf {
+        self.prefix.join("lib")
+    }
+
+    pub(crate) fn library(&self) -> PathBuf {
+        self.lib().join("libucp.so.0")
+    }
+
+    pub(crate) fn ucx_run(&self) -> PathBuf {
+        self.prefix.join("bin/ucx-run")
+    }
+
+    fn pkg_config(&self) -> String {
+        format!(
+            "# There are no headers here. Compile with those of UCX 1.22.\n\
+             prefix={}\n\
+             libdir=${{prefix}}/lib\n\n\
+             Name: ucx\n\
+             Description: The UCP interface of UCX, implemented in Rust\n\
+             Version: 1.22.0\n\
+             Libs: -L${{libdir}} -lucp -lucs\n",
+            self.prefix.display()
+        )
+    }
+}
+
+/// The names that a shared library defines.
+pub(crate) fn exports(library: &Path) -> Result<Vec<String>> {
+    let list = process::run(Command::new("nm").args(["--dynamic", "--defined-only"]).arg(library))?;
+    Ok(list.lines().filter_map(|line| line.split_whitespace().last()).map(str::to_owned).collect())
+}
+
+/// Whether the library can stand in for UCX's three, and be preloaded into any program.
+fn check(library: &Path) -> Result<()> {
+    let section = process::run(Command::new("readelf").arg("--dynamic").arg(library))?;
+    let named = |line: &str| line.contains("(SONAME)") && line.ends_with("[libucp.so.0]");
+    ensure!(section.lines().any(named), "its SONAME is not libucp.so.0");
+
+    let exports = exports(library)?;
+    for name in ["ucp_init_version"].into_iter().chain(BORROWED_SYMBOLS) {
+        ensure!(exports.iter().any(|export| export == name), "it does not export {name}");
+    }
+    let is_ours = |name: &str| ["ucp_", "ucs_", "ucm_"].iter().any(|start| name.starts_with(start));
+    let foreign: Vec<_> = exports.iter().filter(|name| !is_ours(name)).collect();
+    ensure!(foreign.is_empty(), "it exports {foreign:?}, which would replace a program's own");
+    Ok(())
+}
+
+/// Has `make` write a new file, which then takes the place of `path`. Writing over a library
+/// would crash the programs that have it mapped.
+fn replace(path: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let attempt = || {
+        fs::create_dir_all(path.parent().context("it is in no folder")?)?;
+        let new = path.with_extension(format!("new{}", std::process::id()));
+        make(&new)?;
+        anyhow::Ok(fs::rename(new, path)?)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn executable(path: &Path, contents: &[u8]) -> Result<()> {
+    fs::write(path, contents)?;
+    Ok(fs::set_permissions(path, Permissions::from_mode(0o755))?)
+}
+
+fn link_empty(path: &Path, soname: &str) -> Result<()> {
+    let mut command = Command::new("cc");
+    command.args(["-shared", "-nostdlib", "-x", "c", "/dev/null"]);
+    process::run(command.arg(format!("-Wl,-soname,{soname}")).arg("-o").arg(path)).map(drop)
+}
