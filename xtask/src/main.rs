@@ -7,6 +7,7 @@ mod capi;
 mod cargo;
 mod compare;
 mod graph;
+mod mpi;
 mod netns;
 mod packages;
 mod process;
@@ -31,6 +32,8 @@ enum Task {
     Graph,
     /// Measure ucx-perftest beside UCX's ucx_perftest, and beside no library at all
     Compare(compare::Options),
+    /// Run MPI libraries, OpenSHMEM and UCX's own programs on our libucp
+    Mpi(mpi::Options),
     /// Run the multi-host tests, in network namespaces
     Netns,
     /// Run a whole job on the software RDMA device and a virtual clock
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
         Task::Capi(options) => capi::run(&options),
         Task::Graph => graph::run(),
         Task::Compare(options) => compare::run(&options),
+        Task::Mpi(options) => mpi::run(&options),
         Task::Netns => netns::run(),
         Task::Sim(options) => sim::run(&options),
         Task::Vm(options) => vm::run(&options),

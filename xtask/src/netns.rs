@@ -10,12 +10,11 @@ use anyhow::{Context, ensure};
 /// The programs that the tests run, each with an argument that does nothing and its Debian package.
 const TOOLS: [(&str, &str, &str); 2] = [("ip", "-V", "iproute2"), ("nft", "--version", "nftables")];
 /// The tests call their namespaces `ucx-test-PID-NUMBER`.
-const PREFIX: &str = "ucx-test-";
+pub(crate) const PREFIX: &str = "ucx-test-";
 
 /// Checks that this machine can run the tests, and runs them.
 pub(crate) fn run() -> anyhow::Result<()> {
-    let user = fs::metadata("/proc/self").context("finding the current user")?.uid();
-    ensure!(user == 0, "these tests make network namespaces, which needs root");
+    require_root()?;
     let missing: Vec<&str> = TOOLS
         .into_iter()
         .filter(|(tool, argument, _)| Command::new(tool).arg(argument).output().is_err())
@@ -37,8 +36,14 @@ pub(crate) fn run() -> anyhow::Result<()> {
     Ok(())
 }
 
+pub(crate) fn require_root() -> anyhow::Result<()> {
+    let user = fs::metadata("/proc/self").context("finding the current user")?.uid();
+    ensure!(user == 0, "these tests make network namespaces, which needs root");
+    Ok(())
+}
+
 /// A test removes its namespaces even when it fails, but cannot when it is killed.
-fn remove_leftovers() -> anyhow::Result<()> {
+pub(crate) fn remove_leftovers() -> anyhow::Result<()> {
     let list = Command::new("ip").args(["netns", "list"]).output().context("listing namespaces")?;
     for name in String::from_utf8_lossy(&list.stdout).split_whitespace() {
         if owner(name).is_some_and(|pid| !Path::new(&format!("/proc/{pid}")).exists()) {

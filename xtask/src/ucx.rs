@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::{cargo, packages};
 
@@ -13,8 +13,6 @@ const PACKAGE: &str = "ucx=1.22.0";
 
 /// The path of `ucx_perftest`, which is installed under the target folder if need be.
 pub(crate) fn find(given: Option<&Path>) -> Result<PathBuf> {
-    let from_environment =
-        || env::var_os("UCX_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
     if let Some(prefix) = given.map(Path::to_owned).or_else(from_environment) {
         return within(&prefix);
     }
@@ -29,6 +27,26 @@ pub(crate) fn find(given: Option<&Path>) -> Result<PathBuf> {
             "there is no {PROGRAM}: give --ucx DIR, set UCX_DIR, or put it or micromamba on PATH"
         )
     })
+}
+
+/// The root of an installation of UCX 1.22 with its headers. Whatever is on `PATH` may be older.
+pub(crate) fn prefix() -> Result<PathBuf> {
+    let prefix = match from_environment() {
+        Some(prefix) => std::path::absolute(prefix)?,
+        None => {
+            let prefix = cargo::workspace()?.target_directory.join("ucx");
+            installed(&prefix)
+                .context("there is no UCX: set UCX_DIR, or put micromamba on PATH")?;
+            prefix
+        }
+    };
+    let version = version(&within(&prefix)?);
+    ensure!(version.starts_with("1.22."), "{} has UCX {version}, not 1.22", prefix.display());
+    Ok(prefix)
+}
+
+fn from_environment() -> Option<PathBuf> {
+    env::var_os("UCX_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from)
 }
 
 fn within(prefix: &Path) -> Result<PathBuf> {

@@ -56,7 +56,7 @@ impl Installation {
 
         let this = Self { prefix: path::absolute(prefix)? };
         let lib = this.lib();
-        replace(&this.library(), |new| executable(new, &fs::read(&library)?))?;
+        replace(&this.library(), |new| write_executable(new, &fs::read(&library)?))?;
         for name in EMPTY_LIBRARIES {
             let soname = format!("lib{name}.so.0");
             replace(&lib.join(&soname), |new| link_empty(new, &soname))?;
@@ -66,7 +66,7 @@ impl Installation {
             replace(&link, |new| Ok(symlink(format!("lib{name}.so.0"), new)?))?;
         }
         replace(&lib.join("pkgconfig/ucx.pc"), |new| Ok(fs::write(new, this.pkg_config())?))?;
-        replace(&this.ucx_run(), |new| executable(new, include_bytes!("ucx-run.sh")))?;
+        replace(&this.ucx_run(), |new| write_executable(new, include_bytes!("ucx-run.sh")))?;
         Ok(this)
     }
 
@@ -130,7 +130,7 @@ fn replace(path: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn executable(path: &Path, contents: &[u8]) -> Result<()> {
+pub(crate) fn write_executable(path: &Path, contents: &[u8]) -> Result<()> {
     fs::write(path, contents)?;
     Ok(fs::set_permissions(path, Permissions::from_mode(0o755))?)
 }

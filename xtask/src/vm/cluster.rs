@@ -90,7 +90,7 @@ impl Cluster {
     }
 
     /// Whether it can run another script. A mere failure of the last one leaves it so.
-    pub(super) fn is_running(&self) -> bool {
+    pub(crate) fn is_running(&self) -> bool {
         !self.guests.is_empty()
     }
 

@@ -1,0 +1,69 @@
+//! Open MPI on two Soft-RoCE guests. On one, shared memory would leave RDMA nothing to carry.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::bench::Bench;
+use super::cases::Transport;
+use super::job::Program;
+use super::launcher::{Mpi, SPREAD_RANKS};
+use crate::vm::{self, Cluster, Echo, Machine};
+
+const TIMEOUT: Duration = Duration::from_secs(400);
+/// Each guest has its own, since appending to a common file is not atomic between them.
+const LOG: &str = "/run/tmp/usage";
+/// Marks the log's lines in a guest's output.
+const MARK: &str = "usage: ";
+
+/// Hands the command to the other guest, and like `rsh` lasts until that has ended.
+const AGENT: &str = r#"shift
+echo "$*" >"$COMMON/draft" && mv "$COMMON/draft" "$COMMON/launch"
+until [ -e "$COMMON/ended" ]; do sleep 0.5; done"#;
+
+/// `all` are the programs that this boot may be asked to run.
+pub(super) fn run(
+    bench: &mut Bench,
+    all: &[Program],
+    program: Program,
+    transport: Transport,
+) -> Result<()> {
+    // A guest may not see a file that appears after it has looked at the folder.
+    for program in all {
+        program.words(bench, Mpi::Open)?;
+    }
+    let site = bench.site(transport)?;
+    let agent = site.write_agent(AGENT)?;
+    let mut command = site.ucx_run();
+    Mpi::Open.launch_across(&mut command, [vm::address(1), vm::address(2)], &agent);
+    command.args(program.words(bench, Mpi::Open)?);
+    let job = vm::script(command.env("UCX_NET_DEVICES", "rxe0:1").env("UCX_USAGE_LOG", LOG))?;
+    let script = format!(
+        ": >{LOG}
+         if ((HOST == 1)); then
+             {job}
+             status=$?
+             : >$COMMON/over
+         else
+             until [[ -e $COMMON/launch || -e $COMMON/over ]]; do sleep 0.2; done
+             bash $COMMON/launch
+             status=$?
+             : >$COMMON/ended
+         fi
+         sed 's/^/{MARK}/' {LOG}
+         exit $status"
+    );
+
+    bench.guests.take_if(|cluster| !cluster.is_running());
+    let cluster = match &mut bench.guests {
+        Some(cluster) => cluster,
+        None => bench.guests.insert(Cluster::boot(Machine::Two { netem: None })?),
+    };
+    let outputs = cluster.run(&script, TIMEOUT, Echo::OnFailure)?;
+    let log = |output: &String| {
+        let lines = output.lines().filter_map(|line| line.strip_prefix(MARK));
+        lines.flat_map(|line| [line, "\n"]).collect()
+    };
+    let logs: Vec<String> = outputs.iter().map(log).collect();
+    program.verify(&outputs.concat(), &logs, SPREAD_RANKS, transport)
+}
