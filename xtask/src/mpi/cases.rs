@@ -22,6 +22,15 @@ const UD: Transport = Transport { setting: "ud", carriers: &["ud"] };
 const DEBIAN: [Mpi; 2] = [Mpi::Open, Mpi::Mpich];
 const CHECKED: [Program; 3] = [Program::PointToPoint, Program::Collective, Program::OneSided];
 
+/// One of each family, since `ucx_perftest` takes a second to start.
+const QUICK_PERFTESTS: [(&str, Transport); 5] = [
+    ("tag_lat", SHM),
+    ("ucp_put_bw", SHM),
+    ("ucp_am_bw", SHM),
+    ("stream_bw", TCP),
+    ("ucp_fadd", TCP),
+];
+
 type Run = Box<dyn Fn(&mut Bench) -> Result<()>>;
 
 pub(super) struct Case {
@@ -81,11 +90,10 @@ fn debian(transport: Transport) -> Vec<Case> {
     cases
 }
 
-/// CI runs each test of `ucx_perftest` over shared memory, with no further options.
 fn packaged(transport: Transport) -> Vec<Case> {
     let mut cases = Vec::new();
-    let plain = packaged::TESTS.map(|test| (test, transport == SHM));
-    for (test, quick) in plain.into_iter().chain(packaged::VARIANTS.map(|test| (test, false))) {
+    for test in packaged::TESTS.into_iter().chain(packaged::VARIANTS) {
+        let quick = QUICK_PERFTESTS.contains(&(test, transport));
         let run = move |bench: &mut Bench| packaged::perftest(bench, test, transport);
         cases.push(case(format!("perftest {test}"), quick, run));
     }
