@@ -9,7 +9,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::cases::Transport;
-use crate::capi::Installation;
+use crate::capi::{self, Installation};
 use crate::scratch::Scratch;
 use crate::vm::Cluster;
 use crate::{cargo, process, ucx};
@@ -117,7 +117,7 @@ impl Site {
     /// Writes a shell script that a launcher can run in place of `rsh`.
     pub(super) fn write_agent(&self, script: &str) -> Result<PathBuf> {
         let path = self.path().join("agent");
-        crate::capi::write_executable(&path, format!("#!/bin/sh\n{script}\n").as_bytes())?;
+        capi::write_executable(&path, format!("#!/bin/sh\n{script}\n").as_bytes())?;
         Ok(path)
     }
 }

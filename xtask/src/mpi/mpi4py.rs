@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::bench::{self, Bench, Site};
 use super::cases::Transport;
@@ -19,13 +19,12 @@ use crate::packages;
 use crate::process::{self, Process};
 use crate::scratch::Scratch;
 
-pub(super) const MODULES: [&str; 5] = [
-    "test_p2p_buf",
-    "test_p2p_buf_matched",
-    "test_p2p_buf_part",
-    "test_p2p_obj",
-    "test_p2p_obj_matched",
-];
+pub(super) const MODULES: [&str; 5] =
+    ["test_p2p_buf", "test_p2p_buf_matched", PARTITIONED, "test_p2p_obj", "test_p2p_obj_matched"];
+/// After partitioned calls, Open MPI 5.0.11 counts a reference to a communicator that
+/// `MPI_Finalize` has freed, on any UCX. That overwrites a link of malloc's free list, unless the
+/// block is still in the thread's cache. So this module runs with a cache that never overflows.
+const PARTITIONED: &str = "test_p2p_buf_part";
 const VERSION: &str = "4.1.2";
 const RANKS: usize = 2;
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -41,7 +40,8 @@ pub(super) fn run(bench: &Bench, module: &str, transport: Transport) -> Result<(
 
     let site = bench.site(transport)?;
     let mut command = site.ucx_run();
-    // The same settings, without our library. UCX's own never yields.
+    // The same settings, without our library. The shell hides the launcher, which would otherwise
+    // be told to forward the missing variables. UCX's own library never yields.
     command.args(["env", "-u", "LD_PRELOAD", "-u", "LD_LIBRARY_PATH", "-u", "UCX_USAGE_LOG"]);
     command.args(["OMPI_MCA_mpi_yield_when_idle=1", "sh", "-c", r#"exec "$0"/bin/mpirun "$@""#]);
     let reference = suite.reports(command.arg(&suite.prefix), &site).context("on UCX itself")?;
@@ -70,12 +70,15 @@ impl Suite<'_> {
         mpirun.args(OVERSUBSCRIBE).args(["-n", &RANKS.to_string(), "sh", "-c", WRAPPER, "sh"]);
         mpirun.arg(self.prefix.join("bin/python")).arg(self.source.join("test/main.py"));
         mpirun.args(["--no-builddir", "--verbose", self.module]);
+        if self.module == PARTITIONED {
+            mpirun.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=65535");
+        }
         let outcome = Process::start(mpirun)?.within(TIMEOUT).finish();
         let read = |rank| fs::read_to_string(site.path().join(format!("report{rank}")));
         let reports: Vec<String> = (0..RANKS).map(|rank| read(rank).unwrap_or_default()).collect();
         if let Err(error) = outcome {
             let unfinished = reports.iter().flat_map(|r| r.lines()).filter(|l| !l.ends_with(" ok"));
-            anyhow::bail!("{error:#}{}", unfinished.collect::<Vec<_>>().join("\n"));
+            bail!("{error:#}{}", unfinished.collect::<Vec<_>>().join("\n"));
         }
         Ok(reports)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::cases::Transport;
 
@@ -36,7 +36,7 @@ impl Expected {
     /// `logs` has one for each host.
     pub(super) fn check(&self, logs: &[String]) -> Result<()> {
         let outcome = Usage::parse(logs).and_then(|usage| self.compare(&usage));
-        outcome.map_err(|error| anyhow::anyhow!("{error:#}; the usage log is:\n{}", logs.concat()))
+        outcome.map_err(|error| anyhow!("{error:#}; the usage log is:\n{}", logs.concat()))
     }
 
     fn compare(&self, usage: &Usage) -> Result<()> {
