@@ -35,7 +35,7 @@ fn a_server_refuses_other_programs() {
         (&[1, 0, 0, 0, 0xff][..], "is not ucx-perftest"),
         (b"GET / HTTP/1.1\r\n", "is not ucx-perftest"),
         (b"ucx-perftest-rs 999\n", "version \"999\""),
-        (b"ucx-perftest-rs 1\nworker 00\n", "bad worker address"),
+        (b"ucx-perftest-rs 2\nworker 00\n", "bad worker address"),
     ] {
         let (server, port) = Tool::server("shm");
         let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
@@ -65,7 +65,7 @@ fn check_fails_on_one_wrong_byte() {
     let worker =
         Context::builder().transports("shm").net_devices("lo").build().unwrap().worker().unwrap();
     let address = worker.address();
-    write!(&socket, "ucx-perftest-rs 1\nworker {address}\ncpu any\nready\nready\n").unwrap();
+    write!(&socket, "ucx-perftest-rs 2\nworker {address}\ncpu any\nready\nready\n").unwrap();
     let mut lines = BufReader::new(&socket).lines().map(Result::unwrap);
     let address = lines.find_map(|line| Some(line.strip_prefix("worker ")?.parse().unwrap()));
     let endpoint = worker.connect(&address.unwrap()).unwrap();

@@ -58,6 +58,37 @@ fn a_server_takes_the_test_from_its_client() {
 }
 
 #[test]
+fn library_buffers_carry_every_kind_of_operation() {
+    for transport in ["shm", "tcp"] {
+        for test in ["tag_lat", "tag_bw", "ucp_am_bw", "stream_bw", "ucp_put_bw", "ucp_get"] {
+            let args = format!("--local -t {test} -s 300001 -n 20 --library-buffers -v -f");
+            assert_eq!(csv(Tool::start(transport, &args))[0], 20.0, "{transport} {args}");
+        }
+    }
+}
+
+#[test]
+fn library_buffers_are_shared_memory_on_both_sides() {
+    const SIZE: usize = 37 << 20;
+    // A side maps its peer's buffer too, but may not write to that.
+    let has_shared_buffer = |tool: &Tool| {
+        let maps = std::fs::read_to_string(format!("/proc/{}/maps", tool.0.id())).unwrap();
+        maps.lines().filter_map(|line| line.split_once(" rw-s ")).any(|(range, _)| {
+            let (start, end) = range.split_once('-').unwrap();
+            let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).unwrap());
+            (SIZE..SIZE + (4 << 20)).contains(&(end - start))
+        })
+    };
+    for (flag, shared) in [("", false), ("--library-buffers", true)] {
+        let (server, port) = Tool::server("shm");
+        let args = format!("127.0.0.1 -p {port} -t tag_bw -s {SIZE} -n 0 {flag}");
+        let mut client = Tool::start("shm", &args);
+        assert_eq!(client.line_with("Buffers:").contains("library"), shared);
+        assert_eq!([&server, &client].map(has_shared_buffer), [shared; 2], "{args}");
+    }
+}
+
+#[test]
 fn a_long_run_prints_as_it_goes() {
     let line = Tool::start("all", "-l -t tag_lat -n 0").line_with("[thread 0]");
     assert_eq!(line.split_whitespace().count(), 10, "{line}");

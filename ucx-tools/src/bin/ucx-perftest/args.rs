@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use clap::Parser;
 
-use crate::plan::{Plan, Test};
+use crate::plan::{Memory, Plan, Test};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -64,6 +64,10 @@ pub(crate) struct Args {
     #[arg(long)]
     pub(crate) check: bool,
 
+    /// Have the library allocate the buffers, as ucx_perftest does. By default they are on the heap
+    #[arg(long, conflicts_with = "check")]
+    pub(crate) library_buffers: bool,
+
     /// Start both sides on this host. Without -t, measure latency and bandwidth at many sizes
     #[arg(long, conflicts_with = "host")]
     pub(crate) local: bool,
@@ -77,7 +81,16 @@ impl Args {
     /// The one test that the flags ask for.
     pub(crate) fn plan(&self) -> Result<Plan> {
         let missing = || format!("no test was named: give -t and one of {}", Test::names());
-        Plan::new(self.test.with_context(missing)?, self.size.unwrap_or(8), self.window, self.check)
+        let test = self.test.with_context(missing)?;
+        Plan::new(test, self.size.unwrap_or(8), self.window, self.memory())
+    }
+
+    pub(crate) fn memory(&self) -> Memory {
+        match (self.check, self.library_buffers) {
+            (true, _) => Memory::Checked,
+            (false, true) => Memory::Library,
+            (false, false) => Memory::Heap,
+        }
     }
 
     pub(crate) fn iterations(&self) -> u64 {

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 
 const GREETING: &str = "ucx-perftest-rs";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const GREETING_TIME: Duration = Duration::from_secs(5);
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// How long a wait spins before it starts to sleep.

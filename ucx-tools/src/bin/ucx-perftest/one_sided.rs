@@ -135,7 +135,7 @@ impl Origin<'_, '_> {
     /// Each atomic raises the word by one, so the old values count the iterations.
     #[inline(never)]
     fn atomics<W: AtomicWord>(&mut self, access: Access) -> Result<()> {
-        let (theirs, word, checks) = (&self.windows.theirs, W::truncate, self.run.plan.check);
+        let (theirs, word, checks) = (&self.windows.theirs, W::truncate, self.run.plan.checks());
         let (first, end) = (self.first, self.first + self.run.iterations);
         let verify = |due: u64, found: W| {
             let (due, found): (u64, u64) = (word(due).into(), found.into());

@@ -100,6 +100,36 @@ impl FromStr for Test {
     }
 }
 
+/// What buffers the messages use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Memory {
+    Heap,
+    /// From `Context::allocate_buffer`.
+    Library,
+    /// On the heap, one for each operation, with every byte verified.
+    Checked,
+}
+
+impl Memory {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Heap => "heap",
+            Self::Library => "library",
+            Self::Checked => "checked",
+        }
+    }
+}
+
+impl FromStr for Memory {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let found =
+            [Self::Heap, Self::Library, Self::Checked].into_iter().find(|m| m.name() == name);
+        found.with_context(|| format!("there are no {name:?} buffers"))
+    }
+}
+
 /// A test with its parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Plan {
@@ -107,12 +137,12 @@ pub(crate) struct Plan {
     pub(crate) size: usize,
     /// At least 1.
     pub(crate) window: usize,
-    pub(crate) check: bool,
+    pub(crate) memory: Memory,
 }
 
 impl Plan {
     /// A `window` of 0 is the test's default.
-    pub(crate) fn new(test: Test, size: usize, window: usize, check: bool) -> Result<Self> {
+    pub(crate) fn new(test: Test, size: usize, window: usize, memory: Memory) -> Result<Self> {
         ensure!(window <= MAX_WINDOW, "-O {window} is too large: the most is {MAX_WINDOW}");
         let name = test.name;
         match (test.api, test.pattern) {
@@ -124,7 +154,11 @@ impl Plan {
             _ => {}
         }
         let window = if window == 0 { test.window } else { window };
-        Ok(Self { test, size, window, check })
+        Ok(Self { test, size, window, memory })
+    }
+
+    pub(crate) fn checks(&self) -> bool {
+        self.memory == Memory::Checked
     }
 
     /// How many messages follow one another in an iteration.
@@ -139,7 +173,7 @@ impl Plan {
 /// The form in which a plan crosses the control socket.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {} {}", self.test.name, self.size, self.window, self.check)
+        write!(f, "{} {} {} {}", self.test.name, self.size, self.window, self.memory.name())
     }
 }
 
@@ -147,10 +181,10 @@ impl FromStr for Plan {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let [test, size, window, check] = text.split(' ').collect::<Vec<_>>()[..] else {
-            bail!("expected a test, a size, a window and whether to check");
+        let [test, size, window, memory] = text.split(' ').collect::<Vec<_>>()[..] else {
+            bail!("expected a test, a size, a window and a kind of buffer");
         };
         let (size, window) = (size.parse().context("size")?, window.parse().context("window")?);
-        Self::new(test.parse()?, size, window, check.parse().context("check")?)
+        Self::new(test.parse()?, size, window, memory.parse()?)
     }
 }

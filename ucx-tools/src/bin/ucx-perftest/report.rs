@@ -81,7 +81,8 @@ impl Report {
             ("Transport:", transport),
             ("Message size:", &plan.size.to_string()),
             ("Window size:", &plan.window.to_string()),
-            ("Data check:", if plan.check { "every byte" } else { "off" }),
+            ("Buffers:", plan.memory.name()),
+            ("Data check:", if plan.checks() { "every byte" } else { "off" }),
         ] {
             print(&format!("| {name:<14}{value:<91}|"))?;
         }

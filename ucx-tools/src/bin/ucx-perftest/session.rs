@@ -148,8 +148,9 @@ pub(crate) struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     fn new(session: &'a Session<'a>, plan: Plan, role: Role) -> Result<Self> {
-        session.link.inbox.keep_all(plan.check);
-        Ok(Self { session, plan, role, buffers: Buffers::new(plan, role)?, windows: None })
+        session.link.inbox.keep_all(plan.checks());
+        let buffers = Buffers::new(&session.link.context, plan, role)?;
+        Ok(Self { session, plan, role, buffers, windows: None })
     }
 
     /// Runs `most` iterations, or fewer if they are slow, and returns the seconds that each of the

@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::args::Args;
 use crate::meter::Reading;
-use crate::plan::{Plan, Test};
+use crate::plan::{Memory, Plan, Test};
 use crate::report::{CSV_HEADER, Figures, columns, print};
 use crate::session::Session;
 
@@ -43,9 +43,13 @@ pub(crate) fn run(session: &Session<'_>, args: &Args, cpus: [usize; 2]) -> Resul
         } else {
             format!("on CPUs {server} and {client}")
         };
-        let checked = if args.check { ", every byte checked" } else { "" };
+        let memory = match args.memory() {
+            Memory::Heap => "",
+            Memory::Library => ", with the library's buffers",
+            Memory::Checked => ", every byte checked",
+        };
         print(&format!(
-            "Tagged messages over {}, two processes {place}{checked}\n",
+            "Tagged messages over {}, two processes {place}{memory}\n",
             session.transport()
         ))?;
         print_table(&rows)?;
@@ -54,7 +58,7 @@ pub(crate) fn run(session: &Session<'_>, args: &Args, cpus: [usize; 2]) -> Resul
 }
 
 fn measure(session: &Session<'_>, args: &Args, test: Test, size: usize) -> Result<Measurement> {
-    let mut plan = Plan::new(test, size, args.window, args.check)?;
+    let mut plan = Plan::new(test, size, args.window, args.memory())?;
     if args.check && args.window == 0 {
         plan.window = (CHECKED_BYTES / size.max(1)).clamp(1, plan.window);
     }

@@ -4,14 +4,16 @@ mod checked;
 #[expect(unsafe_code)]
 mod plain;
 
-use anyhow::{Context, Result};
-use ucx_facade::{RecvBuffer, SendBuffer};
+use anyhow::{Context as _, Result};
+use ucx_facade::{Context, RecvBuffer, SendBuffer};
 
 use self::checked::Checked;
 use self::plain::Plain;
 use crate::loops::{Role, Run};
 use crate::meter::{Observer, Reading};
-use crate::plan::{Api, Plan};
+use crate::plan::{Api, Memory, Plan};
+
+const FILLING: u8 = 0xa5;
 
 /// Lends buffers to operations. Each comes back when its operation is over, receives in order.
 pub(crate) trait Payload {
@@ -33,16 +35,17 @@ pub(crate) enum Buffers {
 }
 
 impl Buffers {
-    pub(crate) fn new(plan: Plan, role: Role) -> Result<Self> {
+    pub(crate) fn new(context: &Context, plan: Plan, role: Role) -> Result<Self> {
         let (sends, receives) = match plan.test.api {
             Api::OneSided(_) => (true, true),
             _ => role.directions(plan.test.pattern),
         };
-        if plan.check {
+        if plan.checks() {
             let count = plan.window * (usize::from(sends) + usize::from(receives));
             Checked::new(plan.size, count).map(Self::Checked)
         } else {
-            Plain::new(plan.size, sends, receives).map(Self::Plain)
+            let library = (plan.memory == Memory::Library).then_some(context);
+            Plain::new(library, plan.size, sends, receives).map(Self::Plain)
         }
     }
 
@@ -60,6 +63,6 @@ fn touched(len: usize) -> Result<Vec<u8>> {
     bytes
         .try_reserve_exact(len)
         .with_context(|| format!("cannot allocate {len} bytes; lower -s"))?;
-    bytes.resize(len, 0xa5);
+    bytes.resize(len, FILLING);
     Ok(bytes)
 }
