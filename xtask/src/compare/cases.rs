@@ -72,6 +72,10 @@ pub(super) enum Transport {
 }
 
 impl Transport {
+    pub(super) fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
     pub(super) fn needs_guests(self) -> bool {
         matches!(self, Self::Rc | Self::Ud)
     }
@@ -148,7 +152,7 @@ impl Case {
             _ => format!("{} B", self.size),
         };
         let netem = self.netem.map(|netem| format!(", {netem}")).unwrap_or_default();
-        format!("{} {} {size}{netem}", format!("{:?}", self.transport).to_lowercase(), self.test)
+        format!("{} {} {size}{netem}", self.transport.name(), self.test)
     }
 
     /// `rate` messages a second, in the unit that suits this case.

@@ -14,41 +14,49 @@ use super::{Programs, alternate, perftest, table};
 use crate::{cargo, process};
 
 pub(super) fn compare(programs: &Programs, cases: &[Case], pairs: u32) -> Result<()> {
-    let bench = Bench { programs, marks: cargo::build_release("xtask", "marks")? };
+    let bench = Bench::new()?;
     let mut results: Vec<_> = cases.iter().map(|&case| (case, Vec::new())).collect();
-    let measure = |case: &Case, reversed| bench.round(case, reversed);
+    let measure = |case: &Case, reversed| round(&bench, programs, case, reversed);
     let outcome = alternate(&mut results, pairs, measure, table::progress);
     print!("{}", table::render(&results));
     outcome
 }
 
-struct Bench<'a> {
-    programs: &'a Programs,
+fn round(bench: &Bench, programs: &Programs, case: &Case, reversed: bool) -> Result<Round> {
+    let transport = case.transport;
+    let tuning = [transport.ucx_selection(), transport.tuning()].concat();
+    let ours = || perftest::run(&programs.ours, &[], case, transport.selection());
+    let default = || perftest::run(&programs.ucx, &[], case, transport.ucx_selection());
+    let tuned = || perftest::run(&programs.ucx, &[], case, &tuning);
+    let ([ours, default, tuned], probes) = bench.measure([&ours, &default, &tuned], reversed)?;
+    let (size, iterations) = (case.size.to_string(), case.iterations.to_string());
+    let mark = case.mark.map(|mark| bench.mark(&[mark, "-s", &size, "-n", &iterations]));
+    Ok(Round { probes, ours, default, tuned, mark: mark.transpose()? })
+}
+
+pub(super) struct Bench {
     marks: PathBuf,
 }
 
-impl Bench<'_> {
-    fn round(&self, case: &Case, reversed: bool) -> Result<Round> {
-        let mut probes = vec![self.probe()?];
-        let (mut ours, mut default, mut tuned) = (0.0, 0.0, 0.0);
-        let (programs, transport) = (self.programs, case.transport);
-        let mut runs = [
-            (&mut ours, &programs.ours, transport.selection().to_vec()),
-            (&mut default, &programs.ucx, transport.ucx_selection().to_vec()),
-            (&mut tuned, &programs.ucx, [transport.ucx_selection(), transport.tuning()].concat()),
-        ];
-        if reversed {
-            runs.reverse();
-        }
-        for (rate, program, settings) in runs {
-            *rate = perftest::run(program, case, &settings)?;
+impl Bench {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self { marks: cargo::build_release("xtask", "marks")? })
+    }
+
+    /// Runs each contender between two probes. Returns their rates, and the least and the greatest
+    /// probe.
+    pub(super) fn measure(
+        &self,
+        contenders: [&dyn Fn() -> Result<f64>; 3],
+        reversed: bool,
+    ) -> Result<([f64; 3], [f64; 2])> {
+        let (mut rates, mut probes) = ([0.0; 3], vec![self.probe()?]);
+        for index in if reversed { [2, 1, 0] } else { [0, 1, 2] } {
+            rates[index] = contenders[index]()?;
             probes.push(self.probe()?);
         }
-        let (size, iterations) = (case.size.to_string(), case.iterations.to_string());
-        let mark = case.mark.map(|mark| self.mark(&[mark, "-s", &size, "-n", &iterations]));
-        let mark = mark.transpose()?;
         probes.sort_by(f64::total_cmp);
-        Ok(Round { probes: [probes[0], probes[3]], ours, default, tuned, mark })
+        Ok((rates, [probes[0], probes[3]]))
     }
 
     /// The latency of a bare ring between the two CPUs, in nanoseconds.

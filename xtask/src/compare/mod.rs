@@ -4,6 +4,7 @@
 //! contender once. All figures are held as messages a second.
 
 mod cases;
+mod drop_in;
 mod guests;
 mod local;
 mod perftest;
@@ -34,21 +35,28 @@ pub(crate) struct Options {
     /// Where UCX is installed [default: $UCX_DIR, else on PATH, else installed from conda-forge]
     #[arg(long, value_name = "DIR")]
     ucx: Option<PathBuf>,
+
+    /// Measure this build of our libucp instead, preloaded into UCX's own tool (shm and tcp only)
+    #[arg(long, value_name = "FILE")]
+    libucp: Option<PathBuf>,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let cases = select(options)?;
     let cpus = std::thread::available_parallelism()?.get();
     ensure!(cpus >= 2, "the comparison needs two CPUs, and this process has one");
+    let in_guests = options.transport.is_some_and(Transport::needs_guests);
+    ensure!(!in_guests || options.libucp.is_none(), "--libucp has only the shm and tcp cases");
+    let library = options.libucp.as_deref().map(drop_in::locate).transpose()?;
     let ucx = ucx::find(options.ucx.as_deref())?;
     println!("UCX {} ({})\n", ucx::version(&ucx), ucx.display());
     let ours = cargo::build_release("ucx-tools", "ucx-perftest")?;
-    let compare = if options.transport.is_some_and(Transport::needs_guests) {
-        guests::compare
-    } else {
-        local::compare
-    };
-    compare(&Programs { ours, ucx }, &cases, options.pairs)
+    let programs = Programs { ours, ucx };
+    match library {
+        Some(library) => drop_in::compare(&programs, &library, &cases, options.pairs),
+        None if in_guests => guests::compare(&programs, &cases, options.pairs),
+        None => local::compare(&programs, &cases, options.pairs),
+    }
 }
 
 /// Adds `pairs` rounds to each case. `measure` is told to reverse its order in every other one.

@@ -8,12 +8,17 @@ use anyhow::{Context, Result, ensure};
 use super::cases::Case;
 use crate::process::{self, Process};
 
-/// Runs both sides on this machine, and returns the messages a second.
-pub(super) fn run(program: &Path, case: &Case, settings: &[(&str, &str)]) -> Result<f64> {
+/// Runs both sides on this machine, each with `flags`, and returns the messages a second.
+pub(super) fn run(
+    program: &Path,
+    flags: &[&str],
+    case: &Case,
+    settings: &[(&str, &str)],
+) -> Result<f64> {
     let port = process::free_port()?;
     let side = |args: &[&str]| {
         let mut command = command(program, args, case, port);
-        process::forget_variables(&mut command, &["UCX_"]);
+        process::forget_variables(command.args(flags), &["UCX_"]);
         Process::start(command.env("UCX_NET_DEVICES", "lo").envs(settings.iter().copied()))
     };
     let mut server = side(&["-c", "0"])?;

@@ -11,6 +11,17 @@ pub(super) enum Placement {
     Separate,
 }
 
+impl Placement {
+    /// From a round's least and greatest probe. There is none if the CPUs moved during the round.
+    pub(super) fn of(probes: [f64; 2]) -> Option<Self> {
+        match probes.map(|latency| latency < SHARED_BELOW_NS) {
+            [true, true] => Some(Self::Shared),
+            [false, false] => Some(Self::Separate),
+            _ => None,
+        }
+    }
+}
+
 /// One run of each contender, in messages a second.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Round {
@@ -22,14 +33,27 @@ pub(super) struct Round {
     pub(super) mark: Option<f64>,
 }
 
-impl Round {
-    /// There is none if the CPUs moved during the round.
-    pub(super) fn placement(&self) -> Option<Placement> {
-        match self.probes.map(|latency| latency < SHARED_BELOW_NS) {
-            [true, true] => Some(Placement::Shared),
-            [false, false] => Some(Placement::Separate),
-            _ => None,
-        }
+/// One run of each contender of `--libucp`, in messages a second.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct DropInRound {
+    pub(super) probes: [f64; 2],
+    /// UCX's tool on our libucp.
+    pub(super) drop_in: f64,
+    /// The same tool on UCX.
+    pub(super) ucx: f64,
+    /// Our own tool.
+    pub(super) rust: f64,
+}
+
+impl DropInRound {
+    /// The drop-in's median rate, and how UCX and our own tool compare. There is none if there are
+    /// no rounds.
+    pub(super) fn summary(rounds: &[Self]) -> Option<(f64, Rival, Rival)> {
+        let rival = |rate: fn(&Self) -> f64| {
+            Rival::new(rounds.iter().map(|round| (round.drop_in, rate(round))))
+        };
+        let drop_in = median(rounds.iter().map(|round| round.drop_in))?;
+        Some((drop_in, rival(|round| round.ucx)?, rival(|round| round.rust)?))
     }
 }
 
@@ -85,7 +109,8 @@ pub(super) enum Verdict {
 impl Summary {
     /// There is none if no round had this placement.
     pub(super) fn new(rounds: &[Round], placement: Placement) -> Option<Self> {
-        let rounds = || rounds.iter().filter(|round| round.placement() == Some(placement));
+        let rounds =
+            || rounds.iter().filter(|round| Placement::of(round.probes) == Some(placement));
         let rival = |rate: fn(&Round) -> Option<f64>| {
             Rival::new(rounds().filter_map(|round| Some((round.ours, rate(round)?))))
         };

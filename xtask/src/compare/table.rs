@@ -1,7 +1,7 @@
 //! The results as Markdown.
 
 use super::cases::Case;
-use super::stats::{Pair, Placement, Round, SHARED_BELOW_NS, Summary, Verdict};
+use super::stats::{DropInRound, Pair, Placement, Round, SHARED_BELOW_NS, Summary, Verdict};
 
 const HEADER: &str = "\
 | Case | Rounds | Ours | UCX default | UCX tuned | No library | vs default | vs tuned | Target | Result |
@@ -12,6 +12,14 @@ const PAIRS_HEADER: &str = "\
 | Case | Rounds | Ours | UCX | vs UCX | Target | Result |
 |---|--:|--:|--:|--:|--:|---|
 ";
+
+const DROP_IN_HEADER: &str = "\
+| Case | Rounds | Our libucp | UCX | Our Rust tool | vs UCX | vs Rust | Result |
+|---|--:|--:|--:|--:|--:|--:|---|
+";
+/// How much of our Rust tool's speed UCX's tool should reach on our libucp.
+const NEAR_RUST: f64 = 0.85;
+
 const LEGEND: &str =
     "Figures are medians. Each ratio is the median of the rounds' ratios; above 1, ours is faster.";
 
@@ -21,38 +29,48 @@ pub(super) fn progress(case: &Case, round: &Round) -> String {
         [round.ours, round.default, round.tuned].map(|rate| case.show(rate));
     let mark =
         round.mark.map(|rate| format!(", no library {}", case.show(rate))).unwrap_or_default();
-    let [least, most] = round.probes;
-    let dropped = if round.placement().is_none() { ", dropped" } else { "" };
-    format!(
-        "{}: ours {ours}, default {default}, tuned {tuned}{mark} \
-         (probes {least:.0} to {most:.0} ns{dropped})",
-        case.name()
-    )
+    let probes = probes(round.probes);
+    format!("{}: ours {ours}, default {default}, tuned {tuned}{mark} ({probes})", case.name())
+}
+
+fn probes(probes @ [least, most]: [f64; 2]) -> String {
+    let dropped = if Placement::of(probes).is_none() { ", dropped" } else { "" };
+    format!("probes {least:.0} to {most:.0} ns{dropped}")
 }
 
 pub(super) fn render(results: &[(Case, Vec<Round>)]) -> String {
-    let rounds = || results.iter().flat_map(|(_, rounds)| rounds);
+    let row = |case: &Case, rounds: &[Round], placement| row(case, Summary::new(rounds, placement));
+    by_placement(results, HEADER, |round| round.probes, row)
+}
+
+/// A table for each placement of the CPUs.
+fn by_placement<R>(
+    results: &[(Case, Vec<R>)],
+    header: &str,
+    probes: fn(&R) -> [f64; 2],
+    row: impl Fn(&Case, &[R], Placement) -> String,
+) -> String {
+    let rounds = results.iter().flat_map(|(_, rounds)| rounds);
+    let placements: Vec<_> = rounds.map(|round| Placement::of(probes(round))).collect();
     let mut text = String::new();
     for (placement, title, side) in [
         (Placement::Shared, "Shared cache", "under"),
         (Placement::Separate, "Separate caches", "over"),
     ] {
         text += &format!("### {title} (bare ring latency {side} {SHARED_BELOW_NS} ns)\n\n");
-        if rounds().any(|round| round.placement() == Some(placement)) {
-            text += HEADER;
-            text.extend(
-                results.iter().map(|(case, rounds)| row(case, Summary::new(rounds, placement))),
-            );
+        if placements.contains(&Some(placement)) {
+            text += header;
+            text.extend(results.iter().map(|(case, rounds)| row(case, rounds, placement)));
         } else {
             text += "This placement never held for a whole round, so it was not measured.\n";
         }
         text += "\n";
     }
-    let dropped = rounds().filter(|round| round.placement().is_none()).count();
+    let dropped = placements.iter().filter(|placement| placement.is_none()).count();
     text + &format!(
         "{LEGEND}\n\
          {dropped} of {} rounds were dropped because the placement changed during them.\n",
-        rounds().count()
+        placements.len()
     )
 }
 
@@ -94,6 +112,32 @@ fn pairs_row(case: &Case, pairs: &[Pair]) -> String {
     format!("| {name} | {rounds} | {rates} | {:.2}x | {target}x | {result} |\n", ucx.ratio)
 }
 
+pub(super) fn drop_in_progress(case: &Case, round: &DropInRound) -> String {
+    let [drop_in, ucx, rust] = [round.drop_in, round.ucx, round.rust].map(|rate| case.show(rate));
+    let probes = probes(round.probes);
+    format!("{}: our libucp {drop_in}, UCX {ucx}, our Rust tool {rust} ({probes})", case.name())
+}
+
+pub(super) fn render_drop_in(results: &[(Case, Vec<DropInRound>)]) -> String {
+    by_placement(results, DROP_IN_HEADER, |round| round.probes, drop_in_row)
+}
+
+fn drop_in_row(case: &Case, rounds: &[DropInRound], placement: Placement) -> String {
+    let mut rounds = rounds.to_vec();
+    rounds.retain(|round| Placement::of(round.probes) == Some(placement));
+    let (name, count) = (case.name(), rounds.len());
+    let Some((drop_in, ucx, rust)) = DropInRound::summary(&rounds) else {
+        return format!("| {name} | 0 | | | | | | not measured |\n");
+    };
+    let rates = [drop_in, ucx.rate, rust.rate].map(|rate| case.show(rate)).join(" | ");
+    let result = match (ucx.ratio > 1.0, rust.ratio >= NEAR_RUST) {
+        (true, true) => "met",
+        (true, false) => "**missed**: over 15% behind Rust",
+        (false, _) => "**missed**: not ahead of UCX",
+    };
+    format!("| {name} | {count} | {rates} | {:.2}x | {:.2}x | {result} |\n", ucx.ratio, rust.ratio)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -107,5 +151,19 @@ mod tests {
         assert_eq!(row(48.0), met);
         assert!(row(47.0).contains("missed"));
         assert!(pairs_row(case, &[]).contains("not measured"));
+    }
+
+    #[test]
+    fn the_drop_in_must_beat_ucx_and_stay_near_rust() {
+        let row = |ucx, rust, placement| {
+            let round = DropInRound { probes: [70.0; 2], drop_in: 9e6, ucx, rust };
+            drop_in_row(&CASES[1], &[round], placement)
+        };
+        let met =
+            "| shm tag_bw 8 B | 1 | 9.00 M/s | 3.00 M/s | 10.00 M/s | 3.00x | 0.90x | met |\n";
+        assert_eq!(row(3e6, 10e6, Placement::Shared), met);
+        assert!(row(3e6, 11e6, Placement::Shared).contains("behind Rust"));
+        assert!(row(9e6, 10e6, Placement::Shared).contains("not ahead of UCX"));
+        assert!(row(3e6, 10e6, Placement::Separate).contains("not measured"));
     }
 }

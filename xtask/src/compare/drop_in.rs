@@ -1,0 +1,93 @@
+//! `--libucp`: UCX's own tool on our libucp, beside the same tool on UCX and beside our tool.
+//!
+//! The loader only warns about a library that it cannot preload, and UCX would then be compared
+//! with itself. So every such run must show, in the library's usage log, that it was ours.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::{env, fs, process};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::cases::Case;
+use super::local::Bench;
+use super::stats::DropInRound;
+use super::{Programs, alternate, perftest, table};
+
+/// The value of `LD_PRELOAD` for the library at `path`.
+pub(super) fn locate(path: &Path) -> Result<String> {
+    let path = fs::canonicalize(path).with_context(|| format!("cannot find {}", path.display()))?;
+    let text = path.to_str().filter(|text| !text.contains([' ', ':']));
+    let advice = || format!("move {} to a UTF-8 path without spaces or colons", path.display());
+    text.map(str::to_owned).with_context(advice)
+}
+
+pub(super) fn compare(
+    programs: &Programs,
+    library: &str,
+    cases: &[Case],
+    pairs: u32,
+) -> Result<()> {
+    let bench = Bench::new()?;
+    let mut results: Vec<_> = cases.iter().map(|&case| (case, Vec::new())).collect();
+    let measure = |case: &Case, reversed| {
+        let transport = case.transport;
+        let drop_in = || run_preloaded(&programs.ucx, library, case);
+        let ucx = || perftest::run(&programs.ucx, &[], case, transport.ucx_selection());
+        let rust =
+            || perftest::run(&programs.ours, &["--library-buffers"], case, transport.selection());
+        let ([drop_in, ucx, rust], probes) = bench.measure([&drop_in, &ucx, &rust], reversed)?;
+        Ok(DropInRound { probes, drop_in, ucx, rust })
+    };
+    let outcome = alternate(&mut results, pairs, measure, table::drop_in_progress);
+    print!("{}", table::render_drop_in(&results));
+    outcome
+}
+
+fn run_preloaded(program: &Path, library: &str, case: &Case) -> Result<f64> {
+    let log = env::temp_dir().join(format!("ucx-compare-usage-{}", process::id()));
+    let log = log.to_str().context("the temporary folder's path is not UTF-8")?;
+    fs::File::create_new(log).with_context(|| format!("cannot create {log}"))?;
+    let preload = [("LD_PRELOAD", library), ("UCX_USAGE_LOG", log)];
+    let rate = perftest::run(program, &[], case, &[case.transport.selection(), &preload].concat());
+    let usage = fs::read_to_string(log).and_then(|usage| fs::remove_file(log).map(|()| usage));
+    let (rate, usage) = (rate?, usage.with_context(|| format!("cannot collect {log}"))?);
+    prove(&usage, case)
+        .with_context(|| format!("the run was not on {library}; it logged {usage:?}"))?;
+    Ok(rate)
+}
+
+/// Checks that both sides logged their workers, and that those used the case's transport.
+fn prove(usage: &str, case: &Case) -> Result<()> {
+    let wanted = case.transport.name();
+    let (mut processes, mut used) = (BTreeSet::new(), false);
+    for line in usage.lines() {
+        let words: Vec<&str> = line.split([' ', ',']).collect();
+        let ["pid", pid, "sent", _, "received", _, "transports", ref transports @ ..] = words[..]
+        else {
+            bail!("{line:?} is not a line of a usage log");
+        };
+        processes.insert(pid);
+        used |= transports.contains(&wanted.as_str());
+    }
+    ensure!(processes.len() == 2, "{} processes used the library, not 2", processes.len());
+    ensure!(used, "no worker used {wanted}");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::prove;
+    use crate::compare::cases::CASES;
+
+    #[test]
+    fn both_sides_must_have_used_the_library_and_the_transport() {
+        let line = |pid, used| format!("pid {pid} sent 8 received 8 transports {used}\n");
+        let error = |usage: &str| prove(usage, &CASES[0]).unwrap_err().to_string();
+        prove(&(line(1, "self,shm") + &line(2, "shm")), &CASES[0]).unwrap();
+        assert!(error("").contains("0 processes"));
+        assert!(error(&line(1, "shm").repeat(2)).contains("1 processes"));
+        assert!(error(&(line(1, "tcp") + &line(2, "tcp"))).contains("no worker used shm"));
+        assert!(error("pid 1").contains("not a line"));
+    }
+}
