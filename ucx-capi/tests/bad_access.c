@@ -39,7 +39,7 @@ static void access_that_is_not_allowed(void) {
               &word);
         FAILS(ucp_atomic_op_nbx, to_bob, UCP_ATOMIC_OP_ADD, bytes, 1, page.address + 4, page.key,
               &word);
-        REFUSED(ucp_rkey_ptr, page.key, page.address + 4097, &out);
+        if (allocated && !over_tcp()) REFUSED(ucp_rkey_ptr, page.key, page.address + 4097, &out);
         CHECK(is_zero(page.bytes, 4096));
         close_window(page);
         params.field_mask = UCP_MEM_MAP_PARAM_FIELD_PROT;

@@ -99,7 +99,10 @@ static void missing_fields(void) {
     ucp_mem_map_params_t no_address = {UCP_MEM_MAP_PARAM_FIELD_LENGTH, .length = 8};
     INVALID(ucp_mem_map, context, &no_address, (void *)&out);
     INVALID(ucp_mem_advise, context, window.memory, &(ucp_mem_advise_params_t){0});
-    INVALID(ucp_dt_create_generic, &(ucp_generic_dt_ops_t){0}, NULL, &(ucp_datatype_t){0});
+    ucp_request_param_t hollow = typed(0);
+    CHECK_OK(ucp_dt_create_generic(&(ucp_generic_dt_ops_t){0}, NULL, &hollow.datatype));
+    INVALID(ucp_tag_send_nbx, to_bob, bytes, 1, 1, &hollow);
+    ucp_dt_destroy(hollow.datatype);
     INVALID(ucp_atomic_op_nbx, to_bob, UCP_ATOMIC_OP_ADD, bytes, 1, window.address, window.key,
             &plain);
     ucp_request_param_t no_reply = typed(ucp_dt_make_contig(8));

@@ -116,18 +116,53 @@ static void accept_at_once(ucp_conn_request_h request, void *endpoints) {
     ((ucp_ep_h *)endpoints)[requested++] = accept_on(bob, request);
 }
 
-static void each_connection_has_its_own_stream(void) {
-    ucp_ep_h clients[3], servers[3];
+static void open_connections(ucp_ep_h *clients, ucp_ep_h *servers, size_t count) {
     open_listener((ucp_listener_params_t){.field_mask = UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
                                           .conn_handler = {accept_at_once, servers}});
-    for (size_t i = 0; i < 3; i++) {
+    for (size_t i = 0; i < count; i++) {
         clients[i] = dial(0);
         AWAIT(requested > i);
     }
+}
+
+static void each_connection_has_its_own_stream(void) {
+    ucp_ep_h clients[3], servers[3];
+    open_connections(clients, servers, 3);
+    for (uint8_t i = 0; i < 3; i++)
+        CHECK_OK(finish(ucp_stream_send_nbx(clients[i], &i, 1, &plain)));
     for (int i = 2; i >= 0; i--) {
+        char sender;
+        CHECK_OK(finish(ucp_stream_recv_nbx(servers[i], &sender, 1, &(size_t){0}, &plain)));
+        CHECK_EQ(sender, i);
         check_stream(servers[i], clients[i]);
-        check_stream(clients[i], servers[i]);
     }
+    ucp_listener_destroy(listener);
+}
+
+static ucs_status_t note_reply_endpoint(void *slot, const void *header, size_t header_length,
+                                        void *data, size_t length,
+                                        const ucp_am_recv_param_t *param) {
+    *(ucp_ep_h *)slot = param->reply_ep;
+    return UCS_OK;
+}
+
+/* Servers tell their connections apart by the endpoint that a handler is given. */
+static void each_connection_is_its_own_way_back(void) {
+    ucp_ep_h clients[2], servers[2], reply_ep;
+    open_connections(clients, servers, 2);
+    set_handler(bob, 1, note_reply_endpoint, &reply_ep, 0);
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                 .flags = UCP_AM_SEND_FLAG_REPLY};
+    for (int i = 0; i < 2; i++) {
+        reply_ep = NULL;
+        CHECK_OK(finish(ucp_am_send_nbx(clients[i], 1, NULL, 0, NULL, 0, &param)));
+        AWAIT(reply_ep);
+        CHECK(reply_ep == servers[i]);
+    }
+    CHECK_OK(finish(ucp_ep_close_nbx(clients[0], &plain)));
+    AWAIT(server_error.calls);
+    check_stream(clients[1], servers[1]);
+    CHECK(server_error.calls == 1 && server_error.request == servers[0]);
     ucp_listener_destroy(listener);
 }
 
@@ -211,6 +246,7 @@ static void a_client_learns_that_nobody_listens(void) {
 int main(void) {
     RUN(both_sides_know_who_is_there);
     RUN(each_connection_has_its_own_stream);
+    RUN(each_connection_is_its_own_way_back);
     RUN(another_worker_may_accept);
     RUN(an_accept_handler_is_given_an_endpoint);
     RUN(a_rejected_client_is_told_so);

@@ -94,6 +94,47 @@ static void the_flags_choose_what_is_printed(void) {
     ucp_config_release(config);
 }
 
+static int yields;
+
+/* This hides the C library's from libucp too. */
+int sched_yield(void) {
+    yields++;
+    return 0;
+}
+
+static int yields_in_100_polls(const char *setting) {
+    setenv("UCX_YIELD_WHEN_IDLE", setting, 1);
+    open_context((ucp_params_t){0}, NULL);
+    alice = open_worker(in_mode(UCS_THREAD_MODE_SINGLE));
+    yields = 0;
+    for (int i = 0; i < 100; i++) ucp_worker_progress(alice);
+    int count = yields;
+    close_all();
+    return count;
+}
+
+/* MPICH never yields by itself, which starves the other ranks on a crowded host. */
+static void idle_progress_can_yield(void) {
+    CHECK(yields_in_100_polls("y") > 90);
+    CHECK(yields_in_100_polls("n") < 10);
+}
+
+static void the_usage_log_shows_what_each_worker_carried(void) {
+    char path[] = "/tmp/ucx-usage-XXXXXX", log[1024] = {0}, line[128];
+    int file = mkstemp(path);
+    setenv("UCX_USAGE_LOG", path, 1);
+    open_pair();
+    check_delivery(to_bob, bob);
+    close_all();
+    unlink(path);
+    CHECK(read(file, log, sizeof log - 1) > 0);
+    for (int sent = 0; sent <= SHORT; sent += SHORT) {
+        snprintf(line, sizeof line, "pid %d sent %d received %d transports %s\n", getpid(), sent,
+                 SHORT - sent, over_tcp() ? "tcp" : "shm");
+        CHECK(strstr(log, line));
+    }
+}
+
 int main(void) {
     RUN(the_environment_counts_with_or_without_a_config);
     RUN(a_prefixed_variable_wins);
@@ -105,5 +146,7 @@ int main(void) {
     RUN(a_bad_value_is_refused_and_an_unknown_name_is_not);
     RUN(a_bad_variable_is_refused);
     RUN(the_flags_choose_what_is_printed);
+    if (ours()) RUN(idle_progress_can_yield);
+    if (ours()) RUN(the_usage_log_shows_what_each_worker_carried);
     return failures;
 }

@@ -170,6 +170,8 @@ static void truncated(kind_t from, kind_t to, size_t size) {
     CHECK_OK(finish(send_tagged()));
     CHECK_EQ(finish(receive), UCS_ERR_MESSAGE_TRUNCATED);
     CHECK_EQ(sink.done.length, size);
+    for (size_t i = 0; i < sink.size; i++)
+        CHECK(*byte_at(&sink, i) == 0 || *byte_at(&sink, i) == pattern_at(i, size));
     retire(&source);
     retire(&sink);
 }
@@ -258,9 +260,10 @@ static void the_packed_size_can_be_queried(void) {
     CHECK_EQ(attr.packed_size, 12);
 }
 
-/* MPICH leaves some of its datatypes undestroyed, and Open MPI destroys contiguous ones. */
+/* MPICH never destroys a datatype whose bit 31 is set. Open MPI destroys contiguous ones too. */
 static void a_datatype_belongs_to_no_context(void) {
     prepare(GENERIC, SHORT, CONTIGUOUS, SHORT, true);
+    if (ours()) CHECK((int32_t)source.param.datatype >= 0);
     ucp_dt_destroy(sink.param.datatype);
     close_all();
     open_pair();

@@ -171,10 +171,29 @@ static void a_sleeper_does_not_hold_up_the_others(void) {
     CHECK_EQ(pthread_join(sleeper, NULL), 0);
 }
 
+static void *sleep_until_a_message(void *unused) {
+    while (!ucp_tag_probe_nb(bob, 1, EXACT, 0, &(ucp_tag_recv_info_t){0}))
+        if (ucp_worker_progress(bob) == 0) CHECK_OK(ucp_worker_wait(bob));
+    return NULL;
+}
+
+static void progress_in_another_thread_leaves_the_sleeper_armed(void) {
+    open_pair_in(UCS_THREAD_MODE_MULTI, UCP_FEATURE_WAKEUP);
+    check_delivery(to_bob, bob);
+    pthread_t sleeper;
+    CHECK_EQ(pthread_create(&sleeper, NULL, sleep_until_a_message, NULL), 0);
+    usleep(20000);
+    settle();
+    finish_with_alice(ucp_tag_send_nbx(to_bob, "", 1, 1, &plain));
+    while (pthread_tryjoin_np(sleeper, NULL) != 0) ucp_worker_progress(alice);
+    CHECK_OK(finish(ucp_tag_recv_nbx(bob, &(char){0}, 1, 1, EXACT, &plain)));
+}
+
 int main(void) {
     RUN(single_workers_share_a_context);
     RUN(a_serialized_worker_moves_between_threads);
     RUN(threads_share_multi_workers);
     RUN(a_sleeper_does_not_hold_up_the_others);
+    RUN(progress_in_another_thread_leaves_the_sleeper_armed);
     return failures;
 }
