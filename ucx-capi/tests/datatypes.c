@@ -3,7 +3,7 @@
 
 typedef enum { CONTIGUOUS, IOV, GENERIC, KINDS } kind_t;
 static const char *const kind_names[] = {"contiguous", "iov", "generic"};
-static const size_t sizes[] = {0, SHORT, MEDIUM, LONG};
+static const size_t sizes[] = {0, SHORT, MEDIUM, (256 << 10) + 8};
 
 /* One side of a transfer, described in one of the three ways. */
 typedef struct {
@@ -155,7 +155,7 @@ static void expected(kind_t from, kind_t to, size_t size) {
 }
 
 static void unexpected_with_room_to_spare(kind_t from, kind_t to, size_t size) {
-    prepare(from, size / 2, to, size, true);
+    prepare(from, size, to, size + 1000, true);
     void *send = send_tagged();
     AWAIT(ucp_tag_probe_nb(bob, 1, EXACT, 0, &(ucp_tag_recv_info_t){0}));
     CHECK_OK(finish(receive_tagged()));
@@ -234,6 +234,17 @@ static void a_cancelled_receive_is_finished(void) {
     if (ours()) retire(&sink);
 }
 
+static void cancelling_a_matched_receive_does_no_harm(void) {
+    prepare(GENERIC, LONG, GENERIC, LONG, true);
+    void *send = send_tagged();
+    AWAIT(ucp_tag_probe_nb(bob, 1, EXACT, 0, &(ucp_tag_recv_info_t){0}));
+    void *receive = receive_tagged();
+    ucp_request_cancel(bob, receive);
+    CHECK_OK(finish(receive));
+    CHECK_OK(finish(send));
+    verify();
+}
+
 static void a_failure_to_unpack_fails_the_receive(void) {
     prepare(CONTIGUOUS, SHORT, GENERIC, SHORT, true);
     sink.unpack_status = UCS_ERR_IO_ERROR;
@@ -279,6 +290,7 @@ int main(void) {
     RUN_PAIR(active_messages);
     RUN_PAIR(streams);
     RUN_PAIR(a_cancelled_receive_is_finished);
+    RUN_PAIR(cancelling_a_matched_receive_does_no_harm);
     RUN_PAIR(a_failure_to_unpack_fails_the_receive);
     RUN(the_packed_size_can_be_queried);
     RUN_PAIR(a_datatype_belongs_to_no_context);

@@ -20,7 +20,14 @@ static ucp_ep_params_t handled_by(ucp_err_handler_cb_t handler) {
                              .err_handler = {handler, &error}};
 }
 
-/* Connects Alice to a Bob in another process, who makes progress but receives nothing. */
+static ucs_status_t send_back(void *arg, const void *header, size_t header_length, void *data,
+                              size_t length, const ucp_am_recv_param_t *param) {
+    CHECK(UCS_PTR_IS_PTR(ucp_tag_send_nbx(param->reply_ep, sent, LONG, 2, &plain)));
+    return UCS_OK;
+}
+
+/* Connects Alice to a Bob in another process, who receives nothing. An active message has him send
+ * a long message back. */
 static void open_remote_peer(ucp_err_handler_cb_t handler) {
     int sockets[2];
     CHECK_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
@@ -28,6 +35,7 @@ static void open_remote_peer(ucp_err_handler_cb_t handler) {
     open_context((ucp_params_t){0}, NULL);
     if (peer == 0) {
         bob = open_worker(in_mode(UCS_THREAD_MODE_SINGLE));
+        set_handler(bob, 1, send_back, NULL, 0);
         ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
         CHECK_OK(ucp_worker_query(bob, &attr));
         CHECK_EQ(write(sockets[1], attr.address, attr.address_length), attr.address_length);
@@ -85,6 +93,25 @@ static void a_death_fails_what_needs_the_peer(void) {
     CHECK_EQ(error.calls, 1);
 }
 
+static void a_message_that_a_dead_peer_had_offered_fails_its_receive(void) {
+    open_remote_peer(note_error);
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                 .flags = UCP_AM_SEND_FLAG_REPLY};
+    CHECK_OK(finish(ucp_am_send_nbx(to_bob, 1, NULL, 0, NULL, 0, &param)));
+    ucp_tag_message_h message;
+    AWAIT((message = ucp_tag_probe_nb(alice, 2, EXACT, 1, &(ucp_tag_recv_info_t){0})));
+    kill_peer();
+    done_t done;
+    param = on_tag(&done, UCP_OP_ATTR_FLAG_NO_IMM_CMPL);
+    CHECK(finish(ucp_tag_msg_recv_nbx(alice, sent, LONG, message, &param)) < 0);
+    AWAIT(error.calls);
+    CHECK(finish(ucp_ep_flush_nbx(to_bob, &plain)) < 0);
+    CHECK_OK(finish(ucp_ep_close_nb(to_bob, UCP_EP_CLOSE_MODE_FORCE)));
+    to_bob = NULL;
+    CHECK_OK(finish(ucp_worker_flush_nbx(alice, &plain)));
+    CHECK(done.calls == 1 && error.calls == 1);
+}
+
 static void close_on_error(void *done, ucp_ep_h endpoint, ucs_status_t status) {
     record(ucp_ep_close_nbx(endpoint, &by_force), status, done);
     to_bob = NULL;
@@ -136,6 +163,7 @@ int main(void) {
     /* On shared memory, UCX does not reliably notice a death. */
     if (!ours()) setenv("UCX_TLS", "tcp", 1);
     RUN(a_death_fails_what_needs_the_peer);
+    RUN(a_message_that_a_dead_peer_had_offered_fails_its_receive);
     RUN(the_handler_may_close_an_idle_endpoint);
     RUN(a_graceful_close_ends_when_the_peer_dies);
     RUN(closing_by_force_cancels_and_calls_no_handler);

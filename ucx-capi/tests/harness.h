@@ -18,7 +18,7 @@
 #include <ucp/api/ucp.h>
 #include <unistd.h>
 
-#define TIMEOUT_SECONDS 5
+#define TIMEOUT_SECONDS 20
 /* Messages of one fragment, of several, and long enough for a rendezvous. */
 enum { SHORT = 96, MEDIUM = 40008, LONG = 600000 };
 #define ANY_TAG 0

@@ -44,6 +44,17 @@ static void the_programs_memory_is_mapped_as_it_is(void) {
     free(bytes);
 }
 
+/* The kernel's line about the mapping that holds `address`, or nothing. */
+static void describe_mapping(uint64_t address, char line[static 512]) {
+    FILE *maps = fopen("/proc/self/maps", "r");
+    unsigned long start, end;
+    bool found = false;
+    while (!found && fgets(line, 512, maps))
+        found = sscanf(line, "%lx-%lx", &start, &end) == 2 && start <= address && address < end;
+    if (!found) line[0] = 0;
+    fclose(maps);
+}
+
 static void allocated_memory_goes_when_it_is_unmapped(void) {
     window_t window = open_window((ucp_mem_map_params_t){.flags = UCP_MEM_MAP_NONBLOCK}, SIZE + 1);
     ucp_mem_attr_t attr = {.field_mask = UCP_MEM_ATTR_FIELD_LENGTH};
@@ -61,9 +72,12 @@ static void allocated_memory_goes_when_it_is_unmapped(void) {
     advice.length = attr.length;
     CHECK_EQ(ucp_mem_advise(context, window.memory, &advice), UCS_ERR_INVALID_PARAM);
     check_access(window, SIZE, 1);
+    char before[512], after[512];
+    describe_mapping(window.address, before);
     close_window(window);
     close_all();
-    CHECK(msync((void *)(window.address & ~(uintptr_t)(getpagesize() - 1)), 1, MS_ASYNC) != 0);
+    describe_mapping(window.address, after);
+    CHECK(strcmp(before, after) != 0);
 }
 
 /* OpenSHMEM's heap has the same address in every process. */

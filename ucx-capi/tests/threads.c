@@ -128,6 +128,29 @@ static void threads_share_multi_workers(void) {
     close_window(counter);
 }
 
+static void *come_and_go(void *index) {
+    for (uint64_t round = 1; round <= ROUNDS / 5; round++) {
+        uint64_t word = 0;
+        window_t window = open_window((ucp_mem_map_params_t){.address = &word}, 8);
+        ucp_ep_h own = open_endpoint(alice, bob, (ucp_ep_params_t){0});
+        CHECK_OK(finish(ucp_put_nbx(to_bob, &round, 8, window.address, window.key, &plain)));
+        CHECK_OK(finish(ucp_tag_send_nbx(own, &round, 8, (uintptr_t)index, &plain)));
+        CHECK_OK(finish(ucp_worker_flush_nbx(alice, &plain)));
+        CHECK_EQ(word, round);
+        close_window(window);
+        CHECK_OK(finish(ucp_ep_close_nbx(own, &plain)));
+        word = 0;
+        CHECK_OK(finish(ucp_tag_recv_nbx(bob, &word, 8, (uintptr_t)index, EXACT, &plain)));
+        CHECK_EQ(word, round);
+    }
+    return NULL;
+}
+
+static void threads_open_and_close_on_multi_workers(void) {
+    open_pair_in(UCS_THREAD_MODE_MULTI, 0);
+    in_threads(come_and_go);
+}
+
 static atomic_bool stopping;
 
 static void *sleep_and_progress(void *unused) {
@@ -193,6 +216,7 @@ int main(void) {
     RUN(single_workers_share_a_context);
     RUN(a_serialized_worker_moves_between_threads);
     RUN(threads_share_multi_workers);
+    RUN(threads_open_and_close_on_multi_workers);
     RUN(a_sleeper_does_not_hold_up_the_others);
     RUN(progress_in_another_thread_leaves_the_sleeper_armed);
     return failures;
