@@ -61,7 +61,7 @@ fn run_preloaded(program: &Path, library: &str, case: &Case) -> Result<f64> {
 fn prove(usage: &str, case: &Case) -> Result<()> {
     let wanted = case.transport.name();
     let (mut processes, mut used) = (BTreeSet::new(), false);
-    for line in usage.lines() {
+    for line in usage.lines().filter(|line| !line.ends_with(" connected")) {
         let words: Vec<&str> = line.split([' ', ',']).collect();
         let ["pid", pid, "sent", _, "received", _, "transports", ref transports @ ..] = words[..]
         else {
@@ -82,7 +82,9 @@ mod tests {
 
     #[test]
     fn both_sides_must_have_used_the_library_and_the_transport() {
-        let line = |pid, used| format!("pid {pid} sent 8 received 8 transports {used}\n");
+        let line = |pid, used| {
+            format!("pid {pid} connected\npid {pid} sent 8 received 8 transports {used}\n")
+        };
         let error = |usage: &str| prove(usage, &CASES[0]).unwrap_err().to_string();
         prove(&(line(1, "self,shm") + &line(2, "shm")), &CASES[0]).unwrap();
         assert!(error("").contains("0 processes"));
