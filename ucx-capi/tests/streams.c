@@ -105,19 +105,24 @@ static void data_can_be_borrowed(void) {
     for (int i = 0; i < 2; i++) CHECK_OK(finish(sends[i]));
 }
 
-/* Endpoints pair up in the order in which the two workers made them. */
 static void polling_names_the_endpoints_with_data(void) {
+    ucp_worker_h first = alice, peers[3];
     ucp_ep_h senders[3], receivers[3];
     for (int i = 0; i < 3; i++) {
         ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_USER_DATA,
                                   .user_data = &receivers[i]};
+        alice = peers[i] = open_worker(in_mode(UCS_THREAD_MODE_SINGLE));
         senders[i] = open_endpoint(alice, bob, (ucp_ep_params_t){0});
         receivers[i] = open_endpoint(bob, alice, params);
+        check_delivery(senders[i], bob);
     }
     ucp_stream_poll_ep_t ready[2];
     CHECK_EQ(ucp_stream_worker_poll(bob, ready, 2, 0), 0);
-    send_part(senders[0], 0, 10);
-    send_part(senders[2], 0, 12);
+    for (int i = 0; i < 3; i += 2) {
+        alice = peers[i];
+        send_part(senders[i], 0, 10 + i);
+    }
+    alice = first;
     unsigned seen = 0;
     for (int round = 0; round < 2; round++) {
         ssize_t count;
@@ -129,9 +134,13 @@ static void polling_names_the_endpoints_with_data(void) {
         seen |= 1 << index;
     }
     CHECK(seen == 5 && ucp_stream_worker_poll(bob, ready, 2, 0) == 0);
+    for (int i = 0; i < 3; i++) ucp_worker_destroy(peers[i]);
 }
 
 static void data_waits_for_its_endpoint(void) {
+    open_context((ucp_params_t){0}, NULL);
+    alice = open_worker(in_mode(UCS_THREAD_MODE_SINGLE));
+    bob = open_worker(in_mode(UCS_THREAD_MODE_SINGLE));
     ucp_ep_h early = open_endpoint(alice, bob, (ucp_ep_params_t){0});
     send_part(early, 0, SHORT);
     settle();
@@ -141,6 +150,23 @@ static void data_waits_for_its_endpoint(void) {
     size_t length;
     CHECK(ready.ep == late && ucp_stream_recv_nbx(late, received, LONG, &length, &plain) == NULL);
     CHECK(length == SHORT && holds(received, SHORT, 1));
+}
+
+/* Endpoints that are made from addresses share one stream for each peer. UCX pairs them up. */
+static void polling_names_a_peers_oldest_endpoint(void) {
+    ucp_ep_h spare = open_endpoint(bob, alice, (ucp_ep_params_t){0});
+    for (int round = 0; round < 8; round++) {
+        /* A new endpoint may get the memory of one that was closed. */
+        CHECK_OK(finish(ucp_ep_close_nbx(to_alice, &plain)));
+        to_alice = spare;
+        spare = open_endpoint(bob, alice, (ucp_ep_params_t){0});
+        send_part(to_bob, 0, SHORT);
+        ucp_stream_poll_ep_t ready[2];
+        AWAIT(ucp_stream_worker_poll(bob, ready, 2, 0) == 1);
+        CHECK(ready->ep == to_alice);
+        done_t done;
+        CHECK_OK(finish(receive(&done, 0, SHORT, 1, UCP_STREAM_RECV_FLAG_WAITALL)));
+    }
 }
 
 static void closing_cancels_a_receive(void) {
@@ -159,7 +185,8 @@ int main(void) {
     RUN_PAIR(a_receive_ends_on_a_whole_element);
     RUN_PAIR(data_can_be_borrowed);
     RUN_PAIR(polling_names_the_endpoints_with_data);
-    RUN_PAIR(data_waits_for_its_endpoint);
+    RUN(data_waits_for_its_endpoint);
+    if (ours()) RUN_PAIR(polling_names_a_peers_oldest_endpoint);
     RUN_PAIR(closing_cancels_a_receive);
     return failures;
 }
