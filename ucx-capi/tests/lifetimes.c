@@ -94,13 +94,17 @@ static void a_closed_endpoint_leaves_the_way_back_open(void) {
 
 /* A program may finalise with a message that nobody has received. */
 static void closing_does_not_wait_for_a_receive(void) {
+    fill(sent, LONG, 5);
     void *send = ucp_tag_send_nbx(to_bob, sent, LONG, 1, &plain);
     AWAIT(ucp_tag_probe_nb(bob, 1, EXACT, 0, &(ucp_tag_recv_info_t){0}));
     void *closing = ucp_ep_close_nbx(to_bob, &plain);
     to_bob = NULL;
     CHECK_OK(finish(closing));
     /* UCX leaves the send open for ever. */
-    if (ours()) CHECK(finish(send) < 0);
+    if (!ours()) return;
+    CHECK_OK(finish(ucp_tag_recv_nbx(bob, received, LONG, 1, EXACT, &plain)));
+    CHECK_OK(finish(send));
+    CHECK(holds(received, LONG, 5));
 }
 
 /* Open MPI flushes workers on which sends are still unmatched. */
