@@ -79,7 +79,11 @@ fn assert_steady(transport: &str, exchange: impl Fn(&Pair, u64, [Vec<u8>; 2]) ->
         let buffers = run([vec![1; len], vec![0; len]], 0..ROUNDS);
         let before = ALLOCATIONS.get();
         let [sent, received] = run(buffers, ROUNDS..2 * ROUNDS);
-        assert_eq!(ALLOCATIONS.get() - before, 0, "allocations for {ROUNDS} messages of {len} B");
+        // UD keeps packets until they are acknowledged, so a real device's delays can set a new record
+        // for the length of that queue at any time.
+        let (count, allowed) =
+            (ALLOCATIONS.get() - before, if transport == "card_ud" { 4 } else { 0 });
+        assert!(count <= allowed, "{count} allocations for {ROUNDS} messages of {len} B");
         assert_eq!(sent, received);
     }
 }

@@ -34,16 +34,16 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         if !(1..MAX_CHAIN).contains(&count) {
             return Err(Refusal::Unsupported);
         }
-        if !self.admit(hub, link, count + usize::from(is_pull), Wants::WRITABLE) {
+        if !self.admit(hub, link, count, Wants::WRITABLE) {
             return Err(Refusal::Busy);
         }
-        let (operation, check) = match transfer {
-            Transfer::Put(to) => (Operation::Write(remote(to)), None),
-            Transfer::Get(from) => (Operation::Read(remote(from)), None),
-            Transfer::Atomic(at, atomic) => (Operation::Atomic(remote(at), atomic), None),
+        let (operation, last) = match transfer {
+            Transfer::Put(to) => (Operation::Write(remote(to)), Last::Nothing),
+            Transfer::Get(from) => (Operation::Read(remote(from)), Last::Nothing),
+            Transfer::Atomic(at, atomic) => (Operation::Atomic(remote(at), atomic), Last::Nothing),
             Transfer::Pull(loan, offset) => {
                 let (data, word) = loans::places(loan, offset, link.state.validity);
-                (Operation::Read(data), Some((word, loan.key.get())))
+                (Operation::Read(data), Last::Validate(word, loan.key.get()))
             }
         };
         if count == 1 && memory.len() <= BUFFER && !is_pull {
@@ -58,7 +58,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
             return Err(Refusal::Unsupported);
         };
         // SAFETY: the caller's promise.
-        unsafe { self.post_long(hub, link, (operation, check), (memory, pinned), token) };
+        unsafe { self.post_long(hub, link, (operation, last), (memory, pinned), token) };
         Ok(())
     }
 
@@ -90,7 +90,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         };
     }
 
-    /// Posts a read or a write in pieces that the port takes, and then any `check` of a validity word.
+    /// Posts a read or a write in pieces that the port takes.
     ///
     /// # Safety
     /// As [`start_access`](Self::start_access).
@@ -98,7 +98,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         &mut self,
         hub: &mut Hub<V>,
         link: &mut Link<V, Q>,
-        (operation, check): (Operation, Option<(RemotePlace, u64)>),
+        (operation, last): (Operation, Last),
         (memory, pinned): (NonNull<[u8]>, Pinned<V>),
         token: Token,
     ) {
@@ -107,22 +107,41 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         for offset in (0..memory.len()).step_by(piece) {
             let len = piece.min(memory.len() - offset);
             let segments = [Segment { address: (start + offset) as u64, len: len as u32, key }];
-            let work = match pinned.take_if(|_| check.is_none() && offset + len == memory.len()) {
+            let work = match pinned.take_if(|_| offset + len == memory.len()) {
                 None => Work::Piece,
-                pinned => Work::Access { token, pinned, buffer: None, last: Last::Nothing },
+                pinned => {
+                    let buffer = matches!(last, Last::Validate(..)).then(|| self.pool.take());
+                    Work::Access { token, pinned, buffer: buffer.flatten(), last }
+                }
             };
             // SAFETY: the last request's work has the registration, and completes the token.
             unsafe { self.post(hub, link, Request::new(at(operation, offset), &segments), work) };
         }
-        if let Some((word, expected)) = check {
-            let buffer = self.pool.take();
-            let segments = [buffer.as_ref().map_or_else(Segment::default, |b| b.segment(8))];
-            let request =
-                Request { fenced: true, ..Request::new(Operation::Read(word), &segments) };
-            let work = Work::Access { token, pinned, buffer, last: Last::Expect(expected) };
-            // SAFETY: the work has the buffer.
-            unsafe { self.post(hub, link, request, work) };
-        }
+    }
+
+    /// Follows a pull's data with the read of its validity word, in the place that the data has left in
+    /// the queue. Hands back any other work.
+    ///
+    /// A fenced read could go with the data. But Soft-RoCE never sends one again if its answer is lost,
+    /// and then the queue stands still with no error.
+    #[inline]
+    pub(super) fn validate(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q>,
+        work: Work<V>,
+    ) -> Option<Work<V>> {
+        let Work::Access { token, buffer: Some(buffer), last: Last::Validate(word, key), .. } =
+            work
+        else {
+            return Some(work);
+        };
+        let segments = [buffer.segment(8)];
+        let work =
+            Work::Access { token, pinned: None, buffer: Some(buffer), last: Last::Expect(key) };
+        // SAFETY: the work has the buffer.
+        unsafe { self.post(hub, link, Request::new(Operation::Read(word), &segments), work) };
+        None
     }
 }
 

@@ -50,7 +50,11 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
                 self.ledger.blame_access(&link.state.list, status);
             }
             // An earlier request that owns anything was signalled. It has not completed, so it never ran.
-            self.finish(hub, link.id, work, if taken == number { result } else { Err(LINK_ENDED) });
+            let result = if taken == number { result } else { Err(LINK_ENDED) };
+            let goes_on = result.is_ok() && link.is_alive();
+            if let Some(work) = if goes_on { self.validate(hub, link, work) } else { Some(work) } {
+                self.finish(hub, link.id, work, result);
+            }
             if taken == number {
                 break;
             }
@@ -135,6 +139,7 @@ fn conclude(last: Last, buffer: Option<&Buffer>) -> Result<(), Error> {
     let read = |len| buffer.map(|buffer| unsafe { buffer.payload(0, len) }).ok_or(LINK_ENDED);
     match last {
         Last::Nothing => Ok(()),
+        Last::Validate(..) => Err(LINK_ENDED),
         Last::Fail(status) => status.result(),
         Last::CopyTo(target) => {
             // SAFETY: the target is writable until its token completes.

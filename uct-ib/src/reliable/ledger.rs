@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use uct_api::{LinkId, Token};
 
 use crate::request_id::Queue;
-use crate::verbs::{Status, Verbs};
+use crate::verbs::{RemotePlace, Status, Verbs};
 use crate::{Buffer, Pinned};
 
 /// How many requests there can be.
@@ -20,6 +20,8 @@ pub(super) enum Last {
     Nothing,
     /// Copy the buffer here.
     CopyTo(NonNull<[u8]>),
+    /// Read this validity word into the buffer, and then expect this key.
+    Validate(RemotePlace, u64),
     /// Check that the buffer holds this word.
     Expect(u64),
     /// Report this instead: an earlier piece has failed, and so the last is only flushed.

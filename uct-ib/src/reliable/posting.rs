@@ -38,13 +38,12 @@ pub(super) struct Request<'a> {
     pub(super) operation: Operation,
     pub(super) segments: &'a [Segment],
     pub(super) inline: bool,
-    pub(super) fenced: bool,
 }
 
 impl<'a> Request<'a> {
     #[inline]
     pub(super) fn new(operation: Operation, segments: &'a [Segment]) -> Self {
-        Self { operation, segments, inline: false, fenced: false }
+        Self { operation, segments, inline: false }
     }
 }
 
@@ -121,9 +120,9 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         }
         let queue = link.peer.as_ref().and_then(|peer| self.queues.queue(seat, peer));
         let posted = queue.ok_or(crate::LINK_ENDED).and_then(|(qp, target)| {
-            let Request { operation, segments, inline, fenced } = request;
+            let Request { operation, segments, inline } = request;
             let request =
-                SendRequest { id, operation, target, segments, signalled, inline, fenced };
+                SendRequest { id, operation, target, segments, signalled, inline, fenced: false };
             // SAFETY: the caller's promise. The link keeps its route for longer than its requests.
             unsafe { hub.verbs().post_send(qp, &[request]) }
         });
