@@ -17,7 +17,10 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let simulator = cargo::build_release("ucx-sim", "ucx-sim")?;
-    let status = Command::new(simulator).args(&options.arguments).status();
+    let mut command = Command::new(simulator);
+    // A large job goes all over gigabytes of heap, which is faster on huge pages.
+    let status =
+        command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1").args(&options.arguments).status();
     let status = status.context("cannot run ucx-sim")?;
     ensure!(status.success(), "the simulation has failed ({status})");
     Ok(())

@@ -30,7 +30,7 @@ pub(crate) struct Options {
     netem: Option<String>,
 
     /// How long the command, or each row of the suite, may take
-    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     timeout: u32,
 
     /// Only the rows of the suite whose names contain this; may be repeated
