@@ -17,6 +17,7 @@ mod pointers;
 
 mod abi;
 mod active;
+mod atomic;
 mod config;
 mod context;
 mod datatype;

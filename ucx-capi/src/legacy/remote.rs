@@ -109,7 +109,7 @@ fn atomic(
             Memory::new(&value)
         }
     };
-    rma::atomic(endpoint.get()?, opcode, (operand, 1), target, options)
+    crate::atomic::atomic(endpoint.get()?, opcode, (operand, 1), target, options)
 }
 
 /// Waits for an atomic, and leaves the old value in `result`.
