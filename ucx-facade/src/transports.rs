@@ -64,6 +64,7 @@ type Networked = (Arc<dyn Component>, Vec<String>);
 
 /// The `UCX_IB_*` settings. `None` is the default.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(not(feature = "verbs"), allow(dead_code))]
 pub(crate) struct RdmaSettings {
     pub(crate) gid_index: Option<u8>,
     pub(crate) service_level: Option<u8>,
