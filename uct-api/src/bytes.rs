@@ -7,6 +7,8 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr;
 
+use crate::copy::{copy, copy_past_cache};
+
 /// The payload of a received message, valid during one [`Sink`](crate::Sink) call.
 #[derive(Clone, Copy, Debug)]
 pub struct Payload<'a> {
@@ -110,6 +112,7 @@ pub struct Slot<'a> {
     start: *mut u8,
     capacity: usize,
     filled: usize,
+    past_cache: bool,
     memory: PhantomData<&'a mut [u8]>,
 }
 
@@ -120,7 +123,14 @@ impl<'a> Slot<'a> {
     /// The bytes must be writable for `'a`, and this process must hold no reference to them.
     #[inline]
     pub unsafe fn from_raw(start: *mut u8, capacity: usize) -> Self {
-        Self { start, capacity, filled: 0, memory: PhantomData }
+        Self { start, capacity, filled: 0, past_cache: false, memory: PhantomData }
+    }
+
+    /// Has long runs of bytes written past this processor's cache, where it can do that. This is faster
+    /// if their reader shares no cache with us, and slower if it does.
+    #[inline]
+    pub fn bypass_cache(&mut self) {
+        self.past_cache = true;
     }
 
     /// Appends to `target` what `fill` puts into a slot of `capacity` bytes, and says how much.
@@ -154,7 +164,14 @@ impl<'a> Slot<'a> {
     pub fn put_payload(&mut self, bytes: Payload<'_>) {
         assert!(bytes.len() <= self.capacity - self.filled, "the message overflows its slot");
         // SAFETY: the bytes fit, and no reference, so not `bytes` either, points into the slot.
-        unsafe { copy(bytes.start, self.start.add(self.filled), bytes.len()) };
+        unsafe {
+            let to = self.start.add(self.filled);
+            if self.past_cache {
+                copy_past_cache(bytes.start, to, bytes.len());
+            } else {
+                copy(bytes.start, to, bytes.len());
+            }
+        }
         self.filled += bytes.len();
     }
 
@@ -184,46 +201,6 @@ impl<'a> Slot<'a> {
     #[inline]
     pub fn filled(&self) -> usize {
         self.filled
-    }
-}
-
-/// `memcpy`, without the call for up to 64 bytes: there it costs more than the copy, and makes the
-/// caller save its registers.
-///
-/// # Safety
-/// As [`ptr::copy_nonoverlapping`].
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: each arm stays within `len` bytes of both pointers.
-    unsafe {
-        if (8..=16).contains(&len) {
-            copy_ends::<8>(from, to, len);
-        } else if len > 64 {
-            ptr::copy_nonoverlapping(from, to, len);
-        } else if len > 32 {
-            copy_ends::<32>(from, to, len);
-        } else if len > 16 {
-            copy_ends::<16>(from, to, len);
-        } else if len >= 4 {
-            copy_ends::<4>(from, to, len);
-        } else if len >= 2 {
-            copy_ends::<2>(from, to, len);
-        } else if len == 1 {
-            to.write(from.read());
-        }
-    }
-}
-
-/// Copies the first and the last `N` bytes, which is all of them.
-///
-/// # Safety
-/// As [`ptr::copy_nonoverlapping`], and `N <= len <= 2 * N`.
-#[inline(always)]
-unsafe fn copy_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: both ranges lie within `len` bytes.
-    unsafe {
-        ptr::copy_nonoverlapping(from, to, N);
-        ptr::copy_nonoverlapping(from.add(len - N), to.add(len - N), N);
     }
 }
 

@@ -54,6 +54,7 @@ mod bytes;
 mod component;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod copy;
 mod error;
 mod ids;
 mod link_map;

@@ -1,0 +1,56 @@
+//! Copying bytes, in the way that suits their number and the processor.
+
+use std::ptr;
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+#[cfg(not(target_arch = "x86_64"))]
+use std::ptr::copy_nonoverlapping as copy_long;
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) use std::ptr::copy_nonoverlapping as copy_past_cache;
+
+#[cfg(target_arch = "x86_64")]
+use self::x86_64::copy_long;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use self::x86_64::copy_past_cache;
+
+/// `memcpy`, without the call for up to 64 bytes: there it costs more than the copy, and makes the
+/// caller save its registers.
+///
+/// # Safety
+/// As [`ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each arm stays within `len` bytes of both pointers.
+    unsafe {
+        if (8..=16).contains(&len) {
+            copy_ends::<8>(from, to, len);
+        } else if len > 64 {
+            copy_long(from, to, len);
+        } else if len > 32 {
+            copy_ends::<32>(from, to, len);
+        } else if len > 16 {
+            copy_ends::<16>(from, to, len);
+        } else if len >= 4 {
+            copy_ends::<4>(from, to, len);
+        } else if len >= 2 {
+            copy_ends::<2>(from, to, len);
+        } else if len == 1 {
+            to.write(from.read());
+        }
+    }
+}
+
+/// Copies the first and the last `N` bytes, which is all of them.
+///
+/// # Safety
+/// As [`ptr::copy_nonoverlapping`], and `N <= len <= 2 * N`.
+#[inline(always)]
+unsafe fn copy_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: both ranges lie within `len` bytes.
+    unsafe {
+        ptr::copy_nonoverlapping(from, to, N);
+        ptr::copy_nonoverlapping(from.add(len - N), to.add(len - N), N);
+    }
+}
