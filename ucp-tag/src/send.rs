@@ -48,14 +48,15 @@ pub fn eager(lane: &mut Lane, port: &mut Port, op: &mut Op) -> Result<(), Busy> 
         if len <= fragment {
             return short(lane, port, op.tag(), op.data());
         }
-        let first = &op.data()[..fragment - 8];
+        // Whole cache lines, so that the later fragments are as well aligned as the buffer.
+        let first = &op.data()[..(fragment - 8) / 64 * 64];
         let header = Kind::EagerFirst.header(op.tag());
-        port.transport.send_with(lane.id(), header, fragment, &mut |slot| {
+        port.transport.send_with(lane.id(), header, 8 + first.len(), &mut |slot| {
             slot.put_word(len as u64);
             slot.put(first);
         })?;
         lane.spend(len);
-        op.advance(fragment - 8);
+        op.advance(first.len());
     }
     while op.sent() < len {
         let count = fragment.min(len - op.sent());

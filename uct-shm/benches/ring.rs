@@ -44,7 +44,7 @@ fn pair(links: u32) -> ([Box<dyn Transport>; 2], Inbox) {
     let (identities, mut now) = ([0, 1].map(identity), Instant::now());
     let [mut sender, mut receiver] =
         identities.map(|id| Shm::new().open(&Params::new(id, now)).unwrap());
-    let (mut inbox, address) = (Inbox { buffer: vec![0; 32 << 10], links: 0 }, receiver.address());
+    let (mut inbox, address) = (Inbox { buffer: vec![0; 16 << 10], links: 0 }, receiver.address());
     for link in (0..links).map(|index| LinkId::new(index, 0)) {
         sender.connect(link, Remote::new(identities[1], &address), Ticket::NONE).unwrap();
         receiver.tick(now, &mut inbox);
@@ -60,7 +60,7 @@ fn pair(links: u32) -> ([Box<dyn Transport>; 2], Inbox) {
 
 fn send_and_poll(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("send_and_poll");
-    for len in [8, 1 << 10, 32 << 10] {
+    for len in [8, 1 << 10, 16 << 10] {
         let (([mut sender, mut receiver], mut inbox), data) = (pair(1), vec![1; len]);
         group.throughput(Throughput::Bytes(len as u64)).bench_function(
             len.to_string(),

@@ -9,6 +9,8 @@
 //! A receiver polls a few rings that were recently active. All other senders ring its *doorbell*,
 //! so polling costs the same with two peers as with thousands.
 //!
+//! Long records are written through the cache or past it, whichever each link finds to be faster.
+//!
 //! A Unix socket carries the `memfd`, wakes a sleeping peer, and with a `pidfd` reports its end.
 //! Nothing appears in a file system, so nothing is left behind and `/dev/shm` may be tiny.
 //!
@@ -59,6 +61,8 @@ mod ring;
 #[cfg(not(ucx_loom))]
 #[allow(unsafe_code)]
 mod segment;
+#[cfg(not(ucx_loom))]
+mod stores;
 #[cfg(not(ucx_loom))]
 mod transport;
 #[cfg(not(ucx_loom))]

@@ -98,6 +98,27 @@ impl Queue {
         }
     }
 
+    #[inline(never)]
+    fn deliver_all(&mut self, sink: &mut dyn Sink) -> usize {
+        let mut events = 0;
+        while let Some((link, item)) = self.queue.pop_front() {
+            events += 1;
+            if self.deliver(link, item, sink) == Flow::Pause {
+                break;
+            }
+        }
+        if self.queue.is_empty() {
+            self.bytes.clear();
+            while let Some(link) = self.blocked.pop() {
+                if self.live(link).is_some() {
+                    sink.writable(link);
+                    events += 1;
+                }
+            }
+        }
+        events
+    }
+
     fn deliver(&mut self, link: LinkId, item: Item, sink: &mut dyn Sink) -> Flow {
         let far = self.ends.get(link).and_then(|end| end.far);
         match item {
@@ -194,23 +215,8 @@ unsafe impl Transport for Queue {
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> usize {
-        let mut events = 0;
-        while let Some((link, item)) = self.queue.pop_front() {
-            events += 1;
-            if self.deliver(link, item, sink) == Flow::Pause {
-                break;
-            }
-        }
-        if self.queue.is_empty() {
-            self.bytes.clear();
-            while let Some(link) = self.blocked.pop() {
-                if self.live(link).is_some() {
-                    sink.writable(link);
-                    events += 1;
-                }
-            }
-        }
-        events
+        // Most workers have a link to themselves and never use it, so this must need no frame.
+        if self.queue.is_empty() { 0 } else { self.deliver_all(sink) }
     }
 
     fn tick(&mut self, _: Instant, _: &mut dyn Sink) -> usize {

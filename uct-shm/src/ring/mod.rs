@@ -42,8 +42,6 @@ pub(crate) const LINE: usize = 64;
 const HEADER: usize = 16;
 /// The longest payload of a record that takes one line.
 pub(crate) const ONE_LINE: usize = LINE - HEADER;
-/// Payloads from this length on start on a line of their own, where they are copied faster.
-const ALIGNED_FROM: usize = 1024 + 1;
 
 const CORRUPT: Error = Error::protocol("the shared-memory ring is corrupt");
 
@@ -153,16 +151,17 @@ impl Stamp {
     }
 }
 
-/// How far into its record a payload of this length starts.
+/// How far into its record a payload of this length starts. A longer one keeps off the first line: the
+/// consumer polls that, and would take it back while the producer waits for the next.
 #[inline]
 pub(crate) const fn payload_offset(len: usize) -> usize {
-    if len < ALIGNED_FROM { HEADER } else { LINE }
+    if len <= ONE_LINE { HEADER } else { LINE }
 }
 
 /// The bytes that a record with this much payload takes.
 #[inline]
 pub(crate) const fn record_size(len: usize) -> usize {
-    if len <= ONE_LINE { LINE } else { (payload_offset(len) + len).next_multiple_of(LINE) }
+    if len <= ONE_LINE { LINE } else { (LINE + len).next_multiple_of(LINE) }
 }
 
 #[cfg(all(test, ucx_loom))]

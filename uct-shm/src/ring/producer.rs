@@ -5,9 +5,13 @@ use std::ops::Range;
 use ucs_async::barrier;
 use uct_api::Error;
 
-use super::{CORRUPT, Memory, Mode, Stamp, record_size};
+use super::{CORRUPT, LINE, Memory, Mode, ONE_LINE, Stamp, record_size};
 use crate::atomic::{Ordering, fence};
 use crate::prefetch::Hint;
+
+/// The lines for a payload shorter than this are claimed in advance. A longer copy keeps enough misses in
+/// flight by itself.
+const CLAIMED_BELOW: usize = 2 << 10;
 
 /// Why a record cannot be written now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,8 +80,14 @@ impl<M: Memory> Producer<M> {
     pub(crate) fn publish(&mut self, kind: u8, len: usize) {
         let size = record_size(len);
         self.stamp(Stamp::message(self.sequence, kind, len), self.offset + size);
-        // The next stamp has to wait for a look at the line behind its record, which the consumer has.
+        // The next record is likely as long, and its stamp has to wait for its other lines and for a
+        // look at the one behind them. The consumer has all of them.
         self.memory.hint(self.offset + size).claim();
+        if (ONE_LINE + 1..CLAIMED_BELOW).contains(&len) {
+            (LINE..size)
+                .step_by(LINE)
+                .for_each(|line| self.memory.hint(self.offset + line).claim());
+        }
     }
 
     /// The line of the next stamp.
@@ -186,7 +196,7 @@ impl<M: Memory> Producer<M> {
         // Acquires the store in `Consumer::release`: the consumer is done with what it has passed.
         let consumed = self.memory.control().room.0.consumed.load(Ordering::Acquire);
         if !(self.consumed..=self.position()).contains(&consumed)
-            || !consumed.is_multiple_of(super::LINE as u64)
+            || !consumed.is_multiple_of(LINE as u64)
         {
             return Err(CORRUPT);
         }

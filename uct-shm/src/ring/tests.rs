@@ -23,7 +23,7 @@ fn the_ring_is_a_queue_through_wraps_growth_shrinking_and_lookalikes() {
     for word in 0..300_000 {
         match random.u8(..10) {
             0..5 => {
-                let len = if random.bool() { 8 } else { random.usize(..400) };
+                let len = if random.bool() { 8 } else { random.usize(..=6 * LINE) };
                 let produced = producer.memory.control().produced.0.load(Ordering::Relaxed);
                 let lookalike = Stamp::message(produced + random.u32(2..12), 7, 0).0;
                 match write(&mut producer, word, len, lookalike) {

@@ -36,10 +36,11 @@ use crate::prefetch::Hint;
 use crate::process::{ProcessId, Processes};
 use crate::ring::{Consumer, Producer};
 use crate::segment::Half;
+use crate::stores::Stores;
 use crate::window::{self, Owner};
 
 /// The longest message, and so the size of the pieces in which two cores pipeline a long one.
-const MAX_MESSAGE: usize = 32 << 10;
+const MAX_MESSAGE: usize = 16 << 10;
 
 /// The shared-memory transport, named `shm`.
 #[derive(Clone, Debug, Default)]
@@ -78,6 +79,7 @@ struct Link {
     streak: usize,
     /// Whether a send was refused, and `writable` is owed.
     blocked: bool,
+    stores: Stores,
     /// Why the link is broken. It is set as soon as that is known, and reported after the messages.
     error: Option<Error>,
     setup: Setup,
@@ -100,6 +102,7 @@ impl Link {
             recent: 0,
             streak: 0,
             blocked: false,
+            stores: Stores::default(),
             error: None,
             setup,
             socket,

@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use uct_api::{Busy, Header, LinkId, Sink, Slot};
 
-use super::{MAX_MESSAGE, Node, Setup};
+use super::{Link, MAX_MESSAGE, Node, Setup};
 use crate::handshake;
 use crate::ring::{Memory, ONE_LINE, Producer, Shortage, record_size};
 use crate::segment::Half;
+use crate::stores;
 
 /// How far a worker's rings may grow, together, because they were full of short records. Growing
 /// then only saves waiting, and an all-to-all would otherwise grow every ring.
@@ -15,6 +16,8 @@ const SHORT_BUDGET: usize = 1 << 20;
 /// The same for records of [`LONG`] bytes and more, which need room to keep two cores copying.
 const LONG_BUDGET: usize = 16 << 20;
 const LONG: usize = 4 << 10;
+/// How many of its records a busy ring should hold.
+const ROOMY: usize = 32;
 /// A ring that was not used for a whole such period shrinks to its first page.
 const IDLE: Duration = Duration::from_secs(1);
 
@@ -64,7 +67,11 @@ impl Node {
 
     #[inline(never)]
     fn send_long(&mut self, link: LinkId, header: Header, payload: &[u8]) -> Result<(), Busy> {
-        self.copy_in(link, header, payload)
+        if payload.len() < stores::LONG {
+            self.copy_in(link, header, payload)
+        } else {
+            self.send_copy_slowly(link, header, payload)
+        }
     }
 
     #[inline(always)]
@@ -111,8 +118,18 @@ impl Node {
         if self.links.get(link).ok_or(Busy)?.outbound.reserve(size).is_none() {
             self.make_room(link, size)?;
         }
-        let ring = &mut self.links.get_mut(link).ok_or(Busy)?.outbound;
-        ring.write(header, capacity, fill)?;
+        let Link { outbound: ring, stores, .. } = self.links.get_mut(link).ok_or(Busy)?;
+        ring.write(header, capacity, |slot| {
+            if capacity < stores::LONG {
+                return fill(slot);
+            }
+            stores.write(capacity, |bypass| {
+                if bypass {
+                    slot.bypass_cache();
+                }
+                fill(slot);
+            });
+        })?;
         if !ring.is_streaming() {
             self.notify(link);
         }
@@ -147,15 +164,16 @@ impl Node {
         let ring = &mut state.outbound;
         let (old, budget) = (ring.tier(), if size < LONG { SHORT_BUDGET } else { LONG_BUDGET });
         let mut larger = old + 1..Half::TIERS.len();
-        // A busy ring outgrows its first page even if it is never full: each wrap costs two misses.
-        let cramped = old == 0 && ring.is_streaming();
+        // A busy ring grows even if it is never full, until it holds many records: each wrap costs two
+        // misses, and each eighth a fence.
+        let cramped = (old == 0 || Half::TIERS[old].len() < ROOMY * size) && ring.is_streaming();
+        let next = larger.clone().next();
+        let next = next.filter(|&tier| self.grown.bytes + cost(tier) - cost(old) <= budget);
         let tier = match ring.make_room(size) {
-            Ok(()) if cramped && self.grown.bytes + cost(1) <= SHORT_BUDGET => Some(1),
+            Ok(()) if cramped && next.is_some() => next,
             Ok(()) => return Ok(()),
             Err(Shortage::TooLarge) => larger.find(|&tier| Producer::<Half>::holds(tier, size)),
-            Err(Shortage::Full) => {
-                larger.next().filter(|&tier| self.grown.bytes + cost(tier) - cost(old) <= budget)
-            }
+            Err(Shortage::Full) => next,
             Err(Shortage::Corrupt(error)) => {
                 self.break_link(link, error);
                 return Err(Busy);

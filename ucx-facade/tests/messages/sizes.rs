@@ -14,7 +14,8 @@ const EAGER_LIMIT: usize = 256 << 10;
 /// The sizes on both sides of each point at which a protocol or a layout changes.
 fn sizes() -> impl Iterator<Item = (u64, usize)> {
     let small = [1, 4, 8, 16, 30, 48, 64, 1024, 4096].into_iter();
-    let fragments = [32 << 10, 64 << 10].into_iter().flat_map(|size| [size - 8, size]);
+    let fragments =
+        [16 << 10, 32 << 10, 64 << 10].into_iter().flat_map(|size| [size - 64, size - 8, size]);
     let edges = small.chain(fragments).chain([EAGER_LIMIT]);
     let sizes = edges.flat_map(|edge| edge - 1..=edge + 1).chain([1 << 20, (5 << 20) + 3]);
     sizes.map(|len| (len as u64, len))
