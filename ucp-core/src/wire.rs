@@ -68,6 +68,10 @@ pub enum Kind {
     StreamCredit = 26,
     /// The stream has no more bytes.
     StreamEnd = 27,
+    /// Word: offset. Payload: the window's key. Says where the next `PutMore` belongs.
+    PutAt = 28,
+    /// Payload: the next bytes of a long put.
+    PutMore = 29,
 }
 
 impl Kind {
@@ -102,6 +106,8 @@ impl Kind {
             25 => Self::Stream,
             26 => Self::StreamCredit,
             27 => Self::StreamEnd,
+            28 => Self::PutAt,
+            29 => Self::PutMore,
             _ => return None,
         })
     }

@@ -56,12 +56,20 @@ use uct_api::{Error, LinkId, LinkMap};
 pub use window::{Window, Windows};
 
 use crate::denial::Denial;
+use crate::key::Name;
 use crate::ordering::Order;
 use crate::origin::Open;
 use crate::target::Duty;
 
 /// The id on the wire of an access or a sync that nothing waits for. No table makes it.
 const NO_ID: u64 = u64::MAX;
+
+/// Where the next bytes of a long put belong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Cursor {
+    name: Name,
+    offset: u64,
+}
 
 /// The accesses of one link, both ways.
 #[derive(Debug, Default)]
@@ -76,6 +84,9 @@ struct Link {
     late_error: Option<Box<Error>>,
     /// Bytes that have come or gone, to tell a slow peer from a stopped one.
     moved: u64,
+    /// The peer's cursor, if we have set it and not used it yet; and ours.
+    aimed: Option<Cursor>,
+    arriving: Option<Cursor>,
     /// What the peer has asked for and not got yet.
     duties: VecDeque<Duty>,
     /// Why we denied an access with no id. The next sync tells.
@@ -111,7 +122,11 @@ impl Rma {
         state.duties.shrink_to_fit();
         // Once an access has gone as a message, a late answer may come, so counts and ids must stay.
         let forgettable = state.order.sent == 0 && state.queued.is_empty() && state.open.is_empty();
-        if forgettable && state.duties.is_empty() && state.denied.is_none() {
+        if forgettable
+            && state.duties.is_empty()
+            && state.denied.is_none()
+            && state.arriving.is_none()
+        {
             self.links.remove(link);
         }
     }

@@ -8,7 +8,7 @@ use uct_api::{Busy, Error, LinkId, Payload, Reach, Refusal};
 use crate::denial::Denial;
 use crate::key::Name;
 use crate::remote::Direct;
-use crate::{Access, Action, Link, NO_ID, Remote, Rma, Update};
+use crate::{Access, Action, Cursor, Link, NO_ID, Remote, Rma, Update};
 
 /// How many of a link's accesses may wait for an answer. Further ones queue.
 const MAX_OPEN: usize = 1 << 16;
@@ -319,6 +319,11 @@ impl Link {
                 Ok(over)
             }
             Action::Put => {
+                match self.stream_put(port, link, Cursor { name, offset }, op) {
+                    Ok(()) => return Ok(Outcome::Open { on_device: true }),
+                    Err(Refusal::Busy) => return Err(Busy),
+                    Err(Refusal::Unsupported) => {}
+                }
                 while op.sent() < op.capacity() {
                     let rest = &op.data()[op.sent()..];
                     let piece = &rest[..rest.len().min(port.attributes.max_message - Name::SIZE)];
@@ -328,6 +333,33 @@ impl Link {
                 Ok(over)
             }
         }
+    }
+
+    /// Has the transport send a long put from where it is, which saves a copy.
+    fn stream_put(
+        &mut self,
+        port: &mut Port,
+        link: LinkId,
+        at: Cursor,
+        op: &Op,
+    ) -> Result<(), Refusal> {
+        let from = port.attributes.stream_from.ok_or(Refusal::Unsupported)?;
+        if op.sent() > 0 || op.capacity() < from.max(port.attributes.max_message) {
+            return Err(Refusal::Unsupported);
+        }
+        // Only once, or on a link with room for one message the bytes would never get a turn.
+        if self.aimed != Some(at) {
+            let header = Kind::PutAt.header(at.offset);
+            port.transport.send_with(link, header, Name::SIZE, &mut |slot| at.name.put(slot))?;
+            self.aimed = Some(at);
+        }
+        let token = Purpose::Access(self.open.next_id()).into();
+        // SAFETY: as in `hand_to_device`.
+        unsafe { port.transport.stream(link, Kind::PutMore.header(0), op.buffer(), token) }?;
+        self.aimed = None;
+        self.order.sent += 1;
+        self.order.note_unanswered();
+        Ok(())
     }
 
     fn send_put(

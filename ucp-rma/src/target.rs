@@ -5,7 +5,7 @@ use uct_api::{Busy, Error, ErrorKind, LinkId, Payload};
 
 use crate::denial::Denial;
 use crate::key::Name;
-use crate::{Link, NO_ID, Rma, Update};
+use crate::{Cursor, Link, NO_ID, Rma, Update};
 
 /// How many unanswered gets and syncs a peer may have. An honest one stays far below.
 const MAX_DUTIES: usize = 1 << 20;
@@ -35,10 +35,36 @@ impl Rma {
         mut payload: Payload<'_>,
     ) -> Result<(), Error> {
         let name = Name::take(&mut payload).ok_or(CUT_SHORT)?;
-        if let Err(denial) = self.windows.visit(name, |window| window.write(offset, payload)) {
+        self.write(link, Cursor { name, offset }, payload);
+        Ok(())
+    }
+
+    /// Handles [`Kind::PutAt`].
+    pub fn on_put_at(
+        &mut self,
+        link: LinkId,
+        offset: u64,
+        mut payload: Payload<'_>,
+    ) -> Result<(), Error> {
+        let name = Name::take(&mut payload).ok_or(CUT_SHORT)?;
+        self.links.get_or_default(link).arriving = Some(Cursor { name, offset });
+        Ok(())
+    }
+
+    /// Handles [`Kind::PutMore`].
+    pub fn on_put_more(&mut self, link: LinkId, payload: Payload<'_>) -> Result<(), Error> {
+        let cursor = self.links.get_mut(link).and_then(|state| state.arriving.as_mut());
+        let cursor = cursor.ok_or(Error::protocol("bytes came that belong to no put"))?;
+        let at = *cursor;
+        cursor.offset = at.offset.saturating_add(payload.len() as u64);
+        self.write(link, at, payload);
+        Ok(())
+    }
+
+    fn write(&mut self, link: LinkId, at: Cursor, bytes: Payload<'_>) {
+        if let Err(denial) = self.windows.visit(at.name, |window| window.write(at.offset, bytes)) {
             self.links.get_or_default(link).denied.get_or_insert(denial);
         }
-        Ok(())
     }
 
     /// Handles [`Kind::Atomic`].

@@ -82,6 +82,7 @@ impl Router {
     }
 
     /// Hands a matched offer from the tag protocol to the rendezvous protocol.
+    #[inline]
     pub(super) fn start_rendezvous(&mut self, matched: Option<Rendezvous>) {
         let Some(Rendezvous { link, offer, envelope, op }) = matched else { return };
         let transport = self.core.lanes.get(link).map(|lane| lane.transport.index());
@@ -92,6 +93,9 @@ impl Router {
     /// Every message but those that [`message`](Sink::message) handles in line.
     #[inline(never)]
     fn route(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        if header.kind == Kind::Eager as u8 {
+            return self.tags.on_eager(&mut self.core, link, header.word, payload);
+        }
         if header.kind == Kind::Active as u8
             && let Some(flow) = self.actives.on_short(&mut self.core, link, header.word, payload)
         {
@@ -147,6 +151,8 @@ impl Router {
             Kind::Throttle => core.lanes.throttled(link),
             Kind::Goodbye => self.ends.hear_goodbye(link),
             Kind::Put => rma.on_put(link, word, payload)?,
+            Kind::PutAt => rma.on_put_at(link, word, payload)?,
+            Kind::PutMore => rma.on_put_more(link, payload)?,
             Kind::Get => rma.on_get(core, link, word, payload)?,
             Kind::Got => rma.on_got(core, link, word, payload)?,
             Kind::Atomic => rma.on_atomic(core, link, word, payload)?,

@@ -5,7 +5,7 @@ use ucx_facade::{ErrorKind, Fill, Selector};
 
 use crate::common::{on_transports, pattern, seeded};
 use crate::pair::{LONG, MARKER, Pair, SHORT, failure, room, stepped};
-use crate::rogue::kind::{ACTIVE, ACTIVE_MORE, ACTIVE_OFFER, ATOMIC, GET, PUT};
+use crate::rogue::kind::{ACTIVE, ACTIVE_MORE, ACTIVE_OFFER, ATOMIC, GET, PUT, PUT_AT, PUT_MORE};
 use crate::rogue::kind::{CLEAR, DATA, DONE, EAGER, FIRST, GOODBYE, MORE, OFFER};
 use crate::rogue::kind::{RETRACT, RETRACTED, STREAM, SYNC, SYNCED};
 use crate::rogue::{Rogue, words};
@@ -43,6 +43,8 @@ fn a_malformed_message_ends_its_link(transport: &str) {
         vec![(FIRST, words(&[100])), (FIRST, words(&[100]))],
         vec![(FIRST, words(&[100])), (MORE, vec![0; 101])],
         vec![(PUT, vec![0; 15])],
+        vec![(PUT_AT, vec![0; 15])],
+        vec![(PUT_MORE, vec![0; 8])],
         vec![(GET, vec![0; 31])],
         vec![(ATOMIC, words(&[0, 0, 0, 12, 0, 0]))],
         vec![(SYNCED, words(&[1, 0]))],
@@ -63,7 +65,7 @@ fn a_malformed_message_ends_its_link(transport: &str) {
 fn ignoring_a_streams_credit_ends_the_link(transport: &str) {
     let pair = Pair::stepped(transport);
     let mut rogue = Rogue::calling(transport, &pair.receiver);
-    (0..9).for_each(|_| rogue.say(STREAM, 1, &[0; 30_000]));
+    (0..18).for_each(|_| rogue.say(STREAM, 1, &[0; 15_000]));
     rogue.say(EAGER, 1, b"said after the breach");
     rogue.expect_to_be_cut_off();
     pair.barrier();
@@ -161,7 +163,7 @@ fn an_enormous_offer_sizes_no_allocation(transport: &str) {
 
 fn ignoring_credit_ends_the_link_within_the_budget(transport: &str) {
     const BUDGET: usize = 4 << 20;
-    for len in [0, 30_000] {
+    for len in [0, 15_000] {
         let pair = Pair::with(transport, stepped(transport).unexpected_budget(BUDGET));
         let mut rogue = Rogue::calling(transport, &pair.receiver);
         while !rogue.is_cut_off() {

@@ -31,6 +31,8 @@ pub(crate) mod kind {
     pub(crate) const ACTIVE_MORE: u8 = 23;
     pub(crate) const ACTIVE_OFFER: u8 = 24;
     pub(crate) const STREAM: u8 = 25;
+    pub(crate) const PUT_AT: u8 = 28;
+    pub(crate) const PUT_MORE: u8 = 29;
 }
 
 const LINK: LinkId = LinkId::new(0, 0);

@@ -20,6 +20,7 @@ on_transports!([shm, tcp, loopback, device, rc, ud, dc, card_ud]: accesses_end_w
 // An RDMA device that denies an access fails the endpoint, and needs nothing of the target: see `rdma`.
 on_transports!([shm, tcp, loopback, device, ud, card_ud]:
     a_dropped_window_denies_every_access,
+    a_long_put_to_a_dropped_window_harms_no_later_one,
     a_key_that_claims_too_much_is_found_out,
 );
 on_transports!([shm, tcp, ud, card_ud]:
@@ -62,7 +63,7 @@ fn puts_and_gets_of_every_size_move_exactly_their_bytes(transport: &str) {
     );
     for (window, remote) in [allocated, mapped] {
         let mut expected = vec![0; window.len()];
-        for len in [LONG, FRAGMENTED, 65_536, 32_768, 32_752, SHORT, 9, 8, 4, 1, 0] {
+        for len in [LONG, FRAGMENTED, 65_536, 32_768, 16_384, 16_368, SHORT, 9, 8, 4, 1, 0] {
             pair.succeed(remote.put(3, pattern(len as u64, len)));
             pair.succeed(pair.sender.flush());
             expected[3..][..len].copy_from_slice(&pattern(len as u64, len));
@@ -197,6 +198,22 @@ fn a_dropped_window_denies_every_access(transport: &str) {
 }
 
 /// Each byte of the key is changed in turn, and its checksum made to fit.
+fn a_long_put_to_a_dropped_window_harms_no_later_one(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let [_, (dropped, stale)] = windows(&pair, LONG, Rights::ReadWrite);
+    drop(dropped);
+    let [_, (window, remote)] = windows(&pair, 2 * LONG, Rights::ReadWrite);
+    let denied = pair.finish(stale.put(0, pattern(1, LONG))).map_err(ucx_facade::Error::from);
+    assert_eq!(failure(denied.and_then(|_| pair.finish(pair.endpoint.flush()))), ErrorKind::Access);
+    assert!(contents(&window) == vec![0; 2 * LONG]);
+
+    let puts =
+        [(LONG, 2), (0, 3)].map(|(offset, seed)| remote.put(offset as u64, pattern(seed, LONG)));
+    puts.into_iter().for_each(|put| drop(pair.succeed(put)));
+    pair.succeed(pair.endpoint.flush());
+    assert!(contents(&window) == [pattern(3, LONG), pattern(2, LONG)].concat());
+}
+
 fn a_key_that_claims_too_much_is_found_out(transport: &str) {
     let pair = Pair::stepped(transport);
     for (window, _) in windows(&pair, 64, Rights::Read) {
