@@ -4,7 +4,7 @@ use ucp_core::{Buffers, Control, Core, Envelope, Id, Kind, Lanes, Offer, Op};
 use uct_api::{LinkId, Payload};
 
 /// Payloads up to this long are kept in the queue's own entry.
-const SHORT: usize = 30;
+pub(crate) const SHORT: usize = 30;
 
 #[derive(Debug)]
 pub(crate) enum Content {
@@ -15,12 +15,19 @@ pub(crate) enum Content {
 }
 
 impl Content {
-    /// A copy of an eager message. A synchronous one comes with its send's id.
-    pub(crate) fn copy(payload: Payload<'_>, sync: Option<Id>, buffers: &mut Buffers) -> Self {
-        if sync.is_none() && payload.len() <= SHORT {
-            let mut bytes = [0; SHORT];
-            return Self::Short { len: payload.copy_to_slice(&mut bytes) as u8, bytes };
+    pub(crate) const EMPTY: Self = Self::Short { len: 0, bytes: [0; SHORT] };
+
+    /// Gives [`EMPTY`](Self::EMPTY) a payload of at most [`SHORT`] bytes.
+    #[inline(always)]
+    pub(crate) fn fill_short(&mut self, payload: Payload<'_>) {
+        if let Self::Short { len, bytes } = self {
+            *len = payload.copy_to_slice(bytes) as u8;
         }
+    }
+
+    /// A copy of an eager message. A synchronous one comes with its send's id.
+    #[inline(never)]
+    pub(crate) fn copy(payload: Payload<'_>, sync: Option<Id>, buffers: &mut Buffers) -> Self {
         let mut bytes = buffers.take(payload.len());
         payload.append_to(&mut bytes);
         match sync {
@@ -29,6 +36,13 @@ impl Content {
         }
     }
 
+    /// The bytes, if they are kept in the entry itself.
+    #[inline(always)]
+    pub(crate) fn short(&self) -> Option<&[u8]> {
+        matches!(self, Self::Short { .. }).then(|| self.bytes())
+    }
+
+    #[inline]
     fn bytes(&self) -> &[u8] {
         match self {
             Self::Short { len, bytes } => &bytes[..usize::from(*len)],

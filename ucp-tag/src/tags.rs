@@ -1,11 +1,13 @@
 //! The receiving side: where messages and receives meet.
 
+use std::mem::MaybeUninit;
+
 use ucp_core::{Buffers, Control, Core, Envelope, Id, Kind, Offer, Op, Place, Work};
 use uct_api::{Error, Flow, LinkId, LinkMap, Payload, WorkerId};
 
-use crate::arrival::{Arrival, Claim, Content, Rendezvous};
+use crate::arrival::{Arrival, Claim, Content, Rendezvous, SHORT};
 use crate::fragments::Assembly;
-use crate::matching::{Posted, Receive, Selector, Unexpected};
+use crate::matching::{Entry, Posted, Receive, Selector, Unexpected};
 
 /// A receive or a probe in its queue.
 #[derive(Debug)]
@@ -64,6 +66,24 @@ impl Tags {
         let entry = self.unexpected.remove(found);
         let envelope = Envelope::new(entry.tag, entry.message.content.len(), entry.source);
         Some(Claim { envelope, arrival: entry.message })
+    }
+
+    /// Receives an unexpected message in the commonest case, or else does nothing: the one that
+    /// `selector` is due to get has a few bytes, which fit. They are copied straight from the queue.
+    #[inline(always)]
+    pub fn take_short(
+        &mut self,
+        core: &mut Core,
+        selector: Selector,
+        room: &mut [MaybeUninit<u8>],
+    ) -> Option<Envelope> {
+        let found = self.unexpected.find(selector)?;
+        let Entry { tag, source, message, .. } = self.unexpected.get(found);
+        let bytes = message.content.short().filter(|bytes| bytes.len() <= room.len())?;
+        let envelope = Envelope::new(*tag, Payload::from(bytes).copy_to(room), *source);
+        core.lanes.release(message.link, envelope.len);
+        self.unexpected.remove(found);
+        Some(envelope)
     }
 
     /// Receives a claimed message into `op`.
@@ -237,11 +257,17 @@ impl Tags {
     ) {
         let envelope = Envelope::new(tag, payload.len(), source);
         core.lanes.hold(link, payload.len());
+        if sync.is_none() && payload.len() <= SHORT && self.probes.is_empty() {
+            // In place: moving bytes that were just copied in pieces would stall the processor.
+            let arrival = Arrival { link, content: Content::EMPTY };
+            return self.unexpected.push(tag, source, arrival).content.fill_short(payload);
+        }
         let content = Content::copy(payload, sync, &mut self.buffers);
         self.keep(core, Claim { envelope, arrival: Arrival { link, content } });
     }
 
     /// Puts a message into the unexpected queue, and tells the probes that wait for it.
+    #[inline(never)]
     pub(crate) fn keep(&mut self, core: &mut Core, Claim { envelope, arrival }: Claim) {
         self.unexpected.push(envelope.tag, envelope.source, arrival);
         while let Some(Waiting(probe)) = self.probes.take(envelope.tag, envelope.source) {

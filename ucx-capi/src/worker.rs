@@ -132,26 +132,37 @@ impl Worker {
     #[inline(always)]
     pub(crate) fn progress(&self) -> usize {
         let lock = self.lock.hold();
-        // SAFETY: the pool only queues the request.
-        let mut events = unsafe {
-            raw::progress(
-                &self.engine,
-                #[inline(always)]
-                |cookie, outcome| self.requests.note_end(cookie, outcome),
-            )
-        };
-        while let Some(slot) = self.requests.next_ended() {
-            self.complete(slot);
-            events += 1;
-        }
-        let idle_polls = if events == 0 { self.idle_polls.get() + 1 } else { 0 };
-        let yields = idle_polls >= self.idle_limit;
-        self.idle_polls.set(if yields { 0 } else { idle_polls });
+        let (events, yields) = self.round();
         drop(lock);
         if yields {
             std::thread::yield_now();
         }
         events
+    }
+
+    /// The number of events, and whether it is time to yield.
+    #[inline(always)]
+    fn round(&self) -> (usize, bool) {
+        let mut ends = 0;
+        // SAFETY: that only changes our own requests.
+        let events = unsafe {
+            raw::progress(
+                &self.engine,
+                #[inline(always)]
+                |cookie, outcome| {
+                    self.end_or_queue(cookie, outcome);
+                    ends += 1;
+                },
+            )
+        };
+        while let Some(slot) = self.requests.next_ended() {
+            self.complete(slot);
+            ends += 1;
+        }
+        let idle_polls = if events + ends == 0 { self.idle_polls.get() + 1 } else { 0 };
+        let yields = idle_polls >= self.idle_limit;
+        self.idle_polls.set(if yields { 0 } else { idle_polls });
+        (events + ends, yields)
     }
 
     /// Queues the requests that the engine has finished.

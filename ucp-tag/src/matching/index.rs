@@ -57,6 +57,7 @@ pub(super) struct Rings(Vec<Neighbours>);
 
 impl Rings {
     /// Makes `entry` the newest of the ring, and returns the oldest.
+    #[inline(always)]
     pub(super) fn push(&mut self, oldest: Option<u32>, entry: u32) -> u32 {
         if self.0.len() <= entry as usize {
             self.0.resize(entry as usize + 1, Neighbours::default());

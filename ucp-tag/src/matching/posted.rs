@@ -65,6 +65,9 @@ impl<R: Receive> Posted<R> {
     /// Takes the oldest receive that accepts this message.
     #[inline]
     pub fn take(&mut self, tag: u64, source: WorkerId) -> Option<R> {
+        if self.is_empty() {
+            return None;
+        }
         self.take_oldest_if(tag, source, |_| true).or_else(|| self.search(tag, source))
     }
 
@@ -88,7 +91,9 @@ impl<R: Receive> Posted<R> {
 
     #[inline(never)]
     fn search(&mut self, tag: u64, source: WorkerId) -> Option<R> {
-        if let Some(receive) = self.take_indexed(tag, source) {
+        if !self.indexed.is_empty()
+            && let Some(receive) = self.take_indexed(tag, source)
+        {
             return Some(receive);
         }
         let accepts = |entry: &Entry<R>| entry.selector.accepts(tag, source);

@@ -53,21 +53,40 @@ impl<M> Unexpected<M> {
         self.oldest.is_none()
     }
 
-    /// Adds a message behind all others.
-    pub fn push(&mut self, tag: u64, source: WorkerId, message: M) {
+    /// Adds a message behind all others, and returns it.
+    #[inline(always)]
+    pub fn push(&mut self, tag: u64, source: WorkerId, message: M) -> &mut M {
         let number = self.entries.insert(Entry { tag, source, message }) as u32;
         self.oldest = Some(self.order.push(self.oldest, number));
+        if self.active > 0 {
+            self.index(number);
+        }
+        &mut self.entries[number as usize].message
+    }
+
+    #[inline(never)]
+    fn index(&mut self, number: u32) {
         for (index, rings) in &mut self.indexes[..self.active] {
             index.push(rings, number, key_in(&self.entries, index.pattern));
+        }
+    }
+
+    #[inline(never)]
+    fn unindex(&mut self, number: u32) {
+        for (index, rings) in &mut self.indexes[..self.active] {
+            index.remove(rings, number, key_in(&self.entries, index.pattern));
         }
     }
 
     /// Finds the oldest message that `selector` accepts.
     #[inline]
     pub fn find(&mut self, selector: Selector) -> Option<Found> {
-        if self.is_empty() { None } else { self.search(selector) }
+        let oldest = Found(self.oldest?);
+        let Entry { tag, source, .. } = *self.get(oldest);
+        if selector.accepts(tag, source) { Some(oldest) } else { self.search(selector) }
     }
 
+    #[inline(never)]
     fn search(&mut self, selector: Selector) -> Option<Found> {
         let near_front = self.order.forwards(self.oldest).take(SCAN).find(|&number| {
             let entry = &self.entries[number as usize];
@@ -96,19 +115,25 @@ impl<M> Unexpected<M> {
     }
 
     /// Takes the message that was found out of the queue.
+    #[inline(always)]
     pub fn remove(&mut self, Found(number): Found) -> Entry<M> {
-        for (index, rings) in &mut self.indexes[..self.active] {
-            index.remove(rings, number, key_in(&self.entries, index.pattern));
+        if self.active > 0 {
+            self.unindex(number);
         }
         self.oldest = self.oldest.and_then(|oldest| self.order.unlink(oldest, number));
         let entry = self.entries.remove(number as usize);
         if self.is_empty() {
             self.active = 0;
             if self.entries.capacity() > KEPT_CAPACITY {
-                *self = Self::new(self.seed);
+                self.free_memory();
             }
         }
         entry
+    }
+
+    #[cold]
+    fn free_memory(&mut self) {
+        *self = Self::new(self.seed);
     }
 
     /// Looks the selector up in its pattern's index, which becomes the first.

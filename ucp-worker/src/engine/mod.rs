@@ -41,9 +41,11 @@ pub(crate) use self::start::Storage;
 use crate::Config;
 use crate::entropy::Entropy;
 
-/// How many polls in a row may find nothing before the slow work is looked at. That is a few
-/// microseconds, and more than a peer on the same host takes to answer.
+/// How many polls in a row may find nothing before the slow work is looked at: some tens of microseconds.
 const IDLE_POLLS: u32 = 1024;
+/// The same for the senders that may have stalled. It is more than one that polls takes to answer, and as a
+/// count of polls it follows the processor's speed.
+const STALL_POLLS: u32 = 128;
 
 /// What the progress callbacks work on.
 #[derive(Debug)]
@@ -177,20 +179,34 @@ impl Engine {
     /// One round of progress. Returns the number of events since the last.
     #[inline]
     pub(crate) fn progress(&mut self) -> usize {
+        self.progress_in_line()
+    }
+
+    /// The same, for a caller that does little else. A second frame would add a tenth to an idle round.
+    #[inline(always)]
+    pub(crate) fn progress_in_line(&mut self) -> usize {
         let mut events = self.step();
         self.idle_polls += 1;
         if events > 0 && self.idle_limit > 1 {
             self.idle_polls = 0;
         } else if self.idle_polls >= self.idle_limit {
             events += self.housekeep();
+        } else if self.idle_polls.is_multiple_of(STALL_POLLS) {
+            self.check_stalls();
         }
         events + std::mem::take(&mut self.unreported)
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self) -> usize {
         let events = self.callbacks.dispatch(&mut self.plane);
         if self.plane.router.has_work() { events + self.serve() } else { events }
+    }
+
+    #[cold]
+    fn check_stalls(&mut self) {
+        let router = &mut self.plane.router;
+        router.transfers.check_stalls(&mut router.core, false);
     }
 
     /// The slow work: sockets, timers, and senders that have stalled.
@@ -204,7 +220,7 @@ impl Engine {
             router.current = TransportId(index as u8);
             events += port.transport.tick(now, router);
         }
-        router.transfers.check_stalls(&mut router.core, false);
+        self.check_stalls();
         self.sleep.reset_alarm(now);
         events + self.run_timers(now) + self.serve()
     }

@@ -1,5 +1,6 @@
 //! Starting sends, receives and probes.
 
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use ucp_core::{Admission, Envelope, Handle, Op, Place, Request, Work};
@@ -154,11 +155,12 @@ impl Engine {
         mask: u64,
         source: Option<WorkerId>,
         endpoint: Option<LinkId>,
-        op: Op,
+        mut op: Op,
     ) {
-        let tags = matching::Selector::masked(tag, mask);
-        let selector =
-            Selector { tags: source.map_or(tags, |source| tags.sent_by(source)), endpoint };
+        let selector = Selector { tags: assemble(tag, mask, source), endpoint };
+        if let Some(envelope) = self.take_short(tag, mask, source, op.room()) {
+            return self.requests().received(op, envelope);
+        }
         if let Some(claim) = self.plane.router.tags.claim(selector.tags) {
             return self.deliver_claim(claim, op);
         }
@@ -166,6 +168,27 @@ impl Engine {
             Ok(()) => self.plane.router.tags.post(selector.tags, op),
             Err(error) => self.requests().fail(op, error),
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_unexpected(&self) -> bool {
+        self.plane.router.tags.has_unexpected()
+    }
+
+    /// Receives a short message that has come already, with no request.
+    #[inline(never)]
+    pub(crate) fn take_short(
+        &mut self,
+        tag: u64,
+        mask: u64,
+        source: Option<WorkerId>,
+        room: &mut [MaybeUninit<u8>],
+    ) -> Option<Envelope> {
+        let router = &mut self.plane.router;
+        let envelope =
+            router.tags.take_short(&mut router.core, assemble(tag, mask, source), room)?;
+        self.serve_now();
+        Some(envelope)
     }
 
     /// Receives a claimed message.
@@ -261,4 +284,11 @@ impl Engine {
             self.unreported += self.serve();
         }
     }
+}
+
+/// Undoes [`matching::Selector::parts`].
+#[inline(always)]
+fn assemble(tag: u64, mask: u64, source: Option<WorkerId>) -> matching::Selector {
+    let tags = matching::Selector::masked(tag, mask);
+    source.map_or(tags, |source| tags.sent_by(source))
 }

@@ -1,7 +1,7 @@
 //! Hearing of the ends of operations, in order, from the worker's progress.
 
 use std::fmt;
-use std::mem::{self, ManuallyDrop};
+use std::mem::{self, ManuallyDrop, MaybeUninit};
 
 pub use ucp_core::Cookie;
 use ucp_core::{Envelope, Handle, Lent};
@@ -18,13 +18,12 @@ use crate::{
 #[derive(Debug)]
 pub struct Outcome<'a> {
     handle: Lent<'a>,
-    envelope: Envelope,
 }
 
 impl<'a> Outcome<'a> {
     #[inline(always)]
     fn of(handle: &'a Handle) -> Self {
-        Self { handle: handle.lend(), envelope: handle.envelope() }
+        Self { handle: handle.lend() }
     }
 
     /// Whether it has no [`error`](Self::error).
@@ -42,14 +41,14 @@ impl<'a> Outcome<'a> {
     /// nothing.
     #[inline(always)]
     pub fn word(&self) -> u64 {
-        self.envelope.tag
+        self.handle.envelope().tag
     }
 
     /// The length of the message that a receive has matched, or of what a stream has given. Otherwise
     /// it means nothing.
     #[inline(always)]
     pub fn message_len(&self) -> usize {
-        self.envelope.len
+        self.handle.envelope().len
     }
 }
 
@@ -133,6 +132,17 @@ impl<M: Threading> fmt::Debug for Started<M> {
     }
 }
 
+/// What came of [`recv_tracked`].
+#[derive(Debug)]
+pub enum Posted<M: Threading = Local> {
+    /// It waits for its message.
+    Tracked(Ticket),
+    /// It has got this short message, which had come already.
+    Received(Envelope),
+    /// It is over in some other way.
+    Over(Started<M>),
+}
+
 /// Starts a receive and [tracks](Started::track) it in one step, unless it is over at once.
 #[inline(always)]
 pub fn recv_tracked<M: Threading>(
@@ -140,21 +150,35 @@ pub fn recv_tracked<M: Threading>(
     selector: Selector,
     mut buffer: RawBuffer,
     cookie: Cookie,
-) -> Result<Ticket, Started<M>> {
-    let mut is_open = false;
-    // SAFETY: a raw buffer outlasts its operation, and a ticket cannot release its handle.
+) -> Posted<M> {
+    // The engine gives one word, which stays in a register.
+    let (mut received, mut is_open) = (None, false);
+    // SAFETY: a raw buffer is ours to write until its operation is over, and a ticket cannot release its
+    // handle.
     let handle = worker.inner.with(
         #[inline(always)]
         |engine| unsafe {
+            if engine.has_unexpected() {
+                let room = &mut *(buffer.room().as_ptr() as *mut [MaybeUninit<u8>]);
+                let (tag, mask, source) = selector.tags.parts();
+                received = engine.take_short(tag, mask, source, room);
+                if received.is_some() {
+                    return None;
+                }
+            }
             let handle = engine.receive(selector, buffer.room(), None);
             is_open = !handle.is_complete();
             if is_open {
                 engine.requests().track(&handle, cookie);
             }
-            handle
+            Some(handle)
         },
     );
-    if is_open { Ok(Ticket(handle)) } else { Err(Started(worker.inner.clone(), handle)) }
+    match handle {
+        Some(handle) if is_open => Posted::Tracked(Ticket(handle)),
+        Some(handle) => Posted::Over(Started(worker.inner.clone(), handle)),
+        None => Posted::Received(received.expect("only then is there no handle")),
+    }
 }
 
 /// Stands for a tracked operation, until its end is reported.
@@ -182,7 +206,7 @@ pub unsafe fn progress<M: Threading>(
     let (events, deliveries) = worker.inner.with(
         #[inline(always)]
         |engine| {
-            let found = engine.progress_and_look();
+            let found = (engine.progress_in_line(), engine.has_deliveries());
             report_ended(engine, report);
             found
         },

@@ -105,11 +105,12 @@ impl Worker {
             && (kind.is_receive() || end.status == UCS_OK);
         if wants_request || options.storage().is_some() {
             let slot = self.open(options, kind, None);
-            if !wants_request {
-                slot.callback.set(Callback::NONE);
-            }
             slot.set_end(end);
-            self.announce(slot, kind);
+            self.announce(
+                slot,
+                kind,
+                if wants_request { slot.callback.get() } else { Callback::NONE },
+            );
             if wants_request {
                 return Ok(slot.reply());
             }
@@ -157,6 +158,10 @@ impl Worker {
             status: AtomicI8::new(UCS_INPROGRESS),
             keeper: Cell::new(keeper),
             kind,
+            is_plain_receive: matches!(
+                (kind, callback.function, &chore),
+                (Kind::Tagged, None, None)
+            ),
             callback: Cell::new(callback),
             ticket: Cell::new(None),
             chore: Cell::new(chore),

@@ -16,7 +16,7 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI8, Ordering};
 
-use ucx_facade::raw::{Outcome, Ticket};
+use ucx_facade::raw::{Cookie, Outcome, Ticket};
 
 pub(crate) use self::options::Options;
 pub(crate) use self::pool::{Pool, UserArea};
@@ -154,6 +154,8 @@ pub(crate) struct Header {
     status: AtomicI8,
     keeper: Cell<Keeper>,
     kind: Kind,
+    /// Whether it is a tagged receive that was started with no callback and no chore.
+    is_plain_receive: bool,
     callback: Cell<Callback>,
     /// There while the engine has the operation.
     ticket: Cell<Option<Ticket>>,
@@ -233,13 +235,28 @@ impl Worker {
         end
     }
 
+    /// Ends a tagged receive that has succeeded and calls nothing, and queues any other request. It runs
+    /// inside the engine.
+    #[inline(always)]
+    pub(crate) fn end_or_queue(&self, cookie: Cookie, outcome: Outcome<'_>) {
+        let slot = Slot(cookie.cast());
+        if !(slot.is_plain_receive && outcome.is_ok() && !self.requests.has_ended()) {
+            return self.requests.note_end(cookie, outcome);
+        }
+        let end = End { status: UCS_OK, word: outcome.word(), len: outcome.message_len() };
+        slot.ticket.set(None);
+        slot.set_end(end);
+        self.usage.receive(end.len);
+        self.announce(slot, Kind::Tagged, Callback::NONE);
+    }
+
     /// Ends a request that has left the pool's queue.
     #[inline(always)]
     pub(crate) fn complete(&self, slot: Slot) {
         match (slot.kind, slot.chore.take()) {
             (Kind::Tagged, None) => {
                 self.usage.receive(slot.end().len);
-                self.announce(slot, Kind::Tagged);
+                self.announce(slot, Kind::Tagged, slot.callback.get());
             }
             (_, chore) => self.complete_other(slot, chore),
         }
@@ -248,13 +265,13 @@ impl Worker {
     #[inline(never)]
     fn complete_other(&self, slot: Slot, chore: Option<Chore>) {
         slot.set_end(self.settle(slot.kind, chore, slot.end()));
-        self.announce(slot, slot.kind);
+        self.announce(slot, slot.kind, slot.callback.get());
     }
 
     /// Lets the program know of the end that the request holds.
     #[inline(always)]
-    fn announce(&self, slot: Slot, kind: Kind) {
-        let (callback, end, keeper) = (slot.callback.get(), slot.end(), slot.keeper.get());
+    fn announce(&self, slot: Slot, kind: Kind, callback: Callback) {
+        let (end, keeper) = (slot.end(), slot.keeper.get());
         // From here on the program may free the request. Pairs with the acquire in `Request::end`.
         slot.status.store(end.status, Ordering::Release);
         callback.call(kind, slot.request(), end);

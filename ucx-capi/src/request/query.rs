@@ -25,9 +25,16 @@ impl Request {
 
     #[inline(always)]
     fn slot(self) -> Result<Slot> {
-        let header = NonNull::new(self.0.0.wrapping_byte_sub(HEADER_SIZE).cast());
-        let header = header.filter(|_| self.0.status().is_none());
-        header.map(Slot).ok_or_else(|| Failure::invalid("the request is null, or is a status"))
+        self.usual_slot().ok_or_else(|| Failure::invalid("the request is null, or is a status"))
+    }
+
+    /// A status is zero or negative as a pointer, and no request is.
+    #[inline(always)]
+    fn usual_slot(self) -> Option<Slot> {
+        let is_request = self.0.0 as isize > HEADER_SIZE.max(Status::MAX as usize) as isize;
+        NonNull::new(self.0.0.wrapping_byte_sub(HEADER_SIZE).cast())
+            .filter(|_| is_request)
+            .map(Slot)
     }
 
     /// How it has ended, if it has. This needs no lock.
@@ -63,9 +70,30 @@ pub(crate) fn free(request: Request, keeps_callback: bool) -> Result<()> {
     Ok(())
 }
 
+/// The usual case of [`free`], which needs no frame: an operation that is over, on a worker with no lock.
+#[inline(always)]
+fn free_ended(request: Request) -> Option<()> {
+    let slot = request.usual_slot()?;
+    // SAFETY: as in `free`.
+    let worker = unsafe { slot.worker.as_ref() };
+    let is_usual = !worker.lock.exists()
+        && slot.keeper.get() == Keeper::Program
+        && slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS;
+    is_usual.then(|| {
+        slot.keeper.set(Keeper::Pool);
+        worker.requests.give_back(slot);
+    })
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_free(request: Request) {
-    guard("ucp_request_free", || free(request, false))
+    #[inline(never)]
+    extern "C" fn general(request: Request) {
+        guard("ucp_request_free", || free(request, false))
+    }
+    if free_ended(request).is_none() {
+        general(request);
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -81,7 +109,14 @@ extern "C" fn ucp_request_alloc(worker: Handle<Worker>) -> Opaque {
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_check_status(request: Request) -> Status {
-    guard("ucp_request_check_status", || request.test(drop))
+    #[inline(never)]
+    extern "C" fn general(request: Request) -> Status {
+        guard("ucp_request_check_status", || request.test(drop))
+    }
+    // Programs spin on this. Pairs with the release in `Worker::announce`.
+    request
+        .usual_slot()
+        .map_or_else(|| general(request), |slot| slot.status.load(Ordering::Acquire))
 }
 
 #[unsafe(no_mangle)]

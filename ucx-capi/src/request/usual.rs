@@ -4,8 +4,8 @@
 //! Each function here either does the whole operation or, giving `None`, nothing. The general form then
 //! runs, and names any error. Keeping that out of line saves a third of the instructions in these calls.
 
-use ucx_facade::raw::{self, Bare, RawBuffer, Started};
-use ucx_facade::{Operation, Request, Selector};
+use ucx_facade::raw::{self, Bare, Posted, RawBuffer, Started};
+use ucx_facade::{Envelope, Operation, Request, Selector};
 
 use super::{End, Keeper, Kind, Options, Slot};
 use crate::abi::*;
@@ -99,17 +99,28 @@ impl<'a> Usual<'a> {
     pub(crate) fn receive(self, selector: Selector) -> Result<Reply> {
         let slot = self.worker.open(self.options, Kind::Tagged, None);
         match raw::recv_tracked(&self.worker.engine, selector, self.buffer, slot.0.cast()) {
-            Ok(ticket) => slot.ticket.set(Some(ticket)),
-            Err(over) => return received_at_once(self.worker, self.options, slot, over),
+            Posted::Tracked(ticket) => slot.ticket.set(Some(ticket)),
+            Posted::Received(Envelope { tag, len, .. }) => {
+                let end = End { status: UCS_OK, word: tag, len };
+                return received_at_once(self.worker, self.options, slot, end);
+            }
+            Posted::Over(over) => {
+                return received_at_once(self.worker, self.options, slot, end_of(over));
+            }
         }
         Ok(slot.reply())
     }
 }
 
 #[inline(never)]
-fn received_at_once(worker: &Worker, options: Options, slot: Slot, over: Started) -> Result<Reply> {
+fn end_of(over: Started) -> End {
+    over.outcome(End::of)
+}
+
+#[inline(never)]
+fn received_at_once(worker: &Worker, options: Options, slot: Slot, end: End) -> Result<Reply> {
     if slot.keeper.get() == Keeper::Program {
         worker.requests.give_back(slot);
     }
-    worker.conclude(options, Kind::Tagged, None, over.outcome(End::of))
+    worker.conclude(options, Kind::Tagged, None, end)
 }

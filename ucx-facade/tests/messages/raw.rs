@@ -122,7 +122,9 @@ fn tracked_requests_are_reported_once(transport: &str) {
     let cookies = [0_u8; 2].each_ref().map(|byte| NonNull::from(byte).cast());
     let mut target = [0; SHORT];
     // SAFETY: the array is left alone until the receive is reported.
-    raw::recv_tracked(&pair.receiver, 1.into(), unsafe { lend(&mut target) }, cookies[0]).unwrap();
+    let room_lent = unsafe { lend(&mut target) };
+    let posted = raw::recv_tracked(&pair.receiver, 1.into(), room_lent, cookies[0]);
+    assert!(matches!(posted, raw::Posted::Tracked(_)));
     let raw::Bare::Started(unwanted) = raw::bare(pair.receiver.recv(2, room(0))) else {
         panic!("a receive always has a place");
     };
