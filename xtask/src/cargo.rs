@@ -33,6 +33,11 @@ pub(crate) struct Target {
     pub(crate) kind: Vec<String>,
 }
 
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+}
+
 #[derive(Debug)]
 pub(crate) struct TestBinary {
     pub(crate) package: String,
@@ -49,15 +54,26 @@ pub(crate) fn workspace() -> Result<Workspace> {
 
 /// Builds a binary in the release profile, and returns where it is.
 pub(crate) fn build_release(package: &str, binary: &str) -> Result<PathBuf> {
+    build_executable(package, "--bin", binary)
+}
+
+/// The same for a benchmark.
+pub(crate) fn build_benchmark(package: &str, benchmark: &str) -> Result<PathBuf> {
+    build_executable(package, "--bench", benchmark)
+}
+
+fn build_executable(package: &str, kind: &str, name: &str) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
+        target: Named,
         executable: PathBuf,
     }
     let format = "--message-format=json-render-diagnostics";
-    let messages = output(&["build", "--release", "-p", package, "--bin", binary, format])?;
-    let artifact =
-        messages.lines().rev().find_map(|line| serde_json::from_str::<Artifact>(line).ok());
-    Ok(artifact.with_context(|| format!("cargo did not say where {binary} is"))?.executable)
+    let messages = output(&["build", "--release", "-p", package, kind, name, format])?;
+    let mut artifacts =
+        messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok());
+    let artifact = artifacts.find(|artifact| artifact.target.name == name);
+    Ok(artifact.with_context(|| format!("cargo did not say where {name} is"))?.executable)
 }
 
 /// Builds a package's shared library in the release profile, and returns where it is.
@@ -91,10 +107,6 @@ fn test_binary(message: &str, packages: &[Package]) -> Option<TestBinary> {
         target: Named,
         profile: Profile,
         executable: PathBuf,
-    }
-    #[derive(Deserialize)]
-    struct Named {
-        name: String,
     }
     #[derive(Deserialize)]
     struct Profile {

@@ -30,7 +30,7 @@ enum Task {
     Capi(capi::Options),
     /// Check the dependencies between our crates, and that each library can stand alone
     Graph,
-    /// Measure ucx-perftest beside UCX's ucx_perftest, and beside no library at all
+    /// Measure this stack beside UCX, and beside no library at all
     Compare(compare::Options),
     /// Run MPI libraries, OpenSHMEM and UCX's own programs on our libucp
     Mpi(mpi::Options),

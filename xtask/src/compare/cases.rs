@@ -2,8 +2,8 @@
 
 use clap::ValueEnum;
 
-const KIB: usize = 1 << 10;
-const MIB: usize = 1 << 20;
+pub(super) const KIB: usize = 1 << 10;
+pub(super) const MIB: usize = 1 << 20;
 
 /// The counts make default UCX take about a fifth of a second, so that a round is over before the
 /// placement changes. In guests, where a program takes a second to start, they make it take one or
@@ -124,7 +124,7 @@ pub(super) struct Case {
     pub(super) netem: Option<&'static str>,
 }
 
-const fn case(
+pub(super) const fn case(
     transport: Transport,
     test: &'static str,
     size: usize,
@@ -146,19 +146,19 @@ impl Case {
     }
 
     pub(super) fn name(&self) -> String {
-        let size = match self.size {
-            MIB.. => format!("{} MiB", self.size / MIB),
-            KIB.. => format!("{} KiB", self.size / KIB),
-            _ => format!("{} B", self.size),
-        };
+        let size = size_name(self.size);
         let netem = self.netem.map(|netem| format!(", {netem}")).unwrap_or_default();
         format!("{} {} {size}{netem}", self.transport.name(), self.test)
+    }
+
+    pub(super) fn is_latency(&self) -> bool {
+        self.test.ends_with("_lat")
     }
 
     /// `rate` messages a second, in the unit that suits this case.
     pub(super) fn show(&self, rate: f64) -> String {
         let mib = rate * self.size as f64 / MIB as f64;
-        match (self.test.ends_with("_lat"), self.size < KIB, self.transport.needs_guests()) {
+        match (self.is_latency(), self.size < KIB, self.transport.needs_guests()) {
             (true, _, false) => format!("{:.0} ns", 1e9 / rate),
             (true, _, true) => format!("{:.1} µs", 1e6 / rate),
             (false, true, false) => format!("{:.2} M/s", rate / 1e6),
@@ -166,5 +166,13 @@ impl Case {
             (false, false, false) => format!("{:.2} GiB/s", mib / 1024.0),
             (false, false, true) => format!("{mib:.1} MiB/s"),
         }
+    }
+}
+
+pub(super) fn size_name(size: usize) -> String {
+    match size {
+        MIB.. => format!("{} MiB", size / MIB),
+        KIB.. => format!("{} KiB", size / KIB),
+        _ => format!("{size} B"),
     }
 }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::cases::Case;
 use super::local::Bench;
 use super::stats::DropInRound;
-use super::{Programs, alternate, perftest, table};
+use super::{Programs, Report, alternate, perftest, table};
 
 /// The value of `LD_PRELOAD` for the library at `path`.
 pub(super) fn locate(path: &Path) -> Result<String> {
@@ -27,12 +27,16 @@ pub(super) fn compare(
     library: &str,
     cases: &[Case],
     pairs: u32,
-) -> Result<()> {
+) -> Result<Report> {
     let bench = Bench::new()?;
     let mut results: Vec<_> = cases.iter().map(|&case| (case, Vec::new())).collect();
     let measure = |case: &Case, reversed| {
         let transport = case.transport;
-        let drop_in = || run_preloaded(&programs.ucx, library, case);
+        let drop_in = || {
+            preloaded(library, case, 2, |settings| {
+                perftest::run(&programs.ucx, &[], case, settings)
+            })
+        };
         let ucx = || perftest::run(&programs.ucx, &[], case, transport.ucx_selection());
         let rust =
             || perftest::run(&programs.ours, &["--library-buffers"], case, transport.selection());
@@ -40,25 +44,30 @@ pub(super) fn compare(
         Ok(DropInRound { probes, drop_in, ucx, rust })
     };
     let outcome = alternate(&mut results, pairs, measure, table::drop_in_progress);
-    print!("{}", table::render_drop_in(&results));
-    outcome
+    Ok((table::render_drop_in(&results), outcome))
 }
 
-fn run_preloaded(program: &Path, library: &str, case: &Case) -> Result<f64> {
+/// Has `run` run a job of so many `processes`, with the settings that put them on `library`.
+pub(super) fn preloaded(
+    library: &str,
+    case: &Case,
+    processes: usize,
+    run: impl FnOnce(&[(&str, &str)]) -> Result<f64>,
+) -> Result<f64> {
     let log = env::temp_dir().join(format!("ucx-compare-usage-{}", process::id()));
     let log = log.to_str().context("the temporary folder's path is not UTF-8")?;
     fs::File::create_new(log).with_context(|| format!("cannot create {log}"))?;
     let preload = [("LD_PRELOAD", library), ("UCX_USAGE_LOG", log)];
-    let rate = perftest::run(program, &[], case, &[case.transport.selection(), &preload].concat());
+    let rate = run(&[case.transport.selection(), &preload].concat());
     let usage = fs::read_to_string(log).and_then(|usage| fs::remove_file(log).map(|()| usage));
     let (rate, usage) = (rate?, usage.with_context(|| format!("cannot collect {log}"))?);
-    prove(&usage, case)
+    prove(&usage, case, processes)
         .with_context(|| format!("the run was not on {library}; it logged {usage:?}"))?;
     Ok(rate)
 }
 
-/// Checks that both sides logged their workers, and that those used the case's transport.
-fn prove(usage: &str, case: &Case) -> Result<()> {
+/// Checks that so many processes logged their workers, and that those used the case's transport.
+fn prove(usage: &str, case: &Case, count: usize) -> Result<()> {
     let wanted = case.transport.name();
     let (mut processes, mut used) = (BTreeSet::new(), false);
     for line in usage.lines().filter(|line| !line.ends_with(" connected")) {
@@ -70,7 +79,11 @@ fn prove(usage: &str, case: &Case) -> Result<()> {
         processes.insert(pid);
         used |= transports.contains(&wanted.as_str());
     }
-    ensure!(processes.len() == 2, "{} processes used the library, not 2", processes.len());
+    ensure!(
+        processes.len() == count,
+        "{} processes used the library, not {count}",
+        processes.len()
+    );
     ensure!(used, "no worker used {wanted}");
     Ok(())
 }
@@ -85,8 +98,8 @@ mod tests {
         let line = |pid, used| {
             format!("pid {pid} connected\npid {pid} sent 8 received 8 transports {used}\n")
         };
-        let error = |usage: &str| prove(usage, &CASES[0]).unwrap_err().to_string();
-        prove(&(line(1, "self,shm") + &line(2, "shm")), &CASES[0]).unwrap();
+        let error = |usage: &str| prove(usage, &CASES[0], 2).unwrap_err().to_string();
+        prove(&(line(1, "self,shm") + &line(2, "shm")), &CASES[0], 2).unwrap();
         assert!(error("").contains("0 processes"));
         assert!(error(&line(1, "shm").repeat(2)).contains("1 processes"));
         assert!(error(&(line(1, "tcp") + &line(2, "tcp"))).contains("no worker used shm"));

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::cases::{Case, Settings};
 use super::stats::Pair;
-use super::{Programs, alternate, perftest, table};
+use super::{Programs, Report, alternate, perftest, table};
 use crate::vm::{self, Cluster, Echo, Machine};
 
 const DEVICE: Settings = &[("UCX_NET_DEVICES", "rxe0:1")];
@@ -17,30 +17,22 @@ const DEVICE: Settings = &[("UCX_NET_DEVICES", "rxe0:1")];
 const PORT: u16 = 13337;
 const TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(super) fn compare(programs: &Programs, cases: &[Case], pairs: u32) -> Result<()> {
+pub(super) fn compare(programs: &Programs, cases: &[Case], pairs: u32) -> Report {
     let mut results: Vec<_> = cases.iter().map(|&case| (case, Vec::new())).collect();
     let outcome = results.chunk_by_mut(|a, b| a.0.netem == b.0.netem).try_for_each(|results| {
         let mut cluster = Cluster::boot(Machine::Two { netem: results[0].0.netem })?;
         let measure = |case: &Case, reversed| pair(&mut cluster, programs, case, reversed);
         alternate(results, pairs, measure, table::pair_progress)
     });
-    print!("{}", table::render_pairs(&results));
-    outcome
+    (format!("Soft-RoCE between two QEMU guests.\n\n{}", table::render_pairs(&results)), outcome)
 }
 
 fn pair(cluster: &mut Cluster, programs: &Programs, case: &Case, reversed: bool) -> Result<Pair> {
-    let (mut ours, mut ucx) = (0.0, 0.0);
-    let mut runs = [
-        (&mut ours, &programs.ours, case.transport.selection()),
-        (&mut ucx, &programs.ucx, case.transport.ucx_selection()),
+    let contenders = [
+        (&programs.ours, case.transport.selection()),
+        (&programs.ucx, case.transport.ucx_selection()),
     ];
-    if reversed {
-        runs.reverse();
-    }
-    for (rate, program, selection) in runs {
-        *rate = run(cluster, program, case, selection)?;
-    }
-    Ok(Pair { ours, ucx })
+    Pair::measure(reversed, |index| run(cluster, contenders[index].0, case, contenders[index].1))
 }
 
 /// Returns the messages a second. Host 1 is the server.

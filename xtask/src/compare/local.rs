@@ -10,28 +10,45 @@ use anyhow::{Context, Result};
 
 use super::cases::Case;
 use super::stats::Round;
-use super::{Programs, alternate, perftest, table};
+use super::{Programs, Report, alternate, perftest, table};
 use crate::{cargo, process};
 
-pub(super) fn compare(programs: &Programs, cases: &[Case], pairs: u32) -> Result<()> {
-    let bench = Bench::new()?;
-    let mut results: Vec<_> = cases.iter().map(|&case| (case, Vec::new())).collect();
-    let measure = |case: &Case, reversed| round(&bench, programs, case, reversed);
-    let outcome = alternate(&mut results, pairs, measure, table::progress);
-    print!("{}", table::render(&results));
-    outcome
+/// Each case with its rounds.
+pub(super) type Results = Vec<(Case, Vec<Round>)>;
+
+pub(super) fn compare(programs: &Programs, cases: &[Case], pairs: u32) -> Result<Report> {
+    let (results, outcome) =
+        gather(cases, pairs, |bench, case, reversed| round(bench, programs, case, reversed))?;
+    Ok((table::render(&results, "tuned"), outcome))
 }
 
-fn round(bench: &Bench, programs: &Programs, case: &Case, reversed: bool) -> Result<Round> {
+/// The rounds that have ended, and why the others did not run.
+pub(super) fn gather(
+    cases: &[Case],
+    pairs: u32,
+    round: impl Fn(&Bench, &Case, bool) -> Result<Round>,
+) -> Result<(Results, Result<()>)> {
+    let bench = Bench::new()?;
+    let mut results: Results = cases.iter().map(|&case| (case, Vec::new())).collect();
+    let measure = |case: &Case, reversed| round(&bench, case, reversed);
+    let outcome = alternate(&mut results, pairs, measure, table::progress);
+    Ok((results, outcome))
+}
+
+/// A round of the two tools.
+pub(super) fn round(
+    bench: &Bench,
+    programs: &Programs,
+    case: &Case,
+    reversed: bool,
+) -> Result<Round> {
     let transport = case.transport;
     let tuning = [transport.ucx_selection(), transport.tuning()].concat();
     let ours = || perftest::run(&programs.ours, &[], case, transport.selection());
     let default = || perftest::run(&programs.ucx, &[], case, transport.ucx_selection());
     let tuned = || perftest::run(&programs.ucx, &[], case, &tuning);
     let ([ours, default, tuned], probes) = bench.measure([&ours, &default, &tuned], reversed)?;
-    let (size, iterations) = (case.size.to_string(), case.iterations.to_string());
-    let mark = case.mark.map(|mark| bench.mark(&[mark, "-s", &size, "-n", &iterations]));
-    Ok(Round { probes, ours, default, tuned, mark: mark.transpose()? })
+    Ok(Round { probes, ours, default, tuned, mark: bench.mark_of(case)? })
 }
 
 pub(super) struct Bench {
@@ -57,6 +74,12 @@ impl Bench {
         }
         probes.sort_by(f64::total_cmp);
         Ok((rates, [probes[0], probes[3]]))
+    }
+
+    /// The case's rate with no library, if it has such a mark.
+    pub(super) fn mark_of(&self, case: &Case) -> Result<Option<f64>> {
+        let (size, iterations) = (case.size.to_string(), case.iterations.to_string());
+        case.mark.map(|mark| self.mark(&[mark, "-s", &size, "-n", &iterations])).transpose()
     }
 
     /// The latency of a bare ring between the two CPUs, in nanoseconds.

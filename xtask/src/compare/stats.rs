@@ -1,5 +1,7 @@
 //! From rounds to a verdict.
 
+use anyhow::Result;
+
 /// A bare ring takes about 70 ns through a shared cache and about 300 ns between separate ones.
 pub(super) const SHARED_BELOW_NS: f64 = 150.0;
 /// With separate caches, this much of the no-library mark meets any target.
@@ -12,6 +14,15 @@ pub(super) enum Placement {
 }
 
 impl Placement {
+    pub(super) const ALL: [Self; 2] = [Self::Shared, Self::Separate];
+
+    pub(super) fn title(self) -> &'static str {
+        match self {
+            Self::Shared => "Shared cache",
+            Self::Separate => "Separate caches",
+        }
+    }
+
     /// From a round's least and greatest probe. There is none if the CPUs moved during the round.
     pub(super) fn of(probes: [f64; 2]) -> Option<Self> {
         match probes.map(|latency| latency < SHARED_BELOW_NS) {
@@ -29,6 +40,7 @@ pub(super) struct Round {
     pub(super) probes: [f64; 2],
     pub(super) ours: f64,
     pub(super) default: f64,
+    /// Through MPI, it is Open MPI's own shared memory.
     pub(super) tuned: f64,
     pub(super) mark: Option<f64>,
 }
@@ -57,18 +69,31 @@ impl DropInRound {
     }
 }
 
-/// One run of each tool in guests, in messages a second.
+/// One run of ours and one of its rival, in messages a second.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pair {
     pub(super) ours: f64,
-    pub(super) ucx: f64,
+    pub(super) rival: f64,
 }
 
 impl Pair {
-    /// Our median rate, and how UCX compares. There is none if there are no pairs.
+    /// `run` is given 0 for ours, and 1 for the rival.
+    pub(super) fn measure(
+        reversed: bool,
+        mut run: impl FnMut(usize) -> Result<f64>,
+    ) -> Result<Self> {
+        let (first, second) = (run(reversed.into())?, run((!reversed).into())?);
+        Ok(if reversed {
+            Self { ours: second, rival: first }
+        } else {
+            Self { ours: first, rival: second }
+        })
+    }
+
+    /// Our median rate, and how the rival compares. There is none if there are no pairs.
     pub(super) fn summary(pairs: &[Self]) -> Option<(f64, Rival)> {
-        let ucx = Rival::new(pairs.iter().map(|pair| (pair.ours, pair.ucx)))?;
-        Some((median(pairs.iter().map(|pair| pair.ours))?, ucx))
+        let rival = Rival::new(pairs.iter().map(|pair| (pair.ours, pair.rival)))?;
+        Some((median(pairs.iter().map(|pair| pair.ours))?, rival))
     }
 }
 

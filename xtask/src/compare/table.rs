@@ -3,13 +3,8 @@
 use super::cases::Case;
 use super::stats::{DropInRound, Pair, Placement, Round, SHARED_BELOW_NS, Summary, Verdict};
 
-const HEADER: &str = "\
-| Case | Rounds | Ours | UCX default | UCX tuned | No library | vs default | vs tuned | Target | Result |
-|---|--:|--:|--:|--:|--:|--:|--:|--:|---|
-";
-
 const PAIRS_HEADER: &str = "\
-| Case | Rounds | Ours | UCX | vs UCX | Target | Result |
+| Case | Rounds | Ours | Rival | vs rival | Target | Result |
 |---|--:|--:|--:|--:|--:|---|
 ";
 
@@ -38,9 +33,14 @@ fn probes(probes @ [least, most]: [f64; 2]) -> String {
     format!("probes {least:.0} to {most:.0} ns{dropped}")
 }
 
-pub(super) fn render(results: &[(Case, Vec<Round>)]) -> String {
+/// `second` names the rival that is not default UCX.
+pub(super) fn render(results: &[(Case, Vec<Round>)], second: &str) -> String {
+    let header = format!(
+        "| Case | Rounds | Ours | UCX default | {second} | No library | vs default | vs {second} | Target | Result |\n\
+         |---|--:|--:|--:|--:|--:|--:|--:|--:|---|\n"
+    );
     let row = |case: &Case, rounds: &[Round], placement| row(case, Summary::new(rounds, placement));
-    by_placement(results, HEADER, |round| round.probes, row)
+    by_placement(results, &header, |round| round.probes, row)
 }
 
 /// A table for each placement of the CPUs.
@@ -53,10 +53,8 @@ fn by_placement<R>(
     let rounds = results.iter().flat_map(|(_, rounds)| rounds);
     let placements: Vec<_> = rounds.map(|round| Placement::of(probes(round))).collect();
     let mut text = String::new();
-    for (placement, title, side) in [
-        (Placement::Shared, "Shared cache", "under"),
-        (Placement::Separate, "Separate caches", "over"),
-    ] {
+    for (placement, side) in Placement::ALL.into_iter().zip(["under", "over"]) {
+        let title = placement.title();
         text += &format!("### {title} (bare ring latency {side} {SHARED_BELOW_NS} ns)\n\n");
         if placements.contains(&Some(placement)) {
             text += header;
@@ -85,7 +83,7 @@ fn row(case: &Case, summary: Option<Summary>) -> String {
         Verdict::Met => "met",
         Verdict::MetByMark => "met: within 5% of no library",
         Verdict::Missed => "**missed**",
-        Verdict::BehindTuned => "**missed**: behind tuned",
+        Verdict::BehindTuned => "**missed**: behind the second rival",
     };
     format!(
         "| {name} | {rounds} | {rates} | {:.2}x | {:.2}x | {target}x | {result} |\n",
@@ -94,22 +92,22 @@ fn row(case: &Case, summary: Option<Summary>) -> String {
 }
 
 pub(super) fn pair_progress(case: &Case, pair: &Pair) -> String {
-    format!("{}: ours {}, UCX {}", case.name(), case.show(pair.ours), case.show(pair.ucx))
+    format!("{}: ours {}, rival {}", case.name(), case.show(pair.ours), case.show(pair.rival))
 }
 
 pub(super) fn render_pairs(results: &[(Case, Vec<Pair>)]) -> String {
     let rows: String = results.iter().map(|(case, pairs)| pairs_row(case, pairs)).collect();
-    format!("### Soft-RoCE between two QEMU guests\n\n{PAIRS_HEADER}{rows}\n{LEGEND}\n")
+    format!("{PAIRS_HEADER}{rows}\n{LEGEND}\n")
 }
 
 fn pairs_row(case: &Case, pairs: &[Pair]) -> String {
     let (name, target, rounds) = (case.name(), case.target, pairs.len());
-    let Some((ours, ucx)) = Pair::summary(pairs) else {
+    let Some((ours, rival)) = Pair::summary(pairs) else {
         return format!("| {name} | 0 | | | | {target}x | not measured |\n");
     };
-    let rates = [ours, ucx.rate].map(|rate| case.show(rate)).join(" | ");
-    let result = if ucx.ratio >= target { "met" } else { "**missed**" };
-    format!("| {name} | {rounds} | {rates} | {:.2}x | {target}x | {result} |\n", ucx.ratio)
+    let rates = [ours, rival.rate].map(|rate| case.show(rate)).join(" | ");
+    let result = if rival.ratio >= target { "met" } else { "**missed**" };
+    format!("| {name} | {rounds} | {rates} | {:.2}x | {target}x | {result} |\n", rival.ratio)
 }
 
 pub(super) fn drop_in_progress(case: &Case, round: &DropInRound) -> String {
@@ -146,7 +144,7 @@ mod tests {
     #[test]
     fn a_row_of_pairs_is_judged_by_its_own_target() {
         let case = CASES.iter().find(|case| case.netem.is_some()).unwrap();
-        let row = |ours| pairs_row(case, &[Pair { ours, ucx: 16.0 }]);
+        let row = |ours| pairs_row(case, &[Pair { ours, rival: 16.0 }]);
         let met = "| ud tag_bw 64 KiB, loss 1% | 1 | 3.0 MiB/s | 1.0 MiB/s | 3.00x | 3x | met |\n";
         assert_eq!(row(48.0), met);
         assert!(row(47.0).contains("missed"));

@@ -21,6 +21,7 @@ use anyhow::{Result, ensure};
 
 use self::bench::Bench;
 use self::cases::Case;
+pub(crate) use self::mpi4py::environment as open_mpi_5;
 
 /// Enough of a failed case's output for the command, and a backtrace from each rank.
 const SHOWN_LINES: usize = 80;

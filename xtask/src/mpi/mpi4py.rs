@@ -90,7 +90,7 @@ fn passes(report: &str) -> BTreeSet<&str> {
 }
 
 /// The environment with Open MPI 5 and mpi4py.
-fn environment(target: &Path) -> Result<PathBuf> {
+pub(crate) fn environment(target: &Path) -> Result<PathBuf> {
     if let Some(prefix) = bench::overridden("OPENMPI5_DIR")? {
         return Ok(prefix);
     }

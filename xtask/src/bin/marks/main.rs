@@ -23,6 +23,10 @@ enum Mark {
     RingRate,
     /// A stream that is copied into a ring of 32 KiB chunks and out again
     TwoCopy,
+    /// Ping-pong through two such rings; each direction counts as a message
+    TwoCopyLatency,
+    /// One thread's memcpy
+    Memcpy,
     /// Ping-pong over loopback; each direction counts as a message
     TcpLatency,
     /// A stream over loopback
@@ -53,6 +57,8 @@ fn main() -> Result<()> {
         Mark::RingLatency => 2.0 * ring::ping_pong(&batches)?[1],
         Mark::RingRate => ring::stream(&batches)?[1],
         Mark::TwoCopy => pipeline::stream(size, &batches)?[1],
+        Mark::TwoCopyLatency => 2.0 * pipeline::ping_pong(size, &batches)?[1],
+        Mark::Memcpy => pipeline::copy_alone(size, batches)[1],
         Mark::TcpLatency => 2.0 * tcp::ping_pong(size, &batches)?[1],
         Mark::TcpStream => tcp::stream(size, &batches)?[1],
     };
