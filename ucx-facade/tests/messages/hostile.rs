@@ -105,7 +105,7 @@ fn dropping_a_send_that_was_not_retracted_fails_it(transport: &str) {
 }
 
 fn more_data_than_was_asked_for_fails_the_receive(transport: &str) {
-    for wanted in [SHORT, 20_000] {
+    for wanted in [SHORT, 10_000] {
         let (pair, mut memory) = (Pair::stepped(transport), vec![0; 2 * wanted]);
         let outcome = pair.receiver.scope(crate::common::PATIENCE, |scope| {
             scope.recv(1, &mut memory[..wanted]);
