@@ -32,6 +32,7 @@ pub(crate) fn reach(owner: Owner, key: &[u8]) -> Reach {
 pub(crate) fn open(owner: Owner, descriptor: u64, nonce: Option<u64>) -> Option<Mapped> {
     let path = match owner {
         Owner::Ourselves => format!("/proc/thread-self/fd/{descriptor}"),
+        Owner::Other(_) if !proc_has_our_numbers() => return None,
         Owner::Other(pid) => format!("/proc/{}/fd/{descriptor}", pid.as_raw_nonzero()),
     };
     let file = open_window_file(&path)?;
@@ -53,6 +54,15 @@ pub(crate) fn open(owner: Owner, descriptor: u64, nonce: Option<u64>) -> Option<
         (mapping.at(0).cast(), NonNull::slice_from_raw_parts(mapping.at(page), len));
     // SAFETY: both lie in a mapping with these rights, of a file that cannot shrink.
     Some(unsafe { Mapped::new(memory, rights, (validity, header.nonce), Arc::new(mapping)) })
+}
+
+/// In a PID namespace that has kept the outer `/proc`, a peer's number names a stranger there.
+fn proc_has_our_numbers() -> bool {
+    // The line has our number in each namespace, from that of `/proc` down to our own.
+    let status = std::fs::read("/proc/self/status").unwrap_or_default();
+    let numbers =
+        status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"NSpid:\t"));
+    numbers.is_some_and(|numbers| !numbers.contains(&b'\t'))
 }
 
 /// The number came from a peer, and opening a device or a pipe could block or have an effect. So the
