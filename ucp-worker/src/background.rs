@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use ucs_async::{Next, Task, Visitor};
 
 use crate::engine::{Bell, Engine};
+use crate::fork::Visit;
 use crate::pace::{Pace, SHORTEST as PERIOD};
 
 const UNTIL_WOKEN: Duration = Duration::from_secs(24 * 3600);
@@ -26,13 +27,14 @@ impl Task for StandIn {
         if self.bell.attended.swap(false, Ordering::Relaxed) && woken_by_event {
             return Next::After(PERIOD);
         }
+        let visit = Visit::begin();
         let Some(mut engine) = self.visitor.visit() else {
             return Next::After(self.pace.after_look());
         };
         engine.catch_up();
         let mut next = Next::After(Duration::ZERO);
         for _ in 0..ROUNDS {
-            if engine.owner_is_waiting() {
+            if engine.owner_is_waiting() || visit.delays_a_fork() {
                 next = Next::After(PERIOD);
                 break;
             }
@@ -86,6 +88,7 @@ impl Task for Reactor {
 
 impl Reactor {
     fn serve(&self, wakers: &mut Vec<ucp_core::Notice>) -> Next {
+        let _no_fork = Visit::begin();
         // The owner has usually just left, so there is no point in waiting out a period.
         let visit = (0..ROUNDS).find_map(|_| {
             self.visitor.nudge();

@@ -1,12 +1,13 @@
 //! Waiting for operations, and making sure that they end before their buffers do.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use ucp_core::{Envelope, Handle};
-use ucs_async::Notifier;
+use ucs_async::{Notifier, Process};
 use uct_api::{Error, ErrorKind};
 
 use crate::engine::Engine;
@@ -25,7 +26,21 @@ const STALL_BYTES: u64 = 64 << 10;
 const LATE: Error = Error::new(ErrorKind::TimedOut, "the request was withdrawn at its deadline");
 
 /// Wakes one sleeping thread, when another has completed its request.
-struct Pager(Notifier);
+struct Pager(Notifier, Process);
+
+impl Pager {
+    /// The calling thread's. A forked child makes another, or it could take its parent's wakeup.
+    fn of_this_thread() -> Option<Arc<Self>> {
+        let get = |slot: &RefCell<Option<Arc<Self>>>| {
+            let mut slot = slot.borrow_mut();
+            if slot.as_ref().is_none_or(|pager| !pager.1.is_current()) {
+                *slot = Notifier::new().ok().map(|fd| Arc::new(Self(fd, Process::current())));
+            }
+            slot.clone()
+        };
+        PAGER.try_with(get).ok().flatten()
+    }
+}
 
 impl Wake for Pager {
     fn wake(self: Arc<Self>) {
@@ -34,7 +49,7 @@ impl Wake for Pager {
 }
 
 thread_local! {
-    static PAGER: Option<Arc<Pager>> = Notifier::new().ok().map(|notifier| Arc::new(Pager(notifier)));
+    static PAGER: RefCell<Option<Arc<Pager>>> = const { RefCell::new(None) };
 }
 
 impl<M: Threading> Inner<M> {
@@ -81,7 +96,7 @@ impl<M: Threading> Inner<M> {
         // Another thread, such as the reactor, may take the event that ends our operation, and then has
         // to wake us.
         let contested = M::SHARED || self.has_reactor();
-        let pager = contested.then(|| PAGER.try_with(Clone::clone).ok().flatten()).flatten();
+        let pager = contested.then(Pager::of_this_thread).flatten();
         let waker = pager.clone().map(Waker::from);
         let (armed, unneeded) = self.drive(|engine| {
             (engine.arm(), waker.and_then(|waker| engine.requests().watch(handle, waker)))

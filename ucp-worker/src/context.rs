@@ -3,11 +3,12 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use ucp_rma::{Memory, Window, Windows};
-use ucs_async::Helper;
+use ucs_async::{Helper, Process};
 use uct_api::{Allocation, Error, Rights};
 
 use crate::engine::Engine;
 use crate::entropy::Entropy;
+use crate::fork::FORKED;
 use crate::{Buffer, Config, SharedWorker, Threading, Worker};
 
 /// Makes workers, and has the helper thread that serves them while they are idle.
@@ -23,6 +24,16 @@ struct Common {
     helper: Arc<Helper>,
     windows: Arc<Windows>,
     reactor: OnceLock<Result<Helper, Error>>,
+    process: Process,
+}
+
+impl Drop for Common {
+    fn drop(&mut self) {
+        if !self.process.is_current() {
+            // The transports' devices and domains are still the parent's.
+            std::mem::forget((self.config.clone(), self.windows.clone()));
+        }
+    }
 }
 
 impl Context {
@@ -36,7 +47,8 @@ impl Context {
         let (entropy, reactor) = (Mutex::new(Entropy::new(config.seed)), OnceLock::new());
         let domains = config.transports.iter().filter_map(|component| component.domain());
         let windows = Arc::new(Windows::new(domains.collect()));
-        Ok(Self(Arc::new(Common { config: Arc::new(config), entropy, helper, windows, reactor })))
+        let (config, process) = (Arc::new(config), Process::current());
+        Ok(Self(Arc::new(Common { config, entropy, helper, windows, reactor, process })))
     }
 
     /// Makes a worker for this thread.
@@ -50,6 +62,7 @@ impl Context {
     }
 
     fn open<M: Threading>(&self) -> Result<Worker<M>, Error> {
+        self.check_process()?;
         let entropy = self.0.entropy.lock().unwrap_or_else(PoisonError::into_inner).fork();
         Worker::new(
             self.clone(),
@@ -64,6 +77,7 @@ impl Context {
     }
 
     pub(crate) fn allocate(&self, allocation: Allocation) -> Result<Window, Error> {
+        self.check_process()?;
         self.export(Memory::allocate(&self.0.windows, allocation)?, allocation.rights)
     }
 
@@ -75,12 +89,23 @@ impl Context {
     /// Makes a buffer of `len` zero bytes, from which a receiver on this host takes a long message
     /// with a single copy.
     pub fn allocate_buffer(&self, len: usize) -> Result<Buffer, Error> {
+        self.check_process()?;
         Memory::allocate(&self.0.windows, Allocation::new(len, Rights::Read)).map(Buffer)
     }
 
     pub(crate) fn export(&self, memory: Memory, rights: Rights) -> Result<Window, Error> {
+        self.check_process()?;
         let secret = self.0.entropy.lock().unwrap_or_else(PoisonError::into_inner).word()?;
         self.0.windows.export(memory, rights, secret)
+    }
+
+    /// Whether this is a forked child's copy.
+    pub(crate) fn is_inherited(&self) -> bool {
+        !self.0.process.is_current()
+    }
+
+    fn check_process(&self) -> Result<(), Error> {
+        if self.is_inherited() { Err(FORKED) } else { Ok(()) }
     }
 
     pub(crate) fn config(&self) -> &Config {

@@ -14,6 +14,7 @@ use uct_api::Error;
 
 use crate::background::{Drivers, Reactor, StandIn};
 use crate::engine::{Bell, Engine};
+use crate::fork::Membership;
 use crate::handlers::Handlers;
 use crate::pace::Pace;
 use crate::{Context, Shared, Threading};
@@ -21,6 +22,8 @@ use crate::{Context, Shared, Threading};
 pub(crate) type Ptr<M> = <M as crate::threading::Sealed>::Ptr<Inner<M>>;
 
 pub(crate) struct Inner<M: Threading> {
+    /// Before the lock, which it points to.
+    membership: Membership,
     lock: M::Lock,
     owner: Owner<Engine>,
     handlers: RefCell<Handlers<M>>,
@@ -53,6 +56,7 @@ impl<M: Threading> Inner<M> {
         let (address, bell) = (engine.address(None)?, engine.bell());
         let (owner, visitor) = handoff(engine);
         let inner = M::share(Self {
+            membership: Membership::default(),
             lock: M::Lock::default(),
             owner,
             handlers: RefCell::default(),
@@ -74,6 +78,8 @@ impl<M: Threading> Inner<M> {
         });
 
         let visitor = Arc::new(visitor);
+        // SAFETY: both are behind the counted pointer, in the right order.
+        unsafe { inner.membership.begin(&visitor, M::mutex(&inner.lock)) }?;
         let pace = Pace::new(inner.context.config().helper.is_none());
         let task = Arc::new(StandIn { visitor: visitor.clone(), bell: bell.clone(), pace });
         let stand_in = inner.context.helper().add(task, Some(bell.helper_events.as_fd()));
@@ -175,6 +181,9 @@ impl<M: Threading> Inner<M> {
     /// The helper's nudge is the worker's timer: the fast path needs no clock of its own.
     #[cold]
     fn resume(&self, engine: &mut Engine, why: Resumed) {
+        if self.context.is_inherited() {
+            return engine.disown();
+        }
         if why == Resumed::AfterVisit {
             self.background().stand_in.iter().for_each(TaskHandle::wake);
         }
@@ -232,6 +241,9 @@ impl<M: Threading> Inner<M> {
     pub(crate) fn shut_down(&self) {
         // They may hold endpoints, which hold us.
         drop(self.handlers_alone(|handlers| handlers.close()));
+        if self.context.is_inherited() {
+            return self.with(|_| {});
+        }
         let linger = self.context.config().linger;
         let closed = self.quietly(|engine| engine.close_all(linger.into()));
         self.wait_for(&closed, crate::Deadline::NEVER);

@@ -49,6 +49,7 @@ mod deadline;
 mod endpoint;
 mod engine;
 mod entropy;
+mod fork;
 mod handlers;
 mod inner;
 mod listener;

@@ -31,6 +31,7 @@ mod sealed {
 
         fn share<T>(value: T) -> Self::Ptr<T>;
         fn lock(lock: &Self::Lock) -> Self::Guard<'_>;
+        fn mutex(lock: &Self::Lock) -> Option<&super::Mutex<()>>;
         fn into_raw<T>(pointer: Self::Ptr<T>) -> *const T;
 
         /// # Safety
@@ -51,6 +52,10 @@ impl Sealed for Local {
 
     #[inline(always)]
     fn lock(_: &()) {}
+
+    fn mutex(_: &()) -> Option<&Mutex<()>> {
+        None
+    }
 
     fn into_raw<T>(pointer: Rc<T>) -> *const T {
         Rc::into_raw(pointer)
@@ -75,6 +80,10 @@ impl Sealed for Shared {
     #[inline]
     fn lock(lock: &Mutex<()>) -> MutexGuard<'_, ()> {
         lock.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn mutex(lock: &Mutex<()>) -> Option<&Mutex<()>> {
+        Some(lock)
     }
 
     fn into_raw<T>(pointer: Arc<T>) -> *const T {

@@ -10,6 +10,7 @@ use ucp_wireup::Address;
 use uct_api::{Error, WorkerId};
 
 use crate::engine::Engine;
+use crate::fork::FORKED;
 use crate::inner::{Inner, Ptr};
 use crate::{Context, Deadline, Dump, Endpoint, Local, Request, Shared, Threading};
 
@@ -95,7 +96,10 @@ impl<M: Threading> Worker<M> {
     /// takes no more connections. This is what dropping the worker does, but with a result.
     pub fn close(&self, deadline: impl Into<Deadline>) -> Request<(), M> {
         let deadline = deadline.into();
-        event::<M>(&self.inner, |engine| engine.close_all(deadline))
+        event::<M>(&self.inner, |engine| match engine.is_inherited() {
+            true => engine.finished(Err(FORKED)),
+            false => engine.close_all(deadline),
+        })
     }
 
     /// How many bytes of unexpected messages the worker holds, counting 128 for each message.

@@ -40,7 +40,8 @@ pub enum Next {
 /// Runs [`Task`]s, on a thread of its own or when told to.
 ///
 /// Dropping it waits for the running task and joins the thread. Handles may outlive it. The thread
-/// does not survive a `fork`, so a child must neither use nor drop its parent's helper and handles.
+/// does not survive a `fork`, so in a child the parent's helper takes no tasks, and waking or
+/// dropping does nothing.
 pub struct Helper {
     runner: Arc<Runner>,
     thread: Option<JoinHandle<()>>,
@@ -70,6 +71,11 @@ impl Helper {
     /// Adds a task, which is due at once. `fd` is what ends its [`Next::OnEvent`]; the helper
     /// watches a duplicate of it until the handle is dropped.
     pub fn add(&self, task: Arc<dyn Task>, fd: Option<BorrowedFd<'_>>) -> io::Result<TaskHandle> {
+        if self.runner.is_inherited() {
+            return Err(io::Error::other(
+                "the helper's thread is in the process that forked this one",
+            ));
+        }
         let id = self.runner.add(task, fd)?;
         Ok(TaskHandle { runner: Arc::clone(&self.runner), id })
     }
@@ -92,6 +98,9 @@ impl Helper {
 impl Drop for Helper {
     fn drop(&mut self) {
         let Some(thread) = self.thread.take() else { return };
+        if self.runner.is_inherited() {
+            return std::mem::forget(thread);
+        }
         self.runner.stop();
         // A task may drop its own helper, and a thread cannot join itself.
         if thread.thread().id() != thread::current().id() {
@@ -119,13 +128,17 @@ pub struct TaskHandle {
 impl TaskHandle {
     /// Makes the task run soon, or run again if it is running now. Never waits for a running task.
     pub fn wake(&self) {
-        self.runner.wake(self.id);
+        if !self.runner.is_inherited() {
+            self.runner.wake(self.id);
+        }
     }
 }
 
 impl Drop for TaskHandle {
     fn drop(&mut self) {
-        self.runner.remove(self.id);
+        if !self.runner.is_inherited() {
+            self.runner.remove(self.id);
+        }
     }
 }
 

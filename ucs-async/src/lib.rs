@@ -10,6 +10,7 @@
 //! | sleeping until something happens | [`Poller`], [`Notifier`], [`Alarm`] |
 //! | sharing a value that one thread nearly always has | [`handoff()`], [`barrier`] |
 //! | one background thread for many engines | [`Helper`], [`Task`] |
+//! | leaving a parent's things alone after `fork` | [`Process`] |
 //!
 //! # Invariants
 //!
@@ -65,6 +66,7 @@ mod handoff;
 mod helper;
 mod notifier;
 mod poller;
+mod process;
 mod thread;
 mod timers;
 
@@ -74,4 +76,5 @@ pub use handoff::{Owner, OwnerGuard, Resumed, Visitor, VisitorGuard, handoff};
 pub use helper::{Helper, Next, Task, TaskHandle};
 pub use notifier::Notifier;
 pub use poller::{Event, Events, Interest, Poller};
+pub use process::Process;
 pub use timers::{TimerId, Timers};

@@ -7,7 +7,6 @@ use ucp_core::{Envelope, Handle, Work};
 use ucp_tag::Rendezvous;
 use uct_api::{Error, ErrorKind, LinkId, Payload};
 
-use super::start::WORKER_CLOSED;
 use super::{Engine, Plane};
 
 impl Engine {
@@ -77,7 +76,7 @@ impl Engine {
         let (handle, op) = self.watch();
         let router = &mut self.plane.router;
         if router.closing {
-            router.core.requests.fail(op, WORKER_CLOSED);
+            router.core.requests.fail(op, router.why_closed);
         } else {
             router.actives.attend(&mut router.core, op);
         }

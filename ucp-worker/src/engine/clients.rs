@@ -12,8 +12,8 @@ use uct_api::{CallId, ConnectionManager, Error, ErrorKind, LinkId, ListenerId, T
 
 use super::Engine;
 use super::ends::{Role, Upgrade};
-use super::start::WORKER_CLOSED;
 use crate::Deadline;
+use crate::fork::FORKED;
 
 const NO_MANAGER: Error =
     Error::new(ErrorKind::Unsupported, "no transport of this worker can listen or dial");
@@ -109,7 +109,10 @@ impl Engine {
         match self.plane.router.listeners.0.get_mut(id) {
             Some(listener) if listener.calls.is_empty() => listener.waiters.push(op),
             Some(_) => self.requests().succeed(op),
-            None => self.requests().fail(op, STOPPED),
+            None => {
+                let error = if self.is_inherited() { FORKED } else { STOPPED };
+                self.requests().fail(op, error);
+            }
         }
         handle
     }
@@ -264,7 +267,7 @@ impl Engine {
     /// The first transport that can listen and dial. The spare one is opened only if there is none.
     fn find_manager(&mut self) -> Result<TransportId, Error> {
         if self.plane.router.closing {
-            return Err(WORKER_CLOSED);
+            return Err(self.plane.router.why_closed);
         }
         match self.plane.ports.iter_mut().position(|port| port.transport.manager().is_some()) {
             Some(index) => Ok(TransportId(index as u8)),
@@ -273,7 +276,8 @@ impl Engine {
     }
 
     fn manager(&mut self, transport: TransportId) -> Result<&mut dyn ConnectionManager, Error> {
-        let port = self.plane.ports.get_mut(transport.index()).ok_or(WORKER_CLOSED)?;
+        let port =
+            self.plane.ports.get_mut(transport.index()).ok_or(self.plane.router.why_closed)?;
         port.transport.manager().ok_or(NO_MANAGER)
     }
 }

@@ -6,8 +6,8 @@ use uct_api::{Error, LinkId};
 
 use super::Engine;
 use super::ends::{Interest, Role, Waiter};
-use super::start::WORKER_CLOSED;
 use crate::Deadline;
+use crate::fork::FORKED;
 
 #[derive(Debug)]
 struct Group {
@@ -29,6 +29,9 @@ impl Groups {
 impl Engine {
     /// Flushes every endpoint that is open.
     pub(crate) fn flush_all(&mut self) -> Handle {
+        if self.is_inherited() {
+            return self.finished(Err(FORKED));
+        }
         let links = self.sending_links();
         let members = links.into_iter().map(|link| self.flush(link)).collect();
         self.lead(members)
@@ -50,9 +53,9 @@ impl Engine {
         self.stop_listeners();
         let router = &mut self.plane.router;
         router.closing = true;
-        router.tags.fail_waiting(&mut router.core, None, WORKER_CLOSED);
-        router.streams.close(&mut router.core, WORKER_CLOSED);
-        router.actives.fail_attending(&mut router.core, WORKER_CLOSED);
+        router.tags.fail_waiting(&mut router.core, None, router.why_closed);
+        router.streams.close(&mut router.core, router.why_closed);
+        router.actives.fail_attending(&mut router.core, router.why_closed);
         let ends: Vec<_> = router
             .ends
             .table

@@ -9,7 +9,6 @@ use uct_api::{Attributes, Error, LinkId, Ticket, WorkerId};
 
 use super::ends::{Farewell, Interest, Role, Waiter};
 use super::router::Chore;
-use super::start::WORKER_CLOSED;
 use super::{Engine, Plane};
 use crate::Deadline;
 
@@ -34,7 +33,7 @@ impl Engine {
     ) -> Result<LinkId, Error> {
         let router = &mut self.plane.router;
         if router.closing {
-            Err(WORKER_CLOSED)
+            Err(router.why_closed)
         } else {
             Ok(router.core.lanes.open(transport, peer).id())
         }

@@ -10,6 +10,7 @@ mod clients;
 mod dump;
 mod ends;
 mod groups;
+mod inherited;
 mod life;
 mod probes;
 mod pump;

@@ -12,7 +12,8 @@ use ucp_rndv::Transfers;
 use ucp_tag::{Rendezvous, Tags};
 use ucp_wireup::Machine;
 use uct_api::{
-    CallId, Error, Flow, Header, Hello, LinkId, ListenerId, Payload, Pull, Sink, Ticket, Token,
+    CallId, Error, ErrorKind, Flow, Header, Hello, LinkId, ListenerId, Payload, Pull, Sink, Ticket,
+    Token,
 };
 
 use super::clients::Listeners;
@@ -56,6 +57,8 @@ pub(super) struct Router {
     pub(super) pulls: Vec<Pull>,
     /// Whether the worker is closing, and takes no new links or receives.
     pub(super) closing: bool,
+    /// What it then answers.
+    pub(super) why_closed: Error,
 }
 
 impl Router {
@@ -73,6 +76,7 @@ impl Router {
             current: TransportId(0),
             pulls: Vec::new(),
             closing: false,
+            why_closed: Error::new(ErrorKind::Closed, "the worker was closed or dropped"),
         }
     }
 

@@ -75,6 +75,12 @@ impl Sleep {
         let _ = (self.bell.events.remove(fd), self.bell.helper_events.remove(fd));
     }
 
+    /// In a forked child, keeps the parent's alarm and notifier from being touched. Only arming would
+    /// undo this, and the child is never armed.
+    pub(super) fn disown(&mut self) {
+        (self.alarm_at, self.roused) = (None, true);
+    }
+
     /// Silences an alarm that has gone off.
     pub(super) fn reset_alarm(&mut self, now: Instant) {
         if self.alarm_at.is_some_and(|due| due <= now) {
@@ -104,7 +110,7 @@ impl Engine {
     pub(crate) fn arm_transports(&mut self) -> Result<(), Busy> {
         let router = &mut self.plane.router;
         router.transfers.check_stalls(&mut router.core, true);
-        if router.has_work() {
+        if router.has_work() || self.is_inherited() {
             return Err(Busy);
         }
         let armed = self.plane.ports.iter_mut().try_for_each(|port| port.transport.arm());

@@ -14,9 +14,6 @@ use crate::Selector;
 /// Where a request is to stand: in the caller's memory, or else in the pool.
 pub(crate) type Storage = Option<NonNull<Request>>;
 
-pub(super) const WORKER_CLOSED: Error =
-    Error::new(ErrorKind::Closed, "the worker was closed or dropped");
-
 impl Engine {
     /// The fast path of every send: copies a short message straight into the transport, if the lane
     /// has nothing queued, credit and room.
@@ -245,7 +242,7 @@ impl Engine {
     fn may_still_come(&mut self, selector: Selector) -> Result<(), Error> {
         let router = &mut self.plane.router;
         match selector.endpoint.zip(selector.tags.source()) {
-            _ if router.closing => Err(WORKER_CLOSED),
+            _ if router.closing => Err(router.why_closed),
             Some((link, peer)) if !router.ends.is_linked_to(peer) => {
                 match router.core.lanes.get(link) {
                     Some(lane) if lane.peer == peer => Err(router.core.lanes.refusal(link)),

@@ -6,7 +6,6 @@ use ucp_am::{Fill, Streams};
 use ucp_core::{Handle, Op, Work};
 use uct_api::{Error, LinkId, WorkerId};
 
-use super::start::WORKER_CLOSED;
 use super::{Engine, Plane};
 
 impl Engine {
@@ -111,7 +110,7 @@ impl Engine {
     fn gone(&mut self, link: LinkId, peer: WorkerId) -> Option<Error> {
         let router = &mut self.plane.router;
         if router.closing {
-            return Some(WORKER_CLOSED);
+            return Some(router.why_closed);
         }
         router.ends.silence(peer).or_else(|| {
             let linked = router.core.lanes.live(link).is_some() || router.ends.is_linked_to(peer);

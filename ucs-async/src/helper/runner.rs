@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use super::schedule::{Entry, Schedule, Wait};
 use super::{Next, Task};
-use crate::{Clock, Events, Interest, Notifier, Poller};
+use crate::{Clock, Events, Interest, Notifier, Poller, Process};
 
 /// The notifier's key. Every other key is a task's id.
 const NOTIFIER: u64 = 0;
@@ -33,6 +33,7 @@ pub(super) struct Runner {
 struct Fds {
     poller: Poller,
     notifier: Notifier,
+    process: Process,
 }
 
 impl Runner {
@@ -43,7 +44,15 @@ impl Runner {
     pub(super) fn with_fds(clock: Clock) -> io::Result<Self> {
         let (poller, notifier) = (Poller::new()?, Notifier::new()?);
         poller.add(&notifier, NOTIFIER, Interest::READ)?;
-        Ok(Self { fds: Some(Fds { poller, notifier }), ..Self::new(clock) })
+        Ok(Self {
+            fds: Some(Fds { poller, notifier, process: Process::current() }),
+            ..Self::new(clock)
+        })
+    }
+
+    /// Whether the thread and the fds are a parent process's. The lock may have been copied while held.
+    pub(super) fn is_inherited(&self) -> bool {
+        self.fds.as_ref().is_some_and(|fds| !fds.process.is_current())
     }
 
     pub(super) fn add(&self, task: Arc<dyn Task>, fd: Option<BorrowedFd<'_>>) -> io::Result<u64> {
@@ -93,7 +102,7 @@ impl Runner {
 
     /// The body of the helper's thread.
     pub(super) fn serve(&self) {
-        let Some(Fds { poller, notifier }) = &self.fds else { return };
+        let Some(Fds { poller, notifier, .. }) = &self.fds else { return };
         let mut events = Events::with_capacity(64);
         loop {
             let schedule = self.lock();

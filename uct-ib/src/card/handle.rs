@@ -5,6 +5,7 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::{any, fmt, io};
 
+use ucs_async::Process;
 use uct_api::{Error, ErrorKind};
 
 /// An object of a library, which is destroyed on drop.
@@ -14,6 +15,8 @@ pub(super) struct Handle<T> {
     object: NonNull<T>,
     /// `None` once it is destroyed.
     destructor: Option<unsafe extern "C" fn(*mut T) -> c_int>,
+    /// A forked child shares the device's descriptor, and would destroy its parent's object.
+    owner: Process,
 }
 
 // SAFETY: the libraries tie no object to a thread.
@@ -31,7 +34,7 @@ impl<T> Handle<T> {
         destructor: unsafe extern "C" fn(*mut T) -> c_int,
     ) -> io::Result<Self> {
         let object = NonNull::new(object).ok_or_else(io::Error::last_os_error)?;
-        Ok(Self { object, destructor: Some(destructor) })
+        Ok(Self { object, destructor: Some(destructor), owner: Process::current() })
     }
 
     #[inline]
@@ -44,7 +47,7 @@ impl<T> Handle<T> {
     /// # Safety
     /// After success the object must not be used.
     pub(super) unsafe fn destroy(&mut self) -> io::Result<()> {
-        if let Some(destructor) = self.destructor {
+        if let Some(destructor) = self.destructor.filter(|_| self.owner.is_current()) {
             // SAFETY: the object is ours, and is still there.
             check(unsafe { destructor(self.get()) })?;
             self.destructor = None;

@@ -9,6 +9,7 @@ use std::sync::{PoisonError, RwLock};
 use rustix::fs::{self, SealFlags};
 use rustix::mm::ProtFlags;
 use rustix::rand::{GetRandomFlags, getrandom};
+use ucs_async::Process;
 use uct_api::{Allocation, Error, ErrorKind, MemoryDomain, Registration, Rights};
 use zerocopy::IntoBytes;
 
@@ -56,6 +57,7 @@ struct Export {
     len: usize,
     nonce: u64,
     file: OwnedFd,
+    owner: Process,
 }
 
 impl Export {
@@ -83,7 +85,7 @@ impl Export {
             let mut readable = READABLE.write().unwrap_or_else(PoisonError::into_inner);
             readable.insert(bytes.at(0).addr().get(), (len, file.as_raw_fd()));
         }
-        Ok(Self { header, bytes, len, nonce, file })
+        Ok(Self { header, bytes, len, nonce, file, owner: Process::current() })
     }
 }
 
@@ -103,6 +105,10 @@ impl Drop for Export {
             .write()
             .unwrap_or_else(PoisonError::into_inner)
             .remove(&self.bytes.at(0).addr().get());
+        if !self.owner.is_current() {
+            // A forked child shares the pages with its parent, whose window still stands.
+            return;
+        }
         // SAFETY: the header's page is mapped, and starts with the nonce.
         unsafe { self.header.at(0).cast::<AtomicU64>().as_ref() }.store(0, Ordering::SeqCst);
         // Peers may keep their mappings for long. A seal against writing forbids this, though.

@@ -2,6 +2,8 @@
 
 mod host;
 mod liveness;
+#[allow(unsafe_code)]
+mod private;
 mod reactor;
 mod socket;
 #[allow(unsafe_code)]

@@ -13,7 +13,7 @@ use ucs_async::Interest;
 use uct_api::Error;
 
 use super::liveness::{self, Vitals};
-use super::{Reactor, Source, sys};
+use super::{Reactor, Source, private, sys};
 
 /// The outcome of a read.
 #[derive(Clone, Copy, Debug)]
@@ -45,10 +45,15 @@ pub(crate) struct Socket {
 }
 
 impl Socket {
+    fn own(inner: socket2::Socket, reactor: &Arc<Reactor>) -> Self {
+        private::mark(&inner);
+        Self { inner, reactor: reactor.clone(), watch: None }
+    }
+
     fn new(reactor: &Arc<Reactor>, address: SocketAddr) -> io::Result<Self> {
         let inner =
             socket2::Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
-        let socket = Self { inner, reactor: reactor.clone(), watch: None };
+        let socket = Self::own(inner, reactor);
         // A listening socket passes these on to those that it accepts.
         socket.inner.set_tcp_nodelay(true)?;
         if let Some(keepalive) = reactor.keepalive {
@@ -78,7 +83,7 @@ impl Socket {
         let (inner, from) = self.inner.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
         let mut from = from.as_socket().ok_or(io::ErrorKind::InvalidData)?;
         from.set_ip(from.ip().to_canonical());
-        Ok((Self { inner, reactor: self.reactor.clone(), watch: None }, from))
+        Ok((Self::own(inner, &self.reactor), from))
     }
 
     /// Starts to connect. Until that is over, reads and writes do nothing or report its failure.
@@ -182,5 +187,6 @@ impl Drop for Socket {
         }
         self.discard();
         self.shut_down(Shutdown::Both);
+        private::unmark(&self.inner);
     }
 }

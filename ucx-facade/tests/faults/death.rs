@@ -60,14 +60,15 @@ fn a_sleeping_worker_is_woken_by_an_idle_peers_death(transport: &str) {
     assert_stays_dead(&worker, &endpoint, death_on(transport));
 }
 
-#[test]
-fn death_is_noticed_although_a_forked_child_keeps_the_sockets_open() {
-    if let Some((mut parent, _worker, _endpoint)) = as_peer(builder("shm")) {
+on_transports!([shm, tcp]: death_is_noticed_although_a_forked_child_lives_on);
+
+fn death_is_noticed_although_a_forked_child_lives_on(transport: &str) {
+    if let Some((mut parent, _worker, _endpoint)) = as_peer(builder(transport)) {
         fork_a_child_that_outlives_us();
         parent.lines.say("forked");
         return await_death(parent);
     }
-    let (mut peer, worker, endpoint) = with_peer(builder("shm"), "victim");
+    let (mut peer, worker, endpoint) = with_peer(builder(transport), "victim");
     let received = worker.recv_from(&endpoint, 1, vec![0; 8]);
     peer.lines.expect("forked");
 

@@ -15,6 +15,7 @@ mod death;
 mod descriptors;
 mod exits;
 mod flooding;
+mod forking;
 mod half_sent;
 mod idle;
 mod messages;
