@@ -42,11 +42,16 @@ pub(crate) fn add_peer(worker: &Worker, role: &str) -> (Peer, Endpoint) {
 /// Pairs two new peers with each other, for tests that have to stop or watch both sides.
 pub(crate) fn two_peers(roles: [&str; 2]) -> [Peer; 2] {
     let mut peers = roles.map(Peer::spawn);
+    pair(&mut peers);
+    peers
+}
+
+/// Pairs two peers that have just started.
+pub(crate) fn pair(peers: &mut [Peer; 2]) {
     let addresses: [Address; 2] = peers.each_mut().map(|peer| peer.lines.hear());
     peers.iter_mut().zip(addresses.iter().rev()).for_each(|(peer, other)| peer.lines.say(other));
     peers.iter_mut().for_each(|peer| peer.lines.expect("connected"));
     peers.iter_mut().for_each(|peer| peer.lines.say("go"));
-    peers
 }
 
 /// An endpoint that its peer has accepted.

@@ -10,6 +10,7 @@ mod procfs;
 mod seccomp;
 mod traffic;
 
+mod containers;
 mod deadlines;
 mod death;
 mod descriptors;

@@ -1,23 +1,51 @@
 //! Denying a system call, as containers do.
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter, sock_fprog};
+use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
+use libc::{sock_filter, sock_fprog};
+
+const fn step(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
+    sock_filter { code: code as u16, jt, jf, k }
+}
+
+const LOAD_CALL: sock_filter = step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0);
+/// Its low half, on a little-endian machine.
+const LOAD_SECOND_ARGUMENT: sock_filter = step(BPF_LD | BPF_W | BPF_ABS, 24, 0, 0);
+const DENY: sock_filter = step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0, 0);
+const ALLOW: sock_filter = step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0, 0);
+
+/// Skips so many steps if what was loaded is `value`, and so many if not.
+const fn compare(value: i64, if_equal: u8, if_not: u8) -> sock_filter {
+    step(BPF_JMP | BPF_JEQ | BPF_K, value as u32, if_equal, if_not)
+}
 
 /// Makes `process_vm_readv` fail in every thread of this process, so that it cannot pull.
 pub(crate) fn deny_pulling() {
-    let step = |code: u32, k: u32, jf: u8| sock_filter { code: code as u16, jt: 0, jf, k };
-    let mut steps = [
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_process_vm_readv as u32, 1),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
-        step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0),
-    ];
+    install(&mut [LOAD_CALL, compare(libc::SYS_process_vm_readv, 0, 1), DENY, ALLOW]);
+    let none = std::ptr::null();
+    // SAFETY: the read has no ranges.
+    assert_eq!(unsafe { libc::process_vm_readv(libc::getpid(), none, 0, none, 0, 0) }, -1);
+}
+
+/// Makes `userfaultfd` fail in every thread of this process, and every request to one that is open.
+pub(crate) fn deny_userfaultfd() {
+    install(&mut [
+        LOAD_CALL,
+        compare(libc::SYS_userfaultfd, 4, 0),
+        compare(libc::SYS_ioctl, 0, 4),
+        LOAD_SECOND_ARGUMENT,
+        step(BPF_ALU | BPF_AND | BPF_K, 0xff00, 0, 0),
+        compare(0xaa00, 0, 1),
+        DENY,
+        ALLOW,
+    ]);
+}
+
+fn install(steps: &mut [sock_filter]) {
     let program = sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     let (mode, all_threads) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_TSYNC);
-    // SAFETY: the program and its steps outlive the call that copies them. The read has no ranges.
+    // SAFETY: the program and its steps outlive the call that copies them.
     unsafe {
         assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize), 0);
         assert_eq!(libc::syscall(libc::SYS_seccomp, mode, all_threads, &raw const program), 0);
-        let none = std::ptr::null();
-        assert_eq!(libc::process_vm_readv(libc::getpid(), none, 0, none, 0, 0), -1);
     }
 }
