@@ -47,8 +47,8 @@ fn another_version_is_told_from_damage() {
 
 #[test]
 fn forged_entries_stay_within_the_key() {
-    let seed = fastrand::u64(..);
-    println!("seed {seed}");
+    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().expect("SEED is a number"));
+    println!("SEED={seed}");
     let mut random = fastrand::Rng::with_seed(seed);
     for _ in 0..10_000 {
         let mut bytes = packed();

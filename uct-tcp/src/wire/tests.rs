@@ -14,8 +14,8 @@ use crate::limits::{MAX_ADDRESSES, MAX_CHUNK, MAX_MESSAGE};
 use crate::session::{Nonce, Party, Proof};
 
 fn config() -> ProptestConfig {
-    let seed = std::env::var("UCX_TEST_SEED").map_or(1, |seed| seed.parse().expect("a number"));
-    println!("UCX_TEST_SEED={seed}");
+    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().expect("a number"));
+    println!("SEED={seed}");
     let (rng_seed, failure_persistence) = (RngSeed::Fixed(seed), None);
     ProptestConfig { cases: 1000, rng_seed, failure_persistence, ..ProptestConfig::default() }
 }

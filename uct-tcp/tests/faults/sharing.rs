@@ -61,8 +61,8 @@ fn a_fill_that_panics_leaves_the_connection_whole() {
 /// aborted it, and none may hang.
 #[test]
 fn churn_loses_no_link() {
-    let seed = std::env::var("UCX_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-    println!("UCX_TEST_SEED={seed}");
+    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
+    println!("SEED={seed}");
     let mut random = fastrand::Rng::with_seed(seed);
     let (mut rig, a, b) = pair();
     rig.sleep_when_idle();

@@ -15,6 +15,8 @@ mod datatypes;
 mod deadlines;
 mod dropping;
 mod flow;
+mod forgery;
+mod fuzzing;
 mod hostile;
 mod model;
 mod ordering;
