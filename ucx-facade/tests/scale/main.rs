@@ -10,3 +10,4 @@ mod procfs;
 mod all_to_all;
 mod churn;
 mod endpoints;
+mod soak;
