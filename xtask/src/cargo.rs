@@ -1,10 +1,11 @@
 //! Asking Cargo about the workspace, and having it build.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Workspace {
@@ -47,7 +48,24 @@ pub(crate) struct TestBinary {
     pub(crate) executable: PathBuf,
 }
 
+/// The top of the checkout.
+pub(crate) fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this crate is a folder of the checkout")
+}
+
+/// The Cargo that runs us, in `folder`.
+pub(crate) fn command(folder: &Path) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(folder);
+    command
+}
+
 pub(crate) fn workspace() -> Result<Workspace> {
+    metadata()
+}
+
+/// The part of the workspace's metadata that `T` names.
+pub(crate) fn metadata<T: DeserializeOwned>() -> Result<T> {
     let json = output(&["metadata", "--format-version=1", "--no-deps"])?;
     serde_json::from_str(&json).context("cannot understand cargo metadata")
 }
@@ -123,8 +141,7 @@ fn test_binary(message: &str, packages: &[Package]) -> Option<TestBinary> {
 }
 
 fn output(args: &[&str]) -> Result<String> {
-    let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-    let output = Command::new(cargo).args(args).stderr(Stdio::inherit()).output();
+    let output = command(root()).args(args).stderr(Stdio::inherit()).output();
     let output = output.context("cannot run cargo")?;
     ensure!(output.status.success(), "cargo {} failed", args.join(" "));
     Ok(String::from_utf8(output.stdout)?)

@@ -6,6 +6,8 @@ mod bindings;
 mod capi;
 mod cargo;
 mod compare;
+mod dist;
+mod fuzz;
 mod graph;
 mod mpi;
 mod netns;
@@ -13,6 +15,7 @@ mod packages;
 mod process;
 mod scratch;
 mod sim;
+mod suite;
 mod ucx;
 mod vm;
 
@@ -28,6 +31,10 @@ enum Task {
     Bindings,
     /// Install the C library libucp, and ucx-run to start programs on it
     Capi(capi::Options),
+    /// Package the crates, and use them from outside the checkout
+    DistCheck,
+    /// Fuzz the parsers, and workers whose traffic is forged
+    Fuzz(fuzz::Options),
     /// Check the dependencies between our crates, and that each library can stand alone
     Graph,
     /// Measure this stack beside UCX, and beside no library at all
@@ -38,6 +45,12 @@ enum Task {
     Netns,
     /// Run a whole job on the software RDMA device and a virtual clock
     Sim(sim::Options),
+    /// Run mixed traffic while peers are killed, and check that nothing grows
+    Soak(suite::Soak),
+    /// Run the tests as a user with no privileges
+    Unprivileged(suite::Options),
+    /// Run the tests of the unsafe code under valgrind
+    Valgrind(suite::Options),
     /// Run the RDMA tests, or a command, on Soft-RoCE in QEMU guests
     Vm(vm::Options),
 }
@@ -46,11 +59,16 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Bindings => bindings::run(),
         Task::Capi(options) => capi::run(&options),
+        Task::DistCheck => dist::run(),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Graph => graph::run(),
         Task::Compare(options) => compare::run(&options),
         Task::Mpi(options) => mpi::run(&options),
         Task::Netns => netns::run(),
         Task::Sim(options) => sim::run(&options),
+        Task::Soak(options) => suite::soak(&options),
+        Task::Unprivileged(options) => suite::unprivileged(&options),
+        Task::Valgrind(options) => suite::valgrind(&options),
         Task::Vm(options) => vm::run(&options),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -36,9 +36,12 @@ pub(crate) fn run() -> anyhow::Result<()> {
     Ok(())
 }
 
+pub(crate) fn is_root() -> anyhow::Result<bool> {
+    Ok(fs::metadata("/proc/self").context("finding the current user")?.uid() == 0)
+}
+
 pub(crate) fn require_root() -> anyhow::Result<()> {
-    let user = fs::metadata("/proc/self").context("finding the current user")?.uid();
-    ensure!(user == 0, "these tests make network namespaces, which needs root");
+    ensure!(is_root()?, "these tests make network namespaces, which needs root");
     Ok(())
 }
 

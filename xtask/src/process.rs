@@ -119,6 +119,13 @@ pub(crate) fn run(command: &mut Command) -> Result<String> {
     Process::start(command)?.finish()
 }
 
+/// Runs a command that must succeed, for as long as it takes, and lets it speak to the user.
+pub(crate) fn show(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(())
+}
+
 /// Keeps our own variables whose names start with one of `prefixes` from the command.
 pub(crate) fn forget_variables(command: &mut Command, prefixes: &[&str]) {
     for (name, _) in env::vars_os() {
