@@ -21,7 +21,8 @@ pub struct Builder {
 impl Builder {
     /// Starts from the defaults. There is no safe default for `invalidation`.
     pub fn new(invalidation: Invalidation) -> Self {
-        let limits = Limits { regions: usize::MAX, bytes: u128::MAX, deferred: 1024 };
+        let (bytes, deferred_bytes) = (u128::MAX, u128::MAX);
+        let limits = Limits { regions: usize::MAX, bytes, deferred: 1024, deferred_bytes };
         Self { invalidation, alignment: 4096, limits }
     }
 
@@ -41,6 +42,12 @@ impl Builder {
     /// invalidates more deregisters the excess itself, so zero means that nothing is deferred.
     pub fn max_deferred(mut self, regions: usize) -> Self {
         self.limits.deferred = regions;
+        self
+    }
+
+    /// The same for the bytes of those regions. By default there is no limit.
+    pub fn max_deferred_bytes(mut self, bytes: usize) -> Self {
+        self.limits.deferred_bytes = bytes as u128;
         self
     }
 

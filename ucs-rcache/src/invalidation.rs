@@ -57,7 +57,7 @@ pub enum Uncached {
     #[error("userfaultfd failed its self-test; Linux 5.15 or later is needed")]
     SelfTestFailed,
     /// The monitor's descriptor stopped working.
-    #[error("the userfaultfd monitor has stopped: its descriptor was closed or cannot be polled")]
+    #[error("the userfaultfd monitor has stopped: its descriptor was closed, or its use is denied")]
     MonitorLost,
     /// Part of the range is shared, backed by a file, or not mapped. Such pages can be replaced
     /// with no event in this process.

@@ -22,6 +22,7 @@ pub(crate) struct Limits {
     pub(crate) regions: usize,
     pub(crate) bytes: u128,
     pub(crate) deferred: usize,
+    pub(crate) deferred_bytes: u128,
 }
 
 /// Who tells the cache about unmapped memory.

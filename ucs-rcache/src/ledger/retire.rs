@@ -52,10 +52,13 @@ impl<R: Registrar> Locked<'_, R> {
         }
     }
 
-    /// Deregisters `budget` deferred regions, or as many more as the limit on them demands.
+    /// Deregisters `budget` deferred regions, or as many more as the limits on them demand.
     pub(crate) fn collect(&mut self, budget: usize) {
         let excess = self.backlog().saturating_sub(self.shared.limits.deferred);
         for _ in 0..budget.max(excess).min(self.backlog()) {
+            self.reclaim();
+        }
+        while self.ledger.stats.deferred.bytes > self.shared.limits.deferred_bytes {
             self.reclaim();
         }
     }

@@ -82,3 +82,11 @@ fn many_regions_in_use_over_the_limit_are_handled_one_step_each() {
     drop(held);
     assert_eq!(device.live(), (99_990..100_000).collect::<Vec<_>>());
 }
+
+#[test]
+fn the_backlog_can_be_bounded_in_bytes() {
+    let (cache, device) = build(explicit().max_deferred_bytes(3 * PAGE + 1));
+    assert!((0..100).all(|n| key(&cache, page(n)) == n as u64));
+    cache.invalidate(pages(0, 100));
+    assert_eq!((device.live().len(), cache.stats().deferred.regions), (3, 3));
+}
