@@ -30,6 +30,8 @@ pub struct Attributes {
     pub pull: Pull,
     /// Whether a dead peer may go unnoticed unless [`probe`](crate::Transport::probe) is called.
     pub needs_probes: bool,
+    /// Whether it reaches no other host.
+    pub within_host: bool,
 }
 
 impl Attributes {
@@ -39,6 +41,14 @@ impl Attributes {
     /// A transport that only copies messages and needs no probes. Set the other fields to say more.
     pub const fn new(max_message: usize, latency: Duration, bandwidth: u64) -> Self {
         let (stream_from, pull, needs_probes) = (None, Pull::Never, false);
-        Self { max_message, latency, bandwidth, stream_from, pull, needs_probes }
+        Self {
+            max_message,
+            latency,
+            bandwidth,
+            stream_from,
+            pull,
+            needs_probes,
+            within_host: false,
+        }
     }
 }

@@ -18,6 +18,12 @@ pub trait Component: Send + Sync + fmt::Debug {
     fn domain(&self) -> Option<Arc<dyn MemoryDomain>> {
         None
     }
+
+    /// What the system denies its transports, if anything, and what they do instead: one sentence
+    /// for people.
+    fn fallback(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Who a worker is, and what others must show to connect to it.

@@ -206,6 +206,12 @@ pub unsafe trait Transport: Send {
         Err(Refusal::Unsupported)
     }
 
+    /// As [`Component::fallback`](crate::Component::fallback), for what is denied between the two
+    /// ends of this link. It is asked only for an explanation, and may make system calls.
+    fn fallback(&mut self, _link: LinkId) -> Option<String> {
+        None
+    }
+
     /// The transport's connection manager, if it has one.
     fn manager(&mut self) -> Option<&mut dyn ConnectionManager> {
         None

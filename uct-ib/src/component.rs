@@ -52,6 +52,14 @@ impl<V: Verbs, C: Carrier<V>> Component for Rdma<V, C> {
     fn domain(&self) -> Option<Arc<dyn MemoryDomain>> {
         C::REACHES_MEMORY.then(|| Arc::new(self.device.clone()) as _)
     }
+
+    fn fallback(&self) -> Option<String> {
+        let why = match self.device.why_uncached()? {
+            ucs_rcache::Uncached::NoInvalidation => "the cache is turned off".to_owned(),
+            why => why.to_string(),
+        };
+        Some(format!("registrations are not cached: {why}; each long message is registered anew"))
+    }
 }
 
 impl<V: Verbs, C: Carrier<V>> fmt::Debug for Rdma<V, C> {

@@ -111,6 +111,11 @@ impl<V: Verbs> Device<V> {
         self.0.cache.stats()
     }
 
+    /// Why the cache keeps nothing, if it does not.
+    pub fn why_uncached(&self) -> Option<ucs_rcache::Uncached> {
+        self.0.cache.why_uncached()
+    }
+
     /// How often this has happened, over all workers.
     pub fn count_of(&self, mishap: Mishap) -> u64 {
         self.0.mishaps[mishap as usize].load(Ordering::Relaxed)

@@ -164,6 +164,7 @@ unsafe impl Transport for Queue {
     fn attributes(&self) -> Attributes {
         let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_nanos(10), 40 << 30);
         attributes.pull = Pull::Always;
+        attributes.within_host = true;
         attributes
     }
 

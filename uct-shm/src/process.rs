@@ -59,6 +59,19 @@ impl Process {
     }
 }
 
+/// Why this process may not read the memory of `pid` now, if it may not.
+pub(crate) fn denial(pid: Pid) -> Option<io::Error> {
+    let mut byte = 0u8;
+    let local = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+    // The kernel checks the right before the address, so no valid one has to be known.
+    let remote = libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 1 };
+    let pid = pid.as_raw_nonzero().get();
+    // SAFETY: the local range is `byte`, and the kernel checks the remote one.
+    let failed = unsafe { libc::process_vm_readv(pid, &local, 1, &remote, 1, 0) } < 0;
+    let error = failed.then(io::Error::last_os_error)?;
+    matches!(error.raw_os_error(), Some(libc::EPERM | libc::EACCES | libc::ENOSYS)).then_some(error)
+}
+
 /// The position of a [`Process`] in its table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct ProcessId(pub(crate) usize);

@@ -3,6 +3,7 @@
 mod accepting;
 mod connecting;
 mod ending;
+mod fallback;
 #[allow(unsafe_code)]
 mod loans;
 mod receiving;
@@ -65,6 +66,10 @@ impl Component for Shm {
 
     fn domain(&self) -> Option<Arc<dyn MemoryDomain>> {
         Some(Arc::new(window::Domain))
+    }
+
+    fn fallback(&self) -> Option<String> {
+        fallback::of_this_process()
     }
 }
 
@@ -191,6 +196,7 @@ unsafe impl Transport for Node {
     fn attributes(&self) -> Attributes {
         let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_nanos(100), 20 << 30);
         attributes.pull = Pull::WhenStalled;
+        attributes.within_host = true;
         attributes
     }
 
@@ -258,6 +264,10 @@ unsafe impl Transport for Node {
         let process = self.links.get(link).and_then(|state| state.process);
         let owner = process.map(|id| Owner::Other(self.processes.get_mut(id).pid));
         owner.map_or(Reach::Messages, |owner| window::reach(owner, key))
+    }
+
+    fn fallback(&mut self, link: LinkId) -> Option<String> {
+        self.fallback_of(link)
     }
 
     fn revoke(&mut self, link: LinkId, loan: Loan) {
