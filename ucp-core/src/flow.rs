@@ -11,7 +11,7 @@
 
 use uct_api::Error;
 
-use crate::{Control, Kind};
+use crate::{Control, Kind, Tally};
 
 /// The longest message that may be sent eagerly, in bytes. A sender with any credit at all may send
 /// one this long.
@@ -38,16 +38,18 @@ pub enum Admission {
     Offer,
 }
 
-/// The sender's side of a link.
+/// The sender's side of a link. The layout is fixed, to keep the tally beside what a send changes anyway.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Credit {
     bytes: i64,
+    pub(crate) tally: Tally,
     throttled: bool,
 }
 
 impl Default for Credit {
     fn default() -> Self {
-        Self { bytes: BASE_WINDOW, throttled: false }
+        Self { bytes: BASE_WINDOW, tally: Tally::default(), throttled: false }
     }
 }
 
@@ -66,6 +68,7 @@ impl Credit {
     #[inline]
     pub(crate) fn spend(&mut self, len: usize) {
         self.bytes -= cost(len);
+        self.tally.count(len);
     }
 
     pub(crate) fn grant(&mut self, bytes: u64) {
@@ -129,11 +132,13 @@ impl Budget {
     }
 }
 
-/// The receiver's side of a link.
+/// The receiver's side of a link, with a fixed layout for the same reason as [`Credit`].
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Window {
     /// The sender's credit, as of the last message that arrived.
     credit: i64,
+    pub(crate) tally: Tally,
     size: i64,
     held: i64,
     throttled: bool,
@@ -142,7 +147,8 @@ pub(crate) struct Window {
 
 impl Default for Window {
     fn default() -> Self {
-        Self { credit: BASE_WINDOW, size: BASE_WINDOW, held: 0, throttled: false, closed: false }
+        let (credit, tally, size) = (BASE_WINDOW, Tally::default(), BASE_WINDOW);
+        Self { credit, tally, size, held: 0, throttled: false, closed: false }
     }
 }
 
@@ -151,6 +157,7 @@ impl Window {
     #[inline]
     pub(crate) fn arrived(&mut self, len: usize) -> bool {
         self.credit -= cost(len);
+        self.tally.count(len);
         self.credit <= self.size >> 1
     }
 
@@ -160,6 +167,7 @@ impl Window {
         let within = credit > self.size >> 1;
         if within {
             self.credit = credit;
+            self.tally.count(len);
         }
         within
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use uct_api::{Busy, Error, LinkId, PeerName, WorkerId};
 
 use crate::flow::{Credit, Window};
-use crate::{Admission, Control, Id, Kind, Op, Port, Table, TransportId};
+use crate::{Admission, Control, Id, Kind, Op, Port, Table, Tally, TransportId};
 
 /// How many further ids a `Done` carries at most: with its header they fill a cache line.
 const DONE_BATCH: usize = 6;
@@ -79,7 +79,7 @@ pub struct Lane {
     pub peer: WorkerId,
     /// How errors name that worker.
     pub name: PeerName,
-    /// How many messages the lane has sent for its own operations.
+    /// How many accesses to windows and writes to its stream the lane has sent.
     pub sent: u64,
     /// Whether new operations are taken and none is queued, so that a send need not queue either.
     pub(crate) direct: bool,
@@ -153,7 +153,33 @@ impl Lane {
     #[inline]
     pub fn spend(&mut self, len: usize) {
         self.credit.spend(len);
-        self.sent += 1;
+    }
+
+    /// Counts a message of `len` bytes whose offer the transport has accepted.
+    #[inline]
+    pub fn offered(&mut self, len: usize) {
+        self.credit.tally.count(len);
+    }
+
+    /// Counts a message of `len` bytes that the peer has offered.
+    #[inline]
+    pub fn was_offered(&mut self, len: usize) {
+        self.window.tally.count(len);
+    }
+
+    /// The messages that the lane has sent, and those that have arrived on it.
+    pub fn tallies(&self) -> (Tally, Tally) {
+        (self.credit.tally, self.window.tally)
+    }
+
+    /// Whether it has sent anything for its own operations.
+    pub fn has_sent(&self) -> bool {
+        self.sent + self.credit.tally.messages > 0
+    }
+
+    /// Whether the peer was told to keep its messages, because too many are held.
+    pub fn is_throttling(&self) -> bool {
+        self.window.is_throttled()
     }
 
     /// Counts an eager message from the peer. After `true`, call [`review`](crate::Lanes::review)

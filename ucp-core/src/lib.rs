@@ -46,6 +46,7 @@ mod port;
 #[allow(unsafe_code)]
 mod request;
 mod table;
+mod tally;
 mod wire;
 
 pub use buffers::Buffers;
@@ -60,6 +61,7 @@ pub use request::{
     Watcher, Work,
 };
 pub use table::{Id, Table};
+pub use tally::Tally;
 pub use wire::{Control, Kind, Purpose, WIRE_VERSION};
 
 /// The state of one worker that every protocol works on.

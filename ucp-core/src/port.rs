@@ -4,6 +4,8 @@ use std::fmt;
 
 use uct_api::{Attributes, Transport};
 
+use crate::MAX_EAGER;
+
 /// Which of a worker's transports a lane uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TransportId(pub u8);
@@ -24,12 +26,17 @@ pub struct Port {
     pub attributes: Attributes,
     /// Its component's name.
     pub name: &'static str,
+    /// Messages up to this long do not wait for their receive. At most [`MAX_EAGER`].
+    pub eager_limit: usize,
+    /// The receiver may pull offered messages from this length on.
+    pub lend_from: usize,
 }
 
 impl Port {
     /// Wraps a transport that was just opened.
     pub fn new(name: &'static str, transport: Box<dyn Transport>) -> Self {
-        Self { attributes: transport.attributes(), transport, name }
+        let (eager_limit, lend_from) = (MAX_EAGER, MAX_EAGER + 1);
+        Self { attributes: transport.attributes(), transport, name, eager_limit, lend_from }
     }
 }
 

@@ -48,7 +48,7 @@ mod outbound;
 mod pull;
 mod push;
 
-use ucp_core::{Core, Id, Table};
+use ucp_core::{Core, Id, Op, Table};
 use uct_api::{Error, LinkId, LinkMap};
 
 use crate::inbound::Inbound;
@@ -110,6 +110,13 @@ impl Transfers {
         let unmatched =
             phases.filter(|phase| matches!(phase, Phase::Announced | Phase::Retracting)).count();
         Census { unmatched, sending: sends.len() - unmatched, receiving: receives.len() }
+    }
+
+    /// The link's sends that no receive is known to have matched.
+    pub fn unmatched(&self, link: LinkId) -> impl Iterator<Item = &Op> {
+        let sends = self.links.get(link).into_iter().map(|state| &state.sends);
+        let sends = sends.flat_map(|sends| sends.ids().filter_map(|id| sends.get(id)));
+        sends.filter(|send| send.phase == Phase::Announced).map(|send| &send.op)
     }
 
     /// How many bytes the link's transfers have moved.

@@ -73,7 +73,7 @@ impl Transfers {
         let header = kind.header(op.tag());
         match port.transport.send_with(link, header, Offer::SIZE, &mut |slot| offer.put(slot)) {
             Ok(()) => {
-                lane.sent += 1;
+                lane.offered(op.capacity());
                 self.insert_send(link, op, loan);
                 Ok(())
             }

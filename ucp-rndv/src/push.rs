@@ -50,7 +50,7 @@ impl Outbound {
         let header = Kind::Data.header(*to);
         let rest = &self.op.data()[*next..*end];
 
-        if port.attributes.stream_from.is_some_and(|from| rest.len() >= from.max(1)) {
+        if port.attributes.stream_from.is_some_and(|from| *end >= from) && !rest.is_empty() {
             let piece = &rest[..rest.len().min(PIECE)];
             let token = Purpose::Stream(id).into();
             // SAFETY: while `streaming` is set, the op is neither completed nor set aside.

@@ -33,6 +33,7 @@ mod arrival;
 mod fragments;
 pub mod matching;
 pub mod send;
+mod survey;
 mod tags;
 
 pub use arrival::{Claim, Rendezvous};

@@ -16,9 +16,10 @@ pub enum Protocol {
     Wait,
 }
 
-/// Chooses the protocol for the send at the front of a lane. Messages up to `eager_limit` bytes,
-/// which is at most [`MAX_EAGER`](ucp_core::MAX_EAGER), do not wait for their receive.
-pub fn choose(lane: &Lane, port: &Port, op: &Op, eager_limit: usize) -> Protocol {
+/// Chooses the protocol for the send at the front of a lane. Messages up to the port's
+/// [eager limit](Port::eager_limit) do not wait for their receive.
+pub fn choose(lane: &Lane, port: &Port, op: &Op) -> Protocol {
+    let eager_limit = port.eager_limit;
     if op.sent() > 0 {
         return Protocol::Eager;
     }

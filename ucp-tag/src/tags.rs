@@ -27,8 +27,8 @@ impl<const PROBE: bool> Receive for Waiting<PROBE> {
 #[derive(Debug)]
 pub struct Tags {
     pub(crate) posted: Posted<Waiting<false>>,
-    probes: Posted<Waiting<true>>,
-    unexpected: Unexpected<Arrival>,
+    pub(crate) probes: Posted<Waiting<true>>,
+    pub(crate) unexpected: Unexpected<Arrival>,
     pub(crate) assembling: LinkMap<Assembly>,
     pub(crate) buffers: Buffers,
 }
@@ -206,6 +206,7 @@ impl Tags {
     ) -> Result<Option<Rendezvous>, Error> {
         let offer = Offer::take(&mut payload)?;
         let Some(lane) = core.lanes.live(link) else { return Ok(None) };
+        lane.was_offered(offer.len);
         let envelope = Envelope::new(tag, offer.len, lane.peer);
         if let Some(Waiting(op)) = self.posted.take(tag, envelope.source) {
             return Ok(Some(Rendezvous { link, offer, envelope, op }));

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ucp_core::{Limits, MAX_EAGER};
+use ucp_core::Limits;
 use ucs_async::{Clock, Helper};
 use uct_api::{Component, Error, ErrorKind, Params};
+
+use crate::{Absence, Thresholds};
 
 /// The transports and tuning of a [`Context`](crate::Context). Start from the default.
 #[derive(Clone, Debug)]
@@ -16,8 +18,8 @@ pub struct Config {
     pub transports: Vec<Arc<dyn Component>>,
     /// Opened to listen and dial if none of the transports can. It carries no messages.
     pub spare_manager: Option<Arc<dyn Component>>,
-    /// Messages up to this long are sent without waiting for their receive. At most 256 KiB.
-    pub eager_limit: usize,
+    /// The sizes at which messages change protocol.
+    pub thresholds: Thresholds,
     /// How many bytes of unexpected messages a worker holds before senders have to keep theirs.
     pub unexpected_budget: usize,
     /// How many unmatched long messages one endpoint may have at a worker. One more fails it.
@@ -28,6 +30,13 @@ pub struct Config {
     pub linger: Duration,
     /// How long a blocking call polls after the last event before it sleeps.
     pub spin: Duration,
+    /// Transports that workers go without, for their [explanations](crate::Endpoint::explain).
+    pub absent: Vec<Absence>,
+    /// Whether each endpoint's explanation is logged when it has its transport, and each link's
+    /// counters when it ends, at the level `INFO` and not `DEBUG`.
+    pub report_endpoints: bool,
+    /// After how long without traffic a worker logs its [dump](crate::Worker::dump) as a warning, once.
+    pub dump_after: Option<Duration>,
     /// The size of each request's user area. See [`raw`](crate::raw).
     pub request_area: u16,
     /// The source of time. On a manual clock, a blocking call advances it instead of sleeping.
@@ -44,12 +53,15 @@ impl Default for Config {
         Self {
             transports: Vec::new(),
             spare_manager: None,
-            eager_limit: MAX_EAGER,
+            thresholds: Thresholds::default(),
             unexpected_budget: limits.unexpected_bytes,
             max_offers: limits.offers,
             keepalive: Some(Params::KEEPALIVE),
             linger: Duration::from_secs(2),
             spin: Duration::from_micros(50),
+            absent: Vec::new(),
+            report_endpoints: false,
+            dump_after: None,
             request_area: 0,
             clock: Clock::system(),
             helper: None,
@@ -66,10 +78,10 @@ impl Config {
             invalid("no transport is enabled")
         } else if (0..self.transports.len()).any(|a| (0..a).any(|b| name_at(a) == name_at(b))) {
             invalid("two transports have the same name")
-        } else if self.eager_limit > MAX_EAGER {
-            invalid("the eager limit is above its maximum of 256 KiB")
         } else if self.keepalive.is_some_and(|time| time < Duration::from_millis(10)) {
             invalid("the keepalive is below its minimum of 10 ms")
+        } else if self.dump_after.is_some_and(|time| time < Duration::from_millis(10)) {
+            invalid("the time before a dump is below its minimum of 10 ms")
         } else {
             Ok(())
         }

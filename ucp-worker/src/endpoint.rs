@@ -12,7 +12,9 @@ use crate::blocking::Borrowed;
 use crate::engine::{Engine, Storage};
 use crate::inner::Ptr;
 use crate::worker::event;
-use crate::{Deadline, Local, Request, SendBuffer, SendRequest, Sending, Shared, Threading};
+use crate::{
+    Deadline, Explanation, Local, Request, SendBuffer, SendRequest, Sending, Shared, Threading,
+};
 
 /// An endpoint of a [`SharedWorker`](crate::SharedWorker).
 pub type SharedEndpoint = Endpoint<Shared>;
@@ -34,8 +36,8 @@ pub struct Endpoint<M: Threading = Local> {
 
 /// Sending.
 impl<M: Threading> Endpoint<M> {
-    /// Sends a copy of `data` if that can be done now. It takes up to the eager limit, 256 KiB by
-    /// default.
+    /// Sends a copy of `data` if that can be done now. It takes up to 256 KiB, whatever the
+    /// threshold for rendezvous is.
     ///
     /// # Errors
     /// [`Busy`](crate::ErrorKind::Busy) if nothing was sent because the receiver is behind, or
@@ -171,6 +173,11 @@ impl<M: Threading> Endpoint<M> {
     /// The name of the transport in use, unless that is still to be settled.
     pub fn transport(&self) -> Option<&'static str> {
         self.inner.with(|engine| engine.describe(self.link).1)
+    }
+
+    /// Why it has that transport and no other, and which protocol a message of each length gets.
+    pub fn explain(&self) -> Explanation {
+        self.inner.with(|engine| engine.explain(self.link, self.peer.into()))
     }
 
     /// About how long a message of `len` bytes takes, by what the transport states of itself.

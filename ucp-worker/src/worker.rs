@@ -12,7 +12,9 @@ use uct_api::{Error, WorkerId};
 use crate::engine::Engine;
 use crate::fork::FORKED;
 use crate::inner::{Inner, Ptr};
-use crate::{Context, Deadline, Dump, Endpoint, Local, Request, Shared, Threading};
+use crate::{
+    Absence, Context, Counters, Deadline, Dump, Endpoint, Local, Request, Shared, Threading,
+};
 
 /// A [`Worker`] that many threads can use at once. It, its handles and its futures are `Send`.
 pub type SharedWorker = Worker<Shared>;
@@ -107,9 +109,20 @@ impl<M: Threading> Worker<M> {
         self.inner.with(|engine| engine.held_bytes())
     }
 
-    /// What the worker is waiting for, link by link: for a job that seems to hang.
+    /// What the worker is waiting for and what it holds: for a job that seems to hang.
     pub fn dump(&self) -> Dump {
         self.inner.with(Engine::dump)
+    }
+
+    /// What the worker has exchanged with each peer, over our endpoints that have not been dropped and
+    /// the peer's that have not ended.
+    pub fn counters(&self) -> Vec<Counters> {
+        self.inner.with(Engine::counters)
+    }
+
+    /// The transports that this worker goes without, each with the reason.
+    pub fn absent_transports(&self) -> Vec<Absence> {
+        self.inner.with(|engine| engine.absent_transports())
     }
 
     /// How many requests take a slot of the worker's: those that are not over, and those whose results

@@ -75,7 +75,7 @@ extern "C" fn ucp_init_version(
     context: Out<Opaque>,
 ) -> Status {
     guard("ucp_init_version", || {
-        crate::log::start();
+        crate::config::start_log();
         let (params, set) = (params.fields(PARAMS)?, context.setter()?);
         if major != UCP_API_MAJOR || minor > UCP_API_MINOR {
             tracing::warn!(
@@ -91,21 +91,14 @@ extern "C" fn ucp_init_version(
             field!(params, UCP_PARAM_FIELD_REQUEST_INIT, request_init).flatten(),
             field!(params, UCP_PARAM_FIELD_REQUEST_CLEANUP, request_cleanup).flatten(),
         )?;
-        let config = match config.optional() {
-            Some(config) => config,
-            None => &Config::read(None, "")?,
-        };
-        let mut builder = config.builder();
+        let settings = crate::config::settings(config)?;
+        let idle_polls = crate::config::idle_polls(&settings);
+        let mut builder = ucx_facade::Context::builder().settings(settings);
         if crate::ucm::host_reports_unmaps() {
             builder = builder.host_reports_unmaps();
         }
         let name = name_or(field!(params, UCP_PARAM_FIELD_NAME, name), std::process::id());
-        set(hand_out(Context {
-            engine: builder.build()?,
-            area,
-            idle_polls: config.idle_polls()?,
-            name,
-        }));
+        set(hand_out(Context { engine: builder.build()?, area, idle_polls, name }));
         Ok(UCS_OK)
     })
 }

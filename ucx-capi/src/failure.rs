@@ -50,7 +50,7 @@ impl Failure {
     /// Logs the failure of `what`, and returns its status.
     #[cold]
     pub(crate) fn report(self, what: &str) -> Status {
-        crate::log::start();
+        crate::config::start_log();
         match *self.0 {
             Cause::Ours(status, cause) => {
                 tracing::error!("{what}: {cause}");
@@ -106,6 +106,7 @@ impl From<SetupError> for Failure {
     fn from(error: SetupError) -> Self {
         match error {
             SetupError::Start(error) => error.into(),
+            file @ SetupError::File { .. } => Self::new(UCS_ERR_IO_ERROR, file),
             setting => Self::invalid(setting),
         }
     }

@@ -77,6 +77,10 @@ extern "C" fn ucp_context_print_info(context: Handle<Context>, stream: Stream) {
         let absent = context.absent_transports().iter();
         lines
             .extend(absent.map(|absent| format!("     no {}: {}", absent.transport, absent.cause)));
+        let present = context.transports().iter();
+        lines.extend(
+            present.filter_map(|p| Some(format!("     {}: {}", p.transport, p.fallback()?))),
+        );
         print(stream, &lines.join("\n"))
     })
 }
@@ -95,14 +99,10 @@ extern "C" fn ucp_worker_print_info(worker: Handle<Worker>, stream: Stream) {
 #[unsafe(no_mangle)]
 extern "C" fn ucp_ep_print_info(endpoint: Handle<Endpoint>, stream: Stream) {
     on_endpoint("ucp_ep_print_info", endpoint, |endpoint, _| {
-        let (name, peer) = (text_of(&endpoint.name), endpoint.engine.peer());
+        let (name, explanation) = (text_of(&endpoint.name), endpoint.engine.explain());
         let lane = route(endpoint)
             .map_or("not chosen yet".into(), |(name, devices)| format!("{name}/{devices}"));
-        let state = endpoint.engine.error().map_or("open".into(), |error| error.to_string());
-        print(
-            stream,
-            &format!("UCP endpoint {name}\n\npeer: worker {peer}\nlane: {lane}\nstate: {state}"),
-        )
+        print(stream, &format!("UCP endpoint {name}\n\nlane: {lane}\n{explanation}"))
     })
 }
 

@@ -26,7 +26,6 @@ mod failure;
 mod info;
 mod legacy;
 mod listener;
-mod log;
 mod memory;
 mod request;
 mod rma;

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::fs::OpenOptions;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 /// What one worker has done. Dropping this logs it.
-#[derive(Default)]
 pub(crate) struct Usage {
+    log: Option<PathBuf>,
     sent: Cell<usize>,
     received: Cell<usize>,
     connected: Cell<bool>,
@@ -16,6 +17,11 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    pub(crate) fn new(log: Option<&Path>) -> Self {
+        let (sent, received, connected, transports) = Default::default();
+        Self { log: log.map(Path::to_owned), sent, received, connected, transports }
+    }
+
     #[inline(always)]
     pub(crate) fn send(&self, len: usize) {
         self.sent.set(self.sent.get().wrapping_add(len));
@@ -31,7 +37,7 @@ impl Usage {
         self.transports.borrow_mut().extend(transport);
         // A job that is killed destroys no worker.
         if !self.connected.replace(true) {
-            append(format_args!("connected"));
+            append(self.log.as_deref(), format_args!("connected"));
         }
     }
 }
@@ -41,17 +47,18 @@ impl Drop for Usage {
         let transports: Vec<&str> = self.transports.get_mut().iter().copied().collect();
         let transports = if transports.is_empty() { "none".into() } else { transports.join(",") };
         let (sent, received) = (self.sent.get(), self.received.get());
-        append(format_args!("sent {sent} received {received} transports {transports}"));
+        append(
+            self.log.as_deref(),
+            format_args!("sent {sent} received {received} transports {transports}"),
+        );
     }
 }
 
-fn append(words: fmt::Arguments<'_>) {
-    let Some(path) = std::env::var_os("UCX_USAGE_LOG").filter(|path| !path.is_empty()) else {
-        return;
-    };
+fn append(log: Option<&Path>, words: fmt::Arguments<'_>) {
+    let Some(path) = log else { return };
     // One write, so that the lines of several processes do not mix.
     let line = format!("pid {} {words}\n", std::process::id());
-    let file = OpenOptions::new().create(true).append(true).open(&path);
+    let file = OpenOptions::new().create(true).append(true).open(path);
     if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
         tracing::warn!("UCX_USAGE_LOG={path:?} cannot be written: {error}");
     }

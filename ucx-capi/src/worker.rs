@@ -117,7 +117,7 @@ impl Worker {
             listeners: RefCell::default(),
             actives: Actives::new(alignment),
             requests: Pool::new(context.area),
-            usage: Usage::default(),
+            usage: Usage::new(context.engine.settings().usage_log()),
             lock,
             context: context.engine.clone(),
             thread_mode,

@@ -8,120 +8,136 @@ use ucp_worker::Config;
 use ucs_async::{Clock, Helper};
 use uct_api::Component;
 
-use crate::transports::{Choice, RdmaSettings};
-use crate::variables::Overrides;
-use crate::{Context, SetupError, Variable, settings};
+use crate::context::Inventory;
+use crate::settings::Draft;
+use crate::transports::Choice;
+use crate::{Context, Settings, SetupError, log};
 
-/// The settings of a [`Context`]. What is set here takes precedence over the environment.
+/// The settings of a [`Context`]. What is set here takes precedence over the environment and files.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Builder {
-    overrides: Overrides,
-    keepalive: Option<Option<Duration>>,
+    base: Option<Draft>,
+    /// Names and values, of which later ones win.
+    overrides: Vec<(String, String)>,
     host_reports_unmaps: bool,
     components: Vec<Arc<dyn Component>>,
+    /// What has no variable.
     config: Config,
 }
 
 impl Builder {
-    /// Gives a variable the value that it would have in the environment. [`build`](Self::build) checks it.
-    pub fn set(mut self, variable: &Variable, value: impl ToString) -> Self {
-        self.keepalive.take_if(|_| variable.name() == Variable::KEEPALIVE.name());
-        self.overrides.set(variable, value);
+    /// Gives any variable the value that it would have in the environment, as in
+    /// `set("UCX_RCACHE_MAX_SIZE", "1G")`. [`build`](Self::build) checks both.
+    pub fn set(mut self, name: &str, value: impl ToString) -> Self {
+        self.overrides.push((name.to_owned(), value.to_string()));
         self
+    }
+
+    /// Takes what is not set on this builder from `settings`, and reads no environment or file.
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.base = Some(settings.draft);
+        self
+    }
+
+    fn set_time(self, name: &str, time: Option<Duration>) -> Self {
+        self.set(name, time.map_or("inf".to_owned(), time_as_text))
     }
 
     /// Which transports to use, as in `UCX_TLS`: `all` (the default), a list such as `shm,tcp`, or
     /// a list to leave out such as `^tcp`.
     pub fn transports(self, list: impl Into<String>) -> Self {
-        self.set(&Variable::TLS, list.into())
+        self.set("UCX_TLS", list.into())
     }
 
     /// Which network interfaces and RDMA ports to use, as in `UCX_NET_DEVICES`: `all` (the default), a
     /// list such as `eth0,mlx5_0:1`, or a list to leave out such as `^docker0`. Of the RDMA ports, the
     /// first that works is used.
     pub fn net_devices(self, list: impl Into<String>) -> Self {
-        self.set(&Variable::NET_DEVICES, list.into())
+        self.set("UCX_NET_DEVICES", list.into())
     }
 
     /// The ports at which workers listen for TCP peers, as in `UCX_TCP_PORT_RANGE`. Each worker
     /// takes one. By default the system picks.
     pub fn tcp_port_range(self, ports: RangeInclusive<u16>) -> Self {
-        self.set(&Variable::TCP_PORT_RANGE, format!("{}-{}", ports.start(), ports.end()))
+        self.set("UCX_TCP_PORT_RANGE", format!("{}-{}", ports.start(), ports.end()))
     }
 
     /// How to listen and dial, as in `UCX_SOCKADDR_TLS_PRIORITY`: the first of `tcp` (the default) and
     /// `rdmacm` in this list that is there. A client and its server must agree.
     pub fn connection_managers(self, list: impl Into<String>) -> Self {
-        self.set(&Variable::MANAGERS, list.into())
+        self.set("UCX_SOCKADDR_TLS_PRIORITY", list.into())
     }
 
     /// The index of the RDMA port's GID, as in `UCX_IB_GID_INDEX`. By default RoCE v2 is preferred, and
     /// then IPv4.
     pub fn ib_gid_index(self, index: u8) -> Self {
-        self.set(&Variable::GID_INDEX, index)
+        self.set("UCX_IB_GID_INDEX", index)
     }
 
     /// The service level of RDMA packets, as in `UCX_IB_SL`: from 0, the default, to 15.
     pub fn ib_service_level(self, level: u8) -> Self {
-        self.set(&Variable::SERVICE_LEVEL, level)
+        self.set("UCX_IB_SL", level)
     }
 
     /// Their traffic class, as in `UCX_IB_TRAFFIC_CLASS`: 0 by default.
     pub fn ib_traffic_class(self, class: u8) -> Self {
-        self.set(&Variable::TRAFFIC_CLASS, class)
+        self.set("UCX_IB_TRAFFIC_CLASS", class)
     }
 
     /// Their partition, as in `UCX_IB_PKEY`: by default the port's first.
     pub fn ib_pkey(self, pkey: u16) -> Self {
-        self.set(&Variable::PKEY, pkey)
+        self.set("UCX_IB_PKEY", pkey)
     }
 
     /// How many buffers each worker has for each RDMA transport's incoming packets, as in
     /// `UCX_IB_RX_QUEUE_LEN`: 256 by default, and kept between 64 and 16,384. Each pins 8 KiB.
     pub fn ib_receive_buffers(self, count: u32) -> Self {
-        self.set(&Variable::RX_QUEUE_LEN, count)
+        self.set("UCX_IB_RX_QUEUE_LEN", count)
+    }
+
+    /// Whether buffers stay registered with the RDMA device between messages where that is possible, as
+    /// in `UCX_RCACHE_ENABLE`. They do by default. Without that, userfaultfd is not used.
+    pub fn registration_cache(self, enabled: bool) -> Self {
+        self.set("UCX_RCACHE_ENABLE", if enabled { "try" } else { "n" })
     }
 
     /// How long a peer's host may stay silent before its endpoints fail, as in
     /// `UCX_KEEPALIVE_INTERVAL`: 20 s by default, and `None` for ever. A process that is only busy
     /// or stopped is not silent.
-    pub fn keepalive(mut self, time: impl Into<Option<Duration>>) -> Self {
-        self.keepalive = Some(time.into());
-        self
+    pub fn keepalive(self, time: impl Into<Option<Duration>>) -> Self {
+        self.set_time("UCX_KEEPALIVE_INTERVAL", time.into())
     }
 
-    /// Messages up to this long are sent without waiting for their receive: 256 KiB by default,
-    /// which is also the maximum.
-    pub fn eager_limit(mut self, bytes: usize) -> Self {
-        self.config.eager_limit = bytes;
-        self
+    /// Messages up to this long are sent without waiting for their receive: one less than
+    /// `UCX_RNDV_THRESH`. More than 256 KiB means 256 KiB.
+    pub fn eager_limit(self, bytes: usize) -> Self {
+        self.set("UCX_RNDV_THRESH", bytes.saturating_add(1))
     }
 
-    /// How many bytes of messages a worker holds for receives that were not posted yet: 64 MiB by
-    /// default. Beyond that, senders keep their messages, and their sends stay incomplete.
-    pub fn unexpected_budget(mut self, bytes: usize) -> Self {
-        self.config.unexpected_budget = bytes;
-        self
+    /// How many bytes of messages a worker holds for receives that were not posted yet, as in
+    /// `UCX_UNEXPECTED_BUDGET`: 64 MiB by default. Beyond that, senders keep their messages, and their
+    /// sends stay incomplete.
+    pub fn unexpected_budget(self, bytes: usize) -> Self {
+        self.set("UCX_UNEXPECTED_BUDGET", bytes)
     }
 
-    /// How many such kept messages one endpoint may have announced to a worker: 4,194,304 by
-    /// default. One more fails that endpoint.
-    pub fn max_offers(mut self, count: usize) -> Self {
-        self.config.max_offers = count;
-        self
+    /// How many such kept messages one endpoint may have announced to a worker, as in
+    /// `UCX_MAX_OFFERS`: 4,194,304 by default. One more fails that endpoint.
+    pub fn max_offers(self, count: usize) -> Self {
+        self.set("UCX_MAX_OFFERS", count)
     }
 
-    /// How long dropping a worker waits to deliver what it has accepted: 2 s by default.
-    pub fn linger(mut self, time: Duration) -> Self {
-        self.config.linger = time;
-        self
+    /// How long dropping a worker waits to deliver what it has accepted, as in `UCX_LINGER`: 2 s by
+    /// default.
+    pub fn linger(self, time: Duration) -> Self {
+        self.set_time("UCX_LINGER", Some(time))
     }
 
-    /// How long a blocking call polls after the last event before it sleeps: 50 µs by default.
-    pub fn spin(mut self, time: Duration) -> Self {
-        self.config.spin = time;
-        self
+    /// How long a blocking call polls after the last event before it sleeps, as in `UCX_SPIN`: 50 µs
+    /// by default.
+    pub fn spin(self, time: Duration) -> Self {
+        self.set_time("UCX_SPIN", Some(time))
     }
 
     /// The size of each request's user area: see [`raw`](crate::raw). There is none by default.
@@ -154,30 +170,34 @@ impl Builder {
         self
     }
 
-    /// Reads the environment for what was not set here, checks it all, and makes the context.
+    /// [Reads](Settings::read) what was not set here, checks it all, and makes the context.
+    ///
+    /// A misspelt name in the environment or a file is a warning: through `tracing` or, if the program
+    /// has no subscriber, on standard error.
     pub fn build(self) -> Result<Context, SetupError> {
-        let (mut config, values) = (self.config, self.overrides);
-        let keepalive = || values.read(Variable::KEEPALIVE).parse(settings::time);
-        if let Some(keepalive) = self.keepalive.map_or_else(keepalive, |time| Ok(Some(time)))? {
-            config.keepalive = keepalive;
+        let mut draft = self.base.map_or_else(|| Draft::of_this_process(None, None), Ok)?;
+        self.overrides.iter().try_for_each(|(name, value)| draft.set(name, value))?;
+        let (mut settings, mut config) = (draft.finish()?, self.config);
+        if settings.values.log.is_asked_for {
+            settings.start_log()?;
         }
-        let rdma = RdmaSettings {
-            gid_index: values.number(Variable::GID_INDEX)?,
-            service_level: values.number(Variable::SERVICE_LEVEL)?,
-            traffic_class: values.number(Variable::TRAFFIC_CLASS)?,
-            pkey: values.number(Variable::PKEY)?,
-            receive_buffers: values.number(Variable::RX_QUEUE_LEN)?,
-            host_reports_unmaps: self.host_reports_unmaps,
-        };
-        let managers = values.read(Variable::MANAGERS);
-        let choice = Choice {
-            rdma,
-            prefers_rdmacm: managers.parse(settings::prefers_rdmacm)?.unwrap_or(false),
-            transports: values.read(Variable::TLS),
-            net_devices: values.read(Variable::NET_DEVICES),
-            tcp_ports: values.read(Variable::TCP_PORT_RANGE).parse(settings::ports)?,
-        };
-        let inventory = choice.apply(self.components, &mut config)?;
-        Ok(Context(ucp_worker::Context::new(config)?, Arc::new(inventory)))
+        // First, since a misspelt name may be the cause of an error below.
+        log::once(&settings.notes, &settings.values.log);
+        settings.values.tune(&mut config);
+        let choice = Choice { settings: &settings, host_reports_unmaps: self.host_reports_unmaps };
+        let (present, notes) = choice.apply(self.components, &mut config)?;
+        log::once(&notes, &settings.values.log);
+        settings.notes.extend(notes);
+        let absent = config.absent.clone();
+        let inventory = Arc::new(Inventory { settings, present, absent });
+        Ok(Context(ucp_worker::Context::new(config)?, inventory))
     }
+}
+
+/// Exactly, in the largest unit that allows it.
+pub(crate) fn time_as_text(time: Duration) -> String {
+    let nanos = time.as_nanos();
+    let mut units = [(1_000_000_000, "s"), (1_000_000, "ms"), (1000, "us")].into_iter();
+    let (scale, unit) = units.find(|unit| nanos.is_multiple_of(unit.0)).unwrap_or((1, "ns"));
+    format!("{}{unit}", nanos / scale)
 }

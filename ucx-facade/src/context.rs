@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::transports::Inventory;
 use crate::{
-    Absence, Buffer, Builder, Error, Presence, Rights, SetupError, SharedWorker, Window, Worker,
+    Absence, Buffer, Builder, Device, Error, Presence, Rights, Settings, SetupError, SharedWorker,
+    Window, Worker,
 };
 
 /// Makes workers, and has the helper thread that serves them while they are idle. One is enough
@@ -14,8 +14,16 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Context(pub(crate) ucp_worker::Context, pub(crate) Arc<Inventory>);
 
+/// What a context was made from, and what it has found.
+#[derive(Debug)]
+pub(crate) struct Inventory {
+    pub(crate) settings: Settings,
+    pub(crate) present: Vec<Presence>,
+    pub(crate) absent: Vec<Absence>,
+}
+
 impl Context {
-    /// A context with the settings of the `UCX_*` environment variables, and otherwise defaults.
+    /// A context with the [settings](Settings::read) of the environment and of `ucx.conf`.
     pub fn new() -> Result<Self, SetupError> {
         Self::builder().build()
     }
@@ -25,12 +33,22 @@ impl Context {
         Builder::default()
     }
 
+    /// The settings in force.
+    pub fn settings(&self) -> &Settings {
+        &self.1.settings
+    }
+
+    /// The host's network interfaces and RDMA ports as they are now, and why each is not used.
+    pub fn devices(&self) -> Vec<Device> {
+        crate::devices::survey(&self.1.settings.values.net_devices, &self.1.present)
+    }
+
     /// The transports that its workers open.
     pub fn transports(&self) -> &[Presence] {
         &self.1.present
     }
 
-    /// The RDMA transports that the settings allow and that are not there, each with the reason.
+    /// The others, each with the reason.
     pub fn absent_transports(&self) -> &[Absence] {
         &self.1.absent
     }

@@ -43,6 +43,15 @@
 //! | streams | [`Endpoint::stream_send`], [`Stream`] |
 //! | iov and generic datatypes | [`Packed`], [`Unpacking`] |
 //!
+//! # Settings and diagnostics
+//!
+//! | To learn | Use |
+//! |---|---|
+//! | what is set, and by whom | [`Context::settings`] |
+//! | why a transport is missing | [`Context::absent_transports`] |
+//! | which transport and protocols an endpoint has, and why | [`Endpoint::explain`] |
+//! | what a job is waiting for | [`Worker::dump`], [`Worker::counters`] |
+//!
 //! # Guarantees
 //!
 //! - Messages on one endpoint are matched in the order sent, and receives in the order posted.
@@ -65,31 +74,34 @@
 
 #![deny(unsafe_code)]
 
+mod aliases;
 mod builder;
 mod context;
+mod devices;
+mod log;
 #[cfg(feature = "verbs")]
 mod rdma;
 mod settings;
 mod transports;
-mod variables;
 
 pub use builder::Builder;
 pub use context::Context;
-pub use settings::SetupError;
-pub use transports::{Absence, Presence};
+pub use devices::Device;
+pub use settings::{Note, Origin, Setting, Settings, SetupError};
+pub use transports::Presence;
 pub use ucp_worker::{
-    ActiveMessage, Address, AddressError, Atomic, AtomicWord, Buffer, Cancel, ConnectionRequest,
-    Deadline, Detached, Dump, Endpoint, Envelope, Error, ErrorKind, Failed, Fetching, Fill,
-    Getting, Iov, Listener, Local, MAX_HEADER, Message, Operation, Pack, Packed, PeerName, Probing,
-    Receiving, RecvBuffer, RecvRequest, Referral, RemoteWindow, Request, Rights, Scope, ScopedRecv,
-    ScopedSend, Selector, SendBuffer, SendRequest, Sending, Shared, SharedEndpoint, SharedWorker,
-    Signal, Stream, Threading, Unpack, Unpacking, Window, Worker, WorkerId, raw,
+    Absence, ActiveMessage, Address, AddressError, Atomic, AtomicWord, Buffer, Cancel,
+    ConnectionRequest, Counters, Deadline, Detached, Dump, Endpoint, Envelope, Error, ErrorKind,
+    Explanation, Failed, Fetching, Fill, Getting, Iov, Listener, Local, MAX_HEADER, Message,
+    Operation, Pack, Packed, PeerName, Probing, Receiving, RecvBuffer, RecvRequest, Referral,
+    RemoteWindow, Request, Rights, Scope, ScopedRecv, ScopedSend, Selector, SendBuffer,
+    SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal, Stream, Threading, Unpack,
+    Unpacking, Window, Worker, WorkerId, raw,
 };
 #[cfg(feature = "verbs")]
 pub use ucs_rcache::report_unmap;
 /// The traits for writing a transport, to be added with [`Builder::component`].
 pub use uct_api as transport;
-pub use variables::Variable;
 
 /// What makes a run repeat exactly: see [`Builder::simulated`].
 pub mod sim {

@@ -3,31 +3,55 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use ucs_rcache::Invalidation;
 use uct_api::{Component, Error, ErrorKind, MemoryDomain, Params, Registration, Rights, Transport};
 use uct_ib::card::{self, Addressing, Card};
+use uct_ib::verbs::Verbs;
 use uct_ib::{Carrier, Device, Rdma};
 
-use crate::settings::List;
-use crate::transports::RdmaSettings;
+use crate::settings::Values;
+use crate::{Settings, SetupError};
 
-/// The device for the first usable port that `devices` allows.
-pub(crate) fn open(devices: &List<'_>, settings: &RdmaSettings) -> Result<Device<Card>, Error> {
+/// The device for the first usable port that the settings allow.
+pub(crate) fn open(values: &Values, host_reports_unmaps: bool) -> Result<Device<Card>, Error> {
     let ports = card::ports()?;
-    let allowed =
-        ports.iter().filter(|port| devices.allows(|name| name.eq_ignore_ascii_case(&port.name)));
+    let allowed = ports.iter().filter(|port| values.net_devices.allows_device(&port.name));
     // The first of several that are equally good.
     let port = allowed.min_by_key(|port| port.usable.is_err());
-    let port =
-        port.ok_or(Error::new(ErrorKind::Unsupported, "UCX_NET_DEVICES allows no RDMA port"))?;
+    let none =
+        Error::new(ErrorKind::Unsupported, "UCX_NET_DEVICES allows no RDMA port; add one to it");
+    let port = port.ok_or(none)?;
     port.usable.map_err(|error| error.with_kind(ErrorKind::Unsupported))?;
+    let card = Card::open(&port.name, &addressing(values))?;
+    Device::with_cache(card, cache(values, host_reports_unmaps))
+}
+
+fn addressing(Values { rdma, .. }: &Values) -> Addressing {
     let mut addressing = Addressing::default();
-    (addressing.gid_index, addressing.pkey) = (settings.gid_index, settings.pkey);
-    addressing.service_level = settings.service_level.unwrap_or(0);
-    addressing.traffic_class = settings.traffic_class.unwrap_or(0);
-    let card = Card::open(&port.name, &addressing)?;
-    match settings.host_reports_unmaps {
-        true => Device::with_cache(card, ucs_rcache::Builder::new(ucs_rcache::Invalidation::Host)),
-        false => Device::new(card),
+    (addressing.gid_index, addressing.pkey) = (rdma.gid_index, rdma.pkey);
+    addressing.service_level = rdma.service_level.unwrap_or(0);
+    addressing.traffic_class = rdma.traffic_class.unwrap_or(0);
+    addressing
+}
+
+fn cache(Values { cache, .. }: &Values, host_reports_unmaps: bool) -> ucs_rcache::Builder {
+    let invalidation = match cache.enabled {
+        Some(false) => Invalidation::None,
+        _ if host_reports_unmaps => Invalidation::Host,
+        _ => Invalidation::Userfaultfd,
+    };
+    let builder = ucs_rcache::Builder::new(invalidation).max_regions(cache.max_regions);
+    builder.max_bytes(cache.max_bytes).max_deferred_bytes(cache.max_unreleased)
+}
+
+/// Fails if the settings insist on a cache, and the device has none.
+pub(crate) fn check_cache<V: Verbs>(
+    device: &Device<V>,
+    settings: &Settings,
+) -> Result<(), SetupError> {
+    match device.why_uncached().filter(|_| settings.values.cache.enabled == Some(true)) {
+        Some(why) => Err(settings.invalid("UCX_RCACHE_ENABLE", format!("{why}; use try"))),
+        None => Ok(()),
     }
 }
 
@@ -35,32 +59,33 @@ pub(crate) fn open(devices: &List<'_>, settings: &RdmaSettings) -> Result<Device
 pub(crate) fn component(
     name: &str,
     device: &Device<Card>,
-    settings: &RdmaSettings,
+    values: &Values,
     manages: bool,
 ) -> Result<Arc<dyn Component>, Error> {
-    fn set_up<C: Carrier<Card>>(
-        mut rdma: Rdma<Card, C>,
-        settings: &RdmaSettings,
-        manages: bool,
-    ) -> Arc<dyn Component> {
-        if let Some(count) = settings.receive_buffers {
-            rdma = rdma.receive_buffers(count);
-        }
-        Arc::new(rdma.connection_manager(manages))
-    }
     match name {
         #[cfg(feature = "rc")]
-        "rc" => Ok(set_up(uct_ib_rc::IbRc::new(device.clone()), settings, manages)),
+        "rc" => Ok(set_up(uct_ib_rc::IbRc::new(device.clone()), values, manages)),
         #[cfg(feature = "ud")]
-        "ud" => Ok(set_up(uct_ib_ud::IbUd::new(device.clone()), settings, manages)),
+        "ud" => Ok(set_up(uct_ib_ud::IbUd::new(device.clone()), values, manages)),
         #[cfg(feature = "dc")]
-        "dc" if uct_ib::verbs::Verbs::port(device.verbs()).has_dc => {
-            Ok(set_up(uct_ib_dc::IbDc::new(device.clone()), settings, manages))
+        "dc" if device.verbs().port().has_dc => {
+            Ok(set_up(uct_ib_dc::IbDc::new(device.clone()), values, manages))
         }
         #[cfg(feature = "dc")]
         "dc" => Err(uct_ib_dc::NO_DC),
         _ => Err(crate::transports::NOT_BUILT),
     }
+}
+
+fn set_up<V: Verbs, C: Carrier<V>>(
+    mut rdma: Rdma<V, C>,
+    values: &Values,
+    manages: bool,
+) -> Arc<dyn Component> {
+    if let Some(count) = values.rdma.receive_buffers {
+        rdma = rdma.receive_buffers(count);
+    }
+    Arc::new(rdma.connection_manager(manages))
 }
 
 /// A transport that nobody has asked for by name. What it cannot do, say for lack of lockable memory,
@@ -82,6 +107,10 @@ impl Component for Optional {
 
     fn domain(&self) -> Option<Arc<dyn MemoryDomain>> {
         Some(Arc::new(OptionalDomain(self.0.domain()?)))
+    }
+
+    fn fallback(&self) -> Option<String> {
+        self.0.fallback()
     }
 }
 
@@ -107,3 +136,6 @@ unsafe impl MemoryDomain for OptionalDomain {
         }))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,44 +1,28 @@
-//! Which transports a context gets.
+//! Which transports a context gets, and why it does not get the others.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use ucp_worker::Config;
+use ucp_worker::{Absence, Config};
 use uct_api::{Component, Error, ErrorKind};
 
-use crate::SetupError;
-use crate::settings::{List, Setting, unknown};
+use crate::aliases::{self, TRANSPORTS, allows, means};
+use crate::settings::list::names_device;
+use crate::settings::names::{nearest, no_such};
+use crate::{Note, Settings, SetupError, devices};
 
-/// Other names for our transports.
-const ALIASES: [(&str, &[&str]); 4] = [
-    ("shm", &["sm", "mm", "posix"]),
-    ("rc", &["ib", "rc_v", "rc_verbs", "rc_x", "rc_mlx5"]),
-    ("ud", &["ib", "ud_v", "ud_verbs", "ud_x", "ud_mlx5"]),
-    ("dc", &["dc_x", "dc_mlx5"]),
-];
-/// Names for single mechanisms of C UCX's shared memory. Listing one asks for ours, but leaving one
-/// out does not leave ours out.
-const SHM_PARTS: [&str; 4] = ["sysv", "cma", "knem", "xpmem"];
 const RDMA: [&str; 3] = ["rc", "dc", "ud"];
-/// The first parts of the names of transports that job scripts list, and that this build may lack.
-const ABSENT: [&str; 14] = [
-    "self", "shm", "tcp", "ib", "rc", "ud", "dc", "srd", "gga", "ugni", "cuda", "gdr", "rocm", "ze",
-];
 
-pub(crate) const NOT_BUILT: Error =
-    Error::new(ErrorKind::Unsupported, "ucx-facade was built without the feature of that name");
+pub(crate) const NOT_BUILT: Error = absent("ucx-facade was built without it; enable its feature");
+const NOT_LISTED: Error = absent("UCX_TLS leaves it out");
+const NOT_NAMED: Error = absent("it is used only if it is named; set UCX_TLS=all,dc");
+const NO_INTERFACE: Error =
+    absent("UCX_NET_DEVICES allows no network interface that is up; add one to it");
+
+const fn absent(cause: &'static str) -> Error {
+    Error::new(ErrorKind::Unsupported, cause)
+}
 
 type Components = Vec<Arc<dyn Component>>;
-
-/// A transport that the settings allow, and that the context does not have.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Absence {
-    /// Its name in `UCX_TLS`.
-    pub transport: &'static str,
-    /// Why not, and what would help.
-    pub cause: Error,
-}
 
 /// A transport that a context has.
 #[derive(Clone, Debug)]
@@ -49,98 +33,137 @@ pub struct Presence {
     /// What it may use, as named in `UCX_NET_DEVICES`. There are none if it stays within the host, or
     /// is not ours.
     pub devices: Vec<String>,
+    component: Arc<dyn Component>,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Inventory {
-    pub(crate) present: Vec<Presence>,
-    pub(crate) absent: Vec<Absence>,
+impl Presence {
+    /// What the system denies it now, such as `process_vm_readv` or userfaultfd, and what it does instead.
+    pub fn fallback(&self) -> Option<String> {
+        self.component.fallback()
+    }
 }
 
 /// The RDMA transports that there are, their port, and those that there are not.
-type Found = (Components, Option<String>, Vec<Absence>);
+#[derive(Default)]
+struct Found {
+    present: Components,
+    port: Option<String>,
+    absent: Vec<Absence>,
+}
+
 /// A transport and its devices.
 type Networked = (Arc<dyn Component>, Vec<String>);
 
-/// The `UCX_IB_*` settings. `None` is the default.
-#[derive(Clone, Debug, Default)]
-#[cfg_attr(not(feature = "verbs"), allow(dead_code))]
-pub(crate) struct RdmaSettings {
-    pub(crate) gid_index: Option<u8>,
-    pub(crate) service_level: Option<u8>,
-    pub(crate) traffic_class: Option<u8>,
-    pub(crate) pkey: Option<u16>,
-    pub(crate) receive_buffers: Option<u32>,
+/// What decides it.
+pub(crate) struct Choice<'a> {
+    pub(crate) settings: &'a Settings,
+    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
     pub(crate) host_reports_unmaps: bool,
 }
 
-/// The settings that decide it.
-pub(crate) struct Choice {
-    pub(crate) transports: Setting,
-    #[cfg_attr(not(any(feature = "tcp", feature = "verbs")), expect(dead_code))]
-    pub(crate) net_devices: Setting,
-    #[cfg_attr(not(feature = "tcp"), expect(dead_code))]
-    pub(crate) tcp_ports: Option<RangeInclusive<u16>>,
-    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
-    pub(crate) rdma: RdmaSettings,
-    /// Whether rdmacm comes before TCP for listening and dialling.
-    pub(crate) prefers_rdmacm: bool,
-}
-
-impl Choice {
+impl Choice<'_> {
+    /// Fills in the transports of `config`, and those that it goes without.
     pub(crate) fn apply(
         &self,
         own: Components,
         config: &mut Config,
-    ) -> Result<Inventory, SetupError> {
-        let (list, (tcp, interfaces)) = (self.transports.list(), self.tcp()?.unzip());
-        let is_own = |name: &str| own.iter().any(|component| component.name() == name);
-        let wanted = RDMA.into_iter().filter(|name| allows(&list, name) && !is_own(name));
-        let by_rdmacm = self.prefers_rdmacm || tcp.is_none();
-        let (rdma, port, absent) = self.rdma(wanted, !list.excludes, by_rdmacm)?;
+    ) -> Result<(Vec<Presence>, Vec<Note>), SetupError> {
+        let (values, (tcp, interfaces)) = (&self.settings.values, self.tcp()?.unzip());
+        let list = &values.transports;
+        let own_names: Vec<&str> = own.iter().map(|component| component.name()).collect();
+        self.check_names(&own_names)?;
+        let is_own = |name: &str| own_names.contains(&name);
+        let wanted = RDMA.into_iter().filter(|name| allows(list, name) && !is_own(name));
+        let named = !(list.excludes || list.has_all);
+        let rdma = self.rdma(wanted, named, values.prefers_rdmacm || tcp.is_none())?;
+        let mut notes = devices::check(&values.net_devices, rdma.port.as_deref())
+            .map_err(|problem| self.settings.invalid("UCX_NET_DEVICES", problem))?;
+
         // A worker listens and dials with the first transport that can.
-        let builtin = within_host().into_iter().chain(rdma).chain(tcp.clone());
-        let available: Vec<_> =
-            own.iter().cloned().chain(builtin.filter(|ours| !is_own(ours.name()))).collect();
-        let names: Vec<&str> = available.iter().map(|component| component.name()).collect();
-        self.check_names(&list, &names)?;
-        config.transports = available.iter().filter(|c| allows(&list, c.name())).cloned().collect();
+        let builtin = within_host().into_iter().chain(rdma.present).chain(tcp.clone());
+        let available = own.iter().cloned().chain(builtin.filter(|ours| !is_own(ours.name())));
+        let unused: Components;
+        (config.transports, unused) = available.partition(|c| allows(list, c.name()));
+        let is_used = |name: &str| config.transports.iter().any(|used| used.name() == name);
+        let builtin = TRANSPORTS.iter().map(|known| known.0).filter(|name| !is_own(name));
+        let missing = builtin.chain(own_names.iter().copied()).filter(|name| !is_used(name));
+        config.absent = missing.map(|name| self.absence(name, &rdma.absent)).collect();
         if config.transports.is_empty() {
-            let why =
-                absent.iter().map(|absent| format!("; {}: {}", absent.transport, absent.cause));
-            let (names, why) = (names.join(", "), why.collect::<String>());
-            let problem = format!("this leaves no transport; those available are {names}{why}");
-            return Err(self.transports.invalid(problem));
+            return Err(self.nothing_left(&unused, &config.absent));
         }
         // A listener needs TCP for its handshake even where the messages go another way.
         config.spare_manager = tcp;
-        let present = config.transports.iter().map(|component| component.name()).map(|transport| {
+        notes.extend(self.unheeded_names(config));
+        let present = config.transports.iter().cloned().map(|component| {
+            let transport = component.name();
             let devices = match transport {
                 _ if is_own(transport) => Vec::new(),
                 "tcp" => interfaces.clone().unwrap_or_default(),
-                _ => port.iter().filter(|_| RDMA.contains(&transport)).cloned().collect(),
+                _ => rdma.port.iter().filter(|_| RDMA.contains(&transport)).cloned().collect(),
             };
-            Presence { transport, devices }
+            Presence { transport, devices, component }
         });
-        Ok(Inventory { present: present.collect(), absent })
+        Ok((present.collect(), notes))
     }
 
-    fn check_names(&self, list: &List<'_>, ours: &[&str]) -> Result<(), SetupError> {
-        for name in &list.names {
-            if !ours.iter().any(|ours| means(name, ours, true)) {
-                let family = name.split(['_', ':']).next().unwrap_or_default();
-                if !ABSENT.iter().any(|known| means(family, known, true)) {
-                    let missing = RDMA.iter().filter(|name| !ours.contains(name));
-                    let choices: Vec<&str> = ours.iter().chain(missing).copied().collect();
-                    return Err(self.transports.invalid(unknown("transport", name, &choices)));
-                }
-                tracing::info!(transport = name, "UCX_TLS names a transport that is not available");
-            }
+    fn absence(&self, transport: &'static str, tried: &[Absence]) -> Absence {
+        let list = &self.settings.values.transports;
+        let cause = match tried.iter().find(|absence| absence.transport == transport) {
+            Some(absence) => absence.cause,
+            None if transport == "dc" && list.is_all() => NOT_NAMED,
+            None if !allows(list, transport) => NOT_LISTED,
+            None if transport == "tcp" && cfg!(feature = "tcp") => NO_INTERFACE,
+            None => NOT_BUILT,
+        };
+        Absence::new(transport, cause)
+    }
+
+    fn nothing_left(&self, available: &Components, absent: &[Absence]) -> SetupError {
+        let names: Vec<&str> = available.iter().map(|component| component.name()).collect();
+        let wanted = absent.iter().filter(|absence| absence.cause != NOT_LISTED);
+        let why: String = wanted.map(|a| format!("; {}: {}", a.transport, a.cause)).collect();
+        let problem =
+            format!("this leaves no transport; those available are {}{why}", names.join(", "));
+        self.settings.invalid("UCX_TLS", problem)
+    }
+
+    fn check_names(&self, own: &[&'static str]) -> Result<(), SetupError> {
+        let is_known = |name: &str| {
+            aliases::is_ours(name)
+                || aliases::is_foreign(name)
+                || own.iter().any(|own| means(name, own, true))
+        };
+        let mut names = self.settings.values.transports.names.iter();
+        let Some(name) = names.find(|name| !is_known(name)) else { return Ok(()) };
+        let builtin = TRANSPORTS.iter().map(|known| known.0).filter(|name| !own.contains(name));
+        let choices: Vec<&str> = builtin.chain(own.iter().copied()).collect();
+        let spellings: Vec<&str> = own.iter().copied().chain(aliases::spellings()).collect();
+        let interfaces = devices::interfaces().unwrap_or_default();
+        let is_device = name.contains(':') || interfaces.iter().any(|i| names_device(name, i));
+        let nearest = nearest(name, &spellings).filter(|_| !is_device);
+        let mut problem = no_such("transport", name, nearest, &choices);
+        if is_device {
+            problem += "; devices belong in UCX_NET_DEVICES";
         }
-        Ok(())
+        Err(self.settings.invalid("UCX_TLS", problem))
     }
 
-    /// The `wanted` RDMA transports that there are, and those that there are not. The first `manages`.
+    /// Notes the names in `UCX_TLS` that ask for something and get nothing.
+    fn unheeded_names(&self, config: &Config) -> Vec<Note> {
+        let list = &self.settings.values.transports;
+        let is_used = |name: &str| config.transports.iter().any(|c| means(name, c.name(), true));
+        let unheeded = list.names.iter().filter(|name| !list.excludes && !is_used(name));
+        let note = |name: &String| {
+            let why = match config.absent.iter().find(|a| means(name, a.transport, true)) {
+                Some(absence) => absence.cause.to_string(),
+                None => "this library has no such transport, and none for GPUs".to_owned(),
+            };
+            Note::remark(format!("UCX_TLS: {name} has no effect: {why}"))
+        };
+        unheeded.map(note).collect()
+    }
+
+    /// Looks for the `wanted` RDMA transports. The first `manages`.
     #[cfg(feature = "verbs")]
     fn rdma(
         &self,
@@ -150,67 +173,55 @@ impl Choice {
     ) -> Result<Found, SetupError> {
         use uct_ib::verbs::Verbs;
 
-        use crate::rdma::{Optional, component, open};
+        use crate::rdma::{Optional, check_cache, component, open};
 
-        let (mut present, mut absent, mut device) = (Vec::new(), Vec::new(), None);
+        let (values, mut found, mut device) = (&self.settings.values, Found::default(), None);
         for transport in wanted {
-            let device = device.get_or_insert_with(|| open(&self.net_devices.list(), &self.rdma));
-            let manages = manages && present.is_empty();
-            match device.clone().and_then(|open| component(transport, &open, &self.rdma, manages)) {
-                Ok(found) => present.push(if named { found } else { Arc::new(Optional(found)) }),
+            let device = device.get_or_insert_with(|| open(values, self.host_reports_unmaps));
+            let manages = manages && found.present.is_empty();
+            match device.clone().and_then(|open| component(transport, &open, values, manages)) {
+                Ok(it) => found.present.push(if named { it } else { Arc::new(Optional(it)) }),
                 // A setting is wrong, or a device that was asked for is there and does not work.
                 Err(cause) if cause.kind() == ErrorKind::InvalidInput => return Err(cause.into()),
                 Err(cause) if named && cause.kind() != ErrorKind::Unsupported => {
                     return Err(cause.into());
                 }
-                Err(cause) => absent.push(Absence { transport, cause }),
+                Err(cause) => found.absent.push(Absence::new(transport, cause)),
             }
         }
+        let Some(Ok(device)) = device else { return Ok(found) };
+        check_cache(&device, self.settings)?;
+        found.port = Some(device.verbs().port().name.clone());
         // Otherwise a job that asks for `dc,sm` would only hear later that its peers are unreachable.
-        let port = device.and_then(Result::ok).map(|device| device.verbs().port().name.clone());
-        match absent.first().filter(|_| named && port.is_some() && present.is_empty()) {
-            Some(only) if !allows(&self.transports.list(), "tcp") => {
-                Err(self.transports.invalid(only.cause.to_string()))
+        match found.absent.first().filter(|_| named && found.present.is_empty()) {
+            Some(only) if !allows(&values.transports, "tcp") => {
+                Err(self.settings.invalid("UCX_TLS", only.cause.to_string()))
             }
-            _ => Ok((present, port, absent)),
+            _ => Ok(found),
         }
     }
 
     #[cfg(not(feature = "verbs"))]
     fn rdma(
         &self,
-        wanted: impl Iterator<Item = &'static str>,
+        _wanted: impl Iterator<Item = &'static str>,
         _named: bool,
         _manages: bool,
     ) -> Result<Found, SetupError> {
-        Ok((
-            Vec::new(),
-            None,
-            wanted.map(|transport| Absence { transport, cause: NOT_BUILT }).collect(),
-        ))
+        Ok(Found::default())
     }
 
     /// TCP on the chosen interfaces, unless there are none.
     #[cfg(feature = "tcp")]
     fn tcp(&self) -> Result<Option<Networked>, SetupError> {
-        let tcp = uct_tcp::Tcp::new().port_range(self.tcp_ports.clone().unwrap_or(0..=0));
-        let list = self.net_devices.list();
-        if list.excludes && list.names.is_empty() {
-            return Ok(Some((Arc::new(tcp), uct_tcp::devices().unwrap_or_default())));
+        let values = &self.settings.values;
+        let tcp = uct_tcp::Tcp::new().port_range(values.tcp_ports.clone().unwrap_or(0..=0));
+        if values.net_devices.is_all() {
+            return Ok(Some((Arc::new(tcp), devices::interfaces().unwrap_or_default())));
         }
-        let devices = uct_tcp::devices()?;
-        let mut devices: Vec<&str> = devices.iter().map(String::as_str).collect();
-        let exists = |name: &str| devices.iter().any(|device| device.eq_ignore_ascii_case(name));
-        // One list may serve hosts with different interfaces, and RDMA ports look like `mlx5_0:1`.
-        if let Some(name) = list.names.first()
-            && !list.excludes
-            && !list.names.iter().any(|name| exists(name) || name.contains(':'))
-        {
-            return Err(self.net_devices.invalid(unknown("network interface", name, &devices)));
-        }
-        devices.retain(|device| list.allows(|name| device.eq_ignore_ascii_case(name)));
-        let names = devices.iter().map(|&name| name.to_owned()).collect();
-        Ok((!devices.is_empty()).then(|| (Arc::new(tcp.devices(devices)) as _, names)))
+        let mut names = devices::interfaces()?;
+        names.retain(|name| values.net_devices.allows_device(name));
+        Ok((!names.is_empty()).then(|| (Arc::new(tcp.devices(&names)) as _, names.clone())))
     }
 
     #[cfg(not(feature = "tcp"))]
@@ -226,16 +237,5 @@ fn within_host() -> Components {
     Vec::new()
 }
 
-/// DC has not run on hardware, so it is used only if it is named.
-fn allows(list: &List<'_>, ours: &str) -> bool {
-    list.allows(|name| means(name, ours, !list.excludes)) && !(ours == "dc" && list.excludes)
-}
-
-/// Whether `name` in a list means our transport `ours`.
-fn means(name: &str, ours: &str, parts_count: bool) -> bool {
-    let among = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
-    let mut aliases = ALIASES.iter().filter(|(transport, _)| *transport == ours);
-    among(&[ours])
-        || aliases.any(|(_, names)| among(names))
-        || ours == "shm" && parts_count && among(&SHM_PARTS)
-}
+#[cfg(test)]
+mod tests;

@@ -186,13 +186,14 @@ impl Actives {
         link: LinkId,
         mut payload: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let offer = Some(Offer::take(&mut payload)?);
+        let offer = Offer::take(&mut payload)?;
+        core.lanes.get(link).into_iter().for_each(|lane| lane.was_offered(offer.len));
         self.assembling
             .get(link)
             .filter(|d| d.0.head.offered() && d.missing() == 0)
             .ok_or(STRAY)?;
         let mut delivery = self.assembling.remove(link).ok_or(STRAY)?;
-        delivery.0.offer = offer;
+        delivery.0.offer = Some(offer);
         Ok(self.deliver(core, delivery))
     }
 

@@ -31,14 +31,13 @@ impl Actives {
         &mut self,
         lane: &mut Lane,
         port: &mut Port,
-        eager_limit: usize,
         (label, header): (Label, &[u8]),
         data: &[u8],
     ) -> bool {
         let (head, len) = (Head::new(label, header.len(), data.len()), header.len() + data.len());
         let sent = lane.admission() == Admission::Eager
             && !label.1.offered
-            && len <= port.attributes.max_message.min(eager_limit)
+            && len <= port.attributes.max_message.min(port.eager_limit)
             && fragment(port, lane.id(), Kind::Active, head.0, header, data).is_ok();
         if sent {
             self.has_spoken = true;
@@ -67,17 +66,12 @@ impl Actives {
     /// Sends the rest of the message at the front of a lane. After [`Busy`], call it again.
     ///
     /// The op's count of bytes sent is one too high, so that an empty first fragment shows too.
-    pub fn send(
-        &mut self,
-        lane: &mut Lane,
-        port: &mut Port,
-        op: &mut Op,
-        eager_limit: usize,
-    ) -> Result<Sent, Busy> {
+    pub fn send(&mut self, lane: &mut Lane, port: &mut Port, op: &mut Op) -> Result<Sent, Busy> {
         let outgoing = self.outgoing.get_or_default(lane.id()).get_mut(Id::from_wire(op.tag()));
         let Outgoing { label: Label(id, manner), header, head: begun } =
             outgoing.expect("the op was attached");
-        let short = !manner.offered && header.len().saturating_add(op.capacity()) <= eager_limit;
+        let short =
+            !manner.offered && header.len().saturating_add(op.capacity()) <= port.eager_limit;
         let head = match (*begun, lane.admission()) {
             (Some(head), _) => head,
             (None, Admission::Wait) if short => return Ok(Sent::Nothing),

@@ -342,6 +342,12 @@ impl Streams {
         self.inflows.iter().filter(|(_, inflow)| inflow.unread(1) > 0).map(|(&peer, _)| peer)
     }
 
+    /// The peers whose streams have reads that wait, and how many.
+    pub fn awaited(&self) -> impl Iterator<Item = (WorkerId, usize)> {
+        let reads = self.inflows.iter().map(|(&peer, inflow)| (peer, inflow.reads.len()));
+        reads.filter(|&(_, count)| count > 0)
+    }
+
     /// How many bytes a read would get without waiting, up to `most`.
     pub fn unread(&self, peer: WorkerId, most: usize) -> usize {
         self.inflows.get(&peer).map_or(0, |inflow| inflow.unread(most))

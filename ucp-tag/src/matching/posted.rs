@@ -130,6 +130,13 @@ impl<R: Receive> Posted<R> {
         keys.into_iter().filter_map(|(_, key)| self.remove(key)).collect()
     }
 
+    /// The receives that wait, oldest first.
+    pub fn list(&self) -> Vec<(Selector, &R)> {
+        let mut indexed: Vec<&Entry<R>> = self.indexed.iter().map(|(_, entry)| entry).collect();
+        indexed.sort_unstable_by_key(|entry| entry.sequence);
+        indexed.into_iter().chain(&self.fresh).map(|e| (e.selector, &e.receive)).collect()
+    }
+
     fn index(&mut self, mut entry: Entry<R>) {
         let pattern = Pattern::of(entry.selector);
         entry.receive.set_key(INDEXED | self.indexed.vacant_key() as u64);

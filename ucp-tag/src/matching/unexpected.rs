@@ -109,6 +109,11 @@ impl<M> Unexpected<M> {
         numbers.find(|&number| wanted(&self.entries[number as usize].message)).map(Found)
     }
 
+    /// The messages, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &Entry<M>> {
+        self.order.forwards(self.oldest).map(|number| &self.entries[number as usize])
+    }
+
     /// The message that was found.
     pub fn get(&self, found: Found) -> &Entry<M> {
         &self.entries[found.0 as usize]

@@ -23,8 +23,7 @@ impl Engine {
             return false;
         };
         let port = &mut ports[lane.transport.index()];
-        header.len() <= MAX_HEADER
-            && router.actives.try_send(lane, port, self.eager_limit, (label, header), data)
+        header.len() <= MAX_HEADER && router.actives.try_send(lane, port, (label, header), data)
     }
 
     /// Starts an active message behind whatever the lane has queued.

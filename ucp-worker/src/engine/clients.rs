@@ -186,6 +186,7 @@ impl Engine {
         };
         end.transports += 1;
         let old = std::mem::replace(&mut lane.transport, manager);
+        self.choices.note_failure(link, old, error);
         self.moved(link, old, manager);
     }
 

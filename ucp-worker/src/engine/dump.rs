@@ -2,14 +2,18 @@
 
 use std::fmt;
 
+use ucp_core::{Admission, Envelope, Work};
+use ucp_tag::matching::Selector;
 use ucp_wireup::State;
-use uct_api::{LinkId, PeerName, WorkerId};
+use uct_api::{LinkId, WorkerId};
 
 use super::Engine;
 use super::ends::Role;
 
-/// How many links are described. A rank of a large job may wait on thousands.
-const SHOWN: usize = 100;
+/// How many links and peers are described. A rank of a large job may wait on thousands.
+const LINKS_SHOWN: usize = 100;
+/// How many receives and messages are, of each kind.
+const SHOWN: usize = 16;
 
 /// What a worker was waiting for at one moment. Display it; the wording is for people, and may change.
 #[derive(Clone, Debug)]
@@ -19,18 +23,30 @@ pub struct Dump {
     unexpected_bytes: usize,
     links: usize,
     closing: usize,
-    /// The links that are not just open and idle.
-    busy: Vec<BusyLink>,
+    /// Those that are not empty.
+    awaited: Vec<Section>,
+    peers: Section,
 }
 
+/// The first lines of a list.
 #[derive(Clone, Debug)]
-struct BusyLink {
-    peer: PeerName,
-    is_ours: bool,
-    transport: &'static str,
-    state: State,
-    /// Counts that are not zero, each with its noun and what follows that.
-    awaited: Vec<(usize, &'static str, &'static str)>,
+struct Section {
+    title: &'static str,
+    lines: Vec<String>,
+    more: usize,
+}
+
+impl Section {
+    fn new<T>(
+        title: &'static str,
+        shown: usize,
+        items: impl IntoIterator<Item = T>,
+        describe: impl FnMut(T) -> String,
+    ) -> Self {
+        let mut items = items.into_iter();
+        let lines = items.by_ref().take(shown).map(describe).collect();
+        Self { title, lines, more: items.count() }
+    }
 }
 
 impl Engine {
@@ -38,61 +54,130 @@ impl Engine {
         let ends = self.plane.router.ends.table.iter_mut();
         let ends = ends.map(|(link, end)| (link, end.role, end.machine.state()));
         let ends: Vec<_> = ends.filter(|end| end.2 != State::Closed).collect();
+        let busy = ends.iter().filter_map(|&end| self.describe_link(end));
+        let busy = Section::new("busy links", LINKS_SHOWN, busy, |line| line);
         let is_closing = |state| matches!(state, State::Flushing | State::Draining);
+        let awaited = self.queues().into_iter().chain([busy]);
         Dump {
             worker: self.params.identity.id,
             requests: self.requests().in_use(),
             unexpected_bytes: self.held_bytes(),
             links: ends.len(),
             closing: ends.iter().filter(|end| is_closing(end.2)).count(),
-            busy: ends.into_iter().filter_map(|end| self.describe_link(end)).collect(),
+            awaited: awaited.filter(|section| !section.lines.is_empty()).collect(),
+            peers: Section::new("messages by peer", LINKS_SHOWN, self.counters(), |c| {
+                c.to_string()
+            }),
         }
     }
 
-    fn describe_link(&mut self, (link, role, state): (LinkId, Role, State)) -> Option<BusyLink> {
+    fn queues(&self) -> [Section; 6] {
+        let router = &self.plane.router;
+        let (tags, streams) = (&router.tags, &router.streams);
+        let receive = |(selector, room)| format!("{}, up to {room} bytes", accepted_by(selector));
+        let message = |(Envelope { tag, len, source, .. }, offered)| {
+            let place = if offered { ", still with the sender" } else { "" };
+            format!("tag {tag:#x} from worker {source}, {len} bytes{place}")
+        };
+        let reads = |(peer, count)| format!("{} from worker {peer}", counted(count, "read"));
+        let actives = Some(router.actives.waiting()).filter(|&count| count > 0);
+        [
+            Section::new("posted receives", SHOWN, tags.posted_receives(), receive),
+            Section::new("posted probes", SHOWN, tags.posted_probes(), accepted_by),
+            Section::new("unexpected messages", SHOWN, tags.unexpected_messages(), message),
+            Section::new("streams that reads wait for", SHOWN, streams.awaited(), reads),
+            Section::new("streams with unread bytes", SHOWN, streams.readable(), |peer| {
+                format!("from worker {peer}")
+            }),
+            Section::new("handlers", 1, actives, |count| {
+                format!("{} for the next call to progress", counted(count, "active message"))
+            }),
+        ]
+    }
+
+    /// `None` for a link that is open and idle.
+    fn describe_link(&mut self, (link, role, state): (LinkId, Role, State)) -> Option<String> {
         let router = &mut self.plane.router;
         let (lane, transfers) = (router.core.lanes.get(link)?, router.transfers.census(link));
-        let mut awaited = vec![
-            (lane.queued(), "operation", "queued for room or credit"),
-            (transfers.unmatched, "send", "that no receive has matched"),
+        let obstacle = match lane.admission() {
+            _ if state == State::Connecting => "queued until then",
+            Admission::Wait => "queued for credit",
+            _ => "queued for room, or behind a fence",
+        };
+        let mut unmatched = "that no receive has matched".to_owned();
+        let tagged = router.transfers.unmatched(link).filter(|op| op.work() != Work::SendActive);
+        for op in tagged.take(4) {
+            unmatched += &format!(" (tag {:#x}, {} bytes)", op.tag(), op.capacity());
+        }
+        let awaited = [
+            (lane.queued(), "operation", obstacle),
+            (transfers.unmatched, "send", &unmatched),
             (transfers.sending, "send", "under way"),
             (transfers.receiving, "receive", "under way"),
+            ((router.tags.assembled(link) > 0).into(), "message", "that has partly come"),
             (router.rma.open_accesses(link), "remote operation", "with no answer yet"),
             (lane.flushes.len(), "flush request", "with no answer yet"),
             (router.streams.is_busy(link).into(), "stream", "with bytes to send"),
         ];
-        awaited.retain(|item| item.0 > 0);
-        let (transport, is_ours) =
-            (self.plane.ports.get(lane.transport.index())?.name, role != Role::Passive);
-        let is_busy = state != State::Open || !awaited.is_empty();
-        is_busy.then_some(BusyLink { peer: lane.name, is_ours, transport, state, awaited })
+        let awaited = awaited.into_iter().filter(|item| item.0 > 0);
+        let mut details: String = awaited
+            .map(|(count, noun, rest)| format!("; {} {rest}", counted(count, noun)))
+            .collect();
+        if lane.admission() == Admission::Offer {
+            details +=
+                "; the peer holds too many unexpected messages, so all sends wait for receives";
+        }
+        if lane.is_throttling() {
+            details += "; we hold too many unexpected messages, so the peer keeps further ones";
+        }
+        let state = match state {
+            State::Open if details.is_empty() => return None,
+            State::Open => "open",
+            State::Connecting => "connecting",
+            State::Flushing => "closing, once the peer has everything",
+            State::Draining | State::Closed => "closing, once the transport has let go",
+        };
+        let transport = self.plane.ports.get(lane.transport.index())?.name;
+        let way = if role == Role::Passive { "from" } else { "to" };
+        Some(format!("{way} {} over {transport}: {state}{details}", lane.name))
     }
+}
+
+fn accepted_by(selector: Selector) -> String {
+    let (tag, mask, source) = selector.parts();
+    let tags = match mask {
+        0 => "any tag".to_owned(),
+        u64::MAX => format!("tag {tag:#x}"),
+        _ => format!("tag {tag:#x} under mask {mask:#x}"),
+    };
+    source.map_or(format!("{tags} from anyone"), |source| format!("{tags} from worker {source}"))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { worker, requests, unexpected_bytes, links, closing, busy } = self;
+        let Self { worker, requests, unexpected_bytes, links, closing, awaited, peers } = self;
         write!(f, "worker {worker}: requests {requests}, unexpected bytes {unexpected_bytes}, ")?;
         write!(f, "links {links}, closing {closing}")?;
-        for BusyLink { peer, is_ours, transport, state, awaited } in busy.iter().take(SHOWN) {
-            let state = match state {
-                State::Connecting => "connecting",
-                State::Open => "open",
-                State::Flushing => "closing, once the peer has everything",
-                State::Draining | State::Closed => "closing, once the transport has let go",
-            };
-            write!(
-                f,
-                "\n  {} {peer} over {transport}: {state}",
-                if *is_ours { "to" } else { "from" }
-            )?;
-            for &(count, noun, rest) in awaited {
-                write!(f, "; {count} {noun}{} {rest}", if count == 1 { "" } else { "s" })?;
-            }
+        if awaited.is_empty() {
+            f.write_str("\n  no receive, message or link waits")?;
         }
-        match busy.len().checked_sub(SHOWN) {
-            Some(more @ 1..) => write!(f, "\n  and {more} more"),
-            _ => Ok(()),
+        awaited.iter().chain([peers]).try_for_each(|section| section.fmt(f))
+    }
+}
+
+impl fmt::Display for Section {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.lines.is_empty() {
+            write!(f, "\n  {}:", self.title)?;
+        }
+        self.lines.iter().try_for_each(|line| write!(f, "\n    {line}"))?;
+        match self.more {
+            0 => Ok(()),
+            more => write!(f, "\n    and {more} more"),
         }
     }
 }

@@ -42,7 +42,7 @@ impl Engine {
         let router = &mut self.plane.router;
         let senders = router.ends.table.iter_mut().filter_map(|(link, end)| {
             let lane = router.core.lanes.get(link).filter(|lane| !lane.is_sealed())?;
-            (end.role != Role::Passive || lane.sent > 0 || lane.has_queued()).then_some(link)
+            (end.role != Role::Passive || lane.has_sent() || lane.has_queued()).then_some(link)
         });
         senders.collect()
     }
@@ -68,7 +68,7 @@ impl Engine {
             let Some(lane) = self.plane.router.core.lanes.get(link) else { continue };
             // An endpoint that failed earlier has told its own users; and one that never sent has
             // nothing to deliver, so it does not wait for a peer that may be stopped.
-            let unused = lane.sent == 0 && !lane.has_queued() && unconfirmed;
+            let unused = !lane.has_sent() && !lane.has_queued() && unconfirmed;
             let ours = lane.error().is_none() && role != Role::Passive;
             self.enlist(link, group, if ours { Interest::Outcome } else { Interest::JustTheEnd });
             self.handle(link, Event::Close(deadline));

@@ -21,7 +21,10 @@ impl Engine {
         let link = self.new_lane(TransportId(0), peer)?;
         match self.connect_lane(link, address, Ticket::NONE, Duration::MAX) {
             Ok(()) => self.adopt(link, Role::Active, Machine::open()),
-            Err(error) => return Err(self.discard_lane(link, error)),
+            Err(error) => {
+                self.report_explanation(link);
+                return Err(self.discard_lane(link, error));
+            }
         }
         Ok(link)
     }
@@ -65,12 +68,14 @@ impl Engine {
                 (Ok(()), Some(lane)) => {
                     lane.transport = TransportId(route.transport as u8);
                     tracing::debug!(peer = %lane.name, transport = port.name, "connecting");
+                    self.note_choice(link, address, &errors);
                     return Ok(());
                 }
-                (result, _) => errors.extend(result.err()),
+                (result, _) => errors.extend(result.err().map(|error| (route.transport, error))),
             }
         }
-        Err(ucp_wireup::no_route(&errors))
+        self.note_choice(link, address, &errors);
+        Err(ucp_wireup::no_route(&errors.iter().map(|failed| failed.1).collect::<Vec<_>>()))
     }
 
     /// Starts the life of a lane that its transport has taken, and that an `Endpoint` will name.
@@ -84,6 +89,7 @@ impl Engine {
         let transport = lane.transport;
         router.ends.insert(link, lane.peer, role, machine).has_handle = true;
         self.carry(link, transport);
+        self.report_choice(link);
     }
 
     /// The link is on this transport from now on.
@@ -231,7 +237,10 @@ impl Engine {
         }
         let transport = lane.transport.index();
         match action {
-            Some(Action::Release) => router.core.lanes.let_go(link),
+            Some(Action::Release) => {
+                router.core.lanes.let_go(link);
+                self.report_choice(link);
+            }
             Some(Action::Flush) => router.core.lanes.schedule(link),
             Some(Action::Probe) => {
                 ports[transport].transport.probe(link, now);
@@ -254,6 +263,7 @@ impl Engine {
     /// A transport is done with the link. If it was the last, everything that is left fails.
     fn drained(&mut self, link: LinkId, transport: TransportId) {
         self.link_removed(transport);
+        self.report_end(link);
         let router = &mut self.plane.router;
         let Some(end) = router.ends.get(link) else { return };
         end.transports -= 1;

@@ -6,14 +6,18 @@
 mod access;
 mod active;
 mod cancel;
+mod choices;
 mod clients;
+mod counters;
 mod dump;
 mod ends;
+mod explanation;
 mod groups;
 mod inherited;
 mod life;
 mod probes;
 mod pump;
+mod reports;
 mod router;
 mod sleep;
 mod start;
@@ -32,9 +36,15 @@ use ucs_callbackq::{CallbackId, CallbackQueue};
 use uct_api::{Attributes, Component, Error, ErrorKind, Identity, LinkId, Params};
 
 pub use self::cancel::Cancel;
+pub use self::choices::Absence;
+use self::choices::Choices;
 pub(crate) use self::clients::Call;
+pub use self::counters::Counters;
 pub use self::dump::Dump;
+pub use self::explanation::Explanation;
 use self::groups::Groups;
+pub use self::reports::REPORT_TARGET;
+use self::reports::Watchdog;
 use self::router::Router;
 pub(crate) use self::sleep::Bell;
 use self::sleep::Sleep;
@@ -79,7 +89,6 @@ struct Usage {
 pub(crate) struct Engine {
     callbacks: CallbackQueue<Plane>,
     plane: Plane,
-    eager_limit: usize,
     idle_polls: u32,
     idle_limit: u32,
     /// Events that were handled outside [`progress`](Self::progress), for its next call to count.
@@ -89,6 +98,8 @@ pub(crate) struct Engine {
     newest: VecDeque<LinkId>,
     timers: Timers<LinkId>,
     next_probe: Option<Instant>,
+    watchdog: Watchdog,
+    choices: Choices,
     groups: Groups,
     sleep: Sleep,
     params: Params,
@@ -109,7 +120,6 @@ impl Engine {
         let mut engine = Self {
             callbacks: CallbackQueue::new(),
             plane: Plane { ports: Vec::new(), router: Router::new(&config, windows, params.seed) },
-            eager_limit: config.eager_limit,
             idle_polls: 0,
             // With no thread to nudge it, the owner never skips the slow work.
             idle_limit: if config.helper.is_some() { 1 } else { IDLE_POLLS },
@@ -118,6 +128,8 @@ impl Engine {
             newest: VecDeque::new(),
             timers: Timers::default(),
             next_probe: None,
+            watchdog: Watchdog::new(config.dump_after, params.now),
+            choices: Choices::default(),
             groups: Groups::default(),
             sleep: Sleep::new()?,
             params,
@@ -129,6 +141,7 @@ impl Engine {
                 Ok(_) => {}
                 Err(error) if error.kind() == ErrorKind::Unsupported => {
                     tracing::info!(transport = component.name(), %error, "transport left out");
+                    engine.choices.left_out.push(Absence::new(component.name(), error));
                 }
                 Err(error) => return Err(error),
             }
@@ -145,7 +158,8 @@ impl Engine {
         let id = TransportId(self.plane.ports.len().try_into().map_err(|_| too_many)?);
         let mut params = self.params;
         params.now = self.now();
-        let port = Port::new(component.name(), component.open(&params)?);
+        let mut port = Port::new(component.name(), component.open(&params)?);
+        self.config.thresholds.apply(&mut port);
         if port.attributes.max_message < Attributes::MIN_MESSAGE {
             return Err(Error::new(
                 ErrorKind::InvalidInput,
@@ -223,6 +237,7 @@ impl Engine {
         }
         self.check_stalls();
         self.sleep.reset_alarm(now);
+        self.run_watchdog(now);
         events + self.run_timers(now) + self.serve()
     }
 
@@ -256,6 +271,7 @@ impl Engine {
         }
         self.usage.clear();
         self.next_probe = None;
+        self.watchdog.stop();
     }
 
     #[inline]

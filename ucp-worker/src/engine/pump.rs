@@ -31,7 +31,7 @@ impl Engine {
             let Some(link) = router.core.lanes.next_due() else { break };
             let Some(lane) = router.core.lanes.live(link) else { continue };
             let port = &mut ports[lane.transport.index()];
-            match router.take_turn(port, link, self.eager_limit) {
+            match router.take_turn(port, link) {
                 Ok(Step::Finished) => {}
                 Ok(Step::More) => router.core.lanes.schedule(link),
                 Ok(Step::Blocked) | Err(Busy) => router.core.lanes.block(link),
@@ -50,7 +50,7 @@ impl Engine {
         let Some(lane) = lane else { return Err(op) };
         let port = &mut ports[lane.transport.index()];
         op.set_place(Place::Queued(link));
-        match router.start_one(port, link, op, self.eager_limit) {
+        match router.start_one(port, link, op) {
             Started::Yes => Ok(()),
             Started::NoRoom(op) | Started::Waiting(op) => Err(op),
         }
@@ -58,18 +58,13 @@ impl Engine {
 }
 
 impl Router {
-    fn take_turn(
-        &mut self,
-        port: &mut Port,
-        link: LinkId,
-        eager_limit: usize,
-    ) -> Result<Step, Busy> {
+    fn take_turn(&mut self, port: &mut Port, link: LinkId) -> Result<Step, Busy> {
         let Some(lane) = self.core.lanes.live(link) else { return Ok(Step::Finished) };
         lane.send_replies(port)?;
         if lane.is_direct() && !lane.has_bulk() {
             return Ok(Step::Finished);
         }
-        let ordered = self.start_queued(port, link, eager_limit)?;
+        let ordered = self.start_queued(port, link)?;
         while let Some(bulk) = self.core.lanes.live(link).and_then(|lane| lane.next_bulk()) {
             let step = self.step_bulk(port, link, bulk);
             let Some(lane) = self.core.lanes.live(link) else { break };
@@ -90,16 +85,11 @@ impl Router {
         Ok(ordered)
     }
 
-    fn start_queued(
-        &mut self,
-        port: &mut Port,
-        link: LinkId,
-        eager_limit: usize,
-    ) -> Result<Step, Busy> {
+    fn start_queued(&mut self, port: &mut Port, link: LinkId) -> Result<Step, Busy> {
         for _ in 0..TURN {
             let op = self.core.lanes.live(link).and_then(|lane| lane.dequeue());
             let Some(op) = op else { return Ok(Step::Finished) };
-            let (op, result) = match self.start_one(port, link, op, eager_limit) {
+            let (op, result) = match self.start_one(port, link, op) {
                 Started::Yes => continue,
                 Started::NoRoom(op) => (op, Err(Busy)),
                 // What it waits for schedules the lane again.
@@ -112,10 +102,10 @@ impl Router {
     }
 
     #[inline]
-    fn start_one(&mut self, port: &mut Port, link: LinkId, op: Op, eager_limit: usize) -> Started {
+    fn start_one(&mut self, port: &mut Port, link: LinkId, op: Op) -> Started {
         match op.work() {
-            Work::Send | Work::SendSync => self.start_tagged(port, link, op, eager_limit),
-            Work::SendActive => self.start_active(port, link, op, eager_limit),
+            Work::Send | Work::SendSync => self.start_tagged(port, link, op),
+            Work::SendActive => self.start_active(port, link, op),
             Work::Put | Work::Get | Work::Atomic => self.rma.start(&mut self.core, port, link, op),
             Work::Flush => self.rma.flush(&mut self.core, port, link, op),
             Work::Fence => {
@@ -129,19 +119,13 @@ impl Router {
         }
     }
 
-    fn start_active(
-        &mut self,
-        port: &mut Port,
-        link: LinkId,
-        mut op: Op,
-        eager_limit: usize,
-    ) -> Started {
+    fn start_active(&mut self, port: &mut Port, link: LinkId, mut op: Op) -> Started {
         let Some(lane) = self.core.lanes.live(link) else { return Started::NoRoom(op) };
         let attachment = op.tag();
-        match self.actives.send(lane, port, &mut op, eager_limit) {
+        match self.actives.send(lane, port, &mut op) {
             Ok(Sent::All) => self.core.requests.succeed(op),
             Ok(Sent::Header) => {
-                let lend = op.capacity() > eager_limit;
+                let lend = op.capacity() >= port.lend_from;
                 if let Err(op) = self.transfers.offer(lane, port, Kind::ActiveOffer, op, lend) {
                     return Started::NoRoom(op);
                 }
@@ -154,15 +138,9 @@ impl Router {
     }
 
     #[inline]
-    fn start_tagged(
-        &mut self,
-        port: &mut Port,
-        link: LinkId,
-        mut op: Op,
-        eager_limit: usize,
-    ) -> Started {
+    fn start_tagged(&mut self, port: &mut Port, link: LinkId, mut op: Op) -> Started {
         let Some(lane) = self.core.lanes.live(link) else { return Started::NoRoom(op) };
-        match send::choose(lane, port, &op, eager_limit) {
+        match send::choose(lane, port, &op) {
             Protocol::Wait => return Started::Waiting(op),
             Protocol::Eager => match send::eager(lane, port, &mut op) {
                 Ok(()) => self.core.requests.succeed(op),
@@ -176,7 +154,7 @@ impl Router {
             }
             Protocol::Rendezvous => {
                 // A short message that flow control made an offer is not worth a loan.
-                let lend = op.capacity() > eager_limit;
+                let lend = op.capacity() >= port.lend_from;
                 if let Err(op) = self.transfers.offer(lane, port, Kind::Offer, op, lend) {
                     return Started::NoRoom(op);
                 }

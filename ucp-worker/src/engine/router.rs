@@ -59,6 +59,8 @@ pub(super) struct Router {
     pub(super) closing: bool,
     /// What it then answers.
     pub(super) why_closed: Error,
+    /// Counts the events that no lane does, so that the watchdog sees them.
+    pub(super) activity: u64,
 }
 
 impl Router {
@@ -77,6 +79,7 @@ impl Router {
             pulls: Vec::new(),
             closing: false,
             why_closed: Error::new(ErrorKind::Closed, "the worker was closed or dropped"),
+            activity: 0,
         }
     }
 
@@ -105,6 +108,7 @@ impl Router {
         {
             return flow;
         }
+        self.activity += 1;
         if header.kind == Kind::Stream as u8
             && let Some(flow) = self.streams.on_short(&mut self.core, link, payload)
         {
@@ -224,6 +228,7 @@ impl Sink for Router {
     }
 
     fn completed(&mut self, link: LinkId, token: Token, result: Result<(), Error>) {
+        self.activity += 1;
         match (Purpose::from(token), result) {
             (Purpose::Pull(id), _) => self.transfers.on_pulled(&mut self.core, link, id, result),
             (Purpose::Access(id), _) => self.rma.on_completed(&mut self.core, link, id, result),

@@ -103,7 +103,8 @@ impl Engine {
     /// When a timer of the engine or of a transport is due.
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
         let transports = self.plane.ports.iter().filter_map(|port| port.transport.deadline());
-        transports.chain(self.timers.next_due()).chain(self.next_probe).min()
+        let ours = [self.timers.next_due(), self.next_probe, self.watchdog.due()];
+        transports.chain(ours.into_iter().flatten()).min()
     }
 
     /// Makes every coming event show on the descriptors, unless there is work to do now.

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use ucp_core::{Admission, Envelope, Handle, Op, Place, Request, Work};
+use ucp_core::{Admission, Envelope, Handle, MAX_EAGER, Op, Place, Request, Work};
 use ucp_tag::{Claim, matching, send};
 use uct_api::{Error, ErrorKind, LinkId, WorkerId};
 
@@ -25,14 +25,14 @@ impl Engine {
             return false;
         }
         let port = &mut ports[lane.transport.index()];
-        data.len() <= port.attributes.max_message.min(self.eager_limit)
+        data.len() <= port.attributes.max_message.min(port.eager_limit)
             && send::short(lane, port, tag, data).is_ok()
     }
 
     /// Sends a copy of `data` or nothing at all, after [`send_short`](Self::send_short) did not.
     #[inline(never)]
     pub(crate) fn try_send(&mut self, link: LinkId, tag: u64, data: &[u8]) -> Result<(), Error> {
-        if data.len() > self.eager_limit {
+        if data.len() > MAX_EAGER {
             let cause =
                 "the message is longer than `try_send` takes; use `send` or `send_blocking`";
             return Err(Error::new(ErrorKind::InvalidInput, cause));

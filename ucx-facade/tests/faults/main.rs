@@ -21,6 +21,7 @@ mod half_sent;
 mod idle;
 mod messages;
 mod pulling;
+mod reports;
 mod scribbling;
 mod sleeping;
 mod stalls;

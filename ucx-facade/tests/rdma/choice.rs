@@ -67,8 +67,8 @@ fn dc_is_used_only_when_it_is_named() {
         worker.unwrap().address().transports().any(|name| name == "dc")
     };
     assert_eq!(
-        ["all", "^tcp", "ib,sm", "dc", "dc_x,sm"].map(offered),
-        [false, false, false, true, true]
+        ["all", "^tcp", "ib,sm", "dc", "dc_x,sm", "all,dc", "all,tcp"].map(offered),
+        [false, false, false, true, true, true, false]
     );
 }
 
@@ -76,7 +76,7 @@ fn dc_is_used_only_when_it_is_named() {
 fn a_context_without_rdma_says_why() {
     let context = Context::builder().transports("all").net_devices("lo").build().unwrap();
     let absent = context.absent_transports();
-    assert!(absent.iter().map(|absence| absence.transport).eq(["rc", "ud"]));
+    assert!(absent.iter().map(|absence| absence.transport).eq(["rc", "ud", "dc"]));
     assert!(absent.iter().all(|absence| absence.cause.kind() == ErrorKind::Unsupported));
     let error = Context::builder().transports("rc").net_devices("lo").build().unwrap_err();
     assert!(error.to_string().contains(&absent[0].cause.to_string()), "{error}");

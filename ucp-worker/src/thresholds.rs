@@ -1,0 +1,50 @@
+//! The sizes at which messages change protocol.
+
+use ucp_core::{MAX_EAGER, Port};
+
+/// The length from which a protocol is used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Threshold {
+    /// The library decides, for each transport.
+    #[default]
+    Auto,
+    /// So many bytes. No message has `usize::MAX`.
+    Bytes(usize),
+}
+
+/// The sizes at which messages change protocol. All are [`Auto`](Threshold::Auto) by default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Thresholds {
+    /// From where messages wait for their receive, on transports that reach no other host. An empty
+    /// message never does, and one over [`MAX_EAGER`](Self::MAX_EAGER) always.
+    pub rendezvous_within_host: Threshold,
+    /// The same for all other transports.
+    pub rendezvous_between_hosts: Threshold,
+    /// From where such messages are read from the sender's buffer, by the receiver or a device. Shorter
+    /// ones are copied into the transport.
+    pub zero_copy: Threshold,
+}
+
+impl Thresholds {
+    /// The longest message that can be sent without waiting for its receive.
+    pub const MAX_EAGER: usize = MAX_EAGER;
+
+    /// Works out the sizes for one transport.
+    pub(crate) fn apply(&self, port: &mut Port) {
+        let rendezvous = match port.attributes.within_host {
+            true => self.rendezvous_within_host,
+            false => self.rendezvous_between_hosts,
+        };
+        port.eager_limit = match rendezvous {
+            Threshold::Auto => MAX_EAGER,
+            Threshold::Bytes(from) => from.saturating_sub(1).min(MAX_EAGER),
+        };
+        port.lend_from = port.eager_limit + 1;
+        if let Threshold::Bytes(from) = self.zero_copy {
+            port.lend_from = port.lend_from.max(from);
+            port.attributes.stream_from = port.attributes.stream_from.and(Some(from));
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Gathering the text of each setting from its sources.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::file::{self, Line};
+use super::names::{self, Meaning};
+use super::variables::{PATH, VARIABLES};
+use super::{Note, Origin, Settings, SetupError, Values, parse};
+
+const SYSTEM_FOLDER: &str = "/etc/ucx";
+
+/// The text of each variable that was given. What is added later replaces what is there.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Draft {
+    given: BTreeMap<&'static str, (String, Origin)>,
+    /// The other names that were given, so that each has one note.
+    ignored: BTreeMap<String, Note>,
+    notes: Vec<Note>,
+}
+
+impl Draft {
+    pub(crate) fn of_this_process(
+        prefix: Option<&str>,
+        file: Option<&Path>,
+    ) -> Result<Self, SetupError> {
+        let folder = |name| std::env::var_os(name).filter(|path| !path.is_empty());
+        let folders = [folder("HOME"), folder("UCX_CONFIG_DIR"), Some(".".into())];
+        let folders = [SYSTEM_FOLDER.into()].into_iter().chain(folders.into_iter().flatten());
+        let mut draft = Self::default();
+        draft.add_folders(folders.map(PathBuf::from), prefix);
+        file.map(|path| draft.add_named_file(path, prefix)).transpose()?;
+        let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        draft.add_environment(std::env::vars_os().map(|(n, v)| (lossy(n), lossy(v))), prefix);
+        Ok(draft)
+    }
+
+    /// Nobody has named these files, so one that cannot be read stops no job.
+    pub(super) fn add_folders(
+        &mut self,
+        folders: impl Iterator<Item = PathBuf>,
+        prefix: Option<&str>,
+    ) {
+        for path in folders.map(|folder| folder.join("ucx.conf")).filter(|path| path.is_file()) {
+            let path = path.canonicalize().unwrap_or(path);
+            if let Err(error) = self.add_named_file(&path, prefix) {
+                self.note(Note::mistake(error.to_string()));
+            }
+        }
+    }
+
+    pub(super) fn add_named_file(
+        &mut self,
+        path: &Path,
+        prefix: Option<&str>,
+    ) -> Result<(), SetupError> {
+        match file::read(path) {
+            Ok(text) => self.add_text(path, &text, prefix),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+            Err(cause) => return Err(SetupError::File { path: path.to_owned(), cause }),
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_text(&mut self, path: &Path, text: &str, prefix: Option<&str>) {
+        let mut prefixed = Vec::new();
+        for (number, line) in file::lines(text) {
+            let origin = Origin::File(path.to_owned(), number);
+            match line {
+                Line::Setting(name, value) => match split_prefix(name) {
+                    (None, name) => self.add(name, value, origin),
+                    (its, name) if is_wanted(its, prefix) => prefixed.push((name, value, origin)),
+                    _ => {}
+                },
+                Line::Conditional(name) => {
+                    if let Meaning::Ours(name) = names::meaning(name) {
+                        self.note(Note::remark(format!(
+                            "{name} ({origin}) is skipped, as are all sections for one kind of machine"
+                        )));
+                    }
+                }
+                Line::Malformed(line) => self.note(Note::mistake(format!(
+                    "{origin}: expected NAME=value, a [section] or a # comment, and found {line:?}"
+                ))),
+            }
+        }
+        prefixed.into_iter().for_each(|(name, value, origin)| self.add(name, value, origin));
+    }
+
+    pub(super) fn add_environment(
+        &mut self,
+        variables: impl Iterator<Item = (String, String)>,
+        prefix: Option<&str>,
+    ) {
+        let mut ours: Vec<_> = variables
+            .filter_map(|(name, value)| {
+                let (its, name) = split_prefix(&name);
+                let is_ucx = name.get(..4)?.eq_ignore_ascii_case("UCX_");
+                let rank = (its.is_some(), !name.contains(char::is_lowercase));
+                (is_ucx && (its.is_none() || is_wanted(its, prefix)))
+                    .then(|| (rank, name.to_owned(), value))
+            })
+            .collect();
+        // A prefix wins, and then the usual spelling. The order of the environment does not count.
+        ours.sort();
+        ours.iter().for_each(|(_, name, value)| self.add(name, value, Origin::Environment));
+    }
+
+    /// A program that names no setting at all has a bug, so it gets an error and no note.
+    pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<(), SetupError> {
+        if let Meaning::Unknown(nearest) = names::meaning(name) {
+            let problem = names::no_such_setting(name, nearest.as_deref());
+            return Err(SetupError::Name { name: name.to_owned(), problem });
+        }
+        self.add(name, value, Origin::Program);
+        Ok(())
+    }
+
+    fn add(&mut self, name: &str, value: &str, origin: Origin) {
+        let note = match names::meaning(name) {
+            Meaning::Ours(name) => {
+                self.given.insert(name, (parse::unquoted(value).to_owned(), origin));
+                return;
+            }
+            Meaning::Folder if origin == Origin::Environment => return,
+            Meaning::Folder => {
+                Note::remark(format!("{name} ({origin}) has an effect only in the environment"))
+            }
+            Meaning::Foreign(instead) => {
+                let hint = instead.map(|ours| format!("; use {ours}")).unwrap_or_default();
+                Note::remark(format!("{name} ({origin}) has no effect in this library{hint}"))
+            }
+            // Module files and other software have variables such as UCX_HOME.
+            Meaning::Unknown(None) if origin == Origin::Environment => {
+                Note::remark(format!("{name} ({origin}) is no setting"))
+            }
+            Meaning::Unknown(nearest) => Note::mistake(format!(
+                "{origin}: {}",
+                names::no_such_setting(name, nearest.as_deref())
+            )),
+        };
+        self.ignored.insert(name.trim().to_ascii_uppercase(), note);
+    }
+
+    /// The working folder may be `$HOME` too, and its file is then read twice.
+    fn note(&mut self, note: Note) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    /// The variable's text and its origin, unless it has its default. An empty text asks for that.
+    pub(super) fn get(&self, name: &str) -> Option<(&str, &Origin)> {
+        let (text, origin) = self.given.get(name)?;
+        (!text.is_empty()).then_some((text, origin))
+    }
+
+    /// Parses what was gathered.
+    pub(crate) fn finish(self) -> Result<Settings, SetupError> {
+        let mut values = Values::default();
+        for variable in VARIABLES {
+            let (text, origin) = self.get(variable.name).unwrap_or(("", &Origin::Default));
+            let is_auto = text.eq_ignore_ascii_case("auto") && variable.syntax != PATH;
+            let meant = if is_auto || text.is_empty() { variable.default } else { text };
+            (variable.store)(&mut values, meant).map_err(|problem| SetupError::Setting {
+                name: variable.name,
+                value: text.to_owned(),
+                origin: origin.clone(),
+                problem,
+            })?;
+        }
+        let notes = self.notes.iter().chain(self.ignored.values()).cloned();
+        let notes = notes.chain(values.remarks()).collect();
+        values.log.is_asked_for = values.log.proto_info == Some(true)
+            || values.dump_after.is_some()
+            || ["UCX_LOG_LEVEL", "UCX_LOG_FILE"].iter().any(|name| self.get(name).is_some());
+        Ok(Settings { draft: self, values, notes })
+    }
+}
+
+/// Splits `MPI_UCX_TLS` into `MPI` and `UCX_TLS`.
+fn split_prefix(name: &str) -> (Option<&str>, &str) {
+    match name.to_ascii_uppercase().find("_UCX_") {
+        Some(at) => (Some(&name[..at]), &name[at + 1..]),
+        None => (None, name),
+    }
+}
+
+fn is_wanted(found: Option<&str>, prefix: Option<&str>) -> bool {
+    found.zip(prefix).is_some_and(|(found, prefix)| found.eq_ignore_ascii_case(prefix))
+}
