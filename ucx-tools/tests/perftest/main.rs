@@ -1,6 +1,7 @@
-//! `ucx-perftest` as people run it, on loopback.
+//! `ucx-perftest` and `ucx-info` as people run them, on loopback.
 
 mod faults;
+mod info;
 mod runs;
 
 use std::io::{BufRead, BufReader, Read, read_to_string};

@@ -1,0 +1,74 @@
+//! The report for people. All but the settings are comments, so that it can serve as a `ucx.conf`.
+
+use ucx_facade::{Error, Origin, Setting};
+
+use crate::{Host, Report, VERSION};
+
+const WIDTH: usize = 100;
+
+pub(crate) fn render(report: &Report) -> String {
+    let mut parts = Vec::new();
+    if report.version {
+        parts.push(vec![format!("# UCX in Rust {VERSION}")]);
+    }
+    if let Some(host) = &report.host {
+        parts.extend([transports(host), devices(host)]);
+    }
+    let settings = report.settings.iter().flat_map(|settings| settings.iter());
+    if report.help {
+        parts.extend(settings.map(with_help));
+    } else {
+        parts.push(settings.map(assignment).collect());
+    }
+    parts.push(report.notes.iter().map(|note| format!("# Note: {note}")).collect());
+    let parts = parts.iter().filter(|lines| !lines.is_empty());
+    parts.map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n")
+}
+
+fn transports(host: &Host) -> Vec<String> {
+    let mut lines = vec!["# Transports".to_owned()];
+    for present in &host.present {
+        let devices = present.devices.join(", ");
+        let on = if devices.is_empty() { "" } else { " on " };
+        lines.push(format!("#   {:<5} available{on}{devices}", present.transport));
+        lines.extend(present.fallback().map(|fallback| format!("#         but {fallback}")));
+    }
+    let absent = host.absent.iter();
+    lines.extend(absent.map(|a| format!("#   {:<5} missing: {}", a.transport, cause(a.cause))));
+    lines
+}
+
+fn devices(host: &Host) -> Vec<String> {
+    let width = host.devices.iter().map(|device| device.name.len()).max().unwrap_or(0);
+    let lines = host.devices.iter().map(|device| {
+        let kind = if device.is_rdma { "RDMA port" } else { "interface" };
+        let state = device.unused.map_or("used".into(), |why| format!("not used: {}", cause(why)));
+        format!("#   {:<width$}  {kind}, {state}", device.name)
+    });
+    ["# Devices".to_owned()].into_iter().chain(lines).collect()
+}
+
+/// The error without its kind, which says nothing here.
+pub(crate) fn cause(error: Error) -> String {
+    let text = error.to_string();
+    text.strip_prefix(&format!("{}: ", error.kind())).unwrap_or(&text).to_owned()
+}
+
+fn assignment(Setting { name, value, origin, .. }: Setting<'_>) -> String {
+    let quote = if value.contains(['#', ';']) { "\"" } else { "" };
+    let line = format!("{name}={quote}{value}{quote}");
+    if *origin == Origin::Default { line } else { format!("{line}  # {origin}") }
+}
+
+fn with_help(setting: Setting<'_>) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in setting.help.split(' ') {
+        match lines.last_mut().filter(|line| line.len() + word.len() < WIDTH) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(format!("# {word}")),
+        }
+    }
+    let default = if setting.default.is_empty() { "none" } else { setting.default };
+    lines.extend([format!("# Form: {}. Default: {default}.", setting.syntax), assignment(setting)]);
+    lines
+}
