@@ -80,7 +80,8 @@ fn assert_steady(transport: &str, exchange: impl Fn(&Pair, u64, [Vec<u8>; 2]) ->
         let before = ALLOCATIONS.get();
         let [sent, received] = run(buffers, ROUNDS..2 * ROUNDS);
         // UD keeps packets until they are acknowledged, so a real device's delays can set a new record
-        // for the length of that queue at any time.
+        // for their number at any time. That grows their queue, the pool of buffers, and the list of
+        // buffers that the device still has.
         let (count, allowed) =
             (ALLOCATIONS.get() - before, if transport == "card_ud" { 4 } else { 0 });
         assert!(count <= allowed, "{count} allocations for {ROUNDS} messages of {len} B");

@@ -6,6 +6,11 @@
 //! inside `free`, so the monitor only copies events to the log of reports. It never allocates,
 //! locks or deregisters.
 //!
+//! A stop signal halts the monitor too, so an unmap that it overtakes waits until the process
+//! continues, and the stop is never reported. Only a second process in our address space could go on
+//! reading. But batch systems would count the memory twice, and it would keep the privileges that
+//! its host gives up.
+//!
 //! The log alone is late in two ways, and [`Monitor::settle`] makes up for both:
 //!
 //! 1. `munmap` returns when its event is read, which is before it is logged. The monitor brackets

@@ -10,6 +10,10 @@ use crate::support::*;
 use crate::userfaultfd::{descriptor, watching};
 
 fn in_child(test: impl FnOnce()) {
+    assert_passes(start_child(test));
+}
+
+pub(crate) fn start_child(test: impl FnOnce()) -> i32 {
     // SAFETY: the test is alone in its process, whose other threads are idle and hold no lock.
     let child = unsafe { libc::fork() };
     if child == 0 {
@@ -19,6 +23,10 @@ fn in_child(test: impl FnOnce()) {
         // SAFETY: this ends the child before it can return into the test harness.
         unsafe { libc::_exit(failed.into()) };
     }
+    child
+}
+
+pub(crate) fn assert_passes(child: i32) {
     let mut status = -1;
     // SAFETY: the pointer is to a local.
     assert_eq!((unsafe { libc::waitpid(child, &mut status, 0) }, status), (child, 0));

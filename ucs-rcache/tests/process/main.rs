@@ -4,6 +4,7 @@ mod allocator;
 mod fork;
 mod host;
 mod memory;
+mod stop;
 #[path = "../support/mod.rs"]
 mod support;
 mod userfaultfd;

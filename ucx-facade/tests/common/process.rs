@@ -8,7 +8,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::str::FromStr;
-use std::{env, fmt, thread};
+use std::time::{Duration, Instant};
+use std::{env, fmt, fs, thread};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
@@ -89,14 +90,40 @@ impl Peer {
     }
 
     /// Sends `SIGSTOP`, and waits until the process has stopped.
+    #[track_caller]
     pub fn stop(&self) {
         kill_process(self.pid(), Signal::STOP).unwrap();
         self.wait_until_stopped();
     }
 
     /// Waits for a process that stops itself.
+    #[track_caller]
     pub fn wait_until_stopped(&self) {
-        waitid(WaitId::Pid(self.pid()), WaitIdOptions::STOPPED).expect("the peer has gone");
+        let (start, options) = (Instant::now(), WaitIdOptions::STOPPED | WaitIdOptions::NOHANG);
+        while waitid(WaitId::Pid(self.pid()), options).expect("the peer has gone").is_none()
+            && !self.is_stopped_in_an_unmap()
+        {
+            assert!(start.elapsed() < 4 * PATIENCE, "the peer does not stop: {:?}", self.threads());
+            thread::sleep(Duration::from_micros(200));
+        }
+    }
+
+    /// A thread that unmaps watched memory waits for the registration cache's monitor. If that has
+    /// stopped, the process stands still, but the kernel never reports it.
+    fn is_stopped_in_an_unmap(&self) -> bool {
+        let is_unmapping = |place: &String| place.starts_with("userfaultfd_event_wait");
+        let is_so = |threads: Vec<String>| {
+            threads.iter().any(is_unmapping)
+                && threads.iter().all(|place| is_unmapping(place) || place == "do_signal_stop")
+        };
+        // The monitor may have let an unmap go between the first look at that thread and its own.
+        is_so(self.threads()) && is_so(self.threads())
+    }
+
+    /// Where in the kernel each of its threads waits.
+    fn threads(&self) -> Vec<String> {
+        let tasks = fs::read_dir(format!("/proc/{}/task", self.child.id())).into_iter().flatten();
+        tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("wchan")).ok()).collect()
     }
 
     pub fn resume(&self) {
@@ -107,9 +134,9 @@ impl Peer {
     #[track_caller]
     pub fn finish(mut self) {
         let mut status: Option<ExitStatus> = None;
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         while status.is_none() && start.elapsed() < 4 * PATIENCE {
-            thread::sleep(std::time::Duration::from_millis(1));
+            thread::sleep(Duration::from_millis(1));
             status = self.child.try_wait().unwrap();
         }
         assert!(status.is_some_and(|status| status.success()), "the peer ended with {status:?}");

@@ -25,4 +25,5 @@ mod reports;
 mod scribbling;
 mod sleeping;
 mod stalls;
+mod unmapping;
 mod windows;

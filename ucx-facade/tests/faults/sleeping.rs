@@ -82,9 +82,7 @@ fn ping_pong(settings: Builder, way: Way) {
 
 fn a_sender_asleep_for_lack_of_room_is_woken(transport: &str) {
     let ways = [Way::Blocking, Way::Wait, Way::Level, Way::Edge];
-    // A real device is slow in a virtual machine.
-    let count = if transport.starts_with("card_") { 160 } else { 600 };
-    let messages = || (0..count).zip([8 << 10, FRAGMENTED, EAGER, 1 << 20].into_iter().cycle());
+    let messages = || (0..600).zip([8 << 10, FRAGMENTED, EAGER, 1 << 20].into_iter().cycle());
     if let Some((mut parent, worker, endpoint)) = as_peer(builder(transport)) {
         messages().for_each(|(tag, len)| receive(&worker, &endpoint, tag, len));
         return parent.lines.expect("leave");

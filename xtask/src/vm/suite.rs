@@ -9,8 +9,6 @@ use super::{Cluster, Echo, Machine, script};
 use crate::cargo::{self, TestBinary};
 
 const CARD: &[&str] = &["--ignored", "card"];
-/// The skipped test hangs on Soft-RoCE when it runs among the others. The cause is not known.
-const FAULTS: &[&str] = &["--ignored", "card", "--skip", "for_lack_of_room_is_woken::card_rc"];
 const SERIAL: &str = "--test-threads=1";
 const LOSSY: Machine<'static> = Machine::Two { netem: Some("loss 2%") };
 
@@ -24,7 +22,7 @@ const SUITE: &[Row] = &[
     row("ucx-facade", "clients",     CARD,                    Machine::One),
     row("ucx-facade", "rdma",        CARD,                    Machine::One),
     row("ucx-facade", "regressions", CARD,                    Machine::One),
-    row("ucx-facade", "faults",      FAULTS,                  Machine::One),
+    row("ucx-facade", "faults",      CARD,                    Machine::One),
     row("ucx-facade", "allocation",  CARD,                    Machine::One),
     // Last, and one test at a time, because it takes the port down.
     row("uct-ib",     "card",        &["--ignored", SERIAL],  Machine::One),
