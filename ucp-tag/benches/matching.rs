@@ -43,7 +43,7 @@ fn in_reverse(criterion: &mut Criterion) {
         let mut unexpected = Unexpected::new(1);
         group.bench_function(BenchmarkId::new(format!("unexpected_{name}"), count), |bencher| {
             bencher.iter(|| {
-                (0..count).for_each(|tag| unexpected.push(tag, PEER, [tag; 6]));
+                (0..count).for_each(|tag| _ = unexpected.push(tag, PEER, [tag; 6]));
                 for tag in (0..count).rev() {
                     let found = unexpected.find(Selector::masked(tag, mask)).unwrap();
                     black_box(unexpected.remove(found));

@@ -135,10 +135,11 @@ unsafe impl Verbs for Host {
             for request in &requests[..taken] {
                 let work = world.check_send(qp.id(), request, qp.max_inline.into())?;
                 let inline = if request.inline {
+                    let room = world.spare_inline.pop().unwrap_or_default();
                     // SAFETY: the caller vouches for an inline request's segments during this call.
-                    unsafe { Source::unchecked(request.segments) }.to_bytes()
+                    unsafe { Source::unchecked(request.segments) }.copy_into(room)
                 } else {
-                    Box::default()
+                    Vec::new()
                 };
                 world.enqueue(qp.id(), work, inline);
             }

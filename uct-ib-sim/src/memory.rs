@@ -154,8 +154,9 @@ impl<'a> Source<'a> {
         self.parts.iter().map(|part| part.len).sum()
     }
 
-    pub(crate) fn to_bytes(self) -> Box<[u8]> {
-        let mut bytes = vec![0; self.len()].into_boxed_slice();
+    /// A copy, in the memory of `bytes`.
+    pub(crate) fn copy_into(self, mut bytes: Vec<u8>) -> Vec<u8> {
+        bytes.resize(self.len(), 0);
         let room = Extent { start: bytes.as_mut_ptr().expose_provenance(), len: bytes.len() };
         Sink(room).write(0, self);
         bytes

@@ -132,6 +132,11 @@ impl<V: Verbs> Hub<V> {
     pub fn stopped(&mut self, link: LinkId) {
         self.events.push_back((link, Event::Stopped));
     }
+
+    /// Whether that is the last thing that has happened.
+    pub(crate) fn has_just_stopped(&self, link: LinkId) -> bool {
+        matches!(self.events.back(), Some(&(last, Event::Stopped)) if last == link)
+    }
 }
 
 impl<V: Verbs> fmt::Debug for Hub<V> {

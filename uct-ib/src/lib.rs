@@ -34,6 +34,7 @@ mod channel;
 mod component;
 mod device;
 mod hub;
+mod keyed;
 mod link;
 mod node;
 mod pool;

@@ -14,7 +14,7 @@ use crate::wire::Mailbox;
 const INDEX_BITS: u32 = 24;
 
 /// What a packet names its link by: the index, and 40 random bits that only the two ends know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LinkKey(u64);
 
 impl LinkKey {

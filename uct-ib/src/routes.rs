@@ -1,10 +1,10 @@
 //! Address handles: one for each port that we talk to, however many workers it has.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use uct_api::{Error, ErrorKind};
 
+use crate::keyed::{Keyed, KeyedMap};
 use crate::verbs::{Location, Verbs};
 
 /// Up to this many are kept though nothing uses them: making one can take the kernel a route lookup.
@@ -17,13 +17,13 @@ pub(crate) struct Route<V: Verbs> {
 }
 
 pub(crate) struct Routes<V: Verbs> {
-    table: BTreeMap<Location, Arc<Route<V>>>,
+    table: KeyedMap<Location, Arc<Route<V>>>,
     sweep_at: usize,
 }
 
 impl<V: Verbs> Routes<V> {
-    pub(crate) fn new() -> Self {
-        Self { table: BTreeMap::new(), sweep_at: KEPT }
+    pub(crate) fn new(hasher: Keyed) -> Self {
+        Self { table: KeyedMap::with_hasher(hasher), sweep_at: KEPT }
     }
 
     pub(crate) fn to(&mut self, verbs: &V, location: Location) -> Result<Arc<Route<V>>, Error> {

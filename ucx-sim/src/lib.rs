@@ -32,6 +32,7 @@ mod plan;
 mod rank;
 mod regions;
 mod report;
+mod running;
 mod scenario;
 mod station;
 mod traffic;
@@ -39,4 +40,5 @@ mod world;
 
 pub use failure::{Failure, Oracle};
 pub use report::{Heap, Report};
+pub use running::running_rank;
 pub use scenario::{Scenario, Transport};

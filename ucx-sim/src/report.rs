@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use rustix::time::{ClockId, clock_gettime};
+
 /// The heap, in bytes. It is all zero unless the run was [metered](crate::Scenario::run_metered).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -41,17 +43,26 @@ pub struct Report {
     pub heap: Heap,
     /// From the first close until the last worker is gone, on the virtual clock.
     pub virtual_teardown: Duration,
-    /// The same on the system's clock.
-    pub wall_teardown: Duration,
+    /// The same in processor time, user and system.
+    pub processor_teardown: Duration,
+    /// How many requests the devices were given to send meanwhile.
+    pub teardown_requests: u64,
     /// The whole run, on the virtual clock.
     pub virtual_time: Duration,
     /// The same on the system's clock.
     pub wall_time: Duration,
+    /// The same in processor time.
+    pub processor_time: Duration,
+}
+
+/// What this thread has used so far. Unlike the clock, it does not count the machine's other work.
+pub(crate) fn processor_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().expect("it is not negative")
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let each = |time: Duration| time.div_f64(self.endpoints.max(1) as f64);
+        let endpoints = self.endpoints.max(1) as f64;
         self.faults.iter().try_for_each(|fault| writeln!(f, "fault        {fault}"))?;
         writeln!(f, "digest       {:016x}", self.digest)?;
         writeln!(f, "endpoints    {}", self.endpoints)?;
@@ -66,14 +77,14 @@ impl fmt::Display for Report {
                 heap.per_endpoint, heap.per_rank
             )?;
         }
-        let (wall, simulated) = (self.wall_teardown, self.virtual_teardown);
-        let share = each(wall);
-        writeln!(
-            f,
-            "teardown     {wall:.2?} wall ({share:.1?} an endpoint), {simulated:.2?} virtual"
-        )?;
-        let (wall, simulated) = (self.wall_time, self.virtual_time);
-        let share = each(wall);
-        write!(f, "total        {wall:.2?} wall ({share:.1?} an endpoint), {simulated:.2?} virtual")
+        let cost = |used: Duration, simulated: Duration| {
+            let share = used.div_f64(endpoints);
+            format!("{used:.2?} processor ({share:.1?} an endpoint), {simulated:.2?} virtual")
+        };
+        let teardown = cost(self.processor_teardown, self.virtual_teardown);
+        let requests = self.teardown_requests as f64 / endpoints;
+        writeln!(f, "teardown     {teardown}, {requests:.1} requests an endpoint")?;
+        let total = cost(self.processor_time, self.virtual_time);
+        write!(f, "total        {total}, {:.2?} wall", self.wall_time)
     }
 }

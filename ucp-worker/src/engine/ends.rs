@@ -43,11 +43,18 @@ pub(super) enum Interest {
     JustTheEnd,
 }
 
+impl Interest {
+    /// What the waiter is told.
+    pub(super) fn result(self, outcome: Result<(), Error>) -> Result<(), Error> {
+        if self == Self::Outcome { outcome } else { Ok(()) }
+    }
+}
+
 /// Who waits for an end.
 #[derive(Debug)]
 pub(super) enum Waiter {
     Request(Op),
-    /// A worker's close. With a request for each end, it would take more memory than the links do.
+    /// A worker's close, other than the first.
     Group(Id),
 }
 
@@ -60,6 +67,8 @@ pub(super) struct End {
     pub(super) has_handle: bool,
     /// How many transports have the link's id: two while it moves from one to another.
     pub(super) transports: u8,
+    /// Whether the worker's first close waits for it. As a waiter, that would allocate for every link.
+    pub(super) in_close: Option<Interest>,
     affairs: Option<Box<Affairs>>,
 }
 
@@ -91,6 +100,17 @@ impl End {
 
     pub(super) fn timer(&self) -> Option<TimerId> {
         self.affairs.as_ref()?.timer
+    }
+
+    pub(super) fn denied(&self) -> Option<Error> {
+        self.affairs.as_ref()?.denied
+    }
+
+    pub(super) fn take_waiters(&mut self) -> Vec<(Waiter, Interest)> {
+        self.affairs
+            .as_mut()
+            .map(|affairs| std::mem::take(&mut affairs.waiters))
+            .unwrap_or_default()
     }
 
     pub(super) fn take_upgrade(&mut self) -> Option<Upgrade> {
@@ -165,6 +185,7 @@ impl Ends {
             farewell: Farewell::NotDue,
             has_handle: false,
             transports: 1,
+            in_close: None,
             affairs: None,
         };
         self.table.insert(link, end)

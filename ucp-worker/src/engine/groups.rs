@@ -18,11 +18,15 @@ struct Group {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Groups(Table<Group>);
+pub(super) struct Groups {
+    table: Table<Group>,
+    /// The group that ends mean by [`in_close`](super::ends::End::in_close).
+    pub(super) first_close: Option<Id>,
+}
 
 impl Groups {
     pub(super) fn remove(&mut self, group: Id) -> Option<Op> {
-        self.0.remove(group).map(|group| group.op)
+        self.table.remove(group).map(|group| group.op)
     }
 }
 
@@ -84,10 +88,15 @@ impl Engine {
 
     /// Makes the group wait for the link's end.
     fn enlist(&mut self, link: LinkId, id: Id, interest: Interest) {
-        if let Some((end, group)) = self.plane.router.ends.get(link).zip(self.groups.0.get_mut(id))
+        if let Some((end, group)) =
+            self.plane.router.ends.get(link).zip(self.groups.table.get_mut(id))
         {
             group.members += 1;
-            end.add_waiter(Waiter::Group(id), interest);
+            if *self.groups.first_close.get_or_insert(id) == id {
+                end.in_close = Some(interest);
+            } else {
+                end.add_waiter(Waiter::Group(id), interest);
+            }
             self.tell_waiters(link);
         }
     }
@@ -95,9 +104,9 @@ impl Engine {
     /// A group that also counts as a member of itself, until all the others have joined.
     fn found_group(&mut self, members: usize) -> (Handle, Id) {
         let (handle, mut op) = self.watch();
-        let id = self.groups.0.next_id();
+        let id = self.groups.table.next_id();
         op.set_place(Place::Leading(id));
-        self.groups.0.insert(Group { op, members: members + 1, result: Ok(()) });
+        self.groups.table.insert(Group { op, members: members + 1, result: Ok(()) });
         (handle, id)
     }
 
@@ -120,11 +129,11 @@ impl Engine {
     }
 
     pub(super) fn count_member(&mut self, id: Id, result: Result<(), Error>) {
-        let Some(group) = self.groups.0.get_mut(id) else { return };
+        let Some(group) = self.groups.table.get_mut(id) else { return };
         group.members -= 1;
         group.result = group.result.and(result);
         if group.members == 0
-            && let Some(group) = self.groups.0.remove(id)
+            && let Some(group) = self.groups.table.remove(id)
         {
             self.requests().finish(group.op, group.result);
         }

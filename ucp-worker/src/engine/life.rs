@@ -167,11 +167,11 @@ impl Engine {
     pub(super) fn await_end(&mut self, link: LinkId, interest: Interest) -> Handle {
         let (handle, mut op) = self.watch();
         op.set_place(Place::Ending(link));
-        match self.plane.router.ends.get(link) {
-            Some(end) => end.add_waiter(Waiter::Request(op), interest),
-            None => self.requests().succeed(op),
+        match (self.outcome(link), self.plane.router.ends.get(link)) {
+            (Some(outcome), _) => self.requests().finish(op, interest.result(outcome)),
+            (None, Some(end)) => end.add_waiter(Waiter::Request(op), interest),
+            (None, None) => self.requests().succeed(op),
         }
-        self.tell_waiters(link);
         handle
     }
 
@@ -301,15 +301,22 @@ impl Engine {
         self.plane.router.core.lanes.unpin(link);
     }
 
-    pub(super) fn tell_waiters(&mut self, link: LinkId) {
+    /// How the link has ended, once it has.
+    fn outcome(&mut self, link: LinkId) -> Option<Result<(), Error>> {
         let router = &mut self.plane.router;
-        let end = router.ends.get(link).filter(|end| end.machine.state() == State::Closed);
-        let Some(end) = end else { return };
+        let end = router.ends.get(link).filter(|end| end.machine.state() == State::Closed)?;
         // The lane's error is the same cause, with the peer's name.
         let outcome = end.machine.outcome().map_err(|_| router.core.lanes.refusal(link));
-        let outcome = outcome.and(end.affairs().denied.map_or(Ok(()), Err));
-        for (waiter, interest) in std::mem::take(&mut end.affairs().waiters) {
-            let result = if interest == Interest::Outcome { outcome } else { Ok(()) };
+        Some(outcome.and(end.denied().map_or(Ok(()), Err)))
+    }
+
+    pub(super) fn tell_waiters(&mut self, link: LinkId) {
+        let Some((outcome, end)) = self.outcome(link).zip(self.plane.router.ends.get(link)) else {
+            return;
+        };
+        let close = self.groups.first_close.map(Waiter::Group).zip(end.in_close.take());
+        for (waiter, interest) in end.take_waiters().into_iter().chain(close) {
+            let result = interest.result(outcome);
             match waiter {
                 Waiter::Request(op) => self.requests().finish(op, result),
                 Waiter::Group(group) => self.count_member(group, result),

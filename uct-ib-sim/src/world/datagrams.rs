@@ -13,7 +13,7 @@ use crate::{HostId, QueueKind};
 pub(super) struct Straggler {
     from: HostId,
     to: QpId,
-    bytes: Box<[u8]>,
+    bytes: Vec<u8>,
 }
 
 impl World {
@@ -33,12 +33,12 @@ impl World {
         let delay = self.delay(self.faults.reordering);
         if self.chance(self.faults.duplication) {
             let delay = self.latency() + self.delay(self.faults.reordering);
-            self.hold_back(Straggler { from, to, bytes: payload.to_bytes() }, delay);
+            self.hold_back(Straggler { from, to, bytes: payload.copy_into(Vec::new()) }, delay);
         }
         if delay == 0 {
             self.carry(from, to, payload);
         } else {
-            self.hold_back(Straggler { from, to, bytes: payload.to_bytes() }, delay);
+            self.hold_back(Straggler { from, to, bytes: payload.copy_into(Vec::new()) }, delay);
         }
         Ok(())
     }

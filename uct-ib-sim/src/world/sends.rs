@@ -21,6 +21,9 @@ use super::{NONE, Nanos, QpId, World};
 use crate::QueueKind;
 use crate::memory::Source;
 
+/// How many copies of inline requests are kept for their memory.
+const SPARE_INLINE: usize = 256;
+
 /// Names a send queue until it empties, starts to flush or is reset, which so cancels its events.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Ticket {
@@ -47,7 +50,7 @@ pub(super) struct SendQueue {
 
 pub(super) struct Request {
     pub(super) work: Work,
-    inline: Box<[u8]>,
+    inline: Vec<u8>,
     pub(super) next: u32,
     /// Its place among the host's uses.
     pub(super) place: u32,
@@ -132,7 +135,7 @@ impl World {
         if kind == QueueKind::Datagram { 0 } else { self.delay(self.faults.reliable_delay) }
     }
 
-    pub(crate) fn enqueue(&mut self, id: QpId, work: Work, inline: Box<[u8]>) {
+    pub(crate) fn enqueue(&mut self, id: QpId, work: Work, inline: Vec<u8>) {
         let pair = self.qp(id);
         pair.occupied += 1;
         let kind = pair.kind;
@@ -227,7 +230,10 @@ impl World {
             let lag = if wait > 0 { wait } else { self.completion_lag() + self.extra_delay(kind) };
             let request = &mut self.requests[unsent as usize];
             (request.status, request.due, request.silences) = (status, self.now + lag, 0);
-            request.inline = Box::default();
+            let inline = take(&mut request.inline);
+            if inline.capacity() > 0 && self.spare_inline.len() < SPARE_INLINE {
+                self.spare_inline.push(inline);
+            }
             let queue = &mut self.send_queues[ticket.queue as usize];
             queue.unsent = request.next;
             queue.fetching += u8::from(work.fetches());

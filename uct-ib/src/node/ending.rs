@@ -1,6 +1,5 @@
 //! Ending links, and telling the peer.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use uct_api::{Error, LinkId, Sink};
@@ -9,6 +8,7 @@ use zerocopy::TryFromBytes;
 use super::Node;
 use super::errand::{Retry, Subject, Task};
 use crate::hub::Event;
+use crate::keyed::{Keyed, KeyedMap};
 use crate::link::Phase;
 use crate::verbs::Verbs;
 use crate::wire::{Letter, Reason, Verb};
@@ -18,6 +18,8 @@ use crate::{Carrier, LINK_ENDED, Link, LinkKey, Mishap, Peer};
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
 /// How often each reset that has no answer yet is sent when the transport is dropped.
 const LAST_COPIES: usize = 3;
+/// For how many resets room is kept.
+const FEW: usize = 16;
 
 /// A reset that the peer has not answered. Its link does not wait for that.
 struct Farewell<V: Verbs> {
@@ -27,11 +29,11 @@ struct Farewell<V: Verbs> {
     retry: Retry,
 }
 
-pub(super) struct Farewells<V: Verbs>(BTreeMap<LinkKey, Farewell<V>>);
+pub(super) struct Farewells<V: Verbs>(KeyedMap<LinkKey, Farewell<V>>);
 
 impl<V: Verbs> Farewells<V> {
-    pub(super) fn new() -> Self {
-        Self(BTreeMap::new())
+    pub(super) fn new(hasher: Keyed) -> Self {
+        Self(KeyedMap::with_hasher(hasher))
     }
 
     pub(super) fn has(&self, key: LinkKey) -> bool {
@@ -40,6 +42,14 @@ impl<V: Verbs> Farewells<V> {
 
     pub(super) fn forget(&mut self, key: LinkKey) {
         self.0.remove(&key);
+        if self.0.is_empty() {
+            self.0.shrink_to(FEW);
+        }
+    }
+
+    /// Whether a reset comes from the peer that one of ours is for.
+    fn is_crossed_by(&self, key: LinkKey, reset: &Letter) -> bool {
+        self.0.get(&key).is_some_and(|farewell| farewell.peer.key == reset.from())
     }
 }
 
@@ -75,7 +85,10 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         if self.watch.is_fatal() {
             return self.carrier.halt(&mut self.hub, link);
         }
-        self.assign(id, Task::Drain);
+        // Most links have nothing left with the device, and so need no timer.
+        if !self.hub.has_just_stopped(id) {
+            self.assign(id, Task::Drain);
+        }
         peer.into_iter().for_each(|to| self.bid_farewell(key, to, Reason::Ended, Some(last_word)));
     }
 
@@ -86,9 +99,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         reason: Reason,
         last_word: Option<u32>,
     ) {
-        let retry = Retry::start(&self.hub);
+        let retry = self.agenda.start(&self.hub, Subject::Farewell(key));
         self.farewells.0.insert(key, Farewell { peer, reason, last_word, retry });
-        self.agenda.add(retry.due, Subject::Farewell(key));
         self.send_reset(key);
     }
 
@@ -142,7 +154,12 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         let Some(link) = self.links.named(key).filter(|link| link.is_alive() && is_from_peer(link))
         else {
             self.hang_up(letter.to(), sink);
-            self.answer_stranger(letter, Verb::Gone, &[]);
+            // Two resets that cross answer each other. If ours was lost, the peer's comes again.
+            if self.farewells.is_crossed_by(key, letter) {
+                self.farewells.forget(key);
+            } else {
+                self.answer_stranger(letter, Verb::Gone, &[]);
+            }
             return Ok(());
         };
         if let (Ok(word), Phase::Open) = (rest.try_into(), link.phase) {

@@ -1,7 +1,7 @@
 //! What a link waits for, and trying again until it comes.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -83,23 +83,41 @@ pub(super) enum Subject {
 
 /// Timers are never cancelled. One whose subject has gone, or is due at another time, does nothing.
 #[derive(Debug, Default)]
-pub(super) struct Agenda(BinaryHeap<Reverse<(Time, Subject)>>);
+pub(super) struct Agenda {
+    /// Those of first tries. They all wait equally long, so they need no sorting, and most are in vain.
+    first: VecDeque<(Time, Subject)>,
+    others: BinaryHeap<Reverse<(Time, Subject)>>,
+}
 
 impl Agenda {
     pub(super) fn add(&mut self, due: Time, subject: Subject) {
-        self.0.push(Reverse((due, subject)));
+        self.others.push(Reverse((due, subject)));
+    }
+
+    /// Starts the waits of something new.
+    pub(super) fn start<V: Verbs>(&mut self, hub: &Hub<V>, subject: Subject) -> Retry {
+        let retry = Retry::start(hub);
+        self.first.push_back((retry.due, subject));
+        retry
     }
 
     pub(super) fn next_due(&self) -> Time {
-        self.0.peek().map_or(Time::NEVER, |next| next.0.0)
+        let first = self.first.front().map_or(Time::NEVER, |next| next.0);
+        first.min(self.others.peek().map_or(Time::NEVER, |next| next.0.0))
     }
 
     fn pop_due(&mut self, now: Time) -> Option<(Time, Subject)> {
-        let next = (self.next_due() <= now).then(|| self.0.pop())??;
-        if self.0.len() * 4 < self.0.capacity() {
-            self.0.shrink_to(self.0.len() * 2);
+        let due = Some(self.next_due()).filter(|&due| due <= now)?;
+        if self.first.len() * 4 < self.first.capacity() {
+            self.first.shrink_to(self.first.len() * 2);
         }
-        Some(next.0)
+        if self.others.len() * 4 < self.others.capacity() {
+            self.others.shrink_to(self.others.len() * 2);
+        }
+        match self.first.front() {
+            Some(next) if next.0 == due => self.first.pop_front(),
+            _ => self.others.pop().map(|next| next.0),
+        }
     }
 }
 
@@ -107,9 +125,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     /// Gives a link this task, in place of any other, and makes the first try.
     pub(super) fn assign(&mut self, id: LinkId, task: Task) {
         let Some(link) = self.links.get(id) else { return };
-        let retry = Retry::start(&self.hub);
+        let retry = self.agenda.start(&self.hub, Subject::Errand(id));
         link.errand = Some(Box::new(Errand { task, retry, answer: Text::default() }));
-        self.agenda.add(retry.due, Subject::Errand(id));
         self.try_errand(id);
     }
 

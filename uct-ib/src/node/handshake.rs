@@ -1,6 +1,6 @@
 //! Opening links, and reading letters.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use uct_api::{Error, ErrorKind, Hello, LinkId, Payload, Remote, Secret, Sink, Ticket, WorkerId};
@@ -8,6 +8,7 @@ use zerocopy::FromBytes;
 
 use super::Node;
 use super::errand::Task;
+use crate::keyed::{Keyed, KeyedMap};
 use crate::link::Phase;
 use crate::verbs::Verbs;
 use crate::wire::{Introduction, LETTER, Letter, Mailbox, Reason, Verb};
@@ -20,13 +21,17 @@ const LETTER_LIFE: Duration = Duration::from_secs(2);
 type Caller = (Mailbox, LinkKey);
 
 /// The links that we have accepted lately, so that a request which comes twice opens only one.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Acquaintances {
-    keys: BTreeMap<Caller, LinkKey>,
+    keys: KeyedMap<Caller, LinkKey>,
     expiries: VecDeque<(Time, Caller)>,
 }
 
 impl Acquaintances {
+    pub(super) fn new(hasher: Keyed) -> Self {
+        Self { keys: KeyedMap::with_hasher(hasher), expiries: VecDeque::new() }
+    }
+
     /// Our key for the link that this letter's sender has asked for.
     pub(super) fn find(&self, letter: &Letter) -> Option<LinkKey> {
         self.keys.get(&(letter.sender, letter.from())).copied()
@@ -43,6 +48,7 @@ impl Acquaintances {
             self.expiries.pop_front();
             if self.expiries.is_empty() {
                 self.expiries = VecDeque::new();
+                self.keys.shrink_to_fit();
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use smallvec::SmallVec;
 use zerocopy::IntoBytes;
 
 use crate::verbs::Verbs;
@@ -11,10 +12,13 @@ use crate::{Channel, FRONT, LinkKey, Peer};
 /// How many letters may wait for room. Further ones are dropped, as the network might have done.
 const MAX_WAITING: usize = 1 << 14;
 
+/// Those of resets, which come by the thousand, are short.
+type Body = SmallVec<[u8; 8]>;
+
 pub(super) struct Mail<V: Verbs> {
     carrier: u8,
     ours: Mailbox,
-    waiting: VecDeque<(Peer<V>, Letter, Vec<u8>)>,
+    waiting: VecDeque<(Peer<V>, Letter, Body)>,
 }
 
 impl<V: Verbs> Mail<V> {
@@ -32,7 +36,7 @@ impl<V: Verbs> Mail<V> {
         let letter = Letter::new(verb, self.carrier, self.ours, [from, to.key]);
         let posted = self.waiting.is_empty() && post(channel, to, &letter, body);
         if !posted && self.waiting.len() < MAX_WAITING {
-            self.waiting.push_back((to.clone(), letter, body.to_vec()));
+            self.waiting.push_back((to.clone(), letter, body.into()));
         }
     }
 

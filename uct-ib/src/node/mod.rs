@@ -31,6 +31,7 @@ use self::polling::Watch;
 use self::sending::Gathering;
 pub(crate) use self::sending::Held;
 use crate::channel::SENDS;
+use crate::keyed::Keyed;
 use crate::routes::Routes;
 use crate::verbs::{Atomicity, Verbs};
 use crate::wire::{Address, LETTER, RECORD, WindowKey};
@@ -63,9 +64,10 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         // SAFETY: the node owns the queue and all that is made for it, and is used through `&mut`.
         let cq = unsafe { device.verbs().create_lone_cq(cq_entries) }?;
         let size = needs.datagram.max(LETTER);
+        let hasher = Keyed(params.seed);
         let mut hub = Hub {
             channel: Channel::new(&device, &cq, size, needs.datagram_receives)?,
-            routes: Routes::new(),
+            routes: Routes::new(hasher),
             cq,
             device,
             events: VecDeque::new(),
@@ -85,10 +87,10 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             max_packet: carrier.attributes(&hub).max_message,
             carrier,
             calls: Calls::new(component.manages),
-            farewells: Farewells::new(),
+            farewells: Farewells::new(hasher),
             mail: Mail::new(C::CODE, address.mailbox()),
             hub,
-            acquaintances: Acquaintances::default(),
+            acquaintances: Acquaintances::new(hasher),
             agenda: Agenda::default(),
             gathering: Gathering::default(),
             watch: Watch::default(),

@@ -21,9 +21,7 @@ pub(crate) const VERSION: u8 = 1;
 pub type Terms = [u8; 40];
 
 /// Where a worker's datagrams go.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable, KnownLayout,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub(crate) struct Mailbox {
     gid: [u8; 16],

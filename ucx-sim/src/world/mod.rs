@@ -12,6 +12,8 @@ use crate::failure::Verdict;
 use crate::job::Job;
 use crate::plan::{Cue, Plan};
 use crate::rank::{Phase, Rank};
+use crate::report::processor_time;
+use crate::running::as_rank;
 use crate::station::Station;
 use crate::{Failure, Oracle, Report, Scenario, regions};
 
@@ -52,18 +54,20 @@ pub(crate) struct World {
     pulse: Pulse,
     heap: fn() -> usize,
     heap_at_start: usize,
-    began: Instant,
+    /// The system's clock and the processor time at the start.
+    began: (Instant, Duration),
 }
 
 impl World {
     pub(crate) fn new(scenario: Scenario, heap: fn() -> usize) -> Verdict<Self> {
-        let (began, heap_before, count) = (Instant::now(), heap(), scenario.ranks);
+        let began = (Instant::now(), processor_time());
+        let (heap_before, count) = (heap(), scenario.ranks);
         let mut job = Job::new(scenario);
         let plan = Plan::new(scenario, &mut job.rng);
         let fabric = Fabric::new(job.rng.u64(..), job.clock.clone());
         let (mut stations, mut ranks) = (Vec::new(), Vec::new());
         for me in 0..count {
-            let (station, worker) = Station::open(&fabric, &plan, &mut job)
+            let (station, worker) = as_rank(me, || Station::open(&fabric, &plan, &mut job))
                 .map_err(|error| Oracle::Blame.breach(format!("opening rank {me}: {error}")))?;
             stations.push(station);
             ranks.push(Some(Rank::new(me, worker, count, plan.window)));
@@ -119,7 +123,8 @@ impl World {
     }
 
     fn tear_down(&mut self) -> Verdict {
-        let (wall, start) = (Instant::now(), self.job.clock.now());
+        let (used, start) = (processor_time(), self.job.clock.now());
+        let requests = self.fabric.stats().requests;
         self.pulse.time = start;
         self.cue(Cue::Teardown);
         for index in 0..self.ranks.len() {
@@ -135,7 +140,8 @@ impl World {
         while self.present > 0 {
             self.step(None)?;
         }
-        self.job.report.wall_teardown = wall.elapsed();
+        self.job.report.processor_teardown = processor_time() - used;
+        self.job.report.teardown_requests = self.fabric.stats().requests - requests;
         self.job.report.virtual_teardown = self.job.clock.now() - start;
         Ok(())
     }
@@ -177,7 +183,7 @@ impl World {
         self.fabric.run_due();
         self.inject_due()?;
         if let Some(rank) = self.agenda.pop_due(self.job.clock.now()) {
-            self.turn(rank)?;
+            as_rank(rank, || self.turn(rank))?;
         }
         self.check_pulse()
     }
@@ -276,7 +282,8 @@ impl World {
         let report = &mut self.job.report;
         report.regions_per_rank = fewest_regions.unwrap_or(0);
         report.virtual_time = self.job.clock.now() - self.job.start;
-        report.wall_time = self.began.elapsed();
+        report.wall_time = self.began.0.elapsed();
+        report.processor_time = processor_time() - self.began.1;
         Ok(())
     }
 }
