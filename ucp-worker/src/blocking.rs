@@ -16,6 +16,8 @@ use crate::{Cancel, Deadline, Threading};
 
 /// How many rounds of progress lie between two looks at the clock.
 const ROUNDS: usize = 64;
+/// How many a task makes before it gives its thread back to the executor.
+pub(crate) const BRIEF_ROUNDS: usize = 32;
 /// How long past a deadline the peer may take to say whether a send was withdrawn.
 const ANSWER_GRACE: Duration = Duration::from_millis(100);
 /// Past its deadline, a transfer that cannot be stopped goes on for as long as it moves

@@ -12,7 +12,7 @@ use std::task::{Context, Poll};
 use ucp_core::{Handle, Lent, Watcher};
 use uct_api::Error;
 
-use crate::blocking::result_of;
+use crate::blocking::{BRIEF_ROUNDS, result_of};
 use crate::engine::Engine;
 use crate::inner::{Inner, Ptr};
 use crate::{Cancel, Deadline, Local, Operation, Receiving, Sending, Threading};
@@ -138,7 +138,10 @@ impl<O: Operation, M: Threading> Future for Request<O, M> {
         {
             let waker = context.waker().clone();
             let unneeded = inner.with(|engine| {
-                engine.look(|_| handle.is_complete().then_some(()));
+                // The way through the executor takes longer than a peer on this host takes to answer.
+                let alone = engine.requests().waiting_tasks() == 0;
+                let rounds = if alone { BRIEF_ROUNDS } else { 1 };
+                (0..rounds).find_map(|_| engine.look(|_| handle.is_complete().then_some(())));
                 engine.requests().watch(handle, waker)
             });
             drop(unneeded);

@@ -9,6 +9,7 @@ use ::tokio::io::Interest;
 use ::tokio::io::unix::AsyncFd;
 use ::tokio::task::yield_now;
 
+use crate::blocking::BRIEF_ROUNDS;
 use crate::engine::Engine;
 use crate::inner::Ptr;
 use crate::{Threading, Worker};
@@ -42,7 +43,8 @@ impl<M: Threading> Driver<M> {
         let fd = unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?;
         let mut last_event = Instant::now();
         while inner.workers.load(Ordering::Acquire) > 0 {
-            if inner.drive_round() > 0 {
+            // After each yield the runtime asks the kernel for events, which costs as much as many rounds.
+            if (0..BRIEF_ROUNDS).any(|_| inner.drive_round() > 0) {
                 last_event = Instant::now();
             } else if last_event.elapsed() >= inner.context.config().spin
                 && inner.drive(Engine::arm).is_ok()

@@ -123,6 +123,8 @@ unsafe impl Verbs for Host {
         Ok(())
     }
 
+    // Like a card's, the calls of the data path stay calls, so that a profile can tell their cost apart.
+    #[inline(never)]
     unsafe fn post_send(&self, qp: &mut Qp, requests: &[SendRequest<'_, Ah>]) -> Result<(), Error> {
         self.check_owns(&qp.parent.host)?;
         for request in requests {
@@ -147,16 +149,19 @@ unsafe impl Verbs for Host {
         })
     }
 
+    #[inline(never)]
     unsafe fn post_recv(&self, qp: &mut Qp, requests: &[RecvRequest]) -> Result<(), Error> {
         self.check_owns(&qp.parent.host)?;
         self.shared().with(|world| world.post_recv(qp.id(), requests))
     }
 
+    #[inline(never)]
     unsafe fn post_shared_recv(&self, srq: &mut Srq, requests: &[RecvRequest]) -> usize {
         let post = |()| self.shared().with(|world| world.post_shared_recv(srq.0.index, requests));
         self.check_owns(&srq.0.host).map_or(0, post)
     }
 
+    #[inline(never)]
     fn poll<'r>(
         &self,
         cq: &mut Cq,

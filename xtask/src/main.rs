@@ -9,6 +9,7 @@ mod compare;
 mod dist;
 mod fuzz;
 mod graph;
+mod instructions;
 mod mpi;
 mod netns;
 mod packages;
@@ -37,6 +38,8 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Check the dependencies between our crates, and that each library can stand alone
     Graph,
+    /// Count the instructions of a short message on RC, UD and DC, outside the device
+    Instructions,
     /// Measure this stack beside UCX, and beside no library at all
     Compare(compare::Options),
     /// Run MPI libraries, OpenSHMEM and UCX's own programs on our libucp
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         Task::DistCheck => dist::run(),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Graph => graph::run(),
+        Task::Instructions => instructions::run(),
         Task::Compare(options) => compare::run(&options),
         Task::Mpi(options) => mpi::run(&options),
         Task::Netns => netns::run(),

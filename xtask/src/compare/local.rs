@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::cases::Case;
-use super::stats::Round;
+use super::stats::{Round, Second};
 use super::{Programs, Report, alternate, perftest, table};
 use crate::{cargo, process};
 
@@ -19,7 +19,7 @@ pub(super) type Results = Vec<(Case, Vec<Round>)>;
 pub(super) fn compare(programs: &Programs, cases: &[Case], pairs: u32) -> Result<Report> {
     let (results, outcome) =
         gather(cases, pairs, |bench, case, reversed| round(bench, programs, case, reversed))?;
-    Ok((table::render(&results, "tuned"), outcome))
+    Ok((table::render(&results, Second::Tuned), outcome))
 }
 
 /// The rounds that have ended, and why the others did not run.

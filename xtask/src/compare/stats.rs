@@ -123,6 +123,15 @@ pub(super) struct Summary {
     pub(super) mark: Option<Rival>,
 }
 
+/// The rival that is not default UCX.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Second {
+    /// It only must not be ahead.
+    Tuned,
+    /// Open MPI's own shared memory, against which the whole target holds.
+    Ob1,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
     Met,
@@ -149,9 +158,11 @@ impl Summary {
         })
     }
 
-    pub(super) fn verdict(&self, target: f64) -> Verdict {
+    pub(super) fn verdict(&self, target: f64, second: Second) -> Verdict {
         let near_mark = self.mark.is_some_and(|mark| mark.ratio >= NEAR_MARK);
-        if self.tuned.ratio < 1.0 {
+        if second == Second::Ob1 && self.tuned.ratio < target {
+            Verdict::Missed
+        } else if self.tuned.ratio < 1.0 {
             Verdict::BehindTuned
         } else if self.default.ratio >= target {
             Verdict::Met
@@ -202,11 +213,19 @@ mod tests {
     }
 
     #[test]
+    fn the_whole_target_holds_against_ob1() {
+        let round = Round { probes: [70.0; 2], ours: 6.0, default: 2.0, tuned: 4.0, mark: None };
+        let summary = Summary::new(&[round], Shared).unwrap();
+        assert_eq!(summary.verdict(1.5, Second::Ob1), Verdict::Met);
+        assert_eq!(summary.verdict(1.8, Second::Ob1), Verdict::Missed);
+    }
+
+    #[test]
     fn verdicts() {
         let verdict = |placement, tuned, mark, target| {
             let probes = [if placement == Shared { 70.0 } else { 300.0 }; 2];
             let round = Round { probes, ours: 96.0, default: 48.0, tuned, mark };
-            Summary::new(&[round], placement).unwrap().verdict(target)
+            Summary::new(&[round], placement).unwrap().verdict(target, Second::Tuned)
         };
         assert_eq!(verdict(Shared, 90.0, None, 2.0), Verdict::Met);
         assert_eq!(verdict(Shared, 97.0, None, 2.0), Verdict::BehindTuned);

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::cases::{Case, KIB, MIB, Transport, case};
-use super::stats::{Placement, Round, Summary};
+use super::stats::{Placement, Round, Second, Summary};
 use super::{Programs, Report, chart, local, table};
 
 /// Powers of four, with both sides of the eager limit.
@@ -46,7 +46,7 @@ pub(super) fn compare(
 ) -> Result<Report> {
     let round = |bench: &_, case: &_, reversed| local::round(bench, programs, case, reversed);
     let (results, outcome) = local::gather(cases, pairs, round)?;
-    let mut text = table::render(&results, "tuned");
+    let mut text = table::render(&results, Second::Tuned);
     text += "\n| Geometric mean | Cases | vs default | vs tuned |\n|---|--:|--:|--:|\n";
     for results in results.chunk_by(|a, b| a.0.transport == b.0.transport) {
         for placement in Placement::ALL {

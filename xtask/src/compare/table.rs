@@ -1,7 +1,9 @@
 //! The results as Markdown.
 
 use super::cases::Case;
-use super::stats::{DropInRound, Pair, Placement, Round, SHARED_BELOW_NS, Summary, Verdict};
+use super::stats::{
+    DropInRound, Pair, Placement, Round, SHARED_BELOW_NS, Second, Summary, Verdict,
+};
 
 const PAIRS_HEADER: &str = "\
 | Case | Rounds | Ours | Rival | vs rival | Target | Result |
@@ -33,13 +35,15 @@ fn probes(probes @ [least, most]: [f64; 2]) -> String {
     format!("probes {least:.0} to {most:.0} ns{dropped}")
 }
 
-/// `second` names the rival that is not default UCX.
-pub(super) fn render(results: &[(Case, Vec<Round>)], second: &str) -> String {
+pub(super) fn render(results: &[(Case, Vec<Round>)], second: Second) -> String {
+    let name = format!("{second:?}").to_lowercase();
     let header = format!(
-        "| Case | Rounds | Ours | UCX default | {second} | No library | vs default | vs {second} | Target | Result |\n\
+        "| Case | Rounds | Ours | UCX default | {name} | No library | vs default | vs {name} | Target | Result |\n\
          |---|--:|--:|--:|--:|--:|--:|--:|--:|---|\n"
     );
-    let row = |case: &Case, rounds: &[Round], placement| row(case, Summary::new(rounds, placement));
+    let row = |case: &Case, rounds: &[Round], placement| {
+        row(case, Summary::new(rounds, placement), second)
+    };
     by_placement(results, &header, |round| round.probes, row)
 }
 
@@ -72,18 +76,18 @@ fn by_placement<R>(
     )
 }
 
-fn row(case: &Case, summary: Option<Summary>) -> String {
+fn row(case: &Case, summary: Option<Summary>, second: Second) -> String {
     let (name, target) = (case.name(), case.target);
     let Some(summary @ Summary { rounds, ours, default, tuned, mark, .. }) = summary else {
         return format!("| {name} | 0 | | | | | | | {target}x | not measured |\n");
     };
     let rates = [Some(ours), Some(default.rate), Some(tuned.rate), mark.map(|mark| mark.rate)];
     let rates = rates.map(|rate| rate.map(|rate| case.show(rate)).unwrap_or_default()).join(" | ");
-    let result = match summary.verdict(target) {
+    let result = match summary.verdict(target, second) {
         Verdict::Met => "met",
         Verdict::MetByMark => "met: within 5% of no library",
         Verdict::Missed => "**missed**",
-        Verdict::BehindTuned => "**missed**: behind the second rival",
+        Verdict::BehindTuned => "**missed**: behind tuned UCX",
     };
     format!(
         "| {name} | {rounds} | {rates} | {:.2}x | {:.2}x | {target}x | {result} |\n",

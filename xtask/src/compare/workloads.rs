@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::cases::{Case, KIB, MIB, Transport, case};
 use super::local::{self, Bench};
-use super::stats::Round;
+use super::stats::{Round, Second};
 use super::{Programs, Report, drop_in, table};
 use crate::{cargo, mpi, process};
 
@@ -85,7 +85,7 @@ pub(super) fn compare_on_ucp(
         Ok(Round { probes, ours, default, tuned, mark: None })
     };
     let (results, outcome) = local::gather(cases, pairs, round)?;
-    Ok((table::render(&results, "tuned"), outcome))
+    Ok((table::render(&results, Second::Tuned), outcome))
 }
 
 pub(super) fn compare_on_mpi(cases: &[Case], pairs: u32, out: &Path) -> Result<Report> {
@@ -105,7 +105,7 @@ pub(super) fn compare_on_mpi(cases: &[Case], pairs: u32, out: &Path) -> Result<R
         Ok(Round { probes, ours, default, tuned, mark: None })
     };
     let (results, outcome) = local::gather(cases, pairs, round)?;
-    Ok((table::render(&results, "ob1"), outcome))
+    Ok((table::render(&results, Second::Ob1), outcome))
 }
 
 fn our_library() -> Result<String> {
