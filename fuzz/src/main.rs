@@ -7,6 +7,7 @@
 #[path = "../../ucx-facade/tests/messages/forgery/mod.rs"]
 mod forgery;
 mod parsers;
+mod settings;
 
 // Private parsers, and what they need, under the names that they have in their own crates.
 #[path = "../../uct-tcp/src/limits.rs"]
@@ -30,6 +31,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match TARGET.as_str() {
         "formats" => _ = forgery::formats(input),
         "parsers" => parsers::check(input),
+        "settings" => settings::check(input),
         network => _ = forgery::traffic(network, input).expect("FUZZ_TARGET names no target"),
     }
 });

@@ -7,6 +7,11 @@
 //! A stream is the ordered bytes from one worker to another. [`Streams`] gives each link a credit of
 //! its own for them, so a stream that nobody reads holds up nothing else.
 //!
+//! # Invariants
+//!
+//! - One link's messages are delivered in order, and its bytes read in order.
+//! - What is kept for the application counts against its lane until it is released or read.
+//!
 //! # Example
 //!
 //! ```

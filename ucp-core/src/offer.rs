@@ -36,7 +36,7 @@ impl Offer {
         let id = Id::from_wire(word()?);
         let len = isize::try_from(word()?).map_err(|_| Error::protocol("an offer is too long"))?;
         let (address, key, pull_at_once) = (word()?, word()?, word()? != 0);
-        let loan = NonZeroU64::new(key).map(|key| Loan { address, key, pull_at_once });
+        let loan = NonZeroU64::new(key).map(|key| Loan::new(address, key, pull_at_once));
         Ok(Self { id, len: len.unsigned_abs(), loan })
     }
 }

@@ -12,6 +12,8 @@
 //! - Every atomic is a processor's atomic on the word itself, or a device's that is atomic against
 //!   those. So origins may use different transports.
 //! - A window is locked in its table while a message's access runs, so none outlasts its drop.
+//! - A window's bytes are never borrowed, since peers change them at any time. Accesses that overlap,
+//!   from peers or from threads, may leave or see a mixture, unless all are atomics of one size.
 //!
 //! # Example
 //!
@@ -35,7 +37,6 @@ mod key;
 #[allow(unsafe_code)]
 mod memory;
 mod ordering;
-#[allow(unsafe_code)]
 mod origin;
 #[allow(unsafe_code)]
 mod region;

@@ -43,9 +43,14 @@
 //! assert_eq!(core.lanes.get(link).unwrap().replies()[0].header, Kind::Done.header(5));
 //! ```
 
+#![deny(unsafe_code)]
+
 mod inbound;
+#[allow(unsafe_code)]
 mod outbound;
+#[allow(unsafe_code)]
 mod pull;
+#[allow(unsafe_code)]
 mod push;
 
 use ucp_core::{Core, Id, Op, Table};

@@ -23,7 +23,7 @@ const ENTRIES_AT: usize = 32;
 const CHECKSUM: usize = 4;
 
 /// Why some bytes are not an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AddressError {
     /// They do not start like one.
@@ -46,6 +46,13 @@ pub enum AddressError {
     /// The text form has something other than pairs of hexadecimal digits.
     #[error("the address is not written as pairs of hexadecimal digits")]
     NotHex,
+}
+
+/// The same text as `Display`: this is what `main` prints when it returns an error.
+impl fmt::Debug for AddressError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "AddressError({self})")
+    }
 }
 
 impl From<AddressError> for std::io::Error {

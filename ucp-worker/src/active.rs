@@ -42,7 +42,7 @@ impl<M: Threading> Endpoint<M> {
     }
 
     /// Like [`send_active`](Self::send_active), and waits until `data` is no longer needed. The
-    /// deadline works as in [`Request::wait_until`](crate::Request::wait_until).
+    /// deadline works as in [`Request::wait_timeout`](crate::Request::wait_timeout).
     #[inline]
     pub fn send_active_blocking(
         &self,
@@ -141,7 +141,7 @@ impl<M: Threading> ActiveMessage<M> {
     }
 
     /// Receives the data into the front of `buffer`. The deadline works as in
-    /// [`Request::wait_until`](crate::Request::wait_until).
+    /// [`Request::wait_timeout`](crate::Request::wait_timeout).
     pub fn recv_blocking(
         mut self,
         buffer: &mut [u8],

@@ -6,7 +6,7 @@ use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use ucp_core::{Envelope, Handle};
+use ucp_core::{Envelope, Handle, Watcher};
 use ucs_async::{Notifier, Process};
 use uct_api::{Error, ErrorKind};
 
@@ -100,10 +100,15 @@ impl<M: Threading> Inner<M> {
         let contested = M::SHARED || self.has_reactor();
         let pager = contested.then(Pager::of_this_thread).flatten();
         let waker = pager.clone().map(Waker::from);
-        let (armed, unneeded) = self.drive(|engine| {
-            (engine.arm(), waker.and_then(|waker| engine.requests().watch(handle, waker)))
+        let (armed, replaced) = self.drive(|engine| {
+            (engine.arm(), waker.clone().and_then(|waker| engine.requests().watch(handle, waker)))
         });
-        drop(unneeded);
+        // A request has one watcher. Whoever else waits for it must look again, or might never wake.
+        if let (Some(Watcher::Task(other)), Some(ours)) = (replaced, waker)
+            && !other.will_wake(&ours)
+        {
+            other.wake();
+        }
         if armed.is_err() || handle.is_complete() {
             return;
         }

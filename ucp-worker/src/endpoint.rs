@@ -65,7 +65,7 @@ impl<M: Threading> Endpoint<M> {
     }
 
     /// Sends `data` and waits until it is no longer needed. The deadline works as in
-    /// [`Request::wait_until`].
+    /// [`Request::wait_timeout`].
     #[inline]
     pub fn send_blocking(
         &self,

@@ -177,7 +177,7 @@ impl<M: Threading> Worker<M> {
 
     /// Like [`handle_next`](Self::handle_next), until a deadline.
     pub fn handle_next_blocking(&self, deadline: impl Into<Deadline>) -> Result<(), Error> {
-        event::<M>(&self.inner, Engine::await_delivery).wait_until(deadline)?;
+        event::<M>(&self.inner, Engine::await_delivery).wait_timeout(deadline)?;
         self.inner.run_handlers();
         self.check_handlers()
     }

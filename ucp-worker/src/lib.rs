@@ -38,35 +38,52 @@
 //! # Ok::<(), ucp_worker::Error>(())
 //! ```
 
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code)]
 mod active;
 mod background;
 mod blocking;
+#[allow(unsafe_code)]
 mod buffer;
 mod config;
 mod context;
+#[allow(unsafe_code)]
 mod datatype;
 mod deadline;
+#[allow(unsafe_code)]
 mod endpoint;
 mod engine;
 mod entropy;
+#[allow(unsafe_code)]
 mod fork;
 mod handlers;
+#[allow(unsafe_code)]
 mod inner;
 mod listener;
+#[allow(unsafe_code)]
 mod operation;
 mod pace;
+#[allow(unsafe_code)]
 pub mod raw;
+#[allow(unsafe_code)]
 mod receive;
+#[allow(unsafe_code)]
 mod remote;
+#[allow(unsafe_code)]
 mod request;
+#[allow(unsafe_code)]
 mod scope;
 mod selector;
 mod sleep;
+#[allow(unsafe_code)]
 mod stream;
 mod stream_io;
+#[allow(unsafe_code)]
 mod threading;
 mod thresholds;
 #[cfg(feature = "tokio")]
+#[allow(unsafe_code)]
 mod tokio;
 mod worker;
 

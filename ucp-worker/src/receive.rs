@@ -42,7 +42,7 @@ impl<M: Threading> Worker<M> {
     }
 
     /// Waits for a message and receives it into the front of `buffer`. The deadline works as in
-    /// [`Request::wait_until`].
+    /// [`Request::wait_timeout`].
     #[inline]
     pub fn recv_blocking(
         &self,
@@ -161,7 +161,7 @@ impl<M: Threading> Message<M> {
     }
 
     /// Receives the message into the front of `buffer`. The deadline works as in
-    /// [`Request::wait_until`].
+    /// [`Request::wait_timeout`].
     pub fn recv_blocking(
         mut self,
         buffer: &mut [u8],

@@ -88,7 +88,7 @@ impl<M: Threading> RemoteWindow<M> {
     }
 
     /// Writes `data` at `offset`, and waits until it is no longer needed. The deadline works as in
-    /// [`Request::wait_until`].
+    /// [`Request::wait_timeout`].
     #[inline]
     pub fn put_blocking(
         &self,
@@ -125,7 +125,7 @@ impl<M: Threading> RemoteWindow<M> {
         Request::new(&self.inner, handle, operation)
     }
 
-    /// Fills `buffer` from `offset` on. The deadline works as in [`Request::wait_until`].
+    /// Fills `buffer` from `offset` on. The deadline works as in [`Request::wait_timeout`].
     #[inline]
     pub fn get_blocking(
         &self,

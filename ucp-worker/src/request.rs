@@ -63,7 +63,7 @@ impl<O: Operation, M: Threading> Request<O, M> {
     /// Makes progress until the operation is over, and returns its result.
     #[inline(always)]
     pub fn wait(self) -> Result<O::Output, O::Error> {
-        self.wait_until(Deadline::NEVER)
+        self.wait_timeout(Deadline::NEVER)
     }
 
     /// Like [`wait`](Self::wait), but at the deadline it cancels the operation, which then fails as
@@ -72,9 +72,9 @@ impl<O: Operation, M: Threading> Request<O, M> {
     /// A transfer that has begun cannot be cancelled. A send of up to 64 MiB then goes on from a
     /// copy, unless the transport reads its buffer directly, as TCP does once a long message has
     /// matched. Anything else may take longer for as long as it moves; if it stalls for a second, its
-    /// endpoint fails.
+    /// endpoint fails. A put or get that a device or TCP carries out whole moves only when it ends.
     #[inline(always)]
-    pub fn wait_until(mut self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {
+    pub fn wait_timeout(mut self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {
         if let State::Started(inner, handle) = &self.state
             && !handle.has_succeeded()
             && let Err(error) = conclude(inner, handle.lend(), deadline.into())

@@ -17,7 +17,7 @@ use crate::{Cancel, Deadline, Endpoint, Local, Selector, Threading, Worker};
 impl<M: Threading> Worker<M> {
     /// Runs `body`, which may start sends and receives on borrowed memory, and then waits for those
     /// that it has not waited for itself. The deadline covers them all, and works as in
-    /// [`Request::wait_until`](crate::Request::wait_until). If `body` panics, they are cancelled.
+    /// [`Request::wait_timeout`](crate::Request::wait_timeout). If `body` panics, they are cancelled.
     ///
     /// # Errors
     /// The first error among the operations that `body` did not wait for.

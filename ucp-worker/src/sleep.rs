@@ -37,6 +37,7 @@ impl<M: Threading> Worker<M> {
     /// last armed, by [`arm`](Self::arm) or by its helper. On the system's clock it is `None`.
     ///
     /// This does not count as using the worker, so a helper that stands in goes on doing so.
+    #[doc(hidden)]
     pub fn alarm(&self) -> Option<Instant> {
         *self.inner.bell.manual_alarm()
     }

@@ -29,7 +29,7 @@ impl<M: Threading> Endpoint<M> {
     }
 
     /// Appends `data` to the stream, and waits until it is no longer needed. The deadline works as in
-    /// [`Request::wait_until`](crate::Request::wait_until).
+    /// [`Request::wait_timeout`](crate::Request::wait_timeout).
     #[inline]
     pub fn stream_send_blocking(
         &self,

@@ -124,6 +124,7 @@ impl<M: Threading> io::Read for Stream<M> {
 impl<M: Threading> io::Write for Stream<M> {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
         self.wait_written()?;
+        self.flushing = None;
         self.endpoint.stream_send_blocking(data, Deadline::NEVER)?;
         Ok(data.len())
     }

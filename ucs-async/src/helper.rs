@@ -27,6 +27,7 @@ pub trait Task: Send + Sync {
 
 /// When a task runs next, unless [`TaskHandle::wake`] comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Next {
     /// No sooner than this long after `now`. The task's fd is ignored meanwhile.
     ///

@@ -58,15 +58,21 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+#![deny(unsafe_code)]
+
 mod alarm;
 #[cfg_attr(ucx_loom, path = "barrier/model.rs")]
 pub mod barrier;
 mod clock;
+#[allow(unsafe_code)]
 mod handoff;
 mod helper;
 mod notifier;
+#[allow(unsafe_code)]
 mod poller;
+#[allow(unsafe_code)]
 mod process;
+#[allow(unsafe_code)]
 mod thread;
 mod timers;
 

@@ -41,7 +41,7 @@ pub struct Identity {
 pub struct Params {
     /// The worker. A transport accepts only links that show both the id and the secret.
     pub identity: Identity,
-    /// The time on the worker's clock. Transports read no clock: later times come from
+    /// The time on the worker's clock. Transports read no clock for their timers: later times come from
     /// [`Transport::tick`].
     pub now: Instant,
     /// The seed for the transport's hashing and other randomness, so that a simulation repeats.

@@ -159,6 +159,7 @@ impl Error {
     }
 
     /// A message with this tag, length and source did not fit its receive buffer.
+    #[doc(hidden)]
     pub const fn truncated(tag: u64, len: usize, source: WorkerId) -> Self {
         let error = Self::new(ErrorKind::Truncated, "the receive buffer is too short");
         Self { detail: Detail::Truncated { tag, len, source }, ..error }
@@ -181,6 +182,7 @@ impl Error {
 
     /// Names the active message that the error concerns.
     #[must_use]
+    #[doc(hidden)]
     pub const fn of_active_message(self, id: u16, source: WorkerId) -> Self {
         Self { detail: Detail::Active { id, source }, ..self }
     }
@@ -188,6 +190,7 @@ impl Error {
     /// The error as the end of a link: it names the link's peer, unless it names a peer already, and
     /// says nothing of any one message.
     #[must_use]
+    #[doc(hidden)]
     pub fn of_link_to(mut self, peer: PeerName) -> Self {
         if !matches!(self.detail, Detail::Peer(_)) {
             self.detail = Detail::Peer(peer);
@@ -199,6 +202,11 @@ impl Error {
     #[inline]
     pub const fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// The error's text without its kind.
+    pub fn reason(&self) -> impl fmt::Display + use<> {
+        Reason(*self)
     }
 
     /// The peer that the error concerns.
@@ -236,14 +244,23 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.kind, self.cause)?;
-        if let Some(code) = self.raw_os_error() {
+        write!(f, "{}: {}", self.kind, self.reason())
+    }
+}
+
+struct Reason(Error);
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(error) = self;
+        f.write_str(error.cause)?;
+        if let Some(code) = error.raw_os_error() {
             write!(f, ": {}", io::Error::from_raw_os_error(code))?;
         }
-        if matches!(self.os_error, libc::EMFILE | libc::ETOOMANYREFS) {
+        if matches!(error.os_error, libc::EMFILE | libc::ETOOMANYREFS) {
             f.write_str("; raise the limit on open files (ulimit -n)")?;
         }
-        match self.detail {
+        match error.detail {
             Detail::None => Ok(()),
             Detail::Active { id, source } => write!(f, " (id {id}, peer worker {source})"),
             Detail::Peer(peer) => write!(f, " (peer {peer})"),
@@ -270,25 +287,5 @@ impl From<Error> for io::Error {
             _ => error.kind.describe().1,
         };
         Self::new(kind, error)
-    }
-}
-
-/// The link has no room now. Nothing was done, and [`Sink::writable`](crate::Sink::writable) or
-/// [`Sink::failed`](crate::Sink::failed) follows, unless the link has failed or was aborted already.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Busy;
-
-/// Why an optional operation was not accepted. Its token will not complete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// As [`Busy`].
-    Busy,
-    /// This link cannot do it. The caller falls back to plain messages.
-    Unsupported,
-}
-
-impl From<Busy> for Refusal {
-    fn from(_: Busy) -> Self {
-        Self::Busy
     }
 }

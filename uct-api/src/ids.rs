@@ -94,18 +94,6 @@ impl LinkId {
     pub const fn generation(self) -> u32 {
         (self.0 >> 32) as u32
     }
-
-    /// The whole id as one word, for an epoll key or a work request id.
-    #[inline]
-    pub const fn to_bits(self) -> u64 {
-        self.0
-    }
-
-    /// The inverse of [`to_bits`](Self::to_bits).
-    #[inline]
-    pub const fn from_bits(bits: u64) -> Self {
-        Self(bits)
-    }
 }
 
 impl fmt::Debug for LinkId {
@@ -171,6 +159,7 @@ impl Header {
 
 /// A permit for the peer to read one buffer. See [`Transport::lend`](crate::Transport::lend).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Loan {
     /// Where the buffer is, in the transport's own terms.
     pub address: u64,
@@ -178,4 +167,11 @@ pub struct Loan {
     pub key: NonZeroU64,
     /// Whether pulling this buffer beats pushing it, even if the transport's other pulls do not.
     pub pull_at_once: bool,
+}
+
+impl Loan {
+    /// From the fields of these names.
+    pub const fn new(address: u64, key: NonZeroU64, pull_at_once: bool) -> Self {
+        Self { address, key, pull_at_once }
+    }
 }

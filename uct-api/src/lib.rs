@@ -49,29 +49,38 @@
 //! assert_eq!(inbox.0, [(42, b"hi".to_vec())]);
 //! ```
 
+#![deny(unsafe_code)]
+
 mod attributes;
+#[allow(unsafe_code)]
 mod bytes;
 mod component;
 #[cfg(feature = "conformance")]
+#[allow(unsafe_code)]
 pub mod conformance;
+#[allow(unsafe_code)]
 mod copy;
 mod error;
 mod ids;
 mod link_map;
 mod manager;
+#[allow(unsafe_code)]
 mod memory;
+mod refusal;
 mod sink;
+#[allow(unsafe_code)]
 mod transport;
 
 pub use attributes::{Attributes, Pull};
 pub use bytes::{Payload, Slot};
 pub use component::{Component, Identity, Params, Remote};
-pub use error::{Busy, Error, ErrorKind, PeerName, Refusal};
+pub use error::{Error, ErrorKind, PeerName};
 pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Loan, Secret, Ticket, Token, WorkerId};
 pub use link_map::LinkMap;
 pub use manager::{ConnectionManager, MAX_GREETING};
 pub use memory::{
     Allocation, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain, Place, Reach, Registration, Rights,
 };
+pub use refusal::{Busy, Refusal};
 pub use sink::{Flow, Sink};
 pub use transport::Transport;

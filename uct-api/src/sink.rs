@@ -7,6 +7,7 @@ use crate::{CallId, Error, Header, Hello, LinkId, ListenerId, Payload, Token};
 
 /// Whether the sink would like more messages from the current poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Flow {
     /// Go on.
     Continue,

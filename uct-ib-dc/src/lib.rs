@@ -31,9 +31,10 @@ use std::fmt;
 use std::time::Duration;
 
 use uct_api::{Error, ErrorKind, LinkId};
+use uct_ib::Rdma;
+use uct_ib::carrier::{Hub, Peer, Time};
 use uct_ib::reliable::{Path, Purpose, QueueTerms, Queues, Reliable};
 use uct_ib::verbs::{DcKey, QpNumber, QpSpec, Target, Transition, Verbs};
-use uct_ib::{Hub, Peer, Rdma, Time};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
@@ -109,7 +110,7 @@ unsafe impl<V: Verbs> Queues<V> for Dynamic<V> {
     ) -> Result<(), Error> {
         // An initiator has one MTU for all its peers.
         if path.peer_mtu != hub.verbs().port().mtu {
-            return Err(uct_ib::OTHER_MTU);
+            return Err(uct_ib::carrier::OTHER_MTU);
         }
         let offer: Offer = transmute!(terms);
         (seat.key, seat.target) =

@@ -8,9 +8,10 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use uct_api::{Error, LinkId};
+use uct_ib::Mishap;
+use uct_ib::carrier::{Hub, Time};
 use uct_ib::reliable::{DEPTH, Purpose, retries};
 use uct_ib::verbs::{Psn, QpSpec, Transition, Verbs};
-use uct_ib::{Hub, Mishap, Time};
 
 const USUAL: usize = 8;
 const MOST: usize = 128;
@@ -18,6 +19,8 @@ const MOST: usize = 128;
 const QUOTA: u8 = 16;
 /// How long links wait with no initiator coming back before the pool grows.
 const STALL: Duration = Duration::from_millis(10);
+/// After so many stalls in a row with no initiator at all, the device is given up.
+const MAX_FAILURES: u32 = 100;
 /// How long an initiator is kept for a link that has had its turn, and may no longer want it.
 const PROMISE: Duration = Duration::from_micros(100);
 
@@ -54,6 +57,7 @@ pub(crate) struct Pool<V: Verbs> {
     lapses_at: Time,
     /// When the pool grows, unless an initiator comes back first.
     stalled_at: Time,
+    failures: u32,
 }
 
 impl<V: Verbs> Pool<V> {
@@ -69,6 +73,7 @@ impl<V: Verbs> Pool<V> {
             promised: 0,
             lapses_at: Time::NEVER,
             stalled_at: Time::NEVER,
+            failures: 0,
         };
         pool.grow(hub).map(|()| pool)
     }
@@ -82,7 +87,7 @@ impl<V: Verbs> Pool<V> {
             self.initiators.len() - 1
         });
         self.initiators[index] = Some(qp);
-        self.count += 1;
+        (self.count, self.failures) = (self.count + 1, 0);
         self.free.push(index as u8);
         Ok(())
     }
@@ -152,7 +157,7 @@ impl<V: Verbs> Pool<V> {
         let Some(qp) = self.initiator(*claim) else { return };
         match hub.verbs().modify(qp, Transition::Reset).and_then(|()| start(hub, qp)) {
             Ok(()) => {
-                hub.device().note(Mishap::Recovered);
+                hub.note(Mishap::Recovered);
                 self.release(claim);
             }
             Err(error) => {
@@ -201,7 +206,7 @@ impl<V: Verbs> Pool<V> {
         self.promised += 1;
     }
 
-    pub(crate) fn tick(&mut self, hub: &Hub<V>) {
+    pub(crate) fn tick(&mut self, hub: &mut Hub<V>) {
         if self.lapses_at <= hub.now() {
             (self.promised, self.lapses_at) = (0, Time::NEVER);
         } else if self.lapses_at == Time::NEVER && self.promised > 0 {
@@ -211,13 +216,25 @@ impl<V: Verbs> Pool<V> {
             if self.count >= self.limit || self.probe_room() == 0 {
                 self.limit = (self.limit * 2).min(MOST);
             }
-            let wanted = self.senders.len() + self.probe_turns();
-            while self.free.len() < wanted && self.count < self.limit && self.grow(hub).is_ok() {}
+            if let Err(error) = self.grow_for_lines(hub) {
+                self.failures += u32::from(self.count == 0);
+                if self.failures == MAX_FAILURES {
+                    hub.give_up(error);
+                }
+            }
             self.stalled_at = Time::NEVER;
         }
         if self.stalled_at == Time::NEVER && self.may_stall() {
             self.stalled_at = hub.now() + STALL;
         }
+    }
+
+    fn grow_for_lines(&mut self, hub: &Hub<V>) -> Result<(), Error> {
+        let wanted = self.senders.len() + self.probe_turns();
+        while self.free.len() < wanted && self.count < self.limit {
+            self.grow(hub)?;
+        }
+        Ok(())
     }
 
     fn may_stall(&self) -> bool {

@@ -6,8 +6,8 @@
 
 use std::time::Duration;
 
+use uct_ib::carrier::{Backlog, Hub, Time};
 use uct_ib::verbs::Verbs;
-use uct_ib::{Backlog, Hub, Time};
 
 const MOMENT: Duration = Duration::from_millis(1);
 /// How many one tick destroys, since each takes a system call.

@@ -6,6 +6,11 @@
 //!
 //! Messages, flow control, RDMA and draining are [`uct_ib::reliable`]'s.
 //!
+//! # Invariants
+//!
+//! - A link has its queue pair to itself.
+//! - A drained queue pair is destroyed only after its completions have been polled.
+//!
 //! # Example
 //!
 //! ```
@@ -26,9 +31,10 @@ use std::fmt;
 use std::time::Duration;
 
 use uct_api::Error;
+use uct_ib::Rdma;
+use uct_ib::carrier::{Hub, LINK_ENDED, Peer, Time};
 use uct_ib::reliable::{DEPTH, Path, QueueTerms, Queues, Reliable};
 use uct_ib::verbs::{Connection, Psn, QpNumber, QpSpec, Target, Transition, Verbs};
-use uct_ib::{Hub, LINK_ENDED, Peer, Rdma, Time};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 

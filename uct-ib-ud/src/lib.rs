@@ -38,21 +38,21 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 use uct_api::{Attributes, Busy, Error, Header, LinkId, Payload, Refusal, Sink, Slot, Token};
+use uct_ib::Rdma;
+use uct_ib::carrier::{Carrier, Frame, Hub, LINK_ENDED, Needs, OTHER_MTU, Peer, Terms, Time};
 use uct_ib::verbs::{Port, Verbs};
-use uct_ib::{Carrier, Frame, Hub, LINK_ENDED, Needs, OTHER_MTU, Peer, Rdma, Terms, Time};
 use zerocopy::transmute;
 
 use crate::machine::{Flight, Serial};
-pub use crate::state::State;
-use crate::state::{Goal, Marks, Packet, Wait};
+use crate::state::{Goal, Marks, Packet, State, Wait};
 use crate::timers::Timers;
 use crate::wire::{FRONT, Offer};
 
 /// The component. Make one with [`Rdma::new`].
 pub type IbUd<V> = Rdma<V, Datagrams<V>>;
 
-type Link<V> = uct_ib::Link<V, State<V>>;
-type Links<V> = uct_ib::Links<V, State<V>>;
+type Link<V> = uct_ib::carrier::Link<V, State<V>>;
+type Links<V> = uct_ib::carrier::Links<V, State<V>>;
 
 /// From this length on, registering a message beats copying it.
 const STREAM_FROM: usize = 64 << 10;
@@ -89,7 +89,7 @@ unsafe impl<V: Verbs> Carrier<V> for Datagrams<V> {
     fn needs(port: &Port, receives: u32) -> Needs {
         // Twice as many, because packets are smaller than RC's, and one that finds no receive is lost.
         let datagram_receives = (2 * receives).min(port.max_entries / 2);
-        Needs { datagram: port.mtu.into(), datagram_receives, completions: 0 }
+        Needs::new(port.mtu.into(), datagram_receives, 0)
     }
 
     fn new(hub: &mut Hub<V>, _: u32) -> Result<Self, Error> {
@@ -206,7 +206,7 @@ unsafe impl<V: Verbs> Carrier<V> for Datagrams<V> {
         sink: &mut dyn Sink,
     ) {
         if let Err(mishap) = self.receive(hub, links, datagram, sink) {
-            hub.device().note(mishap);
+            hub.note(mishap);
         }
     }
 

@@ -1,8 +1,9 @@
 //! Handling packets and acknowledgements.
 
 use uct_api::{Payload, Sink};
+use uct_ib::Mishap;
+use uct_ib::carrier::{Hub, LinkKey};
 use uct_ib::verbs::Verbs;
-use uct_ib::{Hub, LinkKey, Mishap};
 use zerocopy::transmute;
 
 use crate::machine::{Ack, Arrival, Owed, Serial};

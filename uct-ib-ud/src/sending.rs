@@ -3,8 +3,9 @@
 use std::ptr::NonNull;
 
 use uct_api::{Busy, Header, Refusal, Slot, Token};
+use uct_ib::Mishap;
+use uct_ib::carrier::{Channel, Frame, Hub, LinkKey, Posting};
 use uct_ib::verbs::{Access, Segment, Verbs};
-use uct_ib::{Channel, Frame, Hub, LinkKey, Mishap, Posting};
 use zerocopy::IntoBytes;
 
 use crate::machine::{Owed, Serial, Transmission};
@@ -244,7 +245,7 @@ fn resend<V: Verbs>(hub: &mut Hub<V>, link: &mut Link<V>) {
     if is_borrowed {
         state.note_posting(number, posting);
     }
-    hub.device().note(Mishap::Resent);
+    hub.note(Mishap::Resent);
 }
 
 /// The channel has room.

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use uct_api::{Error, Header, Token};
+use uct_ib::carrier::{Buffer, Channel, Frame, Pinned, Posting, Time};
 use uct_ib::verbs::{LocalKey, Segment, Verbs};
-use uct_ib::{Buffer, Channel, Frame, Pinned, Posting, Time};
 
 use crate::machine::{Receiver, Sender, Serial};
 

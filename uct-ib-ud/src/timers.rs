@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use uct_api::{Error, ErrorKind, LinkId};
+use uct_ib::carrier::{Hub, Time};
 use uct_ib::verbs::Verbs;
-use uct_ib::{Hub, Time};
 
 use crate::machine::{ACK_DELAY, Verdict};
 use crate::state::Marks;

@@ -1,7 +1,7 @@
 //! The two kinds of datagram. All numbers are little-endian.
 
 use uct_api::Header;
-use uct_ib::{Frame, LinkKey};
+use uct_ib::carrier::{Frame, LinkKey};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -72,7 +72,7 @@ impl Front {
     }
 }
 
-/// [`Terms`](uct_ib::Terms), as this carrier reads them.
+/// [`Terms`](uct_ib::carrier::Terms), as this carrier reads them.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(crate) struct Offer {

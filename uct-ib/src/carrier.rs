@@ -1,12 +1,19 @@
-//! What tells one RDMA transport from another.
+//! What tells one RDMA transport from another, and the parts for writing one.
 
 use std::ptr::NonNull;
 
 use uct_api::{Attributes, Busy, DeviceAtomic, Error, ErrorKind, Header, Loan, Payload, Place};
 use uct_api::{Refusal, Sink, Slot, Token};
 
+use crate::Mishap;
+pub use crate::channel::{Channel, FRONT, Posting};
+pub use crate::device::Pinned;
+pub use crate::hub::{Backlog, Hub};
+pub use crate::link::{Link, LinkKey, Links, Peer};
+pub use crate::pool::Buffer;
+pub use crate::time::{Patience, Time};
 use crate::verbs::{Completion, Port, Verbs};
-use crate::{Frame, Hub, Link, Links, Mishap, Peer, Terms, Time};
+pub use crate::wire::{Frame, Terms};
 
 /// The result of an operation whose link has ended first.
 pub const LINK_ENDED: Error = Error::new(ErrorKind::Cancelled, "the link has ended");
@@ -17,6 +24,7 @@ pub const OTHER_MTU: Error =
 
 /// The queues that a carrier needs.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Needs {
     /// The longest datagram that it sends on the [channel](Hub::channel), or zero.
     pub datagram: usize,
@@ -24,6 +32,13 @@ pub struct Needs {
     pub datagram_receives: u32,
     /// How many completions its own queues can have at once.
     pub completions: u32,
+}
+
+impl Needs {
+    /// From the fields of these names.
+    pub const fn new(datagram: usize, datagram_receives: u32, completions: u32) -> Self {
+        Self { datagram, datagram_receives, completions }
+    }
 }
 
 /// An access to a peer's memory, as [`Transport`](uct_api::Transport) describes it.
@@ -47,7 +62,8 @@ pub enum Transfer {
 ///
 /// # Safety
 /// It must keep the rules of [`Transport`](uct_api::Transport) about memory. The channel's queue pair is
-/// destroyed before the links are dropped, and those before the carrier.
+/// destroyed before the links are dropped, and those before the carrier. A [`Buffer`] goes back only to
+/// the channel that it came from, with its last posting. [`Link::peer`] and [`Hub::channel`] are never replaced.
 pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     /// What it keeps for each link.
     type State: Send + 'static;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use uct_api::{Component, Error, MemoryDomain, Params, Transport};
 
+use crate::Device;
+use crate::carrier::Carrier;
 use crate::node::Node;
 use crate::verbs::Verbs;
-use crate::{Carrier, Device};
 
 /// The transport that carrier `C` makes of a device.
 pub struct Rdma<V: Verbs, C> {

@@ -123,7 +123,7 @@ impl<V: Verbs> Device<V> {
 
     /// Counts one more.
     #[cold]
-    pub fn note(&self, mishap: Mishap) {
+    pub(crate) fn note(&self, mishap: Mishap) {
         self.0.mishaps[mishap as usize].fetch_add(1, Ordering::Relaxed);
     }
 

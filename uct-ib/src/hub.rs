@@ -2,13 +2,17 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::hash::BuildHasher;
 
 use uct_api::{Error, LinkId, Payload, Sink, Token};
 
+use crate::Device;
+use crate::Mishap;
+use crate::carrier::{Channel, Frame, Link, Patience, Time};
+use crate::keyed::Keyed;
 use crate::link::Phase;
 use crate::routes::Routes;
 use crate::verbs::Verbs;
-use crate::{Channel, Device, Frame, Link, Patience, Time};
 
 /// What has happened to a link, to be acted on before the current or the next poll returns.
 #[derive(Debug)]
@@ -33,7 +37,8 @@ pub struct Hub<V: Verbs> {
     pub(crate) fatal: Option<Error>,
     pub(crate) now: Time,
     pub(crate) patience: Patience,
-    pub(crate) random: fastrand::Rng,
+    /// For what peers must not guess, with the number of values that were drawn from it.
+    pub(crate) secret: (Keyed, u64),
     /// How many events the sink has had in this call.
     pub(crate) reported: usize,
     /// How many completions have been polled. An empty poll counts for a queue full.
@@ -74,9 +79,20 @@ impl<V: Verbs> Hub<V> {
         self.patience
     }
 
-    /// Random bits, from the worker's seed.
+    /// Random bits, from the worker's seed. Those that a peer has seen tell it nothing about others.
     pub fn random(&mut self) -> u64 {
-        self.random.u64(..)
+        self.secret.1 += 1;
+        self.secret.0.hash_one(self.secret.1)
+    }
+
+    /// Counts a mishap of the device.
+    pub fn note(&self, mishap: Mishap) {
+        self.device.note(mishap);
+    }
+
+    /// From a carrier's tick: has the device given up, and every link failed.
+    pub fn give_up(&mut self, error: Error) {
+        self.fatal = Some(error);
     }
 
     /// The completions that have not been polled yet.
@@ -114,7 +130,7 @@ impl<V: Verbs> Hub<V> {
         self.events.push_back((link, Event::Completed(token, result)));
     }
 
-    /// Fails a link, unless it has ended already. [`Carrier::stop`](crate::Carrier::stop) follows.
+    /// Fails a link, unless it has ended already. [`Carrier::stop`](crate::carrier::Carrier::stop) follows.
     #[cold]
     pub fn fail<S>(&mut self, link: &mut Link<V, S>, error: Error) {
         if link.is_alive() {
@@ -128,7 +144,7 @@ impl<V: Verbs> Hub<V> {
         self.events.push_back((link, Event::Doubted));
     }
 
-    /// A link that was [stopped](crate::Carrier::stop) has completed all its tokens.
+    /// A link that was [stopped](crate::carrier::Carrier::stop) has completed all its tokens.
     pub fn stopped(&mut self, link: LinkId) {
         self.events.push_back((link, Event::Stopped));
     }

@@ -6,7 +6,7 @@
 //! | [`card`] | that trait on the system's libibverbs and librdmacm |
 //! | [`Device`] | a port with its registration cache, and the memory domain of windows |
 //! | [`Rdma`] | a transport: link set-up, probes, resets, listeners, gathering and sleeping |
-//! | [`Carrier`] | what it is made from, by `uct-ib-ud`, `uct-ib-rc` and `uct-ib-dc` |
+//! | [`carrier`] | what it is made from, by `uct-ib-ud`, `uct-ib-rc` and `uct-ib-dc` |
 //! | [`reliable`] | the carrier that RC and DC share: flow control, the send ledger, RDMA and loans |
 //!
 //! # Invariants
@@ -28,31 +28,34 @@
 //! }
 //! ```
 
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code)]
 pub mod card;
-mod carrier;
+#[allow(unsafe_code)]
+pub mod carrier;
+#[allow(unsafe_code)]
 mod channel;
 mod component;
+#[allow(unsafe_code)]
 mod device;
 mod hub;
 mod keyed;
 mod link;
+#[allow(unsafe_code)]
 mod node;
+#[allow(unsafe_code)]
 mod pool;
+#[allow(unsafe_code)]
 pub mod reliable;
 mod request_id;
 mod routes;
 mod time;
+#[allow(unsafe_code)]
 pub mod verbs;
 mod wire;
 
-pub use carrier::{Carrier, LINK_ENDED, Needs, OTHER_MTU, Transfer};
-pub use channel::{CHAIN, Channel, FRONT, Posting};
 pub use component::Rdma;
-pub use device::{Device, Mishap, Pinned};
-pub use hub::{Backlog, Hub};
-pub use link::{Link, LinkKey, Links, Peer};
-pub use pool::Buffer;
-pub use time::{Patience, Time};
+pub use device::{Device, Mishap};
 /// The registration cache, for the settings of a [`Device`].
 pub use ucs_rcache as rcache;
-pub use wire::{Frame, Terms};

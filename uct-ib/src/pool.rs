@@ -5,8 +5,9 @@ use std::ptr::{self, NonNull};
 
 use uct_api::{Error, ErrorKind, Payload, Slot};
 
+use crate::Device;
+use crate::carrier::Pinned;
 use crate::verbs::{Access, Keys, LocalKey, Segment, Verbs};
-use crate::{Device, Pinned};
 
 /// How many buffers a pool grows by.
 const GROWTH: usize = 32;

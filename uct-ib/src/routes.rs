@@ -26,6 +26,10 @@ impl<V: Verbs> Routes<V> {
         Self { table: KeyedMap::with_hasher(hasher), sweep_at: KEPT }
     }
 
+    pub(crate) fn has(&self, location: Location) -> bool {
+        self.table.contains_key(&location)
+    }
+
     pub(crate) fn to(&mut self, verbs: &V, location: Location) -> Result<Arc<Route<V>>, Error> {
         if let Some(route) = self.table.get(&location) {
             return Ok(route.clone());

@@ -16,7 +16,7 @@
 //!
 //! # Invariants
 //!
-//! - A send is one copy and one release store: no lock, fence or system call while the ring is hot.
+//! - A send of under 2 KiB is one copy and one release store: no lock, fence or system call while the ring is hot.
 //! - What a peer wrote before it died is delivered before its death is reported.
 //! - Shared memory is read once and then checked. A peer that corrupts a link fails that link alone.
 //!   The doorbell is the exception: a peer that overwrites it can delay others' messages.

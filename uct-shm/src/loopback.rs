@@ -231,11 +231,7 @@ unsafe impl Transport for Queue {
     unsafe fn lend(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Loan> {
         self.loans_made += 1;
         let key = NonZeroU64::new(self.loans_made)?;
-        Some(Loan {
-            address: self.live(link)?.loans.insert((key, source)) as u64,
-            key,
-            pull_at_once: false,
-        })
+        Some(Loan::new(self.live(link)?.loans.insert((key, source)) as u64, key, false))
     }
 
     #[cfg(not(ucx_loom))]

@@ -14,7 +14,7 @@ use crate::doorbell::Doorbell;
 /// What fixes a file's size for good.
 pub(crate) const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
 
-/// A shared mapping of a file that can never shrink, so that no access can raise `SIGBUS`.
+/// A shared mapping of a file that can never shrink, so that no peer can make an access raise `SIGBUS`.
 #[derive(Debug)]
 pub(crate) struct Mapping {
     start: NonNull<u8>,

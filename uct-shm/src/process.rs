@@ -55,7 +55,7 @@ impl Process {
     /// Whether the process id still means this process and its program. An `exec` closes `socket`.
     pub(crate) fn is_alive(&self, socket: &OwnedFd) -> bool {
         let mut fds = [PollFd::new(self, PollFlags::IN), PollFd::new(socket, PollFlags::RDHUP)];
-        poll(&mut fds, Some(&Timespec::default())) == Ok(0)
+        rustix::io::retry_on_intr(|| poll(&mut fds, Some(&Timespec::default()))) == Ok(0)
     }
 }
 

@@ -95,7 +95,8 @@ extern "C" fn ucp_init_version(
         let idle_polls = crate::config::idle_polls(&settings);
         let mut builder = ucx_facade::Context::builder().settings(settings);
         if crate::ucm::host_reports_unmaps() {
-            builder = builder.host_reports_unmaps();
+            // SAFETY: the program has promised that, with `ucm_set_external_event`.
+            builder = unsafe { builder.host_reports_unmaps() };
         }
         let name = name_or(field!(params, UCP_PARAM_FIELD_NAME, name), std::process::id());
         set(hand_out(Context { engine: builder.build()?, area, idle_polls, name }));

@@ -185,12 +185,4 @@ pub(crate) fn guard<T: Verdict>(name: &'static str, body: impl FnOnce() -> Resul
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_becomes_a_status() {
-        let reply: Reply = guard("test", || panic!("on purpose"));
-        assert_eq!(reply.status(), Some(UCS_ERR_IO_ERROR));
-    }
-}
+mod tests;

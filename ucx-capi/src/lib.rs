@@ -11,6 +11,13 @@
 //! - A worker and all that belongs to it are used by one thread at a time. In the multi-threaded mode
 //!   that is the holder of the worker's lock, which callbacks may take again.
 //! - Callbacks may call back in, so no cell is borrowed while one runs.
+//!
+//! # Example
+//!
+//! ```sh
+//! cargo xtask capi --prefix ~/ucx-rs
+//! ~/ucx-rs/bin/ucx-run mpirun -n 4 ./program
+//! ```
 
 #[macro_use]
 mod pointers;

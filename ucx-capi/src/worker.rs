@@ -1,15 +1,18 @@
-//! Workers: their life, progress and sleep.
+//! Workers: their life and progress.
+
+mod wakeup;
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_uint;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::{io, ptr};
 
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 use ucx_facade::{Address, MAX_HEADER, Signal, raw};
 
+use self::wakeup::join_event_set;
 use crate::abi::*;
 use crate::active::Actives;
 use crate::context::{Context, name_or};
@@ -172,25 +175,6 @@ impl Worker {
             raw::collect(&self.engine, |cookie, outcome| self.requests.note_end(cookie, outcome))
         }
     }
-
-    /// Says whether it is safe to sleep.
-    fn arm(&self) -> bool {
-        let _lock = self.lock.hold();
-        let armed = self.engine.arm();
-        self.collect();
-        armed && !self.requests.has_ended()
-    }
-}
-
-fn join_event_set(set: RawFd, descriptor: RawFd, events: c_uint, user_data: Opaque) -> Result<()> {
-    let edge = if events & UCP_WAKEUP_EDGE != 0 { libc::EPOLLET } else { 0 };
-    let mut event =
-        libc::epoll_event { events: (libc::EPOLLIN | edge) as u32, u64: user_data as u64 };
-    // SAFETY: the event is valid, and the kernel checks the descriptors.
-    match unsafe { libc::epoll_ctl(set, libc::EPOLL_CTL_ADD, descriptor, &mut event) } {
-        0 => Ok(()),
-        _ => Err(Failure::os("adding the worker to event_fd")),
-    }
 }
 
 /// Reads an address that was passed with no length.
@@ -280,50 +264,4 @@ extern "C" fn ucp_worker_address_query(
 #[unsafe(no_mangle)]
 extern "C" fn ucp_worker_progress(worker: Handle<Worker>) -> c_uint {
     guard("ucp_worker_progress", || Ok(worker.get()?.progress() as c_uint))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ucp_worker_get_efd(worker: Handle<Worker>, fd: Out<RawFd>) -> Status {
-    on_worker("ucp_worker_get_efd", worker, |worker| {
-        if worker.has_event_set {
-            return Err(Failure::unsupported("the worker reports to the program's own event_fd"));
-        }
-        fd.setter()?(worker.descriptor);
-        Ok(UCS_OK)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ucp_worker_arm(worker: Handle<Worker>) -> Status {
-    guard("ucp_worker_arm", || Ok(if worker.get()?.arm() { UCS_OK } else { UCS_ERR_BUSY }))
-}
-
-/// It sleeps without the lock, so other threads can go on.
-#[unsafe(no_mangle)]
-extern "C" fn ucp_worker_wait(worker: Handle<Worker>) -> Status {
-    guard("ucp_worker_wait", || {
-        let worker = worker.get()?;
-        let mut event = libc::pollfd { fd: worker.descriptor, events: libc::POLLIN, revents: 0 };
-        // SAFETY: there is one entry.
-        while worker.arm() && unsafe { libc::poll(&mut event, 1, -1) } < 0 {
-            if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
-                return Err(Failure::os("sleeping"));
-            }
-        }
-        Ok(UCS_OK)
-    })
-}
-
-/// It may return before the memory has changed. A peer's store to mapped memory wakes nobody, so it does.
-#[unsafe(no_mangle)]
-extern "C" fn ucp_worker_wait_mem(worker: Handle<Worker>, _: Memory) {
-    guard("ucp_worker_wait_mem", || worker.get().map(|_| std::hint::spin_loop()))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ucp_worker_signal(worker: Handle<Worker>) -> Status {
-    guard("ucp_worker_signal", || {
-        worker.get()?.signal.raise();
-        Ok(UCS_OK)
-    })
 }

@@ -24,6 +24,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     while !clients.iter().all(|client| client.is_finished()) {
         server.wait(Duration::from_millis(10));
         server.progress();
+        server.check_handlers()?;
     }
     for client in clients {
         println!("a client drew ticket {}", client.join().expect("it does not panic")?);
@@ -36,6 +37,6 @@ fn draw_ticket(context: &Context, server: &Address) -> Result<u64, Error> {
     let worker = context.worker()?;
     let server = worker.connect(server)?;
     server.send_active_blocking(ASK, b"", b"", PATIENCE)?;
-    let (_, key) = worker.recv(KEY, Vec::with_capacity(1024)).wait_until(PATIENCE)?;
-    server.remote_window(&key)?.fetch(0, Atomic::Add(1_u64)).wait_until(PATIENCE)
+    let (_, key) = worker.recv(KEY, Vec::with_capacity(1024)).wait_timeout(PATIENCE)?;
+    server.remote_window(&key)?.fetch(0, Atomic::Add(1_u64)).wait_timeout(PATIENCE)
 }

@@ -58,7 +58,7 @@ fn send(worker: &Worker, server: SocketAddr, name: &str, mut file: impl Read) ->
     let mut checksum = crc32fast::Hasher::new();
     loop {
         let oldest = if window.len() == WINDOW { window.pop_front() } else { None };
-        let mut chunk = oldest.map_or(Ok(Vec::new()), |send| send.wait_until(PATIENCE))?;
+        let mut chunk = oldest.map_or(Ok(Vec::new()), |send| send.wait_timeout(PATIENCE))?;
         chunk.clear();
         if file.by_ref().take(CHUNK_LEN as u64).read_to_end(&mut chunk)? == 0 {
             break;
@@ -67,7 +67,7 @@ fn send(worker: &Worker, server: SocketAddr, name: &str, mut file: impl Read) ->
         window.push_back(server.send(CHUNK, chunk));
     }
     server.send_blocking(CHECKSUM, &checksum.finalize().to_le_bytes(), PATIENCE)?;
-    worker.recv_from(&server, STORED, Vec::new()).wait_until(PATIENCE)?;
+    worker.recv_from(&server, STORED, Vec::new()).wait_timeout(PATIENCE)?;
     Ok(())
 }
 
@@ -104,7 +104,7 @@ fn receive(worker: &Worker, client: &Endpoint, mut file: File) -> Result<()> {
         (0..WINDOW).map(|_| post(Vec::with_capacity(CHUNK_LEN))).collect();
     let (mut checksum, mut len) = (crc32fast::Hasher::new(), 0);
     loop {
-        let (envelope, bytes) = window.pop_front().expect("it is full").wait_until(PATIENCE)?;
+        let (envelope, bytes) = window.pop_front().expect("it is full").wait_timeout(PATIENCE)?;
         len += bytes.len() as u64;
         match envelope.tag {
             CHUNK if len <= MAX_FILE_LEN => file.write_all(&bytes)?,

@@ -12,7 +12,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let mut child = Command::new(env::current_exe()?).arg(worker.address().to_string()).spawn()?;
     let receive = worker.recv(42, Vec::with_capacity(64));
-    let (envelope, text) = receive.wait_until(Duration::from_secs(10))?;
+    let (envelope, text) = receive.wait_timeout(Duration::from_secs(10))?;
     println!("tag {}: {}", envelope.tag, String::from_utf8(text)?);
     child.wait()?;
     Ok(())

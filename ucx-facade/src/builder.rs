@@ -85,7 +85,7 @@ impl Builder {
         self.set("UCX_IB_TRAFFIC_CLASS", class)
     }
 
-    /// Their partition, as in `UCX_IB_PKEY`: by default the port's first.
+    /// Their partition, as in `UCX_IB_PKEY`: by default the first of which the port is a full member.
     pub fn ib_pkey(self, pkey: u16) -> Self {
         self.set("UCX_IB_PKEY", pkey)
     }
@@ -104,7 +104,7 @@ impl Builder {
 
     /// How long a peer's host may stay silent before its endpoints fail, as in
     /// `UCX_KEEPALIVE_INTERVAL`: 20 s by default, and `None` for ever. A process that is only busy
-    /// or stopped is not silent.
+    /// or stopped is not silent, except on UD or while an RDMA link is being set up.
     pub fn keepalive(self, time: impl Into<Option<Duration>>) -> Self {
         self.set_time("UCX_KEEPALIVE_INTERVAL", time.into())
     }
@@ -146,10 +146,14 @@ impl Builder {
         self
     }
 
-    /// Promises that `report_unmap` is called whenever pages leave the process, as MPI libraries with
-    /// memory hooks can. The cache of RDMA registrations then needs no userfaultfd. If a call is missed,
-    /// the device may use pages that the program no longer sees.
-    pub fn host_reports_unmaps(mut self) -> Self {
+    /// Has the cache of RDMA registrations rely on `report_unmap`, which exists with any of the RDMA features.
+    /// It then needs no userfaultfd.
+    ///
+    /// # Safety
+    /// `report_unmap` must be called whenever pages leave the process, as MPI libraries with memory hooks
+    /// can. If a call is missed, the device may use pages that the program no longer sees.
+    #[allow(unsafe_code)]
+    pub unsafe fn host_reports_unmaps(mut self) -> Self {
         self.host_reports_unmaps = true;
         self
     }

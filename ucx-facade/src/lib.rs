@@ -59,7 +59,7 @@
 //! - A completed send needs no further call to arrive. A worker that is dropped waits for a stopped
 //!   peer no longer than its [linger](Builder::linger).
 //! - A peer that dies or misbehaves gives errors on its own endpoints. One that is only busy or
-//!   stopped gives none.
+//!   stopped gives none, except on UD or while an RDMA link is being set up.
 //!
 //! # Features
 //!

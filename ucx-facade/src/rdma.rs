@@ -6,8 +6,9 @@ use std::sync::Arc;
 use ucs_rcache::Invalidation;
 use uct_api::{Component, Error, ErrorKind, MemoryDomain, Params, Registration, Rights, Transport};
 use uct_ib::card::{self, Addressing, Card};
+use uct_ib::carrier::Carrier;
 use uct_ib::verbs::Verbs;
-use uct_ib::{Carrier, Device, Rdma};
+use uct_ib::{Device, Rdma};
 
 use crate::settings::Values;
 use crate::{Settings, SetupError};

@@ -110,6 +110,7 @@ impl Choice<'_> {
         let list = &self.settings.values.transports;
         let cause = match tried.iter().find(|absence| absence.transport == transport) {
             Some(absence) => absence.cause,
+            None if transport == "dc" && !cfg!(feature = "dc") => NOT_BUILT,
             None if transport == "dc" && list.is_all() => NOT_NAMED,
             None if !allows(list, transport) => NOT_LISTED,
             None if transport == "tcp" && cfg!(feature = "tcp") => NO_INTERFACE,

@@ -78,7 +78,7 @@ fn sender_turn(worker: &Worker, endpoint: &Endpoint, burst: usize) -> Result<()>
 #[inline(never)]
 fn receiver_turn(worker: &Worker, posted: &mut Receives, spare: &mut Receives) -> Result<()> {
     for receive in posted.drain(..) {
-        let (_, buffer) = receive.wait_until(Duration::from_secs(10))?;
+        let (_, buffer) = receive.wait_timeout(Duration::from_secs(10))?;
         spare.push(worker.recv(TAG, buffer));
     }
     std::mem::swap(posted, spare);

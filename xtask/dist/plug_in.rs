@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for len in [8, 100_000, 1_000_000] {
         let send = endpoint.send(1, (0..len).map(|index| (index % 251) as u8).collect::<Vec<_>>());
         let (_, received) =
-            worker.recv(1, Vec::with_capacity(len)).wait_until(Duration::from_secs(30))?;
+            worker.recv(1, Vec::with_capacity(len)).wait_timeout(Duration::from_secs(30))?;
         assert!(received == send.wait()?);
         assert_eq!(endpoint.transport(), Some("channel"));
         println!("{len} bytes went over the channel");

@@ -9,7 +9,8 @@ use clap::builder::PossibleValuesParser;
 
 use crate::{cargo, process};
 
-const TARGETS: [&str; 8] = ["formats", "parsers", "messages", "shm", "tcp", "rc", "ud", "dc"];
+const TARGETS: [&str; 9] =
+    ["formats", "parsers", "settings", "messages", "shm", "tcp", "rc", "ud", "dc"];
 
 /// What `cargo fuzz` passes, less the sanitizers, which need a nightly compiler.
 const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \

@@ -1,11 +1,13 @@
 //! `cargo xtask netns`: the tests whose hosts are network namespaces.
 
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, ensure};
+
+use crate::cargo;
 
 /// The programs that the tests run, each with an argument that does nothing and its Debian package.
 const TOOLS: [(&str, &str, &str); 2] = [("ip", "-V", "iproute2"), ("nft", "--version", "nftables")];
@@ -26,9 +28,8 @@ pub(crate) fn run() -> anyhow::Result<()> {
         missing.join(" ")
     );
 
-    let status = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+    let status = cargo::command(cargo::root())
         .args(["test", "--workspace", "--test", "netns", "--", "--ignored"])
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
         .status()
         .context("running cargo")?;
     remove_leftovers()?;

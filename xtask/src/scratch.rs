@@ -44,12 +44,4 @@ fn owner(name: &str) -> Option<u32> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::owner;
-
-    #[test]
-    fn only_a_scratch_folder_has_an_owner() {
-        assert_eq!(owner("scratch-412-0"), Some(412));
-        assert_eq!(owner("image-412-0"), None);
-    }
-}
+mod tests;

@@ -27,7 +27,18 @@ const UNSAFE: &[(&str, &[&str])] = &[
     ("uct-ib-ud conformance", &[]),
     ("uct-ib-dc conformance", &[]),
     ("ucp-core ucp_core", &[]),
-    ("ucx-facade messages", &["cancel", "datatypes", "dropping", "fuzzing", "raw", "truncation"]),
+    ("ucx-facade messages", MESSAGES),
+];
+const MESSAGES: &[&str] = &[
+    "active::",
+    "cancel::",
+    "datatypes::",
+    "dropping::",
+    "fuzzing::",
+    "raw::",
+    "streams::",
+    "truncation::",
+    "windows::",
 ];
 
 #[derive(Debug, clap::Args)]
@@ -56,6 +67,12 @@ pub(crate) fn unprivileged(options: &Options) -> Result<()> {
 }
 
 pub(crate) fn valgrind(options: &Options) -> Result<()> {
+    let binaries = cargo::build_tests()?;
+    for (name, filters) in UNSAFE {
+        let binary = binaries.iter().find(|binary| name_of(binary) == *name);
+        let binary = binary.with_context(|| format!("there is no test binary {name}"))?;
+        filters.iter().try_for_each(|filter| require_tests(binary, filter))?;
+    }
     run_each(options, |binary, name| {
         let (_, filters) = UNSAFE.iter().find(|row| row.0 == name)?;
         let mut command = Command::new("valgrind");
@@ -69,9 +86,17 @@ pub(crate) fn valgrind(options: &Options) -> Result<()> {
 pub(crate) fn soak(options: &Soak) -> Result<()> {
     let is_scale = |binary: &TestBinary| name_of(binary) == "ucx-facade scale";
     let binary = cargo::build_tests()?.into_iter().find(is_scale).context("the test is missing")?;
+    require_tests(&binary, "soak::")?;
     let mut command = Command::new(binary.executable);
     command.args(["soak::", "--ignored", "--nocapture"]);
     process::show(command.env("SOAK_SECONDS", options.seconds.to_string()))
+}
+
+/// A run in which no test matches would pass.
+fn require_tests(binary: &TestBinary, filter: &str) -> Result<()> {
+    let list = process::run(Command::new(&binary.executable).args(["--list", filter]))?;
+    ensure!(list.contains(": test"), "no test of {} matches {filter}", name_of(binary));
+    Ok(())
 }
 
 fn name_of(binary: &TestBinary) -> String {

@@ -3,17 +3,22 @@
 //! Writes are kept by link, and bytes that have come by the worker that wrote them: two endpoints that
 //! were each made from the other's address are two links, but one stream each way.
 
+mod arrival;
+mod credit;
+mod inflow;
 mod marks;
 mod read;
 mod write;
 
 use std::collections::BTreeMap;
 
-pub use read::{Fill, end_by};
+pub use arrival::end_by;
+pub use read::Fill;
 use ucp_core::{Buffers, Core};
 use uct_api::{Error, ErrorKind, LinkId, LinkMap, WorkerId};
 
-use self::read::{Inflow, Intake, Window};
+use self::credit::{Intake, Window};
+use self::inflow::Inflow;
 use self::write::Outflow;
 
 /// How many bytes a link may send before any is read.

@@ -5,7 +5,7 @@
 //! while it is pending, the body belongs to whoever has the [`Requests`] mutably; afterwards it
 //! belongs to the handle. So a handle can be tested, and its result read, with no lock.
 //!
-//! A C program sees a request as a pointer to its *user area*, which lies right behind it.
+//! A request may have a *user area*, which lies right behind it.
 
 mod op;
 mod pool;

@@ -17,6 +17,7 @@ const UNANSWERED: Error =
 
 /// Which outcome won when an operation was cancelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cancel {
     /// The operation has ended as [`Cancelled`](ErrorKind::Cancelled), and had no effect.
     Cancelled,

@@ -1,11 +1,11 @@
-//! Opening and ending links: feeds each end's state machine, and does what it says.
+//! The life and end of links: feeds each end's state machine, and does what it says.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use ucp_core::{Handle, Place, TransportId, WIRE_VERSION, Work};
-use ucp_wireup::{Action, Address, Event, Machine, State};
+use ucp_core::{Handle, Place, TransportId, Work};
+use ucp_wireup::{Action, Event, State};
 use ucs_async::TimerId;
-use uct_api::{Attributes, Error, LinkId, Ticket, WorkerId};
+use uct_api::{Attributes, Error, LinkId};
 
 use super::ends::{Farewell, Interest, Role, Waiter};
 use super::router::Chore;
@@ -13,93 +13,6 @@ use super::{Engine, Plane};
 use crate::Deadline;
 
 impl Engine {
-    /// Opens a link to a worker on the best transport that reaches it.
-    pub(crate) fn connect(&mut self, address: &Address) -> Result<LinkId, Error> {
-        let peer = address.worker();
-        ucp_wireup::check_answer(&[address.wire_version()], WIRE_VERSION)
-            .map_err(|e| e.with_peer(peer))?;
-        let link = self.new_lane(TransportId(0), peer)?;
-        match self.connect_lane(link, address, Ticket::NONE, Duration::MAX) {
-            Ok(()) => self.adopt(link, Role::Active, Machine::open()),
-            Err(error) => {
-                self.report_explanation(link);
-                return Err(self.discard_lane(link, error));
-            }
-        }
-        Ok(link)
-    }
-
-    pub(super) fn new_lane(
-        &mut self,
-        transport: TransportId,
-        peer: WorkerId,
-    ) -> Result<LinkId, Error> {
-        let router = &mut self.plane.router;
-        if router.closing {
-            Err(router.why_closed)
-        } else {
-            Ok(router.core.lanes.open(transport, peer).id())
-        }
-    }
-
-    /// Frees a lane that no transport has taken, and returns the error with the peer's name.
-    pub(super) fn discard_lane(&mut self, link: LinkId, error: Error) -> Error {
-        let lanes = &mut self.plane.router.core.lanes;
-        let error = lanes.get(link).map_or(error, |lane| error.with_peer(lane.name));
-        lanes.unpin(link);
-        error
-    }
-
-    /// Connects a lane by the cheapest route that works, among those that cost less than `ceiling`.
-    pub(super) fn connect_lane(
-        &mut self,
-        link: LinkId,
-        address: &Address,
-        ticket: Ticket,
-        ceiling: Duration,
-    ) -> Result<(), Error> {
-        let ours = self.carriers().map(|(index, port)| (index, port.name, &port.attributes));
-        let mut errors = Vec::new();
-        for route in ucp_wireup::routes(ours, address).into_iter().filter(|r| r.cost < ceiling) {
-            let Plane { ports, router } = &mut self.plane;
-            let port = &mut ports[route.transport];
-            match (port.transport.connect(link, route.remote, ticket), router.core.lanes.get(link))
-            {
-                (Ok(()), Some(lane)) => {
-                    lane.transport = TransportId(route.transport as u8);
-                    tracing::debug!(peer = %lane.name, transport = port.name, "connecting");
-                    self.note_choice(link, address, &errors);
-                    return Ok(());
-                }
-                (result, _) => errors.extend(result.err().map(|error| (route.transport, error))),
-            }
-        }
-        self.note_choice(link, address, &errors);
-        Err(ucp_wireup::no_route(&errors.iter().map(|failed| failed.1).collect::<Vec<_>>()))
-    }
-
-    /// Starts the life of a lane that its transport has taken, and that an `Endpoint` will name.
-    pub(super) fn adopt(&mut self, link: LinkId, role: Role, machine: Machine) {
-        let router = &mut self.plane.router;
-        router.core.lanes.pin(link);
-        let Some(lane) = router.core.lanes.get(link) else { return };
-        if machine.state() == State::Connecting {
-            lane.hold_back();
-        }
-        let transport = lane.transport;
-        router.ends.insert(link, lane.peer, role, machine).has_handle = true;
-        self.carry(link, transport);
-        self.report_choice(link);
-    }
-
-    /// The link is on this transport from now on.
-    pub(super) fn carry(&mut self, link: LinkId, transport: TransportId) {
-        self.link_added(transport);
-        self.trim_behind(link);
-        self.plan_probes(transport);
-        self.set_timer(link);
-    }
-
     /// Starts a graceful close.
     pub(crate) fn close(&mut self, link: LinkId, deadline: Deadline) -> Handle {
         self.handle(link, Event::Close(deadline.resolve(self.now())));
@@ -147,7 +60,9 @@ impl Engine {
 
     /// Why the link has ended, and the name of its transport.
     pub(crate) fn describe(&mut self, link: LinkId) -> (Option<Error>, Option<&'static str>) {
-        let Some(lane) = self.plane.router.core.lanes.get(link) else { return (None, None) };
+        let lanes = &mut self.plane.router.core.lanes;
+        // A reply endpoint does not keep its lane.
+        let Some(lane) = lanes.get(link) else { return (Some(lanes.refusal(link)), None) };
         let settled = self
             .plane
             .router
@@ -324,7 +239,7 @@ impl Engine {
         }
     }
 
-    fn set_timer(&mut self, link: LinkId) {
+    pub(super) fn set_timer(&mut self, link: LinkId) {
         let Some(end) = self.plane.router.ends.get(link) else { return };
         let due = end.machine.deadline();
         if due != end.timer().map(TimerId::due) {

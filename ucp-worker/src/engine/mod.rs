@@ -3,7 +3,9 @@
 //! One round of progress polls the transports, whose events the [`Router`] hands to the protocols,
 //! and then serves what those have queued. No user code runs in here.
 
+#[allow(unsafe_code)]
 mod access;
+#[allow(unsafe_code)]
 mod active;
 mod cancel;
 mod choices;
@@ -13,14 +15,18 @@ mod dump;
 mod ends;
 mod explanation;
 mod groups;
+#[allow(unsafe_code)]
 mod inherited;
 mod life;
+mod open;
 mod probes;
 mod pump;
 mod reports;
 mod router;
 mod sleep;
+#[allow(unsafe_code)]
 mod start;
+#[allow(unsafe_code)]
 mod stream;
 mod trim;
 

@@ -33,6 +33,8 @@ impl Engine {
         }
     }
 
+    /// # Safety
+    /// As for [`write`](Self::write).
     #[inline(never)]
     unsafe fn queue_write(&mut self, link: LinkId, data: NonNull<[u8]>, sent: usize) -> Handle {
         let router = &mut self.plane.router;

@@ -15,6 +15,7 @@ use std::ptr::NonNull;
 
 use ucp_core::{Handle, Work};
 
+#[doc(hidden)]
 pub use self::extras::{
     Manner, allocate_window_at, cancel_reads, first_piece, key_len, manner, mapped, readable,
     send_active, unread,

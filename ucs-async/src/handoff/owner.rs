@@ -12,6 +12,7 @@ use crate::barrier;
 
 /// What the visitor did since the owner's last entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Resumed {
     /// It called but did not get the value: the owner should do the periodic work itself.
     Nudged,

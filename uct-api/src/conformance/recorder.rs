@@ -97,7 +97,7 @@ impl Recorder {
     }
 
     /// What has happened on `link`, for a test that takes its messages out.
-    pub fn log_mut(&mut self, link: LinkId) -> &mut LinkLog {
+    pub(super) fn log_mut(&mut self, link: LinkId) -> &mut LinkLog {
         self.links.get_mut(&link).unwrap_or_else(|| panic!("{link:?} was never named"))
     }
 

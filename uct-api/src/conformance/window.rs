@@ -17,6 +17,7 @@ pub struct TestWindow {
 impl TestWindow {
     /// A window of `len` bytes, a multiple of 8, unless the subject has no domain.
     pub fn new(subject: &Subject, len: usize, rights: Rights) -> Option<Self> {
+        assert!(len > 0 && len.is_multiple_of(8));
         let (domain, mut own) = (subject.component.domain()?, Vec::new());
         let allocated = domain.allocate(Allocation::new(len, rights)).expect("allocating");
         let registration = allocated.or_else(|| {
@@ -43,7 +44,7 @@ impl TestWindow {
 
     /// A copy of `len` bytes from `offset` on.
     pub fn read(&self, offset: usize, len: usize) -> Vec<u8> {
-        assert!(offset + len <= self.memory.len());
+        assert!(offset.checked_add(len).is_some_and(|end| end <= self.memory.len()));
         // SAFETY: the bytes are initialised, and are the registration's or our own.
         unsafe { Payload::from_raw(self.memory.cast::<u8>().as_ptr().add(offset), len) }.to_vec()
     }

@@ -30,6 +30,20 @@ fn a_failed_initiator_is_reset_or_else_replaced() {
 }
 
 #[test]
+fn links_fail_if_no_initiator_can_be_made_any_more() {
+    let mut net = Net::new(DC, 1);
+    let (a, b) = (net.add(), net.add());
+    let [(near, _), (other, _)] = [(); 2].map(|()| net.link(a.node, b.node));
+    a.host.fail_next_send(QueueKind::DcInitiator, Status::REMOTE_ACCESS);
+    a.host.fail_next_calls(Call::Modify, u32::MAX);
+    net.send_all(near, 0..5, 600);
+    assert_eq!(net.failure(near).kind(), ErrorKind::Access);
+    net.drain(near);
+    net.fill(other, 0, 600);
+    assert_eq!(net.failure(other).kind(), ErrorKind::System);
+}
+
+#[test]
 fn many_peers_dying_together_cost_the_others_nothing() {
     let mut net = Net::new(DC, 1);
     let hub = net.add();

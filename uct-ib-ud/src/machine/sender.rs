@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use uct_ib::{Patience, Time};
+use uct_ib::carrier::{Patience, Time};
 
 use super::congestion::Congestion;
 use super::round_trip::RoundTrip;

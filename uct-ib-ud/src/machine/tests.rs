@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use uct_ib::{Patience, Time};
+use uct_ib::carrier::{Patience, Time};
 
 use super::*;
 

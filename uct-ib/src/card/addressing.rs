@@ -1,5 +1,7 @@
 //! Choosing a port's own address, and the path to another. Nothing here calls a device.
 
+#![deny(unsafe_code)]
+
 use std::net::Ipv6Addr;
 
 use rdma_core_sys::ibv_ah_attr;
@@ -180,4 +182,5 @@ impl Source {
 }
 
 #[cfg(test)]
+#[allow(unsafe_code)]
 mod tests;

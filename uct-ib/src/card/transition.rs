@@ -1,5 +1,7 @@
 //! The attributes of each change of state. The kernel refuses one too many as it does one too few.
 
+#![forbid(unsafe_code)]
+
 use rdma_core_sys::*;
 use uct_api::{Error, ErrorKind};
 

@@ -3,6 +3,8 @@
 //! A client asks the [`Resolver`] for the server's socket address, and gets a mailbox and a key for one
 //! call. Its greeting and the server's answer then go as letters, like any other handshake.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -14,10 +16,11 @@ use uct_api::{
 use super::Node;
 use super::errand::{Subject, Task};
 use super::text::Text;
+use crate::Mishap;
+use crate::carrier::{Carrier, Hub, Link, LinkKey, Peer, Terms};
 use crate::link::Phase;
 use crate::verbs::{Question, Record, Resolver, ResolverEvent, Verbs};
 use crate::wire::{Letter, Reason, Verb};
-use crate::{Carrier, Hub, Link, LinkKey, Mishap, Peer, Terms};
 
 /// How many clients of one worker may wait to be accepted.
 const MAX_CALLS: usize = 4096;

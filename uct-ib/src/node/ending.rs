@@ -1,5 +1,7 @@
 //! Ending links, and telling the peer.
 
+#![forbid(unsafe_code)]
+
 use std::time::Duration;
 
 use uct_api::{Error, LinkId, Sink};
@@ -7,12 +9,13 @@ use zerocopy::TryFromBytes;
 
 use super::Node;
 use super::errand::{Retry, Subject, Task};
+use crate::Mishap;
+use crate::carrier::{Carrier, LINK_ENDED, Link, LinkKey, Peer};
 use crate::hub::Event;
 use crate::keyed::{Keyed, KeyedMap};
 use crate::link::Phase;
 use crate::verbs::Verbs;
 use crate::wire::{Letter, Reason, Verb};
-use crate::{Carrier, LINK_ENDED, Link, LinkKey, Mishap, Peer};
 
 /// For how long a reset is repeated. A peer that has missed them all finds out by its next probe.
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
@@ -130,9 +133,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     }
 
     fn answer_stranger(&mut self, letter: &Letter, verb: Verb, body: &[u8]) {
-        if self.watch.may_answer_stranger()
-            && let Ok(peer) = self.peer_at(letter.sender, letter.from())
-        {
+        if let Some(peer) = self.stranger(letter) {
             self.mail.send(&mut self.hub.channel, (letter.to(), &peer), verb, body);
         }
     }

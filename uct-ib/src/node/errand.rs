@@ -1,5 +1,7 @@
 //! What a link waits for, and trying again until it comes.
 
+#![forbid(unsafe_code)]
+
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::net::SocketAddr;
@@ -10,9 +12,9 @@ use zerocopy::IntoBytes;
 
 use super::Node;
 use super::text::{self, Text};
+use crate::carrier::{Carrier, Hub, LinkKey, Terms, Time};
 use crate::verbs::Verbs;
 use crate::wire::{Introduction, Verb};
-use crate::{Carrier, Hub, LinkKey, Terms, Time};
 
 const FIRST_WAIT: Duration = Duration::from_millis(10);
 /// How long the device may take to give back the requests of a link that has ended.
@@ -40,7 +42,7 @@ impl Retry {
     pub(super) fn again<V: Verbs>(&mut self, hub: &mut Hub<V>) {
         self.waited += self.wait;
         let full = (self.wait * 2).min(hub.patience.longest_wait());
-        self.wait = full - full / 1024 * hub.random.u32(..256);
+        self.wait = full - full / 1024 * u32::from(hub.random() as u8);
         self.due = hub.now + self.wait;
     }
 }

@@ -1,5 +1,7 @@
 //! Opening links, and reading letters.
 
+#![forbid(unsafe_code)]
+
 use std::collections::VecDeque;
 use std::time::Duration;
 
@@ -8,11 +10,12 @@ use zerocopy::FromBytes;
 
 use super::Node;
 use super::errand::Task;
+use crate::Mishap;
+use crate::carrier::{Carrier, Link, LinkKey, Peer, Terms, Time};
 use crate::keyed::{Keyed, KeyedMap};
 use crate::link::Phase;
 use crate::verbs::Verbs;
 use crate::wire::{Introduction, LETTER, Letter, Mailbox, Reason, Verb};
-use crate::{Carrier, Link, LinkKey, Mishap, Peer, Terms, Time};
 
 /// How long a letter may be under way.
 const LETTER_LIFE: Duration = Duration::from_secs(2);

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use smallvec::SmallVec;
 use zerocopy::IntoBytes;
 
+use crate::carrier::{Channel, FRONT, LinkKey, Peer};
 use crate::verbs::Verbs;
 use crate::wire::{Letter, Mailbox, Verb};
-use crate::{Channel, FRONT, LinkKey, Peer};
 
 /// How many letters may wait for room. Further ones are dropped, as the network might have done.
 const MAX_WAITING: usize = 1 << 14;

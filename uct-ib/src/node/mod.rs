@@ -7,6 +7,7 @@ mod calls;
 mod ending;
 mod errand;
 mod handshake;
+mod health;
 mod mail;
 mod polling;
 mod sending;
@@ -26,16 +27,17 @@ use self::ending::Farewells;
 use self::errand::Agenda;
 pub(crate) use self::errand::Errand;
 use self::handshake::Acquaintances;
+use self::health::Watch;
 use self::mail::Mail;
-use self::polling::Watch;
 use self::sending::Gathering;
 pub(crate) use self::sending::Held;
+use crate::Rdma;
+use crate::carrier::{Carrier, Channel, Hub, Links, Patience, Time, Transfer};
 use crate::channel::SENDS;
 use crate::keyed::Keyed;
 use crate::routes::Routes;
 use crate::verbs::{Atomicity, Verbs};
 use crate::wire::{Address, LETTER, RECORD, WindowKey};
-use crate::{Carrier, Channel, Hub, Links, Patience, Rdma, Time, Transfer};
 
 pub(crate) struct Node<V: Verbs, C: Carrier<V>> {
     // In this order, so that queue pairs go before the buffers and the address handles that they use.
@@ -75,7 +77,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             now: Time::START,
             patience: Patience::of_keepalive(params.keepalive),
             // Two transports of one worker get the same seed.
-            random: fastrand::Rng::with_seed(params.seed ^ u64::from(C::CODE)),
+            secret: (Keyed(params.seed ^ u64::from(C::CODE)), 0),
             reported: 0,
             polled: 0,
             cq_entries,

@@ -1,90 +1,21 @@
-//! Polling, the slow work, sleeping, and the health of the device.
+//! Polling the completion queue: in a round of progress, in a tick, before a sleep and for the drop.
 
 use std::mem::MaybeUninit;
-use std::time::Duration;
 
-use uct_api::{Busy, Error, ErrorKind, LinkId, Sink};
+use uct_api::{Busy, Sink};
 
 use super::Node;
-use crate::link::Phase;
+use crate::Mishap;
+use crate::carrier::{Carrier, Time};
 use crate::request_id::Queue;
-use crate::verbs::{Completion, Health, Verbs};
-use crate::{Carrier, Mishap, Time};
+use crate::verbs::{Completion, Verbs};
 
 /// How many completions one poll handles.
 const BATCH: usize = 16;
 /// How many polls a tick makes before it runs timers, which must not miss an answer that has come.
 const POLLS_PER_TICK: usize = 4;
-/// How often a worker that does not sleep asks the system for the device's events.
-const EVENT_PERIOD: Duration = Duration::from_millis(20);
-/// How often it tidies up.
-const CHECK_PERIOD: Duration = Duration::from_millis(1);
-/// How many letters from strangers are answered in each such period.
-const STRANGERS: u32 = 256;
-/// After so many failures in a row to arm or to recover, the device is given up.
-const MAX_FAILURES: u32 = 1000;
 /// How many empty polls the drop of a transport waits for its last letters to leave.
 const LAST_POLLS: usize = 2000;
-
-const PORT_DOWN: &str = "the local RDMA port is down";
-
-#[derive(Debug)]
-pub(super) struct Watch {
-    health: Health,
-    /// Whether the descriptor may have been waited on since events were last taken.
-    armed: bool,
-    next_check: Time,
-    next_events: Time,
-    strangers_left: u32,
-    failures: u32,
-    next_recovery: Time,
-    /// Completions that were taken while arming, when there was no sink.
-    early: Vec<Completion>,
-}
-
-impl Default for Watch {
-    fn default() -> Self {
-        Self {
-            health: Health::Up,
-            armed: false,
-            next_check: Time::START,
-            next_events: Time::START,
-            strangers_left: STRANGERS,
-            failures: 0,
-            next_recovery: Time::NEVER,
-            early: Vec::new(),
-        }
-    }
-}
-
-impl Watch {
-    pub(super) fn is_fatal(&self) -> bool {
-        matches!(self.health, Health::Fatal(_))
-    }
-
-    /// Whether new links may start. If not, another transport may serve them.
-    pub(super) fn check_usable(&self) -> Result<(), Error> {
-        match self.health {
-            Health::Up => Ok(()),
-            Health::PortDown => Err(Error::new(ErrorKind::Unreachable, PORT_DOWN)),
-            Health::Fatal(error) => Err(error),
-        }
-    }
-
-    /// Links ride out a port that is down for as long as their retries last, but then it is the cause.
-    pub(super) fn explain(&self, error: Error) -> Error {
-        let ours = self.health == Health::PortDown && error.kind() == ErrorKind::TimedOut;
-        if ours { Error::new(ErrorKind::TimedOut, PORT_DOWN) } else { error }
-    }
-
-    pub(super) fn may_answer_stranger(&mut self) -> bool {
-        self.strangers_left.checked_sub(1).map(|left| self.strangers_left = left).is_some()
-    }
-
-    pub(super) fn next_due(&self) -> Time {
-        self.next_recovery
-    }
-}
 
 impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     /// Says whether there were any completions.
@@ -164,68 +95,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         self.carrier.catch_up(&mut self.hub, &mut self.links);
     }
 
-    #[cold]
-    fn recover(&mut self) {
-        self.watch.next_recovery = Time::NEVER;
-        if let Some(error) = self.hub.channel.incurable() {
-            return self.collapse(error);
-        }
-        let outcome = match self.hub.channel.reset(self.hub.backlog()) {
-            Ok(stale) if !self.hub.has_polled(stale) => return,
-            outcome => outcome.and_then(|_| self.hub.channel.restart()),
-        };
-        match outcome {
-            Ok(()) => {
-                self.watch.failures = 0;
-                self.hub.device.note(Mishap::Recovered);
-            }
-            Err(error) => {
-                self.watch.next_recovery = self.hub.now + CHECK_PERIOD;
-                self.count_failure(error);
-            }
-        }
-    }
-
-    fn count_failure(&mut self, error: Error) {
-        self.watch.failures += 1;
-        if self.watch.failures >= MAX_FAILURES {
-            self.collapse(error);
-        }
-    }
-
-    /// The device has failed for good, and with it every link.
-    #[cold]
-    fn collapse(&mut self, error: Error) {
-        if self.watch.is_fatal() {
-            return;
-        }
-        tracing::error!(%error, port = self.hub.verbs().port().name, "the RDMA device has failed");
-        (self.watch.health, self.watch.next_recovery) = (Health::Fatal(error), Time::NEVER);
-        self.hub.channel.close();
-        self.carrier.close();
-        let ids: Vec<LinkId> = self.links.0.iter_mut().map(|(id, _)| id).collect();
-        for id in ids {
-            match self.links.get(id) {
-                Some(link) if link.phase == Phase::Stopping => {
-                    self.carrier.halt(&mut self.hub, link)
-                }
-                Some(link) => self.hub.fail(link, error),
-                None => {}
-            }
-        }
-    }
-
     pub(super) fn do_slow_work(&mut self, sink: &mut dyn Sink) {
-        let now = self.hub.now;
-        if now >= self.watch.next_check {
-            self.tidy_up();
-        }
-        if std::mem::take(&mut self.watch.armed) || now >= self.watch.next_events {
-            // Clients wait for the resolver. Nobody is in a hurry to hear of a failure.
-            let period = if self.calls.has_resolver() { CHECK_PERIOD } else { EVENT_PERIOD };
-            self.watch.next_events = now + period;
-            self.check_device();
-        }
+        self.run_checks();
         let _ = (0..POLLS_PER_TICK).all(|_| self.poll_once(sink));
         self.run_timers(sink);
         self.carrier.tick(&mut self.hub, &mut self.links);
@@ -237,33 +108,6 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         }
         self.catch_up();
         self.report(sink);
-    }
-
-    fn tidy_up(&mut self) {
-        let now = self.hub.now;
-        (self.watch.next_check, self.watch.strangers_left) = (now + CHECK_PERIOD, STRANGERS);
-        self.acquaintances.tick(now);
-        self.hub.channel.tick();
-        self.hub.device.collect();
-        if self.hub.channel.is_idle() {
-            self.hub.routes.sweep();
-        }
-    }
-
-    fn check_device(&mut self) {
-        match self.hub.device.verbs().take_events(&mut self.hub.cq) {
-            Health::Fatal(error) => self.collapse(error),
-            health if health != self.watch.health && !self.watch.is_fatal() => {
-                tracing::warn!(
-                    port = self.hub.verbs().port().name,
-                    ?health,
-                    "the port has changed"
-                );
-                self.watch.health = health;
-            }
-            _ => {}
-        }
-        self.hear_resolver();
     }
 
     pub(super) fn prepare_to_sleep(&mut self) -> Result<(), Busy> {

@@ -5,13 +5,15 @@
 //! on a link that we have accepted and that is not open yet. A link that its peer has not answered takes
 //! nothing, since that might never arrive.
 
+#![forbid(unsafe_code)]
+
 use uct_api::{Busy, Header, LinkId, Slot, Token};
 
 use super::Node;
+use crate::carrier::{Carrier, Frame, LINK_ENDED};
 use crate::link::Phase;
 use crate::verbs::Verbs;
 use crate::wire::{RECORD, append_record};
-use crate::{Carrier, Frame, LINK_ENDED};
 
 /// How many messages in a row go out singly. A program that sends fewer and then computes loses no time.
 const BURST: u32 = 8;

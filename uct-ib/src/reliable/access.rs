@@ -11,8 +11,8 @@ use super::ledger::{Last, Work};
 use super::packets::BUFFER;
 use super::posting::{MAX_CHAIN, Request, Wants};
 use super::{Link, Queues, Reliable, loans};
+use crate::carrier::{Hub, Pinned, Transfer};
 use crate::verbs::{Access, LocalKey, Operation, RemoteKey, RemotePlace, Segment, Verbs};
-use crate::{Hub, Pinned, Transfer};
 
 fn remote(place: Place) -> RemotePlace {
     RemotePlace { address: place.address, key: RemoteKey(place.key as u32) }
@@ -20,7 +20,7 @@ fn remote(place: Place) -> RemotePlace {
 
 impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     /// # Safety
-    /// As [`Carrier::transfer`](crate::Carrier::transfer).
+    /// As [`Carrier::transfer`](crate::carrier::Carrier::transfer).
     pub(super) unsafe fn start_access(
         &mut self,
         hub: &mut Hub<V>,

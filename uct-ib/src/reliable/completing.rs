@@ -6,8 +6,8 @@ use uct_api::{Error, ErrorKind, LinkId};
 
 use super::ledger::{Last, Work};
 use super::{Flush, Link, Queues, Reliable, State};
+use crate::carrier::{Buffer, Hub, LINK_ENDED, Links};
 use crate::verbs::{Status, Transition, Verbs};
-use crate::{Buffer, Hub, LINK_ENDED, Links};
 
 const REVOKED: Error = Error::new(ErrorKind::Access, "the sender has taken its buffer back");
 

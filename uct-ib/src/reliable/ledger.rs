@@ -7,9 +7,9 @@ use std::ptr::NonNull;
 
 use uct_api::{LinkId, Token};
 
+use crate::carrier::{Buffer, Pinned};
 use crate::request_id::Queue;
 use crate::verbs::{RemotePlace, Status, Verbs};
-use crate::{Buffer, Pinned};
 
 /// How many requests there can be.
 pub(super) const ENTRIES: usize = 3072;

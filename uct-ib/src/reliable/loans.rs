@@ -11,9 +11,10 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use uct_api::{Error, LinkId, Loan};
 
+use crate::Device;
+use crate::carrier::Pinned;
 use crate::pool::Block;
 use crate::verbs::{Access, RemoteKey, RemotePlace, Verbs};
-use crate::{Device, Pinned};
 
 /// How many loans a worker can have. Further long messages are sent by copying.
 const LOANS: usize = 1 << 12;
@@ -72,7 +73,7 @@ impl<V: Verbs> Loans<V> {
         let key = NonZeroU64::new(bits)?;
         self.lent.insert(Lent { link, key, _pinned: pinned });
         self.word(index).store(bits.to_le(), Ordering::Release);
-        Some(Loan { address, key, pull_at_once: true })
+        Some(Loan::new(address, key, true))
     }
 
     /// Makes pulls fail, and keeps the region. Says whether the loan is known.
@@ -94,7 +95,7 @@ impl<V: Verbs> Loans<V> {
     pub(super) fn settle_all(&mut self, link: LinkId) {
         let ours = self.lent.iter().filter(|(_, lent)| lent.link == link);
         for key in ours.map(|(_, lent)| lent.key).collect::<Vec<_>>() {
-            self.settle(Loan { address: 0, key, pull_at_once: true });
+            self.settle(Loan::new(0, key, true));
         }
     }
 

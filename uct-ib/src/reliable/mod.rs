@@ -32,10 +32,10 @@ use self::ledger::{ENTRIES, Ledger, List};
 use self::loans::Loans;
 use self::packets::{BUFFER, Credit, MAX_PACKET, Receives};
 use self::posting::Wants;
+use crate::carrier::{Carrier, Frame, Hub, Links, Needs, Peer, Terms, Time, Transfer};
 use crate::pool::Pool;
 use crate::request_id::Queue;
 use crate::verbs::{Access, Completion, Port, RemoteKey, RemotePlace, Verbs};
-use crate::{Carrier, Frame, Hub, Links, Needs, Peer, Terms, Time, Transfer};
 
 /// [`Terms`], as this carrier reads them.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -77,7 +77,7 @@ pub struct State<Seat> {
     flushes: Option<Box<VecDeque<Flush>>>,
 }
 
-type Link<V, Q> = crate::Link<V, State<<Q as Queues<V>>::Seat>>;
+type Link<V, Q> = crate::carrier::Link<V, State<<Q as Queues<V>>::Seat>>;
 
 /// The carrier, on the queue pairs of `Q`.
 pub struct Reliable<V: Verbs, Q> {

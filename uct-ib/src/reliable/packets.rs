@@ -10,10 +10,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 use super::ledger::Work;
 use super::posting::{Request, Wants};
 use super::{Link, Queues, Reliable, State};
+use crate::Mishap;
+use crate::carrier::{Frame, Hub, LinkKey, Links, Time};
 use crate::pool::Block;
 use crate::request_id::Queue;
 use crate::verbs::{Access, Completion, LocalKey, Operation, RecvRequest, Segment, Status, Verbs};
-use crate::{Frame, Hub, LinkKey, Links, Mishap, Time};
 
 /// The size of every buffer, on both sides.
 pub(super) const BUFFER: usize = 8 << 10;
@@ -113,7 +114,7 @@ impl<V: Verbs> Receives<V> {
         } else if self.deadline() <= hub.now() {
             (self.retry_at, self.refusals) = (hub.now() + RETRY_PERIOD, self.refusals + 1);
             if self.refusals == MAX_REFUSALS {
-                hub.fatal = Some(REFUSED);
+                hub.give_up(REFUSED);
             }
         }
     }

@@ -6,8 +6,8 @@
 
 use super::ledger::{ENTRIES, Work};
 use super::{DEPTH, Link, Purpose, Queues, Reliable, State};
+use crate::carrier::{Hub, Links};
 use crate::verbs::{Operation, RemotePlace, Segment, SendRequest, Verbs};
-use crate::{Hub, Links};
 
 /// The most requests of one operation.
 pub(super) const MAX_CHAIN: usize = 32;
@@ -119,7 +119,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
             (self.unsignalled, *unsignalled) = (self.unsignalled + 1, *unsignalled + 1);
         }
         let queue = link.peer.as_ref().and_then(|peer| self.queues.queue(seat, peer));
-        let posted = queue.ok_or(crate::LINK_ENDED).and_then(|(qp, target)| {
+        let posted = queue.ok_or(crate::carrier::LINK_ENDED).and_then(|(qp, target)| {
             let Request { operation, segments, inline } = request;
             let request =
                 SendRequest { id, operation, target, segments, signalled, inline, fenced: false };

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use uct_api::{Error, LinkId};
 
+use crate::carrier::{Hub, Peer, Time};
 use crate::verbs::{Retries, Target, Verbs};
-use crate::{Hub, Peer, Time};
 
 /// The depth of a send queue.
 pub const DEPTH: u32 = 64;
@@ -41,9 +41,9 @@ pub unsafe trait Queues<V: Verbs>: Send + Sized + 'static {
     /// What is kept for each link.
     type Seat: Send + 'static;
 
-    /// As [`Carrier::NAME`](crate::Carrier::NAME).
+    /// As [`Carrier::NAME`](crate::carrier::Carrier::NAME).
     const NAME: &'static str;
-    /// As [`Carrier::CODE`](crate::Carrier::CODE).
+    /// As [`Carrier::CODE`](crate::carrier::Carrier::CODE).
     const CODE: u8;
     /// About how long a short message takes.
     const LATENCY: Duration;
@@ -88,7 +88,7 @@ pub unsafe trait Queues<V: Verbs>: Send + Sized + 'static {
     /// A link that has ended has requests that the device does not give back.
     fn destroy(&mut self, hub: &mut Hub<V>, seat: &mut Self::Seat);
 
-    /// As [`Carrier::close`](crate::Carrier::close). Links keep their queue pairs until they end.
+    /// As [`Carrier::close`](crate::carrier::Carrier::close). Links keep their queue pairs until they end.
     fn close(&mut self) {}
 
     /// How many waiting links could have a queue pair now.

@@ -56,8 +56,7 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// With remote write or atomic rights, peers may change the memory until the region is dropped.
     unsafe fn register(&self, span: Span, access: Access) -> Result<(Self::Mr, Keys), Error>;
 
-    /// Makes the handle for sending to a port. `to` may come from a peer. It must outlive the requests
-    /// that name it.
+    /// Makes the handle for sending to a port. `to` may come from a peer.
     fn create_ah(&self, to: Location) -> Result<Self::Ah, Error>;
 
     /// Makes a queue for at least so many completions. One more than it holds is fatal.
@@ -92,7 +91,8 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     ///
     /// # Safety
     /// Until a request is over, its segments must stay unchanged if it reads them, and unused if it
-    /// writes them. Those of an inline request need only last for the call.
+    /// writes them. Those of an inline request need only last for the call. Its address handle must be
+    /// of this device, and live for as long.
     unsafe fn post_send(
         &self,
         qp: &mut Self::Qp,

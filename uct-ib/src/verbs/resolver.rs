@@ -16,6 +16,7 @@ pub struct Question(pub u64);
 
 /// What a [`Resolver`] reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ResolverEvent {
     /// A client of this library asks a listener. It must be [answered](Resolver::answer). A client
     /// whose answer is lost may ask again.

@@ -14,7 +14,7 @@ use zerocopy::little_endian::{U16, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
 use super::{Mailbox, Terms, VERSION};
-use crate::{LinkKey, OTHER_MTU};
+use crate::carrier::{LinkKey, OTHER_MTU};
 
 /// The longest letter with its body: the smallest MTU that we work with.
 pub(crate) const LETTER: usize = 1024;

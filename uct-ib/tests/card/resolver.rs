@@ -163,6 +163,7 @@ fn questions_beyond_the_bound_are_refused() {
         match eventually("a question or a refusal", next) {
             ResolverEvent::Asked { question, .. } => waiting.push(question),
             ResolverEvent::Answered(_, result) => break result.unwrap_err(),
+            other => panic!("{other:?}"),
         }
         assert!(waiting.len() <= 1024);
     };

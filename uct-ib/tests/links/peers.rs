@@ -2,7 +2,7 @@
 
 use uct_api::ErrorKind;
 use uct_api::conformance::numbered;
-use uct_ib::OTHER_MTU;
+use uct_ib::carrier::OTHER_MTU;
 
 use crate::support::{KEEPALIVE, MILLISECOND, Net};
 use crate::{DC, RC, UD, on_all, on_reliable};

@@ -11,9 +11,10 @@ use std::time::{Duration, Instant};
 use ucs_async::Clock;
 use uct_api::conformance::{End, Node, Rig, Subject, TestWindow, numbered};
 use uct_api::{Component, Error, Params, Place, Reach, Rights};
+use uct_ib::carrier::Carrier;
 use uct_ib::rcache::{Builder, Invalidation};
 use uct_ib::verbs::Port;
-use uct_ib::{Carrier, Device, Mishap, Rdma};
+use uct_ib::{Device, Mishap, Rdma};
 use uct_ib_sim::{Audit, Call, Fabric, Host};
 
 use self::sleeper::{Pace, Sleepy};

@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// A connection that has not shown the secret yet.
 #[derive(Debug)]
 pub(super) struct Stranger {
-    socket: OwnedFd,
+    pub(super) socket: OwnedFd,
     pid: Option<Pid>,
     pub(super) deadline: Instant,
 }

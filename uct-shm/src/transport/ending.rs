@@ -4,6 +4,7 @@ use rustix::net::Shutdown;
 use uct_api::{Error, ErrorKind, LinkId, Sink};
 
 use super::{Link, Node, Report};
+use crate::handshake::SOCKET_FLAGS;
 use crate::segment::HALF;
 
 pub(super) const GONE: Error = Error::new(ErrorKind::Reset, "the peer died or closed by force");
@@ -86,7 +87,16 @@ impl Link {
 }
 
 impl Drop for Node {
+    /// A forked child has copies of the sockets, so closing ours would tell no peer.
     fn drop(&mut self) {
+        if !self.owner.is_current() {
+            return;
+        }
+        let _ = rustix::net::shutdown(&self.listener, Shutdown::Both);
+        while rustix::net::accept_with(&self.listener, SOCKET_FLAGS).is_ok() {}
+        for (_, stranger) in &self.strangers {
+            let _ = rustix::net::shutdown(&stranger.socket, Shutdown::Both);
+        }
         self.links.iter_mut().for_each(|(_, state)| state.hang_up());
     }
 }

@@ -69,7 +69,7 @@ impl Link {
             Some((descriptor, offset)) => descriptor << OFFSET_BITS | offset,
             None => source.as_ptr().expose_provenance() as u64,
         };
-        Some(Loan { address, key, pull_at_once: shared.is_some() })
+        Some(Loan::new(address, key, shared.is_some()))
     }
 
     pub(super) fn revoke(&mut self, loan: Loan) {

@@ -8,6 +8,7 @@ mod fallback;
 mod loans;
 mod receiving;
 mod sending;
+mod sizing;
 mod sockets;
 
 use std::collections::VecDeque;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
-use ucs_async::{Events, Poller};
+use ucs_async::{Events, Poller, Process};
 use uct_api::{
     Attributes, Busy, Component, Error, Header, Identity, LinkId, LinkMap, Loan, MemoryDomain,
     Params, Reach,
@@ -29,7 +30,7 @@ use self::accepting::Stranger;
 use self::connecting::Setup;
 use self::loans::{Loans, Sources};
 use self::receiving::Attention;
-use self::sending::Grown;
+use self::sizing::Grown;
 use self::sockets::{Key, Retries};
 use crate::handshake::Locality;
 use crate::mapping::SharedDoorbell;
@@ -147,6 +148,7 @@ struct Node {
     next_sweep: Instant,
     now: Instant,
 
+    owner: Process,
     identity: Identity,
     locality: Locality,
     listener: OwnedFd,
@@ -173,6 +175,7 @@ impl Node {
             asleep: false,
             grown: Grown::new(params.now),
             sources: Sources::default(),
+            owner: Process::current(),
             next_sweep: params.now,
             now: params.now,
             identity: params.identity,

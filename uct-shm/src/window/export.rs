@@ -1,10 +1,8 @@
 //! The owner's side.
 
-use std::collections::BTreeMap;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{PoisonError, RwLock};
 
 use rustix::fs::{self, SealFlags};
 use rustix::mm::ProtFlags;
@@ -13,19 +11,8 @@ use ucs_async::Process;
 use uct_api::{Allocation, Error, ErrorKind, MemoryDomain, Registration, Rights};
 use zerocopy::IntoBytes;
 
-use super::{FILE_NAME, Header, Key, RIGHTS};
+use super::{FILE_NAME, Header, Key, RIGHTS, readable};
 use crate::mapping::{self, Mapping, page_size};
-
-/// The length and descriptor of this process's readable allocations, by address.
-static READABLE: RwLock<BTreeMap<usize, (usize, RawFd)>> = RwLock::new(BTreeMap::new());
-
-/// The descriptor of the readable allocation that holds all of `bytes`, and their offset in it.
-pub(crate) fn find(bytes: NonNull<[u8]>) -> Option<(RawFd, usize)> {
-    let readable = READABLE.read().unwrap_or_else(PoisonError::into_inner);
-    let (start, &(len, descriptor)) = readable.range(..=bytes.addr().get()).next_back()?;
-    let offset = bytes.addr().get() - start;
-    (bytes.len() <= len.checked_sub(offset)?).then_some((descriptor, offset))
-}
 
 /// Allocates memory that peers on this host can map.
 #[derive(Debug)]
@@ -82,8 +69,7 @@ impl Export {
             if rights == Rights::Read { SealFlags::FUTURE_WRITE } else { SealFlags::empty() };
         fs::fcntl_add_seals(&file, mapping::SEALS | read_only).map_err(failed)?;
         if rights.allow(Rights::Read) {
-            let mut readable = READABLE.write().unwrap_or_else(PoisonError::into_inner);
-            readable.insert(bytes.at(0).addr().get(), (len, file.as_raw_fd()));
+            readable::add(bytes.at(0), len, file.as_raw_fd());
         }
         Ok(Self { header, bytes, len, nonce, file, owner: Process::current() })
     }
@@ -101,14 +87,11 @@ impl Registration for Export {
 
 impl Drop for Export {
     fn drop(&mut self) {
-        READABLE
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .remove(&self.bytes.at(0).addr().get());
         if !self.owner.is_current() {
             // A forked child shares the pages with its parent, whose window still stands.
             return;
         }
+        readable::remove(self.bytes.at(0));
         // SAFETY: the header's page is mapped, and starts with the nonce.
         unsafe { self.header.at(0).cast::<AtomicU64>().as_ref() }.store(0, Ordering::SeqCst);
         // Peers may keep their mappings for long. A seal against writing forbids this, though.

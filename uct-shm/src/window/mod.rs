@@ -6,9 +6,11 @@
 
 mod export;
 mod import;
+mod readable;
 
-pub(crate) use export::{Domain, find};
+pub(crate) use export::Domain;
 pub(crate) use import::{Owner, open, reach};
+pub(crate) use readable::find;
 use uct_api::Rights;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

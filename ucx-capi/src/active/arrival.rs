@@ -223,7 +223,12 @@ impl Worker {
         way_back: impl FnOnce() -> ucx_facade::Endpoint,
     ) -> Opaque {
         let suits = |known: &Endpoint| known.sockets.is_some() || known.engine.error().is_none();
-        let known = self.endpoints.find(peer, suits);
-        known.unwrap_or_else(|| Endpoint::adopt(self, way_back(), None, None)).handle()
+        if let Some(known) = self.endpoints.find(peer, suits) {
+            return known.handle();
+        }
+        // All the messages that a departed peer has left share one dead endpoint.
+        let back = way_back();
+        let dead = back.error().and_then(|_| self.endpoints.find(peer, |_| true));
+        dead.unwrap_or_else(|| Endpoint::adopt(self, back, None, None)).handle()
     }
 }

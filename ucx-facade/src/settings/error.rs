@@ -1,13 +1,13 @@
 //! Why a context could not be made.
 
-use std::io;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 use super::Origin;
 use crate::Error;
 
 /// Why settings could not be read, or a context could not be made.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum SetupError {
     /// A setting has a value that cannot be used.
@@ -44,6 +44,13 @@ pub enum SetupError {
     /// The settings contradict each other, or the system refused something.
     #[error(transparent)]
     Start(#[from] Error),
+}
+
+/// The same text as `Display`: this is what `main` prints when it returns an error.
+impl fmt::Debug for SetupError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SetupError({self})")
+    }
 }
 
 impl From<SetupError> for io::Error {

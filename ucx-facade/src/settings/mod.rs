@@ -81,11 +81,13 @@ impl Settings {
     }
 
     /// `UCX_YIELD_WHEN_IDLE`, unless it is `auto`: for a progress loop such as libucp's.
+    #[doc(hidden)]
     pub fn yield_when_idle(&self) -> Option<bool> {
         self.values.yield_when_idle
     }
 
     /// `UCX_USAGE_LOG`, which libucp writes.
+    #[doc(hidden)]
     pub fn usage_log(&self) -> Option<&Path> {
         self.values.usage_log.as_deref().map(Path::new)
     }

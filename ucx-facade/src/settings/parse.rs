@@ -135,7 +135,8 @@ pub(super) fn number<T: TryFrom<u64>>(text: &str, max: u64) -> Parsed<Option<T>>
 /// A number of things. `inf` is `usize::MAX`.
 pub(super) fn count(text: &str) -> Parsed<usize> {
     let text = text.to_lowercase();
-    let count = text.parse().ok().or((text == "inf").then_some(usize::MAX));
+    let count = text.strip_prefix("0x").map_or(text.parse(), |hex| usize::from_str_radix(hex, 16));
+    let count = count.ok().or((text == "inf").then_some(usize::MAX));
     count.ok_or_else(|| expected("a whole number, inf or auto", &text))
 }
 

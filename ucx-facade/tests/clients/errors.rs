@@ -53,7 +53,7 @@ fn a_server_saying_no_is_rejected(transports: &str) {
 fn a_forced_close_is_reset(transports: &str) {
     let pair = Pair::new(transports);
     pair.to_client.force_close().wait().unwrap();
-    let error = pair.to_server.closed().wait_until(PATIENCE).unwrap_err();
+    let error = pair.to_server.closed().wait_timeout(PATIENCE).unwrap_err();
     assert_error(error, ErrorKind::Reset, io::ErrorKind::ConnectionReset, pair.listener.address());
     assert_eq!(pair.to_server.error(), Some(error));
 }
@@ -67,7 +67,7 @@ fn no_answer_is_timed_out(transports: &str) {
 fn an_orderly_close_is_peer_closed(transports: &str) {
     let pair = Pair::new(transports);
     pair.to_client.close(PATIENCE).wait().unwrap();
-    pair.to_server.closed().wait_until(PATIENCE).unwrap();
+    pair.to_server.closed().wait_timeout(PATIENCE).unwrap();
     let error = pair.to_server.try_send(1, b"late").unwrap_err();
     assert_error(error, ErrorKind::PeerClosed, io::ErrorKind::BrokenPipe, pair.listener.address());
 }

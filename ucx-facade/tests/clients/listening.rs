@@ -30,7 +30,7 @@ fn an_accepted_client_talks_both_ways(transports: &str) {
     let pair = Pair::new(transports);
     pair.assert_works();
     pair.to_server.close(PATIENCE).wait().unwrap();
-    pair.to_client.closed().wait_until(PATIENCE).unwrap();
+    pair.to_client.closed().wait_timeout(PATIENCE).unwrap();
 }
 
 fn the_server_sees_the_clients_address(transports: &str) {
@@ -44,9 +44,9 @@ fn the_server_sees_the_clients_address(transports: &str) {
         assert!(![0, listener.address().port()].contains(&from.port()));
 
         let to_client = request.accept().unwrap();
-        to_client.connected().wait_until(PATIENCE).unwrap();
+        to_client.connected().wait_timeout(PATIENCE).unwrap();
         to_server.force_close().wait().unwrap();
-        let error = to_client.closed().wait_until(PATIENCE).unwrap_err();
+        let error = to_client.closed().wait_timeout(PATIENCE).unwrap_err();
         assert_eq!(error.peer(), Some(PeerName::from(from)), "{error}");
     }
 }
@@ -72,7 +72,7 @@ fn a_rejected_client_is_told_so(transports: &str) {
     let second = dial(&pair.client, pair.listener.address());
     let send = second.send(1, "hello");
     pair.listener.next_blocking(PATIENCE).unwrap().reject();
-    assert_eq!(send.wait_until(PATIENCE).unwrap_err().error.kind(), ErrorKind::Rejected);
+    assert_eq!(send.wait_timeout(PATIENCE).unwrap_err().error.kind(), ErrorKind::Rejected);
     assert_eq!(second.try_send(1, b"again").unwrap_err().kind(), ErrorKind::Rejected);
     pair.assert_works();
 }
@@ -108,8 +108,8 @@ fn an_accepted_client_outlives_the_listener_at_once(transports: &str) {
         let to_server = dial(&client, listener.address());
         let to_client = accept(&listener);
         drop(listener);
-        to_server.connected().wait_until(PATIENCE).unwrap();
-        to_client.connected().wait_until(PATIENCE).unwrap();
+        to_server.connected().wait_timeout(PATIENCE).unwrap();
+        to_client.connected().wait_timeout(PATIENCE).unwrap();
     }
 }
 
@@ -120,7 +120,7 @@ fn assert_dial_times_out(transports: &str, server: SocketAddr) {
     let error = failure(Ok(to_server));
     assert_eq!((error.kind(), error.peer()), (ErrorKind::TimedOut, Some(server.into())));
     assert!(start.elapsed() >= A_WHILE);
-    assert_eq!(send.wait_until(PATIENCE).unwrap_err().error, error);
+    assert_eq!(send.wait_timeout(PATIENCE).unwrap_err().error, error);
 }
 
 fn a_dial_ends_at_its_deadline_if_the_server_never_decides(transports: &str) {
@@ -146,7 +146,7 @@ fn an_unaccepted_client_delivers_nothing(transports: &str) {
     assert_eq!(to_server.transport(), None);
 
     request.reject();
-    send.wait_until(PATIENCE).unwrap_err();
+    send.wait_timeout(PATIENCE).unwrap_err();
     assert!(!arrival.completes_by(A_WHILE));
 }
 
@@ -155,7 +155,7 @@ fn a_worker_can_dial_itself(transports: &str) {
     let pair = Pair::of(both.clone(), both);
     pair.assert_works();
     pair.to_client.close(PATIENCE).wait().unwrap();
-    pair.to_server.closed().wait_until(PATIENCE).unwrap();
+    pair.to_server.closed().wait_timeout(PATIENCE).unwrap();
 }
 
 fn a_crowd_of_clients_is_accepted(transports: &str) {
@@ -165,7 +165,7 @@ fn a_crowd_of_clients_is_accepted(transports: &str) {
     let accepted: Vec<_> = dialled.iter().map(|_| accept(&listener)).collect();
     let sends: Vec<_> = dialled.iter().map(|to_server| to_server.send_sync(1, "hello")).collect();
     for to_client in &accepted {
-        server.recv_from(to_client, 1, Vec::with_capacity(5)).wait_until(PATIENCE).unwrap();
+        server.recv_from(to_client, 1, Vec::with_capacity(5)).wait_timeout(PATIENCE).unwrap();
     }
     progress_until(&[&client, &server], || sends.iter().all(|send| send.is_complete()));
     assert!(sends.into_iter().all(|send| send.wait().is_ok()));
@@ -181,7 +181,7 @@ fn a_referred_client_is_accepted_by_any_worker_or_rejected(transports: &str) {
         assert_carries(&to_client, &client);
         assert_carries(&to_server, acceptor);
         to_server.close(PATIENCE).wait().unwrap();
-        to_client.closed().wait_until(PATIENCE).unwrap();
+        to_client.closed().wait_timeout(PATIENCE).unwrap();
     }
     let to_server = dial(&client, listener.address());
     listener.reject(listener.next_blocking(PATIENCE).unwrap().refer());

@@ -30,7 +30,7 @@ fn a_port_can_be_bound_again_at_once(transports: &str) {
 
 #[track_caller]
 fn assert_is_reset(endpoint: &Endpoint) {
-    assert_eq!(endpoint.closed().wait_until(PATIENCE).unwrap_err().kind(), ErrorKind::Reset);
+    assert_eq!(endpoint.closed().wait_timeout(PATIENCE).unwrap_err().kind(), ErrorKind::Reset);
     assert_eq!(endpoint.try_send(1, b"stale").unwrap_err().kind(), ErrorKind::Reset);
 }
 
@@ -51,16 +51,16 @@ fn a_server_restarts_on_its_old_port(transports: &str) {
         let listener = ours.listen(loopback(port_for(&parent))).unwrap();
         parent.lines.say(listener.address().port());
         let _to_client = accept(&listener);
-        return parent.lines.say(ours.probe(1).wait_until(PATIENCE).unwrap().len);
+        return parent.lines.say(ours.probe(1).wait_timeout(PATIENCE).unwrap().len);
     }
     let (mut first, port) = start(None);
     let old = dial(&ours, loopback(port));
-    old.connected().wait_until(PATIENCE).unwrap();
+    old.connected().wait_timeout(PATIENCE).unwrap();
     first.kill();
 
     let (mut second, _) = start(Some(port));
     assert_is_reset(&old);
-    dial(&ours, loopback(port)).send(1, "new").wait_until(PATIENCE).unwrap();
+    dial(&ours, loopback(port)).send(1, "new").wait_timeout(PATIENCE).unwrap();
     second.lines.expect("3");
 }
 
@@ -71,19 +71,19 @@ fn a_worker_restarts_on_its_old_port() {
         let ours = worker_at(port);
         parent.lines.say(port);
         parent.lines.say(ours.address());
-        return parent.lines.say(ours.probe(1).wait_until(PATIENCE).unwrap().len);
+        return parent.lines.say(ours.probe(1).wait_timeout(PATIENCE).unwrap().len);
     }
     let ours = worker("tcp");
     let (mut first, port) = start(None);
     let old_address: Address = first.lines.hear();
     let old = ours.connect(&old_address).unwrap();
-    old.connected().wait_until(PATIENCE).unwrap();
+    old.connected().wait_timeout(PATIENCE).unwrap();
     first.kill();
 
     let (mut second, _) = start(Some(port));
     assert_is_reset(&old);
     assert_eq!(failure(ours.connect(&old_address)).kind(), ErrorKind::Refused);
-    ours.connect(&second.lines.hear()).unwrap().send(1, "new").wait_until(PATIENCE).unwrap();
+    ours.connect(&second.lines.hear()).unwrap().send(1, "new").wait_timeout(PATIENCE).unwrap();
     second.lines.expect("3");
 }
 

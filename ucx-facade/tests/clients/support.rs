@@ -36,8 +36,8 @@ impl<M: Threading> Pair<M> {
         let listener = server.listen(ANY_PORT).unwrap();
         let to_server = dial(&client, listener.address());
         let to_client = accept(&listener);
-        to_server.connected().wait_until(PATIENCE).unwrap();
-        to_client.connected().wait_until(PATIENCE).unwrap();
+        to_server.connected().wait_timeout(PATIENCE).unwrap();
+        to_client.connected().wait_timeout(PATIENCE).unwrap();
         Self { client, server, listener, to_server, to_client }
     }
 
@@ -70,8 +70,9 @@ pub(crate) fn accept<M: Threading>(listener: &Listener<M>) -> Endpoint<M> {
 pub(crate) fn assert_carries<M: Threading>(endpoint: &Endpoint<M>, receiver: &Worker<M>) {
     for (tag, size) in (1000..).zip(SIZES) {
         let send = endpoint.send(tag, pattern(tag, size));
-        let (_, bytes) = receiver.recv(tag, Vec::with_capacity(size)).wait_until(PATIENCE).unwrap();
-        assert!(bytes == send.wait_until(PATIENCE).unwrap(), "{size} bytes arrived changed");
+        let (_, bytes) =
+            receiver.recv(tag, Vec::with_capacity(size)).wait_timeout(PATIENCE).unwrap();
+        assert!(bytes == send.wait_timeout(PATIENCE).unwrap(), "{size} bytes arrived changed");
     }
 }
 

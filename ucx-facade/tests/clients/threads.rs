@@ -54,7 +54,7 @@ fn threads_accept_from_one_listener_at_once(transports: &str) {
             scope.spawn(|| {
                 let to_server = dial(&client, listener.address());
                 let receive = client.recv_from(&to_server, 1, Vec::with_capacity(8));
-                assert_eq!(receive.wait_until(PATIENCE).unwrap().1, b"welcome");
+                assert_eq!(receive.wait_timeout(PATIENCE).unwrap().1, b"welcome");
             });
         }
     });

@@ -292,7 +292,7 @@ unsafe impl Transport for Queue {
         let key = self.device.pins().new_key();
         self.lent.insert(key, (link, self.device.pin(source, Access::REMOTE_READ)));
         self.device.pins().loans.lock().unwrap().insert(key, span(source));
-        Some(Loan { address: 0, key, pull_at_once: false })
+        Some(Loan::new(0, key, false))
     }
     fn revoke(&mut self, _: LinkId, loan: Loan) {
         self.end_loans(|key, _| key == loan.key);

@@ -57,7 +57,7 @@ pub(crate) fn pair(peers: &mut [Peer; 2]) {
 /// An endpoint that its peer has accepted.
 pub(crate) fn connect(worker: &Worker, address: &Address) -> Endpoint {
     let endpoint = worker.connect(address).unwrap();
-    endpoint.connected().wait_until(PATIENCE).unwrap();
+    endpoint.connected().wait_timeout(PATIENCE).unwrap();
     endpoint
 }
 

@@ -43,7 +43,7 @@ fn a_late_send_returns_and_the_peer_gets_its_old_bytes_or_nothing(transport: &st
         receive(&worker, &endpoint, LAST, RENDEZVOUS);
         for ((tag, (len, _)), request) in (0..).zip(plan).zip(receives) {
             let promised: bool = parent.lines.hear();
-            match request.wait_until(if promised { PATIENCE } else { DEADLINE }) {
+            match request.wait_timeout(if promised { PATIENCE } else { DEADLINE }) {
                 Ok(message) => assert_intact(&message, tag, len),
                 Err(error) => assert!(!promised, "send {tag} has succeeded, but: {error}"),
             }
@@ -91,7 +91,7 @@ fn a_send_that_is_late_halfway_returns_and_lets_no_changed_byte_through(transpor
     peer.wait_until_stopped();
 
     // The peer's word that it has matched may still be with the peer.
-    let result = bounded("a send that is late halfway", || request.wait_until(A_WHILE));
+    let result = bounded("a send that is late halfway", || request.wait_timeout(A_WHILE));
     let mut buffer = result.unwrap_or_else(|failed| {
         assert_eq!(failed.error.kind(), ErrorKind::TimedOut);
         failed.buffer
@@ -114,7 +114,7 @@ fn a_receive_returns_when_its_sender_stops_and_is_not_written_later(transport: &
         }
         deny_pulling();
         parent.lines.expect("the sender is stopped");
-        worker.probe(1).wait_until(PATIENCE).unwrap();
+        worker.probe(1).wait_timeout(PATIENCE).unwrap();
         let mut buffer = vec![0; RENDEZVOUS];
         let result = bounded("a late receive", || worker.recv_blocking(1, &mut buffer, DEADLINE));
         assert_fails(result, ErrorKind::TimedOut);

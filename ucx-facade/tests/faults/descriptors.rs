@@ -107,6 +107,6 @@ fn an_incoming_link_waits_without_loss_and_without_spinning(transport: &str) {
     assert!(usage.cpu <= Duration::from_millis(100) && usage.wakeups <= 500, "{usage:?}");
 
     exchange(&worker, &endpoint);
-    sends.into_iter().for_each(|send| drop(send.wait_until(PATIENCE).unwrap()));
+    sends.into_iter().for_each(|send| drop(send.wait_timeout(PATIENCE).unwrap()));
     peer.finish();
 }

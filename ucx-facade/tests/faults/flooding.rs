@@ -78,7 +78,7 @@ impl Flood {
     }
 
     fn take(&mut self, message: Message) -> Result<(), Error> {
-        let (envelope, bytes) = message.recv_vec().wait_until(PATIENCE)?;
+        let (envelope, bytes) = message.recv_vec().wait_timeout(PATIENCE)?;
         assert_eq!(envelope.tag, self.next, "a message was lost or overtaken");
         assert!(bytes == nth(self.next), "message {} was changed", self.next);
         self.next += 1;

@@ -3,6 +3,8 @@
 //! The process that forks is a peer, in which no other test runs.
 
 use std::cell::Cell;
+use std::io::Read;
+use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,6 +22,7 @@ use crate::traffic::{EAGER, RENDEZVOUS, assert_intact, exchange, outcome, receiv
 on_transports!([shm, tcp, cards]: a_child_gets_errors_and_its_parent_loses_nothing);
 on_transports!([loopback, shm, tcp, rdma]: a_child_drops_what_it_has_never_used);
 on_transports!([shm, tcp]: a_fork_amid_other_threads_traffic_leaves_nothing_locked);
+on_transports!([shm, tcp]: a_child_does_not_keep_a_dropped_worker_reachable);
 
 /// Runs `child` in a forked process, with its copy of `things`, and checks that it passes.
 #[track_caller]
@@ -170,6 +173,25 @@ fn a_child_drops_what_it_has_never_used(transport: &str) {
     exchange(&worker, &endpoint);
 }
 
+fn a_child_does_not_keep_a_dropped_worker_reachable(transport: &str) {
+    if Parent::of_this_process().is_none() {
+        return Peer::spawn("forker").finish();
+    }
+    let (dropped, other) = (common::worker(transport), common::worker(transport));
+    let (ours, mut theirs) = UnixStream::pair().unwrap();
+    // SAFETY: the child only waits for the end of the socket.
+    if unsafe { libc::fork() } == 0 {
+        drop(ours);
+        let _ = theirs.read(&mut [0]);
+        // SAFETY: it has no precondition.
+        unsafe { libc::_exit(0) };
+    }
+    let address = dropped.address().clone();
+    drop(dropped);
+    let connected = other.connect(&address).and_then(|peer| outcome(peer.flush()));
+    assert_eq!(connected.unwrap_err().kind(), ErrorKind::Refused);
+}
+
 /// One worker is always in use by a thread, and the other by the helper.
 fn a_fork_amid_other_threads_traffic_leaves_nothing_locked(transport: &str) {
     let Some(mut parent) = Parent::of_this_process() else {
@@ -188,7 +210,7 @@ fn a_fork_amid_other_threads_traffic_leaves_nothing_locked(transport: &str) {
             for tag in (0..).take_while(|_| !done.load(Ordering::Relaxed)) {
                 endpoint.send_blocking(tag, &pattern(tag, EAGER), PATIENCE).unwrap();
                 let received = busy.recv(Selector::ANY, Vec::with_capacity(EAGER));
-                assert_intact(&received.wait_until(PATIENCE).unwrap(), tag, EAGER);
+                assert_intact(&received.wait_timeout(PATIENCE).unwrap(), tag, EAGER);
             }
         });
         let forks = catch_unwind(AssertUnwindSafe(|| {

@@ -66,7 +66,7 @@ fn the_receive_of_a_half_sent_rendezvous_fails(transport: &str) {
     };
     play(transport, sender, |parent, worker, endpoint| {
         deny_pulling();
-        worker.probe(1).wait_until(PATIENCE).unwrap();
+        worker.probe(1).wait_timeout(PATIENCE).unwrap();
         parent.lines.expect("the sender is stopped");
         let request = worker.recv(1, vec![0; HUGE]);
         assert!(!request.completes_by(A_WHILE));

@@ -20,7 +20,7 @@ fn a_peer_that_is_stopped_for_three_seconds_loses_nothing(transport: &str) {
     let keepalive = Duration::from_secs(if transport == "card_ud" { 20 } else { 1 });
     if let Some((_parent, worker, endpoint)) = as_peer(builder(transport).keepalive(keepalive)) {
         // The huge message is under way when we stop, so that it fills the ring or the window.
-        worker.probe(0).wait_until(PATIENCE).unwrap();
+        worker.probe(0).wait_timeout(PATIENCE).unwrap();
         let traffic = Traffic::start(&worker, &endpoint);
         stop_here();
         return traffic.finish(&worker, &endpoint);

@@ -85,6 +85,8 @@ fn a_handler_replies_on_the_reply_endpoint(transport: &str) {
     let back = endpoints.take().unwrap();
     pair.succeed(pair.endpoint.close(PATIENCE));
     pair.until(|| back.try_send(1, b"").is_err_and(|error| error.kind() != ErrorKind::Busy));
+    pair.succeed(back.force_close());
+    assert!(back.error().is_some());
 }
 
 fn an_unknown_id_and_a_panic_are_reported_and_the_worker_goes_on(transport: &str) {
@@ -194,9 +196,9 @@ fn handlers_run_only_in_the_owners_calls(transport: &str) {
     }
     assert!(inbox.borrow().is_empty());
     let offered = pair.endpoint.send_active(1, b"", pattern(1, LONG));
-    pair.endpoint.flush().wait_until(PATIENCE).unwrap();
+    pair.endpoint.flush().wait_timeout(PATIENCE).unwrap();
     assert_eq!(offered.cancel(), Cancel::Pending);
-    assert_eq!(failure(offered.wait_until(PATIENCE)), ErrorKind::Cancelled);
+    assert_eq!(failure(offered.wait_timeout(PATIENCE)), ErrorKind::Cancelled);
     while inbox.borrow().len() < 2 {
         pair.receiver.handle_next_blocking(PATIENCE).unwrap();
     }

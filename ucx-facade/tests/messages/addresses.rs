@@ -52,7 +52,7 @@ fn every_flipped_bit_is_refused(transport: &str) {
 fn assert_leads_nowhere(pair: &Pair, address: &Address) -> ErrorKind {
     let outcome = pair.sender.connect(address).and_then(|endpoint| {
         let send = endpoint.send(1, vec![0; LONG]);
-        let connected = endpoint.connected().wait_until(PATIENCE);
+        let connected = endpoint.connected().wait_timeout(PATIENCE);
         assert_eq!(failure(pair.finish(send)), failure(connected));
         connected
     });

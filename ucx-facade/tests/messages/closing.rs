@@ -134,7 +134,7 @@ fn every_request_completes_before_a_forced_close(transport: &str) {
     let (queued, flush) = (pair.send(5, SHORT), pair.endpoint.flush());
     let graceful = pair.endpoint.close(PATIENCE);
     // The receiver is never called: a forced close needs nothing from it.
-    assert_eq!(pair.endpoint.force_close().wait_until(PATIENCE), Ok(()));
+    assert_eq!(pair.endpoint.force_close().wait_timeout(PATIENCE), Ok(()));
 
     assert!(flush.is_complete() && graceful.is_complete());
     assert_eq!(failure(flush.wait()), ErrorKind::Cancelled);

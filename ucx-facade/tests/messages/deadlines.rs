@@ -27,10 +27,10 @@ fn receives_time_out_and_take_no_later_message(transport: &str) {
     let outcomes = [
         failure(pair.receiver.recv_blocking(1, &mut buffer, BRIEFLY)),
         failure(pair.receiver.recv_blocking(1, &mut buffer, Instant::now() + BRIEFLY)),
-        failure(pair.receiver.recv(1, room(SHORT)).wait_until(BRIEFLY)),
-        failure(pair.receiver.probe(1).wait_until(BRIEFLY)),
+        failure(pair.receiver.recv(1, room(SHORT)).wait_timeout(BRIEFLY)),
+        failure(pair.receiver.probe(1).wait_timeout(BRIEFLY)),
         failure(pair.receiver.claim_blocking(1, BRIEFLY)),
-        failure(pair.endpoint.closed().wait_until(BRIEFLY)),
+        failure(pair.endpoint.closed().wait_timeout(BRIEFLY)),
     ];
     assert_eq!(outcomes, [ErrorKind::TimedOut; 6]);
     assert!(start.elapsed() >= 6 * BRIEFLY, "a wait ended before its deadline");
@@ -45,7 +45,7 @@ fn sends_time_out_and_are_withdrawn(transport: &str) {
         failure(pair.endpoint.send_blocking(1, &data, BRIEFLY)),
         failure(pair.endpoint.send_sync_blocking(1, &data, BRIEFLY)),
         failure(pair.endpoint.send_sync_blocking(1, &data[..SHORT], BRIEFLY)),
-        failure(pair.send(1, LONG).wait_until(BRIEFLY)),
+        failure(pair.send(1, LONG).wait_timeout(BRIEFLY)),
     ];
     assert_eq!(outcomes, [ErrorKind::TimedOut; 4]);
     pair.assert_drained();
@@ -72,7 +72,7 @@ fn the_longest_duration_means_no_deadline(transport: &str) {
     let pair = Pair::new(transport);
     let receive = pair.receiver.recv(1, room(LONG));
     pair.endpoint.send_blocking(1, &pattern(1, LONG), Duration::MAX).unwrap();
-    assert_intact(&receive.wait_until(Duration::MAX).unwrap().1, 1, LONG);
+    assert_intact(&receive.wait_timeout(Duration::MAX).unwrap().1, 1, LONG);
     pair.succeed(pair.endpoint.close(Duration::MAX));
 }
 
@@ -132,7 +132,7 @@ fn a_receive_from_a_stalled_sender_ends(transport: &str) {
     pair.barrier();
     let receive = pair.receiver.recv(1, room(LONG));
     assert_eq!(receive.cancel(), Cancel::TooLate);
-    match receive.wait_until(BRIEFLY) {
+    match receive.wait_timeout(BRIEFLY) {
         Ok((_, bytes)) => assert_intact(&bytes, 1, LONG),
         Err(failed) => assert_eq!(failed.error.kind(), ErrorKind::TimedOut),
     }

@@ -27,7 +27,7 @@ fn an_endpoint_says_why_it_has_its_transport_and_no_other() {
         explain(&near),
         &[
             &format!("endpoint to worker {} over shm\n", near.id()),
-            "\n  0 to 32768 bytes: eager, in one piece\n  32769 to 262144 bytes: eager, in fragments",
+            "\n  0 to 16384 bytes: eager, in one piece\n  16385 to 262144 bytes: eager, in fragments",
             "\n  from 262145 bytes: rendezvous, copied through the transport, or read by the receiver",
             "\n  not self: unreachable: ",
             "\n  not tcp: it is no faster: ",

@@ -61,7 +61,7 @@ fn the_helper_thread_drops_no_buffer(transport: &str) {
     let (pair, drops) = (Pair::new(transport), Drops::default());
     drop(pair.endpoint.send(1, drops.buffer(1, LONG)));
     // The sender is not called, so it is the helper that finishes the send.
-    let (_, bytes) = pair.receiver.recv(1, room(LONG)).wait_until(PATIENCE).unwrap();
+    let (_, bytes) = pair.receiver.recv(1, room(LONG)).wait_timeout(PATIENCE).unwrap();
     assert_intact(&bytes, 1, LONG);
     std::thread::sleep(Duration::from_millis(20));
     assert_eq!(drops.count(), 0);

@@ -30,7 +30,9 @@ fn trace(seed: u64) -> Vec<String> {
                 clock.advance(Duration::from_millis(rng.u64(..3)));
                 trace.push(format!("{} tasks", helper.run_due()));
             }
-            _ => trace.push(format!("{:?}", worker.probe(tag).wait_until(Duration::from_secs(1)))),
+            _ => {
+                trace.push(format!("{:?}", worker.probe(tag).wait_timeout(Duration::from_secs(1))))
+            }
         }
         let sent = sends.extract_if(.., |send| send.is_complete());
         trace.extend(sent.map(|send| format!("{:?}", send.wait().map(|bytes| bytes.len()))));

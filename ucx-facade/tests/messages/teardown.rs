@@ -107,9 +107,9 @@ fn a_send_succeeds_though_its_receiver_leaves_at_once(transport: &str) {
     for len in [SHORT, FRAGMENTED, LONG] {
         let Pair { endpoint, sender: _sender, receiver, .. } = Pair::new(transport);
         let send = endpoint.send_sync(1, pattern(1, len));
-        receiver.recv(1, room(len)).wait_until(PATIENCE).unwrap();
+        receiver.recv(1, room(len)).wait_timeout(PATIENCE).unwrap();
         drop(receiver);
-        assert_eq!(send.wait_until(PATIENCE).map(drop).map_err(|failed| failed.error), Ok(()));
+        assert_eq!(send.wait_timeout(PATIENCE).map(drop).map_err(|failed| failed.error), Ok(()));
     }
 }
 
@@ -124,11 +124,11 @@ fn a_detached_worker_goes_on_in_another_thread(transport: &str) {
         worker.detach(endpoints).unwrap()
     });
     for tag in [1, 2] {
-        let (_, bytes) = receiver.recv(Selector::ANY, room(LONG)).wait_until(PATIENCE).unwrap();
+        let (_, bytes) = receiver.recv(Selector::ANY, room(LONG)).wait_timeout(PATIENCE).unwrap();
         assert_intact(&bytes, tag, LONG);
     }
     let (_worker, endpoints) = thread.join().unwrap().attach();
-    assert_eq!(endpoints[0].flush().wait_until(PATIENCE), Ok(()));
+    assert_eq!(endpoints[0].flush().wait_timeout(PATIENCE), Ok(()));
 }
 
 fn a_worker_with_other_handles_cannot_be_detached(transport: &str) {

@@ -272,7 +272,7 @@ fn accesses_end_with_their_endpoint(transport: &str) {
 fn a_flush_waits_until_the_target_has_the_puts(transport: &str) {
     let pair = Pair::stepped(transport);
     let [_, (window, remote)] = windows(&pair, 8, Rights::Write);
-    remote.put(0, &[7; 8]).wait_until(PATIENCE).unwrap();
+    remote.put(0, &[7; 8]).wait_timeout(PATIENCE).unwrap();
     let flush = pair.endpoint.flush();
     assert!(!flush.completes_by(BRIEFLY));
     pair.succeed(flush);
@@ -282,7 +282,7 @@ fn a_flush_waits_until_the_target_has_the_puts(transport: &str) {
 fn a_fence_holds_a_direct_put_behind_one_that_is_on_its_way(transport: &str) {
     let pair = Pair::stepped(transport);
     let [(flag, to_flag), (data, to_data)] = windows(&pair, 8, Rights::Write);
-    to_data.put(0, &[7; 8]).wait_until(PATIENCE).unwrap();
+    to_data.put(0, &[7; 8]).wait_timeout(PATIENCE).unwrap();
     pair.sender.fence();
     let raise = to_flag.put(0, &[1; 8]);
     assert_eq!(raise.completes_by(BRIEFLY), !to_flag.is_direct());
@@ -313,7 +313,7 @@ fn a_get_can_be_cancelled_and_an_atomic_given_up(transport: &str) {
     assert_eq!(failure(remote.get_blocking(0, &mut [0; 8], BRIEFLY)), ErrorKind::TimedOut);
     let fetch = remote.fetch(0, Atomic::Add(5_u64));
     assert_eq!(fetch.cancel(), Cancel::TooLate);
-    let error = fetch.wait_until(BRIEFLY).unwrap_err();
+    let error = fetch.wait_timeout(BRIEFLY).unwrap_err();
     assert!(error.to_string().contains("may yet carry out"), "{error}");
     assert_eq!(pair.succeed(remote.fetch(0, Atomic::Add(0_u64))), 5);
     pair.assert_drained();

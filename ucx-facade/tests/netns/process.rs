@@ -132,7 +132,7 @@ impl Puppet {
                 return Ok(from.ip().to_string());
             }
             "connected" => {
-                self.endpoint().connected().wait_until(PATIENCE)?;
+                self.endpoint().connected().wait_timeout(PATIENCE)?;
                 return Ok(self.endpoint().transport().unwrap().to_owned());
             }
             "send" => {
@@ -140,11 +140,11 @@ impl Puppet {
                 self.sends = (0..).zip(SIZES).map(send).collect();
             }
             "sent" => {
-                self.sends.drain(..).try_for_each(|send| send.wait_until(PATIENCE).map(drop))?
+                self.sends.drain(..).try_for_each(|send| send.wait_timeout(PATIENCE).map(drop))?
             }
             "receive" => self.receive()?,
-            "close" => self.endpoint().close(Deadline::NEVER).wait_until(PATIENCE)?,
-            "closed" => self.endpoint().closed().wait_until(PATIENCE)?,
+            "close" => self.endpoint().close(Deadline::NEVER).wait_timeout(PATIENCE)?,
+            "closed" => self.endpoint().closed().wait_timeout(PATIENCE)?,
             _ => panic!("there is no order {verb:?}"),
         }
         Ok(String::new())
@@ -157,7 +157,7 @@ impl Puppet {
     fn receive(&self) -> Result<(), Error> {
         for (tag, size) in (0..).zip(SIZES) {
             let receive = self.worker.recv(Selector::ANY, Vec::with_capacity(size));
-            let (envelope, bytes) = receive.wait_until(PATIENCE)?;
+            let (envelope, bytes) = receive.wait_timeout(PATIENCE)?;
             assert!(
                 envelope.tag == tag && bytes == pattern(tag, size),
                 "{envelope:?} is not {tag}"

@@ -16,8 +16,8 @@ fn chosen(ours: Builder, theirs: Builder) -> &'static str {
     let [sender, receiver] = [ours, theirs].map(|side| side.build().unwrap().worker().unwrap());
     let endpoint = sender.connect(receiver.address()).unwrap();
     let send = endpoint.send(1, pattern(1, 400_000));
-    let (_, bytes) = receiver.recv(1, Vec::with_capacity(400_000)).wait_until(PATIENCE).unwrap();
-    assert!(bytes == send.wait_until(PATIENCE).unwrap());
+    let (_, bytes) = receiver.recv(1, Vec::with_capacity(400_000)).wait_timeout(PATIENCE).unwrap();
+    assert!(bytes == send.wait_timeout(PATIENCE).unwrap());
     endpoint.transport().unwrap()
 }
 

@@ -77,7 +77,7 @@ fn card_with_64_kib_of_lockable_memory() {
         let window = context.map_window(pattern(1, 1 << 20), Rights::Read).unwrap();
         let endpoint = sender.connect(receiver.address()).unwrap();
         let get = endpoint.remote_window(window.key()).unwrap().get(0, 1 << 20, vec![0; 1 << 20]);
-        assert!(get.wait_until(PATIENCE).unwrap() == pattern(1, 1 << 20));
+        assert!(get.wait_timeout(PATIENCE).unwrap() == pattern(1, 1 << 20));
         endpoint.transport()
     };
     assert_eq!(carrier(&any), Some("tcp"));

@@ -33,8 +33,8 @@ fn a_client_is_accepted_with_its_private_data(transport: &str) {
     for (endpoint, receiver) in [(&to_client, &client), (&to_server, &server)] {
         for len in [8, 400_000] {
             let send = endpoint.send(1, pattern(2, len));
-            let (_, bytes) = receiver.recv(1, vec![0; len]).wait_until(PATIENCE).unwrap();
-            assert!(bytes == send.wait_until(PATIENCE).unwrap());
+            let (_, bytes) = receiver.recv(1, vec![0; len]).wait_timeout(PATIENCE).unwrap();
+            assert!(bytes == send.wait_timeout(PATIENCE).unwrap());
         }
         assert_eq!(endpoint.transport(), Some(name_of(transport)));
     }
@@ -44,12 +44,12 @@ fn a_rejected_client_fails_and_the_next_gets_in(transport: &str) {
     let (client, _server, listener) = meeting(transport);
     let unwanted = client.dial(listener.address(), &[], PATIENCE).unwrap();
     listener.next_blocking(PATIENCE).unwrap().reject();
-    let error = unwanted.connected().wait_until(PATIENCE).unwrap_err();
+    let error = unwanted.connected().wait_timeout(PATIENCE).unwrap_err();
     assert_eq!(
         (error.kind(), error.peer()),
         (ErrorKind::Rejected, Some(listener.address().into()))
     );
-    connect(&client, &listener)[0].connected().wait_until(PATIENCE).unwrap();
+    connect(&client, &listener)[0].connected().wait_timeout(PATIENCE).unwrap();
 }
 
 fn a_port_that_nobody_listens_at_refuses(transport: &str) {
@@ -68,12 +68,13 @@ fn either_side_closes_alone(transport: &str) {
         let (closing, watching, watcher) =
             (&ends[closer], &ends[1 - closer], [&server, &client][closer]);
         closing.send_blocking(1, b"last words", PATIENCE).unwrap();
-        closing.flush().wait_until(PATIENCE).unwrap();
+        closing.flush().wait_timeout(PATIENCE).unwrap();
         let close = if by_force { closing.force_close() } else { closing.close(PATIENCE) };
-        close.wait_until(PATIENCE).unwrap();
-        let end = watching.closed().wait_until(PATIENCE).map_err(|error| error.kind());
+        close.wait_timeout(PATIENCE).unwrap();
+        let end = watching.closed().wait_timeout(PATIENCE).map_err(|error| error.kind());
         assert_eq!(end, if by_force { Err(ErrorKind::Reset) } else { Ok(()) });
-        let (_, bytes) = watcher.recv_from(watching, 1, vec![0; 16]).wait_until(PATIENCE).unwrap();
+        let (_, bytes) =
+            watcher.recv_from(watching, 1, vec![0; 16]).wait_timeout(PATIENCE).unwrap();
         assert_eq!(bytes, b"last words");
     }
 }
@@ -90,5 +91,5 @@ fn a_server_restarts_on_its_old_port(transport: &str) {
     let [new, _accepted] = connect(&client, &second.listen(address).unwrap());
     assert!(old.closed().completes_by(PATIENCE) && old.try_send(1, b"late").is_err());
     new.send_blocking(1, b"again", PATIENCE).unwrap();
-    assert_eq!(second.recv(1, vec![0; 8]).wait_until(PATIENCE).unwrap().1, b"again");
+    assert_eq!(second.recv(1, vec![0; 8]).wait_timeout(PATIENCE).unwrap().1, b"again");
 }

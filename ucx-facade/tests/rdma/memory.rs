@@ -90,7 +90,7 @@ fn atomics_hold_against_the_owners_whatever_the_device_promises(transport: &str)
                 let endpoint = worker.connect(address).unwrap();
                 let remote = endpoint.remote_window(key).unwrap();
                 (0..ROUNDS).for_each(|_| drop(remote.post(0, Atomic::Add(1_u64))));
-                endpoint.flush().wait_until(PATIENCE).unwrap();
+                endpoint.flush().wait_timeout(PATIENCE).unwrap();
             });
             while !adder.is_finished() {
                 own += u64::from(word.fetch_add(1, Ordering::Relaxed) < u64::MAX);

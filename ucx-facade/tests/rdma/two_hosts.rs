@@ -55,13 +55,13 @@ fn every_protocol(transport: &str) -> Device<Card> {
 
     let window = context.map_window(vec![0; 8 + LONG], Rights::ReadWrite).unwrap();
     endpoint.send_blocking(1, window.key(), PATIENCE).unwrap();
-    let (_, key) = worker.recv(1, Vec::with_capacity(1024)).wait_until(PATIENCE).unwrap();
+    let (_, key) = worker.recv(1, Vec::with_capacity(1024)).wait_timeout(PATIENCE).unwrap();
     let remote = endpoint.remote_window(&key).unwrap();
     remote.put_blocking(8, &pattern(1, LONG), PATIENCE).unwrap();
     endpoint.fence();
-    assert!(remote.get(8, LONG, vec![0; LONG]).wait_until(PATIENCE).unwrap() == pattern(1, LONG));
+    assert!(remote.get(8, LONG, vec![0; LONG]).wait_timeout(PATIENCE).unwrap() == pattern(1, LONG));
     for count in 0..50 {
-        assert_eq!(remote.fetch(0, Atomic::Add(1_u64)).wait_until(PATIENCE), Ok(count));
+        assert_eq!(remote.fetch(0, Atomic::Add(1_u64)).wait_timeout(PATIENCE), Ok(count));
     }
 
     let (arrivals, arrived) = std::sync::mpsc::channel();
@@ -71,8 +71,8 @@ fn every_protocol(transport: &str) -> Device<Card> {
     worker.handle_next_blocking(PATIENCE).unwrap();
     let message = arrived.try_recv().unwrap();
     assert_eq!(message.header(), b"header");
-    assert!(message.recv(vec![0; LONG]).wait_until(PATIENCE).unwrap().1 == pattern(2, LONG));
-    send.wait_until(PATIENCE).unwrap();
+    assert!(message.recv(vec![0; LONG]).wait_timeout(PATIENCE).unwrap().1 == pattern(2, LONG));
+    send.wait_timeout(PATIENCE).unwrap();
 
     swap_notes(&format!("{transport}-done"), "done");
     endpoint.close(PATIENCE).wait().unwrap();
@@ -88,12 +88,12 @@ fn tags_and_streams(worker: &Worker, endpoint: &Endpoint) {
     for (tag, len) in plan() {
         let any = ucx_facade::Selector::ANY;
         let (envelope, bytes) =
-            worker.recv(any, Vec::with_capacity(len)).wait_until(PATIENCE).unwrap();
+            worker.recv(any, Vec::with_capacity(len)).wait_timeout(PATIENCE).unwrap();
         assert!(envelope.tag == tag && bytes == pattern(tag, len), "message {tag}");
     }
-    let (_, bytes) = endpoint.stream_recv(vec![0; LONG], Fill::All).wait_until(PATIENCE).unwrap();
-    assert!(bytes == write.wait_until(PATIENCE).unwrap());
-    sends.into_iter().for_each(|send| drop(send.wait_until(PATIENCE).unwrap()));
+    let (_, bytes) = endpoint.stream_recv(vec![0; LONG], Fill::All).wait_timeout(PATIENCE).unwrap();
+    assert!(bytes == write.wait_timeout(PATIENCE).unwrap());
+    sends.into_iter().for_each(|send| drop(send.wait_timeout(PATIENCE).unwrap()));
 }
 
 fn each_dials_the_other(transport: &str, worker: &Worker) {
@@ -103,7 +103,7 @@ fn each_dials_the_other(transport: &str, worker: &Worker) {
     let to_server = worker.dial(server.parse().unwrap(), b"hello", PATIENCE).unwrap();
     let send = to_server.send_sync(1, "dialled");
     let to_client = listener.next_blocking(PATIENCE).unwrap().accept().unwrap();
-    let (_, bytes) = worker.recv_from(&to_client, 1, vec![0; 8]).wait_until(PATIENCE).unwrap();
-    assert_eq!(bytes, send.wait_until(PATIENCE).unwrap().as_bytes());
+    let (_, bytes) = worker.recv_from(&to_client, 1, vec![0; 8]).wait_timeout(PATIENCE).unwrap();
+    assert_eq!(bytes, send.wait_timeout(PATIENCE).unwrap().as_bytes());
     swap_notes(&format!("{transport}-dialled"), "dialled");
 }

@@ -55,7 +55,7 @@ fn be_a_rank(mut parent: Parent) {
             endpoint.send_blocking(round, &message(round, me, *rank), PATIENCE).unwrap();
         }
         for ((rank, _), request) in others.iter().zip(receives) {
-            let (_, bytes) = request.wait_until(PATIENCE).unwrap();
+            let (_, bytes) = request.wait_timeout(PATIENCE).unwrap();
             assert!(bytes == message(round, *rank, me), "round {round} from {rank} is wrong");
         }
     }

@@ -82,7 +82,7 @@ fn greet(endpoint: Endpoint) -> Endpoint {
 }
 
 fn expect_greeting(worker: &Worker, from: Selector) {
-    let (_, bytes) = worker.recv(from, vec![0; LEN]).wait_until(PATIENCE).unwrap();
+    let (_, bytes) = worker.recv(from, vec![0; LEN]).wait_timeout(PATIENCE).unwrap();
     assert!(bytes == pattern(1, LEN));
 }
 
@@ -102,7 +102,7 @@ fn host(mut parent: Parent, workers: usize, messages_each: usize) {
 fn hold(mut parent: Parent, open: impl FnMut(usize) -> Endpoint) {
     let before = memory_kib("self", "Anonymous");
     let endpoints: Vec<_> = (0..ENDPOINTS).map(open).collect();
-    endpoints.iter().for_each(|endpoint| endpoint.flush().wait_until(PATIENCE).unwrap());
+    endpoints.iter().for_each(|endpoint| endpoint.flush().wait_timeout(PATIENCE).unwrap());
     std::thread::sleep(Duration::from_millis(200));
     assert!(endpoints.iter().all(|e| e.error().is_none() && e.transport() == Some("tcp")));
     parent.lines.say((memory_kib("self", "Anonymous") - before) * 1024 / ENDPOINTS);

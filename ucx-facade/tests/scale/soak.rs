@@ -143,7 +143,7 @@ impl Hub {
             self.worker.connect(&process.lines.hear()).unwrap()
         };
         let key = self.worker.recv_from(&endpoint, KEY, Vec::with_capacity(1024));
-        let window = endpoint.remote_window(&key.wait_until(PATIENCE).unwrap().1).unwrap();
+        let window = endpoint.remote_window(&key.wait_timeout(PATIENCE).unwrap().1).unwrap();
         assert_eq!(endpoint.transport(), Some(&role[..3]));
         Guest { process, endpoint, window }
     }
@@ -163,7 +163,7 @@ impl Hub {
             3 => {
                 let mut buffer = self.context.allocate_buffer(len).unwrap();
                 buffer.copy_from_slice(&message);
-                endpoint.send(ECHO, buffer).wait_until(PATIENCE).unwrap();
+                endpoint.send(ECHO, buffer).wait_timeout(PATIENCE).unwrap();
             }
             4 if len > 0 => {
                 drop(endpoint.send(READ_STREAM, len.to_le_bytes().to_vec()));
@@ -172,15 +172,20 @@ impl Hub {
             5 => {
                 drop(window.put(8, message.clone()));
                 endpoint.fence();
-                return assert!(window.get(8, len, room).wait_until(PATIENCE).unwrap() == message);
+                return assert!(
+                    window.get(8, len, room).wait_timeout(PATIENCE).unwrap() == message
+                );
             }
             _ => {
-                let add = || window.fetch(0, Atomic::Add(1_u64)).wait_until(PATIENCE).unwrap();
+                let add = || window.fetch(0, Atomic::Add(1_u64)).wait_timeout(PATIENCE).unwrap();
                 return assert_eq!(add() + 1, add());
             }
         }
         let echo = self.worker.recv_from(endpoint, ECHO, room);
-        assert!(echo.wait_until(PATIENCE).unwrap().1 == message, "an echo of {len} bytes is wrong");
+        assert!(
+            echo.wait_timeout(PATIENCE).unwrap().1 == message,
+            "an echo of {len} bytes is wrong"
+        );
     }
 
     /// Kills a peer at a random moment of transfers in both directions. They must all end.

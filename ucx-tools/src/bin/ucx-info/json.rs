@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 use ucx_facade::Setting;
 
-use crate::text::cause;
 use crate::{Host, Report, VERSION};
 
 pub(crate) fn render(report: &Report) -> String {
@@ -31,14 +30,16 @@ fn transports(host: &Host) -> Value {
         )
     });
     let absent = host.absent.iter();
-    let absent =
-        absent.map(|it| (it.transport, json!({ "available": false, "reason": cause(it.cause) })));
+    let absent = absent.map(|it| {
+        (it.transport, json!({ "available": false, "reason": it.cause.reason().to_string() }))
+    });
     present.chain(absent).collect()
 }
 
 fn devices(host: &Host) -> Value {
     let devices = host.devices.iter().map(|device| {
-        let (used, reason) = (device.unused.is_none(), device.unused.map(cause));
+        let (used, reason) =
+            (device.unused.is_none(), device.unused.map(|why| why.reason().to_string()));
         (&device.name, json!({ "rdma": device.is_rdma, "used": used, "reason": reason }))
     });
     devices.collect()

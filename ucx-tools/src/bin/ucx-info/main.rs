@@ -1,5 +1,7 @@
 //! `ucx-info`: what this host offers, and the settings in force.
 
+#![forbid(unsafe_code)]
+
 mod json;
 mod text;
 
@@ -64,7 +66,15 @@ impl Host {
         let absent = context.worker().context("a worker cannot be made")?.absent_transports();
         let mut present = context.transports().to_vec();
         present.retain(|present| absent.iter().all(|absent| absent.transport != present.transport));
-        Ok(Self { present, absent, devices: context.devices() })
+        let mut devices = context.devices();
+        for device in &mut devices {
+            let is_on = |transport: &&Presence| transport.devices.contains(&device.name);
+            if device.unused.is_none() && !present.iter().any(|transport| is_on(&transport)) {
+                let lost = context.transports().iter().find(is_on).map(|lost| lost.transport);
+                device.unused = absent.iter().find(|a| Some(a.transport) == lost).map(|a| a.cause);
+            }
+        }
+        Ok(Self { present, absent, devices })
     }
 }
 

@@ -1,6 +1,6 @@
-//! The report for people. All but the settings are comments, so that it can serve as a `ucx.conf`.
+//! The report for people. All but what was set are comments, so that it can serve as a `ucx.conf`.
 
-use ucx_facade::{Error, Origin, Setting};
+use ucx_facade::{Origin, Setting};
 
 use crate::{Host, Report, VERSION};
 
@@ -34,7 +34,7 @@ fn transports(host: &Host) -> Vec<String> {
         lines.extend(present.fallback().map(|fallback| format!("#         but {fallback}")));
     }
     let absent = host.absent.iter();
-    lines.extend(absent.map(|a| format!("#   {:<5} missing: {}", a.transport, cause(a.cause))));
+    lines.extend(absent.map(|a| format!("#   {:<5} missing: {}", a.transport, a.cause.reason())));
     lines
 }
 
@@ -42,22 +42,18 @@ fn devices(host: &Host) -> Vec<String> {
     let width = host.devices.iter().map(|device| device.name.len()).max().unwrap_or(0);
     let lines = host.devices.iter().map(|device| {
         let kind = if device.is_rdma { "RDMA port" } else { "interface" };
-        let state = device.unused.map_or("used".into(), |why| format!("not used: {}", cause(why)));
+        let state =
+            device.unused.map_or("used".into(), |why| format!("not used: {}", why.reason()));
         format!("#   {:<width$}  {kind}, {state}", device.name)
     });
     ["# Devices".to_owned()].into_iter().chain(lines).collect()
 }
 
-/// The error without its kind, which says nothing here.
-pub(crate) fn cause(error: Error) -> String {
-    let text = error.to_string();
-    text.strip_prefix(&format!("{}: ", error.kind())).unwrap_or(&text).to_owned()
-}
-
 fn assignment(Setting { name, value, origin, .. }: Setting<'_>) -> String {
     let quote = if value.contains(['#', ';']) { "\"" } else { "" };
     let line = format!("{name}={quote}{value}{quote}");
-    if *origin == Origin::Default { line } else { format!("{line}  # {origin}") }
+    // Naming a default can change something: a log level asks for a log.
+    if *origin == Origin::Default { format!("# {line}") } else { format!("{line}  # {origin}") }
 }
 
 fn with_help(setting: Setting<'_>) -> Vec<String> {

@@ -50,9 +50,9 @@ impl Control {
     /// Waits for one client, after telling `listening` where.
     pub(crate) fn accept(
         port: u16,
+        loopback_only: bool,
         listening: impl FnOnce(SocketAddr) -> Result<()>,
     ) -> Result<Self> {
-        let loopback_only = std::env::var("UCX_NET_DEVICES").is_ok_and(|list| list.trim() == "lo");
         let listener = if loopback_only {
             TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         } else {

@@ -65,12 +65,21 @@ fn run(args: &Args) -> Result<()> {
         }
         None => {
             let report = Report::new(args);
-            let control = Control::accept(args.port, |address| report.waiting(address))?;
+            let control = Control::accept(args.port, is_confined(&context), |address| {
+                report.waiting(address)
+            })?;
             Session::with_peer(&context, &control, |session| {
                 session.serve(|plan, transport| report.describe(plan, transport))
             })
         }
     }
+}
+
+/// Whether the settings allow no device but loopback.
+fn is_confined(context: &Context) -> bool {
+    let setting = context.settings().iter().find(|setting| setting.name == "UCX_NET_DEVICES");
+    let is_loopback = |name: &str| name.trim().is_empty() || name.trim().eq_ignore_ascii_case("lo");
+    setting.is_some_and(|setting| setting.value.split(',').all(is_loopback))
 }
 
 /// Runs one test as the side that prints its results.

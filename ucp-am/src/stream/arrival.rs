@@ -1,0 +1,128 @@
+//! What becomes of a stream's bytes when they arrive.
+
+use ucp_core::{Core, Envelope, Work};
+use uct_api::{Error, ErrorKind, Flow, LinkId, Payload, WorkerId};
+
+use super::Streams;
+use super::credit::Intake;
+use super::inflow::{Accounts, Item};
+
+/// Short writes are gathered into chunks of this size.
+const CHUNK: usize = 4 << 10;
+/// Up to this length, copying a write twice costs less than polling for it alone.
+const SHORT: usize = 64;
+
+/// How a stream ends whose link has ended with `error`: well, if the peer closed in good order.
+pub fn end_by(error: Error) -> Result<(), Error> {
+    if error.kind() == ErrorKind::PeerClosed { Ok(()) } else { Err(error) }
+}
+
+impl Streams {
+    /// Handles [`Kind::Stream`] in a flood of short writes, or else does nothing: the bytes fit the
+    /// chunk that the link's last ones went to.
+    #[inline(always)]
+    pub fn on_short(&mut self, core: &mut Core, link: LinkId, bytes: Payload<'_>) -> Option<Flow> {
+        let inflow = self.inflows.get_mut(&core.lanes.live(link)?.peer)?;
+        let Item::Bytes { link: last, bytes: chunk, .. } = inflow.items.back_mut()? else {
+            return None;
+        };
+        let fits = *last == Some(link) && bytes.len() <= SHORT.min(chunk.capacity() - chunk.len());
+        let window = self.windows.get_mut(link).filter(|w| fits && w.state == Intake::Kept)?;
+        window.credit = window.credit.checked_sub(bytes.len() as u64)?;
+        inflow.marks.note(bytes.len());
+        bytes.append_to(chunk);
+        Some(Flow::Continue)
+    }
+
+    /// Handles [`Kind::Stream`].
+    #[inline]
+    pub fn on_bytes(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        mut bytes: Payload<'_>,
+    ) -> Result<Flow, Error> {
+        let Some(peer) = core.lanes.live(link).map(|lane| lane.peer) else {
+            return Ok(Flow::Continue);
+        };
+        let window = self.windows.get_or_default(link);
+        let credit =
+            window.credit.checked_sub(bytes.len() as u64).filter(|_| window.state != Intake::Ended);
+        window.credit = credit.ok_or(Error::protocol("the peer wrote more than its credit"))?;
+        if self.closed || window.state == Intake::Dropped {
+            window.free(core, link, bytes.len());
+            return Ok(Flow::Continue);
+        }
+        let inflow = self.inflows.entry(peer).or_default();
+        // Further bytes would be copied twice, unless the reader gets to post its next read.
+        let urgent = std::mem::take(&mut self.has_spoken) || bytes.len() > SHORT;
+        let flow = if urgent && !inflow.reads.is_empty() { Flow::Pause } else { Flow::Continue };
+        while let Some(op) = inflow.reads.front_mut().filter(|op| op.work() == Work::Read) {
+            let taken = op.fill(bytes);
+            window.free(core, link, bytes.take_up_to(taken).len());
+            let len = op.filled().len();
+            if (len as u64) < op.tag() {
+                return Ok(Flow::Continue);
+            }
+            let op = inflow.reads.pop_front().expect("it was just at the front");
+            core.requests.received(op, Envelope::new(0, len, peer));
+        }
+        inflow.orphaned = false;
+        if !bytes.is_empty() {
+            self.keep(core, link, peer, bytes);
+        }
+        Ok(flow)
+    }
+
+    fn keep(&mut self, core: &mut Core, link: LinkId, peer: WorkerId, mut rest: Payload<'_>) {
+        let inflow = self.inflows.entry(peer).or_default();
+        if inflow.items.is_empty() {
+            inflow.marks.clear();
+        }
+        inflow.marks.note(rest.len());
+        let mut least = CHUNK;
+        match inflow.items.back_mut() {
+            Some(Item::Bytes { link: Some(last), bytes, .. }) if *last == link => {
+                rest.take_up_to(bytes.capacity() - bytes.len()).append_to(bytes);
+            }
+            // Two links that take turns must not cost a whole chunk for each byte.
+            Some(_) => least = 0,
+            None => {}
+        }
+        if !rest.is_empty() {
+            let mut bytes = self.buffers.take(rest.len().max(least));
+            rest.append_to(&mut bytes);
+            core.lanes.hold(link, bytes.capacity());
+            inflow.items.push_back(Item::Bytes { link: Some(link), bytes, start: 0 });
+        }
+        inflow.serve(&mut Accounts(core, &mut self.windows, &mut self.buffers), peer);
+    }
+
+    /// Handles [`Kind::StreamEnd`].
+    pub fn on_end(&mut self, core: &mut Core, link: LinkId) {
+        let Some(peer) = core.lanes.live(link).map(|lane| lane.peer) else { return };
+        let before = std::mem::replace(&mut self.windows.get_or_default(link).state, Intake::Ended);
+        if before == Intake::Kept && !self.closed {
+            self.inflows.entry(peer).or_default().orphaned = false;
+            self.push_end(core, peer, Ok(()));
+        }
+    }
+
+    pub(super) fn end_inflow(&mut self, core: &mut Core, peer: WorkerId, error: Error, last: bool) {
+        self.push_end(core, peer, end_by(error));
+        if let Some(inflow) = self.inflows.get_mut(&peer).filter(|_| last) {
+            inflow.orphaned = true;
+            if inflow.is_spent() {
+                self.inflows.remove(&peer);
+            }
+        }
+    }
+
+    pub(super) fn push_end(&mut self, core: &mut Core, peer: WorkerId, end: Result<(), Error>) {
+        let Some(inflow) = self.inflows.get_mut(&peer) else { return };
+        if !matches!(inflow.items.back(), Some(Item::End(_))) {
+            inflow.items.push_back(Item::End(end));
+        }
+        inflow.serve(&mut Accounts(core, &mut self.windows, &mut self.buffers), peer);
+    }
+}

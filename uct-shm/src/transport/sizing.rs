@@ -1,0 +1,117 @@
+//! Growing a ring that is full, and shrinking one that is idle.
+
+use std::time::{Duration, Instant};
+
+use uct_api::{Busy, LinkId};
+
+use super::Node;
+use crate::ring::{Memory, Producer, Shortage};
+use crate::segment::Half;
+
+/// How far a worker's rings may grow, together, because they were full of short records. Growing
+/// then only saves waiting, and an all-to-all would otherwise grow every ring.
+const SHORT_BUDGET: usize = 1 << 20;
+/// The same for records of [`LONG`] bytes and more, which need room to keep two cores copying.
+const LONG_BUDGET: usize = 16 << 20;
+const LONG: usize = 4 << 10;
+/// How many of its records a busy ring should hold.
+const ROOMY: usize = 32;
+/// A ring that was not used for a whole such period shrinks to its first page.
+const IDLE: Duration = Duration::from_secs(1);
+
+/// The rings that are beyond their first tier.
+#[derive(Debug)]
+pub(super) struct Grown {
+    /// Each with its position at the last check.
+    rings: Vec<(LinkId, u64)>,
+    bytes: usize,
+    next_check: Instant,
+}
+
+impl Grown {
+    pub(super) fn new(now: Instant) -> Self {
+        Self { rings: Vec::new(), bytes: 0, next_check: now }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        (!self.rings.is_empty()).then_some(self.next_check)
+    }
+
+    /// Takes back the share of a ring that has shrunk or ended.
+    pub(super) fn refund(&mut self, tier: usize) {
+        self.bytes -= cost(tier);
+    }
+}
+
+fn cost(tier: usize) -> usize {
+    Half::TIERS[tier].end - Half::TIERS[0].end
+}
+
+impl Node {
+    #[cold]
+    pub(super) fn make_room(&mut self, link: LinkId, size: usize) -> Result<(), Busy> {
+        let state = self.links.get_mut(link).filter(|state| state.error.is_none()).ok_or(Busy)?;
+        let ring = &mut state.outbound;
+        let (old, budget) = (ring.tier(), if size < LONG { SHORT_BUDGET } else { LONG_BUDGET });
+        let mut larger = old + 1..Half::TIERS.len();
+        // A busy ring grows even if it is never full, until it holds many records: each wrap costs two
+        // misses, and each eighth a fence.
+        let cramped = (old == 0 || Half::TIERS[old].len() < ROOMY * size) && ring.is_streaming();
+        let next = larger.clone().next();
+        let next = next.filter(|&tier| self.grown.bytes + cost(tier) - cost(old) <= budget);
+        let tier = match ring.make_room(size) {
+            Ok(()) if cramped && next.is_some() => next,
+            Ok(()) => return Ok(()),
+            Err(Shortage::TooLarge) => larger.find(|&tier| Producer::<Half>::holds(tier, size)),
+            Err(Shortage::Full) => next,
+            Err(Shortage::Corrupt(error)) => {
+                self.break_link(link, error);
+                return Err(Busy);
+            }
+        };
+        let grown = tier.map_or(Ok(None), |tier| {
+            if !ring.may_grow()? {
+                return Ok(None);
+            }
+            ring.memory.commit(tier).map(|()| Some(tier))
+        });
+        match grown {
+            Ok(Some(tier)) => {
+                ring.grow(tier);
+                self.grown.bytes += cost(tier) - cost(old);
+                if old == 0 {
+                    self.grown.rings.push((link, 0));
+                }
+                return Ok(());
+            }
+            // The last look at the consumer may have found the room.
+            Ok(None) if ring.make_room(size).is_ok() => return Ok(()),
+            Ok(None) if std::mem::replace(&mut state.blocked, true) => {}
+            Ok(None) => self.blocked.push(link),
+            Err(error) => self.break_link(link, error),
+        }
+        Err(Busy)
+    }
+
+    /// Frees the memory of rings that have gone idle, so that the budget goes to busy ones.
+    pub(super) fn shrink_idle(&mut self) {
+        if self.grown.deadline().is_none_or(|due| self.now < due) {
+            return;
+        }
+        self.grown.next_check = self.now + IDLE;
+        for (link, last_position) in std::mem::take(&mut self.grown.rings) {
+            let state = self.links.get_mut(link).filter(|state| state.error.is_none());
+            let Some(ring) = state.map(|state| &mut state.outbound) else { continue };
+            let (tier, position) = (ring.tier(), ring.position());
+            if position == last_position
+                && let Some(jump) = ring.shrink()
+            {
+                ring.memory.discard_except(jump);
+                self.grown.refund(tier);
+                self.notify(link);
+            } else {
+                self.grown.rings.push((link, position));
+            }
+        }
+    }
+}
