@@ -136,9 +136,14 @@ impl Tags {
         let len = Some(payload.len()).filter(|&len| len <= 64)?;
         let lane = core.lanes.live(link)?;
         let source = lane.peer;
-        let Waiting(mut op) = self.posted.take_oldest_if(tag, source, |Waiting(op)| {
-            len <= op.capacity() && !op.is_watched() && lane.arrived_within_credit(len)
-        })?;
+        let Waiting(mut op) = self.posted.take_oldest_if(
+            tag,
+            source,
+            #[inline(always)]
+            |Waiting(op)| {
+                len <= op.capacity() && !op.is_watched() && lane.arrived_within_credit(len)
+            },
+        )?;
         payload.copy_to(op.room());
         core.requests.received_unwatched(op, Envelope::new(tag, len, source));
         Some(self.flow())

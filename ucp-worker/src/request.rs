@@ -81,7 +81,10 @@ impl<O: Operation, M: Threading> Request<O, M> {
         {
             return self.take(|_| Err(error));
         }
-        self.take(|_| Ok(()))
+        let result = self.take(|_| Ok(()));
+        // Nothing is left to drop, which the compiler does not always see.
+        mem::forget(self);
+        result
     }
 
     /// Makes progress until the operation is over or the deadline has passed, and says whether it is

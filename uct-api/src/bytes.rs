@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use crate::copy::{copy, copy_past_cache};
+use crate::copy::{copy, copy_past_cache, read_once};
 
 /// The payload of a received message, valid during one [`Sink`](crate::Sink) call.
 #[derive(Clone, Copy, Debug)]
@@ -43,10 +43,9 @@ impl<'a> Payload<'a> {
     #[inline]
     pub fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.len = self.len.checked_sub(N)?;
-        // SAFETY: `N` bytes were in the view. The read is volatile so that the compiler cannot read
-        // a field again, and get another value, after the caller has checked it.
+        // SAFETY: `N` bytes were in the view.
         unsafe {
-            let bytes = self.start.cast::<[u8; N]>().read_volatile();
+            let bytes = read_once(self.start);
             self.start = self.start.add(N);
             Some(bytes)
         }
@@ -134,10 +133,11 @@ impl<'a> Slot<'a> {
     }
 
     /// Appends to `target` what `fill` puts into a slot of `capacity` bytes, and says how much.
+    #[inline(always)]
     pub fn append(
         target: &mut Vec<u8>,
         capacity: usize,
-        fill: &mut dyn FnMut(&mut Slot<'_>),
+        fill: impl FnOnce(&mut Slot<'_>),
     ) -> usize {
         target.reserve(capacity);
         let start = target.spare_capacity_mut().as_mut_ptr().cast();

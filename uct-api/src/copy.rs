@@ -42,6 +42,37 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// Reads bytes that a peer may be changing. The reads are volatile, so that the compiler cannot read a field
+/// again, and get another value, after the caller has checked it. They are by words, because a volatile
+/// array is read byte by byte.
+///
+/// # Safety
+/// `N` bytes must be readable.
+#[inline(always)]
+pub(crate) unsafe fn read_once<const N: usize>(from: *const u8) -> [u8; N] {
+    #[repr(C, packed)]
+    struct Unaligned<T>(T);
+
+    let (mut bytes, mut at) = ([0; N], 0);
+    // SAFETY: each read lies within the `N` bytes, and needs no alignment.
+    unsafe {
+        while N - at >= 8 {
+            let Unaligned(word) = from.add(at).cast::<Unaligned<u64>>().read_volatile();
+            bytes[at..at + 8].copy_from_slice(&word.to_ne_bytes());
+            at += 8;
+        }
+        while N - at >= 2 {
+            let Unaligned(pair) = from.add(at).cast::<Unaligned<u16>>().read_volatile();
+            bytes[at..at + 2].copy_from_slice(&pair.to_ne_bytes());
+            at += 2;
+        }
+        if at < N {
+            bytes[at] = from.add(at).read_volatile();
+        }
+    }
+    bytes
+}
+
 /// Copies the first and the last `N` bytes, which is all of them.
 ///
 /// # Safety

@@ -11,7 +11,6 @@ use ucx_facade::sim::Clock;
 use ucx_facade::{Context, Endpoint, RecvRequest, Worker};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
-type Receives = Vec<RecvRequest<Vec<u8>>>;
 
 const TAG: u64 = 1;
 /// Longer than the device takes to deliver and complete a turn's packets.
@@ -41,12 +40,12 @@ fn main() -> Result<()> {
     }
     connected.wait()?;
 
-    let mut posted = (0..burst).map(|_| receiver.recv(TAG, Vec::with_capacity(8))).collect();
-    let mut spare = Vec::with_capacity(burst);
+    let mut posted: Vec<_> =
+        (0..burst).map(|_| Some(receiver.recv(TAG, Vec::with_capacity(8)))).collect();
     for _ in 0..turns {
         sender_turn(&sender, &endpoint, burst)?;
         deliver();
-        receiver_turn(&receiver, &mut posted, &mut spare)?;
+        receiver_turn(&receiver, &mut posted)?;
         deliver();
     }
     Ok(())
@@ -76,11 +75,11 @@ fn sender_turn(worker: &Worker, endpoint: &Endpoint, burst: usize) -> Result<()>
 
 /// Waits for each receive, and posts it again.
 #[inline(never)]
-fn receiver_turn(worker: &Worker, posted: &mut Receives, spare: &mut Receives) -> Result<()> {
-    for receive in posted.drain(..) {
-        let (_, buffer) = receive.wait_timeout(Duration::from_secs(10))?;
-        spare.push(worker.recv(TAG, buffer));
+fn receiver_turn(worker: &Worker, posted: &mut [Option<RecvRequest<Vec<u8>>>]) -> Result<()> {
+    for place in posted {
+        let (_, buffer) =
+            place.take().ok_or("no receive")?.wait_timeout(Duration::from_secs(10))?;
+        *place = Some(worker.recv(TAG, buffer));
     }
-    std::mem::swap(posted, spare);
     Ok(())
 }

@@ -10,7 +10,7 @@ use uct_ib_rc::IbRc;
 use uct_ib_sim::{Fabric, Host};
 use uct_ib_ud::IbUd;
 use ucx_facade::sim::Helper;
-use ucx_facade::{Context, Rights, Worker};
+use ucx_facade::{Context, Rights, Settings, Worker};
 
 use crate::buffer::Lender;
 use crate::failure::Verdict;
@@ -45,7 +45,9 @@ impl Station {
         let device = Device::with_cache(host, cache)?;
         let helper = Arc::new(Helper::manual(job.clock.clone()));
 
+        // A seed replays alike whatever the environment sets.
         let builder = Context::builder()
+            .settings(Settings::default())
             .transports(job.scenario.transport.name())
             .net_devices("lo")
             .keepalive(plan.keepalive)

@@ -29,14 +29,14 @@ fn taking_more_than_is_there_leaves_the_payload_alone() {
 #[test]
 fn a_slot_appends_only_what_was_put() {
     let mut target = vec![9];
-    assert_eq!(Slot::append(&mut target, 64, &mut |slot| slot.put_word(1)), 8);
+    assert_eq!(Slot::append(&mut target, 64, |slot| slot.put_word(1)), 8);
     assert_eq!(target, [9, 1, 0, 0, 0, 0, 0, 0, 0]);
 }
 
 #[test]
 #[should_panic(expected = "overflows its slot")]
 fn a_slot_cannot_be_overfilled() {
-    Slot::append(&mut Vec::new(), 7, &mut |slot| slot.put_word(1));
+    Slot::append(&mut Vec::new(), 7, |slot| slot.put_word(1));
 }
 
 #[test]

@@ -139,7 +139,11 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
     }
 
     fn send(&mut self, link: LinkId, header: Header, payload: &[u8]) -> Result<(), Busy> {
-        self.send_message(link, header, payload.len(), |slot| slot.put(payload))
+        if self.join_bundle(link, header, payload) {
+            Ok(())
+        } else {
+            self.send_copy(link, header, payload)
+        }
     }
 
     fn send_with(

@@ -13,7 +13,7 @@ use super::Node;
 use crate::carrier::{Carrier, Frame, LINK_ENDED};
 use crate::link::Phase;
 use crate::verbs::Verbs;
-use crate::wire::{RECORD, append_record};
+use crate::wire::{RECORD, append_record, append_tiny};
 
 /// How many messages in a row go out singly. A program that sends fewer and then computes loses no time.
 const BURST: u32 = 8;
@@ -49,6 +49,30 @@ impl Gathering {
 }
 
 impl<V: Verbs, C: Carrier<V>> Node<V, C> {
+    /// The fast path of a burst: one more record in a bundle that the link holds already.
+    #[inline(always)]
+    pub(super) fn join_bundle(&mut self, id: LinkId, header: Header, payload: &[u8]) -> bool {
+        let held = self.links.open(id).and_then(|link| link.held.as_mut());
+        held.is_some_and(
+            #[inline(always)]
+            |held| {
+                let joined = append_tiny(&mut held.bundle, self.max_packet, header, payload);
+                held.messages += usize::from(joined);
+                joined
+            },
+        )
+    }
+
+    #[inline(never)]
+    pub(super) fn send_copy(
+        &mut self,
+        id: LinkId,
+        header: Header,
+        payload: &[u8],
+    ) -> Result<(), Busy> {
+        self.send_message(id, header, payload.len(), |slot| slot.put(payload))
+    }
+
     #[inline(always)]
     pub(super) fn send_message(
         &mut self,

@@ -1,11 +1,28 @@
 //! Several messages in one packet.
 //!
-//! A bundle is a series of records: a kind, a word, a 16-bit length, and that many bytes.
+//! A bundle is a series of records: a word, a 16-bit length, a kind, and that many bytes.
 
 use uct_api::{Error, Header, LinkId, Payload, Sink, Slot};
+use zerocopy::little_endian::{U16, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
 /// The bytes of a record in front of its payload.
-pub(crate) const RECORD: usize = 11;
+pub(crate) const RECORD: usize = size_of::<Record>();
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Record {
+    word: U64,
+    len: U16,
+    kind: u8,
+}
+
+impl Record {
+    #[inline(always)]
+    fn new(header: Header, len: usize) -> Self {
+        Self { kind: header.kind, word: header.word.into(), len: (len as u16).into() }
+    }
+}
 
 /// What a carrier carries besides a payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,22 +66,46 @@ pub(crate) fn append_record(
     capacity: usize,
     fill: &mut dyn FnMut(&mut Slot<'_>),
 ) {
-    let mut record = [header.kind; RECORD];
-    record[1..9].copy_from_slice(&header.word.to_le_bytes());
-    bundle.extend_from_slice(&record);
+    bundle.extend_from_slice(Record::new(header, 0).as_bytes());
     let end = bundle.len();
     let len = Slot::append(bundle, capacity, fill) as u16;
-    bundle[end - 2..end].copy_from_slice(&len.to_le_bytes());
+    bundle[end - 3..end - 1].copy_from_slice(&len.to_le_bytes());
+}
+
+/// Appends a message of up to 64 bytes if the bundle has room for it, and says whether it had. That
+/// takes no call, so the caller saves no registers.
+#[inline(always)]
+pub(crate) fn append_tiny(
+    bundle: &mut Vec<u8>,
+    most: usize,
+    header: Header,
+    payload: &[u8],
+) -> bool {
+    let size = RECORD + payload.len();
+    let room = bundle.capacity() - bundle.len();
+    let fits = payload.len() <= 64 && size <= room && bundle.len() + size <= most;
+    if fits {
+        Slot::append(
+            bundle,
+            size,
+            #[inline(always)]
+            |slot| {
+                slot.put(Record::new(header, payload.len()).as_bytes());
+                slot.put(payload);
+            },
+        );
+    }
+    fits
 }
 
 fn unbundle(link: LinkId, mut rest: Payload<'_>, sink: &mut dyn Sink) -> Result<usize, Error> {
     const CUT_SHORT: Error = Error::protocol("a bundle of messages is cut short");
     let mut count = 0;
     while !rest.is_empty() {
-        let [kind, word @ .., low, high] = rest.take::<RECORD>().ok_or(CUT_SHORT)?;
-        let len = u16::from_le_bytes([low, high]).into();
+        let record: Record = transmute!(rest.take::<RECORD>().ok_or(CUT_SHORT)?);
+        let (header, len) = (Header::new(record.kind, record.word.get()), record.len.get().into());
         let payload = Some(rest.take_up_to(len)).filter(|payload| payload.len() == len);
-        sink.message(link, Header::new(kind, u64::from_le_bytes(word)), payload.ok_or(CUT_SHORT)?);
+        sink.message(link, header, payload.ok_or(CUT_SHORT)?);
         count += 1;
     }
     Ok(count)

@@ -6,7 +6,7 @@ mod bundle;
 mod letter;
 
 pub use bundle::Frame;
-pub(crate) use bundle::{RECORD, append_record};
+pub(crate) use bundle::{RECORD, append_record, append_tiny};
 pub(crate) use letter::{Introduction, LETTER, Letter, PART, Part, Reason, Verb};
 use uct_api::{Error, ErrorKind, Place, Reach};
 use zerocopy::little_endian::{U16, U32, U64};

@@ -60,7 +60,7 @@ fn panel(
         .x_label_area_size(24)
         .y_label_area_size(56)
         .build_cartesian_2d(
-            first.size.ilog2()..last.size.ilog2().max(1),
+            first.size.ilog2()..last.size.ilog2().max(first.size.ilog2() + 1),
             lowest.floor()..highest.ceil(),
         )?;
     let height_name = |&height: &f64| match first.is_latency() {
