@@ -61,6 +61,22 @@ impl<M: Threading> Inner<M> {
         handle.is_complete() || self.spin(handle).is_none() || self.keep_waiting(handle, deadline)
     }
 
+    /// Polls under one hold of the lock, and says whether the operation is over. The way through an
+    /// executor takes longer than a peer on this host takes to answer, so it makes several rounds unless
+    /// other tasks wait.
+    #[inline]
+    pub(crate) fn poll_briefly(&self, handle: &Handle) -> bool {
+        let deliveries = self.with(|engine| {
+            let rounds = if engine.requests().waiting_tasks() == 0 { BRIEF_ROUNDS } else { 1 };
+            (0..rounds).find_map(|_| engine.look(|_| handle.is_complete().then_some(())));
+            engine.has_deliveries()
+        });
+        if deliveries {
+            self.run_handlers();
+        }
+        handle.is_complete()
+    }
+
     /// Polls for a moment. Returns the number of events if the operation is still not over.
     #[inline]
     fn spin(&self, handle: &Handle) -> Option<usize> {

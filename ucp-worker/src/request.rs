@@ -12,7 +12,7 @@ use std::task::{Context, Poll};
 use ucp_core::{Handle, Lent, Watcher};
 use uct_api::Error;
 
-use crate::blocking::{BRIEF_ROUNDS, result_of};
+use crate::blocking::result_of;
 use crate::engine::Engine;
 use crate::inner::{Inner, Ptr};
 use crate::{Cancel, Deadline, Local, Operation, Receiving, Sending, Threading};
@@ -138,17 +138,10 @@ impl<O: Operation, M: Threading> Future for Request<O, M> {
         let this = self.get_mut();
         if let State::Started(inner, handle) = &this.state
             && !handle.is_complete()
+            && !inner.poll_briefly(handle)
         {
             let waker = context.waker().clone();
-            let unneeded = inner.with(|engine| {
-                // The way through the executor takes longer than a peer on this host takes to answer.
-                let alone = engine.requests().waiting_tasks() == 0;
-                let rounds = if alone { BRIEF_ROUNDS } else { 1 };
-                (0..rounds).find_map(|_| engine.look(|_| handle.is_complete().then_some(())));
-                engine.requests().watch(handle, waker)
-            });
-            drop(unneeded);
-            inner.run_handlers();
+            drop(inner.with(|engine| engine.requests().watch(handle, waker)));
             if !handle.is_complete() {
                 if inner.ensure_driven().is_err() {
                     // With no thread to sleep for us, polling is the only way not to hang.
@@ -182,6 +175,9 @@ fn conclude<M: Threading>(
     handle: Lent<'_>,
     deadline: Deadline,
 ) -> Result<(), Error> {
+    if M::SHARED && inner.poll_briefly(&handle) {
+        return result_of(&handle);
+    }
     let result = inner.conclude(&handle, deadline);
     // Waiting has disarmed the worker for any tasks that wait too.
     inner.with(|_| {});

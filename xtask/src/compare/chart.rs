@@ -69,7 +69,9 @@ fn panel(
     };
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        // With none, plotters overflows on an axis of integers.
+        .x_max_light_lines(1)
+        .y_max_light_lines(0)
         .label_style((FONT, 13))
         .x_labels(7)
         .x_label_formatter(&|&exponent| size_name(1 << exponent))
