@@ -18,7 +18,7 @@ pub fn end_by(error: Error) -> Result<(), Error> {
 }
 
 impl Streams {
-    /// Handles [`Kind::Stream`] in a flood of short writes, or else does nothing: the bytes fit the
+    /// Handles [`Kind::Stream`](ucp_core::Kind::Stream) in a flood of short writes, or else does nothing: the bytes fit the
     /// chunk that the link's last ones went to.
     #[inline(always)]
     pub fn on_short(&mut self, core: &mut Core, link: LinkId, bytes: Payload<'_>) -> Option<Flow> {
@@ -34,7 +34,7 @@ impl Streams {
         Some(Flow::Continue)
     }
 
-    /// Handles [`Kind::Stream`].
+    /// Handles [`Kind::Stream`](ucp_core::Kind::Stream).
     #[inline]
     pub fn on_bytes(
         &mut self,
@@ -98,7 +98,7 @@ impl Streams {
         inflow.serve(&mut Accounts(core, &mut self.windows, &mut self.buffers), peer);
     }
 
-    /// Handles [`Kind::StreamEnd`].
+    /// Handles [`Kind::StreamEnd`](ucp_core::Kind::StreamEnd).
     pub fn on_end(&mut self, core: &mut Core, link: LinkId) {
         let Some(peer) = core.lanes.live(link).map(|lane| lane.peer) else { return };
         let before = std::mem::replace(&mut self.windows.get_or_default(link).state, Intake::Ended);

@@ -35,7 +35,7 @@ impl Streams {
         Ok(())
     }
 
-    /// Starts a read, or a [`Work::Watch`] that is over once a read would not wait. `gone` is why no
+    /// Starts a read, or a [`Work::Watch`](ucp_core::Work::Watch) that is over once a read would not wait. `gone` is why no
     /// link leads to the peer any more, if none does.
     #[inline]
     pub fn read(

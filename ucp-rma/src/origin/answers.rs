@@ -15,7 +15,7 @@ impl Rma {
         state.close(core, link, id)
     }
 
-    /// Handles [`Kind::Got`]. The get may have been withdrawn, so a stale id is no error.
+    /// Handles [`Kind::Got`](ucp_core::Kind::Got). The get may have been withdrawn, so a stale id is no error.
     pub fn on_got(
         &mut self,
         core: &mut Core,
@@ -38,7 +38,7 @@ impl Rma {
         Ok(())
     }
 
-    /// Handles [`Kind::Fetched`].
+    /// Handles [`Kind::Fetched`](ucp_core::Kind::Fetched).
     pub fn on_fetched(
         &mut self,
         core: &mut Core,
@@ -54,7 +54,7 @@ impl Rma {
         Ok(())
     }
 
-    /// Handles [`Kind::Denied`].
+    /// Handles [`Kind::Denied`](ucp_core::Kind::Denied).
     pub fn on_denied(
         &mut self,
         core: &mut Core,
@@ -73,7 +73,7 @@ impl Rma {
         Ok(())
     }
 
-    /// The token of a [`Purpose::Access`] has completed.
+    /// The token of a [`Purpose::Access`](ucp_core::Purpose::Access) has completed.
     pub fn on_completed(
         &mut self,
         core: &mut Core,

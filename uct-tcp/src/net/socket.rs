@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
-use socket2::{Domain, Type};
+use socket2::{Domain, SockAddr, Type};
 use ucs_async::Interest;
 use uct_api::Error;
 
@@ -97,8 +97,20 @@ impl Socket {
         }
     }
 
-    /// Prepares for a window that may stay closed for as long as the peer likes.
+    /// Within one host nothing can be congested, and the pacing of an algorithm such as BBR only delays long
+    /// messages. Reno does not pace, and every user may choose it.
+    fn stop_pacing_if_local(&self) {
+        let ip =
+            |address: io::Result<SockAddr>| Some(address.ok()?.as_socket()?.ip().to_canonical());
+        let (ours, theirs) = (ip(self.inner.local_addr()), ip(self.inner.peer_addr()));
+        if theirs.is_some_and(|theirs| theirs.is_loopback() || Some(theirs) == ours) {
+            let _ = self.inner.set_tcp_congestion(b"reno");
+        }
+    }
+
+    /// Prepares for traffic, and for a window that may stay closed for as long as the peer likes.
     pub(crate) fn end_handshake(&self) -> io::Result<()> {
+        self.stop_pacing_if_local();
         let Some(keepalive) = self.reactor.keepalive else { return Ok(()) };
         // An older kernel has no such option, and is slower to notice a death behind a closed window.
         let _ = sys::set_max_backoff(self.inner.as_fd(), keepalive / 4);
