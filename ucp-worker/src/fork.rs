@@ -85,7 +85,12 @@ impl Membership {
 impl Drop for Membership {
     fn drop(&mut self) {
         if *self.0.get_mut() {
-            members().remove(&self.key());
+            let mut members = members();
+            members.remove(&self.key());
+            if members.is_empty() {
+                // An empty tree keeps its root, which would look like a leak.
+                *members = Members::new();
+            }
         }
     }
 }
