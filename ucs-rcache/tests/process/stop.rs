@@ -21,9 +21,14 @@ fn states(process: i32) -> Vec<u8> {
     states
 }
 
+/// Signals the monitor's thread. The kernel would mostly pick the other, which takes a stop only once its
+/// unmap is over.
 fn signal(process: i32, signal: i32) {
-    // SAFETY: `kill` takes no pointer.
-    assert_eq!(unsafe { libc::kill(process, signal) }, 0);
+    let tasks = fs::read_dir(format!("/proc/{process}/task")).unwrap();
+    let mut ids = tasks.map(|task| task.unwrap().file_name().to_string_lossy().parse().unwrap());
+    let monitor: i32 = ids.find(|&id| id != process).unwrap();
+    // SAFETY: `tgkill` takes no pointer.
+    assert_eq!(unsafe { libc::syscall(libc::SYS_tgkill, process, monitor, signal) }, 0);
 }
 
 /// Stops a process of two threads for a moment, and says whether one stayed waiting in the kernel.
