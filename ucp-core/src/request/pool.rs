@@ -12,8 +12,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use uct_api::Error;
 
-use super::{Body, Envelope, Handle, Notice, Op, PENDING, Place, Request};
-use super::{Watcher, Work};
+use super::{Body, Envelope, Handle, Notice, Op, PENDING, Place, Request, Watcher, Work};
 use crate::Id;
 
 const SLOTS_PER_CHUNK: usize = 64;

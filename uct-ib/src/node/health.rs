@@ -8,8 +8,7 @@ use uct_api::{Error, ErrorKind, LinkId};
 
 use super::Node;
 use crate::Mishap;
-use crate::carrier::Peer;
-use crate::carrier::{Carrier, Time};
+use crate::carrier::{Carrier, Peer, Time};
 use crate::link::Phase;
 use crate::verbs::{Completion, Health, Verbs};
 use crate::wire::Letter;
