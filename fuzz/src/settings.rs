@@ -4,7 +4,7 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use ucx_facade::Settings;
+use ucx_facade::{Settings, SetupError};
 
 pub(crate) fn check(input: &[u8]) {
     match input.split_first() {
@@ -22,6 +22,7 @@ fn check_file(bytes: &[u8]) {
         Ok(settings) => settings.iter().for_each(|it| {
             Settings::default().set(it.name, it.value).expect("a value in force is valid");
         }),
+        Err(SetupError::File { .. }) => {}
         Err(error) => assert!(error.to_string().starts_with("UCX_"), "{error}"),
     }
 }

@@ -57,6 +57,7 @@ pub(crate) fn check_cache<V: Verbs>(
 }
 
 /// The transport of this name, unless this build or the device lacks it.
+#[cfg_attr(not(any(feature = "rc", feature = "ud", feature = "dc")), expect(unused_variables))]
 pub(crate) fn component(
     name: &str,
     device: &Device<Card>,
@@ -78,6 +79,7 @@ pub(crate) fn component(
     }
 }
 
+#[cfg_attr(not(any(feature = "rc", feature = "ud", feature = "dc")), expect(dead_code))]
 fn set_up<V: Verbs, C: Carrier<V>>(
     mut rdma: Rdma<V, C>,
     values: &Values,

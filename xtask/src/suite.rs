@@ -41,6 +41,14 @@ const MESSAGES: &[&str] = &[
     "windows::",
 ];
 
+/// Valgrind 3.19 has no `pidfd_open`, without which shared memory neither maps windows nor pulls.
+const NEED_PIDFD: [&str; 4] = [
+    "shm::a_denied_put_changes_nothing",
+    "shm::a_window_is_reached_by_its_key",
+    "shm::pull_",
+    "move_exactly_their_bytes::shm",
+];
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
     /// Run only the test binaries whose "PACKAGE TARGET" contains this
@@ -78,7 +86,9 @@ pub(crate) fn valgrind(options: &Options) -> Result<()> {
         let mut command = Command::new("valgrind");
         // It runs one thread at a time, and by default a thread that polls keeps the turn.
         command.args(["--quiet", "--error-exitcode=99", "--fair-sched=yes"]);
+        command.arg(concat!("--suppressions=", env!("CARGO_MANIFEST_DIR"), "/src/suite.supp"));
         command.arg(&binary.executable).args(*filters).arg("--test-threads=1");
+        command.args(NEED_PIDFD.iter().flat_map(|test| ["--skip", test]));
         Some(command)
     })
 }

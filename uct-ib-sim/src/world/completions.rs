@@ -129,8 +129,8 @@ impl World {
             cq.overrun = true;
             cq.raise_event();
             let capacity = cq.capacity;
-            let what = format_args!("a completion queue of {capacity} entries has overrun");
-            return self.violation(qp.host, what);
+            let what = format!("a completion queue of {capacity} entries has overrun");
+            return self.violation(qp.host, format_args!("{what}"));
         }
         match frees {
             Frees::Sends(_) => pair.unpolled_sends += 1,

@@ -199,7 +199,7 @@ impl World {
             }
             _ => {
                 let number = id.number;
-                let what = format_args!("{kind:?} QP {number:#x}, from {state:?} to {to:?}");
+                let what = format!("{kind:?} QP {number:#x}, from {state:?} to {to:?}");
                 self.violation(id.host, format_args!("an illegal transition ({what})"));
                 return Err(Error::new(ErrorKind::InvalidInput, "an illegal transition"));
             }

@@ -41,6 +41,7 @@ fn probe_for(rig: &mut Rig, end: End, time: Duration) {
 }
 
 #[test]
+#[ignore = "needs root, for a filter on a TCP socket"]
 fn an_idle_link_into_a_black_hole_times_out() {
     let (mut rig, server, _) = impatient_pair();
     let address = listen(&mut rig, server);
@@ -52,6 +53,7 @@ fn an_idle_link_into_a_black_hole_times_out() {
 }
 
 #[test]
+#[ignore = "needs root, for a filter on a TCP socket"]
 fn data_into_a_black_hole_times_out() {
     let (mut rig, server, _) = impatient_pair();
     let address = listen(&mut rig, server);
@@ -67,6 +69,7 @@ fn data_into_a_black_hole_times_out() {
 }
 
 #[test]
+#[ignore = "needs root, for a filter on a TCP socket"]
 fn a_dial_into_a_black_hole_times_out() {
     let (mut rig, client, _) = impatient_pair();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

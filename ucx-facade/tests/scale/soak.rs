@@ -144,6 +144,8 @@ impl Hub {
         };
         let key = self.worker.recv_from(&endpoint, KEY, Vec::with_capacity(1024));
         let window = endpoint.remote_window(&key.wait_timeout(PATIENCE).unwrap().1).unwrap();
+        // A client's message may come before the move to shared memory is confirmed.
+        endpoint.connected().wait_timeout(PATIENCE).unwrap();
         assert_eq!(endpoint.transport(), Some(&role[..3]));
         Guest { process, endpoint, window }
     }

@@ -1,7 +1,7 @@
 //! `ucx-info`, and through it where a process finds its settings.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -13,8 +13,8 @@ struct Site(PathBuf);
 
 impl Site {
     fn new(name: &str) -> Self {
-        let name = format!("info-{name}-{}", std::process::id());
-        let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        let name = format!("ucx-info-{name}-{}", std::process::id());
+        let root = std::env::temp_dir().join(name);
         ["home", "config", "work"].iter().for_each(|it| fs::create_dir_all(root.join(it)).unwrap());
         Self(root.canonicalize().unwrap())
     }
