@@ -55,7 +55,7 @@ const PROGRAMS: [Program; 6] = [
         files: &["uct-shm/examples/link.rs"],
         uses: &["uct-shm", "uct-api"],
         brings: Some(&["ucs-async"]),
-        extra: "",
+        extra: "fastrand = \"2\"",
     },
     Program {
         name: "own-transport",
