@@ -62,8 +62,8 @@ fn memory_and_descriptors_stay_flat_while_peers_come_and_go() {
         floors.extend(floor);
         println!("{tenth:>2}/10, {kills:>5} kills: {}", floors[tenth - 1]);
     }
-    // Pools and rings have their sizes by half time.
-    floors[9].assert_no_growth_since(floors[4]);
+    // Pools and rings have their sizes by half time. In any one period, one may have been trimmed.
+    floors[9].assert_no_growth_since(floors[2].max(floors[3]).max(floors[4]));
 }
 
 /// What can leak, with how much each may rise by chance. A leak raises the lowest value of a period.
@@ -100,6 +100,10 @@ impl Sample {
 
     fn min(self, other: Self) -> Self {
         Self(std::array::from_fn(|index| self.0[index].min(other.0[index])))
+    }
+
+    fn max(self, other: Self) -> Self {
+        Self(std::array::from_fn(|index| self.0[index].max(other.0[index])))
     }
 
     fn assert_no_growth_since(self, earlier: Self) {
