@@ -64,7 +64,7 @@ fn panel(
             lowest.floor()..highest.ceil(),
         )?;
     let height_name = |&height: &f64| match first.is_latency() {
-        true => format!("{:.*}", usize::from(height < 0.0), 10_f64.powf(height)),
+        true => format!("{:.*}", (-height).ceil().max(0.0) as usize, 10_f64.powf(height)),
         false => format!("{height}"),
     };
     chart
