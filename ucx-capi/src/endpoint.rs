@@ -7,8 +7,9 @@ use std::net::SocketAddr;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use ucx_facade::{Deadline, ErrorKind, WorkerId, raw};
+use ucx_facade::{ErrorKind, WorkerId, raw};
 
 use crate::abi::*;
 use crate::context::name_or;
@@ -18,6 +19,9 @@ use crate::request::{Chore, Options};
 use crate::usage::Usage;
 use crate::worker::{Worker, on_worker, read_address};
 use crate::{listener, socket};
+
+/// As long as our listeners let a client wait. One of C UCX's neither answers nor hangs up.
+const DIAL_TIME: Duration = Duration::from_secs(300);
 
 type Params = Fields<ucp_ep_params_t>;
 type ErrorHandler = extern "C" fn(Opaque, Opaque, Status);
@@ -196,10 +200,7 @@ fn connect(worker: &Worker, params: Params) -> Result<(ucx_facade::Endpoint, Opt
         let remote = socket::from_c(required!(params, UCP_EP_PARAM_FIELD_SOCK_ADDR, sockaddr)?)?;
         let id = worker.client_id.to_le_bytes();
         let id = if flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID != 0 { &id[..] } else { &[] };
-        Ok((
-            worker.engine.dial(remote, id, Deadline::NEVER)?,
-            Some(Sockets { local: None, remote }),
-        ))
+        Ok((worker.engine.dial(remote, id, DIAL_TIME)?, Some(Sockets { local: None, remote })))
     } else if let Some(call) = field!(params, UCP_EP_PARAM_FIELD_CONN_REQUEST, conn_request) {
         // SAFETY: accepting a connection request destroys it.
         let listener::Call { referral, sockets, .. } = *unsafe { call.take() }?;
