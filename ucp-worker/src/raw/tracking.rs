@@ -201,17 +201,27 @@ pub unsafe fn cancel<M: Threading>(worker: &Worker<M>, ticket: &Ticket) -> Cance
 #[inline(always)]
 pub unsafe fn progress<M: Threading>(
     worker: &Worker<M>,
-    report: impl FnMut(Cookie, Outcome<'_>),
+    mut report: impl FnMut(Cookie, Outcome<'_>),
 ) -> usize {
+    let mut any_ended = false;
     let (events, deliveries) = worker.inner.with(
         #[inline(always)]
         |engine| {
             let found = (engine.progress_in_line(), engine.has_deliveries());
-            report_ended(engine, report);
+            report_ended(
+                engine,
+                #[inline(always)]
+                |cookie, outcome| {
+                    any_ended = true;
+                    report(cookie, outcome);
+                },
+            );
             found
         },
     );
-    if deliveries {
+    // A client may set its first handler only once its send has ended, as UCX's example does. If the answer
+    // has come in the same round, it waits for the next.
+    if deliveries && !(any_ended && worker.inner.handlers_alone(|handlers| handlers.is_empty())) {
         worker.inner.run_handlers();
     }
     events
