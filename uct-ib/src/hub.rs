@@ -6,13 +6,12 @@ use std::hash::BuildHasher;
 
 use uct_api::{Error, LinkId, Payload, Sink, Token};
 
-use crate::Device;
-use crate::Mishap;
 use crate::carrier::{Channel, Frame, Link, Patience, Time};
 use crate::keyed::Keyed;
 use crate::link::Phase;
 use crate::routes::Routes;
 use crate::verbs::Verbs;
+use crate::{Device, Mishap};
 
 /// What has happened to a link, to be acted on before the current or the next poll returns.
 #[derive(Debug)]

@@ -66,10 +66,10 @@ pub(crate) fn append_record(
     capacity: usize,
     fill: &mut dyn FnMut(&mut Slot<'_>),
 ) {
-    bundle.extend_from_slice(Record::new(header, 0).as_bytes());
-    let end = bundle.len();
-    let len = Slot::append(bundle, capacity, fill) as u16;
-    bundle[end - 3..end - 1].copy_from_slice(&len.to_le_bytes());
+    let front = bundle.len()..bundle.len() + RECORD;
+    bundle.resize(front.end, 0);
+    let len = Slot::append(bundle, capacity, fill);
+    bundle[front].copy_from_slice(Record::new(header, len).as_bytes());
 }
 
 /// Appends a message of up to 64 bytes if the bundle has room for it, and says whether it had. That
