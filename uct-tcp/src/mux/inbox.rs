@@ -10,6 +10,7 @@ use crate::wire::frame::Chunk;
 
 /// The buffer's size. It holds several of the longest messages.
 const CAPACITY: usize = 256 << 10;
+const PAGE: usize = 4 << 10;
 /// How much to read when a chunk may come next. What is read with its head must be copied.
 const NIBBLE: usize = 4 << 10;
 
@@ -45,6 +46,9 @@ impl Inbox {
 pub(super) struct ReadBuffer {
     /// Empty until it is first needed.
     bytes: Vec<u8>,
+    /// Where the buffer begins among them: in the middle of a page, for the reason given at
+    /// [`Padding`](crate::wire::frame::Control::Padding).
+    floor: usize,
     start: usize,
     end: usize,
     owner: Option<ConnectionId>,
@@ -95,11 +99,12 @@ impl ReadBuffer {
             pool.supply(&mut owner.inbox.aside);
             owner.inbox.aside.extend_from_slice(self.unread());
         }
-        self.bytes.resize(CAPACITY, 0);
-        (self.owner, self.start, self.end) = (Some(id), 0, 0);
+        self.bytes.resize(PAGE + CAPACITY, 0);
+        self.floor = (PAGE / 2).wrapping_sub(self.bytes.as_ptr().addr()) % PAGE;
+        (self.owner, self.start, self.end) = (Some(id), self.floor, self.floor);
         if let Some(aside) = connections.get_mut(id).map(|owner| &mut owner.inbox.aside) {
-            self.end = aside.len();
-            self.bytes[..self.end].copy_from_slice(aside);
+            self.end += aside.len();
+            self.bytes[self.start..self.end].copy_from_slice(aside);
             pool.recycle(aside);
         }
     }
@@ -114,12 +119,13 @@ impl ReadBuffer {
     /// Reads more for the owner, which has less than one frame in the buffer.
     #[inline]
     pub(super) fn fill(&mut self, socket: &Socket, inbox: &mut Inbox) -> Received {
-        if self.start > 0 {
-            self.bytes.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
+        if self.start > self.floor {
+            self.bytes.copy_within(self.start..self.end, self.floor);
+            (self.start, self.end) = (self.floor, self.floor + self.end - self.start);
         }
         let wanted = inbox.appetite.max(inbox.chunk.map_or(0, |chunk| chunk.len));
-        let received = socket.read(&mut self.bytes[self.end..CAPACITY.min(self.end + wanted)]);
+        let limit = (self.floor + CAPACITY).min(self.end + wanted);
+        let received = socket.read(&mut self.bytes[self.end..limit]);
         if let Received::Bytes(len) = received {
             self.end += len;
             if len == inbox.appetite {

@@ -107,7 +107,7 @@ impl Mux {
             }
             // If there is no room, the peer is not reading, and so is not waiting for a reply.
             Control::Nudge if connection.has_room() => self.send_control(id, Control::Nudged),
-            Control::Nudge => {}
+            Control::Nudge | Control::Padding => {}
             Control::Nudged => self.complete_flushes(id),
             Control::Goodbye => {
                 self.rescue_unaccepted(id);

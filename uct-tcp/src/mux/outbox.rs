@@ -91,6 +91,12 @@ impl Outbox {
         draft.keep = draft.bytes.len();
     }
 
+    /// Adds the head of a frame whose body the kernel will copy from the caller's memory.
+    fn push_padded(&mut self, head: [u8; HEAD], pool: &mut Pool) {
+        self.push_control(Control::Padding, pool);
+        self.bytes.extend_from_slice(&head);
+    }
+
     /// Adds a chunk without copying its body. There must be no other loan.
     pub(super) fn push_chunk(
         &mut self,
@@ -100,7 +106,7 @@ impl Outbox {
         pool: &mut Pool,
     ) {
         debug_assert!(!self.has_loan() && chunk.len == body.len());
-        self.push_message(chunk.head(), &[], pool);
+        self.push_padded(chunk.head(), pool);
         self.loan = Some(Loan { link, body, at: self.bytes.len() });
     }
 
@@ -152,7 +158,7 @@ impl Outbox {
         pool: &mut Pool,
     ) -> Result<(), Errno> {
         debug_assert!(!self.has_loan());
-        self.push_message(head, &[], pool);
+        self.push_padded(head, pool);
         let len = socket.write_parts([&self.bytes[self.start..], payload, &[]])?;
         let own = len.min(self.backlog());
         self.bytes.extend_from_slice(&payload[len - own..]);

@@ -26,6 +26,10 @@ const CLOSE: u8 = 3;
 const NUDGE: u8 = 4;
 const NUDGED: u8 = 5;
 const GOODBYE: u8 = 6;
+const PADDING: u8 = 7;
+
+/// The body of [`Control::Padding`], which is the longest of any control frame.
+const BLANK: [u8; 128 - 2 * HEAD] = [0; _];
 
 /// Names a link within a connection. The dialler opens even channels, and the acceptor odd ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,6 +77,10 @@ pub(crate) enum Control {
     /// The sender has no links left and hears no more. A link that it has not accepted by now has
     /// left no trace there, and may be opened again on another connection.
     Goodbye,
+    /// Means nothing. It puts the body of the next frame 128 bytes into a write, and so into one of the kernel's
+    /// pages. On AMD's Zen 3, the kernel's copy takes three times as long if its target is 1 to 31 bytes further
+    /// into a page than its source, and a head alone would make that so for any buffer that starts a page.
+    Padding,
 }
 
 /// The head of a message of `len` bytes.
@@ -97,6 +105,7 @@ impl Control {
             Self::Nudge => (NUDGE, Channel(0), 0, &[]),
             Self::Nudged => (NUDGED, Channel(0), 0, &[]),
             Self::Goodbye => (GOODBYE, Channel(0), 0, &[]),
+            Self::Padding => (PADDING, Channel(0), 0, &BLANK),
         };
         bytes.extend_from_slice(&head(CONTROL, channel, Header::new(kind, word), body.len()));
         bytes.extend_from_slice(body);
@@ -105,6 +114,7 @@ impl Control {
     fn decode(channel: Channel, header: Header, body: &[u8]) -> Option<Self> {
         match header.kind {
             OPEN => Some(Self::Open(channel, Ticket(header.word), Proof(body.try_into().ok()?))),
+            PADDING if body.len() == BLANK.len() => Some(Self::Padding),
             _ if !body.is_empty() => None,
             ACCEPT => Some(Self::Accept(channel)),
             DECLINE => Some(Self::Decline(channel)),
@@ -151,7 +161,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Option<(Frame<'_>, usize)>, Malform
         CHUNK if (1..=MAX_CHUNK).contains(&len) => {
             Ok(Some((Frame::Chunk(Chunk { channel, header, len }), HEAD)))
         }
-        CONTROL if len <= size_of::<Proof>() => {
+        CONTROL if len <= BLANK.len() => {
             let Some(body) = body else { return Ok(None) };
             let control = Control::decode(channel, header, body).ok_or(Malformed)?;
             Ok(Some((Frame::Control(control), HEAD + len)))

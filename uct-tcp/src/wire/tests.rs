@@ -31,7 +31,7 @@ fn addresses() -> impl Strategy<Value = Address> {
 }
 
 fn controls() -> impl Strategy<Value = Control> {
-    (any::<(u32, u64, [u8; 16])>(), 0..7_usize).prop_map(|((channel, ticket, proof), which)| {
+    (any::<(u32, u64, [u8; 16])>(), 0..8_usize).prop_map(|((channel, ticket, proof), which)| {
         let channel = Channel(channel);
         [
             Control::Open(channel, Ticket(ticket), Proof(proof)),
@@ -41,6 +41,7 @@ fn controls() -> impl Strategy<Value = Control> {
             Control::Nudge,
             Control::Nudged,
             Control::Goodbye,
+            Control::Padding,
         ][which]
     })
 }
