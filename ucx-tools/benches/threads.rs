@@ -3,13 +3,14 @@
 
 use std::collections::VecDeque;
 use std::future::Future;
+use std::ops::Range;
 use std::sync::Barrier;
 use std::time::Instant;
 use std::{env, thread};
 
 use anyhow::{Context as _, Result, bail};
 use rustix::thread::{CpuSet, sched_setaffinity};
-use ucx_facade::{Context, Deadline, SharedEndpoint, SharedWorker};
+use ucx_facade::{Context, Deadline, RecvRequest, Shared, SharedEndpoint, SharedWorker};
 
 const CASES: [&str; 6] =
     ["one_thread", "two_threads", "shared_lat", "shared_bw", "tokio_lat", "tokio_bw"];
@@ -146,29 +147,40 @@ impl Side {
             return (0..messages)
                 .try_for_each(|_| Ok(self.endpoint.send(TAG, self.bytes).wait().map(drop)?));
         }
-        let mut posted: VecDeque<_> =
-            (0..WINDOW.min(messages)).map(|_| self.worker.recv(TAG, self.room())).collect();
-        let mut left = messages - posted.len();
+        let (mut posted, mut left) = self.post_window(messages);
         while let Some(receive) = posted.pop_front() {
             let (_, room) = receive.wait()?;
-            if left > 0 {
+            if left.next().is_some() {
                 posted.push_back(self.worker.recv(TAG, room));
-                left -= 1;
             }
         }
         Ok(())
     }
 
     async fn stream_async(&self, messages: usize) -> Result<()> {
-        let mut room = self.room();
-        for _ in 0..messages {
-            if self.is_first {
+        if self.is_first {
+            for _ in 0..messages {
                 self.endpoint.send(TAG, self.bytes).await?;
-            } else {
-                room = self.worker.recv(TAG, room).await?.1;
+            }
+            return Ok(());
+        }
+        let (mut posted, mut left) = self.post_window(messages);
+        while let Some(receive) = posted.pop_front() {
+            let (_, room) = receive.await?;
+            if left.next().is_some() {
+                posted.push_back(self.worker.recv(TAG, room));
             }
         }
         Ok(())
+    }
+
+    /// The first receives of a stream, and the messages that are left without one.
+    fn post_window(
+        &self,
+        messages: usize,
+    ) -> (VecDeque<RecvRequest<Vec<u8>, Shared>>, Range<usize>) {
+        let posted = (0..WINDOW.min(messages)).map(|_| self.worker.recv(TAG, self.room()));
+        (posted.collect(), WINDOW..messages)
     }
 
     /// Runs `work` on a runtime of this thread, which also drives the worker.
