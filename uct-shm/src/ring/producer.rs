@@ -13,6 +13,9 @@ use crate::prefetch::Hint;
 /// flight by itself.
 const CLAIMED_BELOW: usize = 2 << 10;
 
+/// How far ahead of the next record a line is claimed.
+const LEAD: usize = 5 * LINE;
+
 /// Why a record cannot be written now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shortage {
@@ -80,14 +83,22 @@ impl<M: Memory> Producer<M> {
     pub(crate) fn publish(&mut self, kind: u8, len: usize) {
         let size = record_size(len);
         self.stamp(Stamp::message(self.sequence, kind, len), self.offset + size);
-        // The next record is likely as long, and its stamp has to wait for its other lines and for a
-        // look at the one behind them. The consumer has all of them.
-        self.memory.hint(self.offset + size).claim();
-        if (ONE_LINE + 1..CLAIMED_BELOW).contains(&len) {
-            (LINE..size)
+        // The next record is likely as long, and its stamp has to wait for its other lines and for a look at
+        // the one behind them. The consumer has all of them.
+        if len > ONE_LINE {
+            let first = if len < CLAIMED_BELOW { LINE } else { size };
+            (first..=size)
                 .step_by(LINE)
                 .for_each(|line| self.memory.hint(self.offset + line).claim());
         }
+    }
+
+    /// Claims lines for the short records to come. That speeds up a stream, but in a dialogue it delays the record
+    /// that was just published.
+    #[inline]
+    pub(crate) fn claim_ahead(&self) {
+        self.memory.hint(self.offset + LINE).claim();
+        self.memory.hint(self.offset + LEAD).claim();
     }
 
     /// The line of the next stamp.

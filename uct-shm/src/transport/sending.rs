@@ -46,7 +46,9 @@ impl Node {
         {
             return self.send_copy_slowly(link, header, payload);
         }
-        self.likely_reply = Some(ring.next_line());
+        if self.likely_reply.replace(ring.next_line()).is_some() && payload.len() <= ONE_LINE {
+            ring.claim_ahead();
+        }
         if !ring.is_streaming() {
             self.notify(link);
         }
@@ -88,6 +90,9 @@ impl Node {
                 fill(slot);
             });
         })?;
+        if capacity <= ONE_LINE {
+            ring.claim_ahead();
+        }
         if !ring.is_streaming() {
             self.notify(link);
         }
