@@ -4,14 +4,15 @@
 //! long as it demands it. They come only from C or from an `unsafe` constructor, so their methods are
 //! safe. Lengths, indices and types must be those that the program passed with them.
 
-use std::borrow::Cow;
-use std::ffi::{CStr, c_char};
+mod text;
+
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
 use ucx_facade::raw::RawBuffer;
 
-use crate::abi::{Name, Opaque};
+pub(crate) use self::text::{Stream, Text, name_from};
+use crate::abi::Opaque;
 use crate::failure::{Failure, Result};
 
 /// A field of [`Fields`], if its bit is in the mask.
@@ -266,45 +267,6 @@ impl<T: Copy> Array<T> {
     pub(crate) fn at(self, index: usize) -> Result<T> {
         // SAFETY: the program has an element there.
         Ok(unsafe { self.0.start(1)?.cast::<T>().add(index).read_unaligned() })
-    }
-}
-
-/// A C string.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub(crate) struct Text(*const c_char);
-
-impl Text {
-    pub(crate) fn optional<'a>(self) -> Option<Cow<'a, str>> {
-        // SAFETY: it ends with a zero byte, and stays during the call.
-        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_string_lossy())
-    }
-
-    pub(crate) fn get<'a>(self) -> Result<Cow<'a, str>> {
-        self.optional().ok_or_else(|| null("string"))
-    }
-}
-
-/// As much of `text` as fits.
-pub(crate) fn name_from(text: &str) -> Name {
-    let mut name = Name::default();
-    name.iter_mut().take(size_of::<Name>() - 1).zip(text.bytes()).for_each(|(to, from)| *to = from);
-    name
-}
-
-/// An open `FILE`.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub(crate) struct Stream(Option<NonNull<libc::FILE>>);
-
-impl Stream {
-    pub(crate) fn print(self, text: &str) -> Result<()> {
-        let file = self.0.ok_or_else(|| null("stream"))?;
-        // SAFETY: the stream is open, and the text is as long as we say.
-        match unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), file.as_ptr()) } {
-            written if written == text.len() => Ok(()),
-            _ => Err(Failure::os("printing")),
-        }
     }
 }
 

@@ -11,6 +11,7 @@ const THREADS: u64 = 6;
 on_transports!([all, tcp, shm, rdma]:
     threads_make_blocking_calls_on_one_worker_at_once,
     threads_accept_from_one_listener_at_once,
+    threads_wait_for_one_request_at_once,
     closing_a_worker_releases_every_blocked_thread,
 );
 
@@ -43,6 +44,19 @@ fn threads_make_blocking_calls_on_one_worker_at_once(transports: &str) {
             });
         }
     });
+}
+
+fn threads_wait_for_one_request_at_once(transports: &str) {
+    let pair = Pair::of(shared_worker(transports), shared_worker(transports));
+    let receive = pair.server.recv(1, Vec::with_capacity(8));
+    promptly(|scope| {
+        for _ in 0..THREADS {
+            scope.spawn(|| assert!(receive.completes_by(PATIENCE)));
+        }
+        thread::sleep(A_WHILE);
+        pair.to_server.send_blocking(1, b"at last", PATIENCE).unwrap();
+    });
+    assert_eq!(receive.wait().unwrap().1, b"at last");
 }
 
 fn threads_accept_from_one_listener_at_once(transports: &str) {
