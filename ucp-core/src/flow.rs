@@ -11,7 +11,8 @@
 
 use uct_api::Error;
 
-use crate::{Control, Kind, Tally};
+use crate::tally::{Meter, cost};
+use crate::{Control, Kind};
 
 /// The longest message that may be sent eagerly, in bytes. A sender with any credit at all may send
 /// one this long.
@@ -20,12 +21,6 @@ pub const MAX_EAGER: usize = 256 << 10;
 /// The credit that a link starts with, and the smallest window.
 const BASE_WINDOW: i64 = 64 << 10;
 const MAX_WINDOW: i64 = 4 << 20;
-
-/// What a message of this length counts for: empty ones take memory too.
-#[inline]
-const fn cost(len: usize) -> i64 {
-    len as i64 + 128
-}
 
 /// What a sender may do with a message that is short enough to be eager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,25 +33,23 @@ pub enum Admission {
     Offer,
 }
 
-/// The sender's side of a link. The layout is fixed, to keep the tally beside what a send changes anyway.
+/// The sender's side of a link.
 #[derive(Debug)]
-#[repr(C)]
 pub(crate) struct Credit {
-    bytes: i64,
-    pub(crate) tally: Tally,
+    pub(crate) meter: Meter,
     throttled: bool,
 }
 
 impl Default for Credit {
     fn default() -> Self {
-        Self { bytes: BASE_WINDOW, tally: Tally::default(), throttled: false }
+        Self { meter: Meter::new(BASE_WINDOW), throttled: false }
     }
 }
 
 impl Credit {
     #[inline]
     pub(crate) fn admission(&self) -> Admission {
-        if self.bytes > 0 {
+        if self.meter.balance() > 0 {
             Admission::Eager
         } else if self.throttled {
             Admission::Offer
@@ -67,12 +60,11 @@ impl Credit {
 
     #[inline]
     pub(crate) fn spend(&mut self, len: usize) {
-        self.bytes -= cost(len);
-        self.tally.count(len);
+        self.meter.count_eager(len);
     }
 
     pub(crate) fn grant(&mut self, bytes: u64) {
-        self.bytes = self.bytes.saturating_add_unsigned(bytes);
+        self.meter.set_balance(self.meter.balance().saturating_add_unsigned(bytes));
         self.throttled = false;
     }
 
@@ -132,13 +124,11 @@ impl Budget {
     }
 }
 
-/// The receiver's side of a link, with a fixed layout for the same reason as [`Credit`].
+/// The receiver's side of a link.
 #[derive(Debug)]
-#[repr(C)]
 pub(crate) struct Window {
-    /// The sender's credit, as of the last message that arrived.
-    credit: i64,
-    pub(crate) tally: Tally,
+    /// By how much the sender's credit is above half the size, as of the last message that arrived.
+    pub(crate) meter: Meter,
     size: i64,
     held: i64,
     throttled: bool,
@@ -147,8 +137,8 @@ pub(crate) struct Window {
 
 impl Default for Window {
     fn default() -> Self {
-        let (credit, tally, size) = (BASE_WINDOW, Tally::default(), BASE_WINDOW);
-        Self { credit, tally, size, held: 0, throttled: false, closed: false }
+        let (meter, size) = (Meter::new(BASE_WINDOW / 2), BASE_WINDOW);
+        Self { meter, size, held: 0, throttled: false, closed: false }
     }
 }
 
@@ -156,18 +146,15 @@ impl Window {
     /// Counts an eager message, and says whether the window is due for [`review`](Self::review).
     #[inline]
     pub(crate) fn arrived(&mut self, len: usize) -> bool {
-        self.credit -= cost(len);
-        self.tally.count(len);
-        self.credit <= self.size >> 1
+        self.meter.count_eager(len);
+        self.meter.balance() <= 0
     }
 
     #[inline]
     pub(crate) fn arrived_within_credit(&mut self, len: usize) -> bool {
-        let credit = self.credit - cost(len);
-        let within = credit > self.size >> 1;
+        let within = self.meter.balance() > cost(len);
         if within {
-            self.credit = credit;
-            self.tally.count(len);
+            self.meter.count_eager(len);
         }
         within
     }
@@ -198,7 +185,8 @@ impl Window {
 
     /// Decides what to tell a sender whose credit is low.
     pub(crate) fn review(&mut self, budget: &mut Budget) -> Result<Option<Control>, Error> {
-        if self.credit <= -cost(MAX_EAGER) {
+        let credit = self.meter.balance() + self.size / 2;
+        if credit <= -cost(MAX_EAGER) {
             return Err(Error::protocol("the peer sent more than its credit"));
         }
         let full = budget.held >= budget.held_limit;
@@ -213,8 +201,8 @@ impl Window {
             self.size += growth;
         }
         self.throttled = false;
-        let granted = self.size - std::mem::replace(&mut self.credit, self.size);
-        Ok(Some(Control::new(Kind::Credit, granted as u64)))
+        self.meter.set_balance(self.size - self.size / 2);
+        Ok(Some(Control::new(Kind::Credit, (self.size - credit) as u64)))
     }
 
     /// Gives the window back when its link ends.

@@ -12,6 +12,7 @@ const DONE_BATCH: usize = 6;
 
 /// A transfer that is ready to move bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Bulk {
     /// A send, whose receiver has asked for its bytes.
     Push(Id),
@@ -158,23 +159,23 @@ impl Lane {
     /// Counts a message of `len` bytes whose offer the transport has accepted.
     #[inline]
     pub fn offered(&mut self, len: usize) {
-        self.credit.tally.count(len);
+        self.credit.meter.count_offer(len);
     }
 
     /// Counts a message of `len` bytes that the peer has offered.
     #[inline]
     pub fn was_offered(&mut self, len: usize) {
-        self.window.tally.count(len);
+        self.window.meter.count_offer(len);
     }
 
     /// The messages that the lane has sent, and those that have arrived on it.
     pub fn tallies(&self) -> (Tally, Tally) {
-        (self.credit.tally, self.window.tally)
+        (self.credit.meter.tally(), self.window.meter.tally())
     }
 
     /// Whether it has sent anything for its own operations.
     pub fn has_sent(&self) -> bool {
-        self.sent + self.credit.tally.messages > 0
+        self.sent + self.credit.meter.tally().messages > 0
     }
 
     /// Whether the peer was told to keep its messages, because too many are held.

@@ -19,6 +19,7 @@ impl TransportId {
 }
 
 /// A transport and a copy of its attributes, which can be read without an indirect call.
+#[non_exhaustive]
 pub struct Port {
     /// The transport.
     pub transport: Box<dyn Transport>,

@@ -10,10 +10,56 @@ pub struct Tally {
     pub bytes: u64,
 }
 
-impl Tally {
+/// What a message of this length counts for in flow control: empty ones take memory too.
+#[inline]
+pub(crate) const fn cost(len: usize) -> i64 {
+    len as i64 + 128
+}
+
+/// A balance that eager messages draw on. Their bytes follow from it, so that a message changes only two words.
+///
+/// The layout keeps those two apart. Side by side they would be added as a vector, in four times the instructions.
+#[derive(Debug)]
+#[repr(C)]
+pub(crate) struct Meter {
+    balance: i64,
+    /// All that was ever added to the balance. It wraps around.
+    added: i64,
+    eager: u64,
+    offered: Tally,
+}
+
+impl Meter {
+    pub(crate) fn new(balance: i64) -> Self {
+        Self { balance, added: balance, eager: 0, offered: Tally::default() }
+    }
+
     #[inline(always)]
-    pub(crate) fn count(&mut self, len: usize) {
-        self.messages += 1;
-        self.bytes = self.bytes.wrapping_add(len as u64);
+    pub(crate) fn balance(&self) -> i64 {
+        self.balance
+    }
+
+    pub(crate) fn set_balance(&mut self, balance: i64) {
+        self.added = self.added.wrapping_add(balance.wrapping_sub(self.balance));
+        self.balance = balance;
+    }
+
+    #[inline(always)]
+    pub(crate) fn count_eager(&mut self, len: usize) {
+        self.balance -= cost(len);
+        self.eager += 1;
+    }
+
+    #[inline]
+    pub(crate) fn count_offer(&mut self, len: usize) {
+        self.offered.messages += 1;
+        self.offered.bytes = self.offered.bytes.wrapping_add(len as u64);
+    }
+
+    pub(crate) fn tally(&self) -> Tally {
+        let drawn = self.added.wrapping_sub(self.balance) as u64;
+        let eager_bytes = drawn.wrapping_sub(self.eager.wrapping_mul(cost(0) as u64));
+        let Tally { messages, bytes } = self.offered;
+        Tally { messages: messages + self.eager, bytes: bytes.wrapping_add(eager_bytes) }
     }
 }

@@ -13,6 +13,7 @@ pub const WIRE_VERSION: u8 = 1;
 /// Every message that protocols exchange. The numbers are part of the wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Kind {
     /// Word: tag. Payload: the whole message.
     Eager = 1,
@@ -150,6 +151,7 @@ impl Control {
 
 /// Why an operation was handed to a transport. It travels there and back as a [`Token`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Purpose {
     /// Streams part of this rendezvous send.
     Stream(Id),

@@ -24,6 +24,7 @@ pub struct Remote {
 
 /// What an operation does to a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action {
     /// Writes the op's data.
     Put,

@@ -39,7 +39,8 @@ impl Content {
     /// The bytes, if they are kept in the entry itself.
     #[inline(always)]
     pub(crate) fn short(&self) -> Option<&[u8]> {
-        matches!(self, Self::Short { .. }).then(|| self.bytes())
+        let Self::Short { len, bytes } = self else { return None };
+        bytes.get(..usize::from(*len))
     }
 
     #[inline]

@@ -30,6 +30,7 @@
 #![forbid(unsafe_code)]
 
 mod arrival;
+mod early;
 mod fragments;
 pub mod matching;
 pub mod send;
@@ -37,4 +38,5 @@ mod survey;
 mod tags;
 
 pub use arrival::{Claim, Rendezvous};
+pub use early::Early;
 pub use tags::Tags;

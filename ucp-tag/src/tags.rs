@@ -1,13 +1,11 @@
 //! The receiving side: where messages and receives meet.
 
-use std::mem::MaybeUninit;
-
 use ucp_core::{Buffers, Control, Core, Envelope, Id, Kind, Offer, Op, Place, Work};
 use uct_api::{Error, Flow, LinkId, LinkMap, Payload, WorkerId};
 
 use crate::arrival::{Arrival, Claim, Content, Rendezvous, SHORT};
 use crate::fragments::Assembly;
-use crate::matching::{Entry, Posted, Receive, Selector, Unexpected};
+use crate::matching::{Posted, Receive, Selector, Unexpected};
 
 /// A receive or a probe in its queue.
 #[derive(Debug)]
@@ -68,24 +66,6 @@ impl Tags {
         Some(Claim { envelope, arrival: entry.message })
     }
 
-    /// Receives an unexpected message in the commonest case, or else does nothing: the one that
-    /// `selector` is due to get has a few bytes, which fit. They are copied straight from the queue.
-    #[inline(always)]
-    pub fn take_short(
-        &mut self,
-        core: &mut Core,
-        selector: Selector,
-        room: &mut [MaybeUninit<u8>],
-    ) -> Option<Envelope> {
-        let found = self.unexpected.find(selector)?;
-        let Entry { tag, source, message, .. } = self.unexpected.get(found);
-        let bytes = message.content.short().filter(|bytes| bytes.len() <= room.len())?;
-        let envelope = Envelope::new(*tag, Payload::from(bytes).copy_to(room), *source);
-        core.lanes.release(message.link, envelope.len);
-        self.unexpected.remove(found);
-        Some(envelope)
-    }
-
     /// Receives a claimed message into `op`.
     pub fn receive_claimed(&mut self, core: &mut Core, claim: Claim, op: Op) -> Option<Rendezvous> {
         claim.deliver(core, &mut self.buffers, op)
@@ -136,20 +116,29 @@ impl Tags {
         let len = Some(payload.len()).filter(|&len| len <= 64)?;
         let lane = core.lanes.live(link)?;
         let source = lane.peer;
-        let Waiting(mut op) = self.posted.take_oldest_if(
+        let Waiting(op) = self.posted.take_oldest_if(
             tag,
             source,
             #[inline(always)]
             |Waiting(op)| {
-                len <= op.capacity() && !op.is_watched() && lane.arrived_within_credit(len)
+                // Asking for the work spares `room` its own, longer test.
+                if op.work() != Work::Receive || op.is_watched() {
+                    return false;
+                }
+                let Some(room) = op.room().get_mut(..len) else { return false };
+                let suits = lane.arrived_within_credit(len);
+                if suits {
+                    payload.copy_to(room);
+                }
+                suits
             },
         )?;
-        payload.copy_to(op.room());
         core.requests.received_unwatched(op, Envelope::new(tag, len, source));
         Some(self.flow())
     }
 
     /// Handles [`Kind::Eager`].
+    #[inline(never)]
     pub fn on_eager(
         &mut self,
         core: &mut Core,
@@ -252,7 +241,7 @@ impl Tags {
         if self.posted.is_empty() { Flow::Pause } else { Flow::Continue }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn keep_copy(
         &mut self,
         core: &mut Core,
@@ -261,13 +250,13 @@ impl Tags {
         payload: Payload<'_>,
         sync: Option<Id>,
     ) {
-        let envelope = Envelope::new(tag, payload.len(), source);
         core.lanes.hold(link, payload.len());
         if sync.is_none() && payload.len() <= SHORT && self.probes.is_empty() {
             // In place: moving bytes that were just copied in pieces would stall the processor.
             let arrival = Arrival { link, content: Content::EMPTY };
             return self.unexpected.push(tag, source, arrival).content.fill_short(payload);
         }
+        let envelope = Envelope::new(tag, payload.len(), source);
         let content = Content::copy(payload, sync, &mut self.buffers);
         self.keep(core, Claim { envelope, arrival: Arrival { link, content } });
     }

@@ -21,6 +21,7 @@ const CLOSE_LATE: Error = Error::new(ErrorKind::TimedOut, "closing took past its
 
 /// Where an endpoint is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum State {
     /// Its transport is not settled. Sends are queued.
     Connecting,
@@ -36,6 +37,7 @@ pub enum State {
 
 /// What happens to an endpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Event {
     /// The handshake is over.
     Connected,
@@ -60,6 +62,7 @@ pub enum Event {
 
 /// What the endpoint's worker must do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action {
     /// Start to send. If the state is now `Flushing`, also do as for [`Flush`](Self::Flush).
     Release,

@@ -5,8 +5,9 @@
 //! move stalls the processor for longer than a whole send takes.
 
 use std::fmt;
-use std::mem::{self, MaybeUninit};
+use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::pin::Pin;
+use std::ptr;
 use std::task::{Context, Poll};
 
 use ucp_core::{Handle, Lent, Watcher};
@@ -74,17 +75,21 @@ impl<O: Operation, M: Threading> Request<O, M> {
     /// matched. Anything else may take longer for as long as it moves; if it stalls for a second, its
     /// endpoint fails. A put or get that a device or TCP carries out whole moves only when it ends.
     #[inline(always)]
-    pub fn wait_timeout(mut self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {
-        if let State::Started(inner, handle) = &self.state
+    pub fn wait_timeout(self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {
+        // To be dropped while unwinding, it would need an address. So only a twin has one, on the slow path.
+        let mut this = ManuallyDrop::new(self);
+        if let State::Started(inner, handle) = &this.state
             && !handle.has_succeeded()
-            && let Err(error) = conclude(inner, handle.lend(), deadline.into())
         {
-            return self.take(|_| Err(error));
+            // SAFETY: the twin is dropped only by unwinding, and then the original is not used again.
+            let twin = unsafe { ptr::read(&*this) };
+            let result = conclude(inner, handle.lend(), deadline.into());
+            mem::forget(twin);
+            if let Err(error) = result {
+                return this.take(|_| Err(error));
+            }
         }
-        let result = self.take(|_| Ok(()));
-        // Nothing is left to drop, which the compiler does not always see.
-        mem::forget(self);
-        result
+        this.take(|_| Ok(()))
     }
 
     /// Makes progress until the operation is over or the deadline has passed, and says whether it is
@@ -120,11 +125,11 @@ impl<O: Operation, M: Threading> Request<O, M> {
             // SAFETY: it succeeded. What is immediate has its whole result with it.
             return unsafe { operation.finish(Ok(()), || unreachable!("there is no envelope")) };
         };
-        let (result, envelope) = (result(&handle), handle.envelope());
+        let result = result(&handle);
         // The slot goes back first, because finishing may run an unpack function that panics.
-        inner.quietly(
+        let envelope = inner.quietly(
             #[inline(always)]
-            |engine| engine.requests().release(handle),
+            |engine| engine.requests().retire(handle),
         );
         // SAFETY: this is the operation's own result.
         unsafe { operation.finish(result, || envelope) }
@@ -190,10 +195,10 @@ fn abandon<O: Operation, M: Threading>(inner: Ptr<M>, handle: Handle, operation:
         return inner.with(|engine| engine.requests().release(handle));
     }
     // If the engine panicked, it might still have the buffer, so that must leak.
-    let orphan = mem::ManuallyDrop::new(Watcher::Orphan(Some(Box::new(operation))));
+    let orphan = ManuallyDrop::new(Watcher::Orphan(Some(Box::new(operation))));
     drop(inner.with(|engine: &mut Engine| {
         engine.withdraw_unmatched(&handle);
-        engine.requests().disown(handle, mem::ManuallyDrop::into_inner(orphan))
+        engine.requests().disown(handle, ManuallyDrop::into_inner(orphan))
     }));
 }
 

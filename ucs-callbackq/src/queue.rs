@@ -62,6 +62,20 @@ impl<C> CallbackQueue<C> {
         if self.control.changed || self.pending_once() != 0 {
             return self.dispatch_all(context);
         }
+        let work = match &mut self.callbacks[..] {
+            // The usual case needs no loop, whose state would have to outlive the call.
+            [only] => {
+                self.control.current = only.id;
+                (only.run)(context, &mut self.control)
+            }
+            _ => return self.dispatch_several(context),
+        };
+        self.apply_changes();
+        work
+    }
+
+    #[inline(never)]
+    fn dispatch_several(&mut self, context: &mut C) -> usize {
         let work = self.run_callbacks(context);
         self.apply_changes();
         work

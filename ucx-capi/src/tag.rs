@@ -143,7 +143,7 @@ extern "C" fn ucp_tag_recv_nbx(
         #[inline(always)]
         move || {
             let usual = Usual::incoming(worker.optional()?, (buffer, count), params)?;
-            Some(usual.receive(Selector::masked(tag, mask)))
+            usual.receive((tag, mask))
         },
         move || {
             on_worker(NAME, worker, |worker| {

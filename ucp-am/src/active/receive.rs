@@ -92,11 +92,15 @@ impl Actives {
         payload: Payload<'_>,
     ) -> Option<Flow> {
         let head = Head(word);
-        let usual = !head.offered() && head.len() == payload.len() && head.len() <= SPARE_ROOM;
-        let lane =
-            core.lanes.live(link).filter(|_| usual && self.assembling.get(link).is_none())?;
-        let source = lane.arrived_within_credit(head.len()).then_some(lane.peer)?;
-        core.lanes.hold(link, head.len());
+        let len = payload.len();
+        if head.offered()
+            || head.len() != len
+            || len > SPARE_ROOM
+            || self.assembling.get(link).is_some()
+        {
+            return None;
+        }
+        let source = core.lanes.hold_within_credit(link, len)?;
         let delivery = self.begin(link, source, head, payload);
         Some(self.deliver(core, delivery))
     }

@@ -87,3 +87,18 @@ fn a_closed_link_returns_its_window() {
     link.window.close(&mut budget);
     assert_eq!(budget.spare_window, 8 << 20);
 }
+
+#[test]
+fn both_sides_count_every_byte_through_any_grant() {
+    let (mut budget, mut link) = (Budget::new(64 << 20), Link::default());
+    for len in 0..5000 {
+        assert_eq!(link.send(&mut budget, len, false), Admission::Eager);
+    }
+    link.credit.grant(u64::MAX);
+    link.credit.grant(u64::MAX);
+    for meter in [&mut link.credit.meter, &mut link.window.meter] {
+        meter.count_offer(1 << 40);
+        let tally = meter.tally();
+        assert_eq!((tally.messages, tally.bytes), (5001, (0..5000).sum::<u64>() + (1 << 40)));
+    }
+}

@@ -1,6 +1,6 @@
 //! Flow control: what lanes hold for their peers, and what they grant them.
 
-use uct_api::{Error, ErrorKind, LinkId};
+use uct_api::{Error, ErrorKind, LinkId, WorkerId};
 
 use super::Lanes;
 
@@ -72,6 +72,18 @@ impl Lanes {
         if self.get(link).is_some() {
             self.lanes[link.index()].window.hold(&mut self.budget, len);
         }
+    }
+
+    /// Counts an eager message as arrived and [held](Self::hold), and gives its sender. It does nothing if the
+    /// lane has ended, or a review would be due.
+    #[inline(always)]
+    pub fn hold_within_credit(&mut self, link: LinkId, len: usize) -> Option<WorkerId> {
+        let lane = self.lanes.get_mut(link.index())?;
+        let usual = lane.id == link && lane.error.is_none() && lane.arrived_within_credit(len);
+        usual.then(|| {
+            lane.window.hold(&mut self.budget, len);
+            lane.peer
+        })
     }
 
     /// Undoes [`hold`](Self::hold), and lets throttled senders go on if that made room.

@@ -47,6 +47,7 @@ impl Envelope {
 
 /// What an operation is to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Work {
     /// Send the buffer.
     Send,
@@ -76,6 +77,7 @@ pub enum Work {
 
 /// Where the engine keeps an operation, so that cancelling can find it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Place {
     /// Nowhere yet.
     New,
@@ -110,6 +112,7 @@ pub enum Place {
 }
 
 /// Who hears of an operation's end, besides its handle.
+#[non_exhaustive]
 pub enum Watcher {
     /// A task.
     Task(Waker),
@@ -120,6 +123,7 @@ pub enum Watcher {
 }
 
 /// User code that a completion calls for. It runs on the owner's thread, outside the engine.
+#[non_exhaustive]
 pub enum Notice {
     /// Wake this task.
     Wake(Waker),

@@ -112,10 +112,17 @@ impl Requests {
     /// If its operation is not over.
     #[inline]
     pub fn release(&mut self, handle: Handle) {
-        assert!(handle.is_complete());
+        self.retire(handle);
+    }
+
+    /// Like [`release`](Self::release), and gives the request's [envelope](Handle::envelope).
+    #[inline(always)]
+    pub fn retire(&mut self, handle: Handle) -> Envelope {
+        let envelope = handle.envelope();
         if handle.request().pooled {
             Op(handle.0).body_mut().next = self.free.replace(handle.0);
         }
+        envelope
     }
 
     /// Starts a send from a copy of `data`, with no handle.

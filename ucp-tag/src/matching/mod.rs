@@ -7,6 +7,7 @@
 //! A single hash on the full tag, with wildcards in a list beside it, is simpler. But each wildcard
 //! receive then costs a scan of all unexpected messages, and each message a scan of all wildcards.
 
+mod fifo;
 mod index;
 mod posted;
 mod unexpected;

@@ -1,10 +1,9 @@
 //! Receives that wait for a message.
 
-use std::collections::VecDeque;
-
 use slab::Slab;
 use uct_api::WorkerId;
 
+use super::fifo::Fifo;
 use super::index::{Index, Key, Pattern, Rings};
 use super::{SCAN, Selector};
 
@@ -29,7 +28,7 @@ struct Entry<R> {
 #[derive(Debug)]
 pub struct Posted<R> {
     /// The newest receives, in order. They are indexed only when a message is not found near the front.
-    fresh: VecDeque<Entry<R>>,
+    fresh: Fifo<Entry<R>>,
     /// Receives that are older than all the fresh ones.
     indexed: Slab<Entry<R>>,
     rings: Rings,
@@ -59,16 +58,25 @@ impl<R: Receive> Posted<R> {
         let sequence = self.next_sequence;
         self.next_sequence += 1;
         receive.set_key(sequence);
-        self.fresh.push_back(Entry { selector, sequence, receive });
+        self.fresh.push(move || Entry { selector, sequence, receive });
     }
 
     /// Takes the oldest receive that accepts this message.
     #[inline]
     pub fn take(&mut self, tag: u64, source: WorkerId) -> Option<R> {
-        if self.is_empty() {
-            return None;
+        if !self.indexed.is_empty() {
+            return self.search(tag, source);
         }
-        self.take_oldest_if(tag, source, |_| true).or_else(|| self.search(tag, source))
+        // A miss among a few receives takes no call either: that is how most messages become unexpected.
+        let mut fresh = self.fresh.iter().enumerate();
+        let (position, _) = fresh
+            .find(|(position, entry)| *position == SCAN || entry.selector.accepts(tag, source))?;
+        drop(fresh);
+        if position == 0 {
+            self.fresh.pop().map(|entry| entry.receive)
+        } else {
+            self.search(tag, source)
+        }
     }
 
     /// Takes the oldest receive of all, if it accepts this message and `suits`, and that is quick
@@ -78,15 +86,16 @@ impl<R: Receive> Posted<R> {
         &mut self,
         tag: u64,
         source: WorkerId,
-        suits: impl FnOnce(&R) -> bool,
+        suits: impl FnOnce(&mut R) -> bool,
     ) -> Option<R> {
-        let oldest = self.fresh.front()?;
-        if self.indexed.is_empty() && oldest.selector.accepts(tag, source) && suits(&oldest.receive)
-        {
-            self.fresh.pop_front().map(|entry| entry.receive)
-        } else {
-            None
+        if !self.indexed.is_empty() {
+            return None;
         }
+        let oldest = self.fresh.pop_if(
+            #[inline(always)]
+            |oldest| oldest.selector.accepts(tag, source) && suits(&mut oldest.receive),
+        );
+        oldest.map(|entry| entry.receive)
     }
 
     #[inline(never)]
@@ -97,13 +106,14 @@ impl<R: Receive> Posted<R> {
             return Some(receive);
         }
         let accepts = |entry: &Entry<R>| entry.selector.accepts(tag, source);
-        if let Some(position) = self.fresh.iter().take(SCAN).position(accepts) {
+        let near_front = self.fresh.iter().take(SCAN).position(accepts);
+        if let Some(position) = near_front {
             return self.fresh.remove(position).map(|entry| entry.receive);
         }
         if self.fresh.len() <= SCAN {
             return None;
         }
-        while let Some(entry) = self.fresh.pop_front() {
+        while let Some(entry) = self.fresh.pop() {
             self.index(entry);
         }
         self.take_indexed(tag, source)
@@ -114,7 +124,8 @@ impl<R: Receive> Posted<R> {
         if key & INDEXED != 0 {
             return self.remove_indexed(key as u32);
         }
-        let position = self.fresh.binary_search_by_key(&key, |entry| entry.sequence).ok()?;
+        let position = self.fresh.partition_point(|entry| entry.sequence < key);
+        self.fresh.get(position).filter(|entry| entry.sequence == key)?;
         self.fresh.remove(position).map(|entry| entry.receive)
     }
 
@@ -134,7 +145,7 @@ impl<R: Receive> Posted<R> {
     pub fn list(&self) -> Vec<(Selector, &R)> {
         let mut indexed: Vec<&Entry<R>> = self.indexed.iter().map(|(_, entry)| entry).collect();
         indexed.sort_unstable_by_key(|entry| entry.sequence);
-        indexed.into_iter().chain(&self.fresh).map(|e| (e.selector, &e.receive)).collect()
+        indexed.into_iter().chain(self.fresh.iter()).map(|e| (e.selector, &e.receive)).collect()
     }
 
     fn index(&mut self, mut entry: Entry<R>) {

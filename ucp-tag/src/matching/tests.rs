@@ -76,10 +76,9 @@ fn compare_with_model(steps: Vec<Step>) -> Result<(), TestCaseError> {
                 match (step, position.zip(found)) {
                     (Step::Probe(_), _) => {}
                     (_, Some((position, found))) => {
-                        prop_assert_eq!(
-                            unexpected.remove(found).message,
-                            messages.remove(position).2
-                        );
+                        let oldest = unexpected.take_oldest_if(selector, |_| number % 2 == 0);
+                        let taken = oldest.unwrap_or_else(|| unexpected.remove(found));
+                        prop_assert_eq!(taken.message, messages.remove(position).2);
                     }
                     (_, None) => {
                         let key = Rc::new(Cell::new(0));
@@ -108,6 +107,7 @@ fn compare_with_model(steps: Vec<Step>) -> Result<(), TestCaseError> {
         }
         prop_assert_eq!(posted.is_empty(), receives.is_empty());
         prop_assert_eq!(unexpected.is_empty(), messages.is_empty());
+        prop_assert!(unexpected.iter().map(|entry| entry.message).eq(messages.iter().map(|m| m.2)));
     }
     Ok(())
 }

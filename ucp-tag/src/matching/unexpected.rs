@@ -3,6 +3,7 @@
 use slab::Slab;
 use uct_api::WorkerId;
 
+use super::fifo::Fifo;
 use super::index::{Index, Key, Pattern, Rings};
 use super::{SCAN, Selector};
 
@@ -11,6 +12,8 @@ use super::{SCAN, Selector};
 const MAX_INDEXES: usize = 8;
 /// A queue that empties keeps its memory, unless it had room for more messages than this.
 const KEPT_CAPACITY: usize = 1 << 16;
+
+const STALE: &str = "the queue has changed since the message was found";
 
 /// A message in the queue.
 #[derive(Debug)]
@@ -24,17 +27,35 @@ pub struct Entry<M> {
     pub message: M,
 }
 
+impl<M> Entry<M> {
+    #[inline(always)]
+    fn suits(&self, selector: Selector) -> bool {
+        selector.accepts(self.tag, self.source)
+    }
+}
+
 /// The place of a message that was found. It is valid until the queue changes.
 #[derive(Clone, Copy, Debug)]
-pub struct Found(u32);
+pub struct Found(Spot);
+
+#[derive(Clone, Copy, Debug)]
+enum Spot {
+    /// At this position among the fresh messages.
+    Fresh(u32),
+    /// Under this number among the filed ones.
+    Filed(u32),
+}
 
 /// The queue of unexpected messages.
 #[derive(Debug)]
 pub struct Unexpected<M> {
+    /// The newest messages, in order. They are filed only when a receive finds none near the front.
+    fresh: Fifo<Entry<M>>,
+    /// The filed messages, which are older than all the fresh ones.
     entries: Slab<Entry<M>>,
     order: Rings,
     oldest: Option<u32>,
-    /// The first `active` hold every entry, most recently used first. The rest are empty.
+    /// The first `active` hold every filed message, most recently used first. The rest are empty.
     indexes: Vec<(Index, Rings)>,
     active: usize,
     seed: u64,
@@ -43,97 +64,129 @@ pub struct Unexpected<M> {
 impl<M> Unexpected<M> {
     /// An empty queue that hashes with `seed`.
     pub fn new(seed: u64) -> Self {
-        let (entries, order, indexes) = Default::default();
-        Self { entries, order, oldest: None, indexes, active: 0, seed }
+        let (fresh, entries, order, indexes) = Default::default();
+        Self { fresh, entries, order, oldest: None, indexes, active: 0, seed }
     }
 
     /// Whether no message waits.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.oldest.is_none()
+        self.fresh.is_empty() && self.oldest.is_none()
     }
 
     /// Adds a message behind all others, and returns it.
     #[inline(always)]
     pub fn push(&mut self, tag: u64, source: WorkerId, message: M) -> &mut M {
-        let number = self.entries.insert(Entry { tag, source, message }) as u32;
-        self.oldest = Some(self.order.push(self.oldest, number));
-        if self.active > 0 {
-            self.index(number);
-        }
-        &mut self.entries[number as usize].message
+        &mut self.fresh.push(move || Entry { tag, source, message }).message
     }
 
-    #[inline(never)]
-    fn index(&mut self, number: u32) {
-        for (index, rings) in &mut self.indexes[..self.active] {
-            index.push(rings, number, key_in(&self.entries, index.pattern));
-        }
-    }
-
-    #[inline(never)]
-    fn unindex(&mut self, number: u32) {
-        for (index, rings) in &mut self.indexes[..self.active] {
-            index.remove(rings, number, key_in(&self.entries, index.pattern));
+    fn file_fresh(&mut self) {
+        while let Some(entry) = self.fresh.pop() {
+            let number = self.entries.insert(entry) as u32;
+            self.oldest = Some(self.order.push(self.oldest, number));
+            for (index, rings) in &mut self.indexes[..self.active] {
+                index.push(rings, number, key_in(&self.entries, index.pattern));
+            }
         }
     }
 
     /// Finds the oldest message that `selector` accepts.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, selector: Selector) -> Option<Found> {
-        let oldest = Found(self.oldest?);
-        let Entry { tag, source, .. } = *self.get(oldest);
-        if selector.accepts(tag, source) { Some(oldest) } else { self.search(selector) }
+        if self.oldest.is_none() && self.fresh.oldest()?.suits(selector) {
+            return Some(Found(Spot::Fresh(0)));
+        }
+        self.search(selector)
+    }
+
+    /// Takes the oldest message of all, if `selector` accepts it and it is `wanted`, and that is quick to tell.
+    /// This is the case of a program that receives in order.
+    #[inline(always)]
+    pub fn take_oldest_if(
+        &mut self,
+        selector: Selector,
+        wanted: impl FnOnce(&Entry<M>) -> bool,
+    ) -> Option<Entry<M>> {
+        // A queue that has grown large is left to `remove`, which frees it in the end.
+        if self.oldest.is_some() || self.fresh.capacity() > KEPT_CAPACITY {
+            return None;
+        }
+        self.fresh.pop_if(
+            #[inline(always)]
+            |oldest| oldest.suits(selector) && wanted(oldest),
+        )
     }
 
     #[inline(never)]
     fn search(&mut self, selector: Selector) -> Option<Found> {
-        let near_front = self.order.forwards(self.oldest).take(SCAN).find(|&number| {
-            let entry = &self.entries[number as usize];
-            selector.accepts(entry.tag, entry.source)
-        });
-        if near_front.is_some() || self.entries.len() <= SCAN {
+        let suits = |entry: &Entry<M>| entry.suits(selector);
+        let near_front = if self.oldest.is_none() {
+            self.fresh.iter().take(SCAN).position(suits).map(|at| Spot::Fresh(at as u32))
+        } else {
+            self.file_fresh();
+            let mut numbers = self.order.forwards(self.oldest).take(SCAN);
+            numbers.find(|&number| suits(&self.entries[number as usize])).map(Spot::Filed)
+        };
+        if near_front.is_some() || self.fresh.len() + self.entries.len() <= SCAN {
             return near_front.map(Found);
         }
-        self.oldest_in_index(selector).map(Found)
+        self.oldest_in_index(selector).map(Spot::Filed).map(Found)
     }
 
     /// Finds a message that `selector` accepts and `wanted` picks. The search runs from both ends,
     /// because programs cancel oldest first or newest first.
     pub fn find_where(&mut self, selector: Selector, wanted: impl Fn(&M) -> bool) -> Option<Found> {
-        self.oldest?;
+        if self.is_empty() {
+            return None;
+        }
         let oldest = self.oldest_in_index(selector)?;
         let rings = &self.indexes[0].1;
         let from_both_ends = rings.forwards(Some(oldest)).zip(rings.backwards(oldest));
         let mut numbers = from_both_ends.flat_map(<[u32; 2]>::from);
-        numbers.find(|&number| wanted(&self.entries[number as usize].message)).map(Found)
+        numbers
+            .find(|&number| wanted(&self.entries[number as usize].message))
+            .map(Spot::Filed)
+            .map(Found)
     }
 
     /// The messages, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = &Entry<M>> {
-        self.order.forwards(self.oldest).map(|number| &self.entries[number as usize])
+        self.order
+            .forwards(self.oldest)
+            .map(|number| &self.entries[number as usize])
+            .chain(self.fresh.iter())
     }
 
     /// The message that was found.
+    #[inline(always)]
     pub fn get(&self, found: Found) -> &Entry<M> {
-        &self.entries[found.0 as usize]
+        match found.0 {
+            Spot::Fresh(position) => self.fresh.get(position as usize).expect(STALE),
+            Spot::Filed(number) => &self.entries[number as usize],
+        }
     }
 
     /// Takes the message that was found out of the queue.
-    #[inline(always)]
-    pub fn remove(&mut self, Found(number): Found) -> Entry<M> {
-        if self.active > 0 {
-            self.unindex(number);
-        }
-        self.oldest = self.oldest.and_then(|oldest| self.order.unlink(oldest, number));
-        let entry = self.entries.remove(number as usize);
-        if self.is_empty() {
-            self.active = 0;
-            if self.entries.capacity() > KEPT_CAPACITY {
-                self.free_memory();
-            }
+    pub fn remove(&mut self, found: Found) -> Entry<M> {
+        let entry = match found.0 {
+            Spot::Fresh(position) => self.fresh.remove(position as usize).expect(STALE),
+            Spot::Filed(number) => self.unfile(number),
+        };
+        if self.is_empty() && self.fresh.capacity().max(self.entries.capacity()) > KEPT_CAPACITY {
+            self.free_memory();
         }
         entry
+    }
+
+    fn unfile(&mut self, number: u32) -> Entry<M> {
+        for (index, rings) in &mut self.indexes[..self.active] {
+            index.remove(rings, number, key_in(&self.entries, index.pattern));
+        }
+        self.oldest = self.oldest.and_then(|oldest| self.order.unlink(oldest, number));
+        if self.oldest.is_none() {
+            self.active = 0;
+        }
+        self.entries.remove(number as usize)
     }
 
     #[cold]
@@ -143,6 +196,7 @@ impl<M> Unexpected<M> {
 
     /// Looks the selector up in its pattern's index, which becomes the first.
     fn oldest_in_index(&mut self, selector: Selector) -> Option<u32> {
+        self.file_fresh();
         let pattern = Pattern::of(selector);
         let known = self.indexes[..self.active].iter().position(|(i, _)| i.pattern == pattern);
         let position = known.unwrap_or_else(|| self.build_index(pattern));

@@ -91,6 +91,7 @@ impl Engine {
             Action::Put => Work::Put,
             Action::Get => Work::Get,
             Action::Post(_) | Action::Fetch(_) => Work::Atomic,
+            _ => unreachable!("this worker asks for no other access"),
         };
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe { self.requests().start(work, buffer, None) };

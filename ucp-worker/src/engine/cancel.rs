@@ -65,7 +65,8 @@ impl Engine {
             Place::Writing(link) => router.streams.withdraw_write(&mut router.core, link, handle),
             Place::Reading(peer) => router.streams.withdraw_read(&mut router.core, peer, handle),
             Place::Attending => router.actives.withdraw(handle),
-            Place::New | Place::Assembling(_) | Place::Receiving(..) => None,
+            // Such as a receive whose bytes have begun to come.
+            _ => None,
         };
         let Some(op) = withdrawn else { return Cancel::TooLate };
         self.requests().fail(op, CANCELLED);

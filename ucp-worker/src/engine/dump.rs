@@ -136,6 +136,7 @@ impl Engine {
             State::Connecting => "connecting",
             State::Flushing => "closing, once the peer has everything",
             State::Draining | State::Closed => "closing, once the transport has let go",
+            _ => "changing",
         };
         let transport = self.plane.ports.get(lane.transport.index())?.name;
         let way = if role == Role::Passive { "from" } else { "to" };

@@ -169,7 +169,7 @@ impl Engine {
                 self.drop_call(link);
             }
             Some(Action::Finish) => self.tell_waiters(link),
-            None => {}
+            _ => {}
         }
         self.set_timer(link);
         action

@@ -87,13 +87,14 @@ struct Usage {
     carries_data: bool,
     /// The name of its memory domain, if it has one.
     domain: Option<&'static str>,
+    /// It is polled only while it has some, so an unused transport costs nothing.
     links: usize,
-    /// Its progress callback. It has one while it has links, so an unused transport costs nothing.
-    callback: Option<CallbackId>,
 }
 
 pub(crate) struct Engine {
     callbacks: CallbackQueue<Plane>,
+    /// The callback that polls the transports.
+    poller: Option<CallbackId>,
     plane: Plane,
     idle_polls: u32,
     idle_limit: u32,
@@ -125,6 +126,7 @@ impl Engine {
         (params.seed, params.keepalive) = (entropy.word()?, config.keepalive);
         let mut engine = Self {
             callbacks: CallbackQueue::new(),
+            poller: None,
             plane: Plane { ports: Vec::new(), router: Router::new(&config, windows, params.seed) },
             idle_polls: 0,
             // With no thread to nudge it, the owner never skips the slow work.
@@ -178,7 +180,7 @@ impl Engine {
         self.plane.router.pulls.push(port.attributes.pull);
         self.plane.ports.push(port);
         let domain = component.domain().map(|domain| domain.name());
-        self.usage.push(Usage { carries_data, domain, links: 0, callback: None });
+        self.usage.push(Usage { carries_data, domain, links: 0 });
         Ok(id)
     }
 
@@ -255,23 +257,36 @@ impl Engine {
 
     /// Counts a link on `transport`, which is polled from now on.
     fn link_added(&mut self, transport: TransportId) {
-        let usage = &mut self.usage[transport.index()];
-        usage.links += 1;
-        let add = || self.callbacks.add(move |plane, _| plane.poll(transport));
-        usage.callback.get_or_insert_with(add);
+        self.usage[transport.index()].links += 1;
+        if self.usage[transport.index()].links == 1 {
+            self.replace_poller();
+        }
     }
 
     fn link_removed(&mut self, transport: TransportId) {
-        let usage = &mut self.usage[transport.index()];
-        usage.links -= 1;
-        if let Some(callback) = usage.callback.take_if(|_| usage.links == 0) {
-            self.callbacks.remove(callback);
+        self.usage[transport.index()].links -= 1;
+        if self.usage[transport.index()].links == 0 {
+            self.replace_poller();
         }
+    }
+
+    /// One callback polls all the transports that have links. Most workers have one or two, and need no loop.
+    fn replace_poller(&mut self) {
+        if let Some(poller) = self.poller.take() {
+            self.callbacks.remove(poller);
+        }
+        let used = (0..=u8::MAX).zip(&self.usage).filter(|(_, usage)| usage.links > 0);
+        let used: Vec<_> = used.map(|(index, _)| TransportId(index)).collect();
+        self.poller = Some(match used[..] {
+            [only] => self.callbacks.add(move |plane, _| plane.poll(only)),
+            [one, other] => self.callbacks.add(move |plane, _| plane.poll(one) + plane.poll(other)),
+            _ => self.callbacks.add(move |plane, _| used.iter().map(|&id| plane.poll(id)).sum()),
+        });
     }
 
     /// Closes the transports of a worker whose endpoints have all ended.
     pub(crate) fn close_transports(&mut self) {
-        self.callbacks = CallbackQueue::new();
+        (self.callbacks, self.poller) = (CallbackQueue::new(), None);
         for port in self.plane.ports.drain(..) {
             port.transport.event_fd().into_iter().for_each(|fd| self.sleep.unwatch(fd));
         }

@@ -113,9 +113,7 @@ impl Router {
                 self.core.requests.succeed(op);
                 Started::Yes
             }
-            Work::Write | Work::Receive | Work::Read | Work::Watch => {
-                unreachable!("this work is never in a lane's queue")
-            }
+            _ => unreachable!("no other work is ever in a lane's queue"),
         }
     }
 
@@ -169,6 +167,7 @@ impl Router {
             Bulk::Pull(id) => self.transfers.pull(&mut self.core, port, link, id),
             Bulk::Serve => self.rma.serve(port, link),
             Bulk::Write => self.streams.push(&mut self.core, port, link),
+            _ => unreachable!("this worker starts no other transfer"),
         }
     }
 

@@ -20,6 +20,8 @@ use super::clients::Listeners;
 use super::ends::{Ends, Role};
 use crate::Config;
 
+const UNKNOWN: Error = Error::protocol("a message is of no known kind");
+
 /// Something that the sink cannot do itself, because it takes a transport.
 #[derive(Debug)]
 pub(super) enum Chore {
@@ -97,12 +99,9 @@ impl Router {
         self.transfers.accept(&mut self.core, link, pull, offer, envelope, op);
     }
 
-    /// Every message but those that [`message`](Sink::message) handles in line.
+    /// Every message but [`Kind::Eager`].
     #[inline(never)]
     fn route(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        if header.kind == Kind::Eager as u8 {
-            return self.tags.on_eager(&mut self.core, link, header.word, payload);
-        }
         if header.kind == Kind::Active as u8
             && let Some(flow) = self.actives.on_short(&mut self.core, link, header.word, payload)
         {
@@ -136,9 +135,7 @@ impl Router {
     ) -> Result<Flow, Error> {
         let Self { core, tags, transfers, rma, actives, streams, .. } = self;
         let word = header.word;
-        match Kind::from_wire(header.kind)
-            .ok_or(Error::protocol("a message is of no known kind"))?
-        {
+        match Kind::from_wire(header.kind).ok_or(UNKNOWN)? {
             Kind::Eager => return Ok(tags.on_eager(core, link, word, payload)),
             Kind::EagerFirst => return tags.on_first(core, link, word, payload),
             Kind::EagerMore => return tags.on_more(core, link, payload),
@@ -177,6 +174,7 @@ impl Router {
             Kind::Stream => return streams.on_bytes(core, link, payload),
             Kind::StreamCredit => streams.on_credit(core, link, word),
             Kind::StreamEnd => streams.on_end(core, link),
+            _ => return Err(UNKNOWN),
         }
         Ok(Flow::Continue)
     }
@@ -190,12 +188,13 @@ impl Router {
 
 impl Sink for Router {
     fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        if header.kind == Kind::Eager as u8
-            && let Some(flow) = self.tags.on_expected(&mut self.core, link, header.word, payload)
-        {
-            return flow;
+        if header.kind != Kind::Eager as u8 {
+            return self.route(link, header, payload);
         }
-        self.route(link, header, payload)
+        match self.tags.on_expected(&mut self.core, link, header.word, payload) {
+            Some(flow) => flow,
+            None => self.tags.on_eager(&mut self.core, link, header.word, payload),
+        }
     }
 
     fn incoming(&mut self, hello: Hello) -> Option<LinkId> {
@@ -245,6 +244,7 @@ impl Sink for Router {
                     self.chores.push_back(Chore::Flushed(link));
                 }
             }
+            _ => unreachable!("this worker has no token for another purpose"),
         }
     }
 

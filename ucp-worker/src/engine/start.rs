@@ -3,8 +3,8 @@
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use ucp_core::{Admission, Envelope, Handle, MAX_EAGER, Op, Place, Request, Work};
-use ucp_tag::{Claim, matching, send};
+use ucp_core::{Admission, Cookie, Envelope, Handle, MAX_EAGER, Op, Place, Request, Work};
+use ucp_tag::{Claim, Early, matching, send};
 use uct_api::{Error, ErrorKind, LinkId, WorkerId};
 
 use super::router::Router;
@@ -155,10 +155,13 @@ impl Engine {
         mut op: Op,
     ) {
         let selector = Selector { tags: assemble(tag, mask, source), endpoint };
-        if let Some(envelope) = self.take_short(tag, mask, source, op.room()) {
+        let early = self.take_short(selector.tags, op.room());
+        if let Early::Received(envelope) = early {
             return self.requests().received(op, envelope);
         }
-        if let Some(claim) = self.plane.router.tags.claim(selector.tags) {
+        if early == Early::Other
+            && let Some(claim) = self.claim(selector)
+        {
             return self.deliver_claim(claim, op);
         }
         match self.may_still_come(selector) {
@@ -167,25 +170,60 @@ impl Engine {
         }
     }
 
+    /// Receives a short message that has come already, with no request.
     #[inline(always)]
-    pub(crate) fn has_unexpected(&self) -> bool {
-        self.plane.router.tags.has_unexpected()
+    pub(crate) fn take_short(
+        &mut self,
+        selector: matching::Selector,
+        room: &mut [MaybeUninit<u8>],
+    ) -> Early {
+        if !self.plane.router.tags.has_unexpected() {
+            return Early::Nothing;
+        }
+        let (tag, mask, source) = selector.parts();
+        self.take_early(tag, mask, source, room)
     }
 
-    /// Receives a short message that has come already, with no request.
     #[inline(never)]
-    pub(crate) fn take_short(
+    fn take_early(
         &mut self,
         tag: u64,
         mask: u64,
         source: Option<WorkerId>,
         room: &mut [MaybeUninit<u8>],
-    ) -> Option<Envelope> {
+    ) -> Early {
+        let (router, selector) = (&mut self.plane.router, assemble(tag, mask, source));
+        let early = router.tags.take_short(&mut router.core, selector, room);
+        if matches!(early, Early::Received(_)) {
+            self.serve_now();
+        }
+        early
+    }
+
+    /// Posts a tracked receive for which [`take_short`](Self::take_short) has just found nothing, unless the
+    /// worker is closing.
+    ///
+    /// # Safety
+    /// As [`Requests::start`](ucp_core::Requests::start) and [`track`](ucp_core::Requests::track).
+    #[inline(always)]
+    pub(crate) unsafe fn post_tracked(
+        &mut self,
+        selector: matching::Selector,
+        room: NonNull<[u8]>,
+        cookie: Cookie,
+    ) -> Option<Handle> {
         let router = &mut self.plane.router;
-        let envelope =
-            router.tags.take_short(&mut router.core, assemble(tag, mask, source), room)?;
-        self.serve_now();
-        Some(envelope)
+        if router.closing {
+            return None;
+        }
+        // SAFETY: the caller's promise.
+        let (handle, op) = unsafe {
+            let started = router.core.requests.start(Work::Receive, room, None);
+            router.core.requests.track(&started.0, cookie);
+            started
+        };
+        router.tags.post(selector, op);
+        Some(handle)
     }
 
     /// Receives a claimed message.

@@ -21,7 +21,7 @@ pub use self::extras::{
     send_active, unread,
 };
 pub use self::tracking::{
-    Bare, Cookie, Outcome, Posted, Started, Ticket, bare, cancel, collect, progress, recv_tracked,
+    Bare, Cookie, Outcome, Posted, Started, Ticket, bare, cancel, collect, progress, try_recv,
 };
 use crate::buffer::room_at;
 use crate::inner::Inner;

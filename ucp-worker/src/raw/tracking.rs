@@ -5,25 +5,26 @@ use std::mem::{self, ManuallyDrop, MaybeUninit};
 
 pub use ucp_core::Cookie;
 use ucp_core::{Envelope, Handle, Lent};
+use ucp_tag::Early;
+use ucp_tag::matching::Selector;
 
 use super::RawBuffer;
 use crate::engine::Engine;
 use crate::inner::Ptr;
 use crate::request::State;
-use crate::{
-    Cancel, Deadline, Error, Local, Operation, RecvBuffer, Request, Selector, Threading, Worker,
-};
+use crate::{Cancel, Deadline, Error, Local, Operation, RecvBuffer, Request, Threading, Worker};
 
 /// How an operation has ended.
 #[derive(Debug)]
 pub struct Outcome<'a> {
     handle: Lent<'a>,
+    envelope: Envelope,
 }
 
 impl<'a> Outcome<'a> {
     #[inline(always)]
     fn of(handle: &'a Handle) -> Self {
-        Self { handle: handle.lend() }
+        Self { handle: handle.lend(), envelope: handle.envelope() }
     }
 
     /// Whether it has no [`error`](Self::error).
@@ -41,14 +42,14 @@ impl<'a> Outcome<'a> {
     /// nothing.
     #[inline(always)]
     pub fn word(&self) -> u64 {
-        self.handle.envelope().tag
+        self.envelope.tag
     }
 
     /// The length of the message that a receive has matched, or of what a stream has given. Otherwise
     /// it means nothing.
     #[inline(always)]
     pub fn message_len(&self) -> usize {
-        self.handle.envelope().len
+        self.envelope.len
     }
 }
 
@@ -132,53 +133,39 @@ impl<M: Threading> fmt::Debug for Started<M> {
     }
 }
 
-/// What came of [`recv_tracked`].
+/// What came of [`try_recv`].
 #[derive(Debug)]
-pub enum Posted<M: Threading = Local> {
+pub enum Posted {
     /// It waits for its message.
     Tracked(Ticket),
     /// It has got this short message, which had come already.
     Received(Envelope),
-    /// It is over in some other way.
-    Over(Started<M>),
 }
 
-/// Starts a receive and [tracks](Started::track) it in one step, unless it is over at once.
+/// The usual cases of a receive, from any peer, of the tags that equal `tag` in the bits of `mask`. One that has to
+/// wait is [tracked](Started::track). With `None` nothing was done, and it takes [`Worker::recv`].
 #[inline(always)]
-pub fn recv_tracked<M: Threading>(
+pub fn try_recv<M: Threading>(
     worker: &Worker<M>,
-    selector: Selector,
+    (tag, mask): (u64, u64),
     mut buffer: RawBuffer,
     cookie: Cookie,
-) -> Posted<M> {
-    // The engine gives one word, which stays in a register.
-    let (mut received, mut is_open) = (None, false);
+) -> Option<Posted> {
+    let (selector, room) = (Selector::masked(tag, mask), buffer.room());
     // SAFETY: a raw buffer is ours to write until its operation is over, and a ticket cannot release its
     // handle.
-    let handle = worker.inner.with(
+    worker.inner.with(
         #[inline(always)]
         |engine| unsafe {
-            if engine.has_unexpected() {
-                let room = &mut *(buffer.room().as_ptr() as *mut [MaybeUninit<u8>]);
-                let (tag, mask, source) = selector.tags.parts();
-                received = engine.take_short(tag, mask, source, room);
-                if received.is_some() {
-                    return None;
+            match engine.take_short(selector, &mut *(room.as_ptr() as *mut [MaybeUninit<u8>])) {
+                Early::Nothing => {
+                    engine.post_tracked(selector, room, cookie).map(Ticket).map(Posted::Tracked)
                 }
+                Early::Received(envelope) => Some(Posted::Received(envelope)),
+                Early::Other => None,
             }
-            let handle = engine.receive(selector, buffer.room(), None);
-            is_open = !handle.is_complete();
-            if is_open {
-                engine.requests().track(&handle, cookie);
-            }
-            Some(handle)
         },
-    );
-    match handle {
-        Some(handle) if is_open => Posted::Tracked(Ticket(handle)),
-        Some(handle) => Posted::Over(Started(worker.inner.clone(), handle)),
-        None => Posted::Received(received.expect("only then is there no handle")),
-    }
+    )
 }
 
 /// Stands for a tracked operation, until its end is reported.

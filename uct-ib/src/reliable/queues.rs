@@ -25,6 +25,7 @@ pub struct Path {
 
 /// Why a link wants a queue pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Purpose {
     /// For messages or accesses.
     Traffic,

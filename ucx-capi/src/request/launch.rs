@@ -8,7 +8,7 @@ use std::time::Duration;
 use ucx_facade::raw::{self, Bare, Started};
 use ucx_facade::{Cancel, ErrorKind, Operation, Request};
 
-use super::{Callback, Chore, End, HEADER_SIZE, Header, Keeper, Kind, Options, Slot};
+use super::{Callback, Chore, End, Header, Keeper, Kind, Options, Slot};
 use crate::abi::*;
 use crate::failure::{Reply, Result, Verdict};
 use crate::worker::Worker;
@@ -135,9 +135,7 @@ impl Worker {
 
     #[inline(always)]
     pub(crate) fn open(&self, options: Options, kind: Kind, chore: Option<Chore>) -> Slot {
-        let storage =
-            options.storage().map(|request| request.wrapping_byte_sub(HEADER_SIZE).cast());
-        let (room, keeper) = match storage.and_then(NonNull::new) {
+        let (room, keeper) = match options.room() {
             Some(room) => (room, Keeper::Caller),
             None => (self.requests.take(), Keeper::Program),
         };

@@ -1,8 +1,8 @@
 //! An operation's `ucp_request_param_t`.
 
-use std::ptr;
+use std::ptr::{self, NonNull};
 
-use super::{Callback, End, Header, Kind};
+use super::{Callback, End, HEADER_SIZE, Header, Kind};
 use crate::abi::*;
 use crate::context::check_memory_type;
 use crate::failure::{Failure, Result};
@@ -63,6 +63,12 @@ impl Options {
     #[inline(always)]
     pub(super) fn storage(&self) -> Option<Opaque> {
         field!(self.fields, UCP_OP_ATTR_FIELD_REQUEST, request)
+    }
+
+    /// Where that request's header belongs.
+    #[inline(always)]
+    pub(super) fn room(&self) -> Option<NonNull<Header>> {
+        NonNull::new(self.storage()?.wrapping_byte_sub(HEADER_SIZE).cast())
     }
 
     #[inline(always)]

@@ -53,6 +53,12 @@ impl Pool {
         slot.0
     }
 
+    /// What [`take`](Self::take) will give next, unless it has to grow the pool.
+    #[inline(always)]
+    pub(super) fn next_free(&self) -> Option<NonNull<Header>> {
+        self.free.get().map(|slot| slot.0)
+    }
+
     /// The operation has started by now and has the program's buffer, so this cannot just fail.
     #[cold]
     fn grow(&self) -> NonNull<Header> {

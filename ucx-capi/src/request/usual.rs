@@ -4,10 +4,10 @@
 //! Each function here either does the whole operation or, giving `None`, nothing. The general form then
 //! runs, and names any error. Keeping that out of line saves a third of the instructions in these calls.
 
-use ucx_facade::raw::{self, Bare, Posted, RawBuffer, Started};
-use ucx_facade::{Envelope, Operation, Request, Selector};
+use ucx_facade::raw::{self, Bare, Posted, RawBuffer};
+use ucx_facade::{Envelope, Operation, Request};
 
-use super::{End, Keeper, Kind, Options, Slot};
+use super::{End, Kind, Options};
 use crate::abi::*;
 use crate::datatype::element_size;
 use crate::endpoint::Endpoint;
@@ -15,7 +15,7 @@ use crate::failure::{Reply, Result, Verdict, guard};
 use crate::pointers::{Handle, Masked, Memory};
 use crate::worker::Worker;
 
-/// The body of the exported function `name`.
+/// The body of the exported function `name`. `general` must have a [`guard`] of its own.
 #[inline(always)]
 pub(crate) fn first(
     name: &'static str,
@@ -26,11 +26,15 @@ pub(crate) fn first(
     fn out_of_line(general: impl FnOnce() -> Reply) -> Reply {
         general()
     }
-    guard(
+    let reply = guard(
         name,
         #[inline(always)]
-        || usual().unwrap_or_else(|| Ok(out_of_line(general))),
-    )
+        move || usual().transpose(),
+    );
+    match reply {
+        Some(reply) => reply,
+        None => out_of_line(general),
+    }
 }
 
 /// An operation's arguments, once they are known to be usual.
@@ -94,33 +98,24 @@ impl<'a> Usual<'a> {
         self.launch(Kind::Plain, request)
     }
 
-    /// Receives a tagged message.
+    /// Receives a tagged message. Its request is filled in only once it has to wait.
     #[inline(always)]
-    pub(crate) fn receive(self, selector: Selector) -> Result<Reply> {
-        let slot = self.worker.open(self.options, Kind::Tagged, None);
-        match raw::recv_tracked(&self.worker.engine, selector, self.buffer, slot.0.cast()) {
-            Posted::Tracked(ticket) => slot.ticket.set(Some(ticket)),
-            Posted::Received(Envelope { tag, len, .. }) => {
-                let end = End { status: UCS_OK, word: tag, len };
-                return received_at_once(self.worker, self.options, slot, end);
+    pub(crate) fn receive(self, tags: (u64, u64)) -> Option<Result<Reply>> {
+        let Self { worker, options, buffer, .. } = self;
+        let room = options.room().or_else(|| worker.requests.next_free())?;
+        Some(match raw::try_recv(&worker.engine, tags, buffer, room.cast())? {
+            Posted::Tracked(ticket) => {
+                // It has the room that was named, since nothing has touched the pool.
+                let slot = worker.open(options, Kind::Tagged, None);
+                slot.ticket.set(Some(ticket));
+                Ok(slot.reply())
             }
-            Posted::Over(over) => {
-                return received_at_once(self.worker, self.options, slot, end_of(over));
-            }
-        }
-        Ok(slot.reply())
+            Posted::Received(Envelope { tag, len, .. }) => received(worker, options, tag, len),
+        })
     }
 }
 
 #[inline(never)]
-fn end_of(over: Started) -> End {
-    over.outcome(End::of)
-}
-
-#[inline(never)]
-fn received_at_once(worker: &Worker, options: Options, slot: Slot, end: End) -> Result<Reply> {
-    if slot.keeper.get() == Keeper::Program {
-        worker.requests.give_back(slot);
-    }
-    worker.conclude(options, Kind::Tagged, None, end)
+fn received(worker: &Worker, options: Options, tag: u64, len: usize) -> Result<Reply> {
+    worker.conclude(options, Kind::Tagged, None, End { status: UCS_OK, word: tag, len })
 }

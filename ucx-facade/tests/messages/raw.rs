@@ -17,6 +17,7 @@ on_transports!([shm, tcp, loopback, rdma]:
     a_pointer_keeps_its_request_after_the_worker_is_dropped,
     requests_stand_in_the_callers_storage,
     tracked_requests_are_reported_once,
+    only_a_short_message_that_fits_is_received_at_once,
     the_manner_of_an_active_message_arrives_with_it,
 );
 
@@ -123,8 +124,8 @@ fn tracked_requests_are_reported_once(transport: &str) {
     let mut target = [0; SHORT];
     // SAFETY: the array is left alone until the receive is reported.
     let room_lent = unsafe { lend(&mut target) };
-    let posted = raw::recv_tracked(&pair.receiver, 1.into(), room_lent, cookies[0]);
-    assert!(matches!(posted, raw::Posted::Tracked(_)));
+    let posted = raw::try_recv(&pair.receiver, (1, u64::MAX), room_lent, cookies[0]);
+    assert!(matches!(posted, Some(raw::Posted::Tracked(_))));
     let raw::Bare::Started(unwanted) = raw::bare(pair.receiver.recv(2, room(0))) else {
         panic!("a receive always has a place");
     };
@@ -147,6 +148,27 @@ fn tracked_requests_are_reported_once(transport: &str) {
     assert_eq!(reports, [(cookies[1], Err(ErrorKind::Cancelled)), (cookies[0], Ok((1, SHORT)))]);
     assert_intact(&target, 1, SHORT);
     assert_eq!(pair.receiver.open_requests(), 0);
+}
+
+fn only_a_short_message_that_fits_is_received_at_once(transport: &str) {
+    let (pair, mut target) = (Pair::stepped(transport), [0; SHORT]);
+    for (tag, len) in [(1, 8), (2, SHORT), (3, 30), (4, 9)] {
+        pair.succeed(pair.send(tag, len));
+    }
+    pair.barrier();
+    let mut receive = |tag, capacity| {
+        // SAFETY: no receive is left waiting.
+        let room = unsafe { lend(&mut target[..capacity]) };
+        let posted = raw::try_recv(&pair.receiver, (tag, u64::MAX), room, NonNull::dangling())?;
+        let raw::Posted::Received(envelope) = posted else { panic!("tag {tag} has come") };
+        assert_intact(&target[..envelope.len], tag, envelope.len);
+        Some((envelope.tag, envelope.len))
+    };
+    assert_eq!(receive(3, SHORT), Some((3, 30)));
+    assert_eq!([receive(1, 7), receive(2, SHORT), receive(4, 8)], [None; 3]);
+    assert_eq!([receive(1, 8), receive(4, SHORT)], [Some((1, 8)), Some((4, 9))]);
+    pair.expect(2, 2, SHORT);
+    pair.assert_drained();
 }
 
 fn the_manner_of_an_active_message_arrives_with_it(transport: &str) {
