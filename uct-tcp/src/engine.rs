@@ -9,7 +9,7 @@ use uct_api::{Error, ErrorKind, LinkId, Params, Sink, WorkerId};
 
 use crate::mux::{Intent, Mux};
 use crate::net::{ConnectionId, Host, Reactor, Source};
-use crate::pace::Pace;
+use crate::pace::{Pace, Traffic};
 use crate::setup::{Acceptor, Arrival, Dialled, Dialler, Established, Goal};
 use crate::wire::address::Address;
 use crate::wire::handshake::Reason;
@@ -68,9 +68,10 @@ impl Engine {
     /// One poll. With no recent traffic it is a few comparisons, for other transports' sake.
     #[inline]
     pub(crate) fn run(&mut self, sink: &mut dyn Sink) -> usize {
-        let hot = self.mux.is_hot();
-        let ask = self.pace.is_due(hot);
-        if hot || ask || self.mux.has_work() { self.work(ask, sink) } else { 0 }
+        let traffic = self.mux.traffic();
+        let ask = self.pace.is_due(traffic);
+        let is_quiet = traffic == Traffic::Nowhere && !ask && !self.mux.has_work();
+        if is_quiet { 0 } else { self.work(ask, sink) }
     }
 
     #[inline(never)]

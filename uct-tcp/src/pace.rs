@@ -3,10 +3,20 @@
 //! Asking costs as much as several messages over shared memory, whose polls share the worker's
 //! loop. So the gap between two asks widens for as long as they find nothing.
 
-/// The widest gap, in polls, while there is traffic and each poll makes a system call anyway.
+/// The widest gap, in polls, while each poll reads one connection anyway.
 const HOT_GAP: u32 = 16;
-/// The widest gap otherwise.
+/// The widest gap while there is no traffic.
 const COLD_GAP: u32 = 512;
+
+/// Where messages have come and gone lately.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    Nowhere,
+    /// On one connection, which each poll reads.
+    Focused,
+    /// The next message may come on any connection, so each poll asks.
+    Scattered,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Pace {
@@ -17,9 +27,13 @@ pub(crate) struct Pace {
 impl Pace {
     /// Whether this poll should ask.
     #[inline]
-    pub(crate) fn is_due(&mut self, hot: bool) -> bool {
+    pub(crate) fn is_due(&mut self, traffic: Traffic) -> bool {
         self.skipped += 1;
-        self.skipped > if hot { self.gap.min(HOT_GAP) } else { self.gap }
+        match traffic {
+            Traffic::Nowhere => self.skipped > self.gap,
+            Traffic::Focused => self.skipped > self.gap.min(HOT_GAP),
+            Traffic::Scattered => true,
+        }
     }
 
     /// Epoll was asked, and did or did not have events.

@@ -1,12 +1,13 @@
-//! The connection that each poll reads without asking epoll first.
+//! The connection that has had the latest traffic.
 //!
-//! That saves a system call per message. And once the connection has been the only busy one for a
-//! while, it leaves the epoll set, which saves the kernel a wake-up per packet.
+//! Once it has been the only busy one for a while, it leaves the epoll set and each poll reads it. That saves
+//! a system call per message, and the kernel a wake-up per packet.
 
 use super::Mux;
 use crate::net::ConnectionId;
+use crate::pace::Traffic;
 
-/// After this many reads in vain, a connection is no longer hot.
+/// After this many polls in vain, a connection is no longer hot.
 const PATIENCE: u32 = 1024;
 /// After this many reads that gave bytes, with no sleep between, it leaves the epoll set.
 const STREAK: u32 = 16;
@@ -39,10 +40,13 @@ impl Hot {
 }
 
 impl Mux {
-    /// Whether there has been traffic lately.
     #[inline]
-    pub(crate) fn is_hot(&self) -> bool {
-        self.hot.connection.is_some()
+    pub(crate) fn traffic(&self) -> Traffic {
+        match self.hot.connection {
+            None => Traffic::Nowhere,
+            Some(_) if self.hot.is_detached() => Traffic::Focused,
+            Some(_) => Traffic::Scattered,
+        }
     }
 
     /// A read gave bytes.
@@ -59,7 +63,7 @@ impl Mux {
         }
     }
 
-    /// A read gave nothing.
+    /// A read or epoll gave nothing.
     #[inline]
     pub(super) fn note_miss(&mut self, id: ConnectionId) {
         if self.hot.connection != Some(id) {

@@ -41,8 +41,8 @@ impl Mux {
         self.buffer.is_paused()
     }
 
-    /// Goes on after a pause. Otherwise reads each ready connection once, and the hot one unless
-    /// epoll has just spoken for it.
+    /// Goes on after a pause. Otherwise reads each ready connection once, and the hot one if
+    /// epoll does not speak for it.
     #[inline]
     pub(crate) fn receive(&mut self, sink: &mut dyn Sink) {
         if let Some(id) = self.buffer.resume() {
@@ -55,8 +55,10 @@ impl Mux {
                 return;
             }
         }
-        if let Some(id) = self.hot.connection.filter(|_| !had_events || self.hot.is_detached()) {
-            self.read(id, sink);
+        match self.hot.connection {
+            Some(id) if self.hot.is_detached() => _ = self.read(id, sink),
+            Some(id) if !had_events => self.note_miss(id),
+            _ => {}
         }
     }
 
