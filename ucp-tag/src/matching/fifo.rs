@@ -1,7 +1,7 @@
 //! A queue for the shortest way in and out.
 //!
-//! A `VecDeque` keeps a length and works out each position from it, which for a receive costs a tenth of all
-//! its instructions. This keeps the two positions.
+//! A `VecDeque` keeps a length, and works out and wraps each position from it. This keeps the two positions,
+//! and makes each value in its place.
 
 /// The slot at `back` is always empty, so the positions are equal only if the queue is.
 #[derive(Debug)]
@@ -26,6 +26,12 @@ impl<T> Fifo<T> {
     #[inline(always)]
     pub(super) fn len(&self) -> usize {
         self.back + if self.back < self.front { self.slots.len() } else { 0 } - self.front
+    }
+
+    /// Whether the next push would grow it.
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.after(self.back) == self.front
     }
 
     pub(super) fn capacity(&self) -> usize {

@@ -67,11 +67,11 @@ impl<R: Receive> Posted<R> {
         if !self.indexed.is_empty() {
             return self.search(tag, source);
         }
-        // A miss among a few receives takes no call either: that is how most messages become unexpected.
-        let mut fresh = self.fresh.iter().enumerate();
-        let (position, _) = fresh
-            .find(|(position, entry)| *position == SCAN || entry.selector.accepts(tag, source))?;
-        drop(fresh);
+        // Most unexpected messages are a miss among a few receives, which takes no call.
+        let ends_scan = |(position, entry): (usize, &Entry<R>)| {
+            position == SCAN || entry.selector.accepts(tag, source)
+        };
+        let position = self.fresh.iter().enumerate().position(ends_scan)?;
         if position == 0 {
             self.fresh.pop().map(|entry| entry.receive)
         } else {

@@ -12,6 +12,8 @@ use super::{SCAN, Selector};
 const MAX_INDEXES: usize = 8;
 /// A queue that empties keeps its memory, unless it had room for more messages than this.
 const KEPT_CAPACITY: usize = 1 << 16;
+/// The most room for fresh messages. Filed ones take less, since theirs is not touched until it is used.
+const FRESH_CAPACITY: usize = 1 << 12;
 
 const STALE: &str = "the queue has changed since the message was found";
 
@@ -34,7 +36,7 @@ impl<M> Entry<M> {
     }
 }
 
-/// The place of a message that was found. It is valid until the queue changes.
+/// The place of a message that was found. It is valid until the queue changes, or is searched again.
 #[derive(Clone, Copy, Debug)]
 pub struct Found(Spot);
 
@@ -49,7 +51,7 @@ enum Spot {
 /// The queue of unexpected messages.
 #[derive(Debug)]
 pub struct Unexpected<M> {
-    /// The newest messages, in order. They are filed only when a receive finds none near the front.
+    /// The newest messages, in order. They are filed when a receive finds none near the front, or they are many.
     fresh: Fifo<Entry<M>>,
     /// The filed messages, which are older than all the fresh ones.
     entries: Slab<Entry<M>>,
@@ -77,9 +79,13 @@ impl<M> Unexpected<M> {
     /// Adds a message behind all others, and returns it.
     #[inline(always)]
     pub fn push(&mut self, tag: u64, source: WorkerId, message: M) -> &mut M {
+        if self.fresh.is_full() && self.fresh.capacity() >= FRESH_CAPACITY {
+            self.file_fresh();
+        }
         &mut self.fresh.push(move || Entry { tag, source, message }).message
     }
 
+    #[inline(never)]
     fn file_fresh(&mut self) {
         while let Some(entry) = self.fresh.pop() {
             let number = self.entries.insert(entry) as u32;
@@ -107,8 +113,7 @@ impl<M> Unexpected<M> {
         selector: Selector,
         wanted: impl FnOnce(&Entry<M>) -> bool,
     ) -> Option<Entry<M>> {
-        // A queue that has grown large is left to `remove`, which frees it in the end.
-        if self.oldest.is_some() || self.fresh.capacity() > KEPT_CAPACITY {
+        if self.oldest.is_some() {
             return None;
         }
         self.fresh.pop_if(
@@ -172,7 +177,7 @@ impl<M> Unexpected<M> {
             Spot::Fresh(position) => self.fresh.remove(position as usize).expect(STALE),
             Spot::Filed(number) => self.unfile(number),
         };
-        if self.is_empty() && self.fresh.capacity().max(self.entries.capacity()) > KEPT_CAPACITY {
+        if self.is_empty() && self.entries.capacity() > KEPT_CAPACITY {
             self.free_memory();
         }
         entry
