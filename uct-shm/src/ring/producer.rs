@@ -161,6 +161,11 @@ impl<M: Memory> Producer<M> {
         self.tier
     }
 
+    /// Changes whenever the ring wraps, grows or shrinks.
+    pub(crate) fn lap(&self) -> u64 {
+        self.lap
+    }
+
     pub(crate) fn position(&self) -> u64 {
         self.lap + (self.offset - M::TIERS[self.tier].start) as u64
     }

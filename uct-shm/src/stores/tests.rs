@@ -2,23 +2,56 @@ use std::time::Duration;
 
 use super::*;
 
+/// The records in a lap of the ring.
+const LAP: usize = 8;
+
+/// A ring that remembers how each record was last written.
+struct Ring {
+    stores: Stores,
+    written: usize,
+    bypassed: [bool; LAP],
+}
+
+impl Ring {
+    fn new() -> Self {
+        Self { stores: Stores::new(), written: 0, bypassed: [false; LAP] }
+    }
+
+    /// Writes until `bypass` is the settled choice. `is_slow` is told whether a record bypasses the cache, and
+    /// whether the one before it in the same place did.
+    fn settle(&mut self, bypass: bool, is_slow: impl Fn(bool, bool) -> bool) {
+        let limit = self.written + 100 * usize::from(REST);
+        while self.stores.votes != if bypass { CONVICTION } else { -CONVICTION } {
+            assert!(self.written < limit, "the votes stand at {}", self.stores.votes);
+            self.write(&is_slow);
+        }
+        assert_eq!(self.write(&is_slow), bypass);
+    }
+
+    fn write(&mut self, is_slow: impl Fn(bool, bool) -> bool) -> bool {
+        let (lap, place) = (self.written / LAP, &mut self.bypassed[self.written % LAP]);
+        let may_be_timed = !matches!(self.stores.trial, Trial::Due(_));
+        self.written += 1;
+        self.stores.write(lap as u64, LONG, |bypass| {
+            if is_slow(bypass, std::mem::replace(place, bypass)) && may_be_timed {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        });
+        *place
+    }
+}
+
 #[test]
 fn the_choice_follows_the_faster_way() {
-    let mut stores = Stores::default();
-    for bypassing_is_slow in [false, true, false] {
-        let mut latest = None;
-        let mut writes = 0;
-        while stores.votes != if bypassing_is_slow { -CONVICTION } else { CONVICTION } {
-            writes += 1;
-            assert!(writes < 1_000_000, "the votes stand at {}", stores.votes);
-            let is_timed = stores.count < 2;
-            stores.write(LONG, |bypass| {
-                if is_timed && bypass == bypassing_is_slow {
-                    std::thread::sleep(Duration::from_millis(1));
-                }
-            });
-        }
-        stores.write(LONG, |bypass| latest = Some(bypass));
-        assert_eq!(latest, Some(!bypassing_is_slow));
+    let mut ring = Ring::new();
+    for faster in [true, false, true] {
+        ring.settle(faster, |bypass, _| bypass != faster);
     }
+}
+
+#[test]
+fn lines_that_were_bypassed_do_not_count_against_the_cache() {
+    let mut ring = Ring::new();
+    ring.settle(true, |bypass, _| !bypass);
+    ring.settle(false, |bypass, before| bypass || before);
 }

@@ -108,7 +108,7 @@ impl Link {
             recent: 0,
             streak: 0,
             blocked: false,
-            stores: Stores::default(),
+            stores: Stores::new(),
             error: None,
             setup,
             socket,

@@ -79,11 +79,12 @@ impl Node {
             self.make_room(link, size)?;
         }
         let Link { outbound: ring, stores, .. } = self.links.get_mut(link).ok_or(Busy)?;
+        let lap = ring.lap();
         ring.write(header, capacity, |slot| {
             if capacity < stores::LONG {
                 return fill(slot);
             }
-            stores.write(capacity, |bypass| {
+            stores.write(lap, capacity, |bypass| {
                 if bypass {
                     slot.bypass_cache();
                 }
