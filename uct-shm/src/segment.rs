@@ -17,8 +17,13 @@ use crate::prefetch::Hint;
 use crate::ring::{self, Consumer, Control, LINE, Memory, Producer};
 
 const KIB: usize = 1 << 10;
-const TIERS: [Range<usize>; 4] =
-    [size_of::<Control>()..4 * KIB, 4 * KIB..20 * KIB, 20 * KIB..148 * KIB, 148 * KIB..660 * KIB];
+const TIERS: [Range<usize>; 5] = [
+    size_of::<Control>()..4 * KIB,
+    4 * KIB..20 * KIB,
+    20 * KIB..148 * KIB,
+    148 * KIB..660 * KIB,
+    660 * KIB..2708 * KIB,
+];
 /// How many buffers one direction can lend at once. Further sends are pushed.
 pub(crate) const LOANS: usize = 512;
 const LOANS_AT: usize = TIERS[TIERS.len() - 1].end;

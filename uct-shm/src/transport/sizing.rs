@@ -12,10 +12,16 @@ use crate::segment::Half;
 /// then only saves waiting, and an all-to-all would otherwise grow every ring.
 const SHORT_BUDGET: usize = 1 << 20;
 /// The same for records of [`LONG`] bytes and more, which need room to keep two cores copying.
-const LONG_BUDGET: usize = 16 << 20;
+const LONG_BUDGET: usize = 20 << 20;
 const LONG: usize = 4 << 10;
-/// How many of its records a busy ring should hold.
+/// The last tier is given only within this much of that. Many busy rings crowd each other out of a core's cache
+/// without it.
+const LAST_TIER_BUDGET: usize = 6 << 20;
+/// How many of its records a busy ring should hold: each wrap costs two misses, and each eighth a fence.
 const ROOMY: usize = 32;
+/// The same for long records. A line that is still in the reader's own cache after a lap takes three times as
+/// long to write as one that has moved on to the cache that they share.
+const ROOMY_FOR_LONG: usize = 256;
 /// A ring that was not used for a whole such period shrinks to its first page.
 const IDLE: Duration = Duration::from_secs(1);
 
@@ -37,6 +43,16 @@ impl Grown {
         (!self.rings.is_empty()).then_some(self.next_check)
     }
 
+    /// Whether a ring may grow from the tier `old` to `new`, for records of `size` bytes.
+    fn affords(&self, old: usize, new: usize, size: usize) -> bool {
+        let budget = match size {
+            ..LONG => SHORT_BUDGET,
+            _ if new + 1 == Half::TIERS.len() => LAST_TIER_BUDGET,
+            _ => LONG_BUDGET,
+        };
+        self.bytes + cost(new) - cost(old) <= budget
+    }
+
     /// Takes back the share of a ring that has shrunk or ended.
     pub(super) fn refund(&mut self, tier: usize) {
         self.bytes -= cost(tier);
@@ -47,18 +63,22 @@ fn cost(tier: usize) -> usize {
     Half::TIERS[tier].end - Half::TIERS[0].end
 }
 
+fn is_cramped(tier: usize, size: usize) -> bool {
+    let records = if size < LONG { ROOMY } else { ROOMY_FOR_LONG };
+    tier == 0 || Half::TIERS[tier].len() < records * size
+}
+
 impl Node {
     #[cold]
     pub(super) fn make_room(&mut self, link: LinkId, size: usize) -> Result<(), Busy> {
         let state = self.links.get_mut(link).filter(|state| state.error.is_none()).ok_or(Busy)?;
         let ring = &mut state.outbound;
-        let (old, budget) = (ring.tier(), if size < LONG { SHORT_BUDGET } else { LONG_BUDGET });
+        let old = ring.tier();
         let mut larger = old + 1..Half::TIERS.len();
-        // A busy ring grows even if it is never full, until it holds many records: each wrap costs two
-        // misses, and each eighth a fence.
-        let cramped = (old == 0 || Half::TIERS[old].len() < ROOMY * size) && ring.is_streaming();
+        // A busy ring grows even if it is never full.
+        let cramped = is_cramped(old, size) && ring.is_streaming();
         let next = larger.clone().next();
-        let next = next.filter(|&tier| self.grown.bytes + cost(tier) - cost(old) <= budget);
+        let next = next.filter(|&tier| self.grown.affords(old, tier, size));
         let tier = match ring.make_room(size) {
             Ok(()) if cramped && next.is_some() => next,
             Ok(()) => return Ok(()),
@@ -115,3 +135,6 @@ impl Node {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
