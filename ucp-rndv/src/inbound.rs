@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use ucp_core::{Bulk, Control, Core, Envelope, Id, Kind, Offer, Op, Place};
 use uct_api::{Error, LinkId, Loan, Payload, Pull};
 
+use crate::pull::{PATIENCE, PATIENCE_AT_FIRST};
 use crate::{Transfers, note_end};
 
 /// How many of a link's receives are kept ready for pulling. Any others are only pushed.
@@ -73,7 +74,7 @@ impl Transfers {
         if pullable {
             state.pullable.push(id);
             if !std::mem::replace(&mut state.watched, true) {
-                state.heard = true;
+                state.patience = PATIENCE_AT_FIRST;
                 self.watched.push(link);
             }
         }
@@ -89,7 +90,7 @@ impl Transfers {
     ) -> Result<(), Error> {
         let Some(state) = self.links.get_mut(link) else { return Ok(()) };
         // Stale bytes too show that the sender is back. Pulling on would only make more of them.
-        (state.heard, state.stalled) = (true, false);
+        (state.patience, state.stalled) = (PATIENCE, false);
         let Some(receive) = state.receives.get_mut(Id::from_wire(id)) else { return Ok(()) };
         if payload.copy_to(receive.gap()) < payload.len() {
             return Err(Error::protocol("the peer sent bytes that were not asked for"));
@@ -110,7 +111,7 @@ impl Transfers {
         let Some(receive) = state.receives.get_mut(id) else { return };
         receive.front += len;
         state.moved += len as u64;
-        (state.heard, state.stalled) = (true, false);
+        (state.patience, state.stalled) = (PATIENCE, false);
         self.finish_if_full(core, link, id);
     }
 

@@ -71,8 +71,8 @@ struct Link {
     moved: u64,
     /// Whether the link is among those that are checked for stalls.
     watched: bool,
-    /// Whether any data came since the last check for stalls.
-    heard: bool,
+    /// How many more checks for stalls may pass without data.
+    patience: u8,
     /// Whether the receives are being pulled because no data came.
     stalled: bool,
 }

@@ -11,6 +11,10 @@ use crate::{Link, Transfers};
 const PIECE: usize = 4 << 20;
 /// How much is pulled from a stalled sender before looking whether it has come back.
 const STALLED_PIECE: usize = 256 << 10;
+/// How many checks may pass before a sender's first bytes: a few times as long as a polling one needs.
+pub(crate) const PATIENCE_AT_FIRST: u8 = 3;
+/// The same between its later bytes. It has been seen to poll, and a needless pull slows both sides.
+pub(crate) const PATIENCE: u8 = 16;
 
 impl Transfers {
     /// Whether any receive waits for bytes that it could pull.
@@ -19,12 +23,13 @@ impl Transfers {
         !self.watched.is_empty()
     }
 
-    /// Starts to pull from the senders that pushed nothing since the last call. With `impatient`,
+    /// Starts to pull from the senders that pushed nothing for several calls. With `impatient`,
     /// as before the worker sleeps, it pulls from all that are not done.
     pub fn check_stalls(&mut self, core: &mut Core, impatient: bool) {
         self.watched.retain(|&link| {
             let Some(state) = self.links.get_mut(link) else { return false };
-            let silent = !std::mem::take(&mut state.heard);
+            let silent = state.patience == 0;
+            state.patience = state.patience.saturating_sub(1);
             if (silent || impatient) && !std::mem::replace(&mut state.stalled, true) {
                 state.pull_next(core, link);
             }
