@@ -9,15 +9,18 @@ const NEAR_MARK: f64 = 0.95;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Placement {
+    /// Wherever the CPUs were, also if they moved. Some hosts move them several times a second.
+    Any,
     Shared,
     Separate,
 }
 
 impl Placement {
-    pub(super) const ALL: [Self; 2] = [Self::Shared, Self::Separate];
+    pub(super) const ALL: [Self; 3] = [Self::Any, Self::Shared, Self::Separate];
 
     pub(super) fn title(self) -> &'static str {
         match self {
+            Self::Any => "Any placement",
             Self::Shared => "Shared cache",
             Self::Separate => "Separate caches",
         }
@@ -30,6 +33,11 @@ impl Placement {
             [false, false] => Some(Self::Separate),
             _ => None,
         }
+    }
+
+    /// Whether a round with these probes counts for this placement.
+    pub(super) fn covers(self, probes: [f64; 2]) -> bool {
+        self == Self::Any || Self::of(probes) == Some(self)
     }
 }
 
@@ -143,8 +151,7 @@ pub(super) enum Verdict {
 impl Summary {
     /// There is none if no round had this placement.
     pub(super) fn new(rounds: &[Round], placement: Placement) -> Option<Self> {
-        let rounds =
-            || rounds.iter().filter(|round| Placement::of(round.probes) == Some(placement));
+        let rounds = || rounds.iter().filter(|round| placement.covers(round.probes));
         let rival = |rate: fn(&Round) -> Option<f64>| {
             Rival::new(rounds().filter_map(|round| Some((round.ours, rate(round)?))))
         };

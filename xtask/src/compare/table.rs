@@ -31,8 +31,8 @@ pub(super) fn progress(case: &Case, round: &Round) -> String {
 }
 
 fn probes(probes @ [least, most]: [f64; 2]) -> String {
-    let dropped = if Placement::of(probes).is_none() { ", dropped" } else { "" };
-    format!("probes {least:.0} to {most:.0} ns{dropped}")
+    let moved = if Placement::of(probes).is_none() { ", moved" } else { "" };
+    format!("probes {least:.0} to {most:.0} ns{moved}")
 }
 
 pub(super) fn render(results: &[(Case, Vec<Round>)], second: Second) -> String {
@@ -55,12 +55,11 @@ fn by_placement<R>(
     row: impl Fn(&Case, &[R], Placement) -> String,
 ) -> String {
     let rounds = results.iter().flat_map(|(_, rounds)| rounds);
-    let placements: Vec<_> = rounds.map(|round| Placement::of(probes(round))).collect();
+    let probes: Vec<_> = rounds.map(probes).collect();
     let mut text = String::new();
-    for (placement, side) in Placement::ALL.into_iter().zip(["under", "over"]) {
-        let title = placement.title();
-        text += &format!("### {title} (bare ring latency {side} {SHARED_BELOW_NS} ns)\n\n");
-        if placements.contains(&Some(placement)) {
+    for placement in Placement::ALL {
+        text += &format!("### {}\n\n", placement.title());
+        if probes.iter().any(|&probes| placement.covers(probes)) {
             text += header;
             text.extend(results.iter().map(|(case, rounds)| row(case, rounds, placement)));
         } else {
@@ -68,11 +67,12 @@ fn by_placement<R>(
         }
         text += "\n";
     }
-    let dropped = placements.iter().filter(|placement| placement.is_none()).count();
+    let moved = probes.iter().filter(|&&probes| Placement::of(probes).is_none()).count();
     text + &format!(
         "{LEGEND}\n\
-         {dropped} of {} rounds were dropped because the placement changed during them.\n",
-        placements.len()
+         The CPUs share a cache if a bare ring takes under {SHARED_BELOW_NS} ns. They moved during \
+         {moved} of {} rounds, which are only in the first table.\n",
+        probes.len()
     )
 }
 
@@ -126,7 +126,7 @@ pub(super) fn render_drop_in(results: &[(Case, Vec<DropInRound>)]) -> String {
 
 fn drop_in_row(case: &Case, rounds: &[DropInRound], placement: Placement) -> String {
     let mut rounds = rounds.to_vec();
-    rounds.retain(|round| Placement::of(round.probes) == Some(placement));
+    rounds.retain(|round| placement.covers(round.probes));
     let (name, count) = (case.name(), rounds.len());
     let Some((drop_in, ucx, rust)) = DropInRound::summary(&rounds) else {
         return format!("| {name} | 0 | | | | | | not measured |\n");

@@ -1,4 +1,4 @@
-use super::Placement::{Separate, Shared};
+use super::Placement::{Any, Separate, Shared};
 use super::*;
 
 fn round(probes: [f64; 2], ours: f64, default: f64) -> Round {
@@ -25,6 +25,8 @@ fn a_round_counts_only_where_both_probes_agree() {
     let shared = Summary::new(&rounds, Shared).unwrap();
     assert_eq!((shared.rounds, shared.ours), (1, 1.0));
     assert!(Summary::new(&rounds, Separate).is_none());
+    let all = Summary::new(&rounds, Any).unwrap();
+    assert_eq!((all.rounds, all.ours), (2, 5.0));
 }
 
 #[test]
