@@ -17,24 +17,25 @@ impl Ring {
         Self { stores: Stores::new(), written: 0, bypassed: [false; LAP] }
     }
 
-    /// Writes until `bypass` is the settled choice. `is_slow` is told whether a record bypasses the cache, and
-    /// whether the one before it in the same place did.
-    fn settle(&mut self, bypass: bool, is_slow: impl Fn(bool, bool) -> bool) {
+    /// Writes until `bypass` is the settled choice. `millis` is a record's time, given whether it bypasses the
+    /// cache, and whether the one before it in the same place did.
+    fn settle(&mut self, bypass: bool, millis: impl Fn(bool, bool) -> u64) {
         let limit = self.written + 100 * usize::from(REST);
         while self.stores.votes != if bypass { CONVICTION } else { -CONVICTION } {
             assert!(self.written < limit, "the votes stand at {}", self.stores.votes);
-            self.write(&is_slow);
+            self.write(&millis);
         }
-        assert_eq!(self.write(&is_slow), bypass);
+        assert_eq!(self.write(&millis), bypass);
     }
 
-    fn write(&mut self, is_slow: impl Fn(bool, bool) -> bool) -> bool {
+    fn write(&mut self, millis: impl Fn(bool, bool) -> u64) -> bool {
         let (lap, place) = (self.written / LAP, &mut self.bypassed[self.written % LAP]);
         let may_be_timed = !matches!(self.stores.trial, Trial::Due(_));
         self.written += 1;
         self.stores.write(lap as u64, LONG, |bypass| {
-            if is_slow(bypass, std::mem::replace(place, bypass)) && may_be_timed {
-                std::thread::sleep(Duration::from_millis(1));
+            let before = std::mem::replace(place, bypass);
+            if may_be_timed {
+                std::thread::sleep(Duration::from_millis(millis(bypass, before)));
             }
         });
         *place
@@ -45,13 +46,13 @@ impl Ring {
 fn the_choice_follows_the_faster_way() {
     let mut ring = Ring::new();
     for faster in [true, false, true] {
-        ring.settle(faster, |bypass, _| bypass != faster);
+        ring.settle(faster, |bypass, _| u64::from(bypass != faster));
     }
 }
 
 #[test]
 fn lines_that_were_bypassed_do_not_count_against_the_cache() {
     let mut ring = Ring::new();
-    ring.settle(true, |bypass, _| !bypass);
-    ring.settle(false, |bypass, before| bypass || before);
+    ring.settle(true, |bypass, _| u64::from(!bypass));
+    ring.settle(false, |bypass, before| if bypass { 1 } else { 10 * u64::from(before) });
 }
