@@ -60,8 +60,8 @@ use crate::entropy::Entropy;
 
 /// How many polls in a row may find nothing before the slow work is looked at: some tens of microseconds.
 const IDLE_POLLS: u32 = 1024;
-/// The same for the senders that may have stalled. It is more than one that polls takes to answer, and as a
-/// count of polls it follows the processor's speed.
+/// The same between checks for senders that may have stalled, of which a sender may miss several. As a count of
+/// polls it follows the processor's speed.
 const STALL_POLLS: u32 = 128;
 
 /// What the progress callbacks work on.
