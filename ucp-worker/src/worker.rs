@@ -35,8 +35,10 @@ impl<M: Threading> Worker<M> {
         Inner::<M>::new(context, engine).map(|inner| Self { inner })
     }
 
-    /// What a peer needs to [`connect`](Self::connect) to this worker.
+    /// What a peer needs to [`connect`](Self::connect) to this worker. The worker listens on
+    /// the network only once this has been called.
     pub fn address(&self) -> &Address {
+        self.inner.quietly(Engine::publish);
         &self.inner.address
     }
 
@@ -157,6 +159,6 @@ impl<M: Threading> Drop for Worker<M> {
 
 impl<M: Threading> fmt::Debug for Worker<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Worker").field("address", self.address()).finish_non_exhaustive()
+        f.debug_struct("Worker").field("address", &self.inner.address).finish_non_exhaustive()
     }
 }

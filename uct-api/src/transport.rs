@@ -32,6 +32,10 @@ pub unsafe trait Transport: Send {
     /// What another worker's transport needs to connect to this one: at most 1,024 bytes.
     fn address(&self) -> Vec<u8>;
 
+    /// The program is handing the address out. Until this is called, a transport need not take links,
+    /// and opens no port to the network that it can do without. Further calls do nothing.
+    fn publish(&mut self) {}
+
     /// Opens `link` to a worker, whose sink hears [`Sink::incoming`] with `ticket`.
     ///
     /// The link can be used at once, though it may be busy until it is set up. Each call makes a
@@ -57,6 +61,17 @@ pub unsafe trait Transport: Send {
         capacity: usize,
         fill: &mut dyn FnMut(&mut Slot<'_>),
     ) -> Result<(), Busy>;
+
+    /// Checks that `len` bytes, sent now in messages of the longest length, would all be accepted. If
+    /// the peer keeps reading, that becomes true for up to 256 KiB and a word. A transport that cannot
+    /// tell says `Ok`.
+    fn reserve(&mut self, _link: LinkId, _len: usize) -> Result<(), Busy> {
+        Ok(())
+    }
+
+    /// The process is about to end, and will not drop the transport. The caller has flushed the links,
+    /// or given up waiting. This leaves what was accepted where it arrives without us, as dropping does.
+    fn before_exit(&mut self) {}
 
     /// Completes `token` once the peer has accepted the link and everything sent on it so far is
     /// safe: it will arrive even if we abort the link or exit. Later sends do not delay it.

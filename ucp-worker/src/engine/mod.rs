@@ -199,6 +199,14 @@ impl Engine {
         Address::pack(self.params.identity, WIRE_VERSION, entries)
     }
 
+    /// Has the transports in the worker's address take links.
+    pub(crate) fn publish(&mut self) {
+        let ports = self.plane.ports.iter_mut().zip(&self.usage);
+        for (port, _) in ports.filter(|(_, usage)| usage.carries_data) {
+            port.transport.publish();
+        }
+    }
+
     /// One round of progress. Returns the number of events since the last.
     #[inline]
     pub(crate) fn progress(&mut self) -> usize {
