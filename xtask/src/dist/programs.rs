@@ -21,7 +21,7 @@ struct Program {
     extra: &'static str,
 }
 
-const PROGRAMS: [Program; 6] = [
+const PROGRAMS: [Program; 7] = [
     Program {
         name: "on-the-facade",
         files: &["ucx-facade/examples/hello.rs"],
@@ -44,6 +44,13 @@ const PROGRAMS: [Program; 6] = [
         extra: "",
     },
     Program {
+        name: "on-log",
+        files: &["ucs-log/examples/deferred.rs"],
+        uses: &["ucs-log"],
+        brings: Some(&[]),
+        extra: "tracing-subscriber = \"0.3\"",
+    },
+    Program {
         name: "on-rcache",
         files: &["ucs-rcache/examples/mlock_cache.rs"],
         uses: &["ucs-rcache"],
@@ -54,7 +61,7 @@ const PROGRAMS: [Program; 6] = [
         name: "on-shm",
         files: &["uct-shm/examples/link.rs"],
         uses: &["uct-shm", "uct-api"],
-        brings: Some(&["ucs-async"]),
+        brings: Some(&["ucs-async", "ucs-log"]),
         extra: "fastrand = \"2\"",
     },
     Program {
