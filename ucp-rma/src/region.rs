@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use uct_api::{Mapped, Payload, Rights};
+use uct_api::{Mapped, Payload, Rights, SharedBytes};
 
 use crate::Update;
 use crate::denial::Denial;
@@ -40,26 +40,17 @@ impl<'a> Region<'a> {
     }
 
     #[inline]
-    pub(crate) fn read(self, offset: u64, len: usize) -> Result<Payload<'a>, Denial> {
-        // SAFETY: the range is readable, and a payload is only copied from.
-        self.at(offset, len, Rights::Read).map(|start| unsafe { Payload::from_raw(start, len) })
+    pub(crate) fn read(self, offset: u64, len: usize) -> Result<SharedBytes<'a>, Denial> {
+        let start = self.at(offset, len, Rights::Read)?;
+        // SAFETY: the range is readable, and not borrowed.
+        Ok(unsafe { SharedBytes::from_raw(start, len) })
     }
 
     #[inline(always)]
     pub(crate) fn write(self, offset: u64, bytes: Payload<'_>) -> Result<(), Denial> {
-        let len = bytes.len();
-        let start = self.at(offset, len, Rights::Write)?;
-        // SAFETY: the range is writable.
-        unsafe {
-            // A general copy stores a word twice, which could undo the target's answer to a flag.
-            if let (8, Some(word)) = (len, { bytes }.take()) {
-                start.cast::<u64>().write_unaligned(u64::from_ne_bytes(word));
-            } else if let (4, Some(word)) = (len, { bytes }.take()) {
-                start.cast::<u32>().write_unaligned(u32::from_ne_bytes(word));
-            } else {
-                uct_api::Slot::from_raw(start, len).put_payload(bytes);
-            }
-        }
+        let start = self.at(offset, bytes.len(), Rights::Write)?;
+        // SAFETY: the range is writable, and not borrowed, so the payload is no part of it.
+        unsafe { bytes.copy_to_shared(start) };
         Ok(())
     }
 

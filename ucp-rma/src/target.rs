@@ -1,7 +1,7 @@
 //! Carrying out the accesses that come as messages.
 
 use ucp_core::{Bulk, Control, Core, Kind, Port, Step};
-use uct_api::{Busy, Error, ErrorKind, LinkId, Payload};
+use uct_api::{Busy, Error, ErrorKind, LinkId, Payload, SharedBytes};
 
 use crate::denial::Denial;
 use crate::key::Name;
@@ -129,8 +129,7 @@ impl Rma {
                 }
                 Some(duty @ &mut Duty::Get { id, name, offset, len }) => {
                     let sent = self.windows.visit(name, |window| {
-                        let piece =
-                            window.read(offset, len)?.take_up_to(port.attributes.max_message);
+                        let piece = window.read(offset, len)?.prefix(port.attributes.max_message);
                         Ok(send_piece(port, link, id, piece))
                     });
                     match sent {
@@ -160,9 +159,14 @@ impl Rma {
     }
 }
 
-fn send_piece(port: &mut Port, link: LinkId, id: u64, piece: Payload<'_>) -> Result<usize, Busy> {
+fn send_piece(
+    port: &mut Port,
+    link: LinkId,
+    id: u64,
+    piece: SharedBytes<'_>,
+) -> Result<usize, Busy> {
     let header = Kind::Got.header(id);
-    port.transport.send_with(link, header, piece.len(), &mut |slot| slot.put_payload(piece))?;
+    port.transport.send_with(link, header, piece.len(), &mut |slot| slot.put_shared(piece))?;
     Ok(piece.len())
 }
 

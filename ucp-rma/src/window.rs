@@ -101,7 +101,9 @@ impl Drop for Listing {
 /// Memory that peers can access, given its [`key`](Self::key), until it is dropped.
 ///
 /// Peers may write at any time, so it offers copies and atomics, never slices. A copy that races
-/// with a put may see any mixture of old and new bytes.
+/// with a put may see any mixture of old and new bytes, except that an aligned word of 2, 4 or 8 bytes
+/// is copied whole. A [`read`](Self::read) has acquire order and a [`write`](Self::write) release order,
+/// so a loop of reads sees a flag change, and then all that its writer wrote before it.
 pub struct Window {
     key: Box<[u8]>,
     // The fields are dropped in this order: all ways in end before the memory does.
@@ -144,13 +146,14 @@ impl Window {
         Ok(self.region().write(offset as u64, bytes.into())?)
     }
 
-    /// The aligned word at `offset`. Operations on it are atomic against those of peers.
+    /// The aligned word at `offset`. Operations on it are atomic against those of peers. Threads that use
+    /// the same bytes at the same time should agree on the word's size, as Rust's memory model asks.
     #[inline]
     pub fn atomic_u32(&self, offset: usize) -> Result<&AtomicU32, Error> {
         Ok(self.region().word_32(offset as u64)?)
     }
 
-    /// The aligned word at `offset`. Operations on it are atomic against those of peers.
+    /// Like [`atomic_u32`](Self::atomic_u32), for a word of 8 bytes.
     #[inline]
     pub fn atomic_u64(&self, offset: usize) -> Result<&AtomicU64, Error> {
         Ok(self.region().word_64(offset as u64)?)

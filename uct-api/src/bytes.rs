@@ -3,10 +3,13 @@
 //! A `&[u8]` promises that its bytes do not change, which a ring shared with another process cannot
 //! promise. So these views only copy. A misbehaving peer can garble its own message, and no more.
 
+mod shared;
+
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr;
 
+pub use self::shared::SharedBytes;
 use crate::copy::{copy, copy_past_cache, read_once};
 
 /// The payload of a received message, valid during one [`Sink`](crate::Sink) call.
@@ -21,7 +24,8 @@ impl<'a> Payload<'a> {
     /// A view of `len` bytes at `start`.
     ///
     /// # Safety
-    /// The bytes must be initialised and stay mapped for `'a`.
+    /// The bytes must be initialised and stay mapped for `'a`. Only a misbehaving peer may write them
+    /// meanwhile: for a window there is [`SharedBytes`].
     #[inline]
     pub unsafe fn from_raw(start: *const u8, len: usize) -> Self {
         Self { start, len, memory: PhantomData }
@@ -159,7 +163,7 @@ impl<'a> Slot<'a> {
         self.put_payload(bytes.into());
     }
 
-    /// Like [`put`](Self::put), from memory that others may be writing.
+    /// Like [`put`](Self::put), from a message that has arrived.
     #[inline]
     pub fn put_payload(&mut self, bytes: Payload<'_>) {
         assert!(bytes.len() <= self.capacity - self.filled, "the message overflows its slot");

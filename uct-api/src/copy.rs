@@ -2,6 +2,7 @@
 
 use std::ptr;
 
+pub(crate) mod shared;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 

@@ -72,7 +72,7 @@ mod sink;
 mod transport;
 
 pub use attributes::{Attributes, Pull};
-pub use bytes::{Payload, Slot};
+pub use bytes::{Payload, SharedBytes, Slot};
 pub use component::{Component, Identity, Params, Remote};
 pub use error::{Error, ErrorKind, PeerName};
 pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Loan, Secret, Ticket, Token, WorkerId};

@@ -38,8 +38,9 @@ impl Rights {
 ///
 /// # Safety
 /// No peer or device accesses memory beyond the range and rights of its [`Registration`], or, once that
-/// has been dropped, any memory that this process can still have. Allocated memory is zeroed, aligned to a page, as long as asked for, and stays
-/// mapped in this process until its registration is dropped.
+/// has been dropped, any memory that this process can still have. [`Registration::memory`] always gives
+/// the memory that was registered or allocated. Allocated memory is zeroed, writable, aligned to a page, as
+/// long as asked for, and stays mapped in this process until its registration is dropped.
 pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
     /// The name in packed keys: 1 to 32 ASCII characters. Components that give the same name share the
     /// domain.
@@ -164,7 +165,8 @@ impl Mapped {
         Self { memory, rights, validity, valid, _mapping: mapping }
     }
 
-    /// The window's bytes. Others write them, so they must not be borrowed.
+    /// The window's bytes. Others write them, so they must not be borrowed, and are copied as
+    /// [`SharedBytes`](crate::SharedBytes).
     #[inline]
     pub fn memory(&self) -> NonNull<[u8]> {
         self.memory

@@ -40,6 +40,18 @@ fn a_slot_cannot_be_overfilled() {
 }
 
 #[test]
+fn shared_bytes_stop_at_the_end_of_their_target() {
+    let (source, mut target) = (*b"hello", [0; 3]);
+    // SAFETY: the array outlives the view.
+    let bytes = unsafe { SharedBytes::from_raw(source.as_ptr(), source.len()) };
+    assert_eq!((bytes.copy_to_slice(&mut target), &target), (3, b"hel"));
+    assert_eq!(bytes.prefix(2).to_vec(), b"he");
+    assert_eq!(bytes.prefix(9).to_vec(), b"hello");
+    let overfill = || Slot::append(&mut Vec::new(), 4, |slot| slot.put_shared(bytes));
+    assert!(std::panic::catch_unwind(overfill).is_err());
+}
+
+#[test]
 fn long_copies_are_exact_at_every_alignment_whether_or_not_they_bypass_the_cache() {
     let source: Vec<u8> = (0..5000).map(|index| (index % 251 + 1) as u8).collect();
     for (start, len) in (0..64).flat_map(|start| [65, 1024, 2048, 4099].map(|len| (start, len))) {

@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use super::Subject;
-use crate::{Allocation, Payload, Registration, Rights};
+use crate::{Allocation, Registration, Rights, SharedBytes};
 
 /// Zeroed memory that a subject's domain exports.
 #[derive(Debug)]
@@ -46,6 +46,7 @@ impl TestWindow {
     pub fn read(&self, offset: usize, len: usize) -> Vec<u8> {
         assert!(offset.checked_add(len).is_some_and(|end| end <= self.memory.len()));
         // SAFETY: the bytes are initialised, and are the registration's or our own.
-        unsafe { Payload::from_raw(self.memory.cast::<u8>().as_ptr().add(offset), len) }.to_vec()
+        unsafe { SharedBytes::from_raw(self.memory.cast::<u8>().as_ptr().add(offset), len) }
+            .to_vec()
     }
 }

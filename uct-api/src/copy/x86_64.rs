@@ -6,14 +6,14 @@ use std::arch::x86_64::{
 use std::ptr;
 use std::sync::LazyLock;
 
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 /// From about this length on, `memcpy` uses `rep movsb`.
-const LONG: usize = 2 << 10;
+pub(super) const LONG: usize = 2 << 10;
 
 /// On AMD's Zen 3, `rep movsb` is down to half its speed when it reads another core's lines, and to less
 /// at some alignments. Its successors have AVX-512 and no such trouble, and its predecessors no `rep movsb`
 /// that `memcpy` would use.
-static LOOP_IS_FASTER: LazyLock<bool> = LazyLock::new(|| {
+pub(super) static LOOP_IS_FASTER: LazyLock<bool> = LazyLock::new(|| {
     #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
     // SAFETY: every x86-64 processor has the instruction.
     let is_amd = unsafe { __cpuid(0) }.ebx.to_le_bytes() == *b"Auth";
