@@ -20,16 +20,20 @@ impl Object for Config {
     const NOUN: &str = "configuration";
 }
 
-/// Starts the log, unless that was done. A C program has no subscriber of its own for `tracing`.
+/// Starts the log, unless that was done. A C program has no `tracing` subscriber, so lines are
+/// written at once.
 pub(crate) fn start_log() {
     static STARTED: Once = Once::new();
     // What is wrong with the settings is reported when the program reads them, and needs this log.
-    STARTED.call_once(|| _ = Settings::read().unwrap_or_default().start_log());
+    STARTED.call_once(|| _ = Settings::read_for_libucp(None, None).unwrap_or_default().start_log());
 }
 
 /// The settings that a context is made with.
 pub(crate) fn settings(config: Handle<Config>) -> Result<Settings> {
-    Ok(config.optional().map_or_else(Settings::read, |config| Ok(config.0.borrow().clone()))?)
+    match config.optional() {
+        Some(config) => Ok(config.0.borrow().clone()),
+        None => Ok(Settings::read_for_libucp(None, None)?),
+    }
 }
 
 /// After how many idle polls in a row a worker yields.
@@ -42,7 +46,8 @@ extern "C" fn ucp_config_read(prefix: Text, file: Text, config: Out<Opaque>) -> 
     guard("ucp_config_read", || {
         start_log();
         let (set, prefix, file) = (config.setter()?, prefix.optional(), file.optional());
-        let settings = Settings::read_with(prefix.as_deref(), file.as_deref().map(Path::new))?;
+        let settings =
+            Settings::read_for_libucp(prefix.as_deref(), file.as_deref().map(Path::new))?;
         set(hand_out(Config(RefCell::new(settings))));
         Ok(UCS_OK)
     })
@@ -60,7 +65,7 @@ extern "C" fn ucp_config_modify(config: Handle<Config>, name: Text, value: Text)
     guard("ucp_config_modify", || {
         let (config, name, value) = (config.get()?, name.get()?, value.get()?);
         match config.0.borrow_mut().set(&format!("UCX_{name}"), &value) {
-            Err(error @ SetupError::Name { .. }) => tracing::warn!("ucp_config_modify: {error}"),
+            Err(error @ SetupError::Name { .. }) => ucs_log::warn!("ucp_config_modify: {error}"),
             result => result?,
         }
         Ok(UCS_OK)

@@ -78,7 +78,7 @@ extern "C" fn ucp_init_version(
         crate::config::start_log();
         let (params, set) = (params.fields(PARAMS)?, context.setter()?);
         if major != UCP_API_MAJOR || minor > UCP_API_MINOR {
-            tracing::warn!(
+            ucs_log::warn!(
                 "the program was built for UCP {major}.{minor}, and this library has 1.22"
             );
         }

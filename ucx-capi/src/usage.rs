@@ -60,6 +60,6 @@ fn append(log: Option<&Path>, words: fmt::Arguments<'_>) {
     let line = format!("pid {} {words}\n", std::process::id());
     let file = OpenOptions::new().create(true).append(true).open(path);
     if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
-        tracing::warn!("UCX_USAGE_LOG={path:?} cannot be written: {error}");
+        ucs_log::warn!("UCX_USAGE_LOG={path:?} cannot be written: {error}");
     }
 }

@@ -58,6 +58,18 @@ static void a_file_is_read(void) {
     CHECK(gives_tcp(overridden));
 }
 
+static void the_file_in_the_working_folder_is_read(void) {
+    char folder[] = "/tmp/ucx-config-XXXXXX";
+    CHECK(mkdtemp(folder) && chdir(folder) == 0);
+    FILE *file = fopen("ucx.conf", "w");
+    CHECK(file && fputs("UCX_TLS=shm\n", file) >= 0 && fclose(file) == 0);
+    unsetenv("UCX_TLS");
+    bool with_config = gives_tcp(read_config(NULL, NULL)), without = gives_tcp(NULL);
+    unlink("ucx.conf");
+    rmdir(folder);
+    CHECK(!with_config && !without);
+}
+
 static void a_missing_file_is_ignored(void) {
     CHECK_EQ(gives_tcp(read_config(NULL, "/nonexistent/ucx.conf")), over_tcp());
 }
@@ -141,6 +153,8 @@ int main(void) {
     RUN(a_prefix_falls_back_to_the_plain_variable);
     /* UCX does not take this setting from the file. */
     if (ours()) RUN(a_file_is_read);
+    /* UCX reads its files as it is loaded. */
+    if (ours()) RUN(the_file_in_the_working_folder_is_read);
     RUN(a_missing_file_is_ignored);
     RUN(a_modification_wins);
     RUN(a_bad_value_is_refused_and_an_unknown_name_is_not);

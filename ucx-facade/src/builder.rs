@@ -177,9 +177,9 @@ impl Builder {
     /// [Reads](Settings::read) what was not set here, checks it all, and makes the context.
     ///
     /// A misspelt name in the environment or a file is a warning: through `tracing` or, if the program
-    /// has no subscriber, on standard error.
+    /// has no subscriber, on standard error or in `UCX_LOG_FILE`.
     pub fn build(self) -> Result<Context, SetupError> {
-        let mut draft = self.base.map_or_else(|| Draft::of_this_process(None, None), Ok)?;
+        let mut draft = self.base.map_or_else(|| Draft::of_rust_program(None, None), Ok)?;
         self.overrides.iter().try_for_each(|(name, value)| draft.set(name, value))?;
         let (mut settings, mut config) = (draft.finish()?, self.config);
         if settings.values.log.is_asked_for {
@@ -189,7 +189,7 @@ impl Builder {
         log::once(&settings.notes, &settings.values.log);
         settings.values.tune(&mut config);
         let choice = Choice { settings: &settings, host_reports_unmaps: self.host_reports_unmaps };
-        let (present, notes) = choice.apply(self.components, &mut config)?;
+        let (present, notes) = log::delivered(choice.apply(self.components, &mut config))?;
         log::once(&notes, &settings.values.log);
         settings.notes.extend(notes);
         let absent = config.absent.clone();

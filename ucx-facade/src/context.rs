@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::log::delivered;
 use crate::{
     Absence, Buffer, Builder, Device, Error, Presence, Rights, Settings, SetupError, SharedWorker,
     Window, Worker,
@@ -55,29 +56,29 @@ impl Context {
 
     /// Makes a worker for this thread.
     pub fn worker(&self) -> Result<Worker, Error> {
-        self.0.worker()
+        delivered(self.0.worker())
     }
 
     /// Makes a worker that many threads can use at once.
     pub fn shared_worker(&self) -> Result<SharedWorker, Error> {
-        self.0.shared_worker()
+        delivered(self.0.shared_worker())
     }
 
     /// Makes a window of `len` zero bytes, aligned to a page. Peers on this host map it, and so need
     /// no help from this process to access it.
     pub fn allocate_window(&self, len: usize, rights: Rights) -> Result<Window, Error> {
-        self.0.allocate_window(len, rights)
+        delivered(self.0.allocate_window(len, rights))
     }
 
     /// Makes a window of these bytes. [`Window::into_vec`] gives them back.
     pub fn map_window(&self, bytes: Vec<u8>, rights: Rights) -> Result<Window, Error> {
-        self.0.map_window(bytes, rights)
+        delivered(self.0.map_window(bytes, rights))
     }
 
     /// Makes a buffer of `len` zero bytes, from which a receiver on this host takes a long message
     /// with a single copy.
     pub fn allocate_buffer(&self, len: usize) -> Result<Buffer, Error> {
-        self.0.allocate_buffer(len)
+        delivered(self.0.allocate_buffer(len))
     }
 }
 

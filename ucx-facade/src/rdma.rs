@@ -103,7 +103,7 @@ impl Component for Optional {
 
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error> {
         self.0.open(params).map_err(|error| {
-            tracing::warn!(transport = self.name(), %error, "the worker goes without this transport");
+            ucs_log::warn!("the worker goes without the transport {}: {error}", self.name());
             error.with_kind(ErrorKind::Unsupported)
         })
     }
@@ -134,7 +134,7 @@ unsafe impl MemoryDomain for OptionalDomain {
     ) -> Result<Option<Box<dyn Registration>>, Error> {
         // SAFETY: the caller's promise.
         Ok(unsafe { self.0.register(memory, rights) }.unwrap_or_else(|error| {
-            tracing::warn!(%error, "a window is not registered, so RDMA peers reach it by messages");
+            ucs_log::warn!("a window is not registered, so RDMA peers use messages: {error}");
             None
         }))
     }

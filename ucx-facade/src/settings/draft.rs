@@ -21,33 +21,54 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub(crate) fn of_this_process(
+    /// Whoever can write to the working folder has no say, unless `UCX_CONFIG_DIR` names it.
+    pub(crate) fn of_rust_program(
         prefix: Option<&str>,
         file: Option<&Path>,
     ) -> Result<Self, SetupError> {
-        let folder = |name| std::env::var_os(name).filter(|path| !path.is_empty());
-        let folders = [folder("HOME"), folder("UCX_CONFIG_DIR"), Some(".".into())];
-        let folders = [SYSTEM_FOLDER.into()].into_iter().chain(folders.into_iter().flatten());
+        let home = folder("HOME").filter(|home| home.is_absolute());
+        let folders = [Some(SYSTEM_FOLDER.into()), home, folder("UCX_CONFIG_DIR")];
+        let files = files_in(folders.into_iter().flatten());
+        let mut draft = Self::of_this_process(&files, prefix, file)?;
+        let named = file.and_then(|path| path.canonicalize().ok());
+        if let Some(local) = files_in([".".into()]).pop()
+            && !files.iter().chain(&named).any(|read| *read == local)
+        {
+            draft.note(Note::remark(format!(
+                "{} is not read: only libucp looks in the working folder; set UCX_CONFIG_DIR=. to use it",
+                local.display()
+            )));
+        }
+        Ok(draft)
+    }
+
+    pub(super) fn of_libucp(prefix: Option<&str>, file: Option<&Path>) -> Result<Self, SetupError> {
+        let folders = [
+            Some(SYSTEM_FOLDER.into()),
+            folder("HOME"),
+            folder("UCX_CONFIG_DIR"),
+            Some(".".into()),
+        ];
+        Self::of_this_process(&files_in(folders.into_iter().flatten()), prefix, file)
+    }
+
+    /// From the files that were `found`, the `file` that the program names, and the environment.
+    fn of_this_process(
+        found: &[PathBuf],
+        prefix: Option<&str>,
+        file: Option<&Path>,
+    ) -> Result<Self, SetupError> {
         let mut draft = Self::default();
-        draft.add_folders(folders.map(PathBuf::from), prefix);
+        for path in found {
+            // Nobody has named this file, so it stops no job if it cannot be read.
+            if let Err(error) = draft.add_named_file(path, prefix) {
+                draft.note(Note::mistake(error.to_string()));
+            }
+        }
         file.map(|path| draft.add_named_file(path, prefix)).transpose()?;
         let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         draft.add_environment(std::env::vars_os().map(|(n, v)| (lossy(n), lossy(v))), prefix);
         Ok(draft)
-    }
-
-    /// Nobody has named these files, so one that cannot be read stops no job.
-    pub(super) fn add_folders(
-        &mut self,
-        folders: impl Iterator<Item = PathBuf>,
-        prefix: Option<&str>,
-    ) {
-        for path in folders.map(|folder| folder.join("ucx.conf")).filter(|path| path.is_file()) {
-            let path = path.canonicalize().unwrap_or(path);
-            if let Err(error) = self.add_named_file(&path, prefix) {
-                self.note(Note::mistake(error.to_string()));
-            }
-        }
     }
 
     pub(super) fn add_named_file(
@@ -143,7 +164,7 @@ impl Draft {
         self.ignored.insert(name.trim().to_ascii_uppercase(), note);
     }
 
-    /// The working folder may be `$HOME` too, and its file is then read twice.
+    /// Two of the folders may be the same, and its file is then read twice.
     fn note(&mut self, note: Note) {
         if !self.notes.contains(&note) {
             self.notes.push(note);
@@ -177,6 +198,17 @@ impl Draft {
             || ["UCX_LOG_LEVEL", "UCX_LOG_FILE"].iter().any(|name| self.get(name).is_some());
         Ok(Settings { draft: self, values, notes })
     }
+}
+
+/// The folder that an environment variable names.
+fn folder(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// The `ucx.conf` of each folder that has one.
+fn files_in(folders: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let paths = folders.into_iter().map(|folder| folder.join("ucx.conf"));
+    paths.filter(|path| path.is_file()).map(|path| path.canonicalize().unwrap_or(path)).collect()
 }
 
 /// Splits `MPI_UCX_TLS` into `MPI` and `UCX_TLS`.

@@ -46,8 +46,9 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Reads the `UCX_*` variables of the environment and, for what they leave unset, `ucx.conf` in the
-    /// working folder, `$UCX_CONFIG_DIR`, `$HOME` and `/etc/ucx`.
+    /// Reads the `UCX_*` variables of the environment and, for what they leave unset, `ucx.conf` in
+    /// `$UCX_CONFIG_DIR`, `$HOME` and `/etc/ucx`. One in the working folder is not read, since it could send
+    /// the log into any file.
     pub fn read() -> Result<Self, SetupError> {
         Self::read_with(None, None)
     }
@@ -55,7 +56,13 @@ impl Settings {
     /// Like [`read`](Self::read), but a variable such as `<prefix>_UCX_TLS` comes before `UCX_TLS`, and
     /// `file`, if it exists, before the other files.
     pub fn read_with(prefix: Option<&str>, file: Option<&Path>) -> Result<Self, SetupError> {
-        Draft::of_this_process(prefix, file)?.finish()
+        Draft::of_rust_program(prefix, file)?.finish()
+    }
+
+    /// Like [`read_with`](Self::read_with), but with the working folder's `ucx.conf` too, as in C UCX.
+    #[doc(hidden)]
+    pub fn read_for_libucp(prefix: Option<&str>, file: Option<&Path>) -> Result<Self, SetupError> {
+        Draft::of_libucp(prefix, file)?.finish()
     }
 
     /// Gives a variable the value that it would have in the environment. One that only C UCX has gets a
@@ -92,8 +99,8 @@ impl Settings {
         self.values.usage_log.as_deref().map(Path::new)
     }
 
-    /// Logs as `UCX_LOG_LEVEL` and `UCX_LOG_FILE` say from now on, in the whole process, unless the
-    /// program has a global `tracing` subscriber of its own. It cannot install one afterwards.
+    /// Logs as `UCX_LOG_LEVEL` and `UCX_LOG_FILE` say from now on, in the whole process. A `tracing`
+    /// subscriber takes precedence, whenever it is installed.
     ///
     /// Making a context does this only if a setting asks for a log.
     pub fn start_log(&self) -> Result<(), SetupError> {

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use tracing::level_filters::LevelFilter;
 use ucp_worker::Threshold;
+use ucs_log::LevelFilter;
 
 use super::names::{nearest, unknown};
 

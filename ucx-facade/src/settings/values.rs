@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use tracing::level_filters::LevelFilter;
 use ucp_worker::{Config, Threshold, Thresholds};
+use ucs_log::LevelFilter;
 
 use super::Note;
 use super::list::List;

@@ -53,7 +53,7 @@ fn has_subscriber() -> bool {
 }
 
 #[test]
-fn there_is_no_subscriber_until_a_setting_asks_for_a_log() {
+fn the_log_settings_install_no_subscriber() {
     alone(|| {
         let noted = || builder("shm,cuda").set("UCX_RNDV_SCHEME", "am");
         builder("shm").set("UCX_MEMTYPE_CACHE", "n").build().unwrap().worker().unwrap();
@@ -61,10 +61,34 @@ fn there_is_no_subscriber_until_a_setting_asks_for_a_log() {
 
         let (log, _) = Log::of(noted().set("UCX_LOG_LEVEL", "info"));
         let (_same, _) = Log::of(noted().set("UCX_LOG_LEVEL", "info"));
-        assert!(has_subscriber());
+        assert!(!has_subscriber());
         for note in ["UCX_RNDV_SCHEME (program) has no effect", "cuda has no effect"] {
             assert_eq!(log.text().matches(note).count(), 1, "{}", log.text());
         }
+    });
+}
+
+#[test]
+fn a_subscriber_that_is_installed_later_takes_over() {
+    alone(|| {
+        let (log, _) = Log::of(builder("shm").set("UCX_LOG_LEVEL", "info"));
+        let theirs = Log(log.0.with_extension("theirs"));
+        tracing_subscriber::fmt().with_writer(fs::File::create(&theirs.0).unwrap()).init();
+        builder("shm").set("UCX_RNDV_SCHEME", "am").build().unwrap();
+        let note = "UCX_RNDV_SCHEME (program) has no effect";
+        assert!(theirs.text().contains(note), "{}", theirs.text());
+        assert!(!log.text().contains(note), "{}", log.text());
+    });
+}
+
+#[test]
+fn a_scoped_subscriber_leaves_the_log_file_to_other_threads() {
+    alone(|| {
+        let _scope = tracing::subscriber::set_default(tracing_subscriber::registry());
+        let (log, _) = Log::of(builder("shm").set("UCX_LOG_LEVEL", "info"));
+        let build = || drop(builder("shm").set("UCX_RNDV_SCHEME", "am").build().unwrap());
+        std::thread::spawn(build).join().unwrap();
+        assert!(log.text().contains("UCX_RNDV_SCHEME (program) has no effect"), "{}", log.text());
     });
 }
 

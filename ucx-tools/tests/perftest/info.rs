@@ -105,15 +105,15 @@ fn a_bad_setting_fails_whatever_is_shown() {
 }
 
 #[test]
-fn files_are_found_where_ucx_looks_and_nearer_ones_win() {
+fn files_are_found_and_nearer_ones_win() {
     let site = Site::new("files");
-    let names = ["UCX_LINGER", "UCX_SPIN", "UCX_MAX_OFFERS", "UCX_IB_SL"];
-    let paths = [("home", 0), ("config", 1), ("work", 2)].map(|(folder, first)| {
+    let names = ["UCX_LINGER", "UCX_SPIN", "UCX_IB_SL"];
+    let paths = [("home", 0), ("config", 1)].map(|(folder, first)| {
         let lines: String =
             names[first..].iter().map(|name| format!("{name}={first}\r\n")).collect();
         site.write(folder, &format!("\u{feff}[{folder}]\r\n{lines}"))
     });
-    let settings = &site.json("-c", &[("UCX_IB_SL", "3")])["settings"];
+    let settings = &site.json("-c", &[("UCX_IB_SL", "2")])["settings"];
     let origins = paths.iter().map(|path| format!("{path}:2")).chain(["environment".to_owned()]);
     for (value, (name, origin)) in names.into_iter().zip(origins).enumerate() {
         let setting = &settings[name];
@@ -125,6 +125,22 @@ fn files_are_found_where_ucx_looks_and_nearer_ones_win() {
 }
 
 #[test]
+fn a_file_in_the_working_folder_is_read_only_if_ucx_config_dir_names_it() {
+    let site = Site::new("working");
+    let path = site.write("work", "UCX_LOG_FILE=redirected\n");
+    let log = site.0.join("work/redirected");
+    for variables in [&[][..], &[("HOME", "")], &[("HOME", ".")], &[("UCX_CONFIG_DIR", "")]] {
+        let json = site.json("-c", variables);
+        assert_eq!(json["settings"]["UCX_LOG_FILE"]["origin"], "default", "{variables:?}");
+        assert!(!log.exists(), "{variables:?}");
+        let note = json["notes"][0].as_str().unwrap();
+        assert!(note.starts_with(&format!("{path} is not read: only libucp")), "{note}");
+    }
+    assert_eq!(site.json("-c", &[("UCX_CONFIG_DIR", ".")])["notes"], json!([]));
+    assert!(log.exists());
+}
+
+#[test]
 fn what_it_prints_is_a_file_that_means_the_same() {
     let site = Site::new("again");
     let variables =
@@ -133,7 +149,7 @@ fn what_it_prints_is_a_file_that_means_the_same() {
         json["settings"].as_object().unwrap().values().map(|it| it["value"].clone()).collect()
     };
     let before = values(site.json("-c", &variables));
-    site.write("work", &site.start("-vdf", &variables).succeeds());
+    site.write("config", &site.start("-vdf", &variables).succeeds());
     assert_eq!(values(site.json("-c", &[])), before);
 }
 
