@@ -4,8 +4,8 @@
 //! turns what arrives into [`Delivery`]s, for the worker to hand to its handlers outside the engine.
 //! Long data stays with the sender as an offer, which the worker passes to the rendezvous protocol.
 //!
-//! A stream is the ordered bytes from one worker to another. [`Streams`] gives each link a credit of
-//! its own for them, so a stream that nobody reads holds up nothing else.
+//! A stream is the ordered bytes from one worker to another. [`Streams`] sends them on a credit
+//! account of their own, so a stream that nobody reads holds up nothing else.
 //!
 //! # Invariants
 //!
@@ -37,5 +37,5 @@
 mod active;
 mod stream;
 
-pub use active::{Actives, Delivery, Label, MAX_HEADER, Manner, Sent};
+pub use active::{Actives, Delivery, Label, MAX_HEADER, Manner, Sent, Taken};
 pub use stream::{Fill, Streams, end_by};

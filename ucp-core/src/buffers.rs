@@ -28,11 +28,11 @@ impl Buffers {
         free.inspect(|_| self.kept -= capacity).unwrap_or_else(|| Vec::with_capacity(capacity))
     }
 
-    /// Takes back a buffer from [`take`](Self::take).
+    /// Takes back a buffer. It is kept only if [`take`](Self::take) could have made it.
     #[inline]
     pub fn give(&mut self, mut buffer: Vec<u8>) {
         let (class, capacity) = class_of(buffer.capacity());
-        if self.kept + capacity > KEPT_BYTES {
+        if self.kept + capacity > KEPT_BYTES || capacity != buffer.capacity() {
             return;
         }
         if self.classes.len() <= class {

@@ -1,39 +1,63 @@
-//! Flow control: a bound on the memory that unexpected messages can take.
+//! Flow control: one credit mechanism that bounds what a worker holds for its program.
 //!
 //! A receiver never stops reading, since the message that it wants may lie behind those that it does
-//! not. Instead each sender spends *credit* on eager messages, and the receiver tops it up as they
-//! arrive. Once too much is held, the receiver *throttles* the senders whose messages it holds: they
-//! fall back to offers, and keep their bytes.
+//! not. Instead each sender spends *credit*, and the receiver tops it up as messages arrive. Once the
+//! [`Budget`] is spent, the receiver *throttles* the senders whose messages it holds. Active messages and
+//! stream writes then wait. Tagged sends are announced and keep their bytes, so that a later one can
+//! still be matched.
 //!
-//! Telling a sender to pause would be simpler, but a sender that never polls would never hear it.
-//! And falling back whenever credit runs out would deadlock two ranks that both send before they
-//! receive, so a sender that was not throttled waits: its credit is on the way.
+//! Telling a sender to pause would be simpler, but a sender that never polls would never hear it. One
+//! account for the whole link would be simpler too, but an unread stream would then stop its
+//! active messages.
 
 use uct_api::Error;
 
+use crate::budget::Budget;
 use crate::tally::{Meter, cost};
-use crate::{Control, Kind};
 
-/// The longest message that may be sent eagerly, in bytes. A sender with any credit at all may send
-/// one this long.
+/// The longest message that goes without an announcement, in bytes. A sender with any credit at all may
+/// send one this long.
 pub const MAX_EAGER: usize = 256 << 10;
 
-/// The credit that a link starts with, and the smallest window.
+/// The credit that an account starts with, and the smallest window.
 const BASE_WINDOW: i64 = 64 << 10;
 const MAX_WINDOW: i64 = 4 << 20;
+/// An account that holds less than this is not the one that has spent the budget.
+const LITTLE: i64 = 32 << 10;
 
-/// What a sender may do with a message that is short enough to be eager.
+/// The kinds of traffic that have a credit account each. The numbers are part of the wire format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Tagged messages.
+    Tagged = 0,
+    /// Active messages.
+    Active = 1,
+    /// The bytes of a stream.
+    Stream = 2,
+}
+
+impl Class {
+    /// All of them.
+    pub const ALL: [Self; 3] = [Self::Tagged, Self::Active, Self::Stream];
+
+    /// The class with this number.
+    pub fn from_wire(number: u64) -> Option<Self> {
+        Self::ALL.into_iter().find(|&class| class as u64 == number)
+    }
+}
+
+/// What a sender's credit allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
-    /// Send it.
+    /// Send.
     Eager,
     /// Wait for the receiver's answer to what was sent already.
     Wait,
-    /// Offer it.
-    Offer,
+    /// No credit will come until the receiver has room.
+    Throttled,
 }
 
-/// The sender's side of a link.
+/// The sender's side of an account.
 #[derive(Debug)]
 pub(crate) struct Credit {
     pub(crate) meter: Meter,
@@ -52,15 +76,10 @@ impl Credit {
         if self.meter.balance() > 0 {
             Admission::Eager
         } else if self.throttled {
-            Admission::Offer
+            Admission::Throttled
         } else {
             Admission::Wait
         }
-    }
-
-    #[inline]
-    pub(crate) fn spend(&mut self, len: usize) {
-        self.meter.count_eager(len);
     }
 
     pub(crate) fn grant(&mut self, bytes: u64) {
@@ -73,58 +92,16 @@ impl Credit {
     }
 }
 
-/// What a worker holds and has promised to hold, over all links.
-///
-/// Of the whole budget, five eighths may be held before anyone is throttled, and one eighth may be
-/// out as windows beyond the base. The last quarter covers each sender's base window and last message.
-#[derive(Debug)]
-pub(crate) struct Budget {
-    held: i64,
-    held_limit: i64,
-    spare_window: i64,
-    /// The part of `held` that came on links which have ended, and so cannot be throttled.
-    left_behind: i64,
-    left_behind_limit: i64,
+/// What a receiver tells a sender whose credit is low.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Grant(u64),
+    Throttle,
+    /// Nothing: it has been told already.
+    StillThrottled,
 }
 
-impl Budget {
-    pub(crate) fn new(bytes: usize) -> Self {
-        let eighth = ((bytes / 8) as i64).min(i64::MAX / 8);
-        let left_behind_limit = eighth.saturating_mul(8 * 16).max(1 << 30);
-        Self {
-            held: 0,
-            held_limit: 5 * eighth,
-            spare_window: eighth,
-            left_behind: 0,
-            left_behind_limit,
-        }
-    }
-
-    pub(crate) fn lend(&mut self, wanted: u64) -> u64 {
-        let lent = wanted.min(self.spare_window as u64);
-        self.spare_window -= lent as i64;
-        lent
-    }
-
-    pub(crate) fn take_back(&mut self, lent: u64) {
-        self.spare_window += lent as i64;
-    }
-
-    pub(crate) fn has_room_for_peers(&self) -> bool {
-        self.left_behind < self.left_behind_limit
-    }
-
-    pub(crate) fn held(&self) -> usize {
-        self.held as usize
-    }
-
-    /// Whether enough was freed to let throttled senders go on. The margin prevents flapping.
-    pub(crate) fn has_recovered(&self) -> bool {
-        self.held <= self.held_limit - self.held_limit / 4
-    }
-}
-
-/// The receiver's side of a link.
+/// The receiver's side of an account.
 #[derive(Debug)]
 pub(crate) struct Window {
     /// By how much the sender's credit is above half the size, as of the last message that arrived.
@@ -132,22 +109,20 @@ pub(crate) struct Window {
     size: i64,
     held: i64,
     throttled: bool,
-    closed: bool,
 }
 
 impl Default for Window {
     fn default() -> Self {
-        let (meter, size) = (Meter::new(BASE_WINDOW / 2), BASE_WINDOW);
-        Self { meter, size, held: 0, throttled: false, closed: false }
+        Self { meter: Meter::new(BASE_WINDOW / 2), size: BASE_WINDOW, held: 0, throttled: false }
     }
 }
 
 impl Window {
-    /// Counts an eager message, and says whether the window is due for [`review`](Self::review).
+    /// Counts a message, and says whether the window is due for [`review`](Self::review).
     #[inline]
     pub(crate) fn arrived(&mut self, len: usize) -> bool {
         self.meter.count_eager(len);
-        self.meter.balance() <= 0
+        self.is_low()
     }
 
     #[inline]
@@ -159,58 +134,105 @@ impl Window {
         within
     }
 
+    #[inline]
+    pub(crate) fn is_low(&self) -> bool {
+        self.meter.balance() <= 0
+    }
+
+    #[inline]
     pub(crate) fn hold(&mut self, budget: &mut Budget, len: usize) {
-        self.count(budget, cost(len));
+        self.held += cost(len);
+        budget.held += cost(len);
     }
 
+    #[inline]
     pub(crate) fn release(&mut self, budget: &mut Budget, len: usize) {
-        self.count(budget, -cost(len));
+        self.held -= cost(len);
+        budget.held -= cost(len);
     }
 
-    fn count(&mut self, budget: &mut Budget, change: i64) {
-        self.held += change;
-        budget.held += change;
-        if self.closed {
-            budget.left_behind += change;
-        }
+    pub(crate) fn held(&self) -> i64 {
+        self.held
     }
 
-    pub(crate) fn holds_nothing(&self) -> bool {
-        self.held == 0
+    pub(crate) fn holds_little(&self) -> bool {
+        self.held < LITTLE
     }
 
+    pub(crate) fn has_just_come_to_hold_little(&self, released: usize) -> bool {
+        self.holds_little() && self.held + cost(released) >= LITTLE
+    }
+
+    #[inline]
     pub(crate) fn is_throttled(&self) -> bool {
         self.throttled
     }
 
-    /// Decides what to tell a sender whose credit is low.
-    pub(crate) fn review(&mut self, budget: &mut Budget) -> Result<Option<Control>, Error> {
+    pub(crate) fn review(&mut self, budget: &mut Budget) -> Result<Verdict, Error> {
         let credit = self.meter.balance() + self.size / 2;
         if credit <= -cost(MAX_EAGER) {
             return Err(Error::protocol("the peer sent more than its credit"));
         }
-        let full = budget.held >= budget.held_limit;
-        // A sender whose messages are all being received is never punished for another's.
-        if full && self.held > 0 {
+        if !budget.is_full() {
+            self.size += budget.lend(self.size.min(MAX_WINDOW - self.size));
+        } else if !self.holds_little() {
             let was_throttled = std::mem::replace(&mut self.throttled, true);
-            return Ok((!was_throttled).then_some(Control::new(Kind::Throttle, 0)));
-        }
-        if !full {
-            let growth = self.size.min(MAX_WINDOW - self.size).min(budget.spare_window);
-            budget.spare_window -= growth;
-            self.size += growth;
+            return Ok(if was_throttled { Verdict::StillThrottled } else { Verdict::Throttle });
         }
         self.throttled = false;
         self.meter.set_balance(self.size - self.size / 2);
-        Ok(Some(Control::new(Kind::Credit, (self.size - credit) as u64)))
+        Ok(Verdict::Grant((self.size - credit) as u64))
     }
 
     /// Gives the window back when its link ends.
     pub(crate) fn close(&mut self, budget: &mut Budget) {
-        budget.spare_window += std::mem::replace(&mut self.size, BASE_WINDOW) - BASE_WINDOW;
-        budget.left_behind += self.held;
-        self.closed = true;
+        budget.take_back(std::mem::replace(&mut self.size, BASE_WINDOW) - BASE_WINDOW);
+        self.throttled = false;
     }
+}
+
+/// One class of a lane's traffic, both ways.
+#[derive(Debug, Default)]
+pub(crate) struct Account {
+    pub(crate) credit: Credit,
+    pub(crate) window: Window,
+}
+
+/// A lane's accounts. Most lanes of a large job carry only tags, so the others are made on first use.
+#[derive(Debug, Default)]
+pub(crate) struct Accounts {
+    tagged: Account,
+    others: Option<Box<[Account; 2]>>,
+}
+
+impl Accounts {
+    #[inline(always)]
+    pub(crate) fn of(&mut self, class: Class) -> &mut Account {
+        match class {
+            Class::Tagged => &mut self.tagged,
+            other => &mut self.others.get_or_insert_with(new_accounts)[other as usize - 1],
+        }
+    }
+
+    /// Those that exist, in the order of their classes.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Class, &Account)> {
+        let others = self.others.iter().flat_map(|others| others.iter());
+        Class::ALL.into_iter().zip([&self.tagged].into_iter().chain(others))
+    }
+
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Account> {
+        let others = self.others.iter_mut().flat_map(|others| others.iter_mut());
+        [&mut self.tagged].into_iter().chain(others)
+    }
+
+    pub(crate) fn held(&self) -> i64 {
+        self.iter().map(|(_, account)| account.window.held()).sum()
+    }
+}
+
+#[cold]
+fn new_accounts() -> Box<[Account; 2]> {
+    Box::default()
 }
 
 #[cfg(test)]

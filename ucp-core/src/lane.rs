@@ -1,11 +1,15 @@
 //! One link and everything that waits to go out on it.
 
+mod traffic;
+
 use std::collections::VecDeque;
 
 use uct_api::{Busy, Error, LinkId, PeerName, WorkerId};
 
-use crate::flow::{Credit, Window};
-use crate::{Admission, Control, Id, Kind, Op, Port, Table, Tally, TransportId};
+use crate::epoch::Epochs;
+use crate::flow::Accounts;
+use crate::quota::{Cap, Quota};
+use crate::{Control, Id, Kind, Op, Port, Table, TransportId};
 
 /// How many further ids a `Done` carries at most: with its header they fill a cache line.
 const DONE_BATCH: usize = 6;
@@ -22,6 +26,8 @@ pub enum Bulk {
     Serve,
     /// The writes to the lane's stream.
     Write,
+    /// The peer's sends that were held back, for which there may be room now.
+    Resume,
 }
 
 /// What a step of a transfer came to.
@@ -65,6 +71,7 @@ pub(crate) struct Queues {
     pub(crate) replies: VecDeque<Control>,
     pub(crate) ordered: VecDeque<Op>,
     pub(crate) bulk: VecDeque<Bulk>,
+    pub(crate) epochs: Epochs,
 }
 
 /// A link, as protocols see it.
@@ -87,20 +94,28 @@ pub struct Lane {
     pub(crate) sealed: bool,
     pub(crate) error: Option<Box<Error>>,
     pub(crate) turn: Turn,
-    pub(crate) credit: Credit,
-    pub(crate) window: Window,
-    /// Unmatched offers from the peer, which keep the lane's error around.
-    pub(crate) offers: usize,
+    pub(crate) accounts: Accounts,
+    /// Our announcements, and the peer's. The peer's keep the lane's error around.
+    pub(crate) cap: Cap,
+    pub(crate) quota: Quota,
+    /// Whether it is among the lanes whose senders wait for room.
+    pub(crate) held_back: bool,
+    pub(crate) epoch: u64,
     /// Others who keep the lane from being reused: its transport, and an endpoint handle.
     pub(crate) pins: u8,
     /// An idle lane does without them.
-    queues: Option<Box<Queues>>,
+    pub(crate) queues: Option<Box<Queues>>,
     /// Flushes that the transport is working on.
     pub flushes: Table<Op>,
 }
 
 impl Lane {
-    pub(crate) fn new(id: LinkId, transport: TransportId, peer: WorkerId) -> Self {
+    pub(crate) fn new(
+        id: LinkId,
+        transport: TransportId,
+        peer: WorkerId,
+        max_offers: usize,
+    ) -> Self {
         Self {
             id,
             transport,
@@ -111,9 +126,11 @@ impl Lane {
             sealed: false,
             error: None,
             turn: Turn::Idle,
-            credit: Credit::default(),
-            window: Window::default(),
-            offers: 0,
+            accounts: Accounts::default(),
+            cap: Cap::new(max_offers),
+            quota: Quota::default(),
+            held_back: false,
+            epoch: 0,
             pins: 1,
             queues: None,
             flushes: Table::default(),
@@ -144,60 +161,6 @@ impl Lane {
         self.error.as_deref().copied()
     }
 
-    /// What flow control allows now.
-    #[inline]
-    pub fn admission(&self) -> Admission {
-        self.credit.admission()
-    }
-
-    /// Counts an eager message of `len` bytes that the transport has accepted.
-    #[inline]
-    pub fn spend(&mut self, len: usize) {
-        self.credit.spend(len);
-    }
-
-    /// Counts a message of `len` bytes whose offer the transport has accepted.
-    #[inline]
-    pub fn offered(&mut self, len: usize) {
-        self.credit.meter.count_offer(len);
-    }
-
-    /// Counts a message of `len` bytes that the peer has offered.
-    #[inline]
-    pub fn was_offered(&mut self, len: usize) {
-        self.window.meter.count_offer(len);
-    }
-
-    /// The messages that the lane has sent, and those that have arrived on it.
-    pub fn tallies(&self) -> (Tally, Tally) {
-        (self.credit.meter.tally(), self.window.meter.tally())
-    }
-
-    /// Whether it has sent anything for its own operations.
-    pub fn has_sent(&self) -> bool {
-        self.sent + self.credit.meter.tally().messages > 0
-    }
-
-    /// Whether the peer was told to keep its messages, because too many are held.
-    pub fn is_throttling(&self) -> bool {
-        self.window.is_throttled()
-    }
-
-    /// Counts an eager message from the peer. After `true`, call [`review`](crate::Lanes::review)
-    /// once the message is received or held.
-    #[inline]
-    #[must_use]
-    pub fn arrived(&mut self, len: usize) -> bool {
-        self.window.arrived(len)
-    }
-
-    /// Like [`arrived`](Self::arrived) if no review would be due. Otherwise it counts nothing.
-    #[inline]
-    #[must_use]
-    pub fn arrived_within_credit(&mut self, len: usize) -> bool {
-        self.window.arrived_within_credit(len)
-    }
-
     /// Queues everything, and gets no turn, until [`let_go`](crate::Lanes::let_go).
     pub fn hold_back(&mut self) {
         (self.turn, self.direct) = (Turn::Held, false);
@@ -216,7 +179,9 @@ impl Lane {
 
     /// Frees the room of its queues, if nothing is in them.
     pub fn trim(&mut self) {
-        self.queues.take_if(|q| q.replies.is_empty() && q.ordered.is_empty() && q.bulk.is_empty());
+        self.queues.take_if(|q| {
+            q.replies.is_empty() && q.ordered.is_empty() && q.bulk.is_empty() && q.epochs.is_empty()
+        });
         self.flushes.trim();
     }
 

@@ -1,14 +1,16 @@
 //! A worker's lanes: their ids, their turns, and the budget that they share.
 
 mod credit;
+mod flushing;
+mod offers;
 
 use std::collections::VecDeque;
 
 use uct_api::{Error, ErrorKind, LinkId, WorkerId};
 
-use crate::flow::Budget;
+use crate::budget::Budget;
 use crate::lane::Turn;
-use crate::{Bulk, Control, Lane, Op, Place, TransportId};
+use crate::{Bulk, Control, Lane, Op, Place, TransportId, Work};
 
 /// How many replies may wait for a peer that reads none, unless it may have more offers than that.
 const MAX_REPLIES: usize = 1 << 22;
@@ -17,9 +19,9 @@ const MAX_REPLIES: usize = 1 << 22;
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Bytes of unexpected eager messages, over all peers.
+    /// Bytes of messages and streams that the program has not taken, over all peers.
     pub unexpected_bytes: usize,
-    /// Unmatched offers from one endpoint. One more fails that endpoint.
+    /// Unmatched offers from one endpoint. At that many, its sends wait.
     pub offers: usize,
 }
 
@@ -40,7 +42,8 @@ pub struct Lanes {
     due: VecDeque<LinkId>,
     errands: Vec<(LinkId, Bulk)>,
     broken: Vec<LinkId>,
-    throttled: Vec<LinkId>,
+    /// The lanes whose senders wait for room.
+    held_back: Vec<LinkId>,
     budget: Budget,
     max_offers: usize,
 }
@@ -54,7 +57,7 @@ impl Lanes {
             due: VecDeque::new(),
             errands: Vec::new(),
             broken: Vec::new(),
-            throttled: Vec::new(),
+            held_back: Vec::new(),
             budget: Budget::new(limits.unexpected_bytes),
             max_offers: limits.offers,
         }
@@ -63,9 +66,10 @@ impl Lanes {
     /// Makes a lane, pinned once for its transport.
     pub fn open(&mut self, transport: TransportId, peer: WorkerId) -> &mut Lane {
         let index = self.free.pop().unwrap_or(self.lanes.len());
+        let new = |id| Lane::new(id, transport, peer, self.max_offers);
         match self.lanes.get_mut(index) {
-            Some(lane) => *lane = Lane::new(lane.id, transport, peer),
-            None => self.lanes.push(Lane::new(LinkId::new(index as u32, 0), transport, peer)),
+            Some(lane) => *lane = new(lane.id),
+            None => self.lanes.push(new(LinkId::new(index as u32, 0))),
         }
         &mut self.lanes[index]
     }
@@ -107,9 +111,9 @@ impl Lanes {
 
     fn free_if_unused(&mut self, link: LinkId) {
         let Some(lane) = self.get(link) else { return };
-        if lane.pins == 0 && lane.offers == 0 && lane.window.holds_nothing() {
+        if lane.pins == 0 && lane.quota.held == 0 && lane.accounts.held() == 0 {
             let next = LinkId::new(link.index() as u32, link.generation().wrapping_add(1));
-            *lane = Lane::new(next, lane.transport, lane.peer);
+            *lane = Lane::new(next, lane.transport, lane.peer, 0);
             self.free.push(link.index());
         }
     }
@@ -121,7 +125,10 @@ impl Lanes {
         if lane.id == link && lane.error.is_none() {
             lane.error = Some(Box::new(error.of_link_to(lane.name)));
             lane.seal();
-            lane.window.close(&mut self.budget);
+            for account in lane.accounts.iter_mut() {
+                account.window.close(&mut self.budget);
+            }
+            self.budget.left_behind += lane.accounts.held();
             self.broken.push(link);
         }
     }
@@ -189,9 +196,11 @@ impl Lanes {
         }
     }
 
-    /// Queues a send or a flush behind the lane's others. A sealed lane hands it back.
+    /// Queues a send or a flush behind the lane's others. A lane that has ended hands it back, and so
+    /// does one that is closing unless it is a flush.
     pub fn enqueue(&mut self, link: LinkId, mut op: Op) -> Result<(), Op> {
-        let Some(lane) = self.get(link).filter(|lane| !lane.sealed) else { return Err(op) };
+        let lane = self.live(link).filter(|lane| !lane.sealed || op.work() == Work::Flush);
+        let Some(lane) = lane else { return Err(op) };
         op.set_place(Place::Queued(link));
         lane.direct = false;
         lane.queues().ordered.push_back(op);

@@ -7,6 +7,7 @@
 //!
 //! - An accepted operation is one [`Op`]. It cannot be copied and completing it consumes it, so it
 //!   sits in one place and completes once.
+//! - The ledger counts the bytes that a receive has written, so no safe call can pass others off as received.
 //! - Completing an operation runs no user code. That is left behind as a [`Notice`].
 //! - Whatever cannot be sent yet waits in its [`Lane`]: first in, first out within the lane, and
 //!   round-robin between lanes.
@@ -25,7 +26,7 @@
 //! let (handle, mut op) =
 //!     unsafe { requests.start(Work::Receive, NonNull::from(&mut buffer[..]), None) };
 //!
-//! op.room()[0].write(7);
+//! op.fill([7][..].into());
 //! requests.received(op, Envelope::new(42, 1, WorkerId::new(1).unwrap()));
 //!
 //! assert!(handle.is_complete());
@@ -36,29 +37,33 @@
 
 #![deny(unsafe_code)]
 
+mod budget;
 mod buffers;
 mod datatype;
+mod epoch;
 mod flow;
 mod lane;
 mod lanes;
 mod offer;
 mod port;
+mod quota;
 #[allow(unsafe_code)]
 mod request;
 mod table;
 mod tally;
 mod wire;
 
+pub use budget::Urgency;
 pub use buffers::Buffers;
 pub use datatype::{Iov, Pack, Unpack, pack, unpack};
-pub use flow::{Admission, MAX_EAGER};
+pub use flow::{Admission, Class, MAX_EAGER};
 pub use lane::{Bulk, Lane, Started, Step};
 pub use lanes::{Lanes, Limits};
-pub use offer::Offer;
+pub use offer::{Fetch, Offer, Rendezvous};
 pub use port::{Port, TransportId};
 pub use request::{
-    Cookie, Envelope, Handle, Layout, Lent, Notice, Op, Place, Request, Requests, UserArea,
-    Watcher, Work,
+    Cookie, Envelope, Handle, Keeper, Kept, Layout, Lent, Notice, Op, Place, Request, Requests,
+    UserArea, Watcher, Work,
 };
 pub use table::{Id, Table};
 pub use tally::Tally;

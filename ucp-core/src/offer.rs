@@ -2,9 +2,9 @@
 
 use std::num::NonZeroU64;
 
-use uct_api::{Error, Loan, Payload, Slot};
+use uct_api::{Error, LinkId, Loan, Payload, Slot};
 
-use crate::Id;
+use crate::{Envelope, Id, Keeper, Op};
 
 /// What the matching side keeps of a rendezvous send, and hands on when a receive matches it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,4 +39,33 @@ impl Offer {
         let loan = NonZeroU64::new(key).map(|key| Loan::new(address, key, pull_at_once));
         Ok(Self { id, len: len.unsigned_abs(), loan })
     }
+}
+
+/// A receive for an offered message. The bytes are still with the sender.
+#[derive(Debug)]
+#[must_use]
+pub struct Rendezvous {
+    /// The link on which the offer came.
+    pub link: LinkId,
+    /// The offer.
+    pub offer: Offer,
+    /// What the receive is to report.
+    pub envelope: Envelope,
+    /// The receive.
+    pub op: Op,
+}
+
+/// A protocol's order to fetch an offered message into memory of its own. The bytes come back to it as
+/// [`Kept`](crate::Kept).
+#[derive(Debug)]
+#[must_use]
+pub struct Fetch {
+    /// The link on which the offer came.
+    pub link: LinkId,
+    /// The offer.
+    pub offer: Offer,
+    /// Who has ordered it.
+    pub keeper: Keeper,
+    /// What the message is appended to. It has the room.
+    pub bytes: Vec<u8>,
 }

@@ -27,8 +27,8 @@ pub struct Port {
     pub attributes: Attributes,
     /// Its component's name.
     pub name: &'static str,
-    /// Messages up to this long do not wait for their receive. At most [`MAX_EAGER`].
-    pub eager_limit: usize,
+    eager_limit: usize,
+    short_limit: usize,
     /// The receiver may pull offered messages from this length on.
     pub lend_from: usize,
 }
@@ -36,8 +36,31 @@ pub struct Port {
 impl Port {
     /// Wraps a transport that was just opened.
     pub fn new(name: &'static str, transport: Box<dyn Transport>) -> Self {
-        let (eager_limit, lend_from) = (MAX_EAGER, MAX_EAGER + 1);
-        Self { attributes: transport.attributes(), transport, name, eager_limit, lend_from }
+        let attributes = transport.attributes();
+        let mut port =
+            Self { attributes, transport, name, eager_limit: 0, short_limit: 0, lend_from: 0 };
+        port.set_eager_limit(MAX_EAGER);
+        port
+    }
+
+    /// Messages up to this long do not wait for their receive. Those above [`MAX_EAGER`] are announced, and
+    /// fetched when the receiver has room.
+    #[inline]
+    pub fn eager_limit(&self) -> usize {
+        self.eager_limit
+    }
+
+    /// The longest eager message that fits one of the transport's.
+    #[inline]
+    pub fn short_limit(&self) -> usize {
+        self.short_limit
+    }
+
+    /// Sets the [eager limit](Self::eager_limit). All longer messages may then be pulled.
+    pub fn set_eager_limit(&mut self, len: usize) {
+        self.eager_limit = len;
+        self.short_limit = len.min(self.attributes.max_message).min(MAX_EAGER);
+        self.lend_from = len.saturating_add(1);
     }
 }
 

@@ -57,9 +57,16 @@ impl<T> Table<T> {
     #[inline]
     pub fn insert(&mut self, value: T) -> Id {
         let id = self.next_id();
-        self.generation = self.generation.wrapping_add(1);
-        self.entries.get_or_insert_default().insert((id, value));
+        self.insert_and_get(value);
         id
+    }
+
+    /// Stores `value` under [`next_id`](Self::next_id), and returns it.
+    #[inline]
+    pub fn insert_and_get(&mut self, value: T) -> &mut T {
+        let id = self.next_id();
+        self.generation = self.generation.wrapping_add(1);
+        &mut self.entries.get_or_insert_default().vacant_entry().insert((id, value)).1
     }
 
     /// The value with this id.
@@ -98,6 +105,11 @@ impl<T> Table<T> {
     /// The ids in use.
     pub fn ids(&self) -> impl Iterator<Item = Id> {
         self.entries.iter().flat_map(|entries| entries.iter()).map(|(_, entry)| entry.0)
+    }
+
+    /// The values.
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.entries.iter().flat_map(|entries| entries.iter()).map(|(_, entry)| &entry.1)
     }
 
     /// Removes every value.

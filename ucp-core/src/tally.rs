@@ -10,6 +10,13 @@ pub struct Tally {
     pub bytes: u64,
 }
 
+impl Tally {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        let bytes = self.bytes.wrapping_add(other.bytes);
+        Self { messages: self.messages + other.messages, bytes }
+    }
+}
+
 /// What a message of this length counts for in flow control: empty ones take memory too.
 #[inline]
 pub(crate) const fn cost(len: usize) -> i64 {
@@ -50,6 +57,11 @@ impl Meter {
         self.eager += 1;
     }
 
+    /// Draws as [`count_eager`](Self::count_eager) does, for bytes that are no message of their own.
+    pub(crate) fn charge(&mut self, len: usize) {
+        self.set_balance(self.balance - cost(len));
+    }
+
     #[inline]
     pub(crate) fn count_offer(&mut self, len: usize) {
         self.offered.messages += 1;
@@ -59,7 +71,6 @@ impl Meter {
     pub(crate) fn tally(&self) -> Tally {
         let drawn = self.added.wrapping_sub(self.balance) as u64;
         let eager_bytes = drawn.wrapping_sub(self.eager.wrapping_mul(cost(0) as u64));
-        let Tally { messages, bytes } = self.offered;
-        Tally { messages: messages + self.eager, bytes: bytes.wrapping_add(eager_bytes) }
+        self.offered.plus(Tally { messages: self.eager, bytes: eager_bytes })
     }
 }

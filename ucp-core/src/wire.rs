@@ -8,7 +8,7 @@ use crate::Id;
 
 /// The version of the messages below. Worker addresses carry it, and workers that differ in it
 /// refuse to connect.
-pub const WIRE_VERSION: u8 = 1;
+pub const WIRE_VERSION: u8 = 2;
 
 /// Every message that protocols exchange. The numbers are part of the wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +35,9 @@ pub enum Kind {
     Retract = 9,
     /// Word: the send's id. It was withdrawn, and no receive will see it.
     Retracted = 10,
-    /// Word: how many more bytes may be sent eagerly.
+    /// Word: how many more bytes may be sent. Payload: their [`Class`](crate::Class).
     Credit = 11,
-    /// No credit will come for now: once it is spent, send offers.
+    /// Word: a class. No credit will come for now: once it is spent, wait or defer.
     Throttle = 12,
     /// The sender closes the link in an orderly way.
     Goodbye = 13,
@@ -65,14 +65,30 @@ pub enum Kind {
     ActiveOffer = 24,
     /// Payload: the stream's next bytes.
     Stream = 25,
-    /// Word: how many more bytes of the stream may be sent.
-    StreamCredit = 26,
+    /// Word: a send's id. Payload: the handler's code, or zero. Its active message was not wanted.
+    Rejected = 26,
     /// The stream has no more bytes.
     StreamEnd = 27,
     /// Word: offset. Payload: the window's key. Says where the next `PutMore` belongs.
     PutAt = 28,
     /// Payload: the next bytes of a long put.
     PutMore = 29,
+    /// Like `Offer`, for a send that should not wait for its receive: it may be answered by `Fetch`.
+    Deferred = 30,
+    /// The same for a synchronous send. After a `Fetch`, its match is answered by `Done`.
+    DeferredSync = 31,
+    /// Like `Clear`, but no receive has matched: the receiver holds the bytes.
+    Fetch = 32,
+    /// Word: an epoch. A flush waits for the deferred sends, and asks which others have matched.
+    Flush = 33,
+    /// Word: the send's id. It has matched, and is being pulled. Sent only in answer to `Flush`.
+    Pulling = 34,
+    /// Word: the epoch. All matches so far have been told.
+    Flushed = 35,
+    /// Word: the sender's cap on announcements. It has reached that, and asks for more.
+    AtCap = 36,
+    /// Word: the new cap.
+    Cap = 37,
 }
 
 impl Kind {
@@ -105,10 +121,18 @@ impl Kind {
             23 => Self::ActiveMore,
             24 => Self::ActiveOffer,
             25 => Self::Stream,
-            26 => Self::StreamCredit,
+            26 => Self::Rejected,
             27 => Self::StreamEnd,
             28 => Self::PutAt,
             29 => Self::PutMore,
+            30 => Self::Deferred,
+            31 => Self::DeferredSync,
+            32 => Self::Fetch,
+            33 => Self::Flush,
+            34 => Self::Pulling,
+            35 => Self::Flushed,
+            36 => Self::AtCap,
+            37 => Self::Cap,
             _ => return None,
         })
     }

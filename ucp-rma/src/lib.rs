@@ -138,7 +138,11 @@ impl Rma {
     }
 
     /// Ends every access of a link that has drained, and says whether one may be lost.
-    pub fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) -> bool {
+    ///
+    /// # Safety
+    /// The transport must be done with the link, since the buffers may be freed.
+    #[allow(unsafe_code)]
+    pub unsafe fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) -> bool {
         let Some(mut state) = self.links.remove(link) else { return false };
         let lost = !state.open.is_empty() || state.order.is_in_doubt();
         state.open.drain().for_each(|open| core.requests.fail(open.op, error));

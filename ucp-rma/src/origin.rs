@@ -1,5 +1,6 @@
 //! Starting accesses.
 
+#[allow(unsafe_code)]
 mod answers;
 #[allow(unsafe_code)]
 mod issue;

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use ucp_core::{Bulk, Control, Core, Envelope, Id, Kind, Offer, Op, Place};
+use ucp_core::{Bulk, Control, Core, Envelope, Id, Kind, Offer, Op, Place, Rendezvous};
 use uct_api::{Error, LinkId, Loan, Payload, Pull};
 
 use crate::pull::{PATIENCE, PATIENCE_AT_FIRST};
@@ -11,13 +11,15 @@ use crate::{Transfers, note_end};
 /// How many of a link's receives are kept ready for pulling. Any others are only pushed.
 const MAX_PULLABLE: usize = 1024;
 
-/// Of the `wanted` bytes, `..front` were pushed and `back..` were pulled.
+/// Of the `len` bytes that fit, `..front` were pushed and `back..` were pulled.
 #[derive(Debug)]
 pub(crate) struct Inbound {
     pub(crate) op: Op,
     envelope: Envelope,
     send: Id,
     pub(crate) loan: Option<Loan>,
+    len: usize,
+    /// How many the sender is to push at most.
     wanted: usize,
     pub(crate) front: usize,
     pub(crate) back: usize,
@@ -29,15 +31,17 @@ pub(crate) struct Inbound {
 
 impl Inbound {
     /// Asks the sender to push whatever was not pulled.
-    pub(crate) fn clear(&mut self, core: &mut Core, link: LinkId, id: Id) {
+    pub(crate) fn clear(&mut self, core: &mut Core, link: LinkId, id: Id, kind: Kind) {
         (self.cleared, self.wanted) = (true, self.back);
-        let clear = Control::new(Kind::Clear, self.send.to_wire());
+        let clear = Control::new(kind, self.send.to_wire());
         core.lanes.reply(link, clear.and(id.to_wire()).and(self.wanted as u64));
     }
 
     fn gap(&mut self) -> &mut [MaybeUninit<u8>] {
         let end = if self.cleared { self.wanted } else { self.front };
-        &mut self.op.room()[self.front..end]
+        // SAFETY: only payloads and what a transport has received are written to it.
+        let room = unsafe { self.op.room() };
+        &mut room[self.front..end]
     }
 }
 
@@ -50,24 +54,53 @@ impl Transfers {
         pull: Pull,
         offer: Offer,
         envelope: Envelope,
-        mut op: Op,
+        op: Op,
     ) {
-        let wanted = offer.len.min(op.room().len());
+        self.begin(core, Rendezvous { link, offer, envelope, op }, pull, Kind::Clear);
+    }
+
+    /// Starts to fill `op` with a whole deferred message that no receive has matched.
+    pub fn fetch(&mut self, core: &mut Core, rendezvous: Rendezvous) {
+        self.begin(core, rendezvous, Pull::Never, Kind::Fetch);
+    }
+
+    fn begin(&mut self, core: &mut Core, rendezvous: Rendezvous, pull: Pull, answer: Kind) {
+        let Rendezvous { link, offer, envelope, mut op } = rendezvous;
+        op.set_envelope(envelope);
+        let wanted = offer.len.min(op.capacity());
         if wanted == 0 {
             core.requests.received(op, envelope);
-            return core.lanes.reply(link, Control::new(Kind::Done, offer.id.to_wire()));
+            let id = offer.id.to_wire();
+            // `Done` would tell a synchronous send that it has matched.
+            let is_fetch = answer == Kind::Fetch;
+            let answer = if is_fetch {
+                Control::new(answer, id).and(0).and(0)
+            } else {
+                Control::new(Kind::Done, id)
+            };
+            return core.lanes.reply(link, answer);
         }
         let state = self.link(link);
         let id = state.receives.next_id();
         op.set_place(Place::Receiving(link, id));
         let (send, loan) = (offer.id, offer.loan.filter(|_| pull != Pull::Never));
         let (front, back, cleared, pulling) = (0, wanted, false, None);
-        let mut receive =
-            Inbound { op, envelope, send, loan, wanted, front, back, cleared, pulling };
+        let mut receive = Inbound {
+            op,
+            envelope,
+            send,
+            loan,
+            len: wanted,
+            wanted,
+            front,
+            back,
+            cleared,
+            pulling,
+        };
         if loan.is_some_and(|loan| loan.pull_at_once || pull == Pull::Always) {
             core.lanes.errand(link, Bulk::Pull(id));
         } else {
-            receive.clear(core, link, id);
+            receive.clear(core, link, id, answer);
         }
         let pullable = receive.cleared && loan.is_some() && state.pullable.len() < MAX_PULLABLE;
         state.receives.insert(receive);
@@ -95,17 +128,24 @@ impl Transfers {
         if payload.copy_to(receive.gap()) < payload.len() {
             return Err(Error::protocol("the peer sent bytes that were not asked for"));
         }
-        self.on_landed(core, link, id, payload.len());
+        // SAFETY: they were just copied.
+        unsafe { self.on_landed(core, link, id, payload.len()) };
         Ok(())
     }
 
     /// Where the next [`Kind::Data`] for this receive belongs.
-    pub fn landing(&mut self, link: LinkId, id: u64) -> Option<&mut [MaybeUninit<u8>]> {
+    ///
+    /// # Safety
+    /// Only initialised bytes may be written there.
+    pub unsafe fn landing(&mut self, link: LinkId, id: u64) -> Option<&mut [MaybeUninit<u8>]> {
         Some(self.receive(link, Id::from_wire(id))?.gap()).filter(|gap| !gap.is_empty())
     }
 
     /// `len` bytes were written to the receive's [`landing`](Self::landing).
-    pub fn on_landed(&mut self, core: &mut Core, link: LinkId, id: u64, len: usize) {
+    ///
+    /// # Safety
+    /// They must have been.
+    pub unsafe fn on_landed(&mut self, core: &mut Core, link: LinkId, id: u64, len: usize) {
         let id = Id::from_wire(id);
         let Some(state) = self.links.get_mut(link) else { return };
         let Some(receive) = state.receives.get_mut(id) else { return };
@@ -120,13 +160,24 @@ impl Transfers {
         if state.receives.get_mut(id).is_none_or(|r| r.front < r.back || r.pulling.is_some()) {
             return;
         }
-        let Some(receive) = state.receives.remove(id) else { return };
+        let Some(mut receive) = state.receives.remove(id) else { return };
         state.forget_pullable(id);
         if receive.front < receive.wanted {
             core.lanes.reply(link, Control::new(Kind::Done, receive.send.to_wire()));
         }
+        // SAFETY: what was pushed has met what was pulled.
+        unsafe { receive.op.set_filled(receive.len) };
         core.requests.received(receive.op, receive.envelope);
         note_end(core, link);
+    }
+
+    /// Handles [`Kind::Flush`]. The sender has heard of every match but those that are being pulled.
+    pub fn on_flush(&mut self, core: &mut Core, link: LinkId, epoch: u64) {
+        let receives = self.links.get(link).into_iter().flat_map(|state| state.receives.values());
+        for receive in receives.filter(|receive| !receive.cleared) {
+            core.lanes.reply(link, Control::new(Kind::Pulling, receive.send.to_wire()));
+        }
+        core.lanes.reply(link, Control::new(Kind::Flushed, epoch));
     }
 
     pub(crate) fn receive(&mut self, link: LinkId, id: Id) -> Option<&mut Inbound> {

@@ -13,6 +13,9 @@
 //! sender to make progress, so a receiver that waits in vain pulls, and the two meet wherever they
 //! meet. On a transport that pulls faster, the receiver sends `Clear` only if a pull fails.
 //!
+//! A send that should not wait for its receive is [due](Due) at once. Its receiver may answer `Fetch` in place
+//! of `Clear`, and hold the bytes itself.
+//!
 //! # Invariants
 //!
 //! - Transfers are kept by link, so a peer cannot name another's.
@@ -45,6 +48,7 @@
 
 #![deny(unsafe_code)]
 
+#[allow(unsafe_code)]
 mod inbound;
 #[allow(unsafe_code)]
 mod outbound;
@@ -57,7 +61,7 @@ use ucp_core::{Core, Id, Op, Table};
 use uct_api::{Error, LinkId, LinkMap};
 
 use crate::inbound::Inbound;
-pub use crate::outbound::Aside;
+pub use crate::outbound::{Aside, Due};
 use crate::outbound::{Outbound, Phase};
 
 /// The transfers of one link.
@@ -106,12 +110,17 @@ impl Transfers {
         self.links.get(link).is_some_and(|l| !l.sends.is_empty() || !l.receives.is_empty())
     }
 
+    /// Whether the link has a send that waits for its receiver.
+    pub fn has_sends(&self, link: LinkId) -> bool {
+        self.links.get(link).is_some_and(|state| !state.sends.is_empty())
+    }
+
     /// Counts the link's transfers.
     pub fn census(&self, link: LinkId) -> Census {
         let Some(Link { sends, receives, .. }) = self.links.get(link) else {
             return Census::default();
         };
-        let phases = sends.ids().filter_map(|id| Some(sends.get(id)?.phase));
+        let phases = sends.values().map(|send| send.phase);
         let unmatched =
             phases.filter(|phase| matches!(phase, Phase::Announced | Phase::Retracting)).count();
         Census { unmatched, sending: sends.len() - unmatched, receiving: receives.len() }
@@ -119,8 +128,7 @@ impl Transfers {
 
     /// The link's sends that no receive is known to have matched.
     pub fn unmatched(&self, link: LinkId) -> impl Iterator<Item = &Op> {
-        let sends = self.links.get(link).into_iter().map(|state| &state.sends);
-        let sends = sends.flat_map(|sends| sends.ids().filter_map(|id| sends.get(id)));
+        let sends = self.links.get(link).into_iter().flat_map(|state| state.sends.values());
         sends.filter(|send| send.phase == Phase::Announced).map(|send| &send.op)
     }
 
@@ -139,19 +147,21 @@ impl Transfers {
     }
 
     /// Ends every transfer of a link that has drained, and says whether a send was lost.
-    pub fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) -> bool {
+    ///
+    /// # Safety
+    /// The transport must be done with the link, since the buffers may be freed.
+    #[allow(unsafe_code)]
+    pub unsafe fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) -> bool {
         let Some(mut state) = self.links.remove(link) else { return false };
         let mut lost_sends = false;
         for send in state.sends.drain() {
             // The receiver's answer may have come together with the news of its end.
-            let result = match send.phase {
-                Phase::Ending(ending) => ending.result(),
-                _ => {
-                    lost_sends = true;
-                    Err(error)
-                }
+            let result = match (send.phase, error.peer()) {
+                (Phase::Ending(ending), Some(peer)) => ending.result(peer),
+                _ => None,
             };
-            core.requests.finish(send.op, result);
+            lost_sends |= result.is_none();
+            core.requests.finish(send.op, result.unwrap_or(Err(error)));
         }
         state.receives.drain().for_each(|receive| core.requests.fail(receive.op, error));
         lost_sends

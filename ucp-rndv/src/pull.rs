@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use ucp_core::{Bulk, Core, Id, Port, Purpose, Step};
+use ucp_core::{Bulk, Core, Id, Kind, Port, Purpose, Step};
 use uct_api::{Error, LinkId, Refusal};
 
 use crate::{Link, Transfers};
@@ -47,7 +47,8 @@ impl Transfers {
         let Some(loan) = receive.loan else { return Step::Finished };
         let piece = if receive.cleared { STALLED_PIECE } else { PIECE };
         let from = receive.back.saturating_sub(piece).max(receive.front);
-        let target = &mut receive.op.room()[from..receive.back];
+        // SAFETY: a pull writes initialised bytes.
+        let target = unsafe { &mut receive.op.room()[from..receive.back] };
         let target =
             NonNull::slice_from_raw_parts(NonNull::from(&mut *target).cast(), target.len());
         // SAFETY: while `pulling` is set, the op is completed only after the link has drained.
@@ -60,7 +61,16 @@ impl Transfers {
     }
 
     /// The token of a [`Purpose::Pull`] has completed.
-    pub fn on_pulled(&mut self, core: &mut Core, link: LinkId, id: Id, result: Result<(), Error>) {
+    ///
+    /// # Safety
+    /// It must have, with this result.
+    pub unsafe fn on_pulled(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        id: Id,
+        result: Result<(), Error>,
+    ) {
         let Some(state) = self.links.get_mut(link) else { return };
         let Some(receive) = state.receives.get_mut(id) else { return };
         let Some(from) = receive.pulling.take() else { return };
@@ -82,7 +92,7 @@ impl Transfers {
         if let Some(receive) = state.receives.get_mut(id) {
             receive.loan = None;
             if !receive.cleared {
-                receive.clear(core, link, id);
+                receive.clear(core, link, id, Kind::Clear);
             }
         }
         state.forget_pullable(id);

@@ -6,7 +6,7 @@ use ucp_core::{Bulk, Core, Id, Kind, Port, Purpose, Step};
 use uct_api::{LinkId, Refusal};
 
 use crate::Transfers;
-use crate::outbound::{Ending, Outbound, Phase};
+use crate::outbound::{Outbound, Phase};
 
 /// How many bytes one send copies before other lanes get a turn.
 const TURN: usize = 1 << 20;
@@ -31,14 +31,17 @@ impl Transfers {
     }
 
     /// The token of a [`Purpose::Stream`] has succeeded. If it fails instead, so does its link.
-    pub fn on_streamed(&mut self, core: &mut Core, link: LinkId, id: Id) {
+    ///
+    /// # Safety
+    /// It must have, since the send's buffer may be freed.
+    pub unsafe fn on_streamed(&mut self, core: &mut Core, link: LinkId, id: Id) {
         let Some(send) = self.send(link, id) else { return };
         send.streaming = false;
         if let Phase::Pushing { next, end, .. } = send.phase {
             if next < end {
                 return core.lanes.transfer(link, Bulk::Push(id));
             }
-            send.phase = Phase::Ending(Ending::Delivered);
+            send.phase = Phase::Ending(send.after_push);
         }
         core.lanes.errand(link, Bulk::Push(id));
     }
@@ -76,7 +79,7 @@ impl Outbound {
         if next < end {
             return Step::More;
         }
-        self.phase = Phase::Ending(Ending::Delivered);
+        self.phase = Phase::Ending(self.after_push);
         Step::Finished
     }
 }

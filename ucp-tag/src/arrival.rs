@@ -1,17 +1,34 @@
 //! A message that no receive has taken yet, and how one takes it.
 
-use ucp_core::{Buffers, Control, Core, Envelope, Id, Kind, Lanes, Offer, Op};
+use ucp_core::{Buffers, Class, Control, Core, Envelope, Id, Kind, Offer, Op, Place, Rendezvous};
 use uct_api::{LinkId, Payload};
+
+use crate::Tags;
+use crate::matching::Entry;
 
 /// Payloads up to this long are kept in the queue's own entry.
 pub(crate) const SHORT: usize = 30;
 
 #[derive(Debug)]
 pub(crate) enum Content {
-    Short { len: u8, bytes: [u8; SHORT] },
+    Short {
+        len: u8,
+        bytes: [u8; SHORT],
+    },
     Long(Vec<u8>),
     Sync(Vec<u8>, Id),
     Offer(Offer),
+    /// An offer that may be fetched. It has no loan.
+    Deferred {
+        id: Id,
+        len: usize,
+        is_sync: bool,
+    },
+    /// A message whose state is in the table of [those in transit](crate::transit).
+    InTransit {
+        key: Id,
+        len: usize,
+    },
 }
 
 impl Content {
@@ -30,6 +47,10 @@ impl Content {
     pub(crate) fn copy(payload: Payload<'_>, sync: Option<Id>, buffers: &mut Buffers) -> Self {
         let mut bytes = buffers.take(payload.len());
         payload.append_to(&mut bytes);
+        Self::whole(bytes, sync)
+    }
+
+    pub(crate) fn whole(bytes: Vec<u8>, sync: Option<Id>) -> Self {
         match sync {
             Some(id) => Self::Sync(bytes, id),
             None => Self::Long(bytes),
@@ -43,105 +64,124 @@ impl Content {
         bytes.get(..usize::from(*len))
     }
 
+    /// The bytes that are here.
     #[inline]
     fn bytes(&self) -> &[u8] {
         match self {
             Self::Short { len, bytes } => &bytes[..usize::from(*len)],
             Self::Long(bytes) | Self::Sync(bytes, _) => bytes,
-            Self::Offer(_) => &[],
+            Self::Offer(_) | Self::Deferred { .. } | Self::InTransit { .. } => &[],
         }
     }
 
+    /// The offer, if the bytes are still with the sender.
+    #[inline]
+    pub(crate) fn offer(&self) -> Option<Offer> {
+        match *self {
+            Self::Offer(offer) => Some(offer),
+            Self::Deferred { id, len, .. } => Some(Offer { id, len, loan: None }),
+            _ => None,
+        }
+    }
+
+    #[inline]
     pub(crate) fn len(&self) -> usize {
-        match self {
-            Self::Offer(offer) => offer.len,
-            eager => eager.bytes().len(),
+        match *self {
+            Self::Offer(Offer { len, .. })
+            | Self::Deferred { len, .. }
+            | Self::InTransit { len, .. } => len,
+            ref whole => whole.bytes().len(),
         }
     }
 
-    /// The sender's name for the send, if it still waits for us.
+    /// The sender's name for the send, if it still waits for us and can withdraw it.
     pub(crate) fn send_id(&self) -> Option<Id> {
         match *self {
-            Self::Sync(_, id) | Self::Offer(Offer { id, .. }) => Some(id),
-            Self::Short { .. } | Self::Long(_) => None,
+            Self::Sync(_, id) => Some(id),
+            ref other => other.offer().map(|offer| offer.id),
         }
     }
 }
 
-/// A message that counts against its lane's limits until it is [released](Self::release).
+/// A message that counts against its lane's limits until it is [released](Tags::release).
 #[derive(Debug)]
 pub(crate) struct Arrival {
     pub(crate) link: LinkId,
     pub(crate) content: Content,
 }
 
-impl Arrival {
-    pub(crate) fn release(self, lanes: &mut Lanes, buffers: &mut Buffers) {
-        match self.content {
-            Content::Short { len, .. } => lanes.release(self.link, len.into()),
-            Content::Long(bytes) | Content::Sync(bytes, _) => {
-                lanes.release(self.link, bytes.len());
-                buffers.give(bytes);
-            }
-            Content::Offer(_) => lanes.release_offer(self.link, 0),
-        }
-    }
-}
-
-/// A message that was taken out of the unexpected queue. Hand it to
-/// [`Tags::receive_claimed`](crate::Tags::receive_claimed).
+/// A message that was taken out of the unexpected queue. Hand it to [`Tags::receive_claimed`].
 #[derive(Debug)]
 #[must_use]
 pub struct Claim {
     pub(crate) envelope: Envelope,
+    pub(crate) sequence: u64,
     pub(crate) arrival: Arrival,
 }
 
 impl Claim {
+    #[inline]
+    pub(crate) fn of(entry: Entry<Arrival>) -> Self {
+        let envelope = Envelope::new(entry.tag, entry.message.content.len(), entry.source);
+        Self { envelope, sequence: entry.sequence, arrival: entry.message }
+    }
+
     /// The message's tag, length and sender.
     pub fn envelope(&self) -> Envelope {
         self.envelope
     }
+}
 
-    pub(crate) fn deliver(
-        self,
+impl Tags {
+    /// Receives a claimed message into `op`.
+    pub fn receive_claimed(
+        &mut self,
         core: &mut Core,
-        buffers: &mut Buffers,
+        claim: Claim,
         mut op: Op,
     ) -> Option<Rendezvous> {
-        let Self { envelope, arrival } = self;
+        let Claim { envelope, sequence, arrival } = claim;
         let link = arrival.link;
+        op.set_sequence(sequence);
         let mut rendezvous = None;
-        match arrival.content {
-            Content::Offer(offer) if core.lanes.live(link).is_some() => {
+        match (&arrival.content, arrival.content.offer()) {
+            (&Content::InTransit { key, .. }, _) => self.await_transit(core, key, op),
+            (_, Some(offer)) if core.lanes.live(link).is_some() => {
                 rendezvous = Some(Rendezvous { link, offer, envelope, op });
             }
             // The offer of a peer that has gone is a tombstone: dropping it would let the receive
             // wait for ever, or match a later message in its place.
-            Content::Offer(_) => core.requests.fail(op, core.lanes.refusal(link)),
-            ref eager => {
-                Payload::from(eager.bytes()).copy_to(op.room());
+            (_, Some(_)) => {
+                op.set_envelope(envelope);
+                op.set_place(Place::Assembling(link));
+                core.requests.fail(op, core.lanes.refusal(link));
+            }
+            (whole, None) => {
+                op.fill_anew(whole.bytes().into());
                 core.requests.received(op, envelope);
-                if let Some(id) = eager.send_id() {
+                if let Content::Sync(_, id) = whole {
                     core.lanes.reply(link, Control::new(Kind::Done, id.to_wire()));
                 }
             }
         }
-        arrival.release(&mut core.lanes, buffers);
+        self.release(core, arrival);
         rendezvous
     }
-}
 
-/// A receive that has matched an offer. The bytes are still with the sender.
-#[derive(Debug)]
-#[must_use]
-pub struct Rendezvous {
-    /// The link on which the offer came.
-    pub link: LinkId,
-    /// The offer.
-    pub offer: Offer,
-    /// What the receive is to report.
-    pub envelope: Envelope,
-    /// The receive.
-    pub op: Op,
+    pub(crate) fn release(&mut self, core: &mut Core, Arrival { link, content }: Arrival) {
+        match content {
+            Content::Short { len, .. } => core.lanes.release(link, Class::Tagged, len.into()),
+            Content::Long(bytes) | Content::Sync(bytes, _) => {
+                core.lanes.release(link, Class::Tagged, bytes.len());
+                self.buffers.give(bytes);
+            }
+            Content::Offer(_) => core.lanes.release_offer(link),
+            Content::Deferred { .. } => {
+                self.forget_deferred(link);
+                core.lanes.release_offer(link);
+            }
+            // The table sees to it.
+            Content::InTransit { .. } => {}
+        }
+    }
 }

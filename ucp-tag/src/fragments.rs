@@ -5,7 +5,7 @@
 //! link's later messages are behind it, so no order changes, and the unexpected queue never holds
 //! half a message.
 
-use ucp_core::{Core, Envelope, MAX_EAGER, Op, Place};
+use ucp_core::{Class, Core, Envelope, MAX_EAGER, Op, Place};
 use uct_api::{Error, Flow, LinkId, Payload};
 
 use crate::Tags;
@@ -40,17 +40,20 @@ impl Tags {
             return Err(Error::protocol("an eager message began inside another"));
         }
         let Some(lane) = core.lanes.live(link) else { return Ok(Flow::Continue) };
-        let (envelope, low) = (Envelope::new(tag, len, lane.peer), lane.arrived(len));
+        let (envelope, low) =
+            (Envelope::new(tag, len, lane.peer), lane.arrived(Class::Tagged, len));
         let target = if let Some(mut op) = self.posted.take(tag, envelope.source) {
             op.0.set_place(Place::Assembling(link));
+            op.0.set_sequence(self.unexpected.next_sequence());
+            op.0.set_envelope(envelope);
             Target::Receive(op.0)
         } else {
-            core.lanes.hold(link, len);
+            core.lanes.hold(link, Class::Tagged, len);
             Target::Aside(self.buffers.take(len))
         };
         self.assembling.insert(link, Assembly { envelope, arrived: 0, target });
         if low {
-            core.lanes.review(link);
+            core.lanes.review(link, Class::Tagged);
         }
         self.on_more(core, link, payload)
     }
@@ -67,9 +70,7 @@ impl Tags {
         let assembly = assembly.ok_or(Error::protocol("a fragment belongs to no message"))?;
         match &mut assembly.target {
             // What lies beyond the end of a short buffer is dropped.
-            Target::Receive(op) => {
-                payload.copy_to(op.room().get_mut(assembly.arrived..).unwrap_or_default());
-            }
+            Target::Receive(op) => _ = op.fill(payload),
             Target::Aside(bytes) => payload.append_to(bytes),
         }
         assembly.arrived += payload.len();
@@ -82,13 +83,13 @@ impl Tags {
             }
             Some(Assembly { envelope, target: Target::Aside(bytes), .. }) => {
                 let arrival = Arrival { link, content: Content::Long(bytes) };
-                let claim = Claim { envelope, arrival };
                 let Some(op) = self.posted.take(envelope.tag, envelope.source) else {
-                    self.keep(core, claim);
+                    self.keep(core, envelope, arrival);
                     return Ok(Flow::Continue);
                 };
+                let claim = Claim { envelope, sequence: self.unexpected.next_sequence(), arrival };
                 // Only an offer leads to a rendezvous.
-                let _ = claim.deliver(core, &mut self.buffers, op.0);
+                let _ = self.receive_claimed(core, claim, op.0);
             }
             None => {}
         }
@@ -102,11 +103,12 @@ impl Tags {
 
     /// Gives up the unfinished message of a link that has ended.
     pub fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) {
+        self.backlogs.remove(link);
         let Some(assembly) = self.assembling.remove(link) else { return };
         match assembly.target {
             Target::Receive(op) => core.requests.fail(op, error),
             Target::Aside(bytes) => {
-                core.lanes.release(link, assembly.envelope.len);
+                core.lanes.release(link, Class::Tagged, assembly.envelope.len);
                 self.buffers.give(bytes);
             }
         }

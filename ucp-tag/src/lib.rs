@@ -2,7 +2,7 @@
 //!
 //! [`matching`] has the two queues, which are generic and usable alone. [`Tags`] joins them to a
 //! worker's requests, and [`send`] is the sending side. A message that is too long to be eager is
-//! only *matched* here: the result is a [`Rendezvous`], which the worker hands on.
+//! only *matched* here: the result is a [`Rendezvous`](ucp_core::Rendezvous), which the worker hands on.
 //!
 //! # Invariants
 //!
@@ -11,6 +11,7 @@
 //! - A message goes to the oldest posted receive that selects it.
 //! - A receive takes the oldest unexpected message that it selects.
 //! - Messages on one link are matched in the order sent, whatever their protocols.
+//! - A message that is [given back](Tags::give_back) takes its old place in that order.
 //!
 //! # Example
 //!
@@ -30,13 +31,15 @@
 #![forbid(unsafe_code)]
 
 mod arrival;
+mod deferred;
 mod early;
 mod fragments;
 pub mod matching;
 pub mod send;
 mod survey;
 mod tags;
+mod transit;
 
-pub use arrival::{Claim, Rendezvous};
+pub use arrival::Claim;
 pub use early::Early;
 pub use tags::Tags;

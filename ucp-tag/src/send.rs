@@ -1,6 +1,6 @@
 //! The sending side: the choice of protocol, and the eager ones.
 
-use ucp_core::{Admission, Id, Kind, Lane, Op, Port, Work};
+use ucp_core::{Admission, Class, Id, Kind, Lane, MAX_EAGER, Op, Port, Work};
 use uct_api::Busy;
 
 /// How a queued send goes out.
@@ -10,27 +10,30 @@ pub enum Protocol {
     Eager,
     /// With [`eager_sync`]. It completes when the receiver reports a match.
     EagerSync,
-    /// As an offer.
-    Rendezvous,
+    /// As an offer, in a message of this kind.
+    Rendezvous(Kind),
     /// Not yet: the lane waits for credit.
     Wait,
 }
 
 /// Chooses the protocol for the send at the front of a lane. Messages up to the port's
 /// [eager limit](Port::eager_limit) do not wait for their receive.
-pub fn choose(lane: &Lane, port: &Port, op: &Op) -> Protocol {
-    let eager_limit = port.eager_limit;
+pub fn choose(lane: &mut Lane, port: &Port, op: &Op) -> Protocol {
     if op.sent() > 0 {
         return Protocol::Eager;
     }
-    let (protocol, limit) = match op.work() {
-        Work::SendSync => (Protocol::EagerSync, eager_limit.min(port.attributes.max_message - 8)),
-        _ => (Protocol::Eager, eager_limit),
+    let (eager, deferred, limit) = match op.work() {
+        Work::SendSync => {
+            let limit = port.short_limit().min(port.attributes.max_message - 8);
+            (Protocol::EagerSync, Kind::DeferredSync, limit)
+        }
+        _ => (Protocol::Eager, Kind::Deferred, port.eager_limit()),
     };
-    match lane.admission() {
-        Admission::Eager if op.capacity() <= limit => protocol,
-        Admission::Wait if op.capacity() <= limit => Protocol::Wait,
-        _ => Protocol::Rendezvous,
+    match lane.admission(Class::Tagged) {
+        _ if op.capacity() > limit => Protocol::Rendezvous(Kind::Offer),
+        Admission::Eager if op.capacity() <= MAX_EAGER => eager,
+        Admission::Wait if op.capacity() <= MAX_EAGER => Protocol::Wait,
+        _ => Protocol::Rendezvous(deferred),
     }
 }
 
@@ -38,8 +41,13 @@ pub fn choose(lane: &Lane, port: &Port, op: &Op) -> Protocol {
 #[inline]
 pub fn short(lane: &mut Lane, port: &mut Port, tag: u64, data: &[u8]) -> Result<(), Busy> {
     port.transport.send(lane.id(), Kind::Eager.header(tag), data)?;
-    lane.spend(data.len());
+    lane.spend(Class::Tagged, data.len());
     Ok(())
+}
+
+/// How much room in a transport a message of `len` bytes takes at most, if it goes in fragments.
+pub fn fragmented_len(len: usize) -> usize {
+    len + 8
 }
 
 /// Sends the rest of `op`, in as many fragments as it takes. After [`Busy`], call it again.
@@ -56,7 +64,7 @@ pub fn eager(lane: &mut Lane, port: &mut Port, op: &mut Op) -> Result<(), Busy> 
             slot.put_word(len as u64);
             slot.put(first);
         })?;
-        lane.spend(len);
+        lane.spend(Class::Tagged, len);
         op.advance(first.len());
     }
     while op.sent() < len {
@@ -76,6 +84,6 @@ pub fn eager_sync(lane: &mut Lane, port: &mut Port, op: &Op, id: Id) -> Result<(
         slot.put_word(id.to_wire());
         slot.put(op.data());
     })?;
-    lane.spend(op.capacity());
+    lane.spend(Class::Tagged, op.capacity());
     Ok(())
 }

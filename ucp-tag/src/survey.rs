@@ -3,7 +3,6 @@
 use ucp_core::Envelope;
 
 use crate::Tags;
-use crate::arrival::Content;
 use crate::matching::Selector;
 
 /// Each list is oldest first.
@@ -11,6 +10,11 @@ impl Tags {
     /// The receives that no message has matched, each with the length of its buffer.
     pub fn posted_receives(&self) -> impl Iterator<Item = (Selector, usize)> {
         self.posted.list().into_iter().map(|(selector, waiting)| (selector, waiting.0.capacity()))
+    }
+
+    /// Whether any receive or probe waits for a message.
+    pub fn is_awaited(&self) -> bool {
+        !self.posted.is_empty() || !self.probes.is_empty()
     }
 
     /// The probes that wait for a message.
@@ -23,7 +27,7 @@ impl Tags {
         self.unexpected.iter().map(|entry| {
             let content = &entry.message.content;
             let envelope = Envelope::new(entry.tag, content.len(), entry.source);
-            (envelope, matches!(content, Content::Offer(_)))
+            (envelope, content.offer().is_some())
         })
     }
 }

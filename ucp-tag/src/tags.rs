@@ -1,11 +1,14 @@
 //! The receiving side: where messages and receives meet.
 
-use ucp_core::{Buffers, Control, Core, Envelope, Id, Kind, Offer, Op, Place, Work};
+use ucp_core::{Buffers, Class, Control, Core, Envelope, Id, Kind, Offer, Op, Place};
+use ucp_core::{Rendezvous, Table, Work};
 use uct_api::{Error, Flow, LinkId, LinkMap, Payload, WorkerId};
 
-use crate::arrival::{Arrival, Claim, Content, Rendezvous, SHORT};
+use crate::arrival::{Arrival, Claim, Content, SHORT};
+use crate::deferred::Backlog;
 use crate::fragments::Assembly;
 use crate::matching::{Posted, Receive, Selector, Unexpected};
+use crate::transit::Transit;
 
 /// A receive or a probe in its queue.
 #[derive(Debug)]
@@ -28,6 +31,8 @@ pub struct Tags {
     pub(crate) probes: Posted<Waiting<true>>,
     pub(crate) unexpected: Unexpected<Arrival>,
     pub(crate) assembling: LinkMap<Assembly>,
+    pub(crate) backlogs: LinkMap<Backlog>,
+    pub(crate) transits: Table<Transit>,
     pub(crate) buffers: Buffers,
 }
 
@@ -40,6 +45,8 @@ impl Tags {
             probes: Posted::new(seed),
             unexpected: Unexpected::new(seed),
             assembling: LinkMap::default(),
+            backlogs: LinkMap::default(),
+            transits: Table::default(),
             buffers: Buffers::default(),
         }
     }
@@ -61,14 +68,7 @@ impl Tags {
     #[inline]
     pub fn claim(&mut self, selector: Selector) -> Option<Claim> {
         let found = self.unexpected.find(selector)?;
-        let entry = self.unexpected.remove(found);
-        let envelope = Envelope::new(entry.tag, entry.message.content.len(), entry.source);
-        Some(Claim { envelope, arrival: entry.message })
-    }
-
-    /// Receives a claimed message into `op`.
-    pub fn receive_claimed(&mut self, core: &mut Core, claim: Claim, op: Op) -> Option<Rendezvous> {
-        claim.deliver(core, &mut self.buffers, op)
+        Some(Claim::of(self.unexpected.remove(found)))
     }
 
     /// Posts a receive for which [`claim`](Self::claim) has just found nothing.
@@ -83,9 +83,10 @@ impl Tags {
         self.probes.push(selector, Waiting(op));
     }
 
-    /// Withdraws the unmatched receive or probe that is kept at `place`.
-    pub fn withdraw(&mut self, place: Place) -> Option<Op> {
+    /// Withdraws the receive or probe that is kept at `place`, if no byte has come to it.
+    pub fn withdraw(&mut self, core: &mut Core, place: Place) -> Option<Op> {
         match place {
+            Place::Awaiting(key) => self.withdraw_from_transit(core, key),
             Place::Posted(key) => self.posted.remove(key).map(|waiting| waiting.0),
             Place::Probing(key) => self.probes.remove(key).map(|waiting| waiting.0),
             _ => None,
@@ -116,7 +117,7 @@ impl Tags {
         let len = Some(payload.len()).filter(|&len| len <= 64)?;
         let lane = core.lanes.live(link)?;
         let source = lane.peer;
-        let Waiting(op) = self.posted.take_oldest_if(
+        let Waiting(mut op) = self.posted.take_oldest_if(
             tag,
             source,
             #[inline(always)]
@@ -125,15 +126,15 @@ impl Tags {
                 if op.work() != Work::Receive || op.is_watched() {
                     return false;
                 }
-                let Some(room) = op.room().get_mut(..len) else { return false };
-                let suits = lane.arrived_within_credit(len);
+                let suits = len <= op.capacity() && lane.arrived_within_credit(Class::Tagged, len);
                 if suits {
-                    payload.copy_to(room);
+                    op.fill_anew(payload);
                 }
                 suits
             },
         )?;
-        core.requests.received_unwatched(op, Envelope::new(tag, len, source));
+        op.set_sequence(self.unexpected.next_sequence());
+        core.requests.received_whole(op, Envelope::new(tag, len, source));
         Some(self.flow())
     }
 
@@ -172,9 +173,10 @@ impl Tags {
     ) -> Flow {
         let Some(lane) = core.lanes.live(link) else { return Flow::Continue };
         let envelope = Envelope::new(tag, payload.len(), lane.peer);
-        let low = lane.arrived(payload.len());
+        let low = lane.arrived(Class::Tagged, payload.len());
         let flow = if let Some(Waiting(mut op)) = self.posted.take(tag, envelope.source) {
-            payload.copy_to(op.room());
+            op.fill_anew(payload);
+            op.set_sequence(self.unexpected.next_sequence());
             core.requests.received(op, envelope);
             if let Some(id) = sync {
                 core.lanes.reply(link, Control::new(Kind::Done, id.to_wire()));
@@ -185,7 +187,7 @@ impl Tags {
             Flow::Continue
         };
         if low {
-            core.lanes.review(link);
+            core.lanes.review(link, Class::Tagged);
         }
         flow
     }
@@ -196,20 +198,29 @@ impl Tags {
         core: &mut Core,
         link: LinkId,
         tag: u64,
+        payload: Payload<'_>,
+    ) -> Result<Option<Rendezvous>, Error> {
+        self.on_announcement(core, link, tag, payload, Content::Offer)
+    }
+
+    pub(crate) fn on_announcement(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        tag: u64,
         mut payload: Payload<'_>,
+        content: impl FnOnce(Offer) -> Content,
     ) -> Result<Option<Rendezvous>, Error> {
         let offer = Offer::take(&mut payload)?;
         let Some(lane) = core.lanes.live(link) else { return Ok(None) };
-        lane.was_offered(offer.len);
+        lane.offer_arrived(Class::Tagged, offer.len);
         let envelope = Envelope::new(tag, offer.len, lane.peer);
-        if let Some(Waiting(op)) = self.posted.take(tag, envelope.source) {
+        if let Some(Waiting(mut op)) = self.posted.take(tag, envelope.source) {
+            op.set_sequence(self.unexpected.next_sequence());
             return Ok(Some(Rendezvous { link, offer, envelope, op }));
         }
-        core.lanes.hold_offer(link, 0)?;
-        self.keep(
-            core,
-            Claim { envelope, arrival: Arrival { link, content: Content::Offer(offer) } },
-        );
+        core.lanes.hold_offer(link)?;
+        self.keep(core, envelope, Arrival { link, content: content(offer) });
         Ok(None)
     }
 
@@ -228,7 +239,8 @@ impl Tags {
             arrival.link == link && arrival.content.send_id() == Some(Id::from_wire(id))
         };
         if let Some(found) = self.unexpected.find_where(selector, wanted) {
-            self.unexpected.remove(found).message.release(&mut core.lanes, &mut self.buffers);
+            let withdrawn = self.unexpected.remove(found).message;
+            self.release(core, withdrawn);
             core.lanes.reply(link, Control::new(Kind::Retracted, id));
         }
         Ok(())
@@ -250,7 +262,7 @@ impl Tags {
         payload: Payload<'_>,
         sync: Option<Id>,
     ) {
-        core.lanes.hold(link, payload.len());
+        core.lanes.hold(link, Class::Tagged, payload.len());
         if sync.is_none() && payload.len() <= SHORT && self.probes.is_empty() {
             // In place: moving bytes that were just copied in pieces would stall the processor.
             let arrival = Arrival { link, content: Content::EMPTY };
@@ -258,13 +270,17 @@ impl Tags {
         }
         let envelope = Envelope::new(tag, payload.len(), source);
         let content = Content::copy(payload, sync, &mut self.buffers);
-        self.keep(core, Claim { envelope, arrival: Arrival { link, content } });
+        self.keep(core, envelope, Arrival { link, content });
     }
 
     /// Puts a message into the unexpected queue, and tells the probes that wait for it.
     #[inline(never)]
-    pub(crate) fn keep(&mut self, core: &mut Core, Claim { envelope, arrival }: Claim) {
+    pub(crate) fn keep(&mut self, core: &mut Core, envelope: Envelope, arrival: Arrival) {
         self.unexpected.push(envelope.tag, envelope.source, arrival);
+        self.tell_probes(core, envelope);
+    }
+
+    pub(crate) fn tell_probes(&mut self, core: &mut Core, envelope: Envelope) {
         while let Some(Waiting(probe)) = self.probes.take(envelope.tag, envelope.source) {
             core.requests.received(probe, envelope);
         }

@@ -1,6 +1,7 @@
 //! Sending active messages, and what a handler is given.
 
 use std::fmt;
+use std::num::NonZeroI32;
 use std::ptr::NonNull;
 
 use ucp_am::{Delivery, Label};
@@ -19,7 +20,8 @@ use crate::{SendRequest, Threading};
 impl<M: Threading> Endpoint<M> {
     /// Starts to send `data`, of any length, to the peer's handler for `id`. `header` is copied at
     /// once, and may have up to [`MAX_HEADER`](crate::MAX_HEADER) bytes. Long data waits until the
-    /// handler receives or drops it.
+    /// handler receives or drops it. The send then fails as [`Unhandled`](crate::ErrorKind::Unhandled) if there is
+    /// no handler, or that panics or [rejects](ActiveMessage::reject) it.
     #[inline(always)]
     pub fn send_active<B: SendBuffer>(&self, id: u16, header: &[u8], data: B) -> SendRequest<B, M> {
         self.send_labelled(id.into(), header, data)
@@ -108,8 +110,7 @@ impl<M: Threading> ActiveMessage<M> {
         self.delivery().parts().0
     }
 
-    /// The data, if it came with the message. It did not if it is longer than the eager limit or this
-    /// worker is short of room: then [`recv`](Self::recv) fetches it.
+    /// The data, if it came with the message. It did not if it is longer than the eager limit: then [`recv`](Self::recv) fetches it.
     #[inline]
     pub fn data(&self) -> Option<&[u8]> {
         let delivery = self.delivery();
@@ -154,6 +155,20 @@ impl<M: Threading> ActiveMessage<M> {
         Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline)
     }
 
+    /// Turns the message down. If its data is still with the sender, the send fails as
+    /// [`Unhandled`](crate::ErrorKind::Unhandled). Dropping the message lets the send succeed instead.
+    pub fn reject(self) {
+        self.refuse(NonZeroI32::new(1));
+    }
+
+    /// A handler that has said no gives a code.
+    #[cold]
+    pub(crate) fn refuse(mut self, code: Option<NonZeroI32>) {
+        if let Some(delivery) = self.delivery.take() {
+            self.inner.with(|engine| engine.reject_delivery(delivery, code));
+        }
+    }
+
     #[inline]
     pub(crate) fn delivery(&self) -> &Delivery {
         self.delivery.as_ref().expect("it is there until the value is consumed")
@@ -166,7 +181,10 @@ impl<M: Threading> Drop for ActiveMessage<M> {
         if let Some(delivery) = self.delivery.take() {
             self.inner.with(
                 #[inline(always)]
-                |engine| engine.release_delivery(delivery),
+                |engine| match delivery.offer().is_some() && std::thread::panicking() {
+                    true => engine.reject_delivery(delivery, None),
+                    false => engine.release_delivery(delivery),
+                },
             );
         }
     }

@@ -1,7 +1,8 @@
 //! What other threads do for a worker whose owner is away.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use ucs_async::{Next, Task, Visitor};
@@ -43,7 +44,11 @@ impl Task for StandIn {
                 break;
             }
         }
-        engine.report_to_sleeper();
+        engine.ring_if_news();
+        drop((engine, visit));
+        if ucs_log::is_pending() {
+            ucs_log::deliver_in_background();
+        }
         next
     }
 }
@@ -75,6 +80,9 @@ impl Drivers {
 pub(crate) struct Reactor {
     pub(crate) visitor: Arc<Visitor<Engine>>,
     pub(crate) drivers: Arc<Drivers>,
+    pub(crate) bell: Arc<Bell>,
+    /// Makes this task run.
+    pub(crate) waker: OnceLock<Waker>,
 }
 
 impl Task for Reactor {
@@ -82,6 +90,7 @@ impl Task for Reactor {
         let mut wakers = Vec::new();
         let next = self.serve(&mut wakers);
         wakers.into_iter().for_each(ucp_core::Notice::deliver);
+        ucs_log::deliver();
         next
     }
 }
@@ -97,15 +106,33 @@ impl Reactor {
                 None
             })
         });
-        let Some(mut engine) = visit else { return Next::After(PERIOD) };
-        let armed = (0..ROUNDS).any(|_| engine.arm().is_ok());
+        let Some((mut engine, waker)) = visit.zip(self.waker.get()) else {
+            return Next::After(PERIOD);
+        };
+        engine.driver_woke(waker);
+        engine.catch_up();
+        let armed =
+            (0..ROUNDS).any(|_| !engine.step_for_owner() && engine.arm_transports().is_ok());
+        engine.ring_if_news();
+        // Handlers belong to the program's threads, so a task has to run them.
+        let has_deliveries = engine.has_deliveries();
+        self.bell.has_deliveries.store(has_deliveries, Ordering::Relaxed);
         wakers.extend(std::iter::from_fn(|| engine.next_waker()));
+        if has_deliveries && wakers.is_empty() && engine.requests().wake_a_task() {
+            wakers.extend(engine.next_waker());
+        }
         // Taking the engine at every event would slow down a program that has gone back to polling.
         if engine.requests().waiting_tasks() == 0 || self.drivers.tasks.load(Ordering::Relaxed) > 0
         {
             self.drivers.dismiss_reactor();
             return Next::After(UNTIL_WOKEN);
         }
-        if armed { Next::OnEvent } else { Next::After(Duration::ZERO) }
+        if !armed {
+            return Next::After(Duration::ZERO);
+        }
+        engine.admit_driver(waker);
+        self.bell.attended.store(true, Ordering::Relaxed);
+        // The task that was woken may never poll its request again.
+        if has_deliveries { Next::After(PERIOD) } else { Next::OnEvent }
     }
 }

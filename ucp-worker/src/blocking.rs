@@ -1,16 +1,12 @@
 //! Waiting for operations, and making sure that they end before their buffers do.
 
-use std::cell::RefCell;
-use std::sync::Arc;
-use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use ucp_core::{Envelope, Handle, Watcher};
-use ucs_async::{Notifier, Process};
-use uct_api::{Error, ErrorKind};
+use ucp_core::{Envelope, Handle};
+use uct_api::{Busy, Error, ErrorKind};
 
-use crate::engine::Engine;
+use crate::engine::{Engine, Way};
 use crate::inner::Inner;
 use crate::{Cancel, Deadline, Threading};
 
@@ -27,33 +23,6 @@ const STALL_BYTES: u64 = 64 << 10;
 
 const LATE: Error = Error::new(ErrorKind::TimedOut, "the request was withdrawn at its deadline");
 
-/// Wakes one sleeping thread, when another has completed its request.
-struct Pager(Notifier, Process);
-
-impl Pager {
-    /// The calling thread's. A forked child makes another, or it could take its parent's wakeup.
-    fn of_this_thread() -> Option<Arc<Self>> {
-        let get = |slot: &RefCell<Option<Arc<Self>>>| {
-            let mut slot = slot.borrow_mut();
-            if slot.as_ref().is_none_or(|pager| !pager.1.is_current()) {
-                *slot = Notifier::new().ok().map(|fd| Arc::new(Self(fd, Process::current())));
-            }
-            slot.clone()
-        };
-        PAGER.try_with(get).ok().flatten()
-    }
-}
-
-impl Wake for Pager {
-    fn wake(self: Arc<Self>) {
-        self.0.notify();
-    }
-}
-
-thread_local! {
-    static PAGER: RefCell<Option<Arc<Pager>>> = const { RefCell::new(None) };
-}
-
 impl<M: Threading> Inner<M> {
     /// Makes progress until the operation is over or the deadline has passed, and says which.
     #[inline]
@@ -66,7 +35,7 @@ impl<M: Threading> Inner<M> {
     /// other tasks wait.
     #[inline]
     pub(crate) fn poll_briefly(&self, handle: &Handle) -> bool {
-        let deliveries = self.with(|engine| {
+        let deliveries = self.drive(|engine| {
             let rounds = if engine.requests().waiting_tasks() == 0 { BRIEF_ROUNDS } else { 1 };
             (0..rounds).find_map(|_| engine.look(|_| handle.is_complete().then_some(())));
             engine.has_deliveries()
@@ -111,33 +80,21 @@ impl<M: Threading> Inner<M> {
 
     /// Sleeps until the next event, unless there is one already.
     fn doze(&self, handle: &Handle, deadline: Option<Instant>) {
-        // Another thread, such as the reactor, may take the event that ends our operation, and then has
-        // to wake us.
-        let contested = M::SHARED || self.has_reactor();
-        let pager = contested.then(Pager::of_this_thread).flatten();
-        let waker = pager.clone().map(Waker::from);
-        let (armed, replaced) = self.drive(|engine| {
-            (engine.arm(), waker.clone().and_then(|waker| engine.requests().watch(handle, waker)))
+        let mut is_due = false;
+        let armed = self.arm(|engine| {
+            is_due = handle.is_complete() || engine.has_deliveries() && self.handlers_are_idle();
+            if is_due { Err(Busy) } else { engine.arm(Way::Request) }
         });
-        // A request has one watcher. Whoever else waits for it must look again, or might never wake.
-        if let (Some(Watcher::Task(other)), Some(ours)) = (replaced, waker)
-            && !other.will_wake(&ours)
-        {
-            other.wake();
+        if armed {
+            self.sleep(Way::Request, deadline);
+        } else if M::SHARED && !is_due {
+            // It may be waiting for another sleeper to come back.
+            std::thread::yield_now();
         }
-        if armed.is_err() || handle.is_complete() {
-            return;
-        }
-        if contested && pager.is_none() {
-            // Out of descriptors, so nobody can wake us.
-            let soon = self.context.config().clock.now() + Duration::from_millis(1);
-            return self.sleep(Some(deadline.map_or(soon, |deadline| deadline.min(soon))), None);
-        }
-        self.sleep(deadline, pager.as_ref().map(|pager| &pager.0));
     }
 
-    /// Sleeps on an armed worker, and on `pager`.
-    pub(crate) fn sleep(&self, deadline: Option<Instant>, pager: Option<&Notifier>) {
+    /// Sleeps on a worker that was armed in this way.
+    pub(crate) fn sleep(&self, way: Way, deadline: Option<Instant>) {
         let clock = &self.context.config().clock;
         if clock.is_manual()
             && let Some(next) =
@@ -147,16 +104,13 @@ impl<M: Threading> Inner<M> {
         } else {
             let time = deadline.map(|deadline| deadline.saturating_duration_since(clock.now()));
             let time = time.and_then(|time| Timespec::try_from(time).ok());
-            let events = PollFd::new(&self.bell.events, PollFlags::IN);
-            let mut fds =
-                [events.clone(), pager.map_or(events, |fd| PollFd::new(fd, PollFlags::IN))];
             // An interruption is just an early wakeup.
-            let _ = poll(&mut fds[..=usize::from(pager.is_some())], time.as_ref());
-            if let Some(pager) = pager.filter(|_| !fds[1].revents().is_empty()) {
-                pager.clear();
-            }
+            let _ = poll(&mut [PollFd::new(&self.bell.events, PollFlags::IN)], time.as_ref());
         }
-        self.drive(Engine::catch_up);
+        self.drive(|engine| {
+            engine.woke(way);
+            engine.catch_up();
+        });
     }
 
     /// Waits for an operation and, if the deadline passes first, ends it. Returns its result.

@@ -23,6 +23,10 @@ pub unsafe trait SendBuffer: Send + 'static {
 /// The room must stay where it is, writable and used by nothing else, until the owner is dropped or
 /// used again, even if it is moved or forgotten.
 pub unsafe trait RecvBuffer: Send + 'static {
+    /// False if the room may be gone once the operation is over, although the owner is still there.
+    #[doc(hidden)]
+    const OWNS_ROOM: bool = true;
+
     /// The room. It need not be initialised.
     fn room(&mut self) -> NonNull<[u8]>;
 

@@ -20,13 +20,16 @@ pub struct Config {
     pub spare_manager: Option<Arc<dyn Component>>,
     /// The sizes at which messages change protocol.
     pub thresholds: Thresholds,
-    /// How many bytes of unexpected messages a worker holds before senders have to keep theirs.
+    /// How many bytes of messages and streams a worker holds for its program before senders have to wait.
     pub unexpected_budget: usize,
-    /// How many unmatched long messages one endpoint may have at a worker. One more fails it.
+    /// What that may grow to while the program waits for a sender that is held back. With `None`, the default
+    /// budget may grow to a quarter of the memory that the process is allowed, and any other not at all.
+    pub unexpected_max: Option<usize>,
+    /// How many unmatched sends one endpoint may have announced to a worker. Further ones wait.
     pub max_offers: usize,
     /// How long a peer's host may stay silent before its endpoints fail. `None` is for ever.
     pub keepalive: Option<Duration>,
-    /// How long dropping a worker waits to deliver what it has accepted.
+    /// How long dropping a worker, or the end of the process, waits to deliver what it has accepted.
     pub linger: Duration,
     /// How long a blocking call polls after the last event before it sleeps.
     pub spin: Duration,
@@ -55,6 +58,7 @@ impl Default for Config {
             spare_manager: None,
             thresholds: Thresholds::default(),
             unexpected_budget: limits.unexpected_bytes,
+            unexpected_max: None,
             max_offers: limits.offers,
             keepalive: Some(Params::KEEPALIVE),
             linger: Duration::from_secs(2),
@@ -85,6 +89,12 @@ impl Config {
         } else {
             Ok(())
         }
+    }
+
+    /// `None` if the memory decides.
+    pub(crate) fn budget_ceiling(&self) -> Option<usize> {
+        let is_set = self.unexpected_budget != Limits::default().unexpected_bytes;
+        self.unexpected_max.or(is_set.then_some(self.unexpected_budget))
     }
 
     pub(crate) fn limits(&self) -> Limits {

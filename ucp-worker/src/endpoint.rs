@@ -200,9 +200,9 @@ impl<M: Threading> Endpoint<M> {
     /// Completes once all earlier sends have reached the peer's worker, so that they arrive even if
     /// this process dies. Later sends do not delay it.
     ///
-    /// A long message that waits for its receive counts once its announcement is there; its own
-    /// request tells when the bytes have gone. A stream's write counts once it has completed, unless
-    /// its deadline made it go on from a copy.
+    /// That covers tagged and active messages and stream writes, so it waits while the peer has no room for
+    /// them. Only a long message that no receive has matched does not hold it up: its own request tells when
+    /// the bytes have gone.
     ///
     /// Earlier accesses to windows are done when it completes. It fails as
     /// [`Access`](crate::ErrorKind::Access) if the peer has denied one that had completed already.

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
-use ucs_async::Visitor;
+use ucs_async::{Process, Visitor};
 use uct_api::{Error, ErrorKind};
 
 use crate::engine::Engine;
@@ -25,7 +25,7 @@ pub(crate) const FORKED: Error = Error::new(
 );
 
 /// How many pauses a fork waits for another thread: a second or two. It is bounded because the one that
-/// is in the engine may be the forking thread itself, in a signal handler or a log subscriber. It is no
+/// is in the engine may be the forking thread itself, in a signal handler. It is no
 /// deadline, which could pass while the process is stopped.
 const PATIENCE: u32 = 20_000;
 const PAUSE: Duration = Duration::from_micros(20);
@@ -45,6 +45,7 @@ type Members = BTreeMap<usize, Member>;
 
 struct Member {
     visitor: Weak<Visitor<Engine>>,
+    process: Process,
     /// The lock of a shared worker.
     lock: Option<NonNull<Mutex<()>>>,
 }
@@ -71,7 +72,9 @@ impl Membership {
         lock: Option<&Mutex<()>>,
     ) -> Result<(), Error> {
         install_handlers()?;
-        let member = Member { visitor: Arc::downgrade(visitor), lock: lock.map(NonNull::from) };
+        crate::exit::install();
+        let (visitor, process) = (Arc::downgrade(visitor), Process::current());
+        let member = Member { visitor, process, lock: lock.map(NonNull::from) };
         members().insert(self.key(), member);
         self.0.store(true, Ordering::Relaxed);
         Ok(())
@@ -121,6 +124,13 @@ impl Drop for Visit {
     }
 }
 
+/// The engines of the workers that this process has made and not closed.
+pub(crate) fn own_engines() -> Vec<Arc<Visitor<Engine>>> {
+    let Some(members) = attempt_lock(&MEMBERS) else { return Vec::new() };
+    let own = members.values().filter(|member| member.process.is_current());
+    own.filter_map(|member| member.visitor.upgrade()).collect()
+}
+
 fn members() -> MutexGuard<'static, Members> {
     MEMBERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -148,12 +158,7 @@ extern "C" fn before() {
     attempt(|| (VISITS.load(Ordering::Acquire) == FORKING).then_some(()));
     let locks = members.values().filter_map(|member| {
         // SAFETY: a member leaves the list before its lock goes, and we hold the list for longer.
-        let lock = unsafe { member.lock?.as_ref() };
-        attempt(|| match lock.try_lock() {
-            Ok(guard) => Some(guard),
-            Err(TryLockError::Poisoned(error)) => Some(error.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        })
+        attempt_lock(unsafe { member.lock?.as_ref() })
     });
     let held = Box::new(Held { _locks: locks.collect(), members });
     HELD.set(Some(Box::leak(held).into()));
@@ -175,6 +180,14 @@ extern "C" fn in_child() {
 fn take_held() -> Option<Box<Held>> {
     // SAFETY: `before` leaked it from a box on this thread, and it is taken once.
     HELD.take().map(|held| unsafe { Box::from_raw(held.as_ptr()) })
+}
+
+fn attempt_lock<T>(lock: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    attempt(|| match lock.try_lock() {
+        Ok(guard) => Some(guard),
+        Err(TryLockError::Poisoned(error)) => Some(error.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
+    })
 }
 
 fn attempt<T>(mut once: impl FnMut() -> Option<T>) -> Option<T> {

@@ -1,5 +1,6 @@
 //! The handlers of active messages, and running them.
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -12,6 +13,9 @@ use crate::{ActiveMessage, Deadline, Local, Shared, Threading, Worker};
 
 /// How many messages one call handles at most, so that it returns although more keep coming.
 const BATCH: usize = 4096;
+
+/// For how many ids a dropped message is logged.
+const MAX_LOGGED: usize = 64;
 
 type Handler<M> = Box<dyn FnMut(ActiveMessage<M>)>;
 
@@ -33,11 +37,19 @@ pub(crate) struct Handlers<M: Threading> {
     more: bool,
     /// The first error that nobody has asked for.
     error: Option<Error>,
+    /// The ids for which a dropped message has been logged.
+    logged: BTreeSet<u16>,
 }
 
 impl<M: Threading> Default for Handlers<M> {
     fn default() -> Self {
-        Self { by_id: Vec::new(), activity: Activity::Idle, more: false, error: None }
+        Self {
+            by_id: Vec::new(),
+            activity: Activity::Idle,
+            more: false,
+            error: None,
+            logged: BTreeSet::new(),
+        }
     }
 }
 
@@ -79,16 +91,23 @@ impl<M: Threading> Handlers<M> {
 }
 
 impl<M: Threading> Inner<M> {
-    /// Whether [`run_handlers`](Self::run_handlers) has something to do.
-    pub(crate) fn has_deliveries(&self) -> bool {
-        self.handlers(|handlers, engine| {
-            handlers.activity == Activity::Idle && engine.has_deliveries()
-        })
+    /// Whether [`run_handlers`](Self::run_handlers) would take a message. The caller is in the engine.
+    pub(crate) fn handlers_are_idle(&self) -> bool {
+        self.handlers.borrow().activity == Activity::Idle
     }
 
     /// Hands the messages that wait to their handlers, unless one is running: then its caller will.
     #[inline(never)]
     pub(crate) fn run_handlers(&self) {
+        self.run_batch();
+        if M::SHARED {
+            // Another thread may wait for what a handler has done.
+            self.quietly(Engine::announce);
+        }
+    }
+
+    #[inline(always)]
+    fn run_batch(&self) {
         for _ in 0..BATCH {
             let next = self.handlers(
                 #[inline(always)]
@@ -102,8 +121,13 @@ impl<M: Threading> Inner<M> {
             let Some((mut handler, delivery)) = next else { return };
             let (id, source) = (delivery.id(), delivery.source());
             let message = ActiveMessage::new(self.share(), delivery);
-            let called =
-                catch_unwind(AssertUnwindSafe(|| handler.as_mut().map(|run| run(message))));
+            let called = catch_unwind(AssertUnwindSafe(|| match &mut handler {
+                Some(run) => Some(run(message)),
+                None => {
+                    message.refuse(None);
+                    None
+                }
+            }));
             let (replaced, more) = self.handlers_alone(|h| (h.put_back(handler), h.more));
             drop(replaced);
             match called {
@@ -121,11 +145,14 @@ impl<M: Threading> Inner<M> {
     #[cold]
     fn note_unhandled(&self, id: u16, source: WorkerId, cause: &'static str) {
         let error = Error::new(ErrorKind::Unhandled, cause).of_active_message(id, source);
-        // Only the first of a series is logged, because a peer can send any number.
-        if self.handlers_alone(|handlers| {
-            handlers.error.is_none() && handlers.error.replace(error).is_none()
-        }) {
-            tracing::warn!(%error, "an active message was dropped");
+        // Only the first for each id is logged, because a peer can send any number.
+        let is_first = self.handlers_alone(|handlers| {
+            handlers.error.get_or_insert(error);
+            handlers.logged.len() < MAX_LOGGED && handlers.logged.insert(id)
+        });
+        if is_first {
+            ucs_log::warn!("an active message was dropped: {error}");
+            ucs_log::deliver();
         }
     }
 }
@@ -133,8 +160,8 @@ impl<M: Threading> Inner<M> {
 impl Worker<Local> {
     /// Has `handler` called with each active message for `id`, in place of any earlier one.
     ///
-    /// Handlers run one at a time, within [`progress`](Self::progress) and the calls that block, and
-    /// never on the helper thread. An async program needs `drive` or [`handle_next`](Self::handle_next).
+    /// Handlers run one at a time, within [`progress`](Self::progress), the calls that block and the
+    /// requests that are awaited, and never on a thread of the library.
     ///
     /// They may use the worker. One that holds a clone of it keeps it open
     /// until [`clear_handler`](Self::clear_handler); one that holds endpoints does not.

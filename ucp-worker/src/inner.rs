@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use ucp_core::{Handle, Layout, Lent, Requests, UserArea};
 use ucp_wireup::Address;
@@ -13,11 +14,14 @@ use ucs_async::{Owner, OwnerGuard, Resumed, TaskHandle, Visitor, handoff};
 use uct_api::Error;
 
 use crate::background::{Drivers, Reactor, StandIn};
-use crate::engine::{Bell, Engine};
+use crate::engine::{Bell, Cause, Engine};
 use crate::fork::Membership;
 use crate::handlers::Handlers;
 use crate::pace::Pace;
 use crate::{Context, Shared, Threading};
+
+/// How long futures wait for a driver that was made to start, before a thread takes its place.
+const DRIVER_GRACE: Duration = Duration::from_millis(20);
 
 pub(crate) type Ptr<M> = <M as crate::threading::Sealed>::Ptr<Inner<M>>;
 
@@ -26,7 +30,8 @@ pub(crate) struct Inner<M: Threading> {
     membership: Membership,
     lock: M::Lock,
     owner: Owner<Engine>,
-    handlers: RefCell<Handlers<M>>,
+    /// Used only under the lock.
+    pub(crate) handlers: RefCell<Handlers<M>>,
     /// The raw form of a [`Ptr`] to this.
     this: AtomicPtr<()>,
     background: Mutex<Background>,
@@ -49,6 +54,8 @@ struct Background {
     visitor: Option<Arc<Visitor<Engine>>>,
     stand_in: Option<TaskHandle>,
     reactor: Option<TaskHandle>,
+    /// When the latest driver was made.
+    driver_made: Option<Instant>,
 }
 
 impl<M: Threading> Inner<M> {
@@ -82,32 +89,57 @@ impl<M: Threading> Inner<M> {
         unsafe { inner.membership.begin(&visitor, M::mutex(&inner.lock)) }?;
         let pace = Pace::new(inner.context.config().helper.is_none());
         let task = Arc::new(StandIn { visitor: visitor.clone(), bell: bell.clone(), pace });
-        let stand_in = inner.context.helper().add(task, Some(bell.helper_events.as_fd()));
+        let stand_in = inner.context.helper().add(task, Some(bell.sources.as_fd()));
         let stand_in = stand_in.map_err(|error| Error::os("joining the helper thread", error))?;
-        *inner.background() =
-            Background { visitor: Some(visitor), stand_in: Some(stand_in), reactor: None };
+        *inner.background() = Background {
+            visitor: Some(visitor),
+            stand_in: Some(stand_in),
+            ..Background::default()
+        };
         Ok(inner)
     }
 
     /// Runs `work` in the engine, and then the user code that it has called for.
     #[inline(always)]
     pub(crate) fn with<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
-        let (lock, mut engine) = (M::lock(&self.lock), self.enter());
-        let (result, aftermath) = (work(&mut engine), engine.has_aftermath());
-        drop((engine, lock));
+        self.run(Cause::Other, work)
+    }
+
+    /// Like [`with`](Self::with), for work that polls or goes to sleep.
+    #[inline(always)]
+    pub(crate) fn drive<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
+        self.run(Cause::Poll, work)
+    }
+
+    #[inline(always)]
+    fn run<R>(&self, cause: Cause, work: impl FnOnce(&mut Engine) -> R) -> R {
+        let (result, aftermath) = self.quietly(
+            #[inline(always)]
+            |engine| (work(engine), Self::leave(engine)),
+        );
         if aftermath {
-            self.deliver_notices(true);
+            self.clean_up(cause);
         }
         result
+    }
+
+    /// Says whether [`clean_up`](Self::clean_up) is needed.
+    #[inline(always)]
+    fn leave(engine: &mut Engine) -> bool {
+        if M::SHARED {
+            engine.share_news();
+        }
+        engine.has_aftermath()
     }
 
     /// Like [`with`](Self::with), for work that starts a receive. If user code panics, nobody gets
     /// the handle, so the receive is withdrawn.
     #[inline(always)]
     pub(crate) fn post(&self, start: impl FnOnce(&mut Engine) -> Handle) -> Handle {
-        let (lock, mut engine) = (M::lock(&self.lock), self.enter());
-        let (handle, aftermath) = (start(&mut engine), engine.has_aftermath());
-        drop((engine, lock));
+        let (handle, aftermath) = self.quietly(
+            #[inline(always)]
+            |engine| (start(engine), Self::leave(engine)),
+        );
         if aftermath {
             self.deliver_or_withdraw(handle.lend());
         }
@@ -116,22 +148,24 @@ impl<M: Threading> Inner<M> {
 
     #[cold]
     fn deliver_or_withdraw(&self, handle: Lent<'_>) {
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.deliver_notices(true))) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.clean_up(Cause::Other))) {
             self.quietly(|engine| engine.withdraw_unmatched(&handle));
             resume_unwind(panic);
         }
     }
 
-    /// Like [`with`](Self::with), for a caller that will itself arm the worker before it sleeps.
-    #[inline(always)]
-    pub(crate) fn drive<R>(&self, work: impl FnOnce(&mut Engine) -> R) -> R {
-        let (lock, mut engine) = (M::lock(&self.lock), self.enter());
-        let (result, notices) = (work(&mut engine), engine.requests().notices().len());
-        drop((engine, lock));
-        if notices > 0 {
-            self.deliver_notices(false);
-        }
-        result
+    /// Like [`drive`](Self::drive), for work that leaves the transports armed if it succeeds.
+    pub(crate) fn arm<E>(&self, work: impl FnOnce(&mut Engine) -> Result<(), E>) -> bool {
+        let armed = self.quietly(|engine| {
+            let armed = work(engine).is_ok();
+            Self::leave(engine);
+            if !armed {
+                engine.attend_to_sleepers(Cause::Poll);
+            }
+            armed
+        });
+        self.deliver_notices();
+        armed
     }
 
     /// A round of progress and its handlers, as [`drive`](Self::drive) would run it.
@@ -188,22 +222,20 @@ impl<M: Threading> Inner<M> {
             self.background().stand_in.iter().for_each(TaskHandle::wake);
         }
         engine.catch_up();
-        // The caller may be one that delivers no notices.
-        if engine.has_aftermath() {
-            engine.rouse();
-        }
+        // The caller may be one that attends to nobody.
+        engine.attend_to_sleepers(Cause::Poll);
+    }
+
+    #[cold]
+    fn clean_up(&self, cause: Cause) {
+        self.quietly(|engine| engine.attend_to_sleepers(cause));
+        self.deliver_notices();
     }
 
     /// Takes one notice at a time, so that a panic in one leaves the others in their queue.
-    #[cold]
-    fn deliver_notices(&self, rouse: bool) {
-        let next = |engine: &mut Engine| {
-            if rouse {
-                engine.rouse_driver();
-            }
-            engine.requests().notices().pop_front()
-        };
-        while let Some(notice) = self.quietly(next) {
+    fn deliver_notices(&self) {
+        ucs_log::deliver();
+        while let Some(notice) = self.quietly(|engine| engine.requests().notices().pop_front()) {
             if std::thread::panicking() {
                 // A second panic would abort the process.
                 let _ = catch_unwind(AssertUnwindSafe(|| notice.deliver()));
@@ -213,28 +245,39 @@ impl<M: Threading> Inner<M> {
         }
     }
 
-    /// Makes sure that something sleeps on the worker's behalf while futures wait.
-    pub(crate) fn ensure_driven(&self) -> Result<(), Error> {
+    /// Makes sure that something sleeps on the worker's behalf while futures wait. Without
+    /// `true`, they have to poll again.
+    pub(crate) fn is_driven(&self) -> bool {
         if !self.drivers.call_reactor() {
-            return Ok(());
+            return true;
         }
+        let is_coming = self.background().driver_made.is_some_and(|at| at.elapsed() < DRIVER_GRACE);
+        let is_driven = !is_coming && self.start_reactor().is_ok();
+        if !is_driven {
+            self.drivers.dismiss_reactor();
+        }
+        is_driven
+    }
+
+    /// Notes that a driver was made, or that it has started or is gone.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn expect_driver(&self, expects: bool) {
+        self.background().driver_made = expects.then(Instant::now);
+    }
+
+    fn start_reactor(&self) -> Result<(), Error> {
         let mut background = self.background();
         if let Some(reactor) = &background.reactor {
             reactor.wake();
         } else if let Some(visitor) = background.visitor.clone() {
-            let task = Arc::new(Reactor { visitor, drivers: self.drivers.clone() });
-            let added = self.context.reactor().and_then(|thread| {
-                let added = thread.add(task, Some(self.bell.events.as_fd()));
-                added.map_err(|error| Error::os("joining the reactor thread", error))
-            });
-            background.reactor = Some(added.inspect_err(|_| self.drivers.dismiss_reactor())?);
+            let (drivers, bell) = (self.drivers.clone(), self.bell.clone());
+            let task = Arc::new(Reactor { visitor, drivers, bell, waker: Default::default() });
+            let added = self.context.reactor()?.add(task.clone(), Some(self.bell.sources.as_fd()));
+            let added = added.map_err(|error| Error::os("joining the reactor thread", error))?;
+            task.waker.get_or_init(|| added.waker()).wake_by_ref();
+            background.reactor = Some(added);
         }
         Ok(())
-    }
-
-    /// Whether the reactor thread has ever served the worker's futures, and so may take its events.
-    pub(crate) fn has_reactor(&self) -> bool {
-        self.background().reactor.is_some()
     }
 
     /// Delivers what was accepted, for as long as the linger allows, and frees the transports.
@@ -248,16 +291,16 @@ impl<M: Threading> Inner<M> {
         let closed = self.quietly(|engine| engine.close_all(linger.into()));
         self.wait_for(&closed, crate::Deadline::NEVER);
         if let Some(Err(error)) = closed.result() {
-            tracing::warn!(%error, "the worker was dropped before all its sends were delivered");
+            ucs_log::warn!("the worker was dropped before all its sends were delivered: {error}");
         }
         let tasks = std::mem::take(&mut *self.background());
         drop(tasks);
         self.with(|engine| {
             engine.requests().release(closed);
             engine.close_transports();
+            // A driver that sleeps finds out that the worker is gone.
+            engine.ring();
         });
-        // A driver that sleeps finds out that the worker is gone.
-        self.bell.notifier.notify();
     }
 
     fn background(&self) -> MutexGuard<'_, Background> {

@@ -17,8 +17,9 @@
 //!
 //! - Every operation that was accepted completes exactly once, and then its buffer is free.
 //! - A completed send needs no further call to arrive: a helper thread works for an idle worker.
-//!   A worker that is dropped waits for a stopped peer no longer than its linger.
-//! - User code (handlers, pack functions, wakers, the drops of buffers) never runs inside the engine or
+//!   It also arrives if the worker is dropped or the process exits.
+//! - A receive that is dropped before it has given its result leaves its message to the next.
+//! - User code (handlers, pack functions, wakers, the drops of buffers, log subscribers) never runs inside the engine or
 //!   on the helper.
 //! - Handles may be dropped in any order.
 //!
@@ -48,6 +49,7 @@ mod blocking;
 mod buffer;
 mod config;
 mod context;
+mod coop;
 #[allow(unsafe_code)]
 mod datatype;
 mod deadline;
@@ -56,11 +58,14 @@ mod endpoint;
 mod engine;
 mod entropy;
 #[allow(unsafe_code)]
+mod exit;
+#[allow(unsafe_code)]
 mod fork;
 mod handlers;
 #[allow(unsafe_code)]
 mod inner;
 mod listener;
+mod memory;
 #[allow(unsafe_code)]
 mod operation;
 mod pace;
@@ -94,7 +99,7 @@ pub use context::Context;
 pub use datatype::{Packed, Unpacking};
 pub use deadline::Deadline;
 pub use endpoint::{Endpoint, SharedEndpoint};
-pub use engine::{Absence, Cancel, Counters, Dump, Explanation, REPORT_TARGET};
+pub use engine::{Absence, Cancel, Counters, Dump, Explanation};
 pub use listener::{ConnectionRequest, Listener, Referral};
 pub use operation::{Failed, Fetching, Getting, Operation, Probing, Receiving, Sending};
 pub use receive::Message;
@@ -110,5 +115,6 @@ pub use ucp_am::{Fill, MAX_HEADER};
 pub use ucp_core::{Envelope, Iov, Pack, Unpack};
 pub use ucp_rma::{Atomic, AtomicWord, Window};
 pub use ucp_wireup::{Address, AddressError};
+pub use ucs_log::REPORT_TARGET;
 pub use uct_api::{Error, ErrorKind, PeerName, Rights, WorkerId};
 pub use worker::{SharedWorker, Worker};

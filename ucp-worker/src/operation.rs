@@ -16,7 +16,8 @@ pub trait Operation: Send + Sized + 'static + sealed::Sealed {
     /// What failure gives.
     type Error;
 
-    /// Makes the output. `envelope` is meaningful only after a match.
+    /// Makes the output. `received` gives the envelope, which is meaningful only after a match, and how many bytes
+    /// were written. An operation that succeeded within its call has none.
     ///
     /// # Safety
     /// The arguments must be how this operation has really ended.
@@ -24,8 +25,12 @@ pub trait Operation: Send + Sized + 'static + sealed::Sealed {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        envelope: impl FnOnce() -> Envelope,
+        received: Option<(Envelope, usize)>,
     ) -> Result<Self::Output, Self::Error>;
+
+    /// Whether it may have taken a message into a buffer that is valid for as long as this value.
+    #[doc(hidden)]
+    const CAN_GIVE_BACK: bool = false;
 
     /// The word that an atomic has fetched within the call that started it.
     #[doc(hidden)]
@@ -76,7 +81,7 @@ impl<B: SendBuffer> Operation for Sending<B> {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        _: impl FnOnce() -> Envelope,
+        _: Option<(Envelope, usize)>,
     ) -> Result<B, Failed<B>> {
         match result {
             Ok(()) => Ok(self.0),
@@ -89,24 +94,25 @@ impl<B: RecvBuffer> Operation for Receiving<B> {
     type Output = (Envelope, B);
     type Error = Failed<B>;
 
+    const CAN_GIVE_BACK: bool = B::OWNS_ROOM;
+
     #[inline]
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        envelope: impl FnOnce() -> Envelope,
+        received: Option<(Envelope, usize)>,
     ) -> Result<(Envelope, B), Failed<B>> {
         let mut buffer = self.0;
+        let (envelope, filled) = received.expect("a receive is never over without a request");
         if let Err(mut error) = result {
             if error.message_len().is_some() {
-                let len = buffer.room().len();
-                // SAFETY: a truncated message has filled the whole room.
-                error = unsafe { buffer.set_received(len) }.err().unwrap_or(error);
+                // SAFETY: the ledger has counted that many bytes as written.
+                error = unsafe { buffer.set_received(filled) }.err().unwrap_or(error);
             }
             return Err(Failed { error, buffer });
         }
-        let envelope = envelope();
-        // SAFETY: the whole message was written to the front of the room.
-        match unsafe { buffer.set_received(envelope.len) } {
+        // SAFETY: as above.
+        match unsafe { buffer.set_received(filled) } {
             Ok(()) => Ok((envelope, buffer)),
             Err(error) => Err(Failed { error, buffer }),
         }
@@ -121,10 +127,11 @@ impl<B: RecvBuffer> Operation for Getting<B> {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        _: impl FnOnce() -> Envelope,
+        received: Option<(Envelope, usize)>,
     ) -> Result<B, Failed<B>> {
         let Self { mut buffer, len } = self;
-        // SAFETY: a get that succeeds has written all that it was asked for.
+        let len = received.map_or(len, |(_, filled)| filled);
+        // SAFETY: the ledger has counted that many bytes as written, or the get has copied them all at once.
         match result.and_then(|()| unsafe { buffer.set_received(len) }) {
             Ok(()) => Ok(buffer),
             Err(error) => Err(Failed { error, buffer }),
@@ -140,9 +147,9 @@ impl<W: AtomicWord> Operation for Fetching<W> {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        envelope: impl FnOnce() -> Envelope,
+        received: Option<(Envelope, usize)>,
     ) -> Result<W, Error> {
-        result.map(|()| self.0.unwrap_or_else(|| W::truncate(envelope().tag)))
+        result.map(|()| self.0.unwrap_or_else(|| W::truncate(received.map_or(0, |it| it.0.tag))))
     }
 
     #[inline]
@@ -158,9 +165,9 @@ impl Operation for Probing {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        envelope: impl FnOnce() -> Envelope,
+        received: Option<(Envelope, usize)>,
     ) -> Result<Envelope, Error> {
-        result.map(|()| envelope())
+        result.map(|()| received.expect("a probe is never over without a request").0)
     }
 }
 
@@ -171,7 +178,7 @@ impl Operation for () {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        _: impl FnOnce() -> Envelope,
+        _: Option<(Envelope, usize)>,
     ) -> Result<(), Error> {
         result
     }

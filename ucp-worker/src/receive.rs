@@ -80,7 +80,7 @@ impl<M: Threading> Worker<M> {
     /// The envelope of the message that a receive would take now, after one round of progress.
     pub fn try_probe(&self, selector: impl Into<Selector>) -> Option<Envelope> {
         let selector = selector.into();
-        self.inner.with(|engine| engine.look(|engine| engine.probe(selector)))
+        self.inner.drive(|engine| engine.look(|engine| engine.probe(selector)))
     }
 
     /// Completes when there is a message that a receive would take, and leaves it there.
@@ -93,7 +93,7 @@ impl<M: Threading> Worker<M> {
     /// Like [`try_probe`](Self::try_probe), but takes the message, so that no other receive can.
     pub fn try_claim(&self, selector: impl Into<Selector>) -> Option<Message<M>> {
         let selector = selector.into();
-        let claim = self.inner.with(|engine| engine.look(|engine| engine.claim(selector)))?;
+        let claim = self.inner.drive(|engine| engine.look(|engine| engine.claim(selector)))?;
         Some(Message { inner: self.inner.clone(), envelope: claim.envelope(), claim: Some(claim) })
     }
 
@@ -101,6 +101,7 @@ impl<M: Threading> Worker<M> {
     /// `select!`.
     pub async fn claim(&self, selector: impl Into<Selector>) -> Result<Message<M>, Error> {
         let selector = selector.into();
+        crate::coop::turn().await;
         loop {
             if let Some(message) = self.try_claim(selector) {
                 return Ok(message);

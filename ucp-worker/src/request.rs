@@ -8,12 +8,14 @@ use std::fmt;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::pin::Pin;
 use std::ptr;
-use std::task::{Context, Poll};
+use std::sync::atomic::Ordering;
+use std::task::{Context, Poll, ready};
 
 use ucp_core::{Handle, Lent, Watcher};
 use uct_api::Error;
 
 use crate::blocking::result_of;
+use crate::coop;
 use crate::engine::Engine;
 use crate::inner::{Inner, Ptr};
 use crate::{Cancel, Deadline, Local, Operation, Receiving, Sending, Threading};
@@ -26,8 +28,8 @@ pub type RecvRequest<B, M = Local> = Request<Receiving<B>, M>;
 /// An operation that has started. [`wait`](Self::wait) for it, or `.await` it on any executor.
 ///
 /// Dropping a request does not stop a send, a flush or a close: the worker keeps the buffer until it
-/// is over. A receive that has not matched is withdrawn; one that has takes its message with it. To
-/// wait for a message in a `select!`, use [`Worker::claim`](crate::Worker::claim).
+/// is over. Dropping a receive or a read loses nothing, so it is safe in `select!`: the next one that matches
+/// gets its message or its bytes, in order, at the cost of a copy.
 #[must_use = "a receive is withdrawn when its request is dropped, and errors go unnoticed"]
 pub struct Request<O: Operation, M: Threading = Local> {
     pub(crate) state: State<M>,
@@ -123,16 +125,16 @@ impl<O: Operation, M: Threading> Request<O, M> {
         let operation = unsafe { self.operation.assume_init_read() };
         let State::Started(inner, handle) = state else {
             // SAFETY: it succeeded. What is immediate has its whole result with it.
-            return unsafe { operation.finish(Ok(()), || unreachable!("there is no envelope")) };
+            return unsafe { operation.finish(Ok(()), None) };
         };
-        let result = result(&handle);
+        let (result, filled) = (result(&handle), handle.filled());
         // The slot goes back first, because finishing may run an unpack function that panics.
         let envelope = inner.quietly(
             #[inline(always)]
             |engine| engine.requests().retire(handle),
         );
         // SAFETY: this is the operation's own result.
-        unsafe { operation.finish(result, || envelope) }
+        unsafe { operation.finish(result, Some((envelope, filled))) }
     }
 }
 
@@ -141,20 +143,15 @@ impl<O: Operation, M: Threading> Future for Request<O, M> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        if let State::Started(inner, handle) = &this.state
-            && !handle.is_complete()
-            && !inner.poll_briefly(handle)
-        {
-            let waker = context.waker().clone();
-            drop(inner.with(|engine| engine.requests().watch(handle, waker)));
-            if !handle.is_complete() {
-                if inner.ensure_driven().is_err() {
-                    // With no thread to sleep for us, polling is the only way not to hang.
-                    context.waker().wake_by_ref();
-                }
-                return Poll::Pending;
+        if let State::Started(inner, handle) = &this.state {
+            if !handle.is_complete() && !inner.poll_briefly(handle) {
+                ready!(await_end(inner, handle, context));
+            } else if inner.bell.has_deliveries.load(Ordering::Relaxed) {
+                inner.bell.has_deliveries.store(false, Ordering::Relaxed);
+                inner.run_handlers();
             }
         }
+        ready!(coop::poll_turn(context));
         Poll::Ready(this.take(result_of))
     }
 }
@@ -174,6 +171,25 @@ impl<O: Operation, M: Threading> Drop for Request<O, M> {
     }
 }
 
+fn await_end<M: Threading>(inner: &Inner<M>, handle: &Handle, context: &Context<'_>) -> Poll<()> {
+    let waker = context.waker().clone();
+    let (replaced, has_deliveries) =
+        inner.drive(|engine| (engine.requests().watch(handle, waker), engine.has_deliveries()));
+    drop(replaced);
+    if has_deliveries {
+        inner.run_handlers();
+    }
+    if handle.is_complete() {
+        return Poll::Ready(());
+    }
+    if !inner.is_driven() {
+        // With nobody to sleep for us, polling is the only way not to hang.
+        context.waker().wake_by_ref();
+    }
+    coop::end_turn();
+    Poll::Pending
+}
+
 #[inline(never)]
 fn conclude<M: Threading>(
     inner: &Inner<M>,
@@ -183,22 +199,23 @@ fn conclude<M: Threading>(
     if M::SHARED && inner.poll_briefly(&handle) {
         return result_of(&handle);
     }
-    let result = inner.conclude(&handle, deadline);
-    // Waiting has disarmed the worker for any tasks that wait too.
-    inner.with(|_| {});
-    result
+    inner.conclude(&handle, deadline)
 }
 
 #[inline(never)]
 fn abandon<O: Operation, M: Threading>(inner: Ptr<M>, handle: Handle, operation: Keepsake<O>) {
-    if handle.is_complete() {
+    if handle.is_complete() && !O::CAN_GIVE_BACK {
         return inner.with(|engine| engine.requests().release(handle));
     }
     // If the engine panicked, it might still have the buffer, so that must leak.
-    let orphan = ManuallyDrop::new(Watcher::Orphan(Some(Box::new(operation))));
+    let owner: ManuallyDrop<Box<dyn Send>> = ManuallyDrop::new(Box::new(operation));
     drop(inner.with(|engine: &mut Engine| {
+        if O::CAN_GIVE_BACK {
+            // SAFETY: the operation owns its buffer.
+            return unsafe { engine.give_back(handle, ManuallyDrop::into_inner(owner)) };
+        }
         engine.withdraw_unmatched(&handle);
-        engine.requests().disown(handle, ManuallyDrop::into_inner(orphan))
+        engine.requests().disown(handle, Watcher::Orphan(Some(ManuallyDrop::into_inner(owner))))
     }));
 }
 

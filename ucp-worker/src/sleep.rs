@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use crate::engine::{Bell, Engine};
+use uct_api::Busy;
+
+use crate::engine::{Bell, Way};
 use crate::{Deadline, Threading, Worker};
 
 /// Sleeping. Blocking calls and futures do this by themselves.
@@ -14,23 +16,35 @@ impl<M: Threading> Worker<M> {
     /// was an event or a [`Signal`] since the last [`progress`](Self::progress): handle it and ask
     /// again.
     ///
-    /// After `true`, and until the worker is used again, the next event makes the descriptor readable.
-    /// While a future of the worker is pending, the thread that serves it may take the event first, so
-    /// give such a sleep a deadline.
+    /// After `true`, the next event makes the descriptor readable, whichever thread or future takes it.
+    /// Other calls of the worker may make it readable too.
     #[must_use]
     pub fn arm(&self) -> bool {
-        self.inner.drive(Engine::arm).is_ok()
-            & !self.inner.has_deliveries()
-            & !self.inner.bell.signalled.swap(false, Ordering::Acquire)
+        self.arm_to(Way::Descriptor)
     }
 
-    /// Sleeps until there may be something to do, a [`Signal`] is raised, or the deadline passes.
+    /// Sleeps until there may be something to do, a [`Signal`] is raised, or the deadline passes. Any
+    /// number of threads may wait at once.
     pub fn wait(&self, deadline: impl Into<Deadline>) {
-        if self.arm() {
-            self.inner
-                .sleep(deadline.into().resolve(self.inner.context.config().clock.now()), None);
+        let deadline = deadline.into();
+        if self.arm_to(Way::Wait) {
+            self.inner.sleep(Way::Wait, deadline.resolve(self.inner.context.config().clock.now()));
             self.inner.bell.signalled.swap(false, Ordering::Acquire);
         }
+    }
+
+    pub(crate) fn arm_to(&self, way: Way) -> bool {
+        let inner = &*self.inner;
+        inner.arm(|engine| {
+            let armed = engine.arm(way).is_ok();
+            // After the doorbell was cleared, so that a signal is either seen here or rings again.
+            let is_signalled = inner.bell.signalled.swap(false, Ordering::Acquire);
+            let has_work = is_signalled || engine.has_deliveries() && inner.handlers_are_idle();
+            if armed && has_work {
+                engine.woke(way);
+            }
+            if armed && !has_work { Ok(()) } else { Err(Busy) }
+        })
     }
 
     /// On a manual clock, which no descriptor can follow: when the next timer was due as the worker was

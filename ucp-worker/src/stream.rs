@@ -16,7 +16,7 @@ use crate::{Deadline, Endpoint, RecvBuffer, RecvRequest, SendBuffer, SendRequest
 /// have one pair, so each should write through one endpoint only. A stream has no order with tagged or
 /// active messages, and they do not queue behind one that nobody reads.
 impl<M: Threading> Endpoint<M> {
-    /// Starts to append `buffer` to the stream. It waits if the peer has not read enough.
+    /// Starts to append `buffer` to the stream. It waits while the peer has no room.
     #[inline(always)]
     pub fn stream_send<B: SendBuffer>(&self, buffer: B) -> SendRequest<B, M> {
         // SAFETY: `send_from` keeps the bytes valid.
@@ -47,8 +47,8 @@ impl<M: Threading> Endpoint<M> {
     }
 
     /// Starts to read the peer's stream into `buffer`. The envelope says how many bytes came: none
-    /// means that the stream has ended. A read that is cancelled, dropped or late before it is over
-    /// gives its bytes back to the stream.
+    /// means that the stream has ended. A read that is cancelled, late, or dropped before it has given
+    /// its result gives its bytes back to the stream.
     #[inline(always)]
     pub fn stream_recv<B: RecvBuffer>(&self, buffer: B, fill: Fill) -> RecvRequest<B, M> {
         // SAFETY: `receive_into` keeps the room valid.

@@ -6,6 +6,7 @@ use std::{fmt, io};
 
 use uct_api::Error;
 
+use crate::coop;
 use crate::worker::event;
 use crate::{Deadline, Endpoint, Fill, Local, Request, SendRequest, Threading};
 
@@ -42,6 +43,7 @@ impl<M: Threading> Stream<M> {
         context: &mut Context<'_>,
         target: &mut [u8],
     ) -> Poll<Result<usize, Error>> {
+        ready!(coop::poll_turn(context));
         let (inner, link, peer) = (&self.endpoint.inner, self.endpoint.link, self.endpoint.peer());
         while !target.is_empty() {
             if let Some(read) = inner.with(|engine| engine.try_read(link, peer, target)) {
@@ -62,6 +64,7 @@ impl<M: Threading> Stream<M> {
         context: &mut Context<'_>,
         data: &[u8],
     ) -> Poll<Result<usize, Error>> {
+        ready!(coop::poll_turn(context));
         ready!(self.poll_written(context))?;
         self.flushing = None;
         let endpoint = &self.endpoint;

@@ -18,7 +18,7 @@ pub enum Threshold {
 #[non_exhaustive]
 pub struct Thresholds {
     /// From where messages wait for their receive, on transports that reach no other host. An empty
-    /// message never does, and one over [`MAX_EAGER`](Self::MAX_EAGER) always.
+    /// message never does.
     pub rendezvous_within_host: Threshold,
     /// The same for all other transports.
     pub rendezvous_between_hosts: Threshold,
@@ -28,7 +28,8 @@ pub struct Thresholds {
 }
 
 impl Thresholds {
-    /// The longest message that can be sent without waiting for its receive.
+    /// The default eager limit. A longer message that is below its threshold waits until the receiver has
+    /// room for it, but not for its receive.
     pub const MAX_EAGER: usize = MAX_EAGER;
 
     /// Works out the sizes for one transport.
@@ -37,11 +38,9 @@ impl Thresholds {
             true => self.rendezvous_within_host,
             false => self.rendezvous_between_hosts,
         };
-        port.eager_limit = match rendezvous {
-            Threshold::Auto => MAX_EAGER,
-            Threshold::Bytes(from) => from.saturating_sub(1).min(MAX_EAGER),
-        };
-        port.lend_from = port.eager_limit + 1;
+        if let Threshold::Bytes(from) = rendezvous {
+            port.set_eager_limit(if from == usize::MAX { from } else { from.saturating_sub(1) });
+        }
         if let Threshold::Bytes(from) = self.zero_copy {
             port.lend_from = port.lend_from.max(from);
             port.attributes.stream_from = port.attributes.stream_from.and(Some(from));

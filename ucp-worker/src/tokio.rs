@@ -1,16 +1,20 @@
 //! Letting a tokio runtime sleep on a worker's behalf.
 
+use std::future::poll_fn;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::task::{Poll, Wake, Waker};
 use std::time::Instant;
 
 use ::tokio::io::Interest;
 use ::tokio::io::unix::AsyncFd;
 use ::tokio::task::yield_now;
+use ucs_async::Notifier;
+use uct_api::Busy;
 
 use crate::blocking::BRIEF_ROUNDS;
-use crate::engine::Engine;
 use crate::inner::Ptr;
 use crate::{Threading, Worker};
 
@@ -18,40 +22,52 @@ impl<M: Threading> Worker<M> {
     /// The task that drives this worker's futures from a tokio runtime. Spawn it once, before
     /// awaiting anything; it ends when the worker is dropped.
     ///
-    /// Futures work without it too, on any executor. Then a thread sleeps for them, which adds a
-    /// thread switch to each wakeup.
+    /// Futures work without it too, on any executor, and while it has not started. Then a thread sleeps for
+    /// them, which adds a thread switch to each wakeup.
     pub fn drive(&self) -> impl Future<Output = io::Result<()>> + use<M> {
-        let driver = Driver::<M>::new(self.inner.clone());
-        async move { driver.run().await }
+        let inner = self.inner.clone();
+        inner.expect_driver(true);
+        async move { Driver::<M>::new(inner)?.run().await }
+    }
+}
+
+/// Wakes the driver through its runtime's own polling, so that no code of the runtime runs in the engine.
+struct Doorbell(Notifier);
+
+impl Wake for Doorbell {
+    fn wake(self: Arc<Self>) {
+        self.0.notify();
     }
 }
 
 /// Counts as the worker's driver for as long as it exists.
-struct Driver<M: Threading>(Ptr<M>);
+struct Driver<M: Threading> {
+    inner: Ptr<M>,
+    doorbell: Arc<Doorbell>,
+    waker: Waker,
+    /// The worker's sources, and the doorbell.
+    descriptors: [AsyncFd<OwnedFd>; 2],
+}
 
 impl<M: Threading> Driver<M> {
-    fn new(inner: Ptr<M>) -> Self {
+    fn new(inner: Ptr<M>) -> io::Result<Self> {
+        let doorbell = Arc::new(Doorbell(Notifier::new()?));
+        let descriptors = [register(&inner.bell.sources)?, register(&doorbell.0)?];
         inner.drivers.tasks.fetch_add(1, Ordering::Relaxed);
-        Self(inner)
+        inner.expect_driver(false);
+        Ok(Self { inner, waker: doorbell.clone().into(), doorbell, descriptors })
     }
 
     async fn run(&self) -> io::Result<()> {
-        let inner = &self.0;
-        // A descriptor of its own, so that two drivers do not collide in one runtime.
-        let fd = inner.bell.events.as_fd().try_clone_to_owned()?;
-        // SAFETY: an `OwnedFd` stays open and the same for as long as it lives.
-        let fd = unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?;
+        let inner = &self.inner;
         let mut last_event = Instant::now();
         while inner.workers.load(Ordering::Acquire) > 0 {
             // After each yield the runtime asks the kernel for events, which costs as much as many rounds.
             if (0..BRIEF_ROUNDS).any(|_| inner.drive_round() > 0) {
                 last_event = Instant::now();
-            } else if last_event.elapsed() >= inner.context.config().spin
-                && inner.drive(Engine::arm).is_ok()
-            {
+            } else if last_event.elapsed() >= inner.context.config().spin && self.arm() {
                 if inner.workers.load(Ordering::Acquire) > 0 {
-                    fd.readable().await?.clear_ready();
-                    inner.drive(Engine::catch_up);
+                    self.sleep().await?;
                 }
                 continue;
             }
@@ -59,16 +75,50 @@ impl<M: Threading> Driver<M> {
         }
         Ok(())
     }
+
+    fn arm(&self) -> bool {
+        self.inner.arm(|engine| match engine.has_deliveries() && self.inner.handlers_are_idle() {
+            true => Err(Busy),
+            false => engine.arm_driver(&self.waker),
+        })
+    }
+
+    async fn sleep(&self) -> io::Result<()> {
+        let [sources, doorbell] = &self.descriptors;
+        let woken = poll_fn(|context| {
+            if let Poll::Ready(ready) = doorbell.poll_read_ready(context) {
+                self.doorbell.0.clear();
+                return Poll::Ready(ready);
+            }
+            sources.poll_read_ready(context)
+        });
+        woken.await?.clear_ready();
+        self.inner.drive(|engine| {
+            engine.driver_woke(&self.waker);
+            engine.catch_up();
+        });
+        Ok(())
+    }
+}
+
+/// Registers a copy, so that two drivers do not collide in one runtime.
+fn register(descriptor: &impl AsFd) -> io::Result<AsyncFd<OwnedFd>> {
+    let copy = descriptor.as_fd().try_clone_to_owned()?;
+    // SAFETY: an `OwnedFd` stays open and the same for as long as it lives.
+    unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) }.map_err(Into::into)
 }
 
 impl<M: Threading> Drop for Driver<M> {
     /// Futures that wait already are handed to the reactor thread.
     fn drop(&mut self) {
-        self.0.drivers.tasks.fetch_sub(1, Ordering::Relaxed);
-        if self.0.quietly(|engine| engine.requests().waiting_tasks()) > 0
-            && let Err(error) = self.0.ensure_driven()
-        {
-            tracing::error!(%error, "nothing drives the worker's futures");
+        self.inner.drivers.tasks.fetch_sub(1, Ordering::Relaxed);
+        let tasks_wait = self.inner.with(|engine| {
+            engine.driver_woke(&self.waker);
+            engine.requests().waiting_tasks() > 0
+        });
+        if tasks_wait && !self.inner.is_driven() {
+            // Each then finds out for itself that it has to poll.
+            self.inner.with(|engine| while engine.requests().wake_a_task() {});
         }
     }
 }

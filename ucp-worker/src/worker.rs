@@ -79,14 +79,10 @@ impl<M: Threading> Worker<M> {
     /// were. It never blocks.
     #[inline]
     pub fn progress(&self) -> usize {
-        let (events, deliveries) = self.inner.with(Engine::progress_and_look);
-        if deliveries {
-            self.inner.run_handlers();
-        }
-        events
+        self.inner.drive_round()
     }
 
-    /// [Flushes](Endpoint::flush) every open endpoint.
+    /// [Flushes](Endpoint::flush) every endpoint that is open or closing gracefully.
     pub fn flush(&self) -> Request<(), M> {
         event::<M>(&self.inner, Engine::flush_all)
     }
@@ -106,7 +102,7 @@ impl<M: Threading> Worker<M> {
         })
     }
 
-    /// How many bytes of unexpected messages the worker holds, counting 128 for each message.
+    /// How many bytes of messages and streams the worker holds for the program, counting 128 for each message.
     pub fn unexpected_bytes(&self) -> usize {
         self.inner.with(|engine| engine.held_bytes())
     }

@@ -53,6 +53,7 @@ pub fn handoff<T>(value: T) -> (Owner<T>, Visitor<T>) {
     let shared = Arc::new(Shared {
         inside: AtomicBool::new(false),
         state: AtomicU8::new(LOCKED),
+        queued: AtomicBool::new(false),
         mutex: Mutex::new(()),
         value: UnsafeCell::new(value),
     });
@@ -66,6 +67,8 @@ struct Shared<T> {
     inside: AtomicBool,
     /// `NUDGED` may be set at any time; every other change is made under the mutex.
     state: AtomicU8,
+    /// Whether the owner waits for the mutex, and so does not have the value although it is `inside`.
+    queued: AtomicBool,
     mutex: Mutex<()>,
     value: UnsafeCell<T>,
 }

@@ -5,6 +5,7 @@ mod schedule;
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::task::{Wake, Waker};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -131,6 +132,21 @@ impl TaskHandle {
     pub fn wake(&self) {
         if !self.runner.is_inherited() {
             self.runner.wake(self.id);
+        }
+    }
+
+    /// A waker that does the same. It does not keep the task on its helper.
+    pub fn waker(&self) -> Waker {
+        Arc::new(TaskWaker(self.runner.clone(), self.id)).into()
+    }
+}
+
+struct TaskWaker(Arc<Runner>, u64);
+
+impl Wake for TaskWaker {
+    fn wake(self: Arc<Self>) {
+        if !self.0.is_inherited() {
+            self.0.wake(self.1);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The one error of the data path.
 
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroI32;
 use std::{fmt, io};
 
 use crate::WorkerId;
@@ -41,7 +42,7 @@ pub enum ErrorKind {
     InvalidInput,
     /// The transport cannot do this.
     Unsupported,
-    /// An active message had no handler, or its handler panicked.
+    /// An active message had no handler, or its handler rejected it or panicked.
     Unhandled,
     /// A system call failed for another reason.
     System,
@@ -129,6 +130,7 @@ enum Detail {
     Peer(PeerName),
     Truncated { tag: u64, len: usize, source: WorkerId },
     Active { id: u16, source: WorkerId },
+    Rejected { peer: PeerName, code: Option<NonZeroI32> },
 }
 
 /// An error that keeps its cause. It is `Copy`, so one failure can end many operations.
@@ -163,6 +165,25 @@ impl Error {
     pub const fn truncated(tag: u64, len: usize, source: WorkerId) -> Self {
         let error = Self::new(ErrorKind::Truncated, "the receive buffer is too short");
         Self { detail: Detail::Truncated { tag, len, source }, ..error }
+    }
+
+    /// No handler of `peer` wanted the data of an active message. One that said so may have given a code.
+    #[doc(hidden)]
+    pub const fn rejected_by_handler(peer: PeerName, code: Option<NonZeroI32>) -> Self {
+        let cause = match code {
+            Some(_) => "the peer's handler rejected the active message",
+            None => "the peer has no handler for the active message, or that panicked",
+        };
+        Self { detail: Detail::Rejected { peer, code }, ..Self::new(ErrorKind::Unhandled, cause) }
+    }
+
+    /// The code with which a peer's handler has rejected an active message.
+    #[doc(hidden)]
+    pub const fn handler_code(&self) -> Option<NonZeroI32> {
+        match self.detail {
+            Detail::Rejected { code, .. } => code,
+            _ => None,
+        }
     }
 
     /// The same cause under another kind.
@@ -212,7 +233,7 @@ impl Error {
     /// The peer that the error concerns.
     pub const fn peer(&self) -> Option<PeerName> {
         match self.detail {
-            Detail::Peer(peer) => Some(peer),
+            Detail::Peer(peer) | Detail::Rejected { peer, .. } => Some(peer),
             Detail::Truncated { source, .. } | Detail::Active { source, .. } => {
                 Some(PeerName::Worker(source))
             }
@@ -263,7 +284,7 @@ impl fmt::Display for Reason {
         match error.detail {
             Detail::None => Ok(()),
             Detail::Active { id, source } => write!(f, " (id {id}, peer worker {source})"),
-            Detail::Peer(peer) => write!(f, " (peer {peer})"),
+            Detail::Peer(peer) | Detail::Rejected { peer, .. } => write!(f, " (peer {peer})"),
             Detail::Truncated { tag, len, source } => {
                 write!(f, " for {len} bytes with tag {tag:#x} (peer worker {source})")
             }

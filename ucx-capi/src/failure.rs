@@ -53,7 +53,7 @@ impl Failure {
         crate::config::start_log();
         match *self.0 {
             Cause::Ours(status, cause) => {
-                tracing::error!("{what}: {cause}");
+                ucs_log::error!("{what}: {cause}");
                 status
             }
             Cause::Engine(error) => report(what, error),
@@ -69,14 +69,21 @@ pub(crate) fn report(what: &str, error: Error) -> Status {
     /// A peer's death fails all its operations, and is worth one line.
     static LAST: Mutex<Option<Error>> = Mutex::new(None);
     match error.kind() {
-        Busy | Cancelled | Truncated | Closed | PeerClosed | Rejected => {
-            tracing::debug!("{what}: {error}");
+        Busy | Cancelled | Truncated | Closed | PeerClosed | Rejected | Unhandled => {
+            ucs_log::debug!("{what}: {error}");
         }
         Reset | TimedOut | Refused if LAST.lock().replace(error) == Some(error) => {}
-        Reset | TimedOut | Refused => tracing::warn!("{what}: {error}"),
-        _ => tracing::error!("{what}: {error}"),
+        Reset | TimedOut | Refused => ucs_log::warn!("{what}: {error}"),
+        _ => ucs_log::error!("{what}: {error}"),
     }
     match error.kind() {
+        // As in UCX, the sender gets what the handler has returned.
+        Unhandled => error.handler_code().map_or(UCS_ERR_INVALID_PARAM, |code| {
+            Status::try_from(code.get())
+                .ok()
+                .filter(|status| (-100..0).contains(status))
+                .unwrap_or(UCS_ERR_REJECTED)
+        }),
         _ if error.raw_os_error() == Some(libc::EADDRINUSE) => UCS_ERR_BUSY,
         _ if error.raw_os_error() == Some(libc::ENOMEM) => UCS_ERR_NO_MEMORY,
         Busy => UCS_ERR_NO_RESOURCE,

@@ -1,5 +1,6 @@
 //! Workers: their life and progress.
 
+mod lock;
 mod wakeup;
 
 use std::cell::{Cell, RefCell};
@@ -7,11 +8,10 @@ use std::ffi::c_uint;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::ptr;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 use ucx_facade::{Address, MAX_HEADER, Signal, raw};
 
+pub(crate) use self::lock::Lock;
 use self::wakeup::join_event_set;
 use crate::abi::*;
 use crate::active::Actives;
@@ -28,22 +28,6 @@ const MAX_ALIGNMENT: usize = 1 << 20;
 const MAX_INFO_STRING: usize = 128;
 /// The transports that reach no other host.
 pub(crate) const WITHIN_HOST: [&str; 2] = ["self", "shm"];
-
-/// A worker's lock, if it has several threads.
-#[derive(Clone)]
-pub(crate) struct Lock(Option<Arc<ReentrantMutex<()>>>);
-
-impl Lock {
-    #[inline(always)]
-    pub(crate) fn exists(&self) -> bool {
-        self.0.is_some()
-    }
-
-    #[inline(always)]
-    pub(crate) fn hold(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
-        self.0.as_deref().map(ReentrantMutex::lock)
-    }
-}
 
 pub(crate) struct Worker {
     /// First, so that it has let go of all buffers before the requests that own some are dropped.
@@ -93,9 +77,9 @@ impl Worker {
         let params = params.fields(WORKER_PARAMS)?;
         let thread_mode = field!(params, UCP_WORKER_PARAM_FIELD_THREAD_MODE, thread_mode);
         let thread_mode = thread_mode.unwrap_or(UCS_THREAD_MODE_SINGLE);
-        let lock = match thread_mode {
-            UCS_THREAD_MODE_SINGLE | UCS_THREAD_MODE_SERIALIZED => Lock(None),
-            UCS_THREAD_MODE_MULTI => Lock(Some(Arc::default())),
+        let is_shared = match thread_mode {
+            UCS_THREAD_MODE_SINGLE | UCS_THREAD_MODE_SERIALIZED => false,
+            UCS_THREAD_MODE_MULTI => true,
             _ => return Err(Failure::invalid("there is no such thread mode")),
         };
         let alignment =
@@ -104,6 +88,7 @@ impl Worker {
             return Err(Failure::invalid("am_alignment is not a power of two of at most 1 MiB"));
         }
         let engine = context.engine.worker()?;
+        let lock = if is_shared { Lock::new()? } else { Lock::NONE };
         let descriptor = engine.as_fd().as_raw_fd();
         let event_set = field!(params, UCP_WORKER_PARAM_FIELD_EVENT_FD, event_fd);
         if let Some(set) = event_set {
@@ -136,6 +121,9 @@ impl Worker {
     pub(crate) fn progress(&self) -> usize {
         let lock = self.lock.hold();
         let (events, yields) = self.round();
+        if lock.is_some() && events > 0 {
+            raw::announce(&self.engine);
+        }
         drop(lock);
         if yields {
             std::thread::yield_now();

@@ -110,25 +110,25 @@ impl Builder {
     }
 
     /// Messages up to this long are sent without waiting for their receive: one less than
-    /// `UCX_RNDV_THRESH`. More than 256 KiB means 256 KiB.
+    /// `UCX_RNDV_THRESH`. It is 256 KiB by default.
     pub fn eager_limit(self, bytes: usize) -> Self {
         self.set("UCX_RNDV_THRESH", bytes.saturating_add(1))
     }
 
-    /// How many bytes of messages a worker holds for receives that were not posted yet, as in
-    /// `UCX_UNEXPECTED_BUDGET`: 64 MiB by default. Beyond that, senders keep their messages, and their
-    /// sends stay incomplete.
+    /// How many bytes of messages and streams a worker holds for its program, as in
+    /// `UCX_UNEXPECTED_BUDGET`. Beyond that, sends stay incomplete. A budget that is set is a hard limit,
+    /// whereas the default of 64 MiB grows if the job would stand still.
     pub fn unexpected_budget(self, bytes: usize) -> Self {
         self.set("UCX_UNEXPECTED_BUDGET", bytes)
     }
 
-    /// How many such kept messages one endpoint may have announced to a worker, as in
-    /// `UCX_MAX_OFFERS`: 4,194,304 by default. One more fails that endpoint.
+    /// How many unmatched sends one endpoint may have announced to a worker, as in
+    /// `UCX_MAX_OFFERS`: 4,194,304 by default. Further ones wait.
     pub fn max_offers(self, count: usize) -> Self {
         self.set("UCX_MAX_OFFERS", count)
     }
 
-    /// How long dropping a worker waits to deliver what it has accepted, as in `UCX_LINGER`: 2 s by
+    /// How long dropping a worker, or the end of the process, waits to deliver what it has accepted, as in `UCX_LINGER`: 2 s by
     /// default.
     pub fn linger(self, time: Duration) -> Self {
         self.set_time("UCX_LINGER", Some(time))

@@ -5,6 +5,7 @@
 
 mod receive;
 mod send;
+mod whole;
 
 use std::collections::VecDeque;
 
@@ -14,6 +15,8 @@ use ucp_core::{Buffers, Core, MAX_EAGER, Op, Table};
 use uct_api::{LinkId, LinkMap};
 
 use self::send::Outgoing;
+use self::whole::Fetches;
+pub use self::whole::Taken;
 
 /// The longest header, in bytes.
 pub const MAX_HEADER: usize = 32 << 10;
@@ -105,6 +108,7 @@ pub struct Actives {
     /// The messages of which a part has come.
     assembling: LinkMap<Delivery>,
     inbox: VecDeque<Delivery>,
+    fetches: Fetches,
     /// Operations that complete with the next delivery.
     attending: Vec<Op>,
     spares: Vec<Delivery>,

@@ -1,8 +1,11 @@
 //! The receiving side of active messages.
 
-use ucp_core::{Control, Core, Handle, Kind, Offer, Op, Place};
+use std::num::NonZeroI32;
+
+use ucp_core::{Class, Control, Core, Fetch, Handle, Kind, Offer, Op, Place};
 use uct_api::{Error, Flow, LinkId, Payload, WorkerId};
 
+use super::whole::Fetched;
 use super::{Actives, Head, Manner};
 
 const STRAY: Error = Error::protocol("a part of an active message belongs to none");
@@ -19,16 +22,17 @@ const SPARE_ROOM: usize = 1 << 10;
 /// It is one pointer, because it is moved several times on its way to the handler.
 #[derive(Debug)]
 #[must_use]
-pub struct Delivery(Box<Contents>);
+pub struct Delivery(pub(super) Box<Contents>);
 
 #[derive(Debug)]
-struct Contents {
+pub(super) struct Contents {
     link: LinkId,
     source: WorkerId,
     head: Head,
-    offer: Option<Offer>,
-    /// The header, and then any eager data.
-    bytes: Vec<u8>,
+    pub(super) offer: Option<Offer>,
+    pub(super) fetched: Option<Fetched>,
+    /// The header, and then any data that is here.
+    pub(super) bytes: Vec<u8>,
 }
 
 impl Delivery {
@@ -100,7 +104,7 @@ impl Actives {
         {
             return None;
         }
-        let source = core.lanes.hold_within_credit(link, len)?;
+        let source = core.lanes.hold_within_credit(link, Class::Active, len)?;
         let delivery = self.begin(link, source, head, payload);
         Some(self.deliver(core, delivery))
     }
@@ -120,16 +124,19 @@ impl Actives {
         }
         let Some(lane) = core.lanes.live(link) else { return Ok(Flow::Continue) };
         let source = lane.peer;
-        if head.offered() {
-            core.lanes.hold_offer(link, head.len())?;
-        } else {
-            // Before this message counts as held: a sender whose messages are all being handled is
-            // never throttled.
-            if lane.arrived(head.len()) {
-                core.lanes.review(link);
-            }
-            core.lanes.hold(link, head.len());
+        let is_low = match head.offered() {
+            true => lane.header_arrived(Class::Active, head.len()),
+            false => lane.arrived(Class::Active, head.len()),
+        };
+        // Before this message counts as held: a sender whose messages are all being handled is never
+        // throttled.
+        if is_low {
+            core.lanes.review(link, Class::Active);
         }
+        if core.lanes.live(link).is_none() {
+            return Ok(Flow::Continue);
+        }
+        core.lanes.hold(link, Class::Active, head.len());
         let delivery = self.begin(link, source, head, payload);
         if head.offered() || delivery.missing() > 0 {
             self.assembling.insert(link, delivery);
@@ -146,8 +153,16 @@ impl Actives {
         head: Head,
         first: Payload<'_>,
     ) -> Delivery {
-        let new =
-            || Delivery(Box::new(Contents { link, source, head, offer: None, bytes: Vec::new() }));
+        let new = || {
+            Delivery(Box::new(Contents {
+                link,
+                source,
+                head,
+                offer: None,
+                fetched: None,
+                bytes: Vec::new(),
+            }))
+        };
         let mut delivery = self.spares.pop().unwrap_or_else(new);
         let contents = &mut *delivery.0;
         (contents.link, contents.source, contents.head) = (link, source, head);
@@ -183,22 +198,26 @@ impl Actives {
         Ok(self.deliver(core, delivery))
     }
 
-    /// Handles [`Kind::ActiveOffer`].
+    /// Handles [`Kind::ActiveOffer`]. Data that is expected with its message is to be fetched.
     pub fn on_offer(
         &mut self,
         core: &mut Core,
         link: LinkId,
         mut payload: Payload<'_>,
-    ) -> Result<Flow, Error> {
+    ) -> Result<Option<Fetch>, Error> {
         let offer = Offer::take(&mut payload)?;
-        core.lanes.get(link).into_iter().for_each(|lane| lane.was_offered(offer.len));
+        if let Some(lane) = core.lanes.get(link) {
+            lane.offer_arrived(Class::Active, offer.len);
+        }
         self.assembling
             .get(link)
             .filter(|d| d.0.head.offered() && d.missing() == 0)
             .ok_or(STRAY)?;
         let mut delivery = self.assembling.remove(link).ok_or(STRAY)?;
         delivery.0.offer = Some(offer);
-        Ok(self.deliver(core, delivery))
+        let fetch = self.fetch_if_room(core, &mut delivery);
+        self.deliver(core, delivery);
+        Ok(fetch)
     }
 
     /// Handles [`Kind::Retract`]. A message that its handler has seen goes its normal way.
@@ -221,11 +240,21 @@ impl Actives {
     fn deliver(&mut self, core: &mut Core, delivery: Delivery) -> Flow {
         let long = delivery.0.bytes.len() > SPARE_ROOM;
         self.inbox.push_back(delivery);
+        self.tell_attending(core);
+        let urgent = std::mem::take(&mut self.has_spoken) | long;
+        if urgent || self.inbox.len().is_multiple_of(BATCH) { Flow::Pause } else { Flow::Continue }
+    }
+
+    #[inline(always)]
+    pub(super) fn tell_attending(&mut self, core: &mut Core) {
         while let Some(op) = self.attending.pop() {
             core.requests.succeed(op);
         }
-        let urgent = std::mem::take(&mut self.has_spoken) | long;
-        if urgent || self.inbox.len().is_multiple_of(BATCH) { Flow::Pause } else { Flow::Continue }
+    }
+
+    /// Whether the program waits for a message.
+    pub fn is_awaited(&self) -> bool {
+        !self.attending.is_empty()
     }
 
     /// How many messages wait for their handlers.
@@ -234,20 +263,30 @@ impl Actives {
         self.inbox.len()
     }
 
-    /// Takes the oldest message.
+    /// Takes the oldest message. Unless it [is ready](Self::is_ready), it must be [prepared](Self::prepare).
     #[inline]
     pub fn take(&mut self) -> Option<Delivery> {
         self.inbox.pop_front()
     }
 
-    /// Frees a message. If its data is still with the sender, the sender is released.
+    /// Frees a message that is not wanted. If its data is still with the sender, the send fails.
+    #[cold]
+    pub fn reject(&mut self, core: &mut Core, mut delivery: Delivery, code: Option<NonZeroI32>) {
+        if let Some(offer) = delivery.take_offer() {
+            let rejected = Control::new(Kind::Rejected, offer.id.to_wire());
+            core.lanes.reply(delivery.link(), rejected.and(code.map_or(0, NonZeroI32::get) as u64));
+        }
+        self.release(core, delivery);
+    }
+
+    /// Frees a message. If its data is still with the sender, the send succeeds.
     #[inline(always)]
     pub fn release(&mut self, core: &mut Core, mut delivery: Delivery) {
         let contents = &mut *delivery.0;
         if contents.head.offered() || contents.bytes.capacity() > SPARE_ROOM {
             self.release_long(core, contents);
         } else {
-            core.lanes.release(contents.link, contents.head.len());
+            core.lanes.release(contents.link, Class::Active, contents.head.len());
         }
         contents.bytes.clear();
         if self.spares.len() < SPARES {
@@ -261,11 +300,10 @@ impl Actives {
         if let Some(offer) = contents.offer.take() {
             core.lanes.reply(link, Control::new(Kind::Done, offer.id.to_wire()));
         }
-        if head.offered() {
-            core.lanes.release_offer(link, head.len());
-        } else {
-            core.lanes.release(link, head.len());
+        if let Some(fetched) = contents.fetched.take() {
+            self.release_fetched(core, link, fetched);
         }
+        core.lanes.release(link, Class::Active, head.len());
         if contents.bytes.capacity() > SPARE_ROOM {
             self.buffers.give(std::mem::take(&mut contents.bytes));
         }

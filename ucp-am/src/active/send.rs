@@ -1,6 +1,6 @@
 //! The sending side of active messages.
 
-use ucp_core::{Admission, Id, Kind, Lane, Op, Port};
+use ucp_core::{Admission, Class, Id, Kind, Lane, MAX_EAGER, Op, Port};
 use uct_api::{Busy, LinkId};
 
 use super::{Actives, Head, Label, Manner};
@@ -19,7 +19,10 @@ pub enum Sent {
     /// The whole message has gone.
     All,
     /// The header has gone. The data must be offered next, as [`Kind::ActiveOffer`].
-    Header,
+    Header {
+        /// Whether the receiver is to fetch the data before the handler runs.
+        whole: bool,
+    },
     /// Nothing has: the lane waits for credit.
     Nothing,
 }
@@ -35,13 +38,13 @@ impl Actives {
         data: &[u8],
     ) -> bool {
         let (head, len) = (Head::new(label, header.len(), data.len()), header.len() + data.len());
-        let sent = lane.admission() == Admission::Eager
+        let sent = lane.admission(Class::Active) == Admission::Eager
             && !label.1.offered
-            && len <= port.attributes.max_message.min(port.eager_limit)
+            && len <= port.short_limit()
             && fragment(port, lane.id(), Kind::Active, head.0, header, data).is_ok();
         if sent {
             self.has_spoken = true;
-            lane.spend(len);
+            lane.spend(Class::Active, len);
         }
         sent
     }
@@ -70,15 +73,16 @@ impl Actives {
         let outgoing = self.outgoing.get_or_default(lane.id()).get_mut(Id::from_wire(op.tag()));
         let Outgoing { label: Label(id, manner), header, head: begun } =
             outgoing.expect("the op was attached");
-        let short =
-            !manner.offered && header.len().saturating_add(op.capacity()) <= port.eager_limit;
-        let head = match (*begun, lane.admission()) {
-            (Some(head), _) => head,
-            (None, Admission::Wait) if short => return Ok(Sent::Nothing),
-            (None, admission) => {
-                let offered = !short || admission == Admission::Offer;
+        let head = match *begun {
+            Some(head) => head,
+            None if lane.admission(Class::Active) != Admission::Eager => return Ok(Sent::Nothing),
+            None => {
+                let len = header.len().saturating_add(op.capacity());
+                let is_eager = !manner.offered && len <= port.eager_limit();
+                let offered = !is_eager || len > MAX_EAGER;
+                let whole = manner.whole || is_eager && offered;
                 let data_len = if offered { 0 } else { op.capacity() };
-                Head::new(Label(*id, Manner { offered, ..*manner }), header.len(), data_len)
+                Head::new(Label(*id, Manner { offered, whole, ..*manner }), header.len(), data_len)
             }
         };
         while op.sent() <= head.len() {
@@ -89,12 +93,14 @@ impl Actives {
             let back = &op.data()[from.saturating_sub(split)..to.saturating_sub(split)];
             let kind = if begun.is_none() { Kind::Active } else { Kind::ActiveMore };
             fragment(port, lane.id(), kind, head.0, front, back)?;
-            if begun.replace(head).is_none() && !head.offered() {
-                lane.spend(head.len());
+            match begun.replace(head) {
+                None if head.offered() => lane.spend_on_header(Class::Active, head.len()),
+                None => lane.spend(Class::Active, head.len()),
+                Some(_) => {}
             }
             op.advance(to + 1 - op.sent());
         }
-        Ok(if head.offered() { Sent::Header } else { Sent::All })
+        Ok(if head.offered() { Sent::Header { whole: head.manner().whole } } else { Sent::All })
     }
 }
 

@@ -2,16 +2,23 @@
 
 use std::collections::VecDeque;
 
-use ucp_core::{Buffers, Core, Envelope, Op, Work};
-use uct_api::{Error, LinkId, LinkMap, WorkerId};
+use ucp_core::{Buffers, Class, Core, Envelope, Op, Work};
+use uct_api::{Error, LinkId, WorkerId};
 
-use super::credit::Window;
 use super::marks::Marks;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// They count against this lane.
+    Link(LinkId),
+    /// The read with this sequence has given them back.
+    Read(u64),
+}
 
 #[derive(Debug)]
 pub(super) enum Item {
-    /// The bytes from `start` on are unread. They have no link if a cancelled read gave them back.
-    Bytes { link: Option<LinkId>, bytes: Vec<u8>, start: usize },
+    /// The bytes from `start` on are unread.
+    Bytes { origin: Origin, bytes: Vec<u8>, start: usize },
     /// The writer has stopped. It stays for as long as nothing lies behind it.
     End(Result<(), Error>),
 }
@@ -27,38 +34,46 @@ pub(super) struct Inflow {
     pub(super) orphaned: bool,
 }
 
-/// What taking bytes out of an inflow has to settle.
-pub(super) struct Accounts<'a>(
-    pub(super) &'a mut Core,
-    pub(super) &'a mut LinkMap<Window>,
-    pub(super) &'a mut Buffers,
-);
-
 impl Inflow {
     /// Shows the bytes at the front to `take`, which says how many it took, until it leaves some.
     #[inline]
     pub(super) fn consume(
         &mut self,
-        accounts: &mut Accounts<'_>,
+        core: &mut Core,
+        buffers: &mut Buffers,
         mut take: impl FnMut(&[u8]) -> usize,
     ) {
-        let Accounts(core, windows, buffers) = accounts;
-        while let Some(Item::Bytes { link, bytes, start }) = self.items.front_mut() {
-            let taken = take(&bytes[*start..]);
-            *start += taken;
-            if let Some((link, window)) =
-                link.and_then(|link| Some(link).zip(windows.get_mut(link)))
-            {
-                window.free(core, link, taken);
-            }
+        while let Some(Item::Bytes { origin, bytes, start }) = self.items.front_mut() {
+            *start += take(&bytes[*start..]);
             if *start < bytes.len() {
                 return;
             }
-            if let Some(link) = *link {
-                core.lanes.release(link, bytes.capacity());
+            if let Origin::Link(link) = *origin {
+                core.lanes.release(link, Class::Stream, bytes.capacity());
                 buffers.give(std::mem::take(bytes));
             }
             self.items.pop_front();
+        }
+    }
+
+    /// Puts the bytes of the read with this sequence back, among those of other such reads and before all others.
+    pub(super) fn put_back(&mut self, sequence: u64, bytes: Vec<u8>) {
+        if !bytes.is_empty() {
+            let is_earlier =
+                |&at: &usize| self.returned_sequence(at).is_some_and(|its| its < sequence);
+            let position = (0..self.items.len()).take_while(is_earlier).count();
+            self.items
+                .insert(position, Item::Bytes { origin: Origin::Read(sequence), bytes, start: 0 });
+        }
+    }
+
+    /// The sequence of an item's first unread byte, if a read has given it back.
+    fn returned_sequence(&self, position: usize) -> Option<u64> {
+        match *self.items.get(position)? {
+            Item::Bytes { origin: Origin::Read(sequence), start, .. } => {
+                Some(sequence + start as u64)
+            }
+            _ => None,
         }
     }
 
@@ -72,10 +87,14 @@ impl Inflow {
     }
 
     /// Completes the reads that the items are enough for.
-    pub(super) fn serve(&mut self, accounts: &mut Accounts<'_>, peer: WorkerId) {
+    pub(super) fn serve(&mut self, core: &mut Core, buffers: &mut Buffers, peer: WorkerId) {
         while let Some(mut op) = self.reads.pop_front() {
             if op.work() == Work::Read {
-                self.consume(accounts, |bytes| op.fill(bytes.into()));
+                if let Some(sequence) = self.returned_sequence(0).filter(|_| op.filled().is_empty())
+                {
+                    op.set_sequence(sequence);
+                }
+                self.consume(core, buffers, |bytes| op.fill(bytes.into()));
             }
             let len = op.filled().len();
             let enough = op.work() == Work::Read && len as u64 >= op.tag();
@@ -84,8 +103,8 @@ impl Inflow {
             }
             let at_end = op.work() == Work::Read && !enough && len == 0;
             match at_end.then(|| self.take_end()).flatten() {
-                Some(Err(error)) => accounts.0.requests.fail(op, error),
-                _ => accounts.0.requests.received(op, Envelope::new(0, len, peer)),
+                Some(Err(error)) => core.requests.fail(op, error),
+                _ => core.requests.received(op, Envelope::new(0, len, peer)),
             }
         }
     }

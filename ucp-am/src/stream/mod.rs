@@ -4,7 +4,6 @@
 //! were each made from the other's address are two links, but one stream each way.
 
 mod arrival;
-mod credit;
 mod inflow;
 mod marks;
 mod read;
@@ -12,19 +11,14 @@ mod write;
 
 use std::collections::BTreeMap;
 
+use arrival::Intake;
 pub use arrival::end_by;
 pub use read::Fill;
 use ucp_core::{Buffers, Core};
 use uct_api::{Error, ErrorKind, LinkId, LinkMap, WorkerId};
 
-use self::credit::{Intake, Window};
 use self::inflow::Inflow;
 use self::write::Outflow;
-
-/// How many bytes a link may send before any is read.
-const BASE_WINDOW: u64 = 256 << 10;
-/// What that grows to while the reader keeps up.
-const MAX_WINDOW: u64 = 4 << 20;
 
 /// One worker's streams.
 ///
@@ -35,7 +29,9 @@ pub struct Streams {
     outflows: LinkMap<Outflow>,
     inflows: BTreeMap<WorkerId, Inflow>,
     /// One for each link whose stream has begun.
-    windows: LinkMap<Window>,
+    intakes: LinkMap<Intake>,
+    /// The sequence of the next read. Each read takes as many numbers as it has room for bytes.
+    next_read: u64,
     buffers: Buffers,
     /// Whether the worker is closing, so that nothing will be read any more.
     closed: bool,
@@ -47,7 +43,7 @@ pub struct Streams {
 impl Streams {
     /// What the end of a link means for the stream that it has brought: none, if that was shut down.
     pub fn explain(&self, link: LinkId, error: Error) -> Error {
-        let shut_down = self.windows.get(link).is_some_and(|window| window.state == Intake::Ended);
+        let shut_down = self.intakes.get(link) == Some(&Intake::Ended);
         if shut_down { error.with_kind(ErrorKind::PeerClosed) } else { error }
     }
 
@@ -61,11 +57,9 @@ impl Streams {
         silence: Option<Error>,
     ) -> bool {
         let explained = self.explain(link, error);
-        let window = self.windows.remove(link);
-        if let Some(end) = window.as_ref().map(|_| explained).or(silence) {
+        if let Some(end) = self.intakes.remove(link).map(|_| explained).or(silence) {
             self.end_inflow(core, peer, end, silence.is_some());
         }
-        core.lanes.return_window(window.map_or(0, |window| window.size - BASE_WINDOW));
         let writes = self.outflows.remove(link).map(|outflow| outflow.writes).unwrap_or_default();
         let lost = !writes.is_empty();
         writes.into_iter().for_each(|op| core.requests.fail(op, error));

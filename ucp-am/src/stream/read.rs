@@ -4,8 +4,8 @@ use ucp_core::{Core, Envelope, Handle, Op, Place};
 use uct_api::{Error, LinkId, Payload, WorkerId};
 
 use super::Streams;
-use super::credit::Intake;
-use super::inflow::{Accounts, Inflow, Item};
+use super::arrival::Intake;
+use super::inflow::{Inflow, Item, Origin};
 
 /// When a read of a stream is over. The stream's end makes either return with fewer bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,16 +23,24 @@ impl Streams {
     #[inline(always)]
     pub fn read_at_once(&mut self, core: &mut Core, peer: WorkerId, mut op: Op) -> Result<(), Op> {
         let front = self.inflows.get_mut(&peer).and_then(|inflow| inflow.items.front_mut());
-        let Some(Item::Bytes { link: Some(link), bytes, start }) = front else { return Err(op) };
-        let Some(window) = self.windows.get_mut(*link) else { return Err(op) };
+        let Some(Item::Bytes { origin: Origin::Link(_), bytes, start }) = front else {
+            return Err(op);
+        };
         let Some(unread) = bytes.get(*start..).filter(|unread| unread.len() > op.capacity()) else {
             return Err(op);
         };
-        let len = Payload::from(unread).copy_to(op.room());
+        op.fill_anew(unread.into());
+        let len = op.filled().len();
         *start += len;
-        window.free(core, *link, len);
-        core.requests.received_unwatched(op, Envelope::new(0, len, peer));
+        self.number(&mut op);
+        core.requests.received_whole(op, Envelope::new(0, len, peer));
         Ok(())
+    }
+
+    #[inline(always)]
+    fn number(&mut self, read: &mut Op) {
+        read.set_sequence(self.next_read);
+        self.next_read += read.capacity() as u64;
     }
 
     /// Starts a read, or a [`Work::Watch`](ucp_core::Work::Watch) that is over once a read would not wait. `gone` is why no
@@ -48,11 +56,12 @@ impl Streams {
     ) {
         let needed = if fill == Fill::All { op.capacity() } else { op.capacity().min(1) };
         op.set_tag(needed as u64);
+        self.number(&mut op);
         op.set_place(Place::Reading(peer));
         let inflow = self.inflows.entry(peer).or_default();
         inflow.reads.push_back(op);
         if needed == 0 || !inflow.items.is_empty() {
-            inflow.serve(&mut Accounts(core, &mut self.windows, &mut self.buffers), peer);
+            inflow.serve(core, &mut self.buffers, peer);
         }
         if let Some(error) = gone {
             self.end_inflow(core, peer, error, true);
@@ -68,7 +77,7 @@ impl Streams {
         target: &mut [u8],
     ) -> Option<Result<usize, Error>> {
         let (inflow, mut len) = (self.inflows.get_mut(&peer)?, 0);
-        inflow.consume(&mut Accounts(core, &mut self.windows, &mut self.buffers), |bytes| {
+        inflow.consume(core, &mut self.buffers, |bytes| {
             let copied = Payload::from(bytes).copy_to_slice(&mut target[len..]);
             len += copied;
             copied
@@ -120,23 +129,34 @@ impl Streams {
     ) -> Option<Op> {
         let inflow = self.inflows.get_mut(&peer)?;
         let op = inflow.reads.remove(inflow.reads.iter().position(|op| op.is(handle))?)?;
-        if !op.filled().is_empty() {
-            inflow.items.push_front(Item::Bytes {
-                link: None,
-                bytes: op.filled().to_vec(),
-                start: 0,
-            });
-        }
-        inflow.serve(&mut Accounts(core, &mut self.windows, &mut self.buffers), peer);
+        self.give_back(core, peer, op.sequence(), op.filled().to_vec());
         Some(op)
+    }
+
+    /// Returns the bytes of the read with this [sequence](Op::sequence) to the stream.
+    pub fn give_back(&mut self, core: &mut Core, peer: WorkerId, sequence: u64, bytes: Vec<u8>) {
+        let inflow = self.inflows.entry(peer).or_default();
+        // A read that waits for more holds later bytes, so it has to start again.
+        if let Some(next) = inflow.reads.front_mut().filter(|_| !bytes.is_empty()) {
+            let (its_sequence, its_bytes) = (next.sequence(), next.filled().to_vec());
+            next.fill_anew([][..].into());
+            inflow.put_back(its_sequence, its_bytes);
+        }
+        inflow.put_back(sequence, bytes);
+        inflow.serve(core, &mut self.buffers, peer);
+    }
+
+    /// Has the next read fail, in place of bytes that could not be given back.
+    pub fn break_off(&mut self, core: &mut Core, peer: WorkerId, error: Error) {
+        let inflow = self.inflows.entry(peer).or_default();
+        inflow.items.push_front(Item::End(Err(error)));
+        inflow.serve(core, &mut self.buffers, peer);
     }
 
     /// Drops what has come and will come on a link, because nobody can read it any more.
     pub fn abandon(&mut self, core: &mut Core, (link, peer): (LinkId, WorkerId), error: Error) {
-        if core.lanes.live(link).is_some()
-            && self.windows.get_or_default(link).state == Intake::Kept
-        {
-            self.windows.get_or_default(link).state = Intake::Dropped;
+        if core.lanes.live(link).is_some() && *self.intakes.get_or_default(link) == Intake::Kept {
+            *self.intakes.get_or_default(link) = Intake::Dropped;
         }
         self.inflows.remove(&peer).into_iter().for_each(|inflow| self.discard(core, inflow, error));
     }
@@ -152,6 +172,6 @@ impl Streams {
     fn discard(&mut self, core: &mut Core, mut inflow: Inflow, error: Error) {
         inflow.reads.drain(..).for_each(|op| core.requests.fail(op, error));
         inflow.items.retain(|item| matches!(item, Item::Bytes { .. }));
-        inflow.consume(&mut Accounts(core, &mut self.windows, &mut self.buffers), <[u8]>::len);
+        inflow.consume(core, &mut self.buffers, <[u8]>::len);
     }
 }

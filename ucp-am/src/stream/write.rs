@@ -2,37 +2,32 @@
 
 use std::collections::VecDeque;
 
-use ucp_core::{Bulk, Core, Handle, Kind, Lane, Op, Place, Port, Step};
+use ucp_core::{
+    Admission, Bulk, Class, Core, Handle, Kind, Lane, MAX_EAGER, Op, Place, Port, Step,
+};
 use uct_api::{Error, ErrorKind, LinkId};
 
-use super::{BASE_WINDOW, Streams};
+use super::Streams;
 
 /// How many messages go out before other lanes get a turn.
 const TURN: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Shutdown {
+    #[default]
     NotAsked,
     /// To be sent behind the writes.
     Due,
     Sent,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Outflow {
     pub(super) writes: VecDeque<Op>,
-    credit: u64,
     shutdown: Shutdown,
     /// Whether it is among its lane's transfers.
     scheduled: bool,
     moved: u64,
-}
-
-impl Default for Outflow {
-    fn default() -> Self {
-        let (writes, shutdown) = (VecDeque::new(), Shutdown::NotAsked);
-        Self { writes, credit: BASE_WINDOW, shutdown, scheduled: false, moved: 0 }
-    }
 }
 
 impl Outflow {
@@ -48,13 +43,15 @@ impl Outflow {
 
     /// Sends one message from the front of `data`, and says how long it was. Zero means no credit.
     #[inline]
-    fn send(&mut self, port: &mut Port, link: LinkId, data: &[u8]) -> Option<usize> {
-        let len = self.credit.min(data.len().min(port.attributes.max_message) as u64);
-        if len > 0 {
-            port.transport.send(link, Kind::Stream.header(0), &data[..len as usize]).ok()?;
+    fn send(&mut self, lane: &mut Lane, port: &mut Port, data: &[u8]) -> Option<usize> {
+        if data.is_empty() || lane.admission(Class::Stream) != Admission::Eager {
+            return Some(0);
         }
-        (self.credit, self.moved) = (self.credit - len, self.moved + len);
-        Some(len as usize)
+        let len = data.len().min(port.attributes.max_message).min(MAX_EAGER);
+        port.transport.send(lane.id(), Kind::Stream.header(0), &data[..len]).ok()?;
+        lane.spend(Class::Stream, len);
+        self.moved += len as u64;
+        Some(len)
     }
 }
 
@@ -70,7 +67,7 @@ impl Streams {
         lane.sent += 1;
         self.has_spoken = true;
         let mut sent = 0;
-        while let Some(len @ 1..) = outflow.send(port, lane.id(), &data[sent..]) {
+        while let Some(len @ 1..) = outflow.send(lane, port, &data[sent..]) {
             sent += len;
             if sent == data.len() {
                 break;
@@ -91,6 +88,8 @@ impl Streams {
         }
         lane.sent += 1;
         op.set_place(Place::Writing(link));
+        op.set_sequence(lane.epoch());
+        lane.note_unsent(&op);
         outflow.writes.push_back(op);
         outflow.schedule(core, link);
     }
@@ -110,6 +109,7 @@ impl Streams {
     pub fn push(&mut self, core: &mut Core, port: &mut Port, link: LinkId) -> Step {
         let Some(outflow) = self.outflows.get_mut(link) else { return Step::Finished };
         for _ in 0..TURN {
+            let Some(lane) = core.lanes.live(link) else { return Step::Finished };
             let Some(mut op) = outflow.writes.pop_front() else {
                 if outflow.shutdown == Shutdown::Due {
                     if port.transport.send(link, Kind::StreamEnd.header(0), &[]).is_err() {
@@ -120,9 +120,10 @@ impl Streams {
                 outflow.scheduled = false;
                 return Step::Finished;
             };
-            let sent = outflow.send(port, link, &op.data()[op.sent()..]);
+            let sent = outflow.send(lane, port, &op.data()[op.sent()..]);
             op.advance(sent.unwrap_or(0));
             if op.sent() == op.capacity() {
+                core.lanes.note_sent(link, &op);
                 core.requests.succeed(op);
                 continue;
             }
@@ -139,10 +140,9 @@ impl Streams {
         Step::More
     }
 
-    /// Handles [`Kind::StreamCredit`].
-    pub fn on_credit(&mut self, core: &mut Core, link: LinkId, bytes: u64) {
+    /// The link's stream has been granted credit.
+    pub fn on_credit(&mut self, core: &mut Core, link: LinkId) {
         if let Some(outflow) = self.outflows.get_mut(link) {
-            outflow.credit = outflow.credit.saturating_add(bytes);
             outflow.schedule(core, link);
         }
     }
@@ -166,10 +166,11 @@ impl Streams {
     pub fn withdraw_write(&mut self, core: &mut Core, link: LinkId, handle: &Handle) -> Option<Op> {
         let outflow = self.outflows.get_mut(link)?;
         let position = outflow.writes.iter().position(|op| op.is(handle) && op.sent() == 0)?;
-        let op = outflow.writes.remove(position);
+        let op = outflow.writes.remove(position)?;
+        core.lanes.note_sent(link, &op);
         // A shutdown or a close may have waited for nothing else.
         outflow.schedule(core, link);
         core.lanes.nudge(link);
-        op
+        Some(op)
     }
 }

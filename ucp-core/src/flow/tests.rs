@@ -11,7 +11,7 @@ impl Link {
     fn send(&mut self, budget: &mut Budget, len: usize, held: bool) -> Admission {
         let admission = self.credit.admission();
         if admission == Admission::Eager {
-            self.credit.spend(len);
+            self.credit.meter.count_eager(len);
             if held {
                 self.window.hold(budget, len);
             }
@@ -23,16 +23,16 @@ impl Link {
     }
 
     fn review(&mut self, budget: &mut Budget) {
-        match self.window.review(budget).unwrap().map(|control| control.header) {
-            Some(header) if header.kind == Kind::Credit as u8 => self.credit.grant(header.word),
-            Some(_) => self.credit.throttle(),
-            None => {}
+        match self.window.review(budget).unwrap() {
+            Verdict::Grant(bytes) => self.credit.grant(bytes),
+            Verdict::Throttle => self.credit.throttle(),
+            Verdict::StillThrottled => {}
         }
     }
 }
 
 #[test]
-fn fifty_flooding_senders_stay_within_the_budget_and_end_up_offering() {
+fn fifty_flooding_senders_stay_within_the_budget_and_end_up_throttled() {
     for len in [0, 1024, MAX_EAGER] {
         let mut budget = Budget::new(64 << 20);
         let mut links: Vec<Link> = (0..50).map(|_| Link::default()).collect();
@@ -42,8 +42,8 @@ fn fifty_flooding_senders_stay_within_the_budget_and_end_up_offering() {
                 sending |= link.send(&mut budget, len, true) == Admission::Eager;
             }
         }
-        assert!((40 << 20..64 << 20).contains(&budget.held()), "{} held", budget.held());
-        assert!(links.iter().all(|link| link.credit.admission() == Admission::Offer));
+        assert!((40 << 20..64 << 20).contains(&budget.held), "{} held", budget.held);
+        assert!(links.iter().all(|link| link.credit.admission() == Admission::Throttled));
     }
 }
 
@@ -60,7 +60,8 @@ fn a_throttled_sender_goes_on_once_its_messages_are_received() {
     let mut budget = Budget::new(1 << 20);
     let mut link = Link::default();
     while link.send(&mut budget, 1024, true) == Admission::Eager {}
-    while !budget.has_recovered() {
+    budget.await_recovery();
+    while !budget.is_alarm_due() {
         link.window.release(&mut budget, 1024);
     }
     link.review(&mut budget);
@@ -85,7 +86,7 @@ fn a_closed_link_returns_its_window() {
     (0..1_000).for_each(|_| _ = link.send(&mut budget, MAX_EAGER, false));
     assert_eq!(link.window.size, MAX_WINDOW);
     link.window.close(&mut budget);
-    assert_eq!(budget.spare_window, 8 << 20);
+    assert_eq!(budget.lend(i64::MAX), 8 << 20);
 }
 
 #[test]
@@ -101,4 +102,33 @@ fn both_sides_count_every_byte_through_any_grant() {
         let tally = meter.tally();
         assert_eq!((tally.messages, tally.bytes), (5001, (0..5000).sum::<u64>() + (1 << 40)));
     }
+}
+
+#[test]
+fn a_sender_that_holds_little_is_not_throttled_for_a_flooder() {
+    let mut budget = Budget::new(1 << 20);
+    let (mut flooder, mut other) = (Link::default(), Link::default());
+    while flooder.send(&mut budget, 1024, true) == Admission::Eager {}
+    other.send(&mut budget, 1024, true);
+    assert!((0..10_000).all(|_| other.send(&mut budget, 1024, false) == Admission::Eager));
+}
+
+#[test]
+fn the_budget_doubles_up_to_its_ceiling_and_shrinks_as_it_drains() {
+    let (mut budget, mut link) = (Budget::new(1 << 20), Link::default());
+    for size in [2 << 20, 4 << 20, 5 << 20] {
+        assert!(budget.grow(5 << 20));
+        assert_eq!(budget.size(), size);
+    }
+    assert!(!budget.grow(5 << 20));
+    while link.send(&mut budget, 1024, true) == Admission::Eager {}
+    assert!(budget.held > 3 << 20);
+    while budget.held > 0 {
+        link.window.release(&mut budget, 1024);
+        if budget.is_alarm_due() {
+            budget.reset_alarm();
+            assert!(!budget.is_full());
+        }
+    }
+    assert_eq!(budget.size(), 1 << 20);
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::Kind;
+use crate::{Class, Kind};
 
 const GONE: Error = Error::new(ErrorKind::Reset, "gone");
 
@@ -33,22 +33,42 @@ fn the_first_cause_stands_and_names_the_peer() {
 #[test]
 fn an_offer_keeps_its_dead_lane_and_then_the_id_goes_stale() {
     let (mut lanes, [link]) = lanes();
-    lanes.hold_offer(link, 0).unwrap();
+    lanes.hold_offer(link).unwrap();
     lanes.fail(link, GONE);
     lanes.unpin(link);
     assert_eq!(lanes.refusal(link).kind(), ErrorKind::Reset);
-    lanes.release_offer(link, 0);
+    lanes.release_offer(link);
     let next = lanes.open(TransportId(0), WorkerId::new(8).unwrap()).id();
     assert_eq!(next.index(), link.index());
     assert!(lanes.get(link).is_none());
 }
 
 #[test]
-fn offers_and_replies_are_capped_for_each_lane() {
+fn a_sender_waits_at_its_cap_on_offers_until_one_is_answered() {
+    let (mut lanes, [link]) = lanes();
+    for _ in 0..4 {
+        assert!(lanes.may_offer(link));
+        lanes.get(link).unwrap().count_offer(Class::Tagged, 1);
+    }
+    assert!(!lanes.may_offer(link) && !lanes.may_offer(link));
+    assert_eq!(*lanes.get(link).unwrap().replies(), [Control::new(Kind::AtCap, 4)]);
+    lanes.offer_answered(link);
+    assert!(lanes.may_offer(link));
+}
+
+#[test]
+fn a_receiver_raises_a_cap_only_up_to_its_own_limit() {
+    let (mut lanes, [link]) = lanes();
+    [1, 3, 4, u64::MAX].into_iter().for_each(|limit| lanes.on_at_cap(link, limit));
+    assert_eq!(*lanes.get(link).unwrap().replies(), [2, 4].map(|cap| Control::new(Kind::Cap, cap)));
+}
+
+#[test]
+fn a_peer_that_ignores_its_cap_or_reads_no_replies_is_caught() {
     let (mut lanes, [flooder, other]) = lanes();
-    (0..4).for_each(|_| lanes.hold_offer(flooder, 0).unwrap());
-    assert_eq!(lanes.hold_offer(flooder, 0).unwrap_err().kind(), ErrorKind::Limit);
-    lanes.hold_offer(other, 0).unwrap();
+    let refusal = (0..=1024).find_map(|_| lanes.hold_offer(flooder).err());
+    assert_eq!(refusal.unwrap().kind(), ErrorKind::Protocol);
+    lanes.hold_offer(other).unwrap();
     (0..MAX_REPLIES + 2).for_each(|_| lanes.reply(flooder, Control::new(Kind::Done, 0)));
     assert_eq!(lanes.refusal(flooder).kind(), ErrorKind::Limit);
     assert!(lanes.live(other).is_some());
@@ -57,11 +77,11 @@ fn offers_and_replies_are_capped_for_each_lane() {
 #[test]
 fn messages_of_departed_peers_keep_new_ones_out_until_they_are_received() {
     let (mut lanes, [link]) = lanes();
-    lanes.hold(link, 1 << 30);
+    lanes.hold(link, Class::Tagged, 1 << 30);
     lanes.admit_peer().expect("a live sender is throttled instead");
     lanes.fail(link, GONE);
     assert_eq!(lanes.admit_peer().unwrap_err().kind(), ErrorKind::Limit);
-    lanes.release(link, 1 << 30);
+    lanes.release(link, Class::Tagged, 1 << 30);
     lanes.admit_peer().unwrap();
 }
 

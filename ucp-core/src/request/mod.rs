@@ -7,6 +7,7 @@
 //!
 //! A request may have a *user area*, which lies right behind it.
 
+mod kept;
 mod op;
 mod pool;
 
@@ -19,6 +20,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::Waker;
 
+pub use kept::{Keeper, Kept};
 pub use op::Op;
 pub use pool::{Layout, Requests, UserArea};
 use uct_api::{Error, LinkId, WorkerId};
@@ -89,6 +91,8 @@ pub enum Place {
     Queued(LinkId),
     /// Taking in the fragments of an eager message.
     Assembling(LinkId),
+    /// Waiting for the bytes of this message, which are on their way to another buffer.
+    Awaiting(Id),
     /// Among this lane's announced sends.
     Sending(LinkId, Id),
     /// Among this lane's rendezvous receives.
@@ -120,6 +124,8 @@ pub enum Watcher {
     Orphan(Option<Box<dyn Send>>),
     /// Nobody but a group of operations that ends with its last member.
     Member(Id),
+    /// A protocol, which keeps the bytes that the receive brings.
+    Keeper(Box<kept::Keeping>),
 }
 
 /// User code that a completion calls for. It runs on the owner's thread, outside the engine.
@@ -175,7 +181,13 @@ struct Body {
     buffer: NonNull<[u8]>,
     /// For a send, its tag and the number of bytes sent so far. For a receive, the message.
     envelope: Envelope,
+    /// How many bytes at the front of the buffer have been written.
+    filled: usize,
+    /// See [`Op::sequence`].
+    sequence: u64,
     place: Place,
+    /// Its position among the pool's tasks, while the watcher is one.
+    task: u32,
     /// `None` in every free or completed request.
     watcher: Option<Watcher>,
     /// Set if the status is `FAILED`.
@@ -233,6 +245,17 @@ impl Handle {
         assert!(self.is_complete());
         // SAFETY: the body is ours now.
         unsafe { (*self.request().body.get()).envelope }
+    }
+
+    /// How many bytes at the front of its buffer a receive, a read or a get has written.
+    ///
+    /// # Panics
+    /// If the operation is not over.
+    #[inline]
+    pub fn filled(&self) -> usize {
+        assert!(self.is_complete());
+        // SAFETY: the body is ours now.
+        unsafe { (*self.request().body.get()).filled }
     }
 
     /// A borrow that is passed by value. Unlike `&self` it lets the handle, and whatever the handle

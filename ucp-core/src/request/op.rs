@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use uct_api::Payload;
 
-use super::{Body, Handle, Place, Request, Work};
+use super::{Body, Envelope, Handle, Place, Request, Watcher, Work};
 
 /// An operation that has not completed. Whoever has it must hand it to [`Requests`] in the end.
 ///
@@ -46,9 +46,12 @@ impl Op {
         }
     }
 
-    /// The buffer of a receive. Any other operation has none. Write only initialised bytes to it.
+    /// The buffer of a receive. Any other operation has none.
+    ///
+    /// # Safety
+    /// Only initialised bytes may be written to it.
     #[inline]
-    pub fn room(&mut self) -> &mut [MaybeUninit<u8>] {
+    pub unsafe fn room(&mut self) -> &mut [MaybeUninit<u8>] {
         let Body { work, buffer, .. } = *self.body();
         match work {
             // SAFETY: a receive's buffer is ours to write until the op is completed.
@@ -87,30 +90,58 @@ impl Op {
     /// Notes that `len` more bytes have gone out.
     #[inline]
     pub fn advance(&mut self, len: usize) {
-        assert!(!self.fills(), "only `fill` advances this operation");
         self.body_mut().envelope.len += len;
     }
 
-    /// Appends as much of `bytes` as fits to what a get or a read holds, and says how much.
-    #[inline]
+    /// Appends as much of `bytes` as fits to what a receive holds, and says how much.
+    #[inline(always)]
     pub fn fill(&mut self, bytes: Payload<'_>) -> usize {
-        let held = self.filled().len();
-        let copied = bytes.copy_to(&mut self.room()[held..]);
-        self.body_mut().envelope.len += copied;
+        let held = self.body().filled;
+        // SAFETY: a payload is initialised.
+        let copied = bytes.copy_to(unsafe { self.room() }.get_mut(held..).unwrap_or_default());
+        self.body_mut().filled = held + copied;
         copied
     }
 
-    /// What [`fill`](Self::fill) has written.
-    #[inline]
-    pub fn filled(&self) -> &[u8] {
-        let len = if self.fills() { self.sent().min(self.capacity()) } else { 0 };
-        // SAFETY: for these operations the count starts at zero, and grows only with what is written.
-        unsafe { std::slice::from_raw_parts(self.buffer().as_ptr().cast(), len) }
+    /// Replaces what a receive holds by as much of `bytes` as fits.
+    #[inline(always)]
+    pub fn fill_anew(&mut self, bytes: Payload<'_>) {
+        // SAFETY: a payload is initialised.
+        self.body_mut().filled = bytes.copy_to(unsafe { self.room() });
     }
 
+    /// Says that the first `len` bytes of the [room](Self::room) have been written.
+    ///
+    /// # Safety
+    /// They must have been.
     #[inline]
-    fn fills(&self) -> bool {
-        matches!(self.work(), Work::Get | Work::Read)
+    pub unsafe fn set_filled(&mut self, len: usize) {
+        self.body_mut().filled = len;
+    }
+
+    /// What has been written to a receive's buffer.
+    #[inline]
+    pub fn filled(&self) -> &[u8] {
+        // SAFETY: the count starts at zero, and grows only with what is written.
+        unsafe { std::slice::from_raw_parts(self.buffer().as_ptr().cast(), self.body().filled) }
+    }
+
+    /// Its place in the order that must hold if it is overtaken or given back: for a send or a flush the
+    /// [epoch](crate::Lane::epoch), and for a receive or a read the number of its message or first byte.
+    #[inline]
+    pub fn sequence(&self) -> u64 {
+        self.body().sequence
+    }
+
+    /// Sets the [sequence](Self::sequence).
+    #[inline]
+    pub fn set_sequence(&mut self, sequence: u64) {
+        self.body_mut().sequence = sequence;
+    }
+
+    /// Notes the message that a receive has matched, before all its bytes are there.
+    pub fn set_envelope(&mut self, envelope: Envelope) {
+        self.body_mut().envelope = envelope;
     }
 
     /// Where a device may leave the result of an atomic. The handle sees it as the envelope's tag.
@@ -128,6 +159,11 @@ impl Op {
     #[inline]
     pub fn is_watched(&self) -> bool {
         self.body().watcher.is_some()
+    }
+
+    /// Whether it is part of an operation on a whole worker.
+    pub fn is_member(&self) -> bool {
+        matches!(self.body().watcher, Some(Watcher::Member(_)))
     }
 
     /// Whether this is the operation that `handle` waits for.

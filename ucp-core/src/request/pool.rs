@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use uct_api::Error;
 
-use super::{Body, Envelope, Handle, Notice, Op, PENDING, Place, Request, Watcher, Work};
+use super::{Body, Envelope, Handle, Kept, Notice, Op, PENDING, Place, Request, Watcher, Work};
 use crate::Id;
 
 const SLOTS_PER_CHUNK: usize = 64;
@@ -51,7 +51,11 @@ pub struct Requests {
     layout: Layout,
     notices: VecDeque<Notice>,
     members: Vec<(Id, Result<(), Error>)>,
-    tasks: usize,
+    pub(super) kept: VecDeque<Kept>,
+    /// The open requests that a task waits for.
+    tasks: Vec<NonNull<Request>>,
+    /// Whether an operation has ended since this was last cleared. Whoever sleeps may be waiting for it.
+    pub has_news: bool,
     /// The first and the last of the tracked requests that have ended.
     ended: Option<(NonNull<Request>, NonNull<Request>)>,
 }
@@ -68,8 +72,18 @@ impl Default for Requests {
 impl Requests {
     /// An empty pool.
     pub fn new(layout: Layout) -> Self {
-        let (chunks, notices, members) = Default::default();
-        Self { free: None, chunks, layout, notices, members, tasks: 0, ended: None }
+        let (chunks, notices, members, kept, tasks) = Default::default();
+        Self {
+            free: None,
+            chunks,
+            layout,
+            notices,
+            members,
+            kept,
+            tasks,
+            has_news: false,
+            ended: None,
+        }
     }
 
     /// Starts an operation on `buffer`, in a pooled request or in the caller's `storage`.
@@ -98,9 +112,7 @@ impl Requests {
         let mut op = Op(request);
         let body = op.body_mut();
         (body.work, body.buffer) = (work, buffer);
-        if matches!(work, Work::Get | Work::Read) {
-            body.envelope.len = 0;
-        }
+        body.filled = 0;
         // SAFETY: the request was initialised above or by `grow`.
         unsafe { request.as_ref() }.status.store(PENDING, Ordering::Relaxed);
         (Handle(request), op)
@@ -137,8 +149,9 @@ impl Requests {
     /// Makes a send go on from a copy of its bytes, and returns the original op to be completed.
     pub fn set_aside(&mut self, op: &mut Op) -> Op {
         let mut copy = self.start_copy(op.work(), op.data());
-        let Body { envelope, place, .. } = *op.body();
-        (copy.body_mut().envelope, copy.body_mut().place) = (envelope, place);
+        copy.set_envelope(op.body().envelope);
+        copy.set_place(op.body().place);
+        copy.set_sequence(op.sequence());
         std::mem::replace(op, copy)
     }
 
@@ -157,7 +170,7 @@ impl Requests {
     /// How many open operations have a task that waits for them.
     #[inline]
     pub fn waiting_tasks(&self) -> usize {
-        self.tasks
+        self.tasks.len()
     }
 
     /// How many pooled requests have not been released. It walks the free ones, so that starting and
@@ -207,7 +220,10 @@ impl Requests {
             work: Work::Watch,
             buffer: NonNull::from(&[][..]),
             envelope: Envelope::new(0, 0, NonZeroU64::MAX.into()),
+            filled: 0,
+            sequence: 0,
             place: Place::New,
+            task: 0,
             watcher: None,
             error: MaybeUninit::uninit(),
             cookie: None,

@@ -74,7 +74,10 @@ impl Rma {
     }
 
     /// The token of a [`Purpose::Access`](ucp_core::Purpose::Access) has completed.
-    pub fn on_completed(
+    ///
+    /// # Safety
+    /// It must have, with this result.
+    pub unsafe fn on_completed(
         &mut self,
         core: &mut Core,
         link: LinkId,
@@ -82,7 +85,11 @@ impl Rma {
         result: Result<(), Error>,
     ) {
         let Some(state) = self.links.get_mut(link) else { return };
-        let Some(op) = state.close(core, link, id) else { return };
+        let Some(mut op) = state.close(core, link, id) else { return };
+        if op.work() == Work::Get && result.is_ok() {
+            // SAFETY: a get that succeeds has written its whole target.
+            unsafe { op.set_filled(op.capacity()) };
+        }
         state.moved += op.capacity() as u64;
         // The cause of a lane's end says more than the transport's word for an aborted operation.
         let lane = core.lanes.get(link).map(|lane| (lane.error(), lane.name));

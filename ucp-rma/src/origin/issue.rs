@@ -29,7 +29,11 @@ impl Link {
         if let Some(window) = remote.mapped() {
             return Ok(Outcome::Over(match action {
                 Action::Put => window.put(offset, op.data()),
-                Action::Get => window.get(offset, op.room()),
+                // SAFETY: a get copies initialised bytes, and one that succeeds fills all its room.
+                Action::Get => unsafe {
+                    let len = op.room().len();
+                    window.get(offset, op.room()).map(|()| op.set_filled(len))
+                },
                 Action::Post(update) | Action::Fetch(update) => {
                     window.update(offset, update).map(|old| op.set_tag(old))
                 }

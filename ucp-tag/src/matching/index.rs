@@ -70,6 +70,21 @@ impl Rings {
         next
     }
 
+    /// Puts `entry` before the first of the ring that `is_newer`, and returns the oldest.
+    pub(super) fn insert(
+        &mut self,
+        oldest: Option<u32>,
+        entry: u32,
+        is_newer: impl Fn(u32) -> bool,
+    ) -> u32 {
+        let Some(next) = self.forwards(oldest).find(|&other| is_newer(other)) else {
+            return self.push(oldest, entry);
+        };
+        // The newest of a ring is the one before its oldest.
+        self.push(Some(next), entry);
+        oldest.filter(|&oldest| oldest != next).unwrap_or(entry)
+    }
+
     /// Takes `entry` out of the ring, and returns the oldest that is left.
     pub(super) fn unlink(&mut self, oldest: u32, entry: u32) -> Option<u32> {
         let Neighbours { previous, next } = self.0[entry as usize];
@@ -125,6 +140,21 @@ impl Index {
         match self.oldest.entry(key.hash(seed), |&other| key_of(other) == key, rehash) {
             Entry::Occupied(ring) => _ = rings.push(Some(*ring.get()), entry),
             Entry::Vacant(ring) => _ = ring.insert(rings.push(None, entry)),
+        }
+    }
+
+    /// Like [`push`](Self::push), but before the first entry of its key that `is_newer`.
+    pub(super) fn insert(
+        &mut self,
+        rings: &mut Rings,
+        entry: u32,
+        key_of: impl Fn(u32) -> Key,
+        is_newer: impl Fn(u32) -> bool,
+    ) {
+        let key = key_of(entry);
+        match self.oldest.find_mut(key.hash(self.seed), |&other| key_of(other) == key) {
+            Some(oldest) => *oldest = rings.insert(Some(*oldest), entry, is_newer),
+            None => self.push(rings, entry, key_of),
         }
     }
 

@@ -14,7 +14,7 @@ mod unexpected;
 
 pub use posted::{Posted, Receive};
 use uct_api::WorkerId;
-pub use unexpected::{Entry, Found, Unexpected};
+pub use unexpected::{Bookmark, Entry, Found, Unexpected};
 
 /// How many of the oldest entries are compared one by one before an index is built.
 const SCAN: usize = 8;

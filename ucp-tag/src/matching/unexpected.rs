@@ -25,6 +25,8 @@ pub struct Entry<M> {
     pub tag: u64,
     /// The worker that sent it.
     pub source: WorkerId,
+    /// Its number in the order of arrival.
+    pub sequence: u64,
     /// The rest of the message.
     pub message: M,
 }
@@ -39,6 +41,13 @@ impl<M> Entry<M> {
 /// The place of a message that was found. It is valid until the queue changes, or is searched again.
 #[derive(Clone, Copy, Debug)]
 pub struct Found(Spot);
+
+/// Leads to a message for as long as it stays in the queue, and to nothing afterwards.
+#[derive(Clone, Copy, Debug)]
+pub struct Bookmark {
+    number: u32,
+    sequence: u64,
+}
 
 #[derive(Clone, Copy, Debug)]
 enum Spot {
@@ -60,6 +69,7 @@ pub struct Unexpected<M> {
     /// The first `active` hold every filed message, most recently used first. The rest are empty.
     indexes: Vec<(Index, Rings)>,
     active: usize,
+    arrivals: u64,
     seed: u64,
 }
 
@@ -67,7 +77,7 @@ impl<M> Unexpected<M> {
     /// An empty queue that hashes with `seed`.
     pub fn new(seed: u64) -> Self {
         let (fresh, entries, order, indexes) = Default::default();
-        Self { fresh, entries, order, oldest: None, indexes, active: 0, seed }
+        Self { fresh, entries, order, oldest: None, indexes, active: 0, arrivals: 0, seed }
     }
 
     /// Whether no message waits.
@@ -76,13 +86,48 @@ impl<M> Unexpected<M> {
         self.fresh.is_empty() && self.oldest.is_none()
     }
 
+    /// Numbers a message that has arrived. One that is received at once needs that too, in case it is
+    /// [put back](Self::put_back).
+    #[inline(always)]
+    pub fn next_sequence(&mut self) -> u64 {
+        self.arrivals += 1;
+        self.arrivals
+    }
+
     /// Adds a message behind all others, and returns it.
     #[inline(always)]
     pub fn push(&mut self, tag: u64, source: WorkerId, message: M) -> &mut M {
         if self.fresh.is_full() && self.fresh.capacity() >= FRESH_CAPACITY {
             self.file_fresh();
         }
-        &mut self.fresh.push(move || Entry { tag, source, message }).message
+        let sequence = self.next_sequence();
+        &mut self.fresh.push(move || Entry { tag, source, sequence, message }).message
+    }
+
+    /// A bookmark for the message that was pushed last. It must still be there.
+    pub fn bookmark_newest(&mut self) -> Bookmark {
+        self.file_fresh();
+        let newest = self.oldest.and_then(|oldest| self.order.backwards(oldest).next());
+        let number = newest.expect(STALE);
+        Bookmark { number, sequence: self.entries[number as usize].sequence }
+    }
+
+    /// Adds a message at the place that its `sequence` gives it.
+    pub fn put_back(&mut self, tag: u64, source: WorkerId, sequence: u64, message: M) -> Bookmark {
+        self.file_fresh();
+        let number = self.entries.insert(Entry { tag, source, sequence, message }) as u32;
+        let is_newer = |other: u32| self.entries[other as usize].sequence > sequence;
+        self.oldest = Some(self.order.insert(self.oldest, number, is_newer));
+        for (index, rings) in &mut self.indexes[..self.active] {
+            index.insert(rings, number, key_in(&self.entries, index.pattern), is_newer);
+        }
+        Bookmark { number, sequence }
+    }
+
+    /// The message at a bookmark, if it is still in the queue.
+    pub fn at(&mut self, bookmark: Bookmark) -> Option<&mut Entry<M>> {
+        let entry = self.entries.get_mut(bookmark.number as usize)?;
+        (entry.sequence == bookmark.sequence).then_some(entry)
     }
 
     #[inline(never)]
@@ -196,7 +241,7 @@ impl<M> Unexpected<M> {
 
     #[cold]
     fn free_memory(&mut self) {
-        *self = Self::new(self.seed);
+        *self = Self { arrivals: self.arrivals, ..Self::new(self.seed) };
     }
 
     /// Looks the selector up in its pattern's index, which becomes the first.

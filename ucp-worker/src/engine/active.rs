@@ -1,13 +1,14 @@
 //! Starting active messages, and taking those that have come.
 
+use std::num::NonZeroI32;
 use std::ptr::NonNull;
 
-use ucp_am::{Delivery, Label, MAX_HEADER};
-use ucp_core::{Envelope, Handle, Work};
-use ucp_tag::Rendezvous;
-use uct_api::{Error, ErrorKind, LinkId, Payload};
+use ucp_am::{Delivery, Label, MAX_HEADER, Taken};
+use ucp_core::{Envelope, Handle, Rendezvous, Work};
+use uct_api::{Error, ErrorKind, LinkId};
 
-use super::{Engine, Plane};
+use super::kept::NO_SEQUENCE;
+use super::{Cause, Engine, Plane};
 
 impl Engine {
     #[inline(always)]
@@ -61,13 +62,46 @@ impl Engine {
 
     #[inline]
     pub(crate) fn take_delivery(&mut self) -> Option<Delivery> {
-        self.plane.router.actives.take()
+        let actives = &mut self.plane.router.actives;
+        let delivery = actives.take()?;
+        if actives.is_ready(&delivery) { Some(delivery) } else { self.prepare_delivery(delivery) }
+    }
+
+    /// Returns the first message from `delivery` on whose handler can run.
+    #[inline(never)]
+    fn prepare_delivery(&mut self, delivery: Delivery) -> Option<Delivery> {
+        let router = &mut self.plane.router;
+        let mut next = Some(delivery);
+        let ready = loop {
+            let Some(delivery) = next else { break None };
+            match router.actives.prepare(&mut router.core, delivery) {
+                Taken::Ready(delivery) => break Some(delivery),
+                Taken::Later(Some(fetch)) => router.start_fetch(fetch),
+                Taken::Later(None) => {}
+                Taken::Lost(error) => ucs_log::warn!("an active message was dropped: {error}"),
+            }
+            next = router.actives.take();
+        };
+        self.serve_now();
+        self.attend_to_sleepers(Cause::Other);
+        ready
+    }
+
+    pub(crate) fn actives(&mut self) -> &mut ucp_am::Actives {
+        &mut self.plane.router.actives
+    }
+
+    /// Frees a message that is not wanted. If its data is still with the sender, the send fails.
+    pub(crate) fn reject_delivery(&mut self, delivery: Delivery, code: Option<NonZeroI32>) {
+        let router = &mut self.plane.router;
+        router.actives.reject(&mut router.core, delivery, code);
+        self.serve_now();
     }
 
     /// Makes sure that the application comes back for the messages that still wait.
     pub(crate) fn report_deliveries(&mut self) {
-        self.unreported += 1;
-        self.rouse();
+        self.count_events(1);
+        self.ring();
     }
 
     /// Starts to wait until a message waits for its handler.
@@ -94,6 +128,7 @@ impl Engine {
         let router = &mut self.plane.router;
         // SAFETY: the caller's promise.
         let (handle, mut op) = unsafe { router.core.requests.start(Work::Receive, room, None) };
+        op.set_sequence(NO_SEQUENCE);
         let (link, offer, data) = (delivery.link(), delivery.take_offer(), delivery.parts().1);
         let len = offer.map_or(data.len(), |offer| offer.len);
         let envelope = Envelope::new(delivery.id().into(), len, delivery.source());
@@ -103,7 +138,7 @@ impl Engine {
             }
             Some(_) => router.core.requests.fail(op, router.core.lanes.refusal(link)),
             None => {
-                Payload::from(data).copy_to(op.room());
+                op.fill_anew(data.into());
                 router.core.requests.received(op, envelope);
             }
         }

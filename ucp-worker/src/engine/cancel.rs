@@ -33,12 +33,17 @@ impl Engine {
         let router = &mut self.plane.router;
         let Some(place) = router.core.requests.place(handle) else { return Cancel::TooLate };
         let withdrawn = match place {
-            Place::Posted(_) | Place::Probing(_) => router.tags.withdraw(place),
+            Place::Posted(_) | Place::Probing(_) | Place::Awaiting(_) => {
+                router.tags.withdraw(&mut router.core, place)
+            }
             Place::Queued(link) => {
                 // What waited behind it for credit may need none.
                 router.core.lanes.schedule(link);
                 let op = router.core.lanes.get(link).and_then(|lane| {
-                    lane.take_queued(lane.find_queued(|op| op.is(handle) && op.sent() == 0)?)
+                    match lane.find_queued(|op| op.is(handle) && op.sent() == 0) {
+                        Some(position) => lane.take_queued(position),
+                        None => lane.withdraw_flush(handle),
+                    }
                 });
                 op.inspect(|op| match op.work() {
                     Work::Put | Work::Get | Work::Atomic => router.rma.forget(link, op),
@@ -85,6 +90,7 @@ impl Engine {
         if let Some(
             Place::Posted(_)
             | Place::Probing(_)
+            | Place::Awaiting(_)
             | Place::Listening(_)
             | Place::Ending(_)
             | Place::Reading(_)

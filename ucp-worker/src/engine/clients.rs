@@ -176,7 +176,7 @@ impl Engine {
     pub(super) fn fall_back(&mut self, link: LinkId, error: Error) {
         let upgrade = self.plane.router.ends.get(link).and_then(|end| end.take_upgrade());
         let Some(Upgrade { manager, call, .. }) = upgrade else { return };
-        tracing::debug!(%error, "staying on the transport of the call");
+        ucs_log::debug!("staying on the transport of the call: {error}");
         let answered = self.answer(manager, call, link);
         let router = &mut self.plane.router;
         let (Ok(()), Some(end), Some(lane)) =
@@ -199,7 +199,7 @@ impl Engine {
 
     /// A rejection cannot say why. So a client of another version is accepted, told ours, and cut off.
     pub(super) fn turn_away(&mut self, manager: TransportId, call: CallId, error: Error) {
-        tracing::warn!(%error, "turning a client away");
+        ucs_log::warn!("turning a client away: {error}");
         let lane = self.entropy.worker_id().and_then(|alias| self.new_lane(manager, alias));
         let Ok(link) = lane else { return };
         let accepted = self.manager(manager).and_then(|m| m.accept(call, link, &[WIRE_VERSION]));

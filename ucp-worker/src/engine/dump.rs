@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ucp_core::{Admission, Envelope, Work};
+use ucp_core::{Admission, Class, Envelope, Work};
 use ucp_tag::matching::Selector;
 use ucp_wireup::State;
 use uct_api::{LinkId, WorkerId};
@@ -99,9 +99,10 @@ impl Engine {
     fn describe_link(&mut self, (link, role, state): (LinkId, Role, State)) -> Option<String> {
         let router = &mut self.plane.router;
         let (lane, transfers) = (router.core.lanes.get(link)?, router.transfers.census(link));
-        let obstacle = match lane.admission() {
+        let obstacle = match lane.admission(Class::Tagged) {
             _ if state == State::Connecting => "queued until then",
             Admission::Wait => "queued for credit",
+            _ if lane.is_throttled() => "queued until the peer has room",
             _ => "queued for room, or behind a fence",
         };
         let mut unmatched = "that no receive has matched".to_owned();
@@ -116,6 +117,7 @@ impl Engine {
             (transfers.receiving, "receive", "under way"),
             ((router.tags.assembled(link) > 0).into(), "message", "that has partly come"),
             (router.rma.open_accesses(link), "remote operation", "with no answer yet"),
+            (lane.held_flushes(), "flush request", "behind bytes that the peer has not taken"),
             (lane.flushes.len(), "flush request", "with no answer yet"),
             (router.streams.is_busy(link).into(), "stream", "with bytes to send"),
         ];
@@ -123,11 +125,10 @@ impl Engine {
         let mut details: String = awaited
             .map(|(count, noun, rest)| format!("; {} {rest}", counted(count, noun)))
             .collect();
-        if lane.admission() == Admission::Offer {
-            details +=
-                "; the peer holds too many unexpected messages, so all sends wait for receives";
+        if lane.is_throttled() {
+            details += "; the peer holds too many unexpected messages, so sends wait";
         }
-        if lane.is_throttling() {
+        if Class::ALL.into_iter().any(|class| lane.is_throttling(class)) {
             details += "; we hold too many unexpected messages, so the peer keeps further ones";
         }
         let state = match state {

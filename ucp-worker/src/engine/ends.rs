@@ -24,6 +24,8 @@ pub(super) enum Farewell {
     NotDue,
     /// To be said once the lane's operations are over.
     Due,
+    /// The same, and the peer was asked to fetch the deferred sends.
+    Hurried,
     Said,
 }
 
@@ -96,6 +98,11 @@ impl End {
                 Affairs { timer: None, upgrade: None, denied: None, ticket: None, .. }
             ) && affairs.waiters.is_empty()
         });
+    }
+
+    /// Whether we had begun to close it gracefully.
+    pub(super) fn was_closing(&self) -> bool {
+        self.farewell != Farewell::NotDue
     }
 
     pub(super) fn timer(&self) -> Option<TimerId> {
@@ -198,6 +205,11 @@ impl Ends {
     /// Whether a message from `peer` can still come, as far as we can know.
     pub(super) fn is_linked_to(&self, peer: WorkerId) -> bool {
         self.peers.get(&peer).is_some_and(|known| known.links > 0)
+    }
+
+    /// Whether a link or an endpoint leads to `peer`.
+    pub(super) fn knows(&self, peer: WorkerId) -> bool {
+        self.peers.contains_key(&peer)
     }
 
     /// Why `peer` writes no more to its stream, if it does not.

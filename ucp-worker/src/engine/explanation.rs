@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ucp_core::Port;
+use ucp_core::{MAX_EAGER, Port};
 use ucp_wireup::{Route, State};
 use uct_api::{Error, LinkId, PeerName, Pull};
 
@@ -70,8 +70,9 @@ fn protocols(port: &Port) -> Vec<(usize, &'static str)> {
     let attributes = port.attributes;
     let streams_from = attributes.stream_from.unwrap_or(usize::MAX);
     let protocol = |len: usize| match attributes.pull {
-        _ if len <= port.eager_limit.min(attributes.max_message) => "eager, in one piece",
-        _ if len <= port.eager_limit => "eager, in fragments",
+        _ if len <= port.short_limit() => "eager, in one piece",
+        _ if len <= port.eager_limit().min(MAX_EAGER) => "eager, in fragments",
+        _ if len <= port.eager_limit() => "eager, fetched once the receiver has room",
         Pull::Always if len >= port.lend_from => "rendezvous, read by the receiver",
         _ if len >= streams_from => "rendezvous, sent from where it is",
         Pull::WhenStalled if len >= port.lend_from => {
@@ -79,8 +80,14 @@ fn protocols(port: &Port) -> Vec<(usize, &'static str)> {
         }
         _ => "rendezvous, copied through the transport",
     };
-    let mut starts =
-        vec![0, attributes.max_message + 1, port.eager_limit + 1, port.lend_from, streams_from];
+    let mut starts = vec![
+        0,
+        attributes.max_message + 1,
+        MAX_EAGER + 1,
+        port.eager_limit().saturating_add(1),
+        port.lend_from,
+        streams_from,
+    ];
     starts.retain(|&len| len < usize::MAX);
     starts.sort_unstable();
     let mut protocols: Vec<_> = starts.into_iter().map(|len| (len, protocol(len))).collect();

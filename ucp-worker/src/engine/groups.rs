@@ -7,7 +7,6 @@ use uct_api::{Error, LinkId};
 use super::Engine;
 use super::ends::{Interest, Role, Waiter};
 use crate::Deadline;
-use crate::fork::FORKED;
 
 #[derive(Debug)]
 struct Group {
@@ -31,16 +30,6 @@ impl Groups {
 }
 
 impl Engine {
-    /// Flushes every endpoint that is open.
-    pub(crate) fn flush_all(&mut self) -> Handle {
-        if self.is_inherited() {
-            return self.finished(Err(FORKED));
-        }
-        let links = self.sending_links();
-        let members = links.into_iter().map(|link| self.flush(link)).collect();
-        self.lead(members)
-    }
-
     /// The open links that the application has an endpoint for, or has replied on.
     pub(super) fn sending_links(&mut self) -> Vec<LinkId> {
         let router = &mut self.plane.router;
@@ -66,7 +55,7 @@ impl Engine {
             .iter_mut()
             .map(|(link, end)| (link, end.role, end.machine.state()))
             .collect();
-        let (handle, group) = self.found_group(0);
+        let (handle, group) = self.found_group();
         for (link, role, state) in ends {
             let unconfirmed = role == Role::Active || state == State::Connecting;
             let Some(lane) = self.plane.router.core.lanes.get(link) else { continue };
@@ -102,24 +91,23 @@ impl Engine {
     }
 
     /// A group that also counts as a member of itself, until all the others have joined.
-    fn found_group(&mut self, members: usize) -> (Handle, Id) {
+    pub(super) fn found_group(&mut self) -> (Handle, Id) {
         let (handle, mut op) = self.watch();
         let id = self.groups.table.next_id();
         op.set_place(Place::Leading(id));
-        self.groups.table.insert(Group { op, members: members + 1, result: Ok(()) });
+        self.groups.table.insert(Group { op, members: 1, result: Ok(()) });
         (handle, id)
     }
 
-    fn lead(&mut self, members: Vec<Handle>) -> Handle {
-        let (handle, id) = self.found_group(members.len());
-        for member in members {
-            if let Some(result) = member.result() {
-                self.count_member(id, result);
-            }
-            drop(self.requests().disown(member, Watcher::Member(id)));
+    /// Makes the group wait for an operation.
+    pub(super) fn join(&mut self, id: Id, member: Handle) {
+        if let Some(group) = self.groups.table.get_mut(id) {
+            group.members += 1;
         }
-        self.count_member(id, Ok(()));
-        handle
+        if let Some(result) = member.result() {
+            self.count_member(id, result);
+        }
+        drop(self.requests().disown(member, Watcher::Member(id)));
     }
 
     pub(super) fn count_members(&mut self) {

@@ -22,7 +22,7 @@ impl Engine {
 
     pub(crate) fn force_close(&mut self, link: LinkId) -> Handle {
         self.handle(link, Event::Force);
-        self.unreported += self.step();
+        self.step_for_owner();
         self.await_end(link, Interest::JustTheEnd)
     }
 
@@ -92,6 +92,7 @@ impl Engine {
 
     pub(super) fn run_timers(&mut self, now: Instant) -> usize {
         self.run_probes(now);
+        self.plane.router.expire_questions(now);
         let mut failures = 0;
         while let Some(link) = self.timers.pop_due(now) {
             self.plane.router.ends.get(link).into_iter().for_each(|end| end.affairs().timer = None);
@@ -129,6 +130,10 @@ impl Engine {
             Chore::FallBack(link, error) => self.fall_back(link, error),
             Chore::Drained(link, transport) => self.drained(link, transport),
             Chore::TurnAway(manager, call, error) => self.turn_away(manager, call, error),
+            Chore::Asked(link, epoch) => {
+                let now = self.now();
+                self.plane.router.questions.add(now, link, epoch);
+            }
             Chore::CountMembers => self.count_members(),
         }
     }
@@ -162,13 +167,12 @@ impl Engine {
                 self.trim_among_many(link);
             }
             Some(Action::Abort(error)) => {
-                tracing::debug!(peer = %lane.name, %error, "link ends");
+                ucs_log::debug!("the link to {} ends: {error}", lane.name);
                 router.core.lanes.fail(link, error);
                 router.ends.void_ticket(link);
                 ports[transport].transport.abort(link);
                 self.drop_call(link);
             }
-            Some(Action::Finish) => self.tell_waiters(link),
             _ => {}
         }
         self.set_timer(link);
@@ -192,24 +196,34 @@ impl Engine {
             .into_iter()
             .for_each(|why| end.affairs().denied = Some(why));
         let core = &mut router.core;
-        let mut lost_sends = router.transfers.end_link(core, link, error);
-        lost_sends |= router.rma.end_link(core, link, error);
+        // SAFETY: every transport that had the link has reported it as drained, or is never used again.
+        #[allow(unsafe_code)]
+        let mut lost_sends = unsafe {
+            router.transfers.end_link(core, link, error) | router.rma.end_link(core, link, error)
+        };
         router.tags.end_link(core, link, error);
         router.actives.end_link(core, link);
         let Some(lane) = core.lanes.get(link) else { return };
+        let mut flushes: Vec<_> = lane.drain_flushes().collect();
         while let Some(op) = lane.dequeue() {
-            lost_sends |= !matches!(op.work(), Work::Flush | Work::Fence);
-            core.requests.fail(op, error);
+            if op.work() == Work::Flush {
+                flushes.push(op);
+            } else {
+                lost_sends |= op.work() != Work::Fence;
+                core.requests.fail(op, error);
+            }
         }
-        lane.flushes.drain().for_each(|op| core.requests.fail(op, error));
         let peer = lane.peer;
         let silence = router.ends.unlink(peer, role, router.streams.explain(link, error));
         lost_sends |= router.streams.end_link(core, (link, peer), error, silence);
         if !router.ends.is_linked_to(peer) {
             router.tags.fail_waiting(core, Some(peer), error);
         }
+        router.route_kept();
         self.handle(link, Event::Drained { lost_sends });
+        self.end_flushes(link, flushes, error);
         self.count_members();
+        self.tell_waiters(link);
         if !has_handle {
             self.plane.router.ends.table.remove(link);
         }
@@ -217,7 +231,7 @@ impl Engine {
     }
 
     /// How the link has ended, once it has.
-    fn outcome(&mut self, link: LinkId) -> Option<Result<(), Error>> {
+    pub(super) fn outcome(&mut self, link: LinkId) -> Option<Result<(), Error>> {
         let router = &mut self.plane.router;
         let end = router.ends.get(link).filter(|end| end.machine.state() == State::Closed)?;
         // The lane's error is the same cause, with the peer's name.

@@ -14,16 +14,22 @@ mod counters;
 mod dump;
 mod ends;
 mod explanation;
+mod flush;
 mod groups;
 #[allow(unsafe_code)]
 mod inherited;
+#[allow(unsafe_code)]
+mod kept;
 mod life;
 mod open;
 mod probes;
 mod pump;
 mod reports;
+#[allow(unsafe_code)]
 mod router;
 mod sleep;
+mod sleepers;
+mod stall;
 #[allow(unsafe_code)]
 mod start;
 #[allow(unsafe_code)]
@@ -49,11 +55,12 @@ pub use self::counters::Counters;
 pub use self::dump::Dump;
 pub use self::explanation::Explanation;
 use self::groups::Groups;
-pub use self::reports::REPORT_TARGET;
 use self::reports::Watchdog;
 use self::router::Router;
 pub(crate) use self::sleep::Bell;
 use self::sleep::Sleep;
+pub(crate) use self::sleepers::{Cause, Way};
+use self::stall::Stall;
 pub(crate) use self::start::Storage;
 use crate::Config;
 use crate::entropy::Entropy;
@@ -106,6 +113,7 @@ pub(crate) struct Engine {
     timers: Timers<LinkId>,
     next_probe: Option<Instant>,
     watchdog: Watchdog,
+    stall: Stall,
     choices: Choices,
     groups: Groups,
     sleep: Sleep,
@@ -137,6 +145,7 @@ impl Engine {
             timers: Timers::default(),
             next_probe: None,
             watchdog: Watchdog::new(config.dump_after, params.now),
+            stall: Stall::default(),
             choices: Choices::default(),
             groups: Groups::default(),
             sleep: Sleep::new()?,
@@ -148,7 +157,7 @@ impl Engine {
             match engine.add_port(&**component, true) {
                 Ok(_) => {}
                 Err(error) if error.kind() == ErrorKind::Unsupported => {
-                    tracing::info!(transport = component.name(), %error, "transport left out");
+                    ucs_log::info!("{} is left out: {error}", component.name());
                     engine.choices.left_out.push(Absence::new(component.name(), error));
                 }
                 Err(error) => return Err(error),
@@ -177,6 +186,7 @@ impl Engine {
         if let Some(fd) = port.transport.event_fd() {
             self.sleep.watch(fd)?;
         }
+        self.plane.router.actives.raise_whole_limit(port.eager_limit());
         self.plane.router.pulls.push(port.attributes.pull);
         self.plane.ports.push(port);
         let domain = component.domain().map(|domain| domain.name());
@@ -218,6 +228,7 @@ impl Engine {
     pub(crate) fn progress_in_line(&mut self) -> usize {
         let mut events = self.step();
         self.idle_polls += 1;
+        self.stall.has_polled = true;
         if events > 0 && self.idle_limit > 1 {
             self.idle_polls = 0;
         } else if self.idle_polls >= self.idle_limit {
@@ -225,7 +236,9 @@ impl Engine {
         } else if self.idle_polls.is_multiple_of(STALL_POLLS) {
             self.check_stalls();
         }
-        events + std::mem::take(&mut self.unreported)
+        events += std::mem::take(&mut self.unreported);
+        self.requests().has_news |= events > 0;
+        events
     }
 
     #[inline(always)]
@@ -254,13 +267,22 @@ impl Engine {
         self.check_stalls();
         self.sleep.reset_alarm(now);
         self.run_watchdog(now);
+        self.watch_for_stall(now);
         events + self.run_timers(now) + self.serve()
     }
 
     /// A round with the slow work, for an owner that was nudged or has slept, and for the helper.
     #[cold]
     pub(crate) fn catch_up(&mut self) {
-        self.unreported += self.housekeep() + self.step();
+        let events = self.housekeep() + self.step();
+        self.count_events(events);
+    }
+
+    /// Counts events that were handled outside [`progress`](Self::progress).
+    #[inline]
+    fn count_events(&mut self, events: usize) {
+        self.unreported += events;
+        self.requests().has_news |= events > 0;
     }
 
     /// Counts a link on `transport`, which is polled from now on.
@@ -301,6 +323,18 @@ impl Engine {
         self.usage.clear();
         self.next_probe = None;
         self.watchdog.stop();
+        self.stall = Stall::default();
+    }
+
+    /// Has the transports leave what they have accepted where it arrives without this process.
+    pub(crate) fn before_exit(&mut self) {
+        for port in &mut self.plane.ports {
+            port.transport.before_exit();
+        }
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.config
     }
 
     #[inline]

@@ -64,7 +64,7 @@ impl Engine {
             {
                 (Ok(()), Some(lane)) => {
                     lane.transport = TransportId(route.transport as u8);
-                    tracing::debug!(peer = %lane.name, transport = port.name, "connecting");
+                    ucs_log::debug!("connecting to {} over {}", lane.name, port.name);
                     self.note_choice(link, address, &errors);
                     return Ok(());
                 }

@@ -2,6 +2,7 @@
 
 use ucp_am::Sent;
 use ucp_core::{Bulk, Kind, Op, Place, Port, Purpose, Started, Step, Work};
+use ucp_rndv::Due;
 use ucp_tag::send::{self, Protocol};
 use uct_api::{Busy, LinkId};
 
@@ -107,7 +108,7 @@ impl Router {
             Work::Send | Work::SendSync => self.start_tagged(port, link, op),
             Work::SendActive => self.start_active(port, link, op),
             Work::Put | Work::Get | Work::Atomic => self.rma.start(&mut self.core, port, link, op),
-            Work::Flush => self.rma.flush(&mut self.core, port, link, op),
+            Work::Flush => self.start_flush(port, link, op),
             Work::Fence => {
                 self.rma.fence(link);
                 self.core.requests.succeed(op);
@@ -122,9 +123,9 @@ impl Router {
         let attachment = op.tag();
         match self.actives.send(lane, port, &mut op) {
             Ok(Sent::All) => self.core.requests.succeed(op),
-            Ok(Sent::Header) => {
-                let lend = op.capacity() >= port.lend_from;
-                if let Err(op) = self.transfers.offer(lane, port, Kind::ActiveOffer, op, lend) {
+            Ok(Sent::Header { whole }) => {
+                let due = if whole { Due::Now } else { Due::OnMatch };
+                if let Err(op) = self.transfers.offer(lane, port, Kind::ActiveOffer, op, due) {
                     return Started::NoRoom(op);
                 }
             }
@@ -150,15 +151,20 @@ impl Router {
                     Err(Busy) => return Started::NoRoom(op),
                 }
             }
-            Protocol::Rendezvous => {
-                // A short message that flow control made an offer is not worth a loan.
-                let lend = op.capacity() >= port.lend_from;
-                if let Err(op) = self.transfers.offer(lane, port, Kind::Offer, op, lend) {
-                    return Started::NoRoom(op);
-                }
-            }
+            Protocol::Rendezvous(kind) => return self.start_offer(port, link, kind, op),
         }
         Started::Yes
+    }
+
+    fn start_offer(&mut self, port: &mut Port, link: LinkId, kind: Kind, op: Op) -> Started {
+        if !self.core.lanes.may_offer(link) {
+            return Started::Waiting(op);
+        }
+        let Some(lane) = self.core.lanes.live(link) else { return Started::NoRoom(op) };
+        let due = if kind == Kind::Offer { Due::OnMatch } else { Due::Now };
+        self.transfers
+            .offer(lane, port, kind, op, due)
+            .map_or_else(Started::NoRoom, |()| Started::Yes)
     }
 
     fn step_bulk(&mut self, port: &mut Port, link: LinkId, bulk: Bulk) -> Step {
@@ -167,6 +173,11 @@ impl Router {
             Bulk::Pull(id) => self.transfers.pull(&mut self.core, port, link, id),
             Bulk::Serve => self.rma.serve(port, link),
             Bulk::Write => self.streams.push(&mut self.core, port, link),
+            Bulk::Resume => {
+                self.fetch_deferred(link);
+                self.core.lanes.resume(link);
+                Step::Finished
+            }
             _ => unreachable!("this worker starts no other transfer"),
         }
     }
@@ -174,14 +185,21 @@ impl Router {
     /// The last step of a graceful close, once the lane has nothing else to do.
     fn say_goodbye(&mut self, port: &mut Port, link: LinkId) -> Result<(), Busy> {
         let lane = self.core.lanes.live(link);
-        if lane.is_none_or(|lane| !lane.is_sealed() || lane.has_queued())
-            || self.transfers.is_busy(link)
-            || self.streams.is_busy(link)
-            || !self.rma.is_settled(port, link)?
-        {
+        if lane.is_none_or(|lane| !lane.is_sealed() || lane.has_queued()) {
             return Ok(());
         }
-        if let Some(end) = self.ends.get(link).filter(|end| end.farewell == Farewell::Due) {
+        let Some(end) = self.ends.get(link) else { return Ok(()) };
+        if end.farewell == Farewell::Due && self.transfers.has_sends(link) {
+            // No flush has this epoch, and all earlier ones have asked.
+            let epoch = self.core.lanes.get(link).map_or(0, |lane| lane.end_epoch());
+            port.transport.send(link, Kind::Flush.header(epoch), &[])?;
+            end.farewell = Farewell::Hurried;
+        }
+        if !self.transfers.is_busy(link)
+            && !self.streams.is_busy(link)
+            && self.rma.is_settled(port, link)?
+            && matches!(end.farewell, Farewell::Due | Farewell::Hurried)
+        {
             port.transport.send(link, Kind::Goodbye.header(0), &[])?;
             port.transport.flush(link, Purpose::Wireup.into());
             end.farewell = Farewell::Said;

@@ -6,15 +6,12 @@
 
 use std::time::{Duration, Instant};
 
-use tracing::Level;
 use ucp_wireup::State;
+use ucs_log::{Level, REPORT_TARGET};
 use uct_api::LinkId;
 
 use super::ends::Role;
 use super::{Counters, Engine};
-
-/// The `tracing` target of the explanations, counters and dumps that a worker logs.
-pub const REPORT_TARGET: &str = "ucx::report";
 
 /// How often the watchdog looks within its time. A dump is late by at most one look.
 const LOOKS: u32 = 4;
@@ -60,7 +57,7 @@ impl Engine {
         let traffic = self.traffic();
         if let Some(silence) = self.watchdog.look(traffic, now) {
             let dump = self.dump();
-            tracing::warn!(target: REPORT_TARGET, "no progress for {silence:.1?} in {dump}");
+            ucs_log::warn!(target: REPORT_TARGET, "no progress for {silence:.1?} in {dump}");
         }
     }
 
@@ -76,15 +73,15 @@ impl Engine {
     }
 
     fn reports(&self) -> bool {
-        self.config.report_endpoints || tracing::enabled!(target: REPORT_TARGET, Level::DEBUG)
+        self.config.report_endpoints || ucs_log::enabled!(target: REPORT_TARGET, Level::DEBUG)
     }
 
     fn report(&self, report: impl std::fmt::Display) {
         let worker = self.params.identity.id;
         if self.config.report_endpoints {
-            tracing::info!(target: REPORT_TARGET, "worker {worker}: {report}");
+            ucs_log::info!(target: REPORT_TARGET, "worker {worker}: {report}");
         } else {
-            tracing::debug!(target: REPORT_TARGET, "worker {worker}: {report}");
+            ucs_log::debug!(target: REPORT_TARGET, "worker {worker}: {report}");
         }
     }
 

@@ -6,10 +6,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use ucp_am::{Actives, Streams};
-use ucp_core::{Core, Kind, Lanes, Purpose, Requests, TransportId};
+use ucp_core::{Class, Core, Kind, Lanes, Purpose, Rendezvous, Requests, TransportId};
 use ucp_rma::{Rma, Windows};
 use ucp_rndv::Transfers;
-use ucp_tag::{Rendezvous, Tags};
+use ucp_tag::Tags;
 use ucp_wireup::Machine;
 use uct_api::{
     CallId, Error, ErrorKind, Flow, Header, Hello, LinkId, ListenerId, Payload, Pull, Sink, Ticket,
@@ -18,6 +18,7 @@ use uct_api::{
 
 use super::clients::Listeners;
 use super::ends::{Ends, Role};
+use super::flush::Questions;
 use crate::Config;
 
 const UNKNOWN: Error = Error::protocol("a message is of no known kind");
@@ -36,6 +37,8 @@ pub(super) enum Chore {
     /// A link that was to replace a call has failed.
     FallBack(LinkId, Error),
     Drained(LinkId, TransportId),
+    /// The flush of this epoch has asked the link's peer.
+    Asked(LinkId, u64),
     /// A flush has ended, and may have been the last of a group.
     CountMembers,
     /// A client whose greeting we cannot use.
@@ -52,6 +55,7 @@ pub(super) struct Router {
     pub(super) streams: Streams,
     pub(super) ends: Ends,
     pub(super) listeners: Listeners,
+    pub(super) questions: Questions,
     pub(super) chores: VecDeque<Chore>,
     /// The transport that is being polled.
     pub(super) current: TransportId,
@@ -76,6 +80,7 @@ impl Router {
             streams: Streams::default(),
             ends: Ends::default(),
             listeners: Listeners::default(),
+            questions: Questions::default(),
             chores: VecDeque::new(),
             current: TransportId(0),
             pulls: Vec::new(),
@@ -121,10 +126,12 @@ impl Router {
         if self.core.lanes.live(link).is_none() {
             return Flow::Continue;
         }
-        self.try_route(link, header, payload).unwrap_or_else(|violation| {
+        let flow = self.try_route(link, header, payload).unwrap_or_else(|violation| {
             self.core.lanes.fail(link, violation);
             Flow::Continue
-        })
+        });
+        self.route_kept();
+        flow
     }
 
     fn try_route(
@@ -144,16 +151,38 @@ impl Router {
                 let matched = tags.on_offer(core, link, word, payload)?;
                 self.start_rendezvous(matched);
             }
+            kind @ (Kind::Deferred | Kind::DeferredSync) => {
+                let matched =
+                    tags.on_deferred(core, link, (word, kind == Kind::DeferredSync), payload)?;
+                self.start_rendezvous(matched);
+                self.fetch_deferred(link);
+            }
             Kind::Retract => {
                 tags.on_retract(core, link, word, payload)?;
                 actives.on_retract(core, link, payload);
             }
-            Kind::Clear => transfers.on_clear(core, link, word, payload)?,
+            kind @ (Kind::Clear | Kind::Fetch) => {
+                transfers.on_clear(core, link, (kind, word), payload)?
+            }
             Kind::Data => transfers.on_data(core, link, word, payload)?,
             Kind::Done => transfers.on_done(core, link, word, payload),
             Kind::Retracted => transfers.on_retracted(core, link, word)?,
-            Kind::Credit => core.lanes.granted(link, word),
-            Kind::Throttle => core.lanes.throttled(link),
+            Kind::Rejected => transfers.on_rejected(core, link, word, payload),
+            Kind::Flush => {
+                tags.hurry(link);
+                transfers.on_flush(core, link, word);
+                self.fetch_deferred(link);
+            }
+            Kind::Pulling => transfers.on_pulling(core, link, word),
+            Kind::Flushed => core.lanes.note_answer(link, word),
+            Kind::Credit => {
+                if core.lanes.on_credit(link, word, payload)? == Class::Stream {
+                    streams.on_credit(core, link);
+                }
+            }
+            Kind::Throttle => core.lanes.on_throttle(link, word)?,
+            Kind::AtCap => core.lanes.on_at_cap(link, word),
+            Kind::Cap => core.lanes.on_cap(link, word),
             Kind::Goodbye => self.ends.hear_goodbye(link),
             Kind::Put => rma.on_put(link, word, payload)?,
             Kind::PutAt => rma.on_put_at(link, word, payload)?,
@@ -170,9 +199,12 @@ impl Router {
             }
             Kind::Active => return actives.on_first(core, link, word, payload),
             Kind::ActiveMore => return actives.on_more(core, link, payload),
-            Kind::ActiveOffer => return actives.on_offer(core, link, payload),
+            Kind::ActiveOffer => {
+                if let Some(fetch) = actives.on_offer(core, link, payload)? {
+                    self.start_fetch(fetch);
+                }
+            }
             Kind::Stream => return streams.on_bytes(core, link, payload),
-            Kind::StreamCredit => streams.on_credit(core, link, word),
             Kind::StreamEnd => streams.on_end(core, link),
             _ => return Err(UNKNOWN),
         }
@@ -213,7 +245,7 @@ impl Sink for Router {
             return None;
         }
         if let Err(error) = self.core.lanes.admit_peer() {
-            tracing::warn!(%error, peer = %hello.from, "a peer was turned away");
+            ucs_log::warn!("worker {} was turned away: {error}", hello.from);
             return None;
         }
         let link = self.core.lanes.open(self.current, hello.from).id();
@@ -229,11 +261,21 @@ impl Sink for Router {
     fn completed(&mut self, link: LinkId, token: Token, result: Result<(), Error>) {
         self.activity += 1;
         match (Purpose::from(token), result) {
-            (Purpose::Pull(id), _) => self.transfers.on_pulled(&mut self.core, link, id, result),
-            (Purpose::Access(id), _) => self.rma.on_completed(&mut self.core, link, id, result),
+            (Purpose::Pull(id), _) => {
+                // SAFETY: only transports call this sink, and `Transport` makes them report truly.
+                unsafe { self.transfers.on_pulled(&mut self.core, link, id, result) };
+                self.route_kept();
+            }
+            // SAFETY: as above.
+            (Purpose::Access(id), _) => unsafe {
+                self.rma.on_completed(&mut self.core, link, id, result)
+            },
             // The link's failure follows, after its last messages. Draining then ends the operation.
             (_, Err(_)) => {}
-            (Purpose::Stream(id), Ok(())) => self.transfers.on_streamed(&mut self.core, link, id),
+            // SAFETY: as above.
+            (Purpose::Stream(id), Ok(())) => unsafe {
+                self.transfers.on_streamed(&mut self.core, link, id)
+            },
             (Purpose::Flush(id), Ok(())) => {
                 self.rma.on_flushed(&mut self.core, link, id);
                 self.chores.push_back(Chore::CountMembers);
@@ -265,11 +307,14 @@ impl Sink for Router {
 
     fn landing(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
         self.core.lanes.live(link).filter(|_| header.kind == Kind::Data as u8)?;
-        self.transfers.landing(link, header.word)
+        // SAFETY: a transport writes only what it has received.
+        unsafe { self.transfers.landing(link, header.word) }
     }
 
     fn landed(&mut self, link: LinkId, header: Header, len: usize) -> Flow {
-        self.transfers.on_landed(&mut self.core, link, header.word, len);
+        // SAFETY: `Transport` demands that this reports only bytes that were written.
+        unsafe { self.transfers.on_landed(&mut self.core, link, header.word, len) };
+        self.route_kept();
         Flow::Continue
     }
 

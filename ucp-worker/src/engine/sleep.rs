@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use ucp_core::Notice;
@@ -10,6 +11,7 @@ use ucs_async::{Alarm, Events, Interest, Notifier, Poller};
 use uct_api::{Busy, Error};
 
 use super::Engine;
+use super::sleepers::{Cause, Doorbell, Sleepers, Thread, Way};
 
 const NOTIFIER: u64 = 0;
 const OTHER: u64 = 1;
@@ -17,15 +19,17 @@ const OTHER: u64 = 1;
 /// The part of sleeping that other threads share.
 #[derive(Debug)]
 pub(crate) struct Bell {
-    /// The transports, the alarm and the notifier: what the application sleeps on.
+    /// The transports, the alarm and the notifier: what the application's threads sleep on.
     pub(crate) events: Poller,
-    /// The same without the notifier, through which the helper speaks to the application.
-    pub(crate) helper_events: Poller,
+    /// The same without the notifier: what the helper and the drivers of futures sleep on.
+    pub(crate) sources: Poller,
     pub(crate) notifier: Notifier,
     /// Set by a `Signal`, until the application's own `arm` has seen it.
     pub(crate) signalled: AtomicBool,
-    /// Whether someone sleeps on `events`, whom the helper should give a head start.
+    /// Whether someone sleeps, whom the helper should give a head start.
     pub(crate) attended: AtomicBool,
+    /// Whether the reactor has left active messages for a task to handle.
+    pub(crate) has_deliveries: AtomicBool,
     /// What the alarm would be set to, if it could follow a manual clock.
     manual_alarm: Mutex<Option<Instant>>,
 }
@@ -36,14 +40,23 @@ impl Bell {
     }
 }
 
+impl Doorbell for Bell {
+    fn ring(&self) {
+        self.notifier.notify();
+    }
+
+    fn clear(&self) {
+        self.notifier.clear();
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Sleep {
     bell: Arc<Bell>,
     alarm: Alarm,
     alarm_at: Option<Instant>,
     ready: Events,
-    /// Whether the notifier is known to be set, so that setting it again can be saved.
-    roused: bool,
+    pub(super) sleepers: Sleepers,
 }
 
 impl Sleep {
@@ -51,34 +64,43 @@ impl Sleep {
         let failed = |error| Error::os("creating the worker's event descriptors", error);
         let bell = Bell {
             events: Poller::new().map_err(failed)?,
-            helper_events: Poller::new().map_err(failed)?,
+            sources: Poller::new().map_err(failed)?,
             notifier: Notifier::new().map_err(failed)?,
             signalled: AtomicBool::new(false),
             attended: AtomicBool::new(false),
+            has_deliveries: AtomicBool::new(false),
             manual_alarm: Mutex::new(None),
         };
         bell.events.add(&bell.notifier, NOTIFIER, Interest::READ).map_err(failed)?;
         let (alarm, ready) = (Alarm::new().map_err(failed)?, Events::with_capacity(8));
-        let sleep = Self { bell: Arc::new(bell), alarm, alarm_at: None, ready, roused: false };
+        let sleep = Self {
+            bell: Arc::new(bell),
+            alarm,
+            alarm_at: None,
+            ready,
+            sleepers: Sleepers::default(),
+        };
         sleep.watch(sleep.alarm.as_fd())?;
         Ok(sleep)
     }
 
     pub(super) fn watch(&self, fd: BorrowedFd<'_>) -> Result<(), Error> {
-        let sets = [&self.bell.events, &self.bell.helper_events];
+        let sets = [&self.bell.events, &self.bell.sources];
         sets.into_iter()
             .try_for_each(|set| set.add(fd, OTHER, Interest::READ))
             .map_err(|error| Error::os("watching a transport", error))
     }
 
     pub(super) fn unwatch(&self, fd: BorrowedFd<'_>) {
-        let _ = (self.bell.events.remove(fd), self.bell.helper_events.remove(fd));
+        let _ = (self.bell.events.remove(fd), self.bell.sources.remove(fd));
     }
 
     /// In a forked child, keeps the parent's alarm and notifier from being touched. Only arming would
     /// undo this, and the child is never armed.
     pub(super) fn disown(&mut self) {
-        (self.alarm_at, self.roused) = (None, true);
+        self.alarm_at = None;
+        // Their wakers lead to the parent's descriptors and locks.
+        std::mem::forget(std::mem::take(&mut self.sleepers));
     }
 
     /// Silences an alarm that has gone off.
@@ -103,7 +125,13 @@ impl Engine {
     /// When a timer of the engine or of a transport is due.
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
         let transports = self.plane.ports.iter().filter_map(|port| port.transport.deadline());
-        let ours = [self.timers.next_due(), self.next_probe, self.watchdog.due()];
+        let ours = [
+            self.timers.next_due(),
+            self.next_probe,
+            self.watchdog.due(),
+            self.stall.due(),
+            self.plane.router.questions.due(),
+        ];
         transports.chain(ours.into_iter().flatten()).min()
     }
 
@@ -115,8 +143,10 @@ impl Engine {
             return Err(Busy);
         }
         let armed = self.plane.ports.iter_mut().try_for_each(|port| port.transport.arm());
-        let (now, due) = (self.now(), self.next_deadline());
-        if armed.is_err() || due.is_some_and(|due| due <= now) {
+        let now = self.now();
+        self.watch_for_stall(now);
+        let due = self.next_deadline();
+        if armed.is_err() || self.plane.router.has_work() || due.is_some_and(|due| due <= now) {
             self.catch_up();
             return Err(Busy);
         }
@@ -128,22 +158,56 @@ impl Engine {
         Ok(())
     }
 
-    /// Prepares the application's sleep. It is busy if anything has happened since the last round of
-    /// progress, whoever handled it.
-    pub(crate) fn arm(&mut self) -> Result<(), Busy> {
+    /// Prepares the sleep of this thread. It is busy if anything has happened since the last round of
+    /// progress, whoever handled it. Unless the thread sleeps on the descriptor, it calls [`woke`](Self::woke).
+    pub(crate) fn arm(&mut self, way: Way) -> Result<(), Busy> {
+        let thread = Thread::current();
+        if way != Way::Request {
+            self.sleep.sleepers.remove((thread, Way::Descriptor), &*self.sleep.bell);
+        }
+        self.arm_sources()?;
+        let now = self.now();
+        let Sleep { bell, sleepers, .. } = &mut self.sleep;
+        sleepers.admit((thread, way), now, &**bell)
+    }
+
+    pub(crate) fn woke(&mut self, way: Way) {
+        self.sleep.sleepers.remove((Thread::current(), way), &*self.sleep.bell);
+    }
+
+    /// The same for a driver of futures, which sleeps on the sources and on `waker`.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn arm_driver(&mut self, waker: &Waker) -> Result<(), Busy> {
+        self.arm_sources()?;
+        self.admit_driver(waker);
+        Ok(())
+    }
+
+    /// The transports must be armed. `waker` must run no user code.
+    pub(crate) fn admit_driver(&mut self, waker: &Waker) {
+        self.sleep.sleepers.admit_driver(waker);
+    }
+
+    pub(crate) fn driver_woke(&mut self, waker: &Waker) {
+        self.sleep.sleepers.remove_driver(waker);
+    }
+
+    fn arm_sources(&mut self) -> Result<(), Busy> {
         if self.progress() > 0 {
             return Err(Busy);
         }
+        self.ring_if_news();
         self.arm_transports()?;
         // An edge-triggered sleeper would never hear of what is ready already.
-        let Sleep { bell, ready, roused, .. } = &mut self.sleep;
-        if bell.events.wait(ready, Some(Duration::ZERO)).is_ok() && !ready.is_empty() {
+        let Sleep { bell, ready, sleepers, .. } = &mut self.sleep;
+        if bell.events.wait(ready, Some(Duration::ZERO)).is_ok() {
             if ready.iter().any(|event| event.key == NOTIFIER) {
-                bell.notifier.clear();
-                *roused = false;
+                sleepers.ring_threads(&**bell);
             }
-            self.catch_up();
-            return Err(Busy);
+            if ready.iter().any(|event| event.key == OTHER) {
+                self.catch_up();
+                return Err(Busy);
+            }
         }
         bell.attended.store(true, Ordering::Relaxed);
         Ok(())
@@ -152,36 +216,55 @@ impl Engine {
     /// Whether leaving the engine takes more than letting go of it.
     #[inline(always)]
     pub(crate) fn has_aftermath(&mut self) -> bool {
-        let requests = self.requests();
-        requests.notices().len() | requests.waiting_tasks() != 0
+        !self.requests().notices().is_empty()
+            | self.sleep.sleepers.any_asleep()
+            | ucs_log::is_pending()
     }
 
-    /// A call may have disarmed the transports or queued work while tasks wait. Whoever sleeps on
-    /// their behalf is woken, once, to arm them again.
-    pub(crate) fn rouse_driver(&mut self) {
-        if self.requests().waiting_tasks() > 0 {
-            self.rouse();
+    /// A call may have taken an event or disarmed the transports. This makes up for it to those who sleep.
+    #[cold]
+    pub(crate) fn attend_to_sleepers(&mut self, cause: Cause) {
+        if !self.sleep.sleepers.any_asleep() {
+            return;
+        }
+        let has_news = std::mem::take(&mut self.requests().has_news);
+        if !self.sleep.sleepers.may_sleep_on(cause, has_news) || self.arm_transports().is_err() {
+            self.ring();
         }
     }
 
-    /// Wakes the application if something was done that it has not heard of.
-    pub(crate) fn report_to_sleeper(&mut self) {
-        if self.unreported > 0 {
-            self.rouse();
+    /// For a caller that keeps the transports armed itself.
+    pub(crate) fn ring_if_news(&mut self) {
+        if std::mem::take(&mut self.requests().has_news) {
+            self.ring();
         }
     }
 
-    /// Wakes whoever sleeps on the worker's descriptor.
-    pub(crate) fn rouse(&mut self) {
-        if !std::mem::replace(&mut self.sleep.roused, true) {
-            self.sleep.bell.notifier.notify();
+    /// Wakes all who sleep on the worker.
+    pub(crate) fn ring(&mut self) {
+        self.sleep.sleepers.ring(&*self.sleep.bell);
+    }
+
+    /// For a worker that several threads use: notes that this one has taken the events, if there were any.
+    #[inline]
+    pub(crate) fn share_news(&mut self) {
+        if std::mem::take(&mut self.requests().has_news) {
+            self.announce();
+        }
+    }
+
+    /// Tells the other threads that this one has done something that they may wait for.
+    pub(crate) fn announce(&mut self) {
+        self.sleep.sleepers.note_taker(Thread::current());
+        if self.sleep.sleepers.any_asleep() {
+            self.ring();
         }
     }
 
     /// A round of progress on the application's behalf. Says whether anything happened.
     pub(crate) fn step_for_owner(&mut self) -> bool {
         let events = self.step();
-        self.unreported += events;
+        self.count_events(events);
         events > 0
     }
 

@@ -1,9 +1,8 @@
 //! Starting sends, receives and probes.
 
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use ucp_core::{Admission, Cookie, Envelope, Handle, MAX_EAGER, Op, Place, Request, Work};
+use ucp_core::{Admission, Class, Cookie, Envelope, Handle, MAX_EAGER, Op, Place, Request, Work};
 use ucp_tag::{Claim, Early, matching, send};
 use uct_api::{Error, ErrorKind, LinkId, WorkerId};
 
@@ -21,12 +20,11 @@ impl Engine {
     pub(crate) fn send_short(&mut self, link: LinkId, tag: u64, data: &[u8]) -> bool {
         let Plane { ports, router } = &mut self.plane;
         let Some(lane) = router.core.lanes.get(link) else { return false };
-        if !lane.is_direct() || lane.admission() != Admission::Eager {
+        if !lane.is_direct() || lane.admission(Class::Tagged) != Admission::Eager {
             return false;
         }
         let port = &mut ports[lane.transport.index()];
-        data.len() <= port.attributes.max_message.min(port.eager_limit)
-            && send::short(lane, port, tag, data).is_ok()
+        data.len() <= port.short_limit() && send::short(lane, port, tag, data).is_ok()
     }
 
     /// Sends a copy of `data` or nothing at all, after [`send_short`](Self::send_short) did not.
@@ -41,10 +39,12 @@ impl Engine {
             return Ok(());
         }
         // Room or credit may have come. Looking here lets a loop of `try_send` alone make progress.
-        self.unreported += self.step();
+        self.step_for_owner();
         if self.send_copy(link, tag, data) {
             return Ok(());
         }
+        self.stall.has_polled = true;
+        self.stall.was_refused = true;
         let lanes = &mut self.plane.router.core.lanes;
         match lanes.get(link) {
             Some(lane) if !lane.is_sealed() => {
@@ -54,17 +54,23 @@ impl Engine {
         }
     }
 
-    /// Sends as many fragments as there is room for. If that is some but not all, the rest goes from
-    /// a copy.
+    /// Sends all fragments if the transport has room for them. If it runs out nevertheless, the rest goes
+    /// from a copy.
     fn send_copy(&mut self, link: LinkId, tag: u64, data: &[u8]) -> bool {
         let Plane { ports, router } = &mut self.plane;
         let (requests, lanes) = (&mut router.core.requests, &mut router.core.lanes);
-        let lane = lanes.get(link).filter(|l| l.is_direct() && l.admission() == Admission::Eager);
-        let Some(lane) = lane else { return false };
+        let Some(lane) = lanes.get(link).filter(|lane| lane.is_direct()) else { return false };
+        let port = &mut ports[lane.transport.index()];
+        if lane.admission(Class::Tagged) != Admission::Eager
+            || data.len() > port.attributes.max_message
+                && port.transport.reserve(link, send::fragmented_len(data.len())).is_err()
+        {
+            return false;
+        }
         // SAFETY: the op is completed below, and until then is kept nowhere but in this frame.
         let (handle, mut op) = unsafe { requests.start(Work::Send, data.into(), None) };
         op.set_tag(tag);
-        let whole = send::eager(lane, &mut ports[lane.transport.index()], &mut op).is_ok();
+        let whole = send::eager(lane, port, &mut op).is_ok();
         let accepted = whole || op.sent() > 0;
         if accepted && !whole {
             let original = requests.set_aside(&mut op);
@@ -77,7 +83,7 @@ impl Engine {
         accepted
     }
 
-    /// Starts a send or a flush behind whatever the lane has queued.
+    /// Starts a send behind whatever the lane has queued.
     ///
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start).
@@ -105,20 +111,21 @@ impl Engine {
         prepare: impl FnOnce(&mut Router, &mut Op),
     ) {
         let router = &mut self.plane.router;
-        if router.core.lanes.get(link).is_some_and(|lane| !lane.is_sealed()) {
+        if let Some(lane) = router.core.lanes.get(link).filter(|lane| !lane.is_sealed()) {
+            op.set_sequence(lane.epoch());
             prepare(router, &mut op);
         }
+        self.start_or_enqueue(link, op);
+    }
+
+    #[inline(always)]
+    pub(super) fn start_or_enqueue(&mut self, link: LinkId, op: Op) {
         let Err(op) = self.start_direct(link, op) else { return };
         let core = &mut self.plane.router.core;
         match core.lanes.enqueue(link, op) {
             Ok(()) => self.serve_now(),
             Err(op) => core.requests.fail(op, core.lanes.refusal(link)),
         }
-    }
-
-    pub(crate) fn flush(&mut self, link: LinkId) -> Handle {
-        // SAFETY: there is no buffer.
-        unsafe { self.enqueue(link, Work::Flush, 0, NonNull::from(&[][..]), None) }
     }
 
     /// Starts a receive.
@@ -155,7 +162,10 @@ impl Engine {
         mut op: Op,
     ) {
         let selector = Selector { tags: assemble(tag, mask, source), endpoint };
-        let early = self.take_short(selector.tags, op.room());
+        let early = self.take_short((selector.tags, op.capacity()), |bytes, sequence| {
+            op.fill_anew(bytes.into());
+            op.set_sequence(sequence);
+        });
         if let Early::Received(envelope) = early {
             return self.requests().received(op, envelope);
         }
@@ -166,7 +176,10 @@ impl Engine {
         }
         match self.may_still_come(selector) {
             Ok(()) => self.plane.router.tags.post(selector.tags, op),
-            Err(error) => self.requests().fail(op, error),
+            Err(error) => {
+                op.set_place(Place::New);
+                self.requests().fail(op, error);
+            }
         }
     }
 
@@ -174,14 +187,14 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn take_short(
         &mut self,
-        selector: matching::Selector,
-        room: &mut [MaybeUninit<u8>],
+        (selector, capacity): (matching::Selector, usize),
+        receive: impl FnMut(&[u8], u64),
     ) -> Early {
         if !self.plane.router.tags.has_unexpected() {
             return Early::Nothing;
         }
         let (tag, mask, source) = selector.parts();
-        self.take_early(tag, mask, source, room)
+        self.take_early(tag, mask, source, capacity, receive)
     }
 
     #[inline(never)]
@@ -190,10 +203,11 @@ impl Engine {
         tag: u64,
         mask: u64,
         source: Option<WorkerId>,
-        room: &mut [MaybeUninit<u8>],
+        capacity: usize,
+        receive: impl FnMut(&[u8], u64),
     ) -> Early {
         let (router, selector) = (&mut self.plane.router, assemble(tag, mask, source));
-        let early = router.tags.take_short(&mut router.core, selector, room);
+        let early = router.tags.take_short(&mut router.core, (selector, capacity), receive);
         if matches!(early, Early::Received(_)) {
             self.serve_now();
         }
@@ -252,8 +266,11 @@ impl Engine {
     /// Looks for something and, if it is not there, again after a round of progress.
     pub(crate) fn look<T>(&mut self, find: impl Fn(&mut Self) -> Option<T>) -> Option<T> {
         find(self).or_else(|| {
-            self.unreported += self.progress();
-            find(self)
+            let events = self.progress();
+            self.count_events(events);
+            let found = find(self);
+            self.stall.was_refused |= found.is_none();
+            found
         })
     }
 
@@ -316,7 +333,8 @@ impl Engine {
     #[inline]
     pub(super) fn serve_now(&mut self) {
         if self.plane.router.has_work() {
-            self.unreported += self.serve();
+            let events = self.serve();
+            self.count_events(events);
         }
     }
 }

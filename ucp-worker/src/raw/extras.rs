@@ -1,5 +1,6 @@
 //! What libucp offers and the safe API has no use for.
 
+use std::num::NonZeroI32;
 use std::ptr::NonNull;
 
 use ucp_am::Label;
@@ -7,6 +8,7 @@ pub use ucp_am::Manner;
 use ucp_rma::Key;
 use uct_api::Allocation;
 
+use crate::engine::{Engine, Way};
 use crate::{ActiveMessage, Context, Endpoint, Error, RemoteWindow, Rights, SendBuffer};
 use crate::{SendRequest, Threading, Window, Worker, WorkerId};
 
@@ -26,6 +28,37 @@ pub fn send_active<B: SendBuffer, M: Threading>(
 #[inline]
 pub fn manner<M: Threading>(message: &ActiveMessage<M>) -> Manner {
     message.delivery().manner()
+}
+
+/// Like [`ActiveMessage::reject`]. The sender's error has `code`.
+pub fn reject<M: Threading>(message: ActiveMessage<M>, code: NonZeroI32) {
+    message.refuse(Some(code));
+}
+
+/// Has data of up to `limit` bytes fetched before its handler runs, if it was sent as `whole`. With `always`,
+/// that goes for all messages to `id`.
+pub fn expect_whole<M: Threading>(worker: &Worker<M>, limit: usize, id: u16, always: bool) {
+    worker.inner.quietly(|engine| {
+        engine.actives().raise_whole_limit(limit);
+        engine.actives().expect_whole(id, always);
+    });
+}
+
+/// For a worker that threads share under the caller's own lock: this one has taken events or run callbacks,
+/// which others may wait for.
+pub fn announce<M: Threading>(worker: &Worker<M>) {
+    worker.inner.quietly(Engine::announce);
+}
+
+/// Like [`Worker::arm`], for a thread that calls [`end_wait`] if this gives `true`, once it has slept on the
+/// descriptor.
+pub fn begin_wait<M: Threading>(worker: &Worker<M>) -> bool {
+    worker.arm_to(Way::Wait)
+}
+
+/// See [`begin_wait`].
+pub fn end_wait<M: Threading>(worker: &Worker<M>) {
+    worker.inner.quietly(|engine| engine.woke(Way::Wait));
 }
 
 /// The [peers](Endpoint::peer) whose streams have bytes that no read has taken.

@@ -17,8 +17,8 @@ use ucp_core::{Handle, Work};
 
 #[doc(hidden)]
 pub use self::extras::{
-    Manner, allocate_window_at, cancel_reads, first_piece, key_len, manner, mapped, readable,
-    send_active, unread,
+    Manner, allocate_window_at, announce, begin_wait, cancel_reads, end_wait, expect_whole,
+    first_piece, key_len, manner, mapped, readable, reject, send_active, unread,
 };
 pub use self::tracking::{
     Bare, Cookie, Outcome, Posted, Started, Ticket, bare, cancel, collect, progress, try_recv,
@@ -34,7 +34,7 @@ use crate::{SendRequest, Threading, Worker};
 /// How many bytes a request takes in the caller's storage. They must be aligned to 8.
 pub const REQUEST_SIZE: usize = size_of::<ucp_core::Request>();
 
-/// Memory whose lifetime the caller sees to.
+/// Memory whose lifetime the caller sees to. A dropped receive into it that has matched takes its message along.
 #[derive(Clone, Copy, Debug)]
 pub struct RawBuffer(NonNull<[u8]>);
 
@@ -67,6 +67,8 @@ unsafe impl SendBuffer for RawBuffer {
 
 // SAFETY: the promise made to `new`.
 unsafe impl RecvBuffer for RawBuffer {
+    const OWNS_ROOM: bool = false;
+
     #[inline]
     fn room(&mut self) -> NonNull<[u8]> {
         self.0

@@ -7,6 +7,7 @@ pub use ucp_core::Cookie;
 use ucp_core::{Envelope, Handle, Lent};
 use ucp_tag::Early;
 use ucp_tag::matching::Selector;
+use uct_api::Payload;
 
 use super::RawBuffer;
 use crate::engine::Engine;
@@ -157,7 +158,10 @@ pub fn try_recv<M: Threading>(
     worker.inner.with(
         #[inline(always)]
         |engine| unsafe {
-            match engine.take_short(selector, &mut *(room.as_ptr() as *mut [MaybeUninit<u8>])) {
+            let copy = move |bytes: &[u8], _| {
+                Payload::from(bytes).copy_to(&mut *(room.as_ptr() as *mut [MaybeUninit<u8>]));
+            };
+            match engine.take_short((selector, room.len()), copy) {
                 Early::Nothing => {
                     engine.post_tracked(selector, room, cookie).map(Ticket).map(Posted::Tracked)
                 }
@@ -191,7 +195,7 @@ pub unsafe fn progress<M: Threading>(
     mut report: impl FnMut(Cookie, Outcome<'_>),
 ) -> usize {
     let mut any_ended = false;
-    let (events, deliveries) = worker.inner.with(
+    let (events, deliveries) = worker.inner.drive(
         #[inline(always)]
         |engine| {
             let found = (engine.progress_in_line(), engine.has_deliveries());

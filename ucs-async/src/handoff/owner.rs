@@ -73,7 +73,10 @@ impl<T> Owner<T> {
 #[inline(never)]
 fn resume<T>(shared: &Shared<T>, on_return: impl FnOnce(&mut T, Resumed)) {
     let state = {
+        // Acquired in `Visitor::seize`.
+        shared.queued.store(true, Ordering::Release);
         let _visitor_is_out = shared.lock();
+        shared.queued.store(false, Ordering::Relaxed);
         let next = if barrier::is_ready() { CLEAR } else { LOCKED };
         // A swap, because a nudge does not take the mutex. Acquires the release in `nudge`.
         shared.state.swap(next, Ordering::Acquire)

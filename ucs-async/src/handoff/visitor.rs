@@ -3,8 +3,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, TryLockError};
 use std::time::{Duration, Instant};
 
 use super::sync::MutexGuard;
@@ -44,6 +44,30 @@ impl<T> Visitor<T> {
         // Acquires the release in the drop of `OwnerGuard`.
         if shared.inside.load(Ordering::Acquire) {
             return None;
+        }
+        shared.state.fetch_or(CLAIMED, Ordering::Relaxed);
+        Some(VisitorGuard { shared, _lock: lock, value: PhantomData })
+    }
+
+    /// Takes the value even from an owner that keeps entering, as soon as it has left. `None` means that the
+    /// owner or another visitor has kept it for all of `patience`.
+    pub fn seize(&self, patience: Duration) -> Option<VisitorGuard<'_, T>> {
+        let (shared, start) = (&*self.shared, Instant::now());
+        let wait = || (start.elapsed() < patience).then(std::thread::yield_now);
+        let lock = loop {
+            match shared.mutex.try_lock() {
+                Ok(lock) => break lock,
+                Err(TryLockError::Poisoned(error)) => break error.into_inner(),
+                Err(TryLockError::WouldBlock) => wait()?,
+            }
+        };
+        let state = shared.state.fetch_or(NUDGED, Ordering::AcqRel);
+        if state & (CLAIMED | LOCKED) == 0 && !barrier::heavy() {
+            self.fall_back();
+        }
+        // These acquire the releases in the drop of `OwnerGuard`, and in the owner's slow path.
+        while shared.inside.load(Ordering::Acquire) && !shared.queued.load(Ordering::Acquire) {
+            wait()?;
         }
         shared.state.fetch_or(CLAIMED, Ordering::Relaxed);
         Some(VisitorGuard { shared, _lock: lock, value: PhantomData })

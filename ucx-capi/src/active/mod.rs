@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use ucx_facade::raw::{self, Manner};
 
 pub(crate) use self::arrival::Actives;
-use self::arrival::{Function, Handler, Kept};
+use self::arrival::{Function, Handler, Kept, MAX_WHOLE};
 use crate::abi::*;
 use crate::datatype::Data;
 use crate::endpoint::{Endpoint, on_endpoint};
@@ -57,7 +57,7 @@ pub(crate) fn send(
 fn set_handler(worker: &Worker, id: u16, function: Option<Function>, argument: Opaque) -> Result {
     let this = NonNull::from(worker);
     let handler = function.map(|function| Handler { function, argument });
-    worker.actives.handlers.borrow_mut().insert(id, handler);
+    raw::expect_whole(&worker.engine, MAX_WHOLE, id, matches!(function, Some(Function::Old(_))));
     match handler {
         // SAFETY: the worker owns the engine, which runs handlers only within the worker's calls.
         Some(handler) => worker

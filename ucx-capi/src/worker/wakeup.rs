@@ -4,6 +4,8 @@ use std::ffi::c_uint;
 use std::io;
 use std::os::fd::RawFd;
 
+use ucx_facade::raw;
+
 use super::{Worker, on_worker};
 use crate::abi::*;
 use crate::failure::{Failure, Result, guard};
@@ -16,6 +18,26 @@ impl Worker {
         let armed = self.engine.arm();
         self.collect();
         armed && !self.requests.has_ended()
+    }
+
+    /// Sleeps without the lock, so that other threads can go on, unless there is something to do.
+    fn sleep(&self) -> io::Result<()> {
+        let lock = self.lock.hold();
+        if !raw::begin_wait(&self.engine) {
+            return Ok(());
+        }
+        self.collect();
+        let timeout = if self.requests.has_ended() { 0 } else { -1 };
+        drop(lock);
+        let mut event = libc::pollfd { fd: self.descriptor, events: libc::POLLIN, revents: 0 };
+        // SAFETY: there is one entry.
+        let slept = match unsafe { libc::poll(&mut event, 1, timeout) } {
+            0.. => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        };
+        let _lock = self.lock.hold();
+        raw::end_wait(&self.engine);
+        slept
     }
 }
 
@@ -51,16 +73,13 @@ extern "C" fn ucp_worker_arm(worker: Handle<Worker>) -> Status {
     guard("ucp_worker_arm", || Ok(if worker.get()?.arm() { UCS_OK } else { UCS_ERR_BUSY }))
 }
 
-/// It sleeps without the lock, so other threads can go on.
 #[unsafe(no_mangle)]
 extern "C" fn ucp_worker_wait(worker: Handle<Worker>) -> Status {
     guard("ucp_worker_wait", || {
         let worker = worker.get()?;
-        let mut event = libc::pollfd { fd: worker.descriptor, events: libc::POLLIN, revents: 0 };
-        // SAFETY: there is one entry.
-        while worker.arm() && unsafe { libc::poll(&mut event, 1, -1) } < 0 {
-            if io::Error::last_os_error().kind() != io::ErrorKind::Interrupted {
-                return Err(Failure::os("sleeping"));
+        while let Err(error) = worker.sleep() {
+            if error.kind() != io::ErrorKind::Interrupted {
+                return Err(ucx_facade::Error::os("sleeping", error).into());
             }
         }
         Ok(UCS_OK)

@@ -88,11 +88,12 @@ fn expected(what: &str, text: &str) -> String {
     format!("expected {what}{hint}")
 }
 
+pub(super) fn size_or_auto(text: &str) -> Parsed<Option<usize>> {
+    if text.eq_ignore_ascii_case("auto") { Ok(None) } else { size(text).map(Some) }
+}
+
 pub(super) fn threshold(text: &str) -> Parsed<Threshold> {
-    match text.eq_ignore_ascii_case("auto") {
-        true => Ok(Threshold::Auto),
-        false => size(text).map(Threshold::Bytes),
-    }
+    Ok(size_or_auto(text)?.map_or(Threshold::Auto, Threshold::Bytes))
 }
 
 /// The thresholds within a host and between hosts, from a list such as `intra:8K,inter:auto`. A value

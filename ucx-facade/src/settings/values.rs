@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use ucp_worker::{Config, Threshold, Thresholds};
+use ucp_worker::{Config, Thresholds};
 use ucs_log::LevelFilter;
 
 use super::Note;
@@ -20,7 +20,9 @@ pub(crate) struct Values {
     pub(crate) prefers_rdmacm: bool,
     pub(crate) keepalive: Option<Duration>,
     pub(crate) thresholds: Thresholds,
-    pub(crate) unexpected_budget: usize,
+    /// `None` is `auto`, here and in the next.
+    pub(crate) unexpected_budget: Option<usize>,
+    pub(crate) unexpected_max: Option<usize>,
     pub(crate) max_offers: usize,
     pub(crate) linger: Option<Duration>,
     pub(crate) spin: Option<Duration>,
@@ -68,7 +70,8 @@ impl Values {
     pub(crate) fn tune(&self, config: &mut Config) {
         config.keepalive = self.keepalive;
         config.thresholds = self.thresholds;
-        config.unexpected_budget = self.unexpected_budget;
+        config.unexpected_budget = self.unexpected_budget.unwrap_or(config.unexpected_budget);
+        config.unexpected_max = self.unexpected_max.or(self.unexpected_budget);
         config.max_offers = self.max_offers;
         config.linger = self.linger.unwrap_or(Duration::MAX);
         config.spin = self.spin.unwrap_or(Duration::MAX);
@@ -78,19 +81,8 @@ impl Values {
 
     /// The values that are beyond a limit, and are taken as that limit.
     pub(super) fn remarks(&self) -> Vec<Note> {
-        let Thresholds { rendezvous_within_host, rendezvous_between_hosts, .. } = self.thresholds;
-        let is_high = |at| matches!(at, Threshold::Bytes(from) if from > Thresholds::MAX_EAGER + 1);
-        let remarks = [
-            (
-                is_high(rendezvous_within_host) || is_high(rendezvous_between_hosts),
-                "UCX_RNDV_THRESH is above its limit: messages over 256 KiB always go by rendezvous",
-            ),
-            (
-                self.rdma.receive_buffers.is_some_and(|count| !(64..=16_384).contains(&count)),
-                "UCX_IB_RX_QUEUE_LEN is kept between 64 and 16384",
-            ),
-        ];
-        let remarks = remarks.into_iter().filter(|remark| remark.0);
-        remarks.map(|(_, text)| Note::remark(text.to_owned())).collect()
+        let is_cut = self.rdma.receive_buffers.is_some_and(|count| !(64..=16_384).contains(&count));
+        let remark = || Note::remark("UCX_IB_RX_QUEUE_LEN is kept between 64 and 16384".to_owned());
+        is_cut.then(remark).into_iter().collect()
     }
 }

@@ -67,8 +67,8 @@ pub(super) const VARIABLES: &[Variable] = &[
         name: "UCX_RNDV_THRESH",
         default: "auto",
         syntax: "size, or intra:size,inter:size",
-        help: "The length from which a tagged or active message waits for its receive. One over \
-               256K always does. intra is for self and shm, and inter for all other transports.",
+        help: "The length from which a tagged or active message waits for its receive. With auto, \
+               one over 256K. intra is for self and shm, and inter for all other transports.",
         store: |to, text| {
             [to.thresholds.rendezvous_within_host, to.thresholds.rendezvous_between_hosts] =
                 parse::thresholds(text)?;
@@ -86,25 +86,34 @@ pub(super) const VARIABLES: &[Variable] = &[
     },
     Variable {
         name: "UCX_UNEXPECTED_BUDGET",
-        default: "64M",
+        default: "auto",
         syntax: SIZE,
-        help: "How much a worker holds of messages that no receive has matched. Beyond that, \
-               senders keep theirs.",
-        store: |to, text| parse::size(text).map(|bytes| to.unexpected_budget = bytes),
+        help: "How much a worker holds of messages and streams that its program has not taken. \
+               Beyond that, senders wait. With auto, 64M, which grows if the job would stand still.",
+        store: |to, text| parse::size_or_auto(text).map(|bytes| to.unexpected_budget = bytes),
+    },
+    Variable {
+        name: "UCX_UNEXPECTED_MAX",
+        default: "auto",
+        syntax: SIZE,
+        help: "What that budget may grow to. With auto, the budget itself if that is set, and \
+               otherwise a quarter of the memory that the host, the cgroup and ulimit -v allow.",
+        store: |to, text| parse::size_or_auto(text).map(|bytes| to.unexpected_max = bytes),
     },
     Variable {
         name: "UCX_MAX_OFFERS",
         default: "4194304",
         syntax: COUNT,
-        help: "How many kept messages one endpoint may have announced to a worker. One more fails \
-               that endpoint.",
+        help: "How many unmatched sends one endpoint may have announced to a worker. Further ones \
+               wait.",
         store: |to, text| parse::count(text).map(|count| to.max_offers = count),
     },
     Variable {
         name: "UCX_LINGER",
         default: "2s",
         syntax: TIME,
-        help: "How long dropping a worker waits to deliver what it has accepted.",
+        help: "How long dropping a worker, or the end of the process, waits to deliver what was \
+               accepted.",
         store: |to, text| parse::time(text).map(|time| to.linger = time),
     },
     Variable {

@@ -41,15 +41,14 @@ impl Requests {
         }
     }
 
-    /// [`received`](Self::received), for a receive that the message fits and that is not watched.
-    #[inline]
-    pub fn received_unwatched(&mut self, mut op: Op, envelope: Envelope) {
-        debug_assert!(envelope.len <= op.capacity() && !op.is_watched());
+    /// [`received`](Self::received), for a receive that the message is known to fit.
+    #[inline(always)]
+    pub fn received_whole(&mut self, mut op: Op, envelope: Envelope) {
         op.body_mut().envelope = envelope;
-        self.hand_over(op, SUCCEEDED);
+        self.complete(op, SUCCEEDED);
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete(&mut self, op: Op, status: u8) {
         if op.is_watched() { self.complete_watched(op, status) } else { self.hand_over(op, status) }
     }
@@ -59,6 +58,7 @@ impl Requests {
         if op.body().cookie.is_some() {
             self.list(op.0);
         }
+        self.has_news = true;
         op.hand_over(status);
     }
 
@@ -96,14 +96,12 @@ impl Requests {
 
     #[inline(never)]
     fn complete_watched(&mut self, mut op: Op, status: u8) {
-        let watcher = op.body_mut().watcher.take();
+        let watcher = self.take_watcher(&mut op);
         let handle = Handle(op.0);
         self.hand_over(op, status);
         match watcher {
-            Some(Watcher::Task(waker)) => {
-                self.tasks -= 1;
-                self.notices.push_back(Notice::Wake(waker));
-            }
+            Some(Watcher::Task(waker)) => self.notices.push_back(Notice::Wake(waker)),
+            Some(Watcher::Keeper(keeping)) => self.hand_to_keeper(handle, *keeping),
             Some(Watcher::Orphan(buffer)) => {
                 self.notices.extend(buffer.map(Notice::Drop));
                 self.release(handle);
@@ -143,9 +141,34 @@ impl Requests {
         if handle.is_complete() {
             return Some(watcher);
         }
-        self.tasks += usize::from(matches!(watcher, Watcher::Task(_)));
-        let old = Op(handle.0).body_mut().watcher.replace(watcher);
-        self.tasks -= usize::from(matches!(old, Some(Watcher::Task(_))));
+        let mut op = Op(handle.0);
+        let old = self.take_watcher(&mut op);
+        if matches!(watcher, Watcher::Task(_)) {
+            op.body_mut().task = self.tasks.len() as u32;
+            self.tasks.push(handle.0);
+        }
+        op.body_mut().watcher = Some(watcher);
         old
+    }
+
+    fn take_watcher(&mut self, op: &mut Op) -> Option<Watcher> {
+        let watcher = op.body_mut().watcher.take();
+        if matches!(watcher, Some(Watcher::Task(_))) {
+            let position = op.body().task;
+            self.tasks.swap_remove(position as usize);
+            if let Some(&moved) = self.tasks.get(position as usize) {
+                Op(moved).body_mut().task = position;
+            }
+        }
+        watcher
+    }
+
+    /// Has one of the tasks that wait woken early, and says whether there was one.
+    pub fn wake_a_task(&mut self) -> bool {
+        let Some(&request) = self.tasks.last() else { return false };
+        if let Some(Watcher::Task(waker)) = self.take_watcher(&mut Op(request)) {
+            self.notices.push_back(Notice::Wake(waker));
+        }
+        true
     }
 }
