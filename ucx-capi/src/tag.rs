@@ -1,28 +1,35 @@
 //! Tagged messages.
 
 use std::ffi::c_int;
-use std::ptr::{self, NonNull};
 
-use ucx_facade::{Message, Selector};
+use ucx_facade::Selector;
 
 use crate::abi::*;
 use crate::datatype::Data;
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result, Verdict};
-use crate::pointers::{Handle, Masked, Memory, Object, Out, hand_out};
+use crate::pointers::{Handle, Masked, Memory, Out};
 use crate::request::usual::{self, Usual};
 use crate::request::{Kind, Options};
 use crate::worker::{Worker, on_worker};
 
-/// `ucp_tag_message_h`.
-pub(crate) struct Probed(Message);
+/// `ucp_tag_message_h`. Beyond these two values, it counts the keys of the worker's removed messages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct Probed(usize);
 
-impl Object for Probed {
-    const NOUN: &str = "message";
+impl Probed {
+    const NONE: Self = Self(0);
+    /// What a probe returns that leaves its message where it is.
+    const SEEN: Self = Self(1);
+    const FIRST_KEY: usize = 2;
 }
 
-/// What a probe returns that leaves its message where it is.
-const SEEN: Opaque = NonNull::<Probed>::dangling().as_ptr().cast();
+impl Verdict for Probed {
+    fn failed(_: Status) -> Self {
+        Self::NONE
+    }
+}
 
 #[inline(always)]
 pub(crate) fn send(
@@ -67,16 +74,18 @@ pub(crate) fn receive(
 pub(crate) fn receive_probed(
     worker: &Worker,
     (memory, count): (Memory, usize),
-    message: Handle<Probed>,
+    message: Probed,
     options: Options,
 ) -> Result<Reply> {
-    if message.address() == SEEN {
+    if message == Probed::SEEN {
         return Err(Failure::invalid("the message was probed without being removed"));
     }
     let data = Data::room(options, memory, count)?;
     let buffer = data.buffer()?;
-    // SAFETY: receiving a message destroys its handle.
-    let request = unsafe { message.take() }?.0.recv(buffer);
+    let key = message.0.checked_sub(Probed::FIRST_KEY);
+    let message = key.and_then(|key| worker.probed.borrow_mut().try_remove(key));
+    let message = message.ok_or_else(|| Failure::invalid("the message is null, or not one that a probe has removed"))?;
+    let request = message.recv(buffer);
     worker.launch(options, Kind::Tagged, data.chore, request)
 }
 
@@ -160,17 +169,19 @@ extern "C" fn ucp_tag_probe_nb(
     mask: u64,
     remove: c_int,
     info: Out<ucp_tag_recv_info_t>,
-) -> Opaque {
+) -> Probed {
     on_worker("ucp_tag_probe_nb", worker, |worker| {
         let (selector, set) = (Selector::masked(tag, mask), info.setter()?);
         let found = match remove {
-            0 => worker.engine.try_probe(selector).map(|envelope| (envelope, SEEN)),
+            0 => worker.engine.try_probe(selector).map(|envelope| (envelope, Probed::SEEN)),
             _ => worker
                 .engine
                 .try_claim(selector)
-                .map(|message| (message.envelope(), hand_out(Probed(message)))),
+                .map(|message| {
+                (message.envelope(), Probed(worker.probed.borrow_mut().insert(message) + Probed::FIRST_KEY))
+            }),
         };
-        let Some((envelope, message)) = found else { return Ok(ptr::null_mut()) };
+        let Some((envelope, message)) = found else { return Ok(Probed::NONE) };
         set(ucp_tag_recv_info_t { sender_tag: envelope.tag, length: envelope.len });
         Ok(message)
     })
@@ -181,7 +192,7 @@ extern "C" fn ucp_tag_msg_recv_nbx(
     worker: Handle<Worker>,
     buffer: Memory,
     count: usize,
-    message: Handle<Probed>,
+    message: Probed,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     on_worker("ucp_tag_msg_recv_nbx", worker, |worker| {

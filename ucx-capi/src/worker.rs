@@ -9,7 +9,8 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::ptr;
 use std::rc::Rc;
 
-use ucx_facade::{Address, MAX_HEADER, Signal, raw};
+use slab::Slab;
+use ucx_facade::{Address, MAX_HEADER, Message, Signal, raw};
 
 pub(crate) use self::lock::Lock;
 use self::wakeup::join_event_set;
@@ -34,6 +35,8 @@ pub(crate) struct Worker {
     pub(crate) engine: ucx_facade::Worker,
     pub(crate) endpoints: Endpoints,
     pub(crate) listeners: RefCell<Vec<Rc<Listener>>>,
+    /// The messages that probes have removed.
+    pub(crate) probed: RefCell<Slab<Message>>,
     pub(crate) actives: Actives,
     pub(crate) requests: Pool,
     pub(crate) usage: Usage,
@@ -103,6 +106,7 @@ impl Worker {
             engine,
             endpoints: Endpoints::default(),
             listeners: RefCell::default(),
+            probed: RefCell::default(),
             actives: Actives::new(alignment),
             requests: Pool::new(context.area),
             usage: Usage::new(context.engine.settings().usage_log()),

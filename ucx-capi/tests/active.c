@@ -186,7 +186,19 @@ static void each_id_has_its_own_handler(void) {
     CHECK(arrivals[0].length == 0 && reply_ep == NULL);
 }
 
+static void a_rendezvous_that_is_refused_or_unhandled_fails_at_its_sender(void) {
+    CHECK_EQ(finish(send_active(0, LONG, UCP_AM_SEND_FLAG_RNDV)), UCS_ERR_INVALID_PARAM);
+    set_handler(bob, ID, note, arrivals, 0);
+    const ucs_status_t verdicts[] = {UCS_ERR_REJECTED, UCS_ERR_NO_MEMORY, UCS_OK};
+    for (size_t i = 0; i < COUNT(verdicts); i++) {
+        verdict = verdicts[i];
+        CHECK_EQ(finish(send_active(0, LONG, UCP_AM_SEND_FLAG_RNDV)), verdict);
+    }
+    check_delivery(to_bob, bob);
+}
+
 int main(void) {
+    RUN_PAIR(a_rendezvous_that_is_refused_or_unhandled_fails_at_its_sender);
     RUN_PAIR(eager_messages_of_any_length_keep_their_order);
     RUN_PAIR(the_longest_header_arrives);
     RUN_PAIR(a_handler_replies_on_the_endpoint_that_it_has);

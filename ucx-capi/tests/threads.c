@@ -212,7 +212,62 @@ static void progress_in_another_thread_leaves_the_sleeper_armed(void) {
     CHECK_OK(finish(ucp_tag_recv_nbx(bob, &(char){0}, 1, 1, EXACT, &plain)));
 }
 
+static volatile bool is_over;
+
+static void *progress_until_over(void *unused) {
+    while (!is_over) ucp_worker_progress(bob);
+    return NULL;
+}
+
+static void a_forked_child_destroys_a_worker_that_another_thread_was_using(void) {
+    if (!ours()) return;
+    open_pair_in(UCS_THREAD_MODE_MULTI, 0);
+    pthread_t poller;
+    CHECK_EQ(pthread_create(&poller, NULL, progress_until_over, NULL), 0);
+    for (int round = 0; round < 10; round++) {
+        usleep(1000);
+        pid_t child = spawn();
+        if (child == 0) {
+            ucp_worker_destroy(bob);
+            _exit(0);
+        }
+        int status;
+        CHECK_EQ(waitpid(child, &status, 0), child);
+        CHECK_EQ(status, 0);
+    }
+    is_over = true;
+    CHECK_EQ(pthread_join(poller, NULL), 0);
+    check_delivery(to_bob, bob);
+}
+
+static void *wait_for_each_message(void *tag) {
+    for (int round = 0; round < 50; round++) {
+        void *receive = ucp_tag_recv_nbx(bob, NULL, 0, (uintptr_t)tag, EXACT, &plain);
+        while (receive && ucp_request_check_status(receive) == UCS_INPROGRESS)
+            if (ucp_worker_progress(bob) == 0 && ucp_request_check_status(receive) == UCS_INPROGRESS)
+                CHECK_OK(ucp_worker_wait(bob));
+        if (receive) ucp_request_free(receive);
+    }
+    return NULL;
+}
+
+static void several_threads_wait_at_once_beside_one_that_probes(void) {
+    if (!ours()) return;
+    open_pair_in(UCS_THREAD_MODE_MULTI, UCP_FEATURE_WAKEUP);
+    pthread_t sleepers[3];
+    for (uintptr_t tag = 0; tag < COUNT(sleepers); tag++)
+        CHECK_EQ(pthread_create(&sleepers[tag], NULL, wait_for_each_message, (void *)tag), 0);
+    for (size_t sent = 0; sent < 50 * COUNT(sleepers); sent++) {
+        usleep(300);
+        finish_with_alice(ucp_tag_send_nbx(to_bob, NULL, 0, sent % COUNT(sleepers), &plain));
+        ucp_tag_probe_nb(bob, 99, EXACT, 0, &(ucp_tag_recv_info_t){0});
+    }
+    for (size_t i = 0; i < COUNT(sleepers); i++) CHECK_EQ(pthread_join(sleepers[i], NULL), 0);
+}
+
 int main(void) {
+    RUN(a_forked_child_destroys_a_worker_that_another_thread_was_using);
+    RUN(several_threads_wait_at_once_beside_one_that_probes);
     RUN(single_workers_share_a_context);
     RUN(a_serialized_worker_moves_between_threads);
     RUN(threads_share_multi_workers);

@@ -113,10 +113,12 @@ impl Streams {
             .map_or(0, |inflow| inflow.marks.first_piece(inflow.unread(usize::MAX)))
     }
 
-    /// Fails the reads that wait for `peer`. The bytes that they hold are lost.
+    /// Fails the reads that wait for `peer`. The bytes that they hold go back to the stream.
     pub fn fail_reads(&mut self, core: &mut Core, peer: WorkerId, error: Error) {
-        if let Some(inflow) = self.inflows.get_mut(&peer) {
-            inflow.reads.drain(..).for_each(|op| core.requests.fail(op, error));
+        let Some(inflow) = self.inflows.get_mut(&peer) else { return };
+        while let Some(op) = inflow.reads.pop_front() {
+            inflow.put_back(op.sequence(), op.filled().to_vec());
+            core.requests.fail(op, error);
         }
     }
 

@@ -166,6 +166,10 @@ impl Engine {
             self.sleep.sleepers.remove((thread, Way::Descriptor), &*self.sleep.bell);
         }
         self.arm_sources()?;
+        // They are user code, which must not unwind past a thread that counts as asleep.
+        if !self.requests().notices().is_empty() {
+            return Err(Busy);
+        }
         let now = self.now();
         let Sleep { bell, sleepers, .. } = &mut self.sleep;
         sleepers.admit((thread, way), now, &**bell)

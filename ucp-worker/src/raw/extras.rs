@@ -77,7 +77,7 @@ pub fn first_piece<M: Threading>(endpoint: &Endpoint<M>) -> usize {
     endpoint.inner.with(|engine| engine.streams().first_piece(endpoint.peer()))
 }
 
-/// Cancels the reads of the endpoint's stream that wait. The bytes that they hold are lost.
+/// Cancels the reads of the endpoint's stream that wait. The bytes that they hold go back to it.
 pub fn cancel_reads<M: Threading>(endpoint: &Endpoint<M>) {
     endpoint.inner.with(|engine| engine.cancel_reads(endpoint.peer()));
 }

@@ -142,3 +142,28 @@ fn the_owners_guard_is_one_pointer_and_the_sides_cross_threads() {
     send(owner);
     share(visitor);
 }
+
+#[test]
+fn the_value_is_seized_from_an_owner_that_keeps_entering_but_not_from_one_inside() {
+    let (owner, visitor) = pair((0_u64, 0_u64));
+    let inside = owner.enter(|_, _| {});
+    assert!(visitor.seize(Duration::from_millis(1)).is_none());
+    drop(inside);
+    let entering = thread::spawn(move || {
+        loop {
+            let mut counts = owner.enter(|_, _| {});
+            counts.0 += 1;
+            if std::hint::black_box(&mut *counts).1 == 100 {
+                return;
+            }
+        }
+    });
+    for _ in 0..100 {
+        let mut counts = visitor.seize(Duration::from_secs(30)).expect("the owner keeps leaving");
+        let entries = std::hint::black_box(&mut *counts).0;
+        thread::yield_now();
+        assert_eq!(std::hint::black_box(&mut *counts).0, entries);
+        counts.1 += 1;
+    }
+    entering.join().unwrap();
+}

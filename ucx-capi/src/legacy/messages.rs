@@ -94,7 +94,7 @@ extern "C" fn ucp_tag_msg_recv_nb(
     buffer: Memory,
     count: usize,
     datatype: u64,
-    message: Handle<Probed>,
+    message: Probed,
     callback: AnyCallback,
 ) -> Reply {
     let call =

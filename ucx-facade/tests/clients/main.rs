@@ -17,3 +17,4 @@ mod strangers;
 mod support;
 mod threads;
 mod versions;
+mod waking;

@@ -14,6 +14,7 @@ mod containers;
 mod deadlines;
 mod death;
 mod descriptors;
+mod ending;
 mod exits;
 mod flooding;
 mod forking;

@@ -16,10 +16,13 @@ on_transports!([shm, tcp, loopback, rdma]:
     an_unknown_id_and_a_panic_are_reported_and_the_worker_goes_on,
     a_handler_may_replace_itself_and_is_never_entered_twice,
     a_short_buffer_truncates_and_a_dropped_message_releases_its_sender,
+    a_rejected_message_fails_at_its_sender_if_the_data_was_still_there,
+    data_below_a_high_threshold_comes_with_its_message_in_order,
     handlers_are_dropped_with_their_worker,
 );
 on_transports!([shm, tcp, rdma]:
     kept_messages_hold_the_sender_back_within_the_budget,
+    the_headers_of_kept_long_messages_hold_the_sender_back_too,
     a_deferred_receive_fails_once_the_sender_is_gone,
     a_queued_message_can_be_cancelled,
     handlers_run_only_in_the_owners_calls,
@@ -98,7 +101,9 @@ fn an_unknown_id_and_a_panic_are_reported_and_the_worker_goes_on(transport: &str
     });
     for len in LENGTHS {
         for (id, cause) in [(77, "no handler is set for its id (id 77"), (1, "panicked (id 1")] {
-            pair.succeed(pair.endpoint.send_active(id, b"panic", pattern(1, len)));
+            let sent = pair.finish(pair.endpoint.send_active(id, b"panic", pattern(1, len)));
+            let error = sent.err().map(|failed| failed.error.kind());
+            assert_eq!(error, (len == LONG).then_some(ErrorKind::Unhandled));
             pair.barrier();
             let error = pair.receiver.check_handlers().unwrap_err();
             assert_eq!(
@@ -144,6 +149,38 @@ fn a_short_buffer_truncates_and_a_dropped_message_releases_its_sender(transport:
     pair.assert_drained();
 }
 
+fn a_rejected_message_fails_at_its_sender_if_the_data_was_still_there(transport: &str) {
+    let pair = Pair::stepped(transport);
+    pair.receiver.set_handler(1, ActiveMessage::reject);
+    pair.succeed(pair.endpoint.send_active(1, b"", pattern(1, FRAGMENTED)));
+    let error = pair.finish(pair.endpoint.send_active(1, b"", pattern(1, LONG))).unwrap_err().error;
+    assert_eq!(error.kind(), ErrorKind::Unhandled);
+    assert!(error.to_string().contains("rejected"), "{error}");
+    assert_eq!(pair.receiver.check_handlers(), Ok(()));
+    pair.assert_drained();
+}
+
+fn data_below_a_high_threshold_comes_with_its_message_in_order(transport: &str) {
+    // With the smaller budget, the data is fetched only when its handler is next.
+    for budget in [64 << 20, 1 << 20] {
+        let settings = stepped(transport).set("UCX_RNDV_THRESH", "inf").unexpected_budget(budget);
+        let pair = Pair::with(transport, settings);
+        let ((seen, kept), lengths) =
+            (shared::<Vec<_>>(), [LONG, SHORT, LONG, LONG, 0, FRAGMENTED]);
+        pair.receiver.set_handler(1, move |message| {
+            assert_intact(message.header(), 2, 9);
+            assert_intact(message.data().unwrap(), 1, message.data_len());
+            kept.borrow_mut().push(message.data_len());
+        });
+        let sends =
+            lengths.map(|len| pair.endpoint.send_active(1, &pattern(2, 9), pattern(1, len)));
+        pair.until(|| seen.borrow().len() == lengths.len());
+        assert_eq!(*seen.borrow(), lengths);
+        sends.into_iter().for_each(|send| drop(pair.succeed(send)));
+        pair.assert_drained();
+    }
+}
+
 fn handlers_are_dropped_with_their_worker(transport: &str) {
     let Pair { endpoint, sender, receiver, .. } = Pair::stepped(transport);
     let (count, held) = shared::<()>();
@@ -160,10 +197,29 @@ fn kept_messages_hold_the_sender_back_within_the_budget(transport: &str) {
     let inbox = inbox(&pair.receiver, 1);
     let sends: Vec<_> =
         (0..1000).map(|n| pair.endpoint.send_active(1, b"", pattern(n, 10_000))).collect();
-    pair.until(|| inbox.borrow().len() == sends.len());
-    assert!(pair.receiver.unexpected_bytes() <= BUDGET && !sends[999].is_complete());
-    for (n, message) in (0..).zip(inbox.take()) {
-        assert_intact(&pair.succeed(message.recv(room(10_000))).1, n, 10_000);
+    pair.until(|| pair.receiver.unexpected_bytes() > BUDGET / 2);
+    pair.step(1000);
+    assert!(!sends[999].is_complete());
+    for n in 0..1000 {
+        assert!(pair.receiver.unexpected_bytes() <= BUDGET);
+        assert_intact(next(&pair, &inbox).data().expect("it is short"), n, 10_000);
+    }
+    pair.assert_drained();
+}
+
+fn the_headers_of_kept_long_messages_hold_the_sender_back_too(transport: &str) {
+    const BUDGET: usize = 2 << 20;
+    let settings = stepped(transport).unexpected_budget(BUDGET).eager_limit(8).max_offers(8);
+    let pair = Pair::with(transport, settings);
+    let inbox = inbox(&pair.receiver, 1);
+    let send = |n| pair.endpoint.send_active(1, &pattern(n, 4096), pattern(n, SHORT));
+    let sends: Vec<_> = (0..1000).map(send).collect();
+    pair.until(|| pair.receiver.unexpected_bytes() > BUDGET / 2);
+    pair.step(1000);
+    assert!(inbox.borrow().len() * 4096 <= BUDGET);
+    for (n, send) in (0..).zip(sends) {
+        assert_intact(&pair.succeed(next(&pair, &inbox).recv(room(SHORT))).1, n, SHORT);
+        pair.succeed(send);
     }
     pair.assert_drained();
 }

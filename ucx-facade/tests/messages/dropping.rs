@@ -11,7 +11,7 @@ use crate::watched::Drops;
 on_transports!([shm, tcp, loopback, rdma]:
     a_dropped_send_delivers_and_then_frees_its_buffer,
     a_dropped_unmatched_receive_is_withdrawn,
-    a_dropped_matched_receive_takes_its_message_with_it,
+    a_dropped_matched_receive_frees_its_buffer_once_the_bytes_are_there,
     a_forgotten_request_only_leaks,
     a_scope_waits_for_forgotten_handles,
     a_panic_in_a_scope_ends_its_operations,
@@ -46,13 +46,14 @@ fn a_dropped_unmatched_receive_is_withdrawn(transport: &str) {
     pair.expect(1, 1, SHORT);
 }
 
-fn a_dropped_matched_receive_takes_its_message_with_it(transport: &str) {
+fn a_dropped_matched_receive_frees_its_buffer_once_the_bytes_are_there(transport: &str) {
     let (pair, drops) = (Pair::stepped(transport), Drops::default());
     let send = pair.send(1, LONG);
     pair.barrier();
     drop(pair.receiver.recv(1, drops.buffer(0, LONG)));
     pair.succeed(send);
     pair.until(|| drops.count() > 0);
+    pair.expect(1, 1, LONG);
     pair.assert_drained();
     assert_eq!(drops.count(), 1);
 }

@@ -15,13 +15,15 @@ const KIB: usize = 1024;
 on_transports!([shm, tcp, loopback, rc, ud, dc]: a_million_unwanted_sends_stay_within_the_budget);
 on_transports!([shm, tcp, loopback, rdma]:
     a_throttled_sender_recovers_when_its_messages_are_received,
+    throttled_sends_complete_once_there_is_room,
+    a_fetched_synchronous_send_still_waits_for_its_match,
     an_unlimited_budget_holds_everything,
     matched_messages_do_not_count_as_offers,
 );
 on_transports!([shm, tcp, rdma]:
     two_workers_that_send_before_they_receive_do_not_deadlock,
     a_flooder_does_not_throttle_another_sender,
-    too_many_offers_fail_only_that_endpoint,
+    a_sender_waits_at_the_cap_on_offers,
     the_offers_of_a_dead_endpoint_fail_their_match,
 );
 
@@ -72,6 +74,33 @@ fn a_throttled_sender_recovers_when_its_messages_are_received(transport: &str) {
     pair.expect(2, 2, FRAGMENTED);
 }
 
+fn throttled_sends_complete_once_there_is_room(transport: &str) {
+    let pair = flooded(transport);
+    let last = pair.send(2, KIB);
+    (0..2048).for_each(|_| _ = pair.expect(1, 1, KIB));
+    pair.succeed(last);
+    pair.expect(2, 2, KIB);
+    pair.assert_drained();
+}
+
+fn a_fetched_synchronous_send_still_waits_for_its_match(transport: &str) {
+    let pair = flooded(transport);
+    let [empty, short, withdrawn] = [(2, 0), (3, SHORT), (4, SHORT)]
+        .map(|(tag, len)| pair.endpoint.send_sync(tag, pattern(tag, len)));
+    let flush = pair.endpoint.flush();
+    (0..2048).for_each(|_| _ = pair.expect(1, 1, KIB));
+    pair.succeed(flush);
+    pair.barrier();
+    assert!(!empty.is_complete() && !short.is_complete());
+    withdrawn.cancel();
+    assert_eq!(failure(pair.finish(withdrawn)), ErrorKind::Cancelled);
+    pair.expect(2, 2, 0);
+    pair.expect(3, 3, SHORT);
+    pair.succeed(empty);
+    pair.succeed(short);
+    pair.assert_drained();
+}
+
 fn a_flooder_does_not_throttle_another_sender(transport: &str) {
     let flooder = flooded(transport);
     let innocent = flooder.another_sender();
@@ -112,20 +141,25 @@ fn two_workers_that_send_before_they_receive_do_not_deadlock(transport: &str) {
     });
 }
 
-fn too_many_offers_fail_only_that_endpoint(transport: &str) {
+fn a_sender_waits_at_the_cap_on_offers(transport: &str) {
     let greedy = Pair::with(transport, stepped(transport).max_offers(8).eager_limit(SHORT));
     let modest = greedy.another_sender();
     let waiting = modest.send(2, KIB);
-    let mut sends: Vec<_> = (0..8).map(|_| greedy.send(1, KIB)).collect();
-    greedy.barrier();
-    assert_eq!(greedy.endpoint.error(), None);
+    let sends: Vec<_> = (0..20).map(|_| greedy.send(1, KIB)).collect();
+    let arrived = || {
+        let mut counters = greedy.receiver.counters().into_iter();
+        counters.find(|of| of.peer == greedy.sender.id()).unwrap().bytes_arrived
+    };
+    greedy.until(|| arrived() >= 8 * KIB as u64);
+    greedy.step(1000);
+    assert_eq!((arrived(), greedy.endpoint.error()), (8 * KIB as u64, None));
 
-    sends.push(greedy.send(1, KIB));
-    assert!(greedy.finish(greedy.endpoint.closed()).is_err());
-    assert!(sends.into_iter().all(|send| send.is_complete() && send.wait().is_err()));
-    assert_eq!(failure(greedy.finish(greedy.receiver.recv(1, room(KIB)))), ErrorKind::Limit);
     modest.expect(2, 2, KIB);
     modest.succeed(waiting);
+    for send in sends {
+        greedy.expect(1, 1, KIB);
+        greedy.succeed(send);
+    }
 }
 
 fn matched_messages_do_not_count_as_offers(transport: &str) {

@@ -7,7 +7,9 @@ use crate::common::{on_transports, pattern, seeded};
 use crate::pair::{LONG, MARKER, Pair, SHORT, failure, room, stepped};
 use crate::rogue::kind::{ACTIVE, ACTIVE_MORE, ACTIVE_OFFER, ATOMIC, GET, PUT, PUT_AT, PUT_MORE};
 use crate::rogue::kind::{CLEAR, DATA, DONE, EAGER, FIRST, GOODBYE, MORE, OFFER};
-use crate::rogue::kind::{RETRACT, RETRACTED, STREAM, SYNC, SYNCED};
+use crate::rogue::kind::{
+    DEFERRED, DEFERRED_SYNC, FETCH, RETRACT, RETRACTED, STREAM, SYNC, SYNCED,
+};
 use crate::rogue::{Rogue, words};
 
 on_transports!([shm, tcp]:
@@ -63,11 +65,13 @@ fn a_malformed_message_ends_its_link(transport: &str) {
 }
 
 fn ignoring_a_streams_credit_ends_the_link(transport: &str) {
-    let pair = Pair::stepped(transport);
+    const BUDGET: usize = 1 << 20;
+    let pair = Pair::with(transport, stepped(transport).unexpected_budget(BUDGET));
     let mut rogue = Rogue::calling(transport, &pair.receiver);
-    (0..18).for_each(|_| rogue.say(STREAM, 1, &[0; 15_000]));
+    (0..100).for_each(|_| rogue.say(STREAM, 1, &[0; 15_000]));
     rogue.say(EAGER, 1, b"said after the breach");
     rogue.expect_to_be_cut_off();
+    assert!(pair.receiver.unexpected_bytes() <= BUDGET + (352 << 10));
     pair.barrier();
     assert_eq!(pair.receiver.try_probe(Selector::ANY), None);
 }
@@ -153,11 +157,13 @@ fn a_peer_cannot_touch_another_links_transfer(transport: &str) {
 fn an_enormous_offer_sizes_no_allocation(transport: &str) {
     let pair = Pair::stepped(transport);
     let mut rogue = Rogue::calling(transport, &pair.receiver);
-    rogue.say(OFFER, 1, &words(&[0, 1 << 62, 0, 0, 0]));
-    rogue.until(|_| pair.receiver.try_probe(1).is_some());
-    let message = pair.receiver.try_claim(1).unwrap();
-    assert_eq!(message.envelope().len, 1 << 62);
-    assert_eq!(failure(message.recv_vec().wait()), ErrorKind::Limit);
+    for kind in [OFFER, DEFERRED] {
+        rogue.say(kind, 1, &words(&[0, 1 << 62, 0, 0, 0]));
+        rogue.until(|_| pair.receiver.try_probe(1).is_some());
+        let message = pair.receiver.try_claim(1).unwrap();
+        assert_eq!(message.envelope().len, 1 << 62);
+        assert_eq!(failure(message.recv_vec().wait()), ErrorKind::Limit);
+    }
     pair.assert_drained();
 }
 
@@ -185,16 +191,17 @@ fn say_something(rogue: &mut Rogue, rng: &mut Rng) {
         0..3 => rogue.say(EAGER, tag, &bytes),
         3..5 => rogue.say(SYNC, tag, &[words(&[own_id]), bytes].concat()),
         5..9 => {
-            rogue.say(OFFER, tag, &words(&[own_id, len, rng.u64(..2), rng.u64(..2), rng.u64(..2)]))
+            let kind = rng.choice([OFFER, OFFER, DEFERRED, DEFERRED_SYNC]).unwrap();
+            rogue.say(kind, tag, &words(&[own_id, len, rng.u64(..2), rng.u64(..2), rng.u64(..2)]))
         }
         9..13 => rogue.say(DATA, id, &bytes),
         13..15 => rogue.say(DONE, id, &[]),
         15..17 => rogue.say(RETRACT, tag, &words(&[own_id])),
-        17 => rogue.say(CLEAR, id, &words(&[own_id, len])),
+        17 => rogue.say(rng.choice([CLEAR, FETCH]).unwrap(), id, &words(&[own_id, len])),
         18 => rogue.say(FIRST, tag, &words(&[len])),
         19 => rogue.say(MORE, 0, &bytes),
         20..23 => rogue.say(rng.u8(RETRACTED..=GOODBYE), rng.choice([id, u64::MAX]).unwrap(), &[]),
-        _ => rogue.say(rng.u8(..30), rng.u64(..MARKER), &pattern(rng.u64(..), rng.usize(..48))),
+        _ => rogue.say(rng.u8(..39), rng.u64(..MARKER), &pattern(rng.u64(..), rng.usize(..48))),
     }
 }
 

@@ -33,6 +33,9 @@ pub(crate) mod kind {
     pub(crate) const STREAM: u8 = 25;
     pub(crate) const PUT_AT: u8 = 28;
     pub(crate) const PUT_MORE: u8 = 29;
+    pub(crate) const DEFERRED: u8 = 30;
+    pub(crate) const DEFERRED_SYNC: u8 = 31;
+    pub(crate) const FETCH: u8 = 32;
 }
 
 const LINK: LinkId = LinkId::new(0, 0);

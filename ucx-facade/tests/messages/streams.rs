@@ -26,9 +26,12 @@ on_transports!([shm, tcp, rdma]:
     tokio_echoes_both_ways_at_once,
 );
 
+/// Less than a long write.
+const BUDGET: usize = 512 << 10;
+
 /// The pair, and the receiver's endpoint to the sender.
 fn stepped(transport: &str) -> (Pair, Endpoint) {
-    let pair = Pair::stepped(transport);
+    let pair = Pair::with(transport, crate::pair::stepped(transport).unexpected_budget(BUDGET));
     let reader = pair.receiver.connect(pair.sender.address()).unwrap();
     (pair, reader)
 }
@@ -85,14 +88,18 @@ fn an_unread_stream_holds_up_only_its_writer(transport: &str) {
     let (pair, reader) = stepped(transport);
     let (write, next) =
         (pair.endpoint.stream_send(pattern(1, LONG)), pair.endpoint.stream_send("no"));
+    let flush = pair.endpoint.flush();
     for len in [SHORT, LONG] {
         let _send = pair.send(2, len);
         pair.expect(2, 2, len);
     }
-    pair.succeed(pair.endpoint.flush());
-    assert!(!write.is_complete() && pair.receiver.unexpected_bytes() < 300_000);
+    pair.succeed(pair.endpoint.send_active(1, b"", "no handler needed"));
+    pair.barrier();
+    assert!(!write.is_complete() && !flush.is_complete());
+    assert!(pair.receiver.unexpected_bytes() <= BUDGET);
     assert_eq!((write.cancel(), next.cancel()), (Cancel::TooLate, Cancel::Cancelled));
     assert_intact(&read(&pair, &reader, LONG, Fill::All), 1, LONG);
+    pair.succeed(flush);
     pair.assert_drained();
 }
 
@@ -147,7 +154,7 @@ fn how_the_writer_ended_decides_what_a_late_reader_gets(transport: &str) {
 }
 
 fn unread_writes_do_not_keep_dropped_endpoints_from_closing(transport: &str) {
-    let pair = Pair::stepped(transport);
+    let (pair, _) = stepped(transport);
     let listener = pair.receiver.listen(([127, 0, 0, 1], 0).into()).unwrap();
     let (client, mut call) = (pair.sender.dial(listener.address(), &[], PATIENCE).unwrap(), None);
     pair.until(|| {

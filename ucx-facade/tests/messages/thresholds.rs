@@ -7,6 +7,7 @@ use crate::pair::{FRAGMENTED, LONG, Pair, room, stepped};
 on_transports!([loopback, shm, tcp, rc]:
     a_message_waits_for_its_receive_from_the_threshold_on,
     try_send_does_not_depend_on_the_threshold,
+    a_threshold_above_256_kib_means_what_it_says,
 );
 on_transports!([rc, ud]: a_device_reads_a_buffer_from_the_zero_copy_threshold_on);
 
@@ -23,14 +24,27 @@ fn waits(pair: &Pair, len: usize) -> bool {
 fn a_message_waits_for_its_receive_from_the_threshold_on(transport: &str) {
     let own = if matches!(transport, "loopback" | "shm") { 100 } else { 2048 };
     let longest = (256 << 10) + 1;
-    for (value, from) in
-        [("8K", 8192), ("0", 1), ("intra:100,inter:2k", own), ("inf", longest), ("auto", longest)]
-    {
+    for (value, from) in [("8K", 8192), ("0", 1), ("intra:100,inter:2k", own), ("auto", longest)] {
         let pair = Pair::with(transport, stepped(transport).set("UCX_RNDV_THRESH", value));
         assert_eq!([from - 1, from].map(|len| waits(&pair, len)), [false, true], "{value}");
         let explanation = pair.endpoint.explain().to_string();
         let line = explanation.lines().find(|line| line.contains("rendezvous")).unwrap();
         assert!(line.split(' ').any(|word| word == from.to_string()), "{explanation}");
+    }
+}
+
+fn a_threshold_above_256_kib_means_what_it_says(transport: &str) {
+    for (value, len) in [("inf", 4 << 20), ("8M", (8 << 20) - 1), ("300K", (256 << 10) + 1)] {
+        let pair = Pair::with(transport, stepped(transport).set("UCX_RNDV_THRESH", value));
+        pair.succeed(pair.send(1, len));
+        pair.expect(1, 1, len);
+        if value != "inf" {
+            let send = pair.send(2, 8 << 20);
+            pair.succeed(pair.endpoint.flush());
+            assert!(!send.is_complete(), "{value}");
+            pair.expect(2, 2, 8 << 20);
+        }
+        pair.assert_drained();
     }
 }
 
