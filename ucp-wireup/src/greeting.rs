@@ -5,7 +5,8 @@
 //! which the call came, it opens a link there with the ticket, and drops the call once that link is
 //! accepted. Otherwise it accepts the call, and its answer is its wire version.
 //!
-//! A worker other than the listener's can only open a link with the ticket. The client then drops the call.
+//! A worker other than the listener's takes the call over and does the same. If the connection manager
+//! cannot hand calls over, it can only open a link with the ticket. The client then drops the call.
 //!
 //! So the server never shows its own secret, and nothing is sent before the transport is settled.
 

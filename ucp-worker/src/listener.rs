@@ -4,9 +4,9 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use ucp_core::Id;
-use uct_api::{Error, WorkerId};
+use uct_api::Error;
 
-use crate::engine::Call;
+use crate::engine::{Call, Referred};
 use crate::inner::Ptr;
 use crate::worker::event;
 use crate::{Deadline, Endpoint, Local, Request, Threading, Worker};
@@ -20,13 +20,11 @@ impl<M: Threading> Worker<M> {
 
     /// Makes the endpoint to a client that was [referred](ConnectionRequest::refer).
     ///
-    /// A worker other than the listener's connects back to the client, so that must be reachable from
-    /// here: if it came through rdmacm, by a second transport. The listener's worker must stay until then.
-    pub fn accept(&self, Referral { call, listening }: Referral) -> Result<Endpoint<M>, Error> {
-        let (link, peer) = self.inner.with(|engine| match listening == self.id() {
-            true => engine.accept(&call).inspect_err(|_| engine.reject(&call)),
-            false => engine.call_back(&call),
-        })?;
+    /// A client that came over TCP brings its connection along. One that came through rdmacm cannot, so a
+    /// worker other than the listener's must reach it by a second transport. Either way, the listener's
+    /// worker must stay until then.
+    pub fn accept(&self, referral: Referral) -> Result<Endpoint<M>, Error> {
+        let (link, peer) = self.inner.with(|engine| engine.accept_referred(referral.0))?;
         Ok(Endpoint::new(&self.inner, link, peer))
     }
 }
@@ -66,10 +64,8 @@ impl<M: Threading> Listener<M> {
     }
 
     /// Turns down a client that was [referred](ConnectionRequest::refer), if it came to this worker.
-    pub fn reject(&self, Referral { call, listening }: Referral) {
-        if listening == self.inner.address.worker() {
-            self.inner.with(|engine| engine.reject(&call));
-        }
+    pub fn reject(&self, referral: Referral) {
+        self.inner.with(|engine| engine.reject_referred(referral.0));
     }
 
     /// Waits for a client.
@@ -126,7 +122,7 @@ impl<M: Threading> ConnectionRequest<M> {
     /// Leaves the client to any worker, on any thread.
     pub fn refer(mut self) -> Referral {
         self.is_settled = true;
-        Referral { call: self.call.clone(), listening: self.inner.address.worker() }
+        Referral(self.inner.with(|engine| engine.refer(self.call.clone())))
     }
 }
 
@@ -144,16 +140,14 @@ impl<M: Threading> fmt::Debug for ConnectionRequest<M> {
     }
 }
 
-/// A client that waits for [`Worker::accept`] or [`Listener::reject`]. With neither, it waits until its
-/// deadline, or for as long as the listener's worker keeps calls.
+/// A client that waits for [`Worker::accept`] or [`Listener::reject`]. Dropping this rejects a client that
+/// came over TCP. One that came through rdmacm then waits until its deadline, or for as long as the
+/// listener's worker keeps calls.
 #[must_use = "the client waits for a verdict"]
-pub struct Referral {
-    call: Call,
-    listening: WorkerId,
-}
+pub struct Referral(Referred);
 
 impl fmt::Debug for Referral {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Referral").field(&self.call.from).finish()
+        f.debug_tuple("Referral").field(&self.0.call.from).finish()
     }
 }

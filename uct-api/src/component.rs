@@ -48,6 +48,9 @@ pub struct Params {
     pub seed: u64,
     /// How long a peer's host may stay silent before its links fail. `None` is for ever.
     pub keepalive: Option<Duration>,
+    /// Whether to keep the transport's own ports closed until [`Transport::publish`]. The address is
+    /// the same either way. By default a transport listens at once.
+    pub defer_listen: bool,
 }
 
 impl Params {
@@ -56,7 +59,8 @@ impl Params {
 
     /// Parameters with a seed taken from the worker's id, and the default keepalive.
     pub fn new(identity: Identity, now: Instant) -> Self {
-        Self { identity, now, seed: identity.id.get(), keepalive: Some(Self::KEEPALIVE) }
+        let keepalive = Some(Self::KEEPALIVE);
+        Self { identity, now, seed: identity.id.get(), keepalive, defer_listen: false }
     }
 }
 

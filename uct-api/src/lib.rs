@@ -77,10 +77,10 @@ pub use component::{Component, Identity, Params, Remote};
 pub use error::{Error, ErrorKind, PeerName};
 pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Loan, Secret, Ticket, Token, WorkerId};
 pub use link_map::LinkMap;
-pub use manager::{ConnectionManager, MAX_GREETING};
+pub use manager::{ConnectionManager, DetachedCall, MAX_GREETING};
 pub use memory::{
     Allocation, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain, Place, Reach, Registration, Rights,
 };
 pub use refusal::{Busy, Refusal};
 pub use sink::{Flow, Sink};
-pub use transport::Transport;
+pub use transport::{MAX_RESERVE, Transport};

@@ -1,11 +1,19 @@
 //! Links between a client and a server that share only a socket address.
 
+use std::any::Any;
 use std::net::SocketAddr;
 
-use crate::{CallId, Error, LinkId, ListenerId};
+use crate::{CallId, Error, ErrorKind, LinkId, ListenerId};
 
 /// The longest greeting or answer, in bytes.
 pub const MAX_GREETING: usize = 16 << 10;
+
+const NO_HANDOVER: Error =
+    Error::new(ErrorKind::Unsupported, "the connection manager cannot hand a call over");
+
+/// A call on its way from one worker to another of the same process. Only the kind of transport that
+/// made it knows what is inside. Dropping it rejects the client.
+pub type DetachedCall = Box<dyn Any + Send + Sync>;
 
 /// The part of a transport that listens and dials. What it sets up are ordinary links of that
 /// transport, and its events reach the same [`Sink`](crate::Sink).
@@ -32,9 +40,16 @@ pub trait ConnectionManager {
     /// Turns a call down. The client's link fails as [`Rejected`](crate::ErrorKind::Rejected).
     fn reject(&mut self, call: CallId);
 
-    /// Whether [`Sink::incoming`](crate::Sink::incoming) may name a link that is still dialling here.
-    /// The incoming link then takes its place, and the call is dropped without any report.
-    fn can_be_called_back(&self) -> bool {
-        false
+    /// Takes a call out of this manager, which reports nothing more of it. After
+    /// [`Unsupported`](ErrorKind::Unsupported) the call is still here.
+    fn detach(&mut self, _call: CallId) -> Result<DetachedCall, Error> {
+        Err(NO_HANDOVER)
+    }
+
+    /// Takes on a call that a manager of the same kind has [detached](Self::detach), to be accepted
+    /// or rejected under the new id. The sink hears neither of the call nor of its hanging up. An
+    /// error ends the call.
+    fn attach(&mut self, _call: DetachedCall) -> Result<CallId, Error> {
+        Err(NO_HANDOVER)
     }
 }

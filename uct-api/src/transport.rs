@@ -9,6 +9,9 @@ use crate::{
     Refusal, Remote, Sink, Slot, Ticket, Token,
 };
 
+/// The most bytes that [`Transport::reserve`] finds room for: 256 KiB and a word.
+pub const MAX_RESERVE: usize = (256 << 10) + 8;
+
 /// One worker's access to one kind of network.
 ///
 /// No method blocks. Calls that name a link which has failed, was aborted or is unknown do nothing:
@@ -32,9 +35,15 @@ pub unsafe trait Transport: Send {
     /// What another worker's transport needs to connect to this one: at most 1,024 bytes.
     fn address(&self) -> Vec<u8>;
 
-    /// The program is handing the address out. Until this is called, a transport need not take links,
-    /// and opens no port to the network that it can do without. Further calls do nothing.
+    /// The program is handing the address out, so a transport that was opened with
+    /// [`Params::defer_listen`](crate::Params::defer_listen) starts to listen. Further calls do nothing.
     fn publish(&mut self) {}
+
+    /// Whether peers can connect to [`address`](Self::address) now. It is false only while the
+    /// transport waits for [`publish`](Self::publish).
+    fn is_listening(&self) -> bool {
+        true
+    }
 
     /// Opens `link` to a worker, whose sink hears [`Sink::incoming`] with `ticket`.
     ///
@@ -63,14 +72,15 @@ pub unsafe trait Transport: Send {
     ) -> Result<(), Busy>;
 
     /// Checks that `len` bytes, sent now in messages of the longest length, would all be accepted. If
-    /// the peer keeps reading, that becomes true for up to 256 KiB and a word. A transport that cannot
-    /// tell says `Ok`.
+    /// the peer keeps reading, that becomes true. A transport that cannot tell says `Ok`, as any may
+    /// for more than [`MAX_RESERVE`].
     fn reserve(&mut self, _link: LinkId, _len: usize) -> Result<(), Busy> {
         Ok(())
     }
 
     /// The process is about to end, and will not drop the transport. The caller has flushed the links,
     /// or given up waiting. This leaves what was accepted where it arrives without us, as dropping does.
+    /// The transport can still be used, and holds no message back from now on.
     fn before_exit(&mut self) {}
 
     /// Completes `token` once the peer has accepted the link and everything sent on it so far is

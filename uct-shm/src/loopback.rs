@@ -9,7 +9,9 @@ use slab::Slab;
 use uct_api::{
     Attributes, Busy, Component, Error, ErrorKind, Flow, Header, Hello, Identity, LinkId,
 };
-use uct_api::{LinkMap, Loan, Params, Pull, Refusal, Remote, Sink, Slot, Ticket, Token, Transport};
+use uct_api::{
+    LinkMap, Loan, MAX_RESERVE, Params, Pull, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
+};
 
 const MAX_MESSAGE: usize = 32 << 10;
 /// Links are busy once this many bytes, or [`MAX_QUEUED`] messages, wait.
@@ -47,6 +49,7 @@ impl Component for Loopback {
             ends,
             queue,
             bytes,
+            max_bytes: MAX_BYTES,
             blocked,
             loans_made: 0,
         }))
@@ -79,6 +82,8 @@ struct Queue {
     queue: VecDeque<(LinkId, Item)>,
     /// The payloads. They are dropped together, whenever the queue is empty.
     bytes: Vec<u8>,
+    /// How long `bytes` may get: [`MAX_BYTES`], or more if that was reserved.
+    max_bytes: usize,
     blocked: Vec<LinkId>,
     loans_made: u64,
 }
@@ -89,6 +94,14 @@ unsafe impl Send for Queue {}
 impl Queue {
     fn live(&mut self, link: LinkId) -> Option<&mut End> {
         self.ends.get_mut(link).filter(|end| end.error.is_none())
+    }
+
+    /// Notes that the link is owed a `writable`.
+    fn block(&mut self, link: LinkId) -> Busy {
+        if !self.blocked.contains(&link) {
+            self.blocked.push(link);
+        }
+        Busy
     }
 
     fn fail(&mut self, link: LinkId, error: Error, sink: &mut dyn Sink) {
@@ -109,6 +122,7 @@ impl Queue {
         }
         if self.queue.is_empty() {
             self.bytes.clear();
+            self.max_bytes = MAX_BYTES;
             while let Some(link) = self.blocked.pop() {
                 if self.live(link).is_some() {
                     sink.writable(link);
@@ -193,14 +207,24 @@ unsafe impl Transport for Queue {
     ) -> Result<(), Busy> {
         self.live(link).ok_or(Busy)?;
         let start = self.bytes.len();
-        if start >= MAX_BYTES || self.queue.len() >= MAX_QUEUED {
-            if !self.blocked.contains(&link) {
-                self.blocked.push(link);
-            }
-            return Err(Busy);
+        if start >= self.max_bytes || self.queue.len() >= MAX_QUEUED {
+            return Err(self.block(link));
         }
         let len = Slot::append(&mut self.bytes, capacity, fill);
         self.queue.push_back((link, Item::Message(header, start..start + len)));
+        Ok(())
+    }
+
+    fn reserve(&mut self, link: LinkId, len: usize) -> Result<(), Busy> {
+        self.live(link).ok_or(Busy)?;
+        if len > MAX_RESERVE {
+            return Ok(());
+        }
+        let start = self.bytes.len();
+        if start >= MAX_BYTES || self.queue.len() + len / MAX_MESSAGE + 2 > MAX_QUEUED {
+            return Err(self.block(link));
+        }
+        self.max_bytes = self.max_bytes.max(start + len);
         Ok(())
     }
 

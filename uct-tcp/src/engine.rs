@@ -10,7 +10,7 @@ use uct_api::{Error, ErrorKind, LinkId, Params, Sink, WorkerId};
 use crate::mux::{Intent, Mux};
 use crate::net::{ConnectionId, Host, Reactor, Source};
 use crate::pace::{Pace, Traffic};
-use crate::setup::{Acceptor, Arrival, Dialled, Dialler, Established, Goal};
+use crate::setup::{Acceptor, Arrival, BoundPort, Dialled, Dialler, Established, Goal};
 use crate::wire::address::Address;
 use crate::wire::handshake::Reason;
 
@@ -24,6 +24,8 @@ pub(crate) struct Engine {
     id: WorkerId,
     pub(crate) host: Host,
     pub(crate) address: Address,
+    /// The ports in the address that do not listen yet.
+    pub(crate) unpublished: Vec<BoundPort>,
     pub(crate) reactor: Arc<Reactor>,
     pub(crate) acceptor: Acceptor,
     pub(crate) dialler: Dialler,
@@ -43,26 +45,40 @@ impl Engine {
     ) -> Result<Self, Error> {
         let Params { identity, now, seed, keepalive, .. } = *params;
         let reactor = Reactor::new(keepalive)?;
-        let mut acceptor = Acceptor::new(identity, reactor.clone(), now);
-        let mut bound = Vec::new();
+        let mut unpublished = Vec::new();
         for place in host.places() {
-            bound.extend(acceptor.open_port(place, ports, seed)?);
+            unpublished.extend(BoundPort::in_range(&reactor, place, ports, seed)?);
         }
-        if bound.is_empty() {
+        if unpublished.is_empty() {
             return Err(NO_ADDRESS);
         }
-        Ok(Self {
+        let bound: Vec<_> = unpublished.iter().map(|port| port.address).collect();
+        let mut engine = Self {
             id: identity.id,
             address: host.address(&bound),
+            unpublished,
             host,
-            acceptor,
+            acceptor: Acceptor::new(identity, reactor.clone(), now),
             dialler: Dialler::new(identity, reactor.clone(), now),
             reactor,
             mux: Mux::new(identity, now),
             batch: Some(Events::with_capacity(BATCH)),
             pace: Pace::default(),
             events: 0,
-        })
+        };
+        if !params.defer_listen {
+            engine.open_ports()?;
+        }
+        Ok(engine)
+    }
+
+    /// Starts to listen on the worker's own ports. One that fails does not keep the others closed.
+    pub(crate) fn open_ports(&mut self) -> Result<(), Error> {
+        let mut result = Ok(());
+        for port in self.unpublished.drain(..) {
+            result = result.and(self.acceptor.open_port(port));
+        }
+        result
     }
 
     /// One poll. With no recent traffic it is a few comparisons, for other transports' sake.
@@ -109,9 +125,6 @@ impl Engine {
     #[inline]
     fn receive(&mut self, sink: &mut dyn Sink) {
         self.mux.receive(sink);
-        while let Some((dial, link)) = self.mux.called_back.pop() {
-            self.dialler.leave(dial, link);
-        }
         while let Some((link, intent)) = self.mux.orphans.pop() {
             if let Err(error) = self.place(link, intent) {
                 self.mux.fail(link, error);
@@ -172,7 +185,7 @@ impl Engine {
         let peer = established.peer;
         let connection = self.mux.adopt(established);
         // A dial to ourselves is not another dial: it is the far side of this connection.
-        if peer.id() != self.id {
+        if peer.id != self.id {
             for link in self.dialler.supersede(&peer) {
                 self.mux.open_waiting(link, connection);
             }

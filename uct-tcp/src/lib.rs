@@ -10,6 +10,8 @@
 //! - A connection carries a link to a worker only if its far side has proved that worker's secret.
 //! - Until it has shown our secret or been accepted, a connection delivers nothing, and holds
 //!   bounded memory for a bounded time. Every bound is in [`limits`].
+//! - A send is accepted only if the peer's kernel has room for it, so it arrives although the peer's
+//!   process is stopped and ours ends.
 //! - A flush ends when the peer's *kernel* has the data, and liveness is the kernel's word too, so
 //!   neither needs the peer's process to run.
 //! - No call blocks, reads a clock or raises `SIGPIPE`.

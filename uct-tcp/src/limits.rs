@@ -17,6 +17,10 @@ pub const MAX_CHUNK: usize = 1 << 20;
 /// A connection's links are busy while it holds this many bytes that the kernel has not taken.
 pub const BUSY_BACKLOG: usize = 256 << 10;
 
+/// How many unread bytes a peer's kernel is trusted to hold, whatever window it advertises. A
+/// connection's links are busy once both are used up.
+pub const PEER_BUFFER: usize = 512 << 10;
+
 /// A connection fails if its peer opens a link while leaving this many bytes unread.
 pub const MAX_BACKLOG: usize = 16 << 20;
 

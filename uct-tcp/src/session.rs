@@ -92,6 +92,8 @@ impl Session {
 /// The far side of a connection.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Peer {
+    /// The worker that it claims to be. After a handover, that is not the session's acceptor.
+    pub(crate) id: WorkerId,
     pub(crate) address: SocketAddr,
     pub(crate) role: Role,
     pub(crate) session: Session,
@@ -100,17 +102,9 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    /// The worker that it claims to be.
-    pub(crate) fn id(&self) -> WorkerId {
-        match self.role {
-            Role::Dialler => self.session.dialler.id,
-            Role::Acceptor => self.session.acceptor.id,
-        }
-    }
-
     /// Whether it has proved to be this worker.
     pub(crate) fn is(&self, worker: Identity) -> bool {
-        self.id() == worker.id
+        self.id == worker.id
             && self.credential == self.session.prove(worker.secret, Claim::Identity(self.role))
     }
 }

@@ -6,15 +6,15 @@ use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 use uct_api::{
-    Attributes, Busy, CallId, ConnectionManager, Error, ErrorKind, Header, LinkId, ListenerId,
-    MAX_GREETING, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
+    Attributes, Busy, CallId, ConnectionManager, DetachedCall, Error, ErrorKind, Header, LinkId,
+    ListenerId, MAX_GREETING, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
 };
 
 use crate::engine::Engine;
 use crate::limits::MAX_MESSAGE;
 use crate::mux::{Borrowed, Intent};
 use crate::net::VisitorId;
-use crate::setup::Goal;
+use crate::setup::{Goal, Handover, NO_CALL};
 use crate::wire::handshake::Reason;
 
 /// From this length, reading straight into the destination saves more than its extra call costs.
@@ -23,7 +23,7 @@ const STREAM_FROM: usize = 64 << 10;
 const TOO_LONG: Error = Error::new(ErrorKind::InvalidInput, "a greeting or answer is over 16 KiB");
 const NOT_LOOPBACK: Error =
     Error::new(ErrorKind::Unreachable, "the TCP devices allow only loopback addresses");
-const NO_CALL: Error = Error::new(ErrorKind::Closed, "the call is over");
+const FOREIGN_CALL: Error = Error::new(ErrorKind::InvalidInput, "the call did not come over TCP");
 
 // SAFETY: the only memory that the transport holds on to is a stream's source. It lies in the link
 // and in its connection's outbox, and both let go of it before its token completes. `landed` reports
@@ -38,6 +38,19 @@ unsafe impl Transport for Engine {
 
     fn address(&self) -> Vec<u8> {
         self.address.encode()
+    }
+
+    fn publish(&mut self) {
+        if !self.unpublished.is_empty()
+            && !self.reactor.is_inherited()
+            && let Err(error) = self.open_ports()
+        {
+            tracing::error!(%error, "peers cannot connect to this worker over TCP");
+        }
+    }
+
+    fn is_listening(&self) -> bool {
+        self.unpublished.is_empty()
     }
 
     fn connect(&mut self, link: LinkId, remote: Remote<'_>, ticket: Ticket) -> Result<(), Error> {
@@ -57,6 +70,16 @@ unsafe impl Transport for Engine {
         fill: &mut dyn FnMut(&mut Slot<'_>),
     ) -> Result<(), Busy> {
         self.mux.send_with(link, header, capacity, fill)
+    }
+
+    fn reserve(&mut self, link: LinkId, len: usize) -> Result<(), Busy> {
+        self.mux.reserve(link, len)
+    }
+
+    fn before_exit(&mut self) {
+        if !self.reactor.is_inherited() {
+            self.mux.write_last();
+        }
     }
 
     fn flush(&mut self, link: LinkId, token: Token) {
@@ -154,7 +177,11 @@ impl ConnectionManager for Engine {
         }
     }
 
-    fn can_be_called_back(&self) -> bool {
-        true
+    fn detach(&mut self, call: CallId) -> Result<DetachedCall, Error> {
+        Ok(Box::new(self.acceptor.detach(VisitorId(call.0)).ok_or(NO_CALL)?))
+    }
+
+    fn attach(&mut self, call: DetachedCall) -> Result<CallId, Error> {
+        self.acceptor.attach(*call.downcast::<Handover>().map_err(|_| FOREIGN_CALL)?)
     }
 }

@@ -5,7 +5,7 @@ mod ipv4 {
     use uct_tcp::{IpVersion, Tcp};
 
     fn subject() -> Subject {
-        Subject::new(Tcp::new().devices(["lo"]).ip_version(IpVersion::V4))
+        Subject::new(Tcp::new().devices(["lo"]).ip_version(IpVersion::V4)).reserving()
     }
 
     uct_api::conformance_tests!(subject());
@@ -20,7 +20,7 @@ mod ipv6 {
 
     fn subject() -> Subject {
         let tcp = Tcp::new().devices(["lo"]).ip_version(IpVersion::V6);
-        Subject::new(tcp).listening_on(Ipv6Addr::LOCALHOST)
+        Subject::new(tcp).reserving().listening_on(Ipv6Addr::LOCALHOST)
     }
 
     uct_api::conformance_tests!(subject());

@@ -66,9 +66,14 @@ impl Choices {
 
     /// The link's first choice has failed after all.
     pub(super) fn note_failure(&mut self, link: LinkId, transport: TransportId, error: Error) {
+        self.correct(link, transport, Finding::Failed(error));
+    }
+
+    /// Replaces what was found of one transport.
+    pub(super) fn correct(&mut self, link: LinkId, transport: TransportId, new: Finding) {
         let mut findings = self.findings(link).to_vec();
         if let Some(finding) = findings.get_mut(transport.index()) {
-            *finding = Finding::Failed(error);
+            *finding = new;
             self.note(link, findings);
         }
     }

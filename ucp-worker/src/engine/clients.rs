@@ -11,11 +11,13 @@ use ucp_wireup::{Event, Greeting, Machine, Route};
 use uct_api::{CallId, ConnectionManager, Error, ErrorKind, LinkId, ListenerId, Ticket, WorkerId};
 
 use super::Engine;
+use super::choices::Finding;
 use super::ends::{Role, Upgrade};
+use super::referrals::Referrals;
 use crate::Deadline;
 use crate::fork::FORKED;
 
-const NO_MANAGER: Error =
+pub(super) const NO_MANAGER: Error =
     Error::new(ErrorKind::Unsupported, "no transport of this worker can listen or dial");
 const NO_CARRIER: Error = Error::new(
     ErrorKind::Unreachable,
@@ -26,8 +28,8 @@ const STOPPED: Error = Error::new(ErrorKind::Closed, "the listener was closed");
 /// A client that waits for the application's verdict.
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
-    manager: TransportId,
-    id: CallId,
+    pub(super) manager: TransportId,
+    pub(super) id: CallId,
     pub(crate) from: SocketAddr,
     pub(crate) greeting: Greeting,
 }
@@ -40,7 +42,10 @@ struct Listener {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Listeners(Table<Listener>);
+pub(super) struct Listeners {
+    table: Table<Listener>,
+    pub(super) referrals: Referrals,
+}
 
 impl Listeners {
     pub(super) fn called(
@@ -52,20 +57,20 @@ impl Listeners {
         greeting: &[u8],
     ) -> Result<(), Error> {
         let greeting = Greeting::unpack(greeting, WIRE_VERSION)?;
-        let listener = self.0.get_mut(Id::from_wire(listener.0)).ok_or(STOPPED)?;
+        let listener = self.table.get_mut(Id::from_wire(listener.0)).ok_or(STOPPED)?;
         listener.calls.push_back(Call { manager: listener.manager, id, from, greeting });
         listener.waiters.drain(..).for_each(|op| requests.succeed(op));
         Ok(())
     }
 
     pub(super) fn hung_up(&mut self, listener: ListenerId, id: CallId) {
-        if let Some(listener) = self.0.get_mut(Id::from_wire(listener.0)) {
+        if let Some(listener) = self.table.get_mut(Id::from_wire(listener.0)) {
             listener.calls.retain(|call| call.id != id);
         }
     }
 
     pub(super) fn withdraw(&mut self, listener: Id, handle: &Handle) -> Option<Op> {
-        let waiters = &mut self.0.get_mut(listener)?.waiters;
+        let waiters = &mut self.table.get_mut(listener)?.waiters;
         Some(waiters.swap_remove(waiters.iter().position(|op| op.is(handle))?))
     }
 }
@@ -74,9 +79,9 @@ impl Listeners {
 impl Engine {
     pub(crate) fn listen(&mut self, address: SocketAddr) -> Result<(Id, SocketAddr), Error> {
         let manager = self.find_manager()?;
-        let id = self.plane.router.listeners.0.next_id();
+        let id = self.plane.router.listeners.table.next_id();
         let address = self.manager(manager)?.listen(ListenerId(id.to_wire()), address)?;
-        self.plane.router.listeners.0.insert(Listener {
+        self.plane.router.listeners.table.insert(Listener {
             manager,
             calls: VecDeque::new(),
             waiters: Vec::new(),
@@ -85,7 +90,7 @@ impl Engine {
     }
 
     pub(crate) fn stop_listener(&mut self, id: Id) {
-        let Some(listener) = self.plane.router.listeners.0.remove(id) else { return };
+        let Some(listener) = self.plane.router.listeners.table.remove(id) else { return };
         listener.waiters.into_iter().for_each(|op| self.requests().fail(op, STOPPED));
         if let Ok(manager) = self.manager(listener.manager) {
             manager.stop(ListenerId(id.to_wire()));
@@ -94,19 +99,20 @@ impl Engine {
     }
 
     pub(super) fn stop_listeners(&mut self) {
-        let ids: Vec<Id> = self.plane.router.listeners.0.ids().collect();
+        let ids: Vec<Id> = self.plane.router.listeners.table.ids().collect();
         ids.into_iter().for_each(|id| self.stop_listener(id));
+        self.plane.router.listeners.referrals.reject_all();
     }
 
     pub(crate) fn next_call(&mut self, listener: Id) -> Option<Call> {
-        self.plane.router.listeners.0.get_mut(listener)?.calls.pop_front()
+        self.plane.router.listeners.table.get_mut(listener)?.calls.pop_front()
     }
 
     /// Starts to wait until a call is there to be taken.
     pub(crate) fn await_call(&mut self, id: Id) -> Handle {
         let (handle, mut op) = self.watch();
         op.set_place(Place::Listening(id));
-        match self.plane.router.listeners.0.get_mut(id) {
+        match self.plane.router.listeners.table.get_mut(id) {
             Some(listener) if listener.calls.is_empty() => listener.waiters.push(op),
             Some(_) => self.requests().succeed(op),
             None => {
@@ -133,7 +139,12 @@ impl Engine {
             true => Route::cost_of(&self.plane.ports[call.manager.index()].attributes),
             false => Duration::MAX,
         };
-        if self.connect_lane(link, &call.greeting.address, call.greeting.ticket, ceiling).is_ok() {
+        let better = self.connect_lane(link, &call.greeting.address, call.greeting.ticket, ceiling);
+        if self.usage[call.manager.index()].carries_data {
+            // A greeting does not list the transport that it came on.
+            self.choices.correct(link, call.manager, Finding::Shared);
+        }
+        if better.is_ok() {
             self.adopt(link, Role::Duplex, Machine::connecting(None));
             let router = &mut self.plane.router;
             if let Some((end, lane)) = router.ends.get(link).zip(router.core.lanes.get(link)) {
@@ -148,18 +159,6 @@ impl Engine {
         } else {
             self.adopt(link, Role::Duplex, Machine::open());
         }
-        Ok((link, peer))
-    }
-
-    /// Accepts a call that came to another worker. The client drops the call once our link is there.
-    pub(crate) fn call_back(&mut self, call: &Call) -> Result<(LinkId, WorkerId), Error> {
-        self.plane.router.core.lanes.admit_peer().map_err(|error| error.with_peer(call.from))?;
-        let (link, peer) = self.new_duplex_lane(TransportId(0), call.from)?;
-        let Greeting { address, ticket, .. } = &call.greeting;
-        if let Err(error) = self.connect_lane(link, address, *ticket, Duration::MAX) {
-            return Err(self.discard_lane(link, error));
-        }
-        self.adopt(link, Role::Duplex, Machine::open());
         Ok((link, peer))
     }
 
@@ -223,8 +222,7 @@ impl Engine {
     ) -> Result<(LinkId, WorkerId), Error> {
         let manager = self.find_manager()?;
         let ticket = Ticket(self.entropy.worker_id()?.get());
-        let can_be_called_back = self.manager(manager)?.can_be_called_back();
-        let address = self.address(Some(manager).filter(|_| !can_be_called_back))?;
+        let address = self.address(Some(manager))?;
         let greeting = Greeting { ticket, address, private_data: private_data.to_vec() }.pack()?;
         let (link, peer) = self.new_duplex_lane(manager, server)?;
         if let Err(error) = self.manager(manager).and_then(|m| m.dial(link, server, &greeting)) {
@@ -254,7 +252,7 @@ impl Engine {
 
     /// The peer is known by an id that we make up. So it has one before the handshake is over, and
     /// one client cannot pass for another.
-    fn new_duplex_lane(
+    pub(super) fn new_duplex_lane(
         &mut self,
         manager: TransportId,
         peer: SocketAddr,
@@ -276,7 +274,10 @@ impl Engine {
         }
     }
 
-    fn manager(&mut self, transport: TransportId) -> Result<&mut dyn ConnectionManager, Error> {
+    pub(super) fn manager(
+        &mut self,
+        transport: TransportId,
+    ) -> Result<&mut dyn ConnectionManager, Error> {
         let port =
             self.plane.ports.get_mut(transport.index()).ok_or(self.plane.router.why_closed)?;
         port.transport.manager().ok_or(NO_MANAGER)

@@ -21,6 +21,7 @@ mod life;
 mod open;
 mod probes;
 mod pump;
+mod referrals;
 mod reports;
 mod router;
 mod sleep;
@@ -49,6 +50,7 @@ pub use self::counters::Counters;
 pub use self::dump::Dump;
 pub use self::explanation::Explanation;
 use self::groups::Groups;
+pub(crate) use self::referrals::Referred;
 pub use self::reports::REPORT_TARGET;
 use self::reports::Watchdog;
 use self::router::Router;
@@ -124,6 +126,7 @@ impl Engine {
         let identity = Identity { id: entropy.worker_id()?, secret: entropy.secret()? };
         let mut params = Params::new(identity, config.clock.now());
         (params.seed, params.keepalive) = (entropy.word()?, config.keepalive);
+        params.defer_listen = true;
         let mut engine = Self {
             callbacks: CallbackQueue::new(),
             poller: None,
@@ -189,10 +192,12 @@ impl Engine {
         self.plane.ports.iter().enumerate().filter(|&(index, _)| self.usage[index].carries_data)
     }
 
-    /// The worker's address, with all its transports but `except`.
+    /// The worker's address, with all its transports but `except`. That is the manager of a call, whose
+    /// greeting also leaves out the transports that do not listen.
     pub(crate) fn address(&self, except: Option<TransportId>) -> Result<Address, Error> {
-        let wanted =
-            self.carriers().filter(|&(index, _)| except.is_none_or(|t| t.index() != index));
+        let wanted = self.carriers().filter(|&(index, port)| {
+            except.is_none_or(|t| t.index() != index && port.transport.is_listening())
+        });
         let entries: Vec<_> =
             wanted.map(|(_, port)| (port.name, port.transport.address())).collect();
         let entries = entries.iter().map(|(name, address)| (*name, &address[..]));

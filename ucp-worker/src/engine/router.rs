@@ -200,13 +200,11 @@ impl Sink for Router {
     fn incoming(&mut self, hello: Hello) -> Option<LinkId> {
         if hello.ticket != Ticket::NONE {
             let link = self.ends.redeem(hello.ticket)?;
-            let old = std::mem::replace(&mut self.core.lanes.live(link)?.transport, self.current);
-            if old == self.current {
-                self.chores.push_back(Chore::Answered(link));
-            } else {
-                self.ends.get(link)?.transports += 1;
-                self.chores.push_back(Chore::Moved(link, old, self.current));
-            }
+            // The transport of the call has the link already, and was not offered to the server.
+            let lane = self.core.lanes.live(link).filter(|lane| lane.transport != self.current)?;
+            let old = std::mem::replace(&mut lane.transport, self.current);
+            self.ends.get(link)?.transports += 1;
+            self.chores.push_back(Chore::Moved(link, old, self.current));
             return Some(link);
         }
         if self.closing {

@@ -58,6 +58,7 @@ macro_rules! conformance_tests {
             hello_names_the_worker_and_ticket
             sends_right_after_connect_arrive
             a_worker_connects_to_itself
+            an_unpublished_worker_connects_and_keeps_its_address
             a_wrong_identity_opens_nothing
             damaged_addresses_give_errors
             a_declined_link_fails
@@ -67,6 +68,7 @@ macro_rules! conformance_tests {
             every_size_arrives_intact
             a_slot_may_be_filled_short
             busy_has_no_effect_and_ends
+            reserved_room_takes_every_fragment
             pause_loses_nothing_and_is_fair
             flush_is_not_starved
             flushed_messages_survive_abort
@@ -116,6 +118,8 @@ macro_rules! manager_conformance_tests {
             a_client_that_leaves_hangs_up
             a_port_has_one_listener_at_a_time
             calls_are_independent
+            a_detached_call_goes_to_another_worker
+            a_detached_call_can_end_on_either_side
             a_call_loses_no_wakeup
         );
     };

@@ -74,7 +74,8 @@ impl Rig {
         self.add_with(&*self.subject.component.clone(), |_| {})
     }
 
-    /// Adds a worker of any component, with parameters that `adjust` may change.
+    /// Adds a worker of any component, with parameters that `adjust` may change. It is
+    /// [published](Transport::publish), unless those defer listening.
     pub fn add_with(&mut self, component: &dyn Component, adjust: impl Fn(&mut Params)) -> Node {
         // Ids may name things that all processes share, so they cannot come from a fixed seed.
         let [id, low, high] = [0, 1, 2].map(|word| RandomState::new().hash_one(word));
@@ -88,8 +89,12 @@ impl Rig {
             params.identity.id,
             params.seed
         );
+        let mut transport = component.open(&params).expect("the transport opens");
+        if !params.defer_listen {
+            transport.publish();
+        }
         self.workers.push(Worker {
-            transport: Some(component.open(&params).expect("the transport opens")),
+            transport: Some(transport),
             recorder: Recorder::default(),
             identity: params.identity,
             frozen: false,

@@ -10,6 +10,7 @@ use crate::Component;
 pub struct Subject {
     pub(super) component: Arc<dyn Component>,
     pub(super) one_worker: bool,
+    pub(super) reserves: bool,
     pub(super) listen_ip: IpAddr,
 }
 
@@ -17,7 +18,7 @@ impl Subject {
     /// A transport that connects any two workers of this process, in real time.
     pub fn new(component: impl Component + 'static) -> Self {
         let listen_ip = Ipv4Addr::LOCALHOST.into();
-        Self { component: Arc::new(component), one_worker: false, listen_ip }
+        Self { component: Arc::new(component), one_worker: false, reserves: false, listen_ip }
     }
 
     /// The transport only connects a worker to itself, so both ends of each link are in one
@@ -25,6 +26,14 @@ impl Subject {
     #[must_use]
     pub fn within_one_worker(mut self) -> Self {
         self.one_worker = true;
+        self
+    }
+
+    /// The transport can tell whether it has room, so an `Ok` from
+    /// [`reserve`](crate::Transport::reserve) is a promise.
+    #[must_use]
+    pub fn reserving(mut self) -> Self {
+        self.reserves = true;
         self
     }
 

@@ -78,6 +78,23 @@ impl<M: Memory> Producer<M> {
         size <= M::TIERS[tier].len() * 3 / 8
     }
 
+    /// Asks the consumer's position, and checks that records of up to `size` bytes each and `total`
+    /// together can be written without a wait.
+    pub(crate) fn check_room(&mut self, total: usize, size: usize) -> Result<(), Shortage> {
+        if !Self::holds_all(self.tier, total, size) {
+            return Err(Shortage::TooLarge);
+        }
+        self.refresh().map_err(Shortage::Corrupt)?;
+        let free = M::TIERS[self.tier].len() - (self.position() - self.tail()) as usize;
+        // A wrap may skip as much as a record.
+        if total + size < free { Ok(()) } else { Err(Shortage::Full) }
+    }
+
+    /// As [`holds`](Self::holds), for the records of [`check_room`](Self::check_room).
+    pub(crate) fn holds_all(tier: usize, total: usize, size: usize) -> bool {
+        Self::holds(tier, size) && total + size < M::TIERS[tier].len() * 7 / 8
+    }
+
     /// Publishes the record that was written at the reserved offset.
     #[inline]
     pub(crate) fn publish(&mut self, kind: u8, len: usize) {
@@ -194,7 +211,7 @@ impl<M: Memory> Producer<M> {
         Some(jump)
     }
 
-    /// Makes [`reserve`](Self::reserve) fail.
+    /// Makes [`reserve`](Self::reserve) fail, until the consumer's position is read again.
     pub(crate) fn stop(&mut self) {
         self.limit = 0;
     }

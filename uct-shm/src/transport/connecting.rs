@@ -14,10 +14,11 @@ use crate::handshake::{self, Greeting, MAGIC, OTHER_VERSION, Received, Welcome};
 use crate::mapping::SharedDoorbell;
 use crate::{process, segment};
 
-/// How far a link's handshake has come. The ring can be written in every state.
+/// How far a link's handshake has come.
 #[derive(Debug)]
 pub(super) enum Setup {
-    /// The greeting is not out yet. These flushes wait for the welcome.
+    /// The greeting is not out yet, so the ring would die with us, and the link is busy. These flushes
+    /// wait for the welcome.
     Calling(Box<Call>, Vec<Token>),
     /// The greeting is out. These flushes wait for the welcome.
     Greeted(Vec<Token>),
@@ -67,7 +68,9 @@ impl Node {
     ) -> Result<(), Error> {
         self.locality.reaches(remote.address)?;
         let socket = handshake::socket()?;
-        let (outbound, inbound, memory) = segment::create()?;
+        let (mut outbound, inbound, memory) = segment::create()?;
+        // This leads the first send to `make_room`, which looks at the handshake.
+        outbound.stop();
         let greeting = Greeting {
             magic: MAGIC,
             to: remote.identity.id.get(),
@@ -128,6 +131,9 @@ impl Node {
         let (peer, greeted) = (call.peer, Setup::Greeted(std::mem::take(flushes)));
         let Some(state) = self.links.get_mut(link) else { return Ok(()) };
         state.setup = greeted;
+        if std::mem::take(&mut state.blocked) {
+            self.reports.push_back(Report::Writable(link));
+        }
         self.set_link_interest(link, Interest::READ.once())?;
         self.watch_process(link, peer, pid);
         Ok(())

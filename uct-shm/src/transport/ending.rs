@@ -54,6 +54,10 @@ impl Node {
         while let Some(report) = self.reports.pop_front() {
             match report {
                 Report::Completed(link, token, result) => sink.completed(link, token, result),
+                Report::Writable(link) => match self.links.get(link) {
+                    Some(Link { error: None, .. }) => sink.writable(link),
+                    _ => continue,
+                },
                 Report::Failed(link) => events += self.report_failure(link, sink),
                 Report::Drained(link) => sink.drained(link),
             }

@@ -10,6 +10,8 @@ mod receiving;
 mod sending;
 mod sizing;
 mod sockets;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -122,6 +124,7 @@ impl Link {
 #[derive(Debug)]
 enum Report {
     Completed(LinkId, Token, Result<(), Error>),
+    Writable(LinkId),
     Failed(LinkId),
     Drained(LinkId),
 }
@@ -223,6 +226,10 @@ unsafe impl Transport for Node {
         fill: &mut dyn FnMut(&mut Slot<'_>),
     ) -> Result<(), Busy> {
         self.send_filled(link, header, capacity, fill)
+    }
+
+    fn reserve(&mut self, link: LinkId, len: usize) -> Result<(), Busy> {
+        self.reserve_fragments(link, len)
     }
 
     fn flush(&mut self, link: LinkId, token: Token) {

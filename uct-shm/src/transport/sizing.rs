@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use uct_api::{Busy, LinkId};
+use uct_api::{Busy, LinkId, MAX_RESERVE};
 
-use super::Node;
-use crate::ring::{Memory, Producer, Shortage};
+use super::{MAX_MESSAGE, Node, Setup};
+use crate::ring::{LINE, Memory, Producer, Shortage, record_size};
 use crate::segment::Half;
 
 /// How far a worker's rings may grow, together, because they were full of short records. Growing
@@ -69,9 +69,44 @@ fn is_cramped(tier: usize, size: usize) -> bool {
 }
 
 impl Node {
+    /// Checks that the ring takes `len` bytes in messages of the longest length, and grows it for them.
+    pub(super) fn reserve_fragments(&mut self, link: LinkId, len: usize) -> Result<(), Busy> {
+        if len > MAX_RESERVE {
+            return Ok(());
+        }
+        // Each record has a line before its payload, and may end in a line that it does not fill.
+        let total = len + (len / MAX_MESSAGE + 2) * 2 * LINE;
+        let size = record_size(len.min(MAX_MESSAGE));
+        if self.links.get(link).ok_or(Busy)?.outbound.reserve(total).is_some() {
+            return Ok(());
+        }
+        let holds = |tier| Producer::<Half>::holds_all(tier, total, size);
+        self.find_room(link, size, |ring| ring.check_room(total, size), holds)?;
+        // No message may follow a jump, and the ring shrinks only once the peer has passed it.
+        self.notify(link);
+        Ok(())
+    }
+
     #[cold]
     pub(super) fn make_room(&mut self, link: LinkId, size: usize) -> Result<(), Busy> {
+        let holds = |tier| Producer::<Half>::holds(tier, size);
+        self.find_room(link, size, |ring| ring.make_room(size), holds)
+    }
+
+    /// Finds room for records of `size` bytes. `check` looks for it in the ring's present tier, and
+    /// `holds` says whether a tier is large enough at all.
+    fn find_room(
+        &mut self,
+        link: LinkId,
+        size: usize,
+        check: impl Fn(&mut Producer<Half>) -> Result<(), Shortage>,
+        holds: impl Fn(usize) -> bool,
+    ) -> Result<(), Busy> {
         let state = self.links.get_mut(link).filter(|state| state.error.is_none()).ok_or(Busy)?;
+        if matches!(state.setup, Setup::Calling(..)) {
+            state.blocked = true;
+            return Err(Busy);
+        }
         let ring = &mut state.outbound;
         let old = ring.tier();
         let mut larger = old + 1..Half::TIERS.len();
@@ -79,10 +114,10 @@ impl Node {
         let cramped = is_cramped(old, size) && ring.is_streaming();
         let next = larger.clone().next();
         let next = next.filter(|&tier| self.grown.affords(old, tier, size));
-        let tier = match ring.make_room(size) {
+        let tier = match check(ring) {
             Ok(()) if cramped && next.is_some() => next,
             Ok(()) => return Ok(()),
-            Err(Shortage::TooLarge) => larger.find(|&tier| Producer::<Half>::holds(tier, size)),
+            Err(Shortage::TooLarge) => larger.find(|&tier| holds(tier)),
             Err(Shortage::Full) => next,
             Err(Shortage::Corrupt(error)) => {
                 self.break_link(link, error);
@@ -105,7 +140,7 @@ impl Node {
                 return Ok(());
             }
             // The last look at the consumer may have found the room.
-            Ok(None) if ring.make_room(size).is_ok() => return Ok(()),
+            Ok(None) if check(ring).is_ok() => return Ok(()),
             Ok(None) if std::mem::replace(&mut state.blocked, true) => {}
             Ok(None) => self.blocked.push(link),
             Err(error) => self.break_link(link, error),

@@ -64,7 +64,8 @@ impl Mux {
         (connection.phase, connection.flushes) = (Phase::Closing, Flushes::default());
         connection.outbox.push_control(Control::Goodbye, &mut self.pool);
         connection.is_detached = false;
-        self.by_worker.remove(&(connection.peer.id(), id));
+        connection.waiting.clear();
+        self.by_worker.remove(&(connection.peer.id, id));
         self.hot.release(id);
         self.buffer.release(id);
         self.timeouts.set(id, LINGER);
@@ -90,7 +91,7 @@ impl Mux {
     pub(super) fn end_connection(&mut self, id: ConnectionId, error: Error) {
         self.complete_flushes(id);
         let Some(connection) = self.connections.remove(id) else { return };
-        self.by_worker.remove(&(connection.peer.id(), id));
+        self.by_worker.remove(&(connection.peer.id, id));
         self.hot.release(id);
         self.buffer.release(id);
         self.timeouts.cancel(id);
@@ -101,7 +102,10 @@ impl Mux {
 
     pub(crate) fn on_timeout(&mut self, id: ConnectionId) {
         match self.connections.get(id).map(|connection| connection.phase) {
-            Some(Phase::Closing) => self.end_connection(id, SILENT),
+            Some(Phase::Closing) => {
+                self.write_last_of(id);
+                self.end_connection(id, SILENT);
+            }
             _ => self.look_again(id),
         }
     }
@@ -117,14 +121,23 @@ impl Mux {
         }
     }
 
-    /// Gives the kernel what it will take of the gathered messages, before the transport is dropped.
+    /// Gives the kernel all that was accepted, because no poll may follow. Later messages are written
+    /// at once.
     pub(crate) fn write_last(&mut self) {
-        for connection in self.connections.iter_mut() {
-            connection.outbox.cut_at_loan();
-            if !connection.outbox.is_empty() {
-                // Nobody is left to hear of a failure.
-                let _ = connection.outbox.write(&connection.socket, &mut self.pool);
-            }
+        self.gathers = false;
+        self.burst += 1;
+        let ids: Vec<_> = self.connections.iter_mut().map(|connection| connection.id).collect();
+        for id in ids {
+            self.write_last_of(id);
         }
+    }
+
+    fn write_last_of(&mut self, id: ConnectionId) {
+        self.on_writable(id);
+        self.pump(id);
+        let Some(connection) = self.connections.get(id) else { return };
+        connection.socket.prepare_to_close(!connection.outbox.is_empty());
+        self.on_writable(id);
+        self.pump(id);
     }
 }

@@ -10,7 +10,7 @@ use uct_api::{Error, LinkId};
 use super::flush::Flushes;
 use super::inbox::Inbox;
 use super::outbox::Outbox;
-use crate::limits::BUSY_BACKLOG;
+use super::window::Window;
 use crate::net::{ConnectionId, Socket, Source, Watchdog};
 use crate::session::{Peer, Role};
 use crate::setup::Established;
@@ -45,10 +45,17 @@ pub(super) struct Connection {
     last_channel: Channel,
     pub(super) inbox: Inbox,
     pub(super) outbox: Outbox,
+    pub(super) window: Window,
+    /// The offset in the output up to which frames are taken without a closer look.
+    pub(super) admitted: u64,
+    /// The most room that a busy link has asked for and not got since.
+    pub(super) wanted: usize,
+    /// The offset in the peer's last nudge, until we have answered it.
+    pub(super) unanswered_nudge: Option<u64>,
     pub(super) flushes: Flushes,
     /// Links whose streams wait for a turn. Like `waiting`, it may name links that have ended.
     pub(super) streams: VecDeque<LinkId>,
-    /// Links that were busy for lack of room in the outbox.
+    /// Links that were busy for lack of room.
     pub(super) waiting: Vec<LinkId>,
     pub(super) watchdog: Watchdog,
     /// The last burst that had a message for this connection.
@@ -71,6 +78,10 @@ impl Connection {
             last_channel: Channel(if peer.role == Role::Acceptor { 0 } else { 1 }),
             inbox: Inbox::default(),
             outbox: Outbox::new(unsent),
+            window: Window::default(),
+            admitted: 0,
+            wanted: 0,
+            unanswered_nudge: None,
             flushes: Flushes::default(),
             streams: VecDeque::new(),
             waiting: Vec::new(),
@@ -93,9 +104,10 @@ impl Connection {
         }
     }
 
-    #[inline]
-    pub(super) fn has_room(&self) -> bool {
-        self.outbox.backlog() < BUSY_BACKLOG && !matches!(self.output, Output::Broken(_))
+    /// The offset up to which the peer's kernel has acknowledged the output.
+    pub(super) fn acknowledged(&self) -> u64 {
+        let written = self.outbox.written();
+        written.saturating_sub(self.socket.unacknowledged().unwrap_or(written))
     }
 
     #[inline]
@@ -114,6 +126,7 @@ impl Connection {
     pub(super) fn break_off(&mut self, error: Error) {
         if !matches!(self.output, Output::Broken(_)) {
             self.output = Output::Broken(error);
+            self.admitted = 0;
             self.socket.shut_down(Shutdown::Both);
         }
     }

@@ -67,7 +67,8 @@ impl Mux {
         if let Some(connection) = self.connections.get_mut(id)
             && !connection.flushes.marks.is_empty()
         {
-            connection.outbox.push_control(Control::Nudge, &mut self.pool);
+            let nudge = Control::Nudge(connection.outbox.end());
+            connection.outbox.push_control(nudge, &mut self.pool);
         }
     }
 
@@ -86,12 +87,12 @@ impl Mux {
     /// Completes the flushes whose marks the peer's kernel has acknowledged.
     pub(super) fn complete_flushes(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(id) else { return };
-        let (marks, written) = (&mut connection.flushes.marks, connection.outbox.written());
-        if marks.front().is_none_or(|&(mark, _)| mark > written) {
+        let written = connection.outbox.written();
+        if connection.flushes.marks.front().is_none_or(|&(mark, _)| mark > written) {
             return;
         }
-        let acknowledged =
-            written.saturating_sub(connection.socket.unacknowledged().unwrap_or(written));
+        let acknowledged = connection.acknowledged();
+        let marks = &mut connection.flushes.marks;
         let count = marks.partition_point(|&(mark, _)| mark <= acknowledged);
         for (_, link) in marks.drain(..count) {
             if let Some(token) = self.links.get_mut(link).and_then(|link| link.flushes.pop_front())

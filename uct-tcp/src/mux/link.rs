@@ -9,7 +9,7 @@ use crate::net::{ConnectionId, DialId};
 use crate::wire::Channel;
 
 /// Where a link's frames go.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Route {
     pub(super) connection: ConnectionId,
     pub(super) channel: Channel,

@@ -16,7 +16,9 @@ mod opening;
 mod outbox;
 mod pool;
 mod receive;
+mod room;
 mod send;
+mod window;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Instant;
@@ -30,7 +32,7 @@ use self::inbox::ReadBuffer;
 pub(crate) use self::link::Intent;
 use self::link::{Link, Notice, State};
 use self::pool::Pool;
-use crate::net::{ConnectionId, DialId};
+use crate::net::ConnectionId;
 use crate::timeouts::Timeouts;
 
 pub(crate) struct Mux {
@@ -46,8 +48,6 @@ pub(crate) struct Mux {
     notices: VecDeque<Notice>,
     /// Links that lost their connection before they were accepted, and need another.
     pub(crate) orphans: Vec<(LinkId, Intent)>,
-    /// Calls to listeners that an incoming link has replaced, and that are to be dropped.
-    pub(crate) called_back: Vec<(DialId, LinkId)>,
     /// For an open connection, when to look at its flushes. For a closing one, when to give up.
     pub(crate) timeouts: Timeouts<ConnectionId>,
     buffer: ReadBuffer,
@@ -55,6 +55,8 @@ pub(crate) struct Mux {
     hot: Hot,
     /// Rises with each poll that follows a send. The sends between two polls are a burst.
     burst: u64,
+    /// False once the process is ending: no poll may follow a send.
+    gathers: bool,
     /// The events given to the sink since [`Mux::report`].
     events: usize,
 }
@@ -70,12 +72,12 @@ impl Mux {
             ready: VecDeque::new(),
             notices: VecDeque::new(),
             orphans: Vec::new(),
-            called_back: Vec::new(),
             timeouts: Timeouts::new(now),
             buffer: ReadBuffer::default(),
             pool: Pool::default(),
             hot: Hot::default(),
             burst: 1,
+            gathers: true,
             events: 0,
         }
     }

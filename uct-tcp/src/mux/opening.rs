@@ -24,7 +24,7 @@ impl Mux {
         }
         // Serving it sends the rest of the handshake, and has its events reported under its new id.
         connection.mark_dirty(&mut self.dirty);
-        self.by_worker.insert((connection.peer.id(), connection.id));
+        self.by_worker.insert((connection.peer.id, connection.id));
         connection.id
     }
 
@@ -74,6 +74,11 @@ impl Mux {
 
     /// Moves a link into a state, and makes it first if it is new.
     fn enter(&mut self, id: LinkId, state: State) -> &mut Link {
+        // A stream that left its connection could complete while that still reads its source.
+        if let Some(link) = self.links.get(id).filter(|link| link.stream.is_some()) {
+            let stays = matches!(state, State::Open(route) if link.route() == Some(route));
+            assert!(stays, "the link's id is in use");
+        }
         let link = self.links.remove(id).unwrap_or_default();
         self.links.insert(id, Link { state, ..link })
     }
@@ -105,10 +110,14 @@ impl Mux {
                     self.fail(link, error);
                 }
             }
-            // If there is no room, the peer is not reading, and so is not waiting for a reply.
-            Control::Nudge if connection.has_room() => self.send_control(id, Control::Nudged),
-            Control::Nudge | Control::Padding => {}
-            Control::Nudged => self.complete_flushes(id),
+            Control::Nudge(offset) => {
+                if let Some(connection) = self.connections.get_mut(id) {
+                    connection.unanswered_nudge = Some(offset);
+                    connection.mark_dirty(&mut self.dirty);
+                }
+            }
+            Control::Nudged(offset) => self.on_nudged(id, offset),
+            Control::Padding => {}
             Control::Goodbye => {
                 self.rescue_unaccepted(id);
                 return Err(ABORTED);
@@ -136,11 +145,8 @@ impl Mux {
             return Err(UNREAD);
         }
         self.events += 1;
-        match sink.incoming(Hello::new(peer.id(), ticket)) {
+        match sink.incoming(Hello::new(peer.id, ticket)) {
             Some(link) => {
-                if let Some(State::Dialling(dial)) = self.links.get(link).map(|link| link.state) {
-                    self.called_back.push((dial, link));
-                }
                 self.send_control(route.connection, Control::Accept(channel));
                 self.establish(link, route);
             }

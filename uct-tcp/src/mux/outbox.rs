@@ -55,6 +55,7 @@ impl Outbox {
     }
 
     /// What [`written`](Self::written) will be once the outbox is empty.
+    #[inline]
     pub(super) fn end(&self) -> u64 {
         self.written
             + (self.backlog() + self.loan.as_ref().map_or(0, |loan| loan.body.len())) as u64
@@ -116,13 +117,6 @@ impl Outbox {
             let after = self.bytes.split_off(loan.at);
             self.bytes.extend_from_slice(loan.body.bytes());
             self.bytes.extend_from_slice(&after);
-        }
-    }
-
-    /// Forgets the loan and all that follows it, for a connection that is about to be dropped.
-    pub(super) fn cut_at_loan(&mut self) {
-        if let Some(loan) = self.loan.take() {
-            self.bytes.truncate(loan.at);
         }
     }
 

@@ -77,6 +77,10 @@ impl Mux {
             (Received::Nothing, _) => self.note_miss(id),
             (Received::Bytes(_), _) if connection.phase == Phase::Closing => {}
             (Received::Bytes(_), _) => {
+                if !(connection.waiting.is_empty() && connection.streams.is_empty()) {
+                    // The peer's window may have opened, and its reply may be far behind these bytes.
+                    connection.mark_dirty(&mut self.dirty);
+                }
                 self.note_hit(id);
                 self.events += usize::from(landed.is_some());
                 return landed.unwrap_or_else(|| self.deliver(id, sink));

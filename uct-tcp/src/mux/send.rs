@@ -10,10 +10,11 @@ use uct_api::{Busy, Error, Header, LinkId, Slot, Token};
 
 use super::connection::{Connection, Output, Phase};
 use super::link::{Link, Notice, Route, Stream};
+use super::pool::Pool;
 use super::{Borrowed, Mux};
-use crate::limits::{MAX_CHUNK, MAX_MESSAGE};
+use crate::limits::MAX_MESSAGE;
 use crate::net::ConnectionId;
-use crate::wire::frame::{self, Chunk, Control};
+use crate::wire::frame::{self, Chunk, Control, OVERHEAD};
 
 /// Gathered messages are written once they come to this many bytes.
 const GATHER: usize = 128 << 10;
@@ -27,6 +28,19 @@ impl Connection {
     #[inline]
     fn is_due(&self, burst: u64, extra: usize) -> bool {
         (self.burst != burst || self.outbox.backlog() + extra >= GATHER) && self.is_flowing()
+    }
+
+    /// Answers the peer's last nudge. A full outbox puts that off, which bounds the replies that a
+    /// peer can pile up by not reading.
+    #[inline]
+    fn answer_nudge(&mut self, pool: &mut Pool) {
+        if let Some(offset) = self.unanswered_nudge
+            && self.can_queue()
+            && self.phase != Phase::Closing
+        {
+            self.unanswered_nudge = None;
+            self.outbox.push_control(Control::Nudged(offset), pool);
+        }
     }
 
     /// Takes note of how a write ended. One that left something behind has filled the socket.
@@ -48,7 +62,7 @@ impl Mux {
         payload: &[u8],
     ) -> Result<(), Busy> {
         assert!(payload.len() <= MAX_MESSAGE, "the message is longer than max_message");
-        let route = self.admit(link)?;
+        let route = self.admit(link, OVERHEAD + payload.len())?;
         let connection = self.connections.get_mut(route.connection).ok_or(Busy)?;
         let head = frame::message_head(route.channel, header, payload.len());
         let is_due = connection.is_due(self.burst, payload.len());
@@ -76,7 +90,7 @@ impl Mux {
         fill: &mut dyn FnMut(&mut Slot<'_>),
     ) -> Result<(), Busy> {
         assert!(capacity <= MAX_MESSAGE, "the slot is longer than max_message");
-        let route = self.admit(link)?;
+        let route = self.admit(link, OVERHEAD + capacity)?;
         let connection = self.connections.get_mut(route.connection).ok_or(Busy)?;
         connection.outbox.push_filled((route.channel, header), capacity, fill, &mut self.pool);
         if connection.is_due(self.burst, 0) {
@@ -95,30 +109,12 @@ impl Mux {
         token: Token,
     ) -> Result<(), Busy> {
         assert!(!source.is_empty(), "a stream is never empty");
-        let route = self.admit(id)?;
+        let route = self.admit(id, OVERHEAD)?;
         let connection = self.connections.get_mut(route.connection).ok_or(Busy)?;
         self.links.get_mut(id).ok_or(Busy)?.stream = Some(Stream { token, header, rest: source });
         connection.streams.push_back(id);
         self.write_now(route.connection);
         Ok(())
-    }
-
-    /// The link's route, if it can take a frame now. If not, it will be told when to try again.
-    #[inline]
-    fn admit(&mut self, id: LinkId) -> Result<Route, Busy> {
-        let link = self.links.get_mut(id).ok_or(Busy)?;
-        if let Some(route) = link.clear_route()
-            && let Some(connection) = self.connections.get_mut(route.connection)
-        {
-            if connection.has_room() {
-                return Ok(route);
-            }
-            if !link.was_busy {
-                connection.waiting.push(id);
-            }
-        }
-        link.was_busy = true;
-        Err(Busy)
     }
 
     pub(super) fn send_control(&mut self, id: ConnectionId, control: Control) {
@@ -130,7 +126,9 @@ impl Mux {
 
     fn write_now(&mut self, id: ConnectionId) {
         if let Some(connection) = self.connections.get_mut(id) {
-            connection.burst = self.burst;
+            if self.gathers {
+                connection.burst = self.burst;
+            }
             self.hot.expect_reply(id);
             self.pump(id);
         }
@@ -138,10 +136,13 @@ impl Mux {
 
     /// Writes what the connection has, for as long as the socket takes it and its turn lasts.
     pub(super) fn pump(&mut self, id: ConnectionId) {
+        let mut turn_is_over = true;
         for _ in 0..WRITES_PER_TURN {
             self.queue_chunk(id);
             let Some(connection) = self.connections.get_mut(id) else { return };
+            connection.answer_nudge(&mut self.pool);
             if !connection.is_flowing() || connection.outbox.is_empty() {
+                turn_is_over = false;
                 break;
             }
             let result = connection.outbox.write(&connection.socket, &mut self.pool);
@@ -150,40 +151,37 @@ impl Mux {
                 self.after_chunk(id, link);
             }
         }
+        self.wake_waiting(id);
         let Some(connection) = self.connections.get_mut(id) else { return };
-        if connection.is_flowing()
-            && !(connection.streams.is_empty() && connection.outbox.is_empty())
-        {
+        // A stream that is left waits for the peer's window, unless its turn has run out.
+        if connection.is_flowing() && (turn_is_over || !connection.outbox.is_empty()) {
             connection.mark_dirty(&mut self.dirty);
         }
         if connection.phase == Phase::Closing && connection.outbox.is_empty() {
             connection.socket.shut_down(Shutdown::Write);
         }
-        if connection.has_room() {
-            for id in connection.waiting.drain(..) {
-                if self.links.get_mut(id).is_some_and(|link| std::mem::take(&mut link.was_busy)) {
-                    self.notices.push_back(Notice::Writable(id));
-                }
-            }
-        }
         self.watch(id);
     }
 
-    /// Gives the outbox a chunk of the stream whose turn it is, if it has none and can write.
+    /// Gives the outbox a chunk of the stream whose turn it is, if it has none and there is room.
     fn queue_chunk(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(id) else { return };
         while connection.is_flowing()
             && !connection.outbox.has_loan()
-            && let Some(link) = connection.streams.pop_front()
+            && let Some(&link) = connection.streams.front()
         {
             if let Some(state) = self.links.get_mut(link)
                 && let (Some(Route { channel, .. }), Some(stream)) =
                     (state.route(), &mut state.stream)
             {
-                let body = stream.rest.take_front(MAX_CHUNK);
-                let chunk = Chunk { channel, header: stream.header, len: body.len() };
+                let Some(len) = connection.chunk_len(stream.rest.len(), &mut self.pool) else {
+                    return;
+                };
+                let body = stream.rest.take_front(len);
+                let chunk = Chunk { channel, header: stream.header, len };
                 connection.outbox.push_chunk(link, chunk, body, &mut self.pool);
             }
+            connection.streams.pop_front();
         }
     }
 

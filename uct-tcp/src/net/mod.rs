@@ -12,7 +12,7 @@ mod sys;
 pub(crate) use host::Host;
 pub(crate) use liveness::Watchdog;
 pub(crate) use reactor::{ConnectionId, DialId, PortId, Reactor, Source, VisitorId};
-pub(crate) use socket::{Received, Socket};
+pub(crate) use socket::{Binding, Received, Socket};
 pub(crate) use sys::interfaces;
 
 #[cfg(test)]

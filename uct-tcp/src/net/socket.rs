@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
@@ -14,6 +15,7 @@ use uct_api::Error;
 
 use super::liveness::{self, Vitals};
 use super::{Reactor, Source, private, sys};
+use crate::limits::PEER_BUFFER;
 
 /// The outcome of a read.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +39,17 @@ impl From<Result<usize, Errno>> for Received {
     }
 }
 
+/// How a socket is bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Binding {
+    /// To a port that nothing else uses.
+    Exclusive,
+    /// With `SO_REUSEADDR`.
+    Reusing,
+    /// The same, and IPv6's "any" covers IPv4 too.
+    Listener,
+}
+
 #[derive(Debug)]
 pub(crate) struct Socket {
     inner: socket2::Socket,
@@ -56,27 +69,54 @@ impl Socket {
         let socket = Self::own(inner, reactor);
         // A listening socket passes these on to those that it accepts.
         socket.inner.set_tcp_nodelay(true)?;
-        if let Some(keepalive) = reactor.keepalive {
-            socket.inner.set_tcp_keepalive(&liveness::kernel_keepalive(keepalive))?;
-        }
+        socket.set_keepalive()?;
         Ok(socket)
     }
 
-    /// Listens on `address`, and returns it with its port. `dual` lets IPv6's "any" cover IPv4 too.
-    pub(crate) fn listen(
+    fn set_keepalive(&self) -> io::Result<()> {
+        match self.reactor.keepalive {
+            Some(time) => self.inner.set_tcp_keepalive(&liveness::kernel_keepalive(time)),
+            None => self.inner.set_keepalive(false),
+        }
+    }
+
+    /// Binds to `address`, and returns it with its port.
+    pub(crate) fn bind(
         reactor: &Arc<Reactor>,
         address: SocketAddr,
-        dual: bool,
+        binding: Binding,
     ) -> io::Result<(Self, SocketAddr)> {
         let socket = Self::new(reactor, address)?;
-        socket.inner.set_reuse_address(true)?;
+        socket.set_reuse_address(binding != Binding::Exclusive)?;
         if address.is_ipv6() {
-            socket.inner.set_only_v6(!dual)?;
+            socket.inner.set_only_v6(binding != Binding::Listener)?;
         }
         socket.inner.bind(&address.into())?;
-        socket.inner.listen(i32::MAX)?;
         let bound = socket.inner.local_addr()?.as_socket().unwrap_or(address);
         Ok((socket, bound))
+    }
+
+    pub(crate) fn set_reuse_address(&self, reuse: bool) -> io::Result<()> {
+        self.inner.set_reuse_address(reuse)
+    }
+
+    pub(crate) fn listen(&self) -> io::Result<()> {
+        self.inner.listen(i32::MAX)
+    }
+
+    /// Holds an abstract Unix name, which has one holder in a network namespace and leaves no file.
+    pub(crate) fn lock(reactor: &Arc<Reactor>, name: &str) -> io::Result<Self> {
+        let inner = socket2::Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+        let socket = Self::own(inner, reactor);
+        socket.inner.bind(&SockAddr::unix(format!("\0{name}"))?)?;
+        Ok(socket)
+    }
+
+    /// Gives the socket to another transport.
+    pub(crate) fn move_to(&mut self, reactor: &Arc<Reactor>) -> io::Result<()> {
+        self.unwatch();
+        self.reactor = reactor.clone();
+        self.set_keepalive()
     }
 
     pub(crate) fn accept(&self) -> io::Result<(Self, SocketAddr)> {
@@ -108,9 +148,31 @@ impl Socket {
         }
     }
 
+    /// Makes the kernel take [`PEER_BUFFER`] bytes while we do not read. It allocates nothing yet.
+    ///
+    /// `SO_RCVBUF` would end autotuning, and is capped at `rmem_max`. A low-water mark grows the buffer
+    /// to fit, up to `tcp_rmem`, and the buffer stays when the mark goes. The margin is for packets
+    /// that fill little of their memory.
+    pub(crate) fn grow_receive_buffer(&self) {
+        for mark in [4 * PEER_BUFFER, 1] {
+            let _ = sys::set_low_water_mark(self.inner.as_fd(), mark);
+        }
+    }
+
+    /// Prepares the kernel to deliver the output without us, and to take more of it if it `is_full`.
+    pub(crate) fn prepare_to_close(&self, is_full: bool) {
+        // The kernel gives a closed socket up once its backoff has reached the bound.
+        let _ = sys::set_max_backoff(self.inner.as_fd(), Duration::MAX);
+        if is_full {
+            // The kernel cuts this to twice `wmem_max`.
+            let _ = self.inner.set_send_buffer_size(i32::MAX as usize / 2);
+        }
+    }
+
     /// Prepares for traffic, and for a window that may stay closed for as long as the peer likes.
     pub(crate) fn end_handshake(&self) -> io::Result<()> {
         self.stop_pacing_if_local();
+        self.grow_receive_buffer();
         let Some(keepalive) = self.reactor.keepalive else { return Ok(()) };
         // An older kernel has no such option, and is slower to notice a death behind a closed window.
         let _ = sys::set_max_backoff(self.inner.as_fd(), keepalive / 4);
@@ -133,6 +195,13 @@ impl Socket {
         result.map_err(|error| Error::os("watching a socket", error))?;
         self.watch = watch;
         Ok(())
+    }
+
+    /// Leaves the epoll set. That needs no resource, so it does not fail.
+    pub(crate) fn unwatch(&mut self) {
+        if self.watch.take().is_some() {
+            let _ = self.reactor.poller.remove(&self.inner);
+        }
     }
 
     /// Writes as much as the kernel takes, which may be nothing.
@@ -174,6 +243,11 @@ impl Socket {
         sys::unacknowledged(self.inner.as_fd())
     }
 
+    /// The receive window that the peer's kernel has advertised. It is 0 before Linux 5.4.
+    pub(crate) fn peer_window(&self) -> io::Result<u64> {
+        sys::peer_window(self.inner.as_fd())
+    }
+
     pub(crate) fn vitals(&self) -> io::Result<Vitals> {
         sys::vitals(self.inner.as_fd())
     }
@@ -194,9 +268,7 @@ impl Drop for Socket {
         if self.reactor.is_inherited() {
             return;
         }
-        if self.watch.is_some() {
-            let _ = self.reactor.poller.remove(&self.inner);
-        }
+        self.unwatch();
         self.discard();
         self.shut_down(Shutdown::Both);
         private::unmark(&self.inner);

@@ -11,6 +11,8 @@ use super::liveness::Vitals;
 
 /// From Linux 6.15.
 const TCP_RTO_MAX_MS: c_int = 44;
+/// Which 32-bit word of `struct tcp_info` is `tcpi_snd_wnd`, from Linux 5.4. Not every libc has it.
+const TCPI_SND_WND: usize = 57;
 
 fn check(result: c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
@@ -96,10 +98,29 @@ pub(super) fn vitals(fd: BorrowedFd<'_>) -> io::Result<Vitals> {
     })
 }
 
+/// The receive window that the peer has advertised, or 0 if the kernel does not tell.
+pub(super) fn peer_window(fd: BorrowedFd<'_>) -> io::Result<u64> {
+    let mut info = [0_u32; TCPI_SND_WND + 1];
+    let (place, mut len) = (info.as_mut_ptr().cast(), size_of_val(&info) as libc::socklen_t);
+    // SAFETY: the call writes at most `len` bytes, which is the size of `info`.
+    check(unsafe {
+        libc::getsockopt(fd.as_raw_fd(), libc::SOL_TCP, libc::TCP_INFO, place, &mut len)
+    })?;
+    Ok(info[TCPI_SND_WND].into())
+}
+
 /// Bounds the time between retransmissions, and between probes of a closed window.
 pub(super) fn set_max_backoff(fd: BorrowedFd<'_>, time: Duration) -> io::Result<()> {
-    let millis = time.as_millis().clamp(1000, 120_000) as c_int;
-    let (value, len) = (ptr::from_ref(&millis).cast(), size_of::<c_int>() as libc::socklen_t);
-    // SAFETY: the call reads `len` bytes, which is the size of `millis`.
-    check(unsafe { libc::setsockopt(fd.as_raw_fd(), libc::SOL_TCP, TCP_RTO_MAX_MS, value, len) })
+    set_option(fd, libc::SOL_TCP, TCP_RTO_MAX_MS, time.as_millis().clamp(1000, 120_000) as c_int)
+}
+
+/// Sets `SO_RCVLOWAT`.
+pub(super) fn set_low_water_mark(fd: BorrowedFd<'_>, bytes: usize) -> io::Result<()> {
+    set_option(fd, libc::SOL_SOCKET, libc::SO_RCVLOWAT, bytes.try_into().unwrap_or(c_int::MAX))
+}
+
+fn set_option(fd: BorrowedFd<'_>, level: c_int, name: c_int, value: c_int) -> io::Result<()> {
+    let (place, len) = (ptr::from_ref(&value).cast(), size_of::<c_int>() as libc::socklen_t);
+    // SAFETY: the call reads `len` bytes, which is the size of `value`.
+    check(unsafe { libc::setsockopt(fd.as_raw_fd(), level, name, place, len) })
 }

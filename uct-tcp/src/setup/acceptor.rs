@@ -3,19 +3,18 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ucs_async::Interest;
 use uct_api::{CallId, Error, ErrorKind, Identity, ListenerId};
 
-use super::Established;
 use super::exchange::Exchange;
-use super::port::{self, Port};
+use super::port::{BoundPort, Port};
 use super::visitor::{Progress, Stage, Visitor};
+use super::{Established, Handover};
 use crate::limits::{CALL_TIMEOUT, HELLO_GRACE, SILENT_GRACE, STRANGER_TIMEOUT};
-use crate::net::{PortId, Reactor, Socket, Source, VisitorId};
+use crate::net::{Binding, PortId, Reactor, Socket, Source, VisitorId};
 use crate::session::Peer;
 use crate::timeouts::Timeouts;
 use crate::wire::handshake::Reason;
@@ -54,23 +53,18 @@ impl Acceptor {
         Self { identity, reactor, ports, visitors, timeouts: Timeouts::new(now), serial: 0 }
     }
 
-    /// Takes workers' connections at `place`, if it can be used, and returns it with its port.
-    pub(crate) fn open_port(
-        &mut self,
-        place: SocketAddr,
-        ports: &RangeInclusive<u16>,
-        seed: u64,
-    ) -> Result<Option<SocketAddr>, Error> {
-        let listening = port::listen_in_range(&self.reactor, place, ports, seed)?;
-        listening.map(|(socket, bound)| self.add_port(socket, None).map(|()| bound)).transpose()
+    /// Starts to take workers' connections at one of the worker's own ports.
+    pub(crate) fn open_port(&mut self, port: BoundPort) -> Result<(), Error> {
+        self.add_port(port.listen()?, None)
     }
 
     pub(crate) fn listen(&mut self, id: ListenerId, at: SocketAddr) -> Result<SocketAddr, Error> {
         if self.ports.values().any(|port| port.listener == Some(id)) {
             return Err(Error::new(ErrorKind::InvalidInput, "the listener's id is in use"));
         }
-        let (socket, bound) = Socket::listen(&self.reactor, at, true)
-            .map_err(|error| Error::os("listening", error))?;
+        let failed = |error| Error::os("listening", error);
+        let (socket, bound) = Socket::bind(&self.reactor, at, Binding::Listener).map_err(failed)?;
+        socket.listen().map_err(failed)?;
         self.add_port(socket, Some(id)).map(|()| bound)
     }
 
@@ -116,6 +110,19 @@ impl Acceptor {
         }
     }
 
+    /// Takes a call out, for any worker to [`attach`](Self::attach).
+    pub(crate) fn detach(&mut self, id: VisitorId) -> Option<Handover> {
+        self.is_call(id).then(|| self.remove(id))?.map(Handover::new)
+    }
+
+    pub(crate) fn attach(&mut self, call: Handover) -> Result<CallId, Error> {
+        self.serial += 1;
+        let id = VisitorId(self.serial);
+        self.visitors.insert(id, call.finish(id, self.identity, &self.reactor)?);
+        self.timeouts.set(Timeout::Visitor(id), CALL_TIMEOUT);
+        Ok(CallId(id.0))
+    }
+
     /// Accepts the clients that wait at a port, as far as there is room for them.
     pub(crate) fn on_port(&mut self, id: PortId) {
         for _ in 0..BATCH {
@@ -155,7 +162,7 @@ impl Acceptor {
         port.starved = false;
         port.strangers.insert(id);
         let (listener, stage) = (port.listener, Stage::Silent);
-        self.visitors.insert(id, Visitor { exchange, from, port: port_id, listener, stage });
+        self.visitors.insert(id, Visitor { exchange, from, port: Some(port_id), listener, stage });
         self.timeouts.set(Timeout::Visitor(id), SILENT_GRACE);
     }
 
@@ -164,7 +171,7 @@ impl Acceptor {
         match visitor.advance(id, self.identity) {
             Ok(Progress::Waiting) => None,
             Ok(Progress::Challenged) => {
-                self.ports.get_mut(&visitor.port)?.overdue.remove(&id);
+                self.ports.get_mut(&visitor.port?)?.overdue.remove(&id);
                 self.timeouts.set(Timeout::Visitor(id), HELLO_GRACE);
                 None
             }
@@ -172,7 +179,7 @@ impl Acceptor {
                 let Some(listener) = visitor.listener else {
                     return Some(Arrival::Worker(id, peer));
                 };
-                let port = visitor.port;
+                let port = visitor.port?;
                 self.release(port, id);
                 self.timeouts.set(Timeout::Visitor(id), CALL_TIMEOUT);
                 Some(Arrival::Call(listener, CallId(id.0), peer.address, greeting))
@@ -188,7 +195,7 @@ impl Acceptor {
                 return self.dismiss(id, Reason::Unanswered);
             }
             Timeout::Visitor(id) => {
-                if self.ports.get_mut(&self.visitors.get(&id)?.port)?.overdue.insert(id) {
+                if self.ports.get_mut(&self.visitors.get(&id)?.port?)?.overdue.insert(id) {
                     self.timeouts.set(timeout, STRANGER_TIMEOUT);
                 } else {
                     self.refuse(id, Reason::Retry);
@@ -200,7 +207,8 @@ impl Acceptor {
 
     /// Turns a visitor away unasked, which the sink must hear of if it knows the visitor.
     fn dismiss(&mut self, id: VisitorId, reason: Reason) -> Option<Arrival> {
-        let called = self.visitors.get(&id)?.called();
+        let visitor = self.visitors.get(&id)?;
+        let called = visitor.port.and(visitor.called());
         self.refuse(id, reason);
         Some(Arrival::HungUp(called?, CallId(id.0)))
     }
@@ -208,7 +216,9 @@ impl Acceptor {
     fn remove(&mut self, id: VisitorId) -> Option<Visitor> {
         let visitor = self.visitors.remove(&id)?;
         self.timeouts.cancel(Timeout::Visitor(id));
-        self.release(visitor.port, id);
+        if let Some(port) = visitor.port {
+            self.release(port, id);
+        }
         Some(visitor)
     }
 
@@ -223,8 +233,7 @@ impl Acceptor {
 
     fn rest(&mut self, id: PortId) {
         if let Some(port) = self.ports.get_mut(&id) {
-            // Taking a socket out of the set needs no resource, so it does not fail.
-            let _ = port.socket.watch(Source::Port(id), None);
+            port.socket.unwatch();
             self.timeouts.set(Timeout::Port(id), REST);
         }
     }

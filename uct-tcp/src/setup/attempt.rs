@@ -83,8 +83,15 @@ impl Attempt {
             (None, _) => Ok(Progress::Waiting),
             (Some(Step::Challenge { from, credential }), None) => {
                 let session = Session { dialler: self.us, acceptor: from };
-                let peer = Peer { address: self.path, role: Role::Acceptor, session, credential };
+                let (id, address) = (from.id, self.path);
+                let peer = Peer { id, address, role: Role::Acceptor, session, credential };
                 self.request(peer, goal, secret).map(|()| Progress::Confirmed)
+            }
+            (Some(Step::Handover { to, credential }), Some(peer))
+                if matches!(goal, Goal::Listener { .. }) =>
+            {
+                self.confirmed = Some(Peer { id: to, credential, ..peer });
+                Ok(Progress::Waiting)
             }
             (Some(Step::Welcome { answer }), Some(peer)) => Ok(Progress::Welcomed { peer, answer }),
             (Some(Step::Refusal(Reason::Retry)), _) => Ok(Progress::Retry),
@@ -95,13 +102,15 @@ impl Attempt {
 
     fn request(&mut self, peer: Peer, goal: &Goal, secret: Secret) -> Result<(), Error> {
         let (access, greeting) = match goal {
-            Goal::Worker(worker) if peer.id() != worker.id => return Err(Reason::WrongPort.into()),
+            Goal::Worker(worker) if peer.id != worker.id => return Err(Reason::WrongPort.into()),
             Goal::Worker(worker) if !peer.is(*worker) => return Err(Reason::WrongSecret.into()),
             Goal::Worker(worker) => (peer.session.prove(worker.secret, Claim::Access), Vec::new()),
             Goal::Listener { greeting } => (Proof([0; 16]), greeting.clone()),
         };
         let credential = peer.session.prove(secret, Claim::Identity(Role::Dialler));
         self.confirmed = Some(peer);
+        // The acceptor may send as soon as it has the request, and we may be stopped by then.
+        self.exchange.socket.grow_receive_buffer();
         self.exchange.say(&Step::Request { credential, access, greeting })
     }
 

@@ -112,15 +112,15 @@ impl Dialler {
 
     /// Gives up the dial to a peer that is now connected some other way, and returns its links.
     pub(crate) fn supersede(&mut self, peer: &Peer) -> BTreeSet<LinkId> {
-        let id = self.find(peer.id(), |goal| peer.is(goal));
+        let id = self.find(peer.id, |goal| peer.is(goal));
         id.and_then(|id| self.remove(id)).map(|dial| dial.links).unwrap_or_default()
     }
 
     /// Whether a peer's request must yield to our own dial. If two requests cross, each side sees
     /// the other's after sending its own, and both keep that of the lower id.
     pub(crate) fn outranks(&self, peer: &Peer) -> bool {
-        let dial = self.find(peer.id(), |goal| peer.is(goal)).and_then(|id| self.dials.get(&id));
-        self.identity.id < peer.id()
+        let dial = self.find(peer.id, |goal| peer.is(goal)).and_then(|id| self.dials.get(&id));
+        self.identity.id < peer.id
             && dial.is_some_and(|dial| dial.attempts.iter().any(Attempt::is_confirmed))
     }
 

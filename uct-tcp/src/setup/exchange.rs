@@ -1,10 +1,12 @@
 //! Handshake messages over one socket.
 
+use std::sync::Arc;
+
 use ucs_async::Interest;
 use uct_api::{Error, ErrorKind};
 
 use super::Established;
-use crate::net::{Received, Socket, Source};
+use crate::net::{Reactor, Received, Socket, Source};
 use crate::session::Peer;
 use crate::wire::frame::Control;
 use crate::wire::handshake::{Decoded, Reason, Step};
@@ -13,7 +15,7 @@ pub(super) const CLOSED: Error =
     Error::new(ErrorKind::Reset, "the peer closed the connection during the handshake");
 
 pub(super) struct Exchange {
-    socket: Socket,
+    pub(super) socket: Socket,
     source: Source,
     input: Vec<u8>,
     output: Vec<u8>,
@@ -24,6 +26,12 @@ pub(super) struct Exchange {
 impl Exchange {
     pub(super) fn new(socket: Socket, source: Source) -> Self {
         Self { socket, source, input: Vec::new(), output: Vec::new(), write_error: None }
+    }
+
+    /// Has the socket's events reported by another transport, as those of `source`.
+    pub(super) fn move_to(&mut self, reactor: &Arc<Reactor>, source: Source) -> Result<(), Error> {
+        self.source = source;
+        self.socket.move_to(reactor).map_err(|error| Error::os("setting a socket up", error))
     }
 
     /// Sends a message, now or as soon as the socket takes it.

@@ -4,12 +4,15 @@ mod acceptor;
 mod attempt;
 mod dialler;
 mod exchange;
+mod handover;
 mod port;
 mod visitor;
 
 pub(crate) use acceptor::{Acceptor, Arrival};
 pub(crate) use attempt::Goal;
 pub(crate) use dialler::{Dialled, Dialler};
+pub(crate) use handover::{Handover, NO_CALL};
+pub(crate) use port::BoundPort;
 
 use crate::net::Socket;
 use crate::session::Peer;

@@ -31,7 +31,8 @@ pub(super) enum Progress {
 pub(super) struct Visitor {
     pub(super) exchange: Exchange,
     pub(super) from: SocketAddr,
-    pub(super) port: PortId,
+    /// `None` for a call that was handed over to us.
+    pub(super) port: Option<PortId>,
     /// `None` on one of the worker's own ports.
     pub(super) listener: Option<ListenerId>,
     pub(super) stage: Stage,
@@ -66,7 +67,8 @@ impl Visitor {
                 if self.listener.is_none() && access != session.prove(us.secret, Claim::Access) {
                     return Err(Reason::WrongSecret);
                 }
-                let peer = Peer { address: self.from, role: Role::Dialler, session, credential };
+                let (id, address) = (session.dialler.id, self.from);
+                let peer = Peer { id, address, role: Role::Dialler, session, credential };
                 self.stage = Stage::Requested(peer);
                 Ok(Progress::Requested { peer, greeting })
             }
@@ -74,7 +76,7 @@ impl Visitor {
         }
     }
 
-    /// The listener, if this is a call that has been reported to the sink.
+    /// The listener, if this is a call that waits for its answer.
     pub(super) fn called(&self) -> Option<ListenerId> {
         self.listener.filter(|_| matches!(self.stage, Stage::Requested(_)))
     }

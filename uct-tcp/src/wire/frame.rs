@@ -31,6 +31,9 @@ const PADDING: u8 = 7;
 /// The body of [`Control::Padding`], which is the longest of any control frame.
 const BLANK: [u8; 128 - 2 * HEAD] = [0; _];
 
+/// The most bytes that go with a message or a chunk besides its body: its head, and padding.
+pub(crate) const OVERHEAD: usize = 2 * HEAD + BLANK.len();
+
 /// Names a link within a connection. The dialler opens even channels, and the acceptor odd ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Channel(pub(crate) u32);
@@ -71,9 +74,11 @@ pub(crate) enum Control {
     Decline(Channel),
     /// The link was aborted. There is no reply.
     Close(Channel),
-    /// Asks for a reply, which brings the TCP acknowledgement that a flush waits for without delay.
-    Nudge,
-    Nudged,
+    /// Asks for a reply, and gives its own offset in the sender's output. The reply brings the TCP
+    /// acknowledgement that a flush waits for without delay.
+    Nudge(u64),
+    /// The sender has read up to the nudge with this offset. It answers earlier nudges too.
+    Nudged(u64),
     /// The sender has no links left and hears no more. A link that it has not accepted by now has
     /// left no trace there, and may be opened again on another connection.
     Goodbye,
@@ -102,8 +107,8 @@ impl Control {
             Self::Accept(channel) => (ACCEPT, *channel, 0, &[]),
             Self::Decline(channel) => (DECLINE, *channel, 0, &[]),
             Self::Close(channel) => (CLOSE, *channel, 0, &[]),
-            Self::Nudge => (NUDGE, Channel(0), 0, &[]),
-            Self::Nudged => (NUDGED, Channel(0), 0, &[]),
+            Self::Nudge(offset) => (NUDGE, Channel(0), *offset, &[]),
+            Self::Nudged(offset) => (NUDGED, Channel(0), *offset, &[]),
             Self::Goodbye => (GOODBYE, Channel(0), 0, &[]),
             Self::Padding => (PADDING, Channel(0), 0, &BLANK),
         };
@@ -119,8 +124,8 @@ impl Control {
             ACCEPT => Some(Self::Accept(channel)),
             DECLINE => Some(Self::Decline(channel)),
             CLOSE => Some(Self::Close(channel)),
-            NUDGE => Some(Self::Nudge),
-            NUDGED => Some(Self::Nudged),
+            NUDGE => Some(Self::Nudge(header.word)),
+            NUDGED => Some(Self::Nudged(header.word)),
             GOODBYE => Some(Self::Goodbye),
             _ => None,
         }

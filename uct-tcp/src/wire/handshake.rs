@@ -8,7 +8,8 @@
 //!      ◄───────────────────────── Welcome       frames follow
 //! ```
 //!
-//! The acceptor may send a refusal in place of either reply. Each message is
+//! The acceptor may send a refusal in place of either reply. If a call has moved to another worker,
+//! that sends a handover before its welcome. Each message is
 //!
 //! ```text
 //! magic: [u8; 8] | version: u16 | step: u16 | length: u32 | body
@@ -31,6 +32,7 @@ const CHALLENGE: u16 = 1;
 const REQUEST: u16 = 2;
 const WELCOME: u16 = 3;
 const REFUSAL: u16 = 4;
+const HANDOVER: u16 = 5;
 
 const FOREIGN: Error = Error::new(
     ErrorKind::Incompatible,
@@ -58,6 +60,11 @@ pub(crate) enum Step {
         credential: Proof,
         access: Proof,
         greeting: Vec<u8>,
+    },
+    /// The connection now leads to this worker, and not to the one that sent the challenge.
+    Handover {
+        to: WorkerId,
+        credential: Proof,
     },
     Welcome {
         answer: Vec<u8>,
@@ -128,6 +135,9 @@ impl Step {
             Self::Request { credential, access, greeting } => {
                 (REQUEST, [&credential.0[..], &access.0, greeting].concat())
             }
+            Self::Handover { to, credential } => {
+                (HANDOVER, [&to.get().to_le_bytes()[..], &credential.0].concat())
+            }
             Self::Welcome { answer } => (WELCOME, answer.clone()),
             Self::Refusal(reason) => (REFUSAL, vec![*reason as u8]),
         };
@@ -167,6 +177,10 @@ impl Step {
                 credential: Proof(fields.array()?),
                 access: Proof(fields.array()?),
                 greeting: text(&mut fields)?,
+            },
+            HANDOVER => Self::Handover {
+                to: WorkerId::new(fields.u64()?)?,
+                credential: Proof(fields.array()?),
             },
             WELCOME => Self::Welcome { answer: text(&mut fields)? },
             REFUSAL => Self::Refusal(*Reason::ALL.get(usize::from(fields.u8()?))?),

@@ -9,7 +9,7 @@ pub(crate) mod handshake;
 pub(crate) use frame::Channel;
 
 /// Changes whenever any of the formats does.
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 
 /// Takes fields from the front of untrusted bytes.
 struct Fields<'a>(&'a [u8]);

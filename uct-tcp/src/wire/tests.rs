@@ -38,8 +38,8 @@ fn controls() -> impl Strategy<Value = Control> {
             Control::Accept(channel),
             Control::Decline(channel),
             Control::Close(channel),
-            Control::Nudge,
-            Control::Nudged,
+            Control::Nudge(ticket),
+            Control::Nudged(ticket),
             Control::Goodbye,
             Control::Padding,
         ][which]
@@ -53,6 +53,8 @@ fn steps() -> impl Strategy<Value = Step> {
     prop_oneof![
         (party.clone(), 0..3_u64)
             .prop_map(|(from, to)| Step::Hello { from, to: WorkerId::new(to) }),
+        (party.clone(), proof())
+            .prop_map(|(to, credential)| Step::Handover { to: to.id, credential }),
         (party, proof()).prop_map(|(from, credential)| Step::Challenge { from, credential }),
         (proof(), proof(), bytes()).prop_map(|(credential, access, greeting)| Step::Request {
             credential,
@@ -93,7 +95,7 @@ proptest! {
 
     #[test]
     fn a_forged_address_is_an_error_or_what_it_says(body in vec(0..8_u8, 0..60)) {
-        let mut bytes = [&[1, 0], &body[..]].concat();
+        let mut bytes = [&super::VERSION.to_le_bytes(), &body[..]].concat();
         bytes.extend(address::checksum(&bytes));
         match Address::decode(&bytes) {
             Ok(address) => assert_eq!(address.encode(), bytes),
@@ -149,7 +151,7 @@ proptest! {
 
 #[test]
 fn an_address_of_another_version_is_incompatible() {
-    let mut bytes = vec![2, 0, 9, 9];
+    let mut bytes = vec![1, 0, 9, 9];
     bytes.extend(address::checksum(&bytes));
     assert_eq!(Address::decode(&bytes).unwrap_err().kind(), ErrorKind::Incompatible);
 }

@@ -1,6 +1,7 @@
 //! What the conformance suite cannot ask of every transport. All traffic stays on loopback.
 
 mod identity;
+mod leaving;
 mod liveness;
 mod process;
 mod raw;

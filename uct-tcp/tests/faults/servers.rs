@@ -44,7 +44,7 @@ fn nobody_listening_is_refused() {
 fn another_protocol_or_version_is_incompatible() {
     let errors = [
         (dial_and_hear(b"HTTP/1.1 400 Bad Request\r\n\r\n"), "another protocol"),
-        (dial_and_hear(&prefix(2, 4, 1)), "another wire version"),
+        (dial_and_hear(&prefix(1, 4, 1)), "another wire version"),
         (dial(|_| None), "without a word"),
     ];
     for (error, cause) in errors {
@@ -57,7 +57,7 @@ fn another_protocol_or_version_is_incompatible() {
 
 #[test]
 fn a_malformed_reply_is_a_protocol_error() {
-    for reply in [prefix(1, 1, u32::MAX), prefix(1, 1, 0), prefix(1, 3, 0)] {
+    for reply in [prefix(2, 1, u32::MAX), prefix(2, 1, 0), prefix(2, 3, 0)] {
         assert_eq!(dial_and_hear(&reply).kind(), ErrorKind::Protocol);
     }
 }

@@ -1,6 +1,6 @@
 //! Devices and ports.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::time::Instant;
 
 use uct_api::{Component, Error, ErrorKind, Identity, ListenerId, Params, Secret, WorkerId};
@@ -44,5 +44,26 @@ fn a_port_range_is_kept_to_and_can_run_out() {
         assert!((21_000..=21_099).contains(&worker_port(&rig, worker).port()));
         let (near, far) = rig.link(a, worker);
         rig.exchange(near, far);
+    }
+}
+
+#[test]
+fn a_port_that_does_not_listen_yet_is_kept_from_other_workers() {
+    let (mut rig, client, _) = pair();
+    let v4 = tcp().ip_version(IpVersion::V4);
+    let deferred = |params: &mut Params| params.defer_listen = true;
+    let mut worker = rig.add_with(&v4.clone().port_range(21_100..=21_199), deferred);
+    let at = worker_port(&rig, worker);
+    let same_port = v4.port_range(at.port()..=at.port());
+    // From the second round on, the port still has a connection of its last owner.
+    for _ in 0..3 {
+        assert!(!rig.peek(worker).is_listening() && TcpStream::connect(at).is_err());
+        assert_eq!(open_error(&same_port).kind(), ErrorKind::Limit);
+        rig.transport(worker).publish();
+        assert_eq!(open_error(&same_port).kind(), ErrorKind::Limit);
+        let (near, far) = rig.link(client, worker);
+        rig.exchange(near, far);
+        rig.remove(worker);
+        worker = rig.add_with(&same_port, deferred);
     }
 }

@@ -1,7 +1,7 @@
 //! Links that share a connection.
 
-use uct_api::Header;
 use uct_api::conformance::{numbered, pattern};
+use uct_api::{Header, Remote, Ticket};
 
 use crate::pair;
 
@@ -28,7 +28,8 @@ fn most_of_a_stream_lands_without_a_copy() {
     rig.stream(near, STREAM, &pattern(1, 8 << 20)).unwrap();
     rig.send(near, &numbered(0, 8));
     rig.until("the end of the stream", |rig| rig.log(far).messages.last() == Some(&numbered(0, 8)));
-    assert!(rig.log(far).landed >= (8 << 20) - 8 * 4096, "{} bytes landed", rig.log(far).landed);
+    // Up to a page of each chunk is read with its head. Chunks are shorter until the window has grown.
+    assert!(rig.log(far).landed >= (8 << 20) - 32 * 4096, "{} bytes landed", rig.log(far).landed);
 }
 
 #[test]
@@ -55,6 +56,18 @@ fn a_fill_that_panics_leaves_the_connection_whole() {
         || rig.transport(a).send_with(near.link, STREAM, 4, &mut |slot| slot.put_word(1));
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(overflow)).is_err());
     rig.exchange(near, far);
+}
+
+#[test]
+#[should_panic = "the link's id is in use"]
+fn a_link_with_an_open_stream_cannot_be_opened_again() {
+    let (mut rig, a, b) = pair();
+    let (near, _) = rig.link(a, b);
+    let c = rig.add();
+    rig.freeze(b);
+    rig.stream(near, STREAM, &pattern(1, 16 << 20)).unwrap();
+    let (identity, address) = (rig.identity(c), rig.address(c));
+    let _ = rig.transport(a).connect(near.link, Remote::new(identity, &address), Ticket::NONE);
 }
 
 /// Links come and go at random between workers that stall at random. None may fail unless its peer

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use ucx_facade::{ErrorKind, PeerName, Selector};
 
-use crate::common::{PATIENCE, on_transports, pattern, progress_until, worker};
+use crate::common::{PATIENCE, on_transports, pattern, progress_until, rdma, worker};
 use crate::support::{A_WHILE, ANY_PORT, Pair, accept, assert_carries, dial, failure};
 
 on_transports!([all, tcp, shm, rdma]:
@@ -186,4 +186,48 @@ fn a_referred_client_is_accepted_by_any_worker_or_rejected(transports: &str) {
     let to_server = dial(&client, listener.address());
     listener.reject(listener.next_blocking(PATIENCE).unwrap().refer());
     assert_eq!(failure(Ok(to_server)).kind(), ErrorKind::Rejected);
+}
+
+#[test]
+fn a_referred_client_moves_to_the_best_transport_of_the_worker_that_accepts_it() {
+    let (client, server) = (worker("all"), worker("tcp"));
+    let listener = server.listen(ANY_PORT).unwrap();
+    for (transports, best) in [("tcp", "tcp"), ("shm", "shm"), ("all", "shm")] {
+        let (acceptor, to_server) = (worker(transports), dial(&client, listener.address()));
+        let to_client = acceptor.accept(listener.next_blocking(PATIENCE).unwrap().refer()).unwrap();
+        assert_carries(&to_server, &acceptor);
+        assert_eq!([to_server.transport(), to_client.transport()], [Some(best); 2]);
+        assert_carries(&client.connect(server.address()).unwrap(), &server);
+    }
+}
+
+#[test]
+fn a_referred_client_is_rejected_when_the_referral_or_the_listeners_worker_is_dropped() {
+    let [client, server, other] = [(); 3].map(|()| worker("tcp"));
+    let listener = server.listen(ANY_PORT).unwrap();
+    let to_server = dial(&client, listener.address());
+    drop(listener.next_blocking(PATIENCE).unwrap().refer());
+    assert_eq!(failure(Ok(to_server)).kind(), ErrorKind::Rejected);
+
+    let to_server = dial(&client, listener.address());
+    let referral = listener.next_blocking(PATIENCE).unwrap().refer();
+    drop(server);
+    assert_eq!(failure(Ok(to_server)).kind(), ErrorKind::Rejected);
+    assert_eq!(other.accept(referral).unwrap_err().kind(), ErrorKind::Closed);
+}
+
+#[test]
+fn a_client_that_came_through_rdmacm_is_called_back_by_another_worker() {
+    let [(client, _), (server, at), (other, _)] = [(); 3].map(|()| {
+        let (builder, at) = rdma::settings("rc", true);
+        (builder.transports("rc,shm,tcp").build().unwrap().worker().unwrap(), at)
+    });
+    let listener = server.listen(at).unwrap();
+    let to_server = dial(&client, listener.address());
+    let to_client = other.accept(listener.next_blocking(PATIENCE).unwrap().refer()).unwrap();
+    assert_carries(&to_client, &client);
+    assert_carries(&to_server, &other);
+    assert_eq!(to_server.transport(), Some("shm"));
+    let explanation = to_client.explain().to_string();
+    assert!(explanation.contains("not tcp: the peer does not offer it"), "{explanation}");
 }

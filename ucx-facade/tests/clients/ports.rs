@@ -1,4 +1,4 @@
-//! Ports: taking them again, keeping to a range, and sharing a connection.
+//! Ports: opening no more than were asked for, taking them again, keeping to a range, and sharing a connection.
 
 use std::net::TcpStream;
 use std::process::Command;
@@ -8,10 +8,65 @@ use ucx_facade::{Address, Endpoint, ErrorKind};
 
 use crate::common::{PATIENCE, Parent, Peer, builder, on_transports, progress_until, worker};
 use crate::support::{
-    accept, alone, assert_carries, dial, failure, loopback, spare_port, worker_at,
+    ANY_PORT, Pair, accept, alone, assert_carries, dial, failure, loopback, spare_port, worker_at,
 };
 
-on_transports!([all, tcp, shm]: a_port_can_be_bound_again_at_once, a_server_restarts_on_its_old_port);
+on_transports!([all, tcp, shm]:
+    a_server_and_its_clients_listen_only_where_the_server_asked,
+    a_worker_listens_once_its_address_is_taken,
+    a_port_can_be_bound_again_at_once,
+    a_server_restarts_on_its_old_port,
+);
+
+/// The ports of this process's listening TCP sockets, in order.
+fn listening_ports() -> Vec<u16> {
+    const LISTEN: &str = "0A";
+    let files = fs::read_dir("/proc/self/fd").unwrap();
+    let files: Vec<_> = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok()).collect();
+    let mut ports = Vec::new();
+    for table in ["/proc/net/tcp", "/proc/net/tcp6"] {
+        for line in fs::read_to_string(table).unwrap().lines() {
+            let fields: Vec<&str> = line.split_whitespace().collect();
+            if fields[3] == LISTEN && files.contains(&format!("socket:[{}]", fields[9]).into()) {
+                ports.push(u16::from_str_radix(fields[1].rsplit_once(':').unwrap().1, 16).unwrap());
+            }
+        }
+    }
+    ports.sort_unstable();
+    ports
+}
+
+fn a_server_and_its_clients_listen_only_where_the_server_asked(transports: &str) {
+    alone(|| {
+        let (client, server) = (worker(transports), worker(transports));
+        assert_eq!(listening_ports(), []);
+        let pair = Pair::of(client, server);
+        pair.assert_works();
+
+        let (second, acceptor) = (worker(transports), worker(transports));
+        let to_server = dial(&second, pair.listener.address());
+        let referral = pair.listener.next_blocking(PATIENCE).unwrap().refer();
+        let to_client = acceptor.accept(referral).unwrap();
+        assert_carries(&to_server, &acceptor);
+        assert_carries(&to_client, &second);
+        assert_eq!(to_client.transport(), pair.to_client.transport());
+        assert_eq!(listening_ports(), [pair.listener.address().port()]);
+    });
+}
+
+fn a_worker_listens_once_its_address_is_taken(transports: &str) {
+    alone(|| {
+        let (ours, theirs) = (worker(transports), worker(transports));
+        // Under `shm` this opens the spare connection manager.
+        drop(theirs.listen(ANY_PORT).unwrap());
+        assert_eq!(listening_ports(), []);
+        let address = theirs.address();
+        let ports = listening_ports();
+        assert_eq!(ports.is_empty(), transports == "shm");
+        assert_carries(&ours.connect(address).unwrap(), &theirs);
+        assert_eq!(listening_ports(), ports);
+    });
+}
 
 fn a_port_can_be_bound_again_at_once(transports: &str) {
     alone(|| {
@@ -98,6 +153,7 @@ fn workers_keep_to_the_port_range_of_the_environment() {
         let error = context.worker().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Limit);
         assert!(error.to_string().contains("port range"), "{error}");
+        workers[0].address();
         assert!([port, port + 1].iter().all(|&port| TcpStream::connect(loopback(port)).is_ok()));
         drop(workers);
         return drop(context.worker().expect("the ports are free again"));

@@ -19,7 +19,7 @@ fn strangers(at: SocketAddr) -> [TcpStream; 3] {
     [
         stranger(at, b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
         stranger(at, &pattern(1, 4096)),
-        stranger(at, b"UCXr\r\n\r\n\x01\x00\x00\x00\xff\xff\xff\xff"),
+        stranger(at, b"UCXr\r\n\r\n\x02\x00\x00\x00\xff\xff\xff\xff"),
     ]
 }
 
@@ -49,8 +49,9 @@ fn a_listener_drops_strangers_and_serves_clients(transports: &str) {
 fn a_workers_port_drops_strangers_and_serves_peers() {
     let port = spare_port();
     let (ours, peer) = (worker_at(port), worker("tcp"));
+    let address = ours.address();
     let strangers = strangers(loopback(port));
-    let to_us = peer.connect(ours.address()).unwrap();
+    let to_us = peer.connect(address).unwrap();
     assert_carries(&to_us, &ours);
 
     strangers.into_iter().for_each(assert_dropped);
@@ -63,11 +64,12 @@ fn a_workers_port_drops_strangers_and_serves_peers() {
 fn both_kinds_of_port_outwait_silence_and_serve_meanwhile() {
     let port = spare_port();
     let pair = Pair::of(worker("tcp"), worker_at(port));
+    let address = pair.server.address();
     let silent = [loopback(port), pair.listener.address()]
         .map(|at| [stranger(at, b""), stranger(at, b"UCXr\r\n")]);
 
     let newcomer = worker("tcp");
-    assert_carries(&newcomer.connect(pair.server.address()).unwrap(), &pair.server);
+    assert_carries(&newcomer.connect(address).unwrap(), &pair.server);
     let second = dial(&pair.client, pair.listener.address());
     let _to_second = accept(&pair.listener);
 

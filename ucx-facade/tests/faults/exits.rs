@@ -2,7 +2,7 @@
 
 use ucx_facade::{Address, Selector};
 
-use crate::cast::{as_peer, stop_here, two_peers, with_peer};
+use crate::cast::{as_peer, connect, stop_here, two_peers, with_peer};
 use crate::common::{self, PATIENCE, Parent, Peer, builder, on_transports, pattern};
 use crate::traffic::{A_WHILE, EAGER, FRAGMENTED, PROTOCOLS, assert_intact};
 use crate::traffic::{outcome, receive, send};
@@ -15,6 +15,7 @@ on_transports!([shm, tcp, cards]:
     a_burst_arrives_while_its_sender_only_blocks_in_a_read,
     a_sync_send_succeeds_although_the_receiver_leaves_at_once,
 );
+on_transports!([shm, tcp]: completed_sends_outlive_their_sender_though_the_receiver_writes_first);
 // Over UD a stopped receiver acknowledges nothing, so the sender would have to linger.
 on_transports!([shm, tcp, card_rc]: messages_wait_for_a_receiver_that_was_stopped_while_they_were_sent);
 
@@ -69,10 +70,11 @@ fn messages_wait_for_a_receiver_that_was_stopped_while_they_were_sent(transport:
 }
 
 /// Earlier traffic has earned the sender more credit than the receiver's side can hold. Shared memory
-/// keeps the messages after the sender has gone. Over a network the sender has to linger with them.
+/// and TCP keep the messages after the sender has gone. Over RDMA the sender has to linger with them.
 fn a_full_window_of_completed_sends_waits_for_a_stopped_receiver(transport: &str) {
     const LEN: usize = 10_000;
-    let linger = if transport == "shm" { A_WHILE } else { PATIENCE };
+    let must_linger = !["shm", "tcp"].contains(&transport);
+    let linger = if must_linger { PATIENCE } else { A_WHILE };
     if let Some((mut parent, worker, endpoint)) = as_peer(builder(transport).linger(linger)) {
         if parent.role == "sender" {
             (0..2000).for_each(|tag| send(&endpoint, tag, LEN));
@@ -90,12 +92,51 @@ fn a_full_window_of_completed_sends_waits_for_a_stopped_receiver(transport: &str
     let completed: u64 = sender.lines.hear();
     println!("{transport}: {completed} sends completed");
     receiver.lines.say(completed);
-    if transport != "shm" {
+    if must_linger {
         receiver.resume();
     }
     sender.finish();
     receiver.resume();
     receiver.finish();
+}
+
+/// The receiver's first act is to send, which resets a TCP connection whose far end is closed.
+fn completed_sends_outlive_their_sender_though_the_receiver_writes_first(transport: &str) {
+    // Together they have credit for more than the kernel's buffers hold.
+    const ENDPOINTS: usize = 100;
+    if let Some((mut parent, worker, endpoint)) = as_peer(builder(transport).linger(A_WHILE)) {
+        if let Ok(len) = parent.role.parse() {
+            let address = parent.lines.hear();
+            let endpoints = [(); ENDPOINTS].map(|()| connect(&worker, &address));
+            parent.lines.say("ready");
+            parent.lines.expect("the receiver is stopped");
+            let turns = (0..).zip(endpoints.iter().cycle());
+            let sends = turns.map(|(tag, endpoint)| endpoint.send(tag, pattern(tag, len)));
+            return parent.lines.say(sends.take_while(|send| send.completes_by(A_WHILE)).count());
+        }
+        parent.lines.say(worker.address());
+        let (len, completed) = (parent.lines.hear(), parent.lines.hear());
+        let _ = endpoint.try_send(1, b"too late");
+        for tag in 0..completed {
+            assert_intact(&outcome(worker.recv(tag, vec![0; len])).unwrap(), tag, len);
+        }
+        return;
+    }
+    for len in [8, 5000, FRAGMENTED] {
+        let [mut sender, mut receiver] = two_peers([&len.to_string(), "receiver"]);
+        sender.lines.say(receiver.lines.hear::<Address>());
+        sender.lines.expect("ready");
+        receiver.stop();
+        sender.lines.say("the receiver is stopped");
+        let completed: u64 = sender.lines.hear();
+        sender.finish();
+        assert!(completed > 0);
+
+        receiver.lines.say(len);
+        receiver.lines.say(completed);
+        receiver.resume();
+        receiver.finish();
+    }
 }
 
 /// A network cannot pass its handshake, so there the sends must not claim to be complete.

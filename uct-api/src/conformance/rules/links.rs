@@ -179,3 +179,19 @@ pub fn a_connect_survives_the_end_of_the_last_link(subject: &Subject) {
         rig.exchange(near, far);
     }
 }
+
+/// A worker that defers listening can connect, and is reached at its first address once published.
+pub fn an_unpublished_worker_connects_and_keeps_its_address(subject: &Subject) {
+    let Some((mut rig, a, b)) = super::two_workers(subject) else { return };
+    let hidden = rig.add_with(&*subject.component, |params| params.defer_listen = true);
+    let address = rig.address(hidden);
+    let (near, far) = rig.link(hidden, a);
+    rig.exchange(near, far);
+
+    rig.transport(hidden).publish();
+    rig.transport(hidden).publish();
+    assert!(rig.peek(hidden).is_listening());
+    assert_eq!(rig.address(hidden), address);
+    let (near, far) = rig.link(b, hidden);
+    rig.exchange(near, far);
+}

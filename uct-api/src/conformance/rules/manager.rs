@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use super::{expect_numbered, numbered, pattern};
-use crate::conformance::{Node, Rig, Subject};
-use crate::{Busy, ErrorKind, ListenerId, MAX_GREETING};
+use crate::conformance::{End, Node, Rig, Subject};
+use crate::{Busy, DetachedCall, ErrorKind, ListenerId, MAX_GREETING};
 
 const LISTENER: ListenerId = ListenerId(0xabcd_0000_0000_0001);
 
@@ -154,4 +154,71 @@ pub fn a_call_loses_no_wakeup(subject: &Subject) {
     rig.drain(near);
     rig.failure(far);
     expect_numbered(&mut rig, far, 1, 8);
+}
+
+/// A client's end and its detached call, unless the manager cannot detach calls and keeps it.
+fn detached(
+    rig: &mut Rig,
+    (client, server): (Node, Node),
+    address: SocketAddr,
+) -> Option<(End, DetachedCall)> {
+    let greeting = rig.serial().to_le_bytes();
+    let near = rig.dial(client, address, &greeting).expect("dial");
+    let id = rig.call(server, &greeting).id;
+    let call = rig.manager(server).detach(id);
+    let accepted = rig.accept(server, id, b"");
+    match call {
+        Ok(call) => {
+            assert!(accepted.is_err(), "a detached call was accepted");
+            Some((near, call))
+        }
+        Err(error) => {
+            assert_eq!(error.kind(), ErrorKind::Unsupported);
+            rig.exchange(near, accepted.expect("accept"));
+            None
+        }
+    }
+}
+
+/// Another worker accepts a detached call. The client's links by address still reach the right
+/// worker, and the call's link outlives the listener's.
+pub fn a_detached_call_goes_to_another_worker(subject: &Subject) {
+    let (mut rig, client, server, address) = listening(subject);
+    let other = rig.add();
+    let Some((near, call)) = detached(&mut rig, (client, server), address) else { return };
+    let id = rig.manager(other).attach(call).expect("attach");
+    let far = rig.accept(other, id, b"welcome").expect("accept");
+    rig.exchange(near, far);
+    assert_eq!(rig.log(near).answer.as_deref(), Some(&b"welcome"[..]));
+    for (from, to) in [(client, server), (client, other), (other, client)] {
+        let (near, far) = rig.link(from, to);
+        rig.exchange(near, far);
+    }
+    if server != other {
+        rig.remove(server);
+    }
+    rig.exchange(near, far);
+}
+
+/// A detached call is rejected by being dropped or by its new manager, and its client may leave.
+pub fn a_detached_call_can_end_on_either_side(subject: &Subject) {
+    let (mut rig, client, server, address) = listening(subject);
+    let other = rig.add();
+    for attaches in [false, true] {
+        let Some((near, call)) = detached(&mut rig, (client, server), address) else { return };
+        if attaches {
+            let id = rig.manager(other).attach(call).expect("attach");
+            rig.manager(other).reject(id);
+        } else {
+            drop(call);
+        }
+        assert_eq!(rig.failure(near).kind(), ErrorKind::Rejected);
+    }
+    let Some((near, call)) = detached(&mut rig, (client, server), address) else { return };
+    rig.drain(near);
+    let accepted = rig.manager(other).attach(call).and_then(|id| rig.accept(other, id, b""));
+    if let Ok(far) = accepted {
+        rig.failure(far);
+    }
+    assert!(rig.manager(other).attach(Box::new(7)).is_err(), "a foreign call was attached");
 }

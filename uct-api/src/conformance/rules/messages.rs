@@ -2,7 +2,7 @@
 
 use super::{FLOOD, assert_numbered, expect_numbered, flood, flood_len, numbered, pattern};
 use crate::conformance::{End, Rig, Subject};
-use crate::{Busy, Header};
+use crate::{Busy, Header, MAX_RESERVE};
 
 /// Every length up to `max_message` arrives intact and in order, with its header.
 ///
@@ -97,6 +97,40 @@ fn fill_in_place(rig: &mut Rig, end: End, number: usize, len: usize) -> Result<(
     });
     assert_eq!(filled, result.is_ok(), "fill runs if, and only if, the message is accepted");
     result
+}
+
+/// `reserve` succeeds in the end if the peer reads. If the subject is
+/// [reserving](Subject::reserving), all fragments are then accepted, however full the link is.
+pub fn reserved_room_takes_every_fragment(subject: &Subject) {
+    for len in [MAX_RESERVE, 100_000, 20_000] {
+        let (mut rig, a, b) = Rig::pair(subject);
+        let (near, far) = rig.link(a, b);
+        let bytes = pattern(1, len);
+        let fragments = bytes.chunks(rig.peek(a).attributes().max_message);
+        let reserve = |rig: &mut Rig| rig.transport(a).reserve(near.link, len);
+        for _ in 0..3 {
+            rig.retry(near, reserve);
+            if !subject.reserves {
+                continue;
+            }
+            rig.freeze(b);
+            let mut sent = 0;
+            while sent == 0 || reserve(&mut rig).is_ok() {
+                for fragment in fragments.clone() {
+                    let result = rig.transport(a).send(near.link, Header::new(1, 1), fragment);
+                    assert_eq!(result, Ok(()), "a fragment of message {sent} had no room");
+                }
+                sent += 1;
+                assert!(sent * len < FLOOD, "the link took {FLOOD} bytes and was never busy");
+            }
+            let seen = rig.log(near).writable;
+            rig.thaw(b);
+            rig.until("writable after Busy", |rig| rig.log(near).writable > seen);
+            let messages = rig.receive(far, sent * fragments.len());
+            let mut pairs = messages.iter().zip(fragments.clone().cycle());
+            assert!(pairs.all(|(message, fragment)| message.payload == fragment));
+        }
+    }
 }
 
 /// A sink that always pauses still gets everything, and a flooded link does not shut others out.

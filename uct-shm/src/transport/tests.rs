@@ -1,0 +1,53 @@
+use uct_api::MAX_RESERVE;
+use uct_api::conformance::{End, Rig, Subject, numbered};
+
+use super::*;
+
+/// A worker whose backlog holds one connection.
+#[derive(Debug)]
+struct Crowded;
+
+impl Component for Crowded {
+    fn name(&self) -> &'static str {
+        "shm"
+    }
+
+    fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error> {
+        let node = Node::open(params)?;
+        rustix::net::listen(&node.listener, 0).unwrap();
+        Ok(Box::new(node))
+    }
+}
+
+#[test]
+fn a_link_is_busy_until_the_peers_kernel_holds_its_ring() {
+    let (mut rig, a, b) = Rig::pair(&Subject::new(Crowded));
+    rig.freeze(b);
+    let [(first, _), (second, ticket)] = [(); 2].map(|()| rig.connect(a, b));
+    assert_eq!(rig.try_send(first, &numbered(0, 8)), Ok(()));
+    assert_eq!(rig.try_send(second, &numbered(0, 8)), Err(Busy));
+    assert_eq!(rig.transport(a).reserve(second.link, 8), Err(Busy));
+
+    rig.thaw(b);
+    rig.send(second, &numbered(0, 8));
+    let far = rig.far_end(b, ticket);
+    assert_eq!(rig.receive(far, 1), [numbered(0, 8)]);
+}
+
+#[test]
+fn a_ring_that_grew_before_it_was_accepted_outlives_its_sender() {
+    for len in [8, MAX_MESSAGE] {
+        let (mut rig, a, b) = Rig::pair(&Subject::new(Shm));
+        rig.freeze(b);
+        let (near, ticket) = rig.connect(a, b);
+        let fits = |&number: &usize| rig.try_send(near, &numbered(number, len)).is_ok();
+        let sent = (0..).take_while(fits).count();
+        assert!(sent * crate::ring::record_size(len) > MAX_RESERVE, "the ring did not grow");
+        rig.remove(a);
+
+        rig.thaw(b);
+        let far: End = rig.far_end(b, ticket);
+        rig.failure(far);
+        assert!(rig.receive(far, sent).into_iter().eq((0..sent).map(|n| numbered(n, len))));
+    }
+}
