@@ -1,6 +1,5 @@
 //! Starting processes that have endpoints to each other.
 
-use rustix::process::{Signal, getpid, kill_process};
 use ucx_facade::{Address, Builder, Endpoint, Worker};
 
 use crate::common::{PATIENCE, Parent, Peer};
@@ -68,5 +67,7 @@ pub(crate) fn await_death(mut parent: Parent) {
 
 /// Stops this process at an exact point of its script. See [`Peer::wait_until_stopped`].
 pub(crate) fn stop_here() {
-    kill_process(getpid(), Signal::STOP).unwrap();
+    // A signal to the process could go to another thread, and this one would run on meanwhile.
+    // SAFETY: the call takes no memory.
+    assert_eq!(unsafe { libc::raise(libc::SIGSTOP) }, 0);
 }

@@ -1,15 +1,19 @@
 //! A sender is killed partway through a message.
 //!
-//! The receiver is stopped meanwhile, so the sender gets only as far as the ring or socket lets it.
+//! The receiver is stopped meanwhile. Where a ring or socket would fill up depends on timing, and may be
+//! between two eager messages. So their sender's transport is [`Rationed`].
 
-use ucx_facade::{Cancel, Endpoint, ErrorKind, Selector, Worker};
+use ucx_facade::{Builder, Cancel, Endpoint, ErrorKind, Selector, Worker};
 
+use self::rationed::Rationed;
 use crate::cast::{await_death, meet, stop_here, two_peers};
-use crate::common::{self, PATIENCE, Parent, Peer, on_transports, pattern};
+use crate::common::{PATIENCE, Parent, Peer, builder, on_transports, pattern};
 use crate::procfs::{assert_descriptors_return_to, descriptors};
 use crate::seccomp::deny_pulling;
 use crate::traffic::{A_WHILE, FRAGMENTED, HUGE, assert_fails, assert_intact};
 use crate::traffic::{outcome, receive, send};
+
+mod rationed;
 
 on_transports!([shm, tcp]:
     the_receive_of_a_half_sent_eager_message_fails,
@@ -17,15 +21,15 @@ on_transports!([shm, tcp]:
     the_receive_of_a_half_sent_rendezvous_fails,
 );
 
-/// So many messages earn a sender more credit than a ring holds, and are more than that credit.
-const BURST: u64 = 100;
+/// So many messages of this length go before the one that is cut. A new link has credit for them all.
+const WHOLE: u64 = 2;
+const WHOLE_LEN: usize = 20_000;
 
 fn the_receive_of_a_half_sent_eager_message_fails(transport: &str) {
-    play(transport, send_bursts, |_, worker, endpoint| {
-        (0..BURST).for_each(|tag| receive(worker, endpoint, tag, FRAGMENTED));
+    play(transport, rationed(transport), send_until_cut, |_, worker, endpoint| {
         // Since these accept anyone, only one that has matched can fail.
         let receives: Vec<_> =
-            (0..BURST).map(|_| worker.recv(Selector::ANY, vec![0; FRAGMENTED])).collect();
+            (0..WHOLE + 2).map(|_| worker.recv(Selector::ANY, vec![0; FRAGMENTED])).collect();
         stop_until_the_sender_is_dead(worker, endpoint);
 
         let mut results = Vec::new();
@@ -34,25 +38,19 @@ fn the_receive_of_a_half_sent_eager_message_fails(transport: &str) {
                 results.push(request.wait());
             }
         }
-        let cut = results.pop_if(|result| result.is_err());
-        // Where the kernel's buffers end is not up to us.
-        assert!(cut.is_some() || transport == "tcp", "no message was cut short");
-        cut.into_iter().for_each(|cut| assert_fails(cut, ErrorKind::Reset));
-        (0..).zip(results).for_each(|(tag, got)| assert_intact(&got.unwrap(), tag, FRAGMENTED));
+        assert_eq!(results.len() as u64, WHOLE + 1);
+        assert_fails(results.pop().unwrap(), ErrorKind::Reset);
+        (0..).zip(results).for_each(|(tag, got)| assert_intact(&got.unwrap(), tag, WHOLE_LEN));
     });
 }
 
 fn a_half_sent_unexpected_message_is_freed(transport: &str) {
-    play(transport, send_bursts, |_, worker, endpoint| {
-        (0..BURST).for_each(|tag| receive(worker, endpoint, tag, FRAGMENTED));
+    play(transport, rationed(transport), send_until_cut, |_, worker, endpoint| {
         stop_until_the_sender_is_dead(worker, endpoint);
 
-        for tag in 0..=BURST {
-            match outcome(worker.recv_from(endpoint, Selector::ANY, vec![0; FRAGMENTED])) {
-                Ok(message) => assert_intact(&message, tag, FRAGMENTED),
-                failed => return assert_fails(failed, ErrorKind::Reset),
-            }
-        }
+        (0..WHOLE).for_each(|tag| receive(worker, endpoint, tag, WHOLE_LEN));
+        let cut = worker.recv_from(endpoint, Selector::ANY, vec![0; FRAGMENTED]);
+        assert_fails(outcome(cut), ErrorKind::Reset);
     });
 }
 
@@ -64,7 +62,7 @@ fn the_receive_of_a_half_sent_rendezvous_fails(transport: &str) {
         parent.lines.expect("the receiver is stopped");
         assert!(!request.completes_by(A_WHILE));
     };
-    play(transport, sender, |parent, worker, endpoint| {
+    play(transport, builder(transport), sender, |parent, worker, endpoint| {
         deny_pulling();
         worker.probe(1).wait_timeout(PATIENCE).unwrap();
         parent.lines.expect("the sender is stopped");
@@ -76,13 +74,16 @@ fn the_receive_of_a_half_sent_rendezvous_fails(transport: &str) {
     });
 }
 
-fn send_bursts(parent: &mut Parent, endpoint: &Endpoint) {
-    (0..BURST).for_each(|tag| send(endpoint, tag, FRAGMENTED));
-    outcome(endpoint.flush()).unwrap();
+fn rationed(transport: &str) -> Builder {
+    let bytes = WHOLE as usize * WHOLE_LEN + FRAGMENTED / 2;
+    builder(transport).component(Rationed::component(transport, bytes))
+}
+
+fn send_until_cut(parent: &mut Parent, endpoint: &Endpoint) {
     stop_here();
     parent.lines.expect("the receiver is stopped");
-    let sends: Vec<_> = (0..BURST).map(|n| endpoint.send(n, pattern(n, FRAGMENTED))).collect();
-    assert!(!sends.last().unwrap().completes_by(A_WHILE));
+    (0..WHOLE).for_each(|tag| send(endpoint, tag, WHOLE_LEN));
+    assert!(!endpoint.send(WHOLE, pattern(WHOLE, FRAGMENTED)).completes_by(A_WHILE));
 }
 
 fn stop_until_the_sender_is_dead(worker: &Worker, endpoint: &Endpoint) {
@@ -95,13 +96,15 @@ fn stop_until_the_sender_is_dead(worker: &Worker, endpoint: &Endpoint) {
 /// Afterwards the receiver must hold nothing of the sender's.
 fn play(
     transport: &str,
+    senders_settings: Builder,
     sender: impl FnOnce(&mut Parent, &Endpoint),
     receiver: impl FnOnce(&mut Parent, &Worker, &Endpoint),
 ) {
     let Some(mut parent) = Parent::of_this_process() else {
         return direct(two_peers(["sender", "receiver"]));
     };
-    let worker = common::worker(transport);
+    let settings = if parent.role == "sender" { senders_settings } else { builder(transport) };
+    let worker = settings.build().unwrap().worker().unwrap();
     let before = descriptors().len();
     let endpoint = meet(&mut parent, &worker);
     if parent.role == "sender" {
