@@ -121,18 +121,16 @@ impl<M: Threading> Inner<M> {
             let Some((mut handler, delivery)) = next else { return };
             let (id, source) = (delivery.id(), delivery.source());
             let message = ActiveMessage::new(self.share(), delivery);
+            let has_handler = handler.is_some();
             let called = catch_unwind(AssertUnwindSafe(|| match &mut handler {
-                Some(run) => Some(run(message)),
-                None => {
-                    message.refuse(None);
-                    None
-                }
+                Some(run) => run(message),
+                None => message.refuse(None),
             }));
             let (replaced, more) = self.handlers_alone(|h| (h.put_back(handler), h.more));
             drop(replaced);
             match called {
-                Ok(Some(())) => {}
-                Ok(None) => self.note_unhandled(id, source, "no handler is set for its id"),
+                Ok(()) if has_handler => {}
+                Ok(()) => self.note_unhandled(id, source, "no handler is set for its id"),
                 Err(_) => self.note_unhandled(id, source, "its handler panicked"),
             }
             if !more {

@@ -44,7 +44,7 @@ impl<M: Threading> Listener<M> {
 
     /// The client that has waited longest, if there is one after a round of progress.
     pub fn try_next(&self) -> Option<ConnectionRequest<M>> {
-        let call = self.inner.with(|engine| engine.look(|engine| engine.next_call(self.id)))?;
+        let call = self.inner.drive(|engine| engine.look(|engine| engine.next_call(self.id)))?;
         Some(ConnectionRequest { inner: self.inner.clone(), call, is_settled: false })
     }
 
@@ -55,6 +55,7 @@ impl<M: Threading> Listener<M> {
 
     /// Waits for a client. Dropping the future loses nothing, so it is safe in `select!`.
     pub async fn next(&self) -> Result<ConnectionRequest<M>, Error> {
+        crate::coop::turn().await;
         loop {
             if let Some(request) = self.try_next() {
                 return Ok(request);

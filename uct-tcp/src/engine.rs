@@ -136,7 +136,7 @@ impl Engine {
     fn ask_epoll(&mut self, sink: &mut dyn Sink) {
         let mut batch = self.batch.take().unwrap_or_else(|| Events::with_capacity(BATCH));
         if let Err(error) = self.reactor.poller.wait(&mut batch, Some(Duration::ZERO)) {
-            tracing::error!(%error, "the TCP transport's epoll set does not work");
+            ucs_log::error!("the TCP transport's epoll set does not work: {error}");
         }
         self.pace.asked(!batch.is_empty());
         for event in batch.iter() {

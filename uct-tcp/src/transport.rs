@@ -45,7 +45,7 @@ unsafe impl Transport for Engine {
             && !self.reactor.is_inherited()
             && let Err(error) = self.open_ports()
         {
-            tracing::error!(%error, "peers cannot connect to this worker over TCP");
+            ucs_log::error!("peers cannot connect to this worker over TCP: {error}");
         }
     }
 

@@ -88,7 +88,7 @@ extern "C" fn ucp_context_print_info(context: Handle<Context>, stream: Stream) {
 #[unsafe(no_mangle)]
 extern "C" fn ucp_worker_print_info(worker: Handle<Worker>, stream: Stream) {
     on_worker("ucp_worker_print_info", worker, |worker| {
-        let (name, len) = (text_of(&worker.name), worker.engine.address().as_bytes().len());
+        let (name, len) = (text_of(&worker.name), ucx_facade::raw::address_len(&worker.engine));
         print(
             stream,
             &format!("UCP worker '{name}'\n\naddress: {len} bytes\n{}", worker.engine.dump()),

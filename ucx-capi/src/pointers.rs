@@ -82,11 +82,6 @@ impl<T: Object> Handle<T> {
         self.0.map(|object| unsafe { object.as_ref() })
     }
 
-    #[inline(always)]
-    pub(crate) fn address(self) -> Opaque {
-        self.0.map_or(ptr::null_mut(), |object| object.as_ptr().cast())
-    }
-
     /// Takes the object back from the program.
     ///
     /// # Safety

@@ -45,7 +45,7 @@ impl From<u16> for Label {
 }
 
 /// The word of a message's first fragment. From the lowest bit up: 16 bits of id, 16 of header
-/// length, 29 of eager data length, and the three flags of its [`Manner`].
+/// length, 28 of eager data length, whether offered data is to be fetched, and the three flags of its [`Manner`].
 #[derive(Clone, Copy, Debug)]
 struct Head(u64);
 
@@ -69,13 +69,22 @@ impl Head {
 
     #[inline]
     fn data_len(self) -> usize {
-        (self.0 << 3 >> 35) as usize
+        (self.0 << 4 >> 36) as usize
     }
 
     #[inline]
     fn manner(self) -> Manner {
         let bit = |n: u32| self.0 >> n & 1 == 1;
         Manner { wants_reply: bit(61), whole: bit(62), offered: bit(63) }
+    }
+
+    /// Has the receiver fetch the offered data before the handler runs.
+    fn fetched(self, is_fetched: bool) -> Self {
+        Self(self.0 | u64::from(is_fetched) << 60)
+    }
+
+    fn is_fetched(self) -> bool {
+        self.0 >> 60 & 1 == 1
     }
 
     /// Whether an offer follows.

@@ -28,7 +28,7 @@ pub struct Delivery(pub(super) Box<Contents>);
 pub(super) struct Contents {
     link: LinkId,
     source: WorkerId,
-    head: Head,
+    pub(super) head: Head,
     pub(super) offer: Option<Offer>,
     pub(super) fetched: Option<Fetched>,
     /// The header, and then any data that is here.

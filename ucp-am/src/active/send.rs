@@ -80,9 +80,10 @@ impl Actives {
                 let len = header.len().saturating_add(op.capacity());
                 let is_eager = !manner.offered && len <= port.eager_limit();
                 let offered = !is_eager || len > MAX_EAGER;
-                let whole = manner.whole || is_eager && offered;
+                let is_fetched = offered && !manner.offered && (is_eager || manner.whole);
                 let data_len = if offered { 0 } else { op.capacity() };
-                Head::new(Label(*id, Manner { offered, whole, ..*manner }), header.len(), data_len)
+                Head::new(Label(*id, Manner { offered, ..*manner }), header.len(), data_len)
+                    .fetched(is_fetched)
             }
         };
         while op.sent() <= head.len() {
@@ -100,7 +101,7 @@ impl Actives {
             }
             op.advance(to + 1 - op.sent());
         }
-        Ok(if head.offered() { Sent::Header { whole: head.manner().whole } } else { Sent::All })
+        Ok(if head.offered() { Sent::Header { whole: head.is_fetched() } } else { Sent::All })
     }
 }
 

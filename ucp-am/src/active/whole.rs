@@ -117,7 +117,7 @@ impl Actives {
 
     /// The length of the data, if that is still with the sender and should not be.
     fn wanted_len(&self, delivery: &Delivery) -> Option<usize> {
-        let expected = delivery.manner().whole || self.fetches.ids.contains(&delivery.id());
+        let expected = delivery.0.head.is_fetched() || self.fetches.ids.contains(&delivery.id());
         Some(delivery.offer()?.len).filter(|&len| expected && len <= self.fetches.limit)
     }
 

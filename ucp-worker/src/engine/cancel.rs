@@ -33,9 +33,7 @@ impl Engine {
         let router = &mut self.plane.router;
         let Some(place) = router.core.requests.place(handle) else { return Cancel::TooLate };
         let withdrawn = match place {
-            Place::Posted(_) | Place::Probing(_) | Place::Awaiting(_) => {
-                router.tags.withdraw(&mut router.core, place)
-            }
+            Place::Posted(_) | Place::Probing(_) => router.tags.withdraw(&mut router.core, place),
             Place::Queued(link) => {
                 // What waited behind it for credit may need none.
                 router.core.lanes.schedule(link);
@@ -86,11 +84,11 @@ impl Engine {
 
     /// Cancels an operation that would otherwise wait for a message or a client that nobody wants.
     pub(crate) fn withdraw_unmatched(&mut self, handle: &Handle) {
+        self.stop_awaiting(handle);
         let place = self.requests().place(handle);
         if let Some(
             Place::Posted(_)
             | Place::Probing(_)
-            | Place::Awaiting(_)
             | Place::Listening(_)
             | Place::Ending(_)
             | Place::Reading(_)
@@ -101,8 +99,19 @@ impl Engine {
         }
     }
 
-    /// Completes a send that could not be cancelled, by letting it go on from a copy if it can.
+    /// Ends a matched receive whose bytes are going to another buffer. The next receive gets them.
+    fn stop_awaiting(&mut self, handle: &Handle) {
+        let router = &mut self.plane.router;
+        if let Some(place @ Place::Awaiting(_)) = router.core.requests.place(handle)
+            && let Some(op) = router.tags.withdraw(&mut router.core, place)
+        {
+            router.core.requests.fail(op, CANCELLED);
+        }
+    }
+
+    /// Completes an operation that could not be cancelled, by letting it go on without its buffer if it can.
     pub(crate) fn set_aside(&mut self, handle: &Handle) {
+        self.stop_awaiting(handle);
         let Plane { ports, router } = &mut self.plane;
         let core = &mut router.core;
         match core.requests.place(handle) {

@@ -126,7 +126,7 @@ impl Engine {
             .map(|(count, noun, rest)| format!("; {} {rest}", counted(count, noun)))
             .collect();
         if lane.is_throttled() {
-            details += "; the peer holds too many unexpected messages, so sends wait";
+            details += "; the peer holds too many unexpected messages, so all sends wait for receives or for room";
         }
         if Class::ALL.into_iter().any(|class| lane.is_throttling(class)) {
             details += "; we hold too many unexpected messages, so the peer keeps further ones";

@@ -97,6 +97,11 @@ pub fn allocate_window_at(
     context.as_ref().allocate(allocation)
 }
 
+/// The length of the worker's [address](Worker::address). Asking for this opens no port.
+pub fn address_len<M: Threading>(worker: &Worker<M>) -> usize {
+    worker.inner.address.as_bytes().len()
+}
+
 /// The length of the [key](Window::key) that starts with these bytes, unless none does.
 pub fn key_len(prefix: [u8; 4]) -> Option<usize> {
     Key::plausible_len(prefix)

@@ -17,8 +17,8 @@ use ucp_core::{Handle, Work};
 
 #[doc(hidden)]
 pub use self::extras::{
-    Manner, allocate_window_at, announce, begin_wait, cancel_reads, end_wait, expect_whole,
-    first_piece, key_len, manner, mapped, readable, reject, send_active, unread,
+    Manner, address_len, allocate_window_at, announce, begin_wait, cancel_reads, end_wait,
+    expect_whole, first_piece, key_len, manner, mapped, readable, reject, send_active, unread,
 };
 pub use self::tracking::{
     Bare, Cookie, Outcome, Posted, Started, Ticket, bare, cancel, collect, progress, try_recv,

@@ -53,7 +53,7 @@ impl Node {
                     return links;
                 }
                 Err(error) => {
-                    tracing::debug!(%error, "cannot accept a shared-memory peer now");
+                    ucs_log::debug!("cannot accept a shared-memory peer now: {error}");
                     break;
                 }
             }
@@ -103,7 +103,7 @@ impl Node {
         }
         let [memory, doorbell] = <[OwnedFd; 2]>::try_from(files).map_err(|_| Verdict::Unusable)?;
         let unusable = |error: Error| {
-            tracing::warn!(%error, peer = %from, "refusing a shared-memory link");
+            ucs_log::warn!("refusing a shared-memory link from {from}: {error}");
             Verdict::Unusable
         };
         let rings = segment::adopt(memory).map_err(unusable)?;

@@ -179,7 +179,9 @@ impl Node {
         match joined {
             Ok(process) => state.process = Some(process),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => self.break_link(link, GONE),
-            Err(error) => tracing::debug!(%error, %peer, "no pidfd: only the socket is watched"),
+            Err(error) => {
+                ucs_log::debug!("no pidfd for {peer}, so only its socket is watched: {error}")
+            }
         }
     }
 

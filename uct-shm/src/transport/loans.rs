@@ -122,7 +122,7 @@ impl Node {
         let read = unsafe { process.read(loan.address.wrapping_add(offset as u64), target) };
         if let Err(error) = read {
             if matches!(error.raw_os_error(), Some(libc::EPERM | libc::EACCES | libc::ENOSYS)) {
-                tracing::debug!(%error, "process_vm_readv is denied: the sender will push instead");
+                ucs_log::debug!("process_vm_readv is denied, so the sender will push: {error}");
                 process.unreadable = true;
             }
             return Ok(Err(

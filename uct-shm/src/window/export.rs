@@ -30,7 +30,9 @@ unsafe impl MemoryDomain for Domain {
             Ok(export) => Ok(Some(Box::new(export))),
             Err(error) if allocation.address.is_some() => Err(error),
             Err(error) => {
-                tracing::info!(%error, "memory cannot be shared, so peers will send messages instead");
+                ucs_log::info!(
+                    "memory cannot be shared, so peers will send messages instead: {error}"
+                );
                 Ok(None)
             }
         }

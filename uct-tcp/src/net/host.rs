@@ -67,7 +67,7 @@ impl Host {
             if let Some(name) =
                 names.iter().find(|&name| interfaces.iter().all(|i| i.name != *name))
             {
-                tracing::warn!(name, "no such TCP device is up");
+                ucs_log::warn!("no TCP device {name} is up");
                 return Err(UNKNOWN_DEVICE);
             }
             interfaces

@@ -141,7 +141,7 @@ impl Acceptor {
                 Err(_) if overdue.is_some() => true,
                 Err(error) => {
                     if !std::mem::replace(&mut port.starved, true) {
-                        tracing::warn!(error = %Error::os("accepting", error), "clients must wait");
+                        ucs_log::warn!("clients must wait: {}", Error::os("accepting", error));
                     }
                     return self.rest(id);
                 }

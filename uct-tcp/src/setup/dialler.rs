@@ -51,7 +51,7 @@ impl Dial {
             ErrorKind::Unreachable | ErrorKind::TimedOut => 0,
             _ => 1,
         };
-        tracing::debug!(%path, %error, "a path failed");
+        ucs_log::debug!("the path to {path} failed: {error}");
         if self.error.is_none_or(|kept| weight(error) > weight(kept)) {
             self.error = Some(error.with_peer(path));
         }

@@ -46,7 +46,7 @@ impl Visitor {
             return if left { Err(Reason::Garbled) } else { Ok(Progress::Waiting) };
         }
         let step = self.exchange.hear().map_err(|error| {
-            tracing::debug!(from = %self.from, %error, "a handshake failed");
+            ucs_log::debug!("the handshake of {} failed: {error}", self.from);
             Reason::Garbled
         })?;
         match (step, self.stage) {

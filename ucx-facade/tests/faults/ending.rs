@@ -51,7 +51,9 @@ fn sends_of_a_worker_in_a_static_arrive_while_another_thread_polls(transport: &s
                 std::thread::yield_now();
             }
         });
-        while !POLLS.load(Ordering::Relaxed) {}
+        while !POLLS.load(Ordering::Relaxed) {
+            std::thread::yield_now();
+        }
         for (tag, len) in (0..).zip(LENGTHS) {
             endpoint.send_blocking(tag, &pattern(tag, len), PATIENCE).unwrap();
         }

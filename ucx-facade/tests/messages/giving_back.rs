@@ -20,7 +20,8 @@ on_transports!([shm, tcp]: a_receive_in_select_beside_a_tick_loses_nothing);
 
 fn the_next_receive_gets_the_message_at_every_step(transport: &str) {
     let pair = Pair::stepped(transport);
-    let ways: [fn(&Pair, usize) -> Option<RecvRequest<Vec<u8>>>; 2] = [
+    type Start = fn(&Pair, usize) -> Option<RecvRequest<Vec<u8>>>;
+    let ways: [Start; 2] = [
         |pair, len| Some(pair.receiver.recv(1, room(len))),
         |pair, _| pair.receiver.try_claim(1).map(|message| message.recv_vec()),
     ];

@@ -50,7 +50,14 @@ struct Sent {
     tag: u64,
     bytes: Vec<u8>,
     sync: bool,
-    request: SendRequest<Vec<u8>>,
+    /// `None` once it has succeeded.
+    request: Option<SendRequest<Vec<u8>>>,
+}
+
+impl Sent {
+    fn cancel(&self) -> Cancel {
+        self.request.as_ref().map_or(Cancel::TooLate, |request| request.cancel())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -105,7 +112,7 @@ impl Model {
             true => self.pair.endpoint.send_sync(tag, bytes.clone()),
             false => self.pair.endpoint.send(tag, bytes.clone()),
         };
-        let sent = Sent { tag, bytes, sync, request };
+        let sent = Sent { tag, bytes, sync, request: Some(request) };
         match self.posted.iter().position(|(filter, _)| filter.accepts(tag)) {
             Some(index) => self.matched.push((sent, self.posted.remove(index).1)),
             None => self.unexpected.push(sent),
@@ -132,7 +139,12 @@ impl Model {
         let seen = self.pair.receiver.try_probe(filter.selector()).map(|e| (e.tag, e.len));
         let oldest = self.oldest(filter).map(|index| &self.unexpected[index]);
         assert_eq!(seen, oldest.map(|sent| (sent.tag, sent.bytes.len())));
-        assert!(!self.unexpected.iter().any(|sent| sent.sync && sent.request.is_complete()));
+        assert!(
+            !self
+                .unexpected
+                .iter()
+                .any(|sent| sent.sync && sent.request.as_ref().is_none_or(|r| r.is_complete()))
+        );
     }
 
     fn claim(&mut self) {
@@ -147,7 +159,7 @@ impl Model {
             self.matched.push((sent, message.recv(buffer)));
         } else {
             drop(message);
-            self.pair.succeed(sent.request);
+            sent.request.map(|request| self.pair.succeed(request));
         }
     }
 
@@ -166,15 +178,22 @@ impl Model {
     fn cancel_send(&mut self) {
         self.pair.barrier();
         if let Some((sent, _)) = self.matched.last() {
-            assert_ne!(sent.request.cancel(), Cancel::Cancelled);
+            assert_ne!(sent.cancel(), Cancel::Cancelled);
         }
         let Some(index) = self.rng.choice(0..self.unexpected.len()) else { return };
-        let request = &self.unexpected[index].request;
-        if request.cancel() == Cancel::TooLate {
-            return assert!(request.is_complete());
+        let verdict = self.unexpected[index].cancel();
+        let Sent { tag, bytes, sync, request } = self.unexpected.remove(index);
+        match request.map(|request| self.pair.finish(request)) {
+            Some(Err(failed)) => {
+                assert_ne!(verdict, Cancel::TooLate);
+                assert_eq!(failed.error.kind(), ErrorKind::Cancelled);
+            }
+            // It was eager, or the receiver had begun to fetch it.
+            _ => {
+                assert!(verdict != Cancel::Cancelled && !sync && bytes.len() <= 256 << 10);
+                self.unexpected.insert(index, Sent { tag, bytes, sync, request: None });
+            }
         }
-        let request = self.unexpected.remove(index).request;
-        assert_eq!(failure(self.pair.finish(request)), ErrorKind::Cancelled);
     }
 
     fn check_matches(&mut self) {
@@ -192,7 +211,7 @@ impl Model {
             assert_eq!((tag, len), (Some(sent.tag), Some(sent.bytes.len())));
             let common = buffer.len().min(sent.bytes.len());
             assert!(buffer[..common] == sent.bytes[..common]);
-            self.pair.succeed(sent.request);
+            sent.request.map(|request| self.pair.succeed(request));
         }
     }
 
