@@ -62,7 +62,7 @@ impl<T> Table<T> {
     }
 
     /// Stores `value` under [`next_id`](Self::next_id), and returns it.
-    #[inline]
+    #[inline(always)]
     pub fn insert_and_get(&mut self, value: T) -> &mut T {
         let id = self.next_id();
         self.generation = self.generation.wrapping_add(1);

@@ -75,6 +75,12 @@ impl Outbound {
         }
     }
 
+    fn is_whole(&self) -> bool {
+        !(self.is_capped | self.is_due | self.streaming)
+            && self.loan.is_none()
+            && self.is_unmatched()
+    }
+
     fn is_retracting(&self) -> bool {
         self.phase == Phase::Retracting || self.after_push == Ending::Fetched { retract: true }
     }
@@ -265,7 +271,15 @@ impl Transfers {
     }
 
     fn answered(&mut self, core: &mut Core, link: LinkId, id: Id, ending: Ending) {
-        let Some(send) = self.send(link, id) else { return };
+        let Some(sends) = self.links.get_mut(link).map(|state| &mut state.sends) else { return };
+        let Some(send) = sends.get_mut(id) else { return };
+        // A synchronous send that went whole has nothing to undo.
+        if ending == Ending::Delivered && send.is_whole() {
+            if let Some(send) = sends.remove(id) {
+                core.requests.succeed(send.op);
+            }
+            return note_end(core, link);
+        }
         if matches!(send.phase, Phase::Ending(known) if !matches!(known, Ending::Fetched { .. })) {
             return;
         }
@@ -285,11 +299,9 @@ impl Transfers {
         let Some(state) = self.links.get_mut(link) else { return };
         let Some((send, lane)) = state.sends.get_mut(id).zip(core.lanes.get(link)) else { return };
         let result = ending.result(lane.name);
-        if send.is_capped | send.is_due {
-            send.uncap(core, link);
-            if std::mem::take(&mut send.is_due) {
-                core.lanes.note_sent(link, &send.op);
-            }
+        send.uncap(core, link);
+        if std::mem::take(&mut send.is_due) {
+            core.lanes.note_sent(link, &send.op);
         }
         let Some(result) = result else {
             send.phase = Phase::Announced;

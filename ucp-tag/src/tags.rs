@@ -134,7 +134,7 @@ impl Tags {
             },
         )?;
         op.set_sequence(self.unexpected.next_sequence());
-        core.requests.received_whole(op, Envelope::new(tag, len, source));
+        core.requests.received_unwatched(op, Envelope::new(tag, len, source));
         Some(self.flow())
     }
 

@@ -11,7 +11,7 @@ use uct_api::{Error, WorkerId};
 use crate::blocking::Borrowed;
 use crate::endpoint::send_from;
 use crate::engine::Engine;
-use crate::inner::Ptr;
+use crate::inner::{Inner, Ptr};
 use crate::receive::receive_into;
 use crate::{Deadline, Endpoint, Local, RecvBuffer, RecvRequest, SendBuffer};
 use crate::{SendRequest, Threading};
@@ -178,16 +178,24 @@ impl<M: Threading> ActiveMessage<M> {
 impl<M: Threading> Drop for ActiveMessage<M> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(delivery) = self.delivery.take() {
-            self.inner.with(
+        match self.delivery.take() {
+            Some(delivery) if delivery.manner().offered => drop_offered(&self.inner, delivery),
+            Some(delivery) => self.inner.with(
                 #[inline(always)]
-                |engine| match delivery.offer().is_some() && std::thread::panicking() {
-                    true => engine.reject_delivery(delivery, None),
-                    false => engine.release_delivery(delivery),
-                },
-            );
+                |engine| engine.release_delivery(delivery),
+            ),
+            None => {}
         }
     }
+}
+
+/// The send fails if it is a panic that drops its message.
+#[inline(never)]
+fn drop_offered<M: Threading>(inner: &Inner<M>, delivery: Delivery) {
+    inner.with(|engine| match std::thread::panicking() {
+        true => engine.reject_delivery(delivery, None),
+        false => engine.release_delivery(delivery),
+    });
 }
 
 impl<M: Threading> fmt::Debug for ActiveMessage<M> {

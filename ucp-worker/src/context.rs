@@ -64,10 +64,9 @@ impl Context {
     fn open<M: Threading>(&self) -> Result<Worker<M>, Error> {
         self.check_process()?;
         let entropy = self.0.entropy.lock().unwrap_or_else(PoisonError::into_inner).fork();
-        Worker::new(
-            self.clone(),
-            Engine::open(self.0.config.clone(), self.0.windows.clone(), entropy)?,
-        )
+        let engine = Engine::open(self.0.config.clone(), self.0.windows.clone(), entropy);
+        ucs_log::deliver();
+        Worker::new(self.clone(), engine?)
     }
 
     /// Makes a window of `len` zero bytes, aligned to a page. Peers on this host map it, and so need
@@ -96,7 +95,9 @@ impl Context {
     pub(crate) fn export(&self, memory: Memory, rights: Rights) -> Result<Window, Error> {
         self.check_process()?;
         let secret = self.0.entropy.lock().unwrap_or_else(PoisonError::into_inner).word()?;
-        self.0.windows.export(memory, rights, secret)
+        let window = self.0.windows.export(memory, rights, secret);
+        ucs_log::deliver();
+        window
     }
 
     /// Whether this is a forked child's copy.

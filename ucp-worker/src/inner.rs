@@ -234,7 +234,6 @@ impl<M: Threading> Inner<M> {
 
     /// Takes one notice at a time, so that a panic in one leaves the others in their queue.
     fn deliver_notices(&self) {
-        ucs_log::deliver();
         while let Some(notice) = self.quietly(|engine| engine.requests().notices().pop_front()) {
             if std::thread::panicking() {
                 // A second panic would abort the process.
@@ -295,6 +294,7 @@ impl<M: Threading> Inner<M> {
         }
         let tasks = std::mem::take(&mut *self.background());
         drop(tasks);
+        ucs_log::deliver();
         self.with(|engine| {
             engine.requests().release(closed);
             engine.close_transports();

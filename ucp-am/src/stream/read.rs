@@ -33,7 +33,7 @@ impl Streams {
         let len = op.filled().len();
         *start += len;
         self.number(&mut op);
-        core.requests.received_whole(op, Envelope::new(0, len, peer));
+        core.requests.received_unwatched(op, Envelope::new(0, len, peer));
         Ok(())
     }
 

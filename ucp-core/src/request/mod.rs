@@ -135,6 +135,8 @@ pub enum Notice {
     Wake(Waker),
     /// Drop this buffer.
     Drop(Box<dyn Send>),
+    /// Call this function.
+    Call(fn()),
 }
 
 impl Notice {
@@ -143,6 +145,7 @@ impl Notice {
         match self {
             Self::Wake(waker) => waker.wake(),
             Self::Drop(buffer) => drop(buffer),
+            Self::Call(function) => function(),
         }
     }
 }

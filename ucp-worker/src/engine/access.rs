@@ -14,7 +14,7 @@ impl Engine {
     /// Finds out how a link reaches a window. One that may yet change its transport uses messages.
     pub(crate) fn reach(&mut self, link: LinkId, key: &Key<'_>) -> Result<Remote, Error> {
         let settled = self.describe(link).1.is_some();
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         let Some(lane) = router.core.lanes.get(link).filter(|lane| !lane.is_sealed()) else {
             return Err(router.core.lanes.refusal(link));
         };
@@ -32,7 +32,7 @@ impl Engine {
         offset: u64,
         data: &[u8],
     ) -> bool {
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         router.core.lanes.get(link).filter(|lane| lane.is_direct()).is_some_and(
             #[inline(always)]
             |lane| {

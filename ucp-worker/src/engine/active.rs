@@ -19,7 +19,7 @@ impl Engine {
         header: &[u8],
         data: &[u8],
     ) -> bool {
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         let Some(lane) = router.core.lanes.get(link).filter(|lane| lane.is_direct()) else {
             return false;
         };
@@ -83,6 +83,7 @@ impl Engine {
             next = router.actives.take();
         };
         self.serve_now();
+        self.pass_log_on();
         self.attend_to_sleepers(Cause::Other);
         ready
     }

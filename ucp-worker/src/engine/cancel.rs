@@ -112,7 +112,7 @@ impl Engine {
     /// Completes an operation that could not be cancelled, by letting it go on without its buffer if it can.
     pub(crate) fn set_aside(&mut self, handle: &Handle) {
         self.stop_awaiting(handle);
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         let core = &mut router.core;
         match core.requests.place(handle) {
             Some(place @ (Place::Queued(link) | Place::Writing(link))) => {

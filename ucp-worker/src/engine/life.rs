@@ -141,7 +141,7 @@ impl Engine {
     /// Feeds one event to an end's machine, and carries out the action.
     pub(super) fn handle(&mut self, link: LinkId, event: Event) -> Option<Action> {
         let now = self.now();
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         let (end, lane) = router.ends.get(link).zip(router.core.lanes.get(link))?;
         // A failure that is known already comes before whatever else happens to the link.
         let event = match lane.error() {
@@ -176,6 +176,7 @@ impl Engine {
             _ => {}
         }
         self.set_timer(link);
+        self.pass_log_on();
         action
     }
 

@@ -45,7 +45,6 @@ use ucp_core::{Port, TransportId, WIRE_VERSION};
 use ucp_rma::Windows;
 use ucp_wireup::Address;
 use ucs_async::Timers;
-use ucs_callbackq::{CallbackId, CallbackQueue};
 use uct_api::{Attributes, Component, Error, ErrorKind, Identity, LinkId, Params};
 
 pub use self::cancel::Cancel;
@@ -73,19 +72,25 @@ const IDLE_POLLS: u32 = 1024;
 /// polls it follows the processor's speed.
 const STALL_POLLS: u32 = 128;
 
-/// What the progress callbacks work on.
+/// The transports, and the sink for their events.
 #[derive(Debug)]
 struct Plane {
     /// First, so that transports are dropped before the requests whose buffers they may use.
     ports: Vec<Port>,
     router: Router,
+    /// The transports that have links.
+    polled: Vec<TransportId>,
 }
 
 impl Plane {
-    #[inline]
-    fn poll(&mut self, transport: TransportId) -> usize {
-        self.router.current = transport;
-        self.ports[transport.index()].transport.poll(&mut self.router)
+    #[inline(always)]
+    fn poll(&mut self) -> usize {
+        let mut events = 0;
+        for &transport in &self.polled {
+            self.router.current = transport;
+            events += self.ports[transport.index()].transport.poll(&mut self.router);
+        }
+        events
     }
 }
 
@@ -101,9 +106,6 @@ struct Usage {
 }
 
 pub(crate) struct Engine {
-    callbacks: CallbackQueue<Plane>,
-    /// The callback that polls the transports.
-    poller: Option<CallbackId>,
     plane: Plane,
     idle_polls: u32,
     idle_limit: u32,
@@ -136,9 +138,11 @@ impl Engine {
         (params.seed, params.keepalive) = (entropy.word()?, config.keepalive);
         params.defer_listen = true;
         let mut engine = Self {
-            callbacks: CallbackQueue::new(),
-            poller: None,
-            plane: Plane { ports: Vec::new(), router: Router::new(&config, windows, params.seed) },
+            plane: Plane {
+                ports: Vec::new(),
+                router: Router::new(&config, windows, params.seed),
+                polled: Vec::new(),
+            },
             idle_polls: 0,
             // With no thread to nudge it, the owner never skips the slow work.
             idle_limit: if config.helper.is_some() { 1 } else { IDLE_POLLS },
@@ -242,13 +246,15 @@ impl Engine {
             self.check_stalls();
         }
         events += std::mem::take(&mut self.unreported);
-        self.requests().has_news |= events > 0;
+        if events > 0 {
+            self.requests().has_news = true;
+        }
         events
     }
 
     #[inline(always)]
     fn step(&mut self) -> usize {
-        let events = self.callbacks.dispatch(&mut self.plane);
+        let events = self.plane.poll();
         if self.plane.router.has_work() { events + self.serve() } else { events }
     }
 
@@ -264,7 +270,7 @@ impl Engine {
         self.idle_polls = 0;
         let now = self.now();
         let mut events = 0;
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         for (index, port) in ports.iter_mut().enumerate() {
             router.current = TransportId(index as u8);
             events += port.transport.tick(now, router);
@@ -273,7 +279,9 @@ impl Engine {
         self.sleep.reset_alarm(now);
         self.run_watchdog(now);
         self.watch_for_stall(now);
-        events + self.run_timers(now) + self.serve()
+        events += self.run_timers(now) + self.serve();
+        self.pass_log_on();
+        events
     }
 
     /// A round with the slow work, for an owner that was nudged or has slept, and for the helper.
@@ -294,34 +302,25 @@ impl Engine {
     fn link_added(&mut self, transport: TransportId) {
         self.usage[transport.index()].links += 1;
         if self.usage[transport.index()].links == 1 {
-            self.replace_poller();
+            self.list_polled();
         }
     }
 
     fn link_removed(&mut self, transport: TransportId) {
         self.usage[transport.index()].links -= 1;
         if self.usage[transport.index()].links == 0 {
-            self.replace_poller();
+            self.list_polled();
         }
     }
 
-    /// One callback polls all the transports that have links. Most workers have one or two, and need no loop.
-    fn replace_poller(&mut self) {
-        if let Some(poller) = self.poller.take() {
-            self.callbacks.remove(poller);
-        }
+    fn list_polled(&mut self) {
         let used = (0..=u8::MAX).zip(&self.usage).filter(|(_, usage)| usage.links > 0);
-        let used: Vec<_> = used.map(|(index, _)| TransportId(index)).collect();
-        self.poller = Some(match used[..] {
-            [only] => self.callbacks.add(move |plane, _| plane.poll(only)),
-            [one, other] => self.callbacks.add(move |plane, _| plane.poll(one) + plane.poll(other)),
-            _ => self.callbacks.add(move |plane, _| used.iter().map(|&id| plane.poll(id)).sum()),
-        });
+        self.plane.polled = used.map(|(index, _)| TransportId(index)).collect();
     }
 
     /// Closes the transports of a worker whose endpoints have all ended.
     pub(crate) fn close_transports(&mut self) {
-        (self.callbacks, self.poller) = (CallbackQueue::new(), None);
+        self.plane.polled.clear();
         for port in self.plane.ports.drain(..) {
             port.transport.event_fd().into_iter().for_each(|fd| self.sleep.unwatch(fd));
         }

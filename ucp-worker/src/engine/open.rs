@@ -44,6 +44,7 @@ impl Engine {
         let lanes = &mut self.plane.router.core.lanes;
         let error = lanes.get(link).map_or(error, |lane| error.with_peer(lane.name));
         lanes.unpin(link);
+        self.pass_log_on();
         error
     }
 
@@ -58,7 +59,7 @@ impl Engine {
         let ours = self.carriers().map(|(index, port)| (index, port.name, &port.attributes));
         let mut errors = Vec::new();
         for route in ucp_wireup::routes(ours, address).into_iter().filter(|r| r.cost < ceiling) {
-            let Plane { ports, router } = &mut self.plane;
+            let Plane { ports, router, .. } = &mut self.plane;
             let port = &mut ports[route.transport];
             match (port.transport.connect(link, route.remote, ticket), router.core.lanes.get(link))
             {
@@ -87,6 +88,7 @@ impl Engine {
         router.ends.insert(link, lane.peer, role, machine).has_handle = true;
         self.carry(link, transport);
         self.report_choice(link);
+        self.pass_log_on();
     }
 
     /// The link is on this transport from now on.

@@ -19,7 +19,7 @@ impl Engine {
     #[inline(never)]
     pub(super) fn serve(&mut self) -> usize {
         let mut events = self.run_chores();
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         while let Some((link, bulk)) = router.core.lanes.next_errand() {
             let Some(lane) = router.core.lanes.live(link) else { continue };
             let port = &mut ports[lane.transport.index()];
@@ -46,7 +46,7 @@ impl Engine {
     /// back one that has to queue.
     #[inline]
     pub(super) fn start_direct(&mut self, link: LinkId, mut op: Op) -> Result<(), Op> {
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         let lane = router.core.lanes.get(link).filter(|lane| lane.is_direct());
         let Some(lane) = lane else { return Err(op) };
         let port = &mut ports[lane.transport.index()];

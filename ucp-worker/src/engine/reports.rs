@@ -6,6 +6,7 @@
 
 use std::time::{Duration, Instant};
 
+use ucp_core::Notice;
 use ucp_wireup::State;
 use ucs_log::{Level, REPORT_TARGET};
 use uct_api::LinkId;
@@ -70,6 +71,15 @@ impl Engine {
             Some(sent.messages + arrived.messages + lane.sent + router.transfers.moved(link))
         });
         links.fold(router.activity, u64::wrapping_add)
+    }
+
+    /// Has what was logged go to the program's subscriber when the call leaves the engine. What a poll or a
+    /// send has logged waits for the next slow work, so that those need not look.
+    pub(super) fn pass_log_on(&mut self) {
+        let notices = self.requests().notices();
+        if ucs_log::is_pending() && !matches!(notices.back(), Some(Notice::Call(_))) {
+            notices.push_back(Notice::Call(ucs_log::deliver));
+        }
     }
 
     fn reports(&self) -> bool {

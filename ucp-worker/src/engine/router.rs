@@ -126,12 +126,10 @@ impl Router {
         if self.core.lanes.live(link).is_none() {
             return Flow::Continue;
         }
-        let flow = self.try_route(link, header, payload).unwrap_or_else(|violation| {
+        self.try_route(link, header, payload).unwrap_or_else(|violation| {
             self.core.lanes.fail(link, violation);
             Flow::Continue
-        });
-        self.route_kept();
-        flow
+        })
     }
 
     fn try_route(
@@ -164,7 +162,10 @@ impl Router {
             kind @ (Kind::Clear | Kind::Fetch) => {
                 transfers.on_clear(core, link, (kind, word), payload)?
             }
-            Kind::Data => transfers.on_data(core, link, word, payload)?,
+            Kind::Data => {
+                transfers.on_data(core, link, word, payload)?;
+                self.route_kept();
+            }
             Kind::Done => transfers.on_done(core, link, word, payload),
             Kind::Retracted => transfers.on_retracted(core, link, word)?,
             Kind::Rejected => transfers.on_rejected(core, link, word, payload),

@@ -220,9 +220,7 @@ impl Engine {
     /// Whether leaving the engine takes more than letting go of it.
     #[inline(always)]
     pub(crate) fn has_aftermath(&mut self) -> bool {
-        !self.requests().notices().is_empty()
-            | self.sleep.sleepers.any_asleep()
-            | ucs_log::is_pending()
+        !self.requests().notices().is_empty() | self.sleep.sleepers.any_asleep()
     }
 
     /// A call may have taken an event or disarmed the transports. This makes up for it to those who sleep.

@@ -18,7 +18,7 @@ impl Engine {
     /// has nothing queued, credit and room.
     #[inline(always)]
     pub(crate) fn send_short(&mut self, link: LinkId, tag: u64, data: &[u8]) -> bool {
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         let Some(lane) = router.core.lanes.get(link) else { return false };
         if !lane.is_direct() || lane.admission(Class::Tagged) != Admission::Eager {
             return false;
@@ -57,7 +57,7 @@ impl Engine {
     /// Sends all fragments if the transport has room for them. If it runs out nevertheless, the rest goes
     /// from a copy.
     fn send_copy(&mut self, link: LinkId, tag: u64, data: &[u8]) -> bool {
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         let (requests, lanes) = (&mut router.core.requests, &mut router.core.lanes);
         let Some(lane) = lanes.get(link).filter(|lane| lane.is_direct()) else { return false };
         let port = &mut ports[lane.transport.index()];

@@ -12,7 +12,7 @@ impl Engine {
     /// Sends as much of `data` as can go at once, and says how much.
     #[inline]
     pub(crate) fn try_write(&mut self, link: LinkId, data: &[u8]) -> usize {
-        let Plane { ports, router } = &mut self.plane;
+        let Plane { ports, router, .. } = &mut self.plane;
         let Some(lane) = router.core.lanes.get(link).filter(|lane| lane.is_direct()) else {
             return 0;
         };

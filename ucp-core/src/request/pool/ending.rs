@@ -41,11 +41,15 @@ impl Requests {
         }
     }
 
-    /// [`received`](Self::received), for a receive that the message is known to fit.
+    /// [`received`](Self::received), for a receive that the message fits.
+    ///
+    /// # Panics
+    /// If it [is watched](Op::is_watched).
     #[inline(always)]
-    pub fn received_whole(&mut self, mut op: Op, envelope: Envelope) {
+    pub fn received_unwatched(&mut self, mut op: Op, envelope: Envelope) {
+        assert!(!op.is_watched());
         op.body_mut().envelope = envelope;
-        self.complete(op, SUCCEEDED);
+        self.hand_over(op, SUCCEEDED);
     }
 
     #[inline(always)]
