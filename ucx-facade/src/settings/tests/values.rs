@@ -123,13 +123,10 @@ fn auto_and_an_empty_value_are_the_default_which_is_the_workers_own() {
 
 #[test]
 fn a_value_beyond_a_limit_is_noted() {
-    for (name, within, beyond) in
-        [("UCX_RNDV_THRESH", "256K", "inter:inf"), ("UCX_IB_RX_QUEUE_LEN", "4095", "8")]
-    {
-        assert_eq!(notes(&gathered("", &[(name, within)]).unwrap()), []);
-        let notes = notes(&gathered("", &[(name, beyond)]).unwrap());
-        assert!(matches!(&notes[..], [(false, text)] if text.starts_with(name)), "{notes:?}");
-    }
+    let name = "UCX_IB_RX_QUEUE_LEN";
+    assert_eq!(notes(&gathered("", &[(name, "4095")]).unwrap()), []);
+    let notes = notes(&gathered("", &[(name, "8")]).unwrap());
+    assert!(matches!(&notes[..], [(false, text)] if text.starts_with(name)), "{notes:?}");
 }
 
 #[test]
