@@ -60,6 +60,48 @@ forward! {
         = (*qp).wr_set_dc_addr;
 }
 
+/// `ibv_alloc_mw` of the headers. It fails with null and `errno`.
+///
+/// # Safety
+/// As in C. The protection domain must be live.
+pub unsafe fn ibv_alloc_mw(pd: *mut ibv_pd, kind: ibv_mw_type) -> *mut ibv_mw {
+    // SAFETY: a live domain has an open context.
+    unsafe {
+        let Some(operation) = (*(*pd).context).ops.alloc_mw else {
+            *libc::__errno_location() = libc::EOPNOTSUPP;
+            return ptr::null_mut();
+        };
+        operation(pd, kind)
+    }
+}
+
+/// `ibv_dealloc_mw` of the headers.
+///
+/// # Safety
+/// As in C. The window must be live.
+pub unsafe extern "C" fn ibv_dealloc_mw(mw: *mut ibv_mw) -> c_int {
+    // SAFETY: a live window has an open context.
+    unsafe { (*(*mw).context).ops.dealloc_mw.map_or(libc::EOPNOTSUPP, |operation| operation(mw)) }
+}
+
+/// `ibv_bind_mw` of the headers.
+///
+/// # Safety
+/// As in C. The queue pair, the window and any region must be live.
+pub unsafe fn ibv_bind_mw(qp: *mut ibv_qp, mw: *mut ibv_mw, bind: *mut ibv_mw_bind) -> c_int {
+    // SAFETY: the caller vouches for the objects, and a live window has an open context.
+    unsafe {
+        let ibv_mw_bind_info { mr, addr, length, .. } = (*bind).bind_info;
+        if (*mw).type_ != IBV_MW_TYPE_1 || mr.is_null() && (addr, length) != (0, 0) {
+            return libc::EINVAL;
+        }
+        if !mr.is_null() && (*mr).pd != (*mw).pd {
+            return libc::EPERM;
+        }
+        (*(*mw).context).ops.bind_mw.map_or(libc::EOPNOTSUPP, |operation| operation(qp, mw, bind))
+    }
+}
+
 /// Reads an operation of the `verbs_context` around `context`, or sets `errno` if it has none.
 ///
 /// That struct grows at its front, so an older library has only the end of ours.

@@ -123,8 +123,8 @@ impl Transfers {
     ) -> Aside {
         let send = self.send(link, id).filter(|s| !s.streaming && s.op.capacity() <= limit);
         let Some(send) = send else { return Aside::InUse };
-        if let Some(loan) = send.loan {
-            port.transport.revoke(link, loan);
+        if send.loan.is_some_and(|loan| !port.transport.try_revoke(link, loan)) {
+            return Aside::InUse;
         }
         let original = core.requests.set_aside(&mut send.op);
         match send.phase {

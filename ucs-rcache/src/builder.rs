@@ -26,6 +26,11 @@ impl Builder {
         Self { invalidation, alignment: 4096, limits }
     }
 
+    /// How the cache will learn of freed memory.
+    pub fn invalidation(&self) -> Invalidation {
+        self.invalidation
+    }
+
     /// Keeps at most this many regions. By default there is no limit.
     pub fn max_regions(mut self, regions: usize) -> Self {
         self.limits.regions = regions;

@@ -138,11 +138,18 @@ pub unsafe trait Transport: Send {
         None
     }
 
-    /// Ends a loan at once. A pull that has not finished reading by now fails.
+    /// Ends a loan at once. A pull that has not finished reading by now fails. If a device had started
+    /// it, the link may fail too.
     fn revoke(&mut self, _link: LinkId, _loan: Loan) {}
 
-    /// Ends a loan, standing or revoked, that the peer will not try to pull again. Until then a device
-    /// keeps the memory registered, because a read with a dead key would fail the whole link.
+    /// Like [`revoke`](Self::revoke), if that cannot fail the link. Otherwise it returns false, and the
+    /// memory stays lent, though further pulls may fail.
+    fn try_revoke(&mut self, link: LinkId, loan: Loan) -> bool {
+        self.revoke(link, loan);
+        true
+    }
+
+    /// Ends a loan, standing or revoked, that the peer will not try to pull again.
     fn settle(&mut self, link: LinkId, loan: Loan) {
         self.revoke(link, loan);
     }

@@ -8,13 +8,13 @@ use ucs_async::Notifier;
 use uct_api::{Error, ErrorKind};
 use uct_ib::verbs::{
     Access, Completion, DcKey, Health, Keys, Location, Port, QpNumber, QpSpec, RecvRequest,
-    SendRequest, Span, Target, Transition, Verbs,
+    RemoteKey, SendRequest, Span, Target, Transition, Verbs,
 };
 
 use crate::memory::Source;
 use crate::objects::Parent;
 use crate::world::Blueprint;
-use crate::{Ah, Call, Cq, Host, Mr, Qp, QueueKind, SimResolver, Srq};
+use crate::{Ah, Call, Cq, Host, Mr, Mw, Qp, QueueKind, SimResolver, Srq};
 
 impl Host {
     fn misuse(&self, what: &'static str) -> Error {
@@ -23,6 +23,12 @@ impl Host {
 
     fn check_owns(&self, owner: &Host) -> Result<(), Error> {
         if self.is(owner) { Ok(()) } else { Err(self.misuse("an object of another host is used")) }
+    }
+
+    fn rebind(&self, window: &Mw, region: &Mr, span: Option<Span>) -> Result<RemoteKey, Error> {
+        self.check_owns(&window.host)?;
+        self.check_owns(&region.host)?;
+        self.shared().peek(|world| world.bind(self.id(), window.number, region.key, span))
     }
 
     fn adopt(&self, index: u32, cq: Option<&Cq>) -> Arc<Parent> {
@@ -45,6 +51,7 @@ impl Cq {
 // live region, under the lock that dropping one takes. A success is reported after the bytes are copied.
 unsafe impl Verbs for Host {
     type Mr = Mr;
+    type Mw = Mw;
     type Ah = Ah;
     type Cq = Cq;
     type Srq = Srq;
@@ -58,6 +65,19 @@ unsafe impl Verbs for Host {
     unsafe fn register(&self, span: Span, access: Access) -> Result<(Mr, Keys), Error> {
         let keys = self.shared().peek(|world| world.register(self.id(), span, access))?;
         Ok((Mr { host: self.clone(), key: keys.local }, keys))
+    }
+
+    fn create_mw(&self) -> Result<Mw, Error> {
+        let number = self.shared().peek(|world| world.create_mw(self.id()))?;
+        Ok(Mw { host: self.clone(), number })
+    }
+
+    unsafe fn bind(&self, window: &mut Mw, region: &Mr, span: Span) -> Result<RemoteKey, Error> {
+        self.rebind(window, region, Some(span))
+    }
+
+    unsafe fn unbind(&self, window: &mut Mw, region: &Mr) -> Result<(), Error> {
+        self.rebind(window, region, None).map(drop)
     }
 
     fn create_ah(&self, to: Location) -> Result<Ah, Error> {

@@ -23,7 +23,8 @@ impl Fabric {
         Self(Arc::new(Shared::new(seed, clock)))
     }
 
-    /// Adds a host whose port is `sim0:1`: RoCE v2, with DC and [global](Atomicity::Global) atomics.
+    /// Adds a host whose port is `sim0:1`: RoCE v2, with DC, memory windows and
+    /// [global](Atomicity::Global) atomics.
     pub fn add_host(&self) -> Host {
         self.add_host_with(|_| {})
     }
@@ -38,6 +39,7 @@ impl Fabric {
         let location = Location { gid: Gid(ip.to_ipv6_mapped().octets()), lid: 0 };
         let mut port = Port::new("sim0:1", location, LinkLayer::RoceV2);
         port.has_dc = true;
+        port.max_window = 1 << 31;
         port.atomicity = Atomicity::Global;
         change(&mut port);
         let id = self.0.peek(|world| world.add_host(port.clone(), ip.into()));

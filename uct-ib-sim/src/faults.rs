@@ -44,6 +44,10 @@ pub enum Call {
     PostRecv,
     /// `post_shared_recv`, likewise.
     PostSharedRecv,
+    /// `create_mw`.
+    CreateMw,
+    /// `bind` and `unbind`. The window stays as it was.
+    Bind,
     /// `arm`.
     Arm,
 }

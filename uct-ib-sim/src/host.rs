@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use uct_ib::verbs::{Port, QpNumber, Span, Status};
+use uct_ib::verbs::{Access, Port, QpNumber, Span, Status};
 
 use crate::memory::Source;
 use crate::shared::Shared;
@@ -82,6 +82,12 @@ impl Host {
     /// outstanding requests that are not inline.
     pub fn is_using(&self, span: Span) -> bool {
         self.shared().peek(|world| world.is_using(self.id(), span))
+    }
+
+    /// All that peers can access now: each region with remote rights and each bound window, with
+    /// those rights.
+    pub fn exposed(&self) -> Vec<(Span, Access)> {
+        self.shared().peek(|world| world.exposed(self.id()))
     }
 
     /// Sets the longest inline request of queue pairs that are made from now on. It starts at 128.

@@ -76,5 +76,5 @@ pub use audit::Audit;
 pub use fabric::Fabric;
 pub use faults::{Call, Faults, QueueKind};
 pub use host::{Host, HostId};
-pub use objects::{Ah, Cq, Mr, Qp, SimResolver, Srq};
+pub use objects::{Ah, Cq, Mr, Mw, Qp, SimResolver, Srq};
 pub use stats::{Gauge, Stats};

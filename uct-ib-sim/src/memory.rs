@@ -16,8 +16,12 @@ use uct_ib::verbs::{
 
 use crate::numbered::Numbered;
 
-/// Makes a region's two keys differ, so that taking one for the other fails.
+/// Makes a region's two keys differ, so that taking one for the other fails. It sets the top bit, which
+/// the key of a window lacks.
 const REMOTE_FLIP: u32 = 0xa5a5_5a5a;
+const TOP_BIT: u32 = 1 << 31;
+/// A window's key is its number, and then a tag of so many bits.
+const TAG_BITS: u32 = u8::BITS;
 /// What a read of unmapped memory gives.
 const JUNK: u8 = 0xdb;
 
@@ -26,48 +30,114 @@ pub(crate) struct Region {
     access: Access,
     /// How many segments of requests that are not over have its key.
     pub(crate) users: u32,
+    /// How many windows are bound to it.
+    pub(crate) windows: u32,
 }
 
-/// The regions of one host.
-pub(crate) struct Regions(Numbered<Region>);
+struct Window {
+    tag: u8,
+    bound: Option<(LocalKey, Span)>,
+}
+
+/// The regions and windows of one host.
+pub(crate) struct Regions {
+    regions: Numbered<Region>,
+    windows: Numbered<Window>,
+}
 
 impl Regions {
     pub(crate) fn new(first_key: u32) -> Self {
-        Self(Numbered::new(u32::MAX, first_key))
+        Self {
+            regions: Numbered::new(!TOP_BIT, first_key),
+            windows: Numbered::new(!TOP_BIT >> TAG_BITS, first_key),
+        }
     }
 
     pub(crate) fn insert(&mut self, span: Span, mut access: Access) -> Option<Keys> {
         if access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC) {
             access |= Access::LOCAL_WRITE;
         }
-        let key = self.0.insert(Region { span, access, users: 0 })?;
+        let key = self.regions.insert(Region { span, access, users: 0, windows: 0 })?;
         Some(Keys { local: LocalKey(key), remote: RemoteKey(key ^ REMOTE_FLIP) })
     }
 
     pub(crate) fn remove(&mut self, key: LocalKey) -> Option<Region> {
-        self.0.remove(key.0)
+        self.regions.remove(key.0)
     }
 
     pub(crate) fn keys(&self) -> Vec<LocalKey> {
-        self.0.numbers().into_iter().map(LocalKey).collect()
+        self.regions.numbers().into_iter().map(LocalKey).collect()
+    }
+
+    pub(crate) fn insert_window(&mut self) -> Option<u32> {
+        self.windows.insert(Window { tag: 0, bound: None })
+    }
+
+    /// Says whether the window was there.
+    pub(crate) fn remove_window(&mut self, number: u32) -> bool {
+        self.unbind(number);
+        self.windows.remove(number).is_some()
+    }
+
+    pub(crate) fn window_numbers(&self) -> Vec<u32> {
+        self.windows.numbers()
+    }
+
+    /// Returns the window's new key, unless the region does not allow the bind.
+    pub(crate) fn bind(
+        &mut self,
+        number: u32,
+        key: LocalKey,
+        span: Option<Span>,
+    ) -> Option<RemoteKey> {
+        let region = self.regions.get_mut(key.0)?;
+        if let Some(span) = span {
+            if region.access != Access::LOCAL_WRITE || !region.span.contains(span) {
+                return None;
+            }
+            region.windows += 1;
+        }
+        self.unbind(number);
+        let window = self.windows.get_mut(number)?;
+        window.tag = window.tag.wrapping_add(1);
+        window.bound = span.map(|span| (key, span));
+        Some(RemoteKey(number << TAG_BITS | u32::from(window.tag)))
+    }
+
+    fn unbind(&mut self, number: u32) {
+        if let Some((key, _)) = self.windows.get_mut(number).and_then(|window| window.bound.take())
+            && let Some(region) = self.regions.get_mut(key.0)
+        {
+            region.windows -= 1;
+        }
+    }
+
+    pub(crate) fn exposed(&self) -> Vec<(Span, Access)> {
+        let regions = self.regions.numbers().into_iter().filter_map(|key| self.regions.get(key));
+        let regions = regions.map(|region| (region.span, region.access - Access::LOCAL_WRITE));
+        let windows = self.windows.numbers().into_iter();
+        let windows = windows.filter_map(|number| self.windows.get(number)?.bound);
+        let windows = windows.map(|(_, span)| (span, Access::REMOTE_READ));
+        regions.filter(|(_, access)| !access.is_empty()).chain(windows).collect()
     }
 
     /// Counts a segment as a user of its region, if it has one.
     pub(crate) fn hold(&mut self, segment: &Segment) {
-        if let Some(region) = self.0.get_mut(segment.key.0) {
+        if let Some(region) = self.regions.get_mut(segment.key.0) {
             region.users += 1;
         }
     }
 
     pub(crate) fn release(&mut self, segment: &Segment) {
-        if let Some(region) = self.0.get_mut(segment.key.0) {
+        if let Some(region) = self.regions.get_mut(segment.key.0) {
             // A guessed key may have become a real one since it was posted.
             region.users = region.users.saturating_sub(1);
         }
     }
 
     fn check(&self, key: u32, address: u64, len: usize, rights: Access) -> Option<Extent> {
-        let (region, span) = (self.0.get(key)?, Span::new(address.try_into().ok()?, len).ok()?);
+        let (region, span) =
+            (self.regions.get(key)?, Span::new(address.try_into().ok()?, len).ok()?);
         let allowed = region.span.contains(span) && region.access.contains(rights);
         allowed.then_some(Extent { start: span.start(), len })
     }
@@ -78,8 +148,19 @@ impl Regions {
     }
 
     fn remote(&self, place: RemotePlace, len: usize, rights: Access) -> Result<Extent, Status> {
-        self.check(place.key.0 ^ REMOTE_FLIP, place.address, len, rights)
-            .ok_or(Status::REMOTE_ACCESS)
+        let extent = match place.key.0 & TOP_BIT {
+            0 if rights == Access::REMOTE_READ => self.check_window(place, len),
+            0 => None,
+            _ => self.check(place.key.0 ^ REMOTE_FLIP, place.address, len, rights),
+        };
+        extent.ok_or(Status::REMOTE_ACCESS)
+    }
+
+    fn check_window(&self, place: RemotePlace, len: usize) -> Option<Extent> {
+        let window = self.windows.get(place.key.0 >> TAG_BITS)?;
+        let (region, span) = window.bound.filter(|_| window.tag == place.key.0 as u8)?;
+        let extent = self.check(region.0, place.address, len, Access::empty())?;
+        span.contains(Span::new(extent.start, len).ok()?).then_some(extent)
     }
 
     /// The bytes of a send or a write that is not over.

@@ -23,6 +23,19 @@ impl Drop for Mr {
     }
 }
 
+/// A memory window of the software device.
+#[derive(Debug)]
+pub struct Mw {
+    pub(crate) host: Host,
+    pub(crate) number: u32,
+}
+
+impl Drop for Mw {
+    fn drop(&mut self) {
+        self.host.shared().peek(|world| world.destroy_mw(self.host.id(), self.number));
+    }
+}
+
 /// An address handle of the software device.
 #[derive(Debug)]
 pub struct Ah {

@@ -33,6 +33,8 @@ impl Gauge {
 pub struct Stats {
     /// Memory regions.
     pub regions: Gauge,
+    /// Memory windows.
+    pub mws: Gauge,
     /// Address handles.
     pub ahs: Gauge,
     /// Completion queues.
@@ -43,6 +45,8 @@ pub struct Stats {
     pub qps: Gauge,
     /// Registrations that succeeded.
     pub registrations: u64,
+    /// Binds and unbinds of memory windows that succeeded.
+    pub binds: u64,
     /// Requests posted to send queues.
     pub requests: u64,
     /// Datagrams that reached no receive. Those lost on the way count at the sender, the others at
@@ -73,6 +77,7 @@ impl Stats {
 
     /// How many objects of any kind there are. Once all have been dropped, any that remain are leaks.
     pub fn live_objects(&self) -> u64 {
-        self.regions.live + self.ahs.live + self.cqs.live + self.srqs.live + self.qps.live
+        let gauges = [self.regions, self.mws, self.ahs, self.cqs, self.srqs, self.qps];
+        gauges.iter().map(|gauge| gauge.live).sum()
     }
 }

@@ -118,9 +118,12 @@ impl<V: Verbs> Datagrams<V> {
         if link.state.source().is_some() {
             return Err(self.wait_for_peer(link).into());
         }
-        let pinned =
-            (source.len() <= MAX_STREAM).then(|| hub.device().pin(source, Access::empty()));
-        let pinned = pinned.and_then(Result::ok).ok_or(Refusal::Unsupported)?;
+        if source.len() > MAX_STREAM {
+            return Err(Refusal::Unsupported);
+        }
+        // SAFETY: the caller keeps the memory until the token completes.
+        let pinned = unsafe { hub.device().pin(source, Access::empty()) };
+        let pinned = pinned.map_err(|_| Refusal::Unsupported)?;
         let (address, key) = (source.as_ptr().expose_provenance() as u64, pinned.keys().local);
         let end = link.state.sender.next().plus(source.len().div_ceil(self.max_payload));
         let goal = Goal::Stream { _pinned: pinned, posting: Posting::default() };

@@ -64,6 +64,8 @@ pub enum Transfer {
 /// It must keep the rules of [`Transport`](uct_api::Transport) about memory. The channel's queue pair is
 /// destroyed before the links are dropped, and those before the carrier. A [`Buffer`] goes back only to
 /// the channel that it came from, with its last posting. [`Link::peer`] and [`Hub::channel`] are never replaced.
+/// A carrier that wraps another passes on only the calls that it gets, with the same hub, links and
+/// completions.
 pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     /// What it keeps for each link.
     type State: Send + 'static;
@@ -105,6 +107,21 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
         capacity: usize,
         fill: impl FnOnce(&mut Slot<'_>),
     ) -> Result<(), Busy>;
+
+    /// Checks that the peer has room for one more packet. [`Busy`] is as for [`send`](Self::send).
+    fn check_credit(&mut self, _link: &mut Link<V, Self::State>) -> Result<(), Busy> {
+        Ok(())
+    }
+
+    /// As [`Transport::reserve`](uct_api::Transport::reserve), for so many packets.
+    fn reserve(
+        &mut self,
+        _hub: &mut Hub<V>,
+        _link: &mut Link<V, Self::State>,
+        _packets: usize,
+    ) -> Result<(), Busy> {
+        Ok(())
+    }
 
     /// Completes `token` once the peer has all that was sent so far.
     fn flush(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Self::State>, token: Token);
@@ -195,7 +212,10 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     }
 
     /// As [`Transport::lend`](uct_api::Transport::lend). The link may still be connecting.
-    fn lend(
+    ///
+    /// # Safety
+    /// As there.
+    unsafe fn lend(
         &mut self,
         _hub: &mut Hub<V>,
         _link: &mut Link<V, Self::State>,
@@ -205,8 +225,14 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     }
 
     /// As [`Transport::revoke`](uct_api::Transport::revoke).
-    fn revoke(&mut self, _link: &mut Link<V, Self::State>, _loan: Loan) {}
+    fn revoke(&mut self, _hub: &mut Hub<V>, _loan: Loan) {}
+
+    /// As [`Transport::try_revoke`](uct_api::Transport::try_revoke).
+    fn try_revoke(&mut self, hub: &mut Hub<V>, loan: Loan) -> bool {
+        self.revoke(hub, loan);
+        true
+    }
 
     /// As [`Transport::settle`](uct_api::Transport::settle).
-    fn settle(&mut self, _link: &mut Link<V, Self::State>, _loan: Loan) {}
+    fn settle(&mut self, _hub: &mut Hub<V>, _link: &mut Link<V, Self::State>, _loan: Loan) {}
 }

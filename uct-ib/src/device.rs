@@ -12,6 +12,10 @@ use crate::verbs::{Access, Atomicity, Keys, Span, Verbs};
 use crate::wire::WindowKey;
 
 const NO_SPAN: Error = Error::new(ErrorKind::InvalidInput, "there are no bytes to register");
+const UNCHECKED: Error = Error::new(
+    ErrorKind::InvalidInput,
+    "a cache with host or explicit invalidation needs the unsafe Device::with_cache_unchecked",
+);
 
 #[derive(Debug)]
 struct Pinner<V>(V);
@@ -21,7 +25,7 @@ impl<V: Verbs> Registrar for Pinner<V> {
     type Error = Error;
 
     fn register(&self, span: Span, access: Access) -> Result<Self::Handle, Error> {
-        // SAFETY: only `MemoryDomain::register` asks for rights to modify, on its caller's promise.
+        // SAFETY: only `pin_exactly` asks for remote rights, on its caller's promise.
         unsafe { self.0.register(span, access) }
     }
 
@@ -65,8 +69,35 @@ impl<V: Verbs> Device<V> {
         Self::with_cache(verbs, ucs_rcache::Builder::new(Invalidation::Userfaultfd))
     }
 
-    /// The same, for a cache with these settings.
+    /// The same, for a cache with these settings. Its invalidation must be
+    /// [`Userfaultfd`](Invalidation::Userfaultfd) or [`None`](Invalidation::None): the other modes are
+    /// an error here, and need [`with_cache_unchecked`](Self::with_cache_unchecked).
     pub fn with_cache(verbs: V, cache: ucs_rcache::Builder) -> Result<Self, Error> {
+        if !matches!(cache.invalidation(), Invalidation::Userfaultfd | Invalidation::None) {
+            return Err(UNCHECKED);
+        }
+        // SAFETY: these two modes need no reports.
+        unsafe { Self::with_cache_unchecked(verbs, cache) }
+    }
+
+    /// The same, with any invalidation.
+    ///
+    /// ```compile_fail,E0133
+    /// # use uct_ib::{Device, card::Card, rcache::{Builder, Invalidation}};
+    /// Device::with_cache_unchecked(Card::first()?, Builder::new(Invalidation::Host))?;
+    /// # Ok::<(), uct_api::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    /// Whenever pages that were given to the device or to one of its transports leave the process, the
+    /// cache must hear of it before their addresses are used again: from
+    /// [`report_unmap`](ucs_rcache::report_unmap) with [`Host`](Invalidation::Host), and from
+    /// [`invalidate`](Self::invalidate) with [`Explicit`](Invalidation::Explicit). Otherwise the device
+    /// goes on using the old pages: it sends freed data, and a receive leaves its buffer unwritten.
+    pub unsafe fn with_cache_unchecked(
+        verbs: V,
+        cache: ucs_rcache::Builder,
+    ) -> Result<Self, Error> {
         let cache = cache.build(Pinner(verbs)).map_err(|error| {
             tracing::error!(%error, "the registration cache cannot be made");
             Error::new(ErrorKind::InvalidInput, "the registration cache's settings are not valid")
@@ -83,16 +114,29 @@ impl<V: Verbs> Device<V> {
         &self.0.cache.registrar().0
     }
 
-    /// Has the local device use `memory`, which is not empty: to read it, and with `access` to write it
-    /// or to let peers read it. Other rights are ignored.
+    /// Has the local device read `memory`, which is not empty, and with
+    /// [`LOCAL_WRITE`](Access::LOCAL_WRITE) write it. Other rights are ignored: the region is cached
+    /// and may be larger, so peers get none.
+    ///
+    /// ```compile_fail,E0133
+    /// # use uct_ib::{Device, card::Card, verbs::Access};
+    /// Device::new(Card::first()?)?.pin(b"bytes"[..].into(), Access::empty())?;
+    /// # Ok::<(), uct_api::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    /// `memory` must stay allocated during the call. If it were freed meanwhile, the cache could keep
+    /// its pages for the next owner of the address.
     #[inline]
-    pub fn pin(&self, memory: NonNull<[u8]>, access: Access) -> Result<Pinned<V>, Error> {
-        let access = access & (Access::LOCAL_WRITE | Access::REMOTE_READ);
-        self.0.cache.get(span(memory)?, access).map(Pinned).map_err(explain)
+    pub unsafe fn pin(&self, memory: NonNull<[u8]>, access: Access) -> Result<Pinned<V>, Error> {
+        self.0.cache.get(span(memory)?, access & Access::LOCAL_WRITE).map(Pinned).map_err(explain)
     }
 
-    /// Registers memory of our own, outside the cache.
-    pub(crate) fn pin_exactly(
+    /// Registers exactly `memory`, outside the cache. Dropping the result deregisters it at once.
+    ///
+    /// # Safety
+    /// As [`Verbs::register`].
+    pub(crate) unsafe fn pin_exactly(
         &self,
         memory: NonNull<[u8]>,
         access: Access,
@@ -133,7 +177,7 @@ impl<V: Verbs> Device<V> {
     }
 }
 
-fn span(memory: NonNull<[u8]>) -> Result<Span, Error> {
+pub(crate) fn span(memory: NonNull<[u8]>) -> Result<Span, Error> {
     Span::new(memory.as_ptr().expose_provenance(), memory.len()).map_err(|_| NO_SPAN)
 }
 
@@ -167,6 +211,10 @@ impl<V: Verbs> Pinned<V> {
     #[inline]
     pub fn keys(&self) -> Keys {
         self.0.handle().1
+    }
+
+    pub(crate) fn region(&self) -> &V::Mr {
+        &self.0.handle().0
     }
 }
 
@@ -205,6 +253,7 @@ unsafe impl<V: Verbs> MemoryDomain for Device<V> {
         access.set(Access::REMOTE_WRITE | Access::LOCAL_WRITE, rights.allow(Rights::Write));
         let atomics = self.verbs().port().atomicity == Atomicity::Global;
         access.set(Access::REMOTE_ATOMIC, atomics && rights.allow(Rights::ReadWrite));
-        Ok(Some(Box::new(self.pin_exactly(memory, access)?)))
+        // SAFETY: the caller's promise.
+        Ok(Some(Box::new(unsafe { self.pin_exactly(memory, access) }?)))
     }
 }

@@ -14,20 +14,42 @@ const GROWTH: usize = 32;
 /// The most buffers of one pool.
 const MAX_BUFFERS: usize = 4096;
 
+/// Bytes on the heap that start at a page.
 #[derive(Debug)]
-struct Pages(NonNull<u8>, Layout);
+pub(crate) struct Pages(NonNull<u8>, Layout);
+
+impl Pages {
+    fn new(len: usize) -> Result<Self, Error> {
+        let no_memory = Error::new(ErrorKind::Limit, "there is no memory for RDMA buffers");
+        let layout = Layout::from_size_align(len.max(1), 4096).map_err(|_| no_memory)?;
+        // SAFETY: the layout is not empty.
+        Ok(Self(NonNull::new(unsafe { alloc::alloc(layout) }).ok_or(no_memory)?, layout))
+    }
+
+    pub(crate) fn zeroed(len: usize) -> Result<Self, Error> {
+        let pages = Self::new(len)?;
+        // SAFETY: they are new, and at least that long.
+        unsafe { pages.0.write_bytes(0, len) };
+        Ok(pages)
+    }
+
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        self.0
+    }
+}
 
 // SAFETY: it owns plain bytes.
 unsafe impl Send for Pages {}
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: `Block::new` got it with this layout.
+        // SAFETY: `new` got it with this layout.
         unsafe { alloc::dealloc(self.0.as_ptr(), self.1) };
     }
 }
 
-/// Registered bytes, not initialised. It must outlive the queues that have requests for them.
+/// Registered bytes, not initialised, to which peers have no right. It must outlive the queues that have
+/// requests for them.
 #[derive(Debug)]
 pub(crate) struct Block<V: Verbs> {
     // In this order, so that the region goes before its memory.
@@ -37,16 +59,11 @@ pub(crate) struct Block<V: Verbs> {
 
 impl<V: Verbs> Block<V> {
     pub(crate) fn new(device: &Device<V>, len: usize, access: Access) -> Result<Self, Error> {
-        let no_memory = Error::new(ErrorKind::Limit, "there is no memory for RDMA buffers");
-        let layout = Layout::from_size_align(len.max(1), 4096).map_err(|_| no_memory)?;
-        // SAFETY: the layout is not empty.
-        let pages = Pages(NonNull::new(unsafe { alloc::alloc(layout) }).ok_or(no_memory)?, layout);
-        let memory = NonNull::slice_from_raw_parts(pages.0, layout.size());
-        Ok(Self { pinned: device.pin_exactly(memory, access)?, pages })
-    }
-
-    pub(crate) fn start(&self) -> NonNull<u8> {
-        self.pages.0
+        let pages = Pages::new(len)?;
+        let memory = NonNull::slice_from_raw_parts(pages.0, pages.1.size());
+        // SAFETY: the region has no remote rights.
+        let pinned = unsafe { device.pin_exactly(memory, access & Access::LOCAL_WRITE) }?;
+        Ok(Self { pinned, pages })
     }
 
     pub(crate) fn keys(&self) -> Keys {

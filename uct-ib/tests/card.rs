@@ -9,7 +9,10 @@ mod card {
     mod resolver;
     mod rig;
     mod transfers;
+    mod windows;
 }
+#[path = "support/reach.rs"]
+mod reach;
 
 use uct_api::ErrorKind;
 

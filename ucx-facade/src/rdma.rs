@@ -13,7 +13,9 @@ use uct_ib::{Device, Rdma};
 use crate::settings::Values;
 use crate::{Settings, SetupError};
 
-/// The device for the first usable port that the settings allow.
+/// The device for the first usable port that the settings allow. `host_reports_unmaps` is the
+/// promise of [`Builder::host_reports_unmaps`](crate::Builder::host_reports_unmaps).
+#[allow(unsafe_code)]
 pub(crate) fn open(values: &Values, host_reports_unmaps: bool) -> Result<Device<Card>, Error> {
     let ports = card::ports()?;
     let allowed = ports.iter().filter(|port| values.net_devices.allows_device(&port.name));
@@ -24,7 +26,8 @@ pub(crate) fn open(values: &Values, host_reports_unmaps: bool) -> Result<Device<
     let port = port.ok_or(none)?;
     port.usable.map_err(|error| error.with_kind(ErrorKind::Unsupported))?;
     let card = Card::open(&port.name, &addressing(values))?;
-    Device::with_cache(card, cache(values, host_reports_unmaps))
+    // SAFETY: the cache relies on reports only if the program has promised them, in an unsafe call.
+    unsafe { Device::with_cache_unchecked(card, cache(values, host_reports_unmaps)) }
 }
 
 fn addressing(Values { rdma, .. }: &Values) -> Addressing {

@@ -15,6 +15,7 @@ const REGION: usize = 8;
 
 /// Registers and invalidates regions until the cache has seen `goal` of them go. It leaves their
 /// deregistration to the cache. Returns the longest backlog of that.
+#[allow(unsafe_code)]
 pub(crate) fn top_up(device: &Device<Host>, goal: u64) -> Result<usize, Error> {
     let mut memory = [[0_u8; REGION]; BATCH];
     let whole = Span::of(&memory).expect("it is not empty");
@@ -23,7 +24,8 @@ pub(crate) fn top_up(device: &Device<Host>, goal: u64) -> Result<usize, Error> {
         let batch = &mut memory[..BATCH.min(missing as usize)];
         missing -= batch.len() as u64;
         let pin = |region: &mut [u8; REGION]| {
-            device.pin(NonNull::from(&mut region[..]), Access::LOCAL_WRITE).map(drop)
+            // SAFETY: the memory is borrowed.
+            unsafe { device.pin(NonNull::from(&mut region[..]), Access::LOCAL_WRITE) }.map(drop)
         };
         let pinned = batch.iter_mut().try_for_each(pin);
         device.invalidate(whole);

@@ -42,7 +42,9 @@ impl Station {
         let atomicity = pick(&mut job.rng, [Global, Global, Local]);
         let host = fabric.add_host_with(|port| port.atomicity = atomicity);
         let cache = rcache::Builder::new(rcache::Invalidation::Explicit).alignment(1);
-        let device = Device::with_cache(host, cache)?;
+        #[allow(unsafe_code)]
+        // SAFETY: the software device pins no pages, so a region of it is never stale.
+        let device = unsafe { Device::with_cache_unchecked(host, cache) }?;
         let helper = Arc::new(Helper::manual(job.clock.clone()));
 
         // A seed replays alike whatever the environment sets.

@@ -31,12 +31,12 @@ const LIBRARIES: [(&str, &str); 3] = [
 
 /// Types that no function above leads to: those of the inline verbs, and sets of flags.
 const TYPES: &str = "verbs_context ibv_(access|send)_flags ibv_qp_(init_)?attr_mask ibv_gid_type \
-    ibv_qp_create_send_ops_flags ibv_create_cq_(wc|attr)_flags ibv_cq_init_attr_mask \
-    ib_uverbs_query_port_flags mlx5dv_qp_init_attr_mask";
+    ibv_device_cap_flags ibv_qp_create_send_ops_flags ibv_create_cq_(wc|attr)_flags \
+    ibv_cq_init_attr_mask ib_uverbs_query_port_flags mlx5dv_qp_init_attr_mask";
 const CONSTANTS: &str = "IBV_LINK_LAYER_.*";
 
 /// Types whose insides we never touch.
-const OPAQUE: &str = "ibv_(mw|dm|wq|xrcd|flow|counter|rwq|ops_wr|values|sa_path|rx_hash).* \
+const OPAQUE: &str = "ibv_(dm|wq|xrcd|flow|counter|rwq|ops_wr|values|sa_path|rx_hash).* \
     ibv_(alloc_dm|modify_cq|qp_open|qp_rate_limit)_attr ibv_(srq_init|device)_attr_ex \
     ibv_query_device_ex_input ibv_wc_tm_info _ibv_device_ops mlx5dv_(mkey|mr|sig|crypto).*";
 /// The size of these differs between targets, so they come from `libc`.

@@ -18,6 +18,7 @@ mod resolver;
 mod resources;
 mod sends;
 mod trouble;
+mod windows;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::{IpAddr, Ipv4Addr};

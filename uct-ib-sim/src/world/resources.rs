@@ -48,6 +48,9 @@ impl World {
         let (size, users) = (region.span.size(), region.users);
         self.host(host).locked -= size;
         self.count(host, |stats| stats.regions.lower());
+        if region.windows > 0 {
+            self.violation(host, format_args!("a region is dropped while a window is bound to it"));
+        }
         if users > 0 {
             let what = "a region is dropped while a request uses it";
             self.violation(host, format_args!("{what} ({size} bytes, {users} segments)"));

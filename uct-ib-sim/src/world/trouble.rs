@@ -148,6 +148,9 @@ impl World {
         for number in self.host(host).qps.numbers() {
             self.destroy_qp(QpId { host, number });
         }
+        for number in self.host(host).regions.window_numbers() {
+            self.destroy_mw(host, number);
+        }
         for key in self.host(host).regions.keys() {
             self.deregister(host, key);
         }

@@ -15,7 +15,7 @@ use super::events::WatchId;
 use super::handle::{Handle, check, configure, failure, pinning};
 use crate::verbs::{Completion, Health, QpNumber, Status};
 
-const POLL_FAILED: Error =
+pub(super) const POLL_FAILED: Error =
     Error::new(ErrorKind::System, "the RDMA completion queue cannot be polled");
 
 /// How many completions one call of `ibv_poll_cq` takes.

@@ -20,6 +20,7 @@ pub(super) struct Device {
     pub(super) mtu: u16,
     pub(super) max_reads: u8,
     pub(super) has_atomics: bool,
+    pub(super) has_windows: bool,
 }
 
 impl Device {
@@ -31,6 +32,7 @@ impl Device {
         let verbs = context.verbs;
         // SAFETY: the context is open, and the domain is new.
         let pd = unsafe { Handle::new((verbs.ibv_alloc_pd)(context.get()), verbs.ibv_dealloc_pd) };
+        let has_windows = limits::has_windows(&context.limits);
         let device = Self {
             pd: pd.map_err(|error| Error::os("making a protection domain", error))?,
             context,
@@ -39,6 +41,7 @@ impl Device {
             mtu: port.mtu,
             max_reads: port.max_reads,
             has_atomics: port.atomicity != Atomicity::None,
+            has_windows,
         };
         Ok((device, port))
     }

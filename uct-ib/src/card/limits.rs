@@ -21,6 +21,15 @@ const SMALL_MTU: Error = Error::new(
 
 /// A responder keeps state for each read that it allows, and no card gains from more than these.
 const MOST_READS: i32 = 16;
+/// libmlx5 binds no more than 2 GiB.
+const MAX_WINDOW: u32 = (1 << 31) - 1;
+/// The vendor ids that Soft-RoCE has had. It checks a read against the region behind a window and not
+/// against the window, which so keeps nobody from the bytes around it.
+const SOFT_ROCE: [u32; 2] = [0, 0xff_ffff];
+
+pub(super) fn has_windows(device: &ibv_device_attr) -> bool {
+    device.device_cap_flags & IBV_DEVICE_MEM_WINDOW != 0
+}
 
 pub(super) fn usable(port: &ibv_port_attr) -> Result<(), Error> {
     match port.state {
@@ -51,6 +60,9 @@ pub(super) fn describe(
         IBV_ATOMIC_GLOB => Atomicity::Global,
         _ => Atomicity::None,
     };
+    if has_windows(device) && !SOFT_ROCE.contains(&device.vendor_id) {
+        port.max_window = MAX_WINDOW;
+    }
     port
 }
 

@@ -36,7 +36,11 @@ impl Mr {
             (Access::REMOTE_ATOMIC, IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE),
         ];
         let wanted = rights.into_iter().filter(|&(right, _)| access.contains(right));
-        let flags = wanted.fold(0, |flags, (_, flag)| flags | flag) as c_int;
+        let mut flags = wanted.fold(0, |flags, (_, flag)| flags | flag) as c_int;
+        // The kernel pins such a region for writing, so the flag cannot go on all of them.
+        if device.has_windows && access == Access::LOCAL_WRITE {
+            flags |= IBV_ACCESS_MW_BIND as c_int;
+        }
         let (verbs, start) = (device.verbs(), ptr::with_exposed_provenance_mut(span.start()));
         // SAFETY: the kernel checks the span, and the region is new.
         let handle = unsafe {
@@ -51,6 +55,10 @@ impl Mr {
         let region = unsafe { &*handle.get() };
         let keys = Keys { local: LocalKey(region.lkey), remote: RemoteKey(region.rkey) };
         Ok((Self { handle, device: device.clone() }, keys))
+    }
+
+    pub(super) fn get(&self) -> *mut ibv_mr {
+        self.handle.get()
     }
 }
 

@@ -34,10 +34,11 @@ mod post;
 mod qp;
 mod resolver;
 mod transition;
+mod window;
 
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub use addressing::Addressing;
 pub use cq::Cq;
@@ -48,10 +49,12 @@ pub use memory::{Ah, Mr};
 pub use qp::{Qp, Srq};
 pub use resolver::CmResolver;
 use uct_api::Error;
+use window::Binder;
+pub use window::Mw;
 
 use crate::verbs::{
-    Access, Completion, Health, Keys, Location, Port, QpNumber, QpSpec, RecvRequest, SendRequest,
-    Span, Transition, Verbs,
+    Access, Completion, Health, Keys, Location, Port, QpNumber, QpSpec, RecvRequest, RemoteKey,
+    SendRequest, Span, Transition, Verbs,
 };
 
 /// One open port of an RDMA device.
@@ -59,6 +62,8 @@ use crate::verbs::{
 pub struct Card {
     device: Arc<Device>,
     port: Port,
+    /// Made by the first bind, and again after a failure.
+    binder: Mutex<Option<Binder>>,
 }
 
 impl Card {
@@ -74,14 +79,31 @@ impl Card {
         let (device, mut port) = Device::open(name, addressing)?;
         let device = Arc::new(device);
         port.has_dc = dc::is_present(&device);
-        Ok(Self { device, port })
+        Ok(Self { device, port, binder: Mutex::new(None) })
+    }
+
+    /// # Safety
+    /// As [`Binder::bind`].
+    unsafe fn rebind(
+        &self,
+        window: &mut Mw,
+        region: &Mr,
+        span: Option<Span>,
+    ) -> Result<RemoteKey, Error> {
+        let mut kept = self.binder.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut binder = kept.take().map_or_else(|| Binder::new(&self.device), Ok)?;
+        // SAFETY: the caller's promise.
+        let key = unsafe { binder.bind(window, region, span) }?;
+        *kept = Some(binder);
+        Ok(key)
     }
 }
 
 // SAFETY: these are the rules of verbs. Where the driver fails to destroy an object, its drop stops it
-// by other means: see `Qp` and `Mr`.
+// by other means: see `Qp`, `Mr` and `Mw`.
 unsafe impl Verbs for Card {
     type Mr = Mr;
+    type Mw = Mw;
     type Ah = Ah;
     type Cq = Cq;
     type Srq = Srq;
@@ -96,6 +118,20 @@ unsafe impl Verbs for Card {
     unsafe fn register(&self, span: Span, access: Access) -> Result<(Mr, Keys), Error> {
         // SAFETY: the caller's promise is the same.
         unsafe { Mr::new(&self.device, span, access) }
+    }
+
+    fn create_mw(&self) -> Result<Mw, Error> {
+        Mw::new(&self.device)
+    }
+
+    unsafe fn bind(&self, window: &mut Mw, region: &Mr, span: Span) -> Result<RemoteKey, Error> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.rebind(window, region, Some(span)) }
+    }
+
+    unsafe fn unbind(&self, window: &mut Mw, region: &Mr) -> Result<(), Error> {
+        // SAFETY: both are of this device, since one is bound to the other, and nothing is opened.
+        unsafe { self.rebind(window, region, None) }.map(drop)
     }
 
     fn create_ah(&self, to: Location) -> Result<Ah, Error> {

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use uct_api::{Error, LinkId, Sink};
+use uct_api::{Error, ErrorKind, LinkId, Sink};
 use zerocopy::TryFromBytes;
 
 use super::Node;
@@ -19,10 +19,12 @@ use crate::wire::{Letter, Reason, Verb};
 
 /// For how long a reset is repeated. A peer that has missed them all finds out by its next probe.
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
-/// How often each reset that has no answer yet is sent when the transport is dropped.
+/// How often each reset that has no answer yet is sent when the transport ends.
 const LAST_COPIES: usize = 3;
 /// For how many resets room is kept.
 const FEW: usize = 16;
+
+const EXITING: Error = Error::new(ErrorKind::Closed, "the process is exiting");
 
 /// A reset that the peer has not answered. Its link does not wait for that.
 struct Farewell<V: Verbs> {
@@ -226,12 +228,17 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             }
         }
     }
-}
 
-impl<V: Verbs, C: Carrier<V>> Drop for Node<V, C> {
-    fn drop(&mut self) {
+    /// Ends every link, and waits for a moment until the resets have left. Should the transport be
+    /// polled again, the sink hears that the links have failed.
+    pub(super) fn end_all_links(&mut self) {
         let ids: Vec<LinkId> = self.links.0.iter_mut().map(|(id, _)| id).collect();
-        ids.into_iter().for_each(|id| self.stop_link(id));
+        for id in ids {
+            if let Some(link) = self.links.get(id) {
+                self.hub.fail(link, EXITING);
+            }
+            self.stop_link(id);
+        }
         self.reject_all_calls();
         let keys: Vec<LinkKey> = self.farewells.0.keys().copied().collect();
         // If the device does not send one copy, waiting for the others is no use.
@@ -240,6 +247,12 @@ impl<V: Verbs, C: Carrier<V>> Drop for Node<V, C> {
             keys.iter().for_each(|&key| self.send_reset(key));
             copies += 1;
         }
+    }
+}
+
+impl<V: Verbs, C: Carrier<V>> Drop for Node<V, C> {
+    fn drop(&mut self) {
+        self.end_all_links();
         self.hub.channel.close();
     }
 }

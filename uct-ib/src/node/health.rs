@@ -38,7 +38,7 @@ pub(super) struct Watch {
     wary_until: Time,
     pub(super) failures: u32,
     pub(super) next_recovery: Time,
-    /// Completions that were taken while arming, when there was no sink.
+    /// Completions that were taken when there was no sink.
     pub(super) early: Vec<Completion>,
 }
 

@@ -156,6 +156,16 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
         self.send_message(link, header, capacity, fill)
     }
 
+    fn reserve(&mut self, link: LinkId, len: usize) -> Result<(), Busy> {
+        self.push_held(link)?;
+        let link = self.links.open(link).ok_or(Busy)?;
+        self.carrier.reserve(&mut self.hub, link, len.div_ceil(self.max_packet - RECORD))
+    }
+
+    fn before_exit(&mut self) {
+        self.end_all_links();
+    }
+
     fn flush(&mut self, link: LinkId, token: Token) {
         self.start_flush(link, token);
     }
@@ -206,18 +216,24 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
     }
 
     unsafe fn lend(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Loan> {
-        self.carrier.lend(&mut self.hub, self.links.alive(link)?, source)
+        let link = self.links.alive(link)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.carrier.lend(&mut self.hub, link, source) }
     }
 
     fn revoke(&mut self, link: LinkId, loan: Loan) {
-        if let Some(link) = self.links.get(link) {
-            self.carrier.revoke(link, loan);
+        if self.links.get(link).is_some() {
+            self.carrier.revoke(&mut self.hub, loan);
         }
+    }
+
+    fn try_revoke(&mut self, link: LinkId, loan: Loan) -> bool {
+        self.links.get(link).is_none() || self.carrier.try_revoke(&mut self.hub, loan)
     }
 
     fn settle(&mut self, link: LinkId, loan: Loan) {
         if let Some(link) = self.links.get(link) {
-            self.carrier.settle(link, loan);
+            self.carrier.settle(&mut self.hub, link, loan);
         }
     }
 

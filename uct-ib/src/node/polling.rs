@@ -1,4 +1,4 @@
-//! Polling the completion queue: in a round of progress, in a tick, before a sleep and for the drop.
+//! Polling the completion queue: in a round of progress, in a tick, before a sleep and at the end.
 
 use std::mem::MaybeUninit;
 
@@ -14,7 +14,7 @@ use crate::verbs::{Completion, Verbs};
 const BATCH: usize = 16;
 /// How many polls a tick makes before it runs timers, which must not miss an answer that has come.
 const POLLS_PER_TICK: usize = 4;
-/// How many empty polls the drop of a transport waits for its last letters to leave.
+/// How many empty polls the end of a transport waits for its last letters to leave.
 const LAST_POLLS: usize = 2000;
 
 impl<V: Verbs, C: Carrier<V>> Node<V, C> {
@@ -129,8 +129,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         if pending || self.carrier.is_behind(&mut self.hub) { Err(Busy) } else { Ok(()) }
     }
 
-    /// Waits for a moment until the letters have left, and says whether they have. It ignores all else, so
-    /// it is only for the drop.
+    /// Waits for a moment until the letters have left, and says whether they have. Other completions
+    /// are kept for the next poll.
     pub(super) fn see_mail_off(&mut self) -> bool {
         let (mut room, mut polls_left) = ([MaybeUninit::uninit(); BATCH], LAST_POLLS);
         let mut completions = std::mem::take(&mut self.watch.early);
@@ -140,6 +140,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
                 if let (Queue::DatagramSend, number) = Queue::of(completion.id) {
                     self.hub.channel.on_sent(number, completion.status);
                     polls_left = LAST_POLLS;
+                } else {
+                    self.watch.early.push(completion);
                 }
             }
             self.mail.catch_up(&mut self.hub.channel);
@@ -148,6 +150,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             }
             completions.extend(self.take_completions(&mut room));
         }
+        self.watch.early.append(&mut completions);
         false
     }
 }

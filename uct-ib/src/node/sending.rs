@@ -1,9 +1,11 @@
 //! Sending messages: at once if possible, and otherwise gathered into a bundle.
 //!
 //! Posting a request costs far more than copying a short message. So a link that is sent many in a row
-//! gathers them until the next poll. The same bundle holds what is sent while the carrier is busy, or
-//! on a link that we have accepted and that is not open yet. A link that its peer has not answered takes
-//! nothing, since that might never arrive.
+//! gathers them until the next poll. The same bundle holds what is sent while the send queue is
+//! full.
+//!
+//! What is accepted must get out with no help from the peer's process, which may be stopped until we
+//! have gone. So a link takes nothing before it is open, and starts a bundle only with the credit for it.
 
 #![forbid(unsafe_code)]
 
@@ -101,9 +103,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         capacity: usize,
         fill: &mut dyn FnMut(&mut Slot<'_>),
     ) -> Result<(), Busy> {
-        let link =
-            self.links.alive(id).filter(|link| link.phase >= Phase::Accepting).ok_or(Busy)?;
-        let goes_alone = link.phase == Phase::Open && capacity > SHORT;
+        let link = self.links.open(id).ok_or(Busy)?;
+        let goes_alone = capacity > SHORT;
         let held = link.held.as_ref().map_or(0, |held| held.bundle.len());
         if goes_alone || held + RECORD + capacity > self.max_packet {
             self.push_held(id)?;
@@ -111,6 +112,9 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         let link = self.links.alive(id).ok_or(Busy)?;
         if goes_alone {
             return self.carrier.send(&mut self.hub, link, Frame::single(header), capacity, fill);
+        }
+        if link.held.is_none() {
+            self.carrier.check_credit(link)?;
         }
         let held = link.held.get_or_insert_with(|| {
             self.gathering.links.push(id);

@@ -1,4 +1,4 @@
-//! Puts, gets, atomics and pulls.
+//! Puts, gets and atomics.
 //!
 //! Short ones go through a buffer of ours. For the others the caller's memory is registered, and if that
 //! fails the access is refused, so that the protocols fall back to messages.
@@ -10,7 +10,7 @@ use uct_api::{Place, Refusal, Token};
 use super::ledger::{Last, Work};
 use super::packets::BUFFER;
 use super::posting::{MAX_CHAIN, Request, Wants};
-use super::{Link, Queues, Reliable, loans};
+use super::{Link, Queues, Reliable};
 use crate::carrier::{Hub, Pinned, Transfer};
 use crate::verbs::{Access, LocalKey, Operation, RemoteKey, RemotePlace, Segment, Verbs};
 
@@ -29,7 +29,15 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         memory: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
-        let is_pull = matches!(transfer, Transfer::Pull(..));
+        let operation = match transfer {
+            Transfer::Put(to) => Operation::Write(remote(to)),
+            Transfer::Get(from) => Operation::Read(remote(from)),
+            Transfer::Atomic(at, atomic) => Operation::Atomic(remote(at), atomic),
+            Transfer::Pull(loan, offset) => {
+                // SAFETY: the caller's promise.
+                return unsafe { self.start_pull(hub, link, (loan, offset), memory, token) };
+            }
+        };
         let count = memory.len().div_ceil(hub.verbs().port().max_transfer as usize);
         if !(1..MAX_CHAIN).contains(&count) {
             return Err(Refusal::Unsupported);
@@ -37,28 +45,20 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         if !self.admit(hub, link, count, Wants::WRITABLE) {
             return Err(Refusal::Busy);
         }
-        let (operation, last) = match transfer {
-            Transfer::Put(to) => (Operation::Write(remote(to)), Last::Nothing),
-            Transfer::Get(from) => (Operation::Read(remote(from)), Last::Nothing),
-            Transfer::Atomic(at, atomic) => (Operation::Atomic(remote(at), atomic), Last::Nothing),
-            Transfer::Pull(loan, offset) => {
-                let (data, word) = loans::places(loan, offset, link.state.validity);
-                (Operation::Read(data), Last::Validate(word, loan.key.get()))
-            }
-        };
-        if count == 1 && memory.len() <= BUFFER && !is_pull {
+        if count == 1 && memory.len() <= BUFFER {
             // SAFETY: the caller's promise.
             unsafe { self.post_short(hub, link, operation, memory, token) };
             return Ok(());
         }
         let written = matches!(operation, Operation::Read(_));
         let access = if written { Access::LOCAL_WRITE } else { Access::empty() };
-        let Ok(pinned) = hub.device().pin(memory, access) else {
+        // SAFETY: the caller keeps the memory until the token completes.
+        let Ok(pinned) = (unsafe { hub.device().pin(memory, access) }) else {
             self.release_if_idle(link);
             return Err(Refusal::Unsupported);
         };
         // SAFETY: the caller's promise.
-        unsafe { self.post_long(hub, link, (operation, last), (memory, pinned), token) };
+        unsafe { self.post_long(hub, link, operation, (memory, pinned), token) };
         Ok(())
     }
 
@@ -98,7 +98,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         &mut self,
         hub: &mut Hub<V>,
         link: &mut Link<V, Q>,
-        (operation, last): (Operation, Last),
+        operation: Operation,
         (memory, pinned): (NonNull<[u8]>, Pinned<V>),
         token: Token,
     ) {
@@ -109,39 +109,11 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
             let segments = [Segment { address: (start + offset) as u64, len: len as u32, key }];
             let work = match pinned.take_if(|_| offset + len == memory.len()) {
                 None => Work::Piece,
-                pinned => {
-                    let buffer = matches!(last, Last::Validate(..)).then(|| self.pool.take());
-                    Work::Access { token, pinned, buffer: buffer.flatten(), last }
-                }
+                pinned => Work::Access { token, pinned, buffer: None, last: Last::Nothing },
             };
             // SAFETY: the last request's work has the registration, and completes the token.
             unsafe { self.post(hub, link, Request::new(at(operation, offset), &segments), work) };
         }
-    }
-
-    /// Follows a pull's data with the read of its validity word, in the place that the data has left in
-    /// the queue. Hands back any other work.
-    ///
-    /// A fenced read could go with the data. But Soft-RoCE never sends one again if its answer is lost,
-    /// and then the queue stands still with no error.
-    #[inline]
-    pub(super) fn validate(
-        &mut self,
-        hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
-        work: Work<V>,
-    ) -> Option<Work<V>> {
-        let Work::Access { token, buffer: Some(buffer), last: Last::Validate(word, key), .. } =
-            work
-        else {
-            return Some(work);
-        };
-        let segments = [buffer.segment(8)];
-        let work =
-            Work::Access { token, pinned: None, buffer: Some(buffer), last: Last::Expect(key) };
-        // SAFETY: the work has the buffer.
-        unsafe { self.post(hub, link, Request::new(Operation::Read(word), &segments), work) };
-        None
     }
 }
 

@@ -9,7 +9,8 @@ use super::{Flush, Link, Queues, Reliable, State};
 use crate::carrier::{Buffer, Hub, LINK_ENDED, Links};
 use crate::verbs::{Status, Transition, Verbs};
 
-const REVOKED: Error = Error::new(ErrorKind::Access, "the sender has taken its buffer back");
+const WITHDRAWN: Error =
+    Error::new(ErrorKind::Reset, "the peer has ended the link while its message was being read");
 
 impl<Seat> State<Seat> {
     /// Completes flushes, oldest first, for as long as they `are_over`.
@@ -40,7 +41,9 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     ) {
         let Some(link) = self.ledger.owner(number).and_then(|id| links.get(id)) else { return };
         if let Err(error) = status.result() {
-            hub.fail(link, error);
+            // A DCT outlives its links, so this can be the first news of the peer's abort.
+            let is_withdrawn = status == Status::REMOTE_ACCESS && self.ledger.is_pull(number);
+            hub.fail(link, if is_withdrawn { WITHDRAWN } else { error });
         }
         // After a post has failed, an access may lack some of its requests.
         let result = status.result().and(if link.state.unsure { Err(LINK_ENDED) } else { Ok(()) });
@@ -51,10 +54,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
             }
             // An earlier request that owns anything was signalled. It has not completed, so it never ran.
             let result = if taken == number { result } else { Err(LINK_ENDED) };
-            let goes_on = result.is_ok() && link.is_alive();
-            if let Some(work) = if goes_on { self.validate(hub, link, work) } else { Some(work) } {
-                self.finish(hub, link.id, work, result);
-            }
+            self.finish(hub, link, work, result);
             if taken == number {
                 break;
             }
@@ -82,7 +82,13 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     }
 
     #[inline]
-    fn finish(&mut self, hub: &mut Hub<V>, link: LinkId, work: Work<V>, result: Result<(), Error>) {
+    fn finish(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q>,
+        work: Work<V>,
+        result: Result<(), Error>,
+    ) {
         match work {
             Work::Nothing | Work::Piece => {}
             Work::Packet(buffer) => self.pool.give(buffer),
@@ -91,8 +97,9 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
                 let result = result.and_then(|()| conclude(last, buffer.as_ref()));
                 buffer.into_iter().for_each(|buffer| self.pool.give(buffer));
                 drop(pinned);
-                hub.complete(link, token, result);
+                hub.complete(link.id, token, result);
             }
+            Work::Pull(index) => self.advance_pull(hub, link, index, result),
         }
     }
 
@@ -102,12 +109,12 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         let state = &mut link.state;
         state.stopping = true;
         state.finish_flushes(hub, link.id, Err(LINK_ENDED), |_| true);
-        if std::mem::take(&mut state.loans) > 0 {
-            self.loans.settle_all(link.id);
-        }
         let queue = link.peer.as_ref().and_then(|peer| self.queues.queue(&mut state.seat, peer));
         // If this fails, the requests complete in their own time, or the link is halted.
         let _ = queue.map(|(qp, _)| hub.verbs().modify(qp, Transition::Error));
+        if std::mem::take(&mut state.loans) > 0 {
+            self.loans.settle_all(hub.device(), link.id);
+        }
         if state.list.len() == 0 {
             self.finish_stop(hub, link);
         } else if state.unsignalled > 0 || state.unsure || Q::SHARED {
@@ -126,7 +133,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
             self.queues.destroy(hub, &mut link.state.seat);
             self.unsignalled -= usize::from(std::mem::take(&mut link.state.unsignalled));
             while let Some((_, work)) = self.ledger.take(&mut link.state.list) {
-                self.finish(hub, link.id, work, Err(LINK_ENDED));
+                self.finish(hub, link, work, Err(LINK_ENDED));
             }
             hub.stopped(link.id);
         }
@@ -139,14 +146,11 @@ fn conclude(last: Last, buffer: Option<&Buffer>) -> Result<(), Error> {
     let read = |len| buffer.map(|buffer| unsafe { buffer.payload(0, len) }).ok_or(LINK_ENDED);
     match last {
         Last::Nothing => Ok(()),
-        Last::Validate(..) => Err(LINK_ENDED),
         Last::Fail(status) => status.result(),
         Last::CopyTo(target) => {
             // SAFETY: the target is writable until its token completes.
             let room = unsafe { &mut *(target.as_ptr() as *mut [MaybeUninit<u8>]) };
             read(target.len()).map(|bytes| _ = bytes.copy_to(room))
         }
-        Last::Expect(key) if read(8)?.take_word() == Some(key) => Ok(()),
-        Last::Expect(_) => Err(REVOKED),
     }
 }

@@ -9,7 +9,7 @@ use uct_api::{LinkId, Token};
 
 use crate::carrier::{Buffer, Pinned};
 use crate::request_id::Queue;
-use crate::verbs::{RemotePlace, Status, Verbs};
+use crate::verbs::{Status, Verbs};
 
 /// How many requests there can be.
 pub(super) const ENTRIES: usize = 3072;
@@ -20,10 +20,6 @@ pub(super) enum Last {
     Nothing,
     /// Copy the buffer here.
     CopyTo(NonNull<[u8]>),
-    /// Read this validity word into the buffer, and then expect this key.
-    Validate(RemotePlace, u64),
-    /// Check that the buffer holds this word.
-    Expect(u64),
     /// Report this instead: an earlier piece has failed, and so the last is only flushed.
     Fail(Status),
 }
@@ -45,6 +41,8 @@ pub(super) enum Work<V: Verbs> {
         buffer: Option<Buffer>,
         last: Last,
     },
+    /// A step of the pull that has this index.
+    Pull(usize),
 }
 
 #[derive(Debug)]
@@ -111,6 +109,11 @@ impl<V: Verbs> Ledger<V> {
     pub(super) fn owner(&self, number: u64) -> Option<LinkId> {
         let entry = self.entries.get(number as u16 as usize)?;
         (u64::from(entry.generation) == number >> 16).then_some(entry.link)
+    }
+
+    /// Whether the request of this number, which has an [owner](Self::owner), is a step of a pull.
+    pub(super) fn is_pull(&self, number: u64) -> bool {
+        matches!(self.entries[usize::from(number as u16)].work, Work::Pull(_))
     }
 
     /// Takes a list's oldest request, and returns it with its number.

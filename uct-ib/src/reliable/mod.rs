@@ -13,10 +13,12 @@
 
 mod access;
 mod completing;
+mod exposure;
 mod ledger;
 mod loans;
 mod packets;
 mod posting;
+mod pulls;
 mod queues;
 
 use std::collections::VecDeque;
@@ -24,30 +26,31 @@ use std::fmt;
 use std::ptr::NonNull;
 
 pub use queues::{DEPTH, Path, Purpose, QueueTerms, Queues, retries};
+use slab::Slab;
 use uct_api::{Attributes, Busy, Error, LinkId, Loan, Pull, Refusal, Sink, Slot, Token};
-use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::little_endian::U16;
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
 use self::ledger::{ENTRIES, Ledger, List};
-use self::loans::Loans;
+use self::loans::{Loans, Tables};
 use self::packets::{BUFFER, Credit, MAX_PACKET, Receives};
 use self::posting::Wants;
+use self::pulls::Pulling;
 use crate::carrier::{Carrier, Frame, Hub, Links, Needs, Peer, Terms, Time, Transfer};
 use crate::pool::Pool;
 use crate::request_id::Queue;
-use crate::verbs::{Access, Completion, Port, RemoteKey, RemotePlace, Verbs};
+use crate::verbs::{Completion, Port, Verbs};
 
 /// [`Terms`], as this carrier reads them.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Offer {
     queue: QueueTerms,
-    validity_address: U64,
-    validity_key: U32,
+    tables: Tables,
     window: U16,
     mtu: U16,
     reads: u8,
-    unused: [u8; 7],
+    unused: [u8; 3],
 }
 
 /// A flush that waits for the link's first `requests` requests, which carry its first `packets` packets.
@@ -71,8 +74,8 @@ pub struct State<Seat> {
     wants: Wants,
     credit: Credit,
     loans: u16,
-    /// The peer's validity words.
-    validity: RemotePlace,
+    /// Where the peer keeps the state of its loans.
+    tables: Tables,
     #[expect(clippy::box_collection, reason = "most links have none, and there may be millions")]
     flushes: Option<Box<VecDeque<Flush>>>,
 }
@@ -87,6 +90,7 @@ pub struct Reliable<V: Verbs, Q> {
     ledger: Ledger<V>,
     pool: Pool<V>,
     loans: Loans<V>,
+    pulls: Slab<Pulling<V>>,
     /// The sum of all links' `unsignalled`.
     unsignalled: usize,
     /// Links that wait for an entry of the ledger or for a buffer.
@@ -95,7 +99,7 @@ pub struct Reliable<V: Verbs, Q> {
 
 // SAFETY: an access's memory is in requests only while their last entry is in the ledger, and its token
 // completes when that is taken out: after its completion, or after its queue pair was destroyed. Lent
-// memory is only readable, and a pull checks its validity word last.
+// memory is only readable, and only until its loan ends: see `loans` and `pulls`.
 unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
     type State = State<Q::Seat>;
 
@@ -114,7 +118,16 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         let loans = Loans::new(hub.device())?;
         let queues = Q::new(hub, receives.srq())?;
         let (ledger, starved) = (Ledger::new(), VecDeque::new());
-        Ok(Self { queues, receives, ledger, pool, loans, unsignalled: 0, starved })
+        Ok(Self {
+            queues,
+            receives,
+            ledger,
+            pool,
+            loans,
+            pulls: Slab::new(),
+            unsignalled: 0,
+            starved,
+        })
     }
 
     fn attributes(&self, hub: &Hub<V>) -> Attributes {
@@ -125,15 +138,14 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
 
     fn open(&mut self, hub: &mut Hub<V>) -> Result<(Self::State, Terms), Error> {
         let (seat, queue) = self.queues.open(hub, self.receives.srq())?;
-        let (port, validity) = (hub.verbs().port(), self.loans.table());
+        let port = hub.verbs().port();
         let offer = Offer {
             queue,
-            validity_address: validity.address.into(),
-            validity_key: validity.key.0.into(),
+            tables: self.loans.tables(),
             window: self.receives.window().into(),
             mtu: port.mtu.into(),
             reads: port.max_reads,
-            unused: [0; 7],
+            unused: [0; 3],
         };
         let state = State {
             seat,
@@ -144,7 +156,7 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
             wants: Wants::empty(),
             credit: Credit::default(),
             loans: 0,
-            validity: RemotePlace::default(),
+            tables: Tables::default(),
             flushes: None,
         };
         Ok((state, transmute!(offer)))
@@ -163,8 +175,7 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
             return Err(Error::protocol("the peer's terms for the link make no sense"));
         }
         state.credit.window = window;
-        let (address, key) = (offer.validity_address.get(), RemoteKey(offer.validity_key.get()));
-        state.validity = RemotePlace { address, key };
+        state.tables = offer.tables;
         let path = Path { peer_mtu, retries: retries(hub, offer.reads) };
         self.queues.establish(hub, &mut state.seat, peer, offer.queue, path)
     }
@@ -179,6 +190,20 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         fill: impl FnOnce(&mut Slot<'_>),
     ) -> Result<(), Busy> {
         self.send_packet(hub, link, frame, capacity, fill)
+    }
+
+    #[inline]
+    fn check_credit(&mut self, link: &mut Link<V, Q>) -> Result<(), Busy> {
+        link.state.check_credit(1)
+    }
+
+    fn reserve(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q>,
+        packets: usize,
+    ) -> Result<(), Busy> {
+        self.reserve_packets(hub, link, packets)
     }
 
     fn flush(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, token: Token) {
@@ -269,27 +294,28 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         unsafe { self.start_access(hub, link, transfer, buffer, token) }
     }
 
-    fn lend(
+    unsafe fn lend(
         &mut self,
         hub: &mut Hub<V>,
         link: &mut Link<V, Q>,
         source: NonNull<[u8]>,
     ) -> Option<Loan> {
-        if self.loans.is_full() {
-            return None;
-        }
-        let pinned = hub.device().pin(source, Access::REMOTE_READ).ok()?;
-        let loan = self.loans.lend(link.id, source.as_ptr().expose_provenance() as u64, pinned)?;
+        // SAFETY: the caller's promise. A link that ends settles its loans.
+        let loan = unsafe { self.loans.lend(hub.device(), link.id, source) }?;
         link.state.loans += 1;
         Some(loan)
     }
 
-    fn revoke(&mut self, _: &mut Link<V, Q>, loan: Loan) {
-        self.loans.revoke(loan);
+    fn revoke(&mut self, hub: &mut Hub<V>, loan: Loan) {
+        self.loans.revoke(hub.device(), loan);
     }
 
-    fn settle(&mut self, link: &mut Link<V, Q>, loan: Loan) {
-        if link.state.loans > 0 && self.loans.settle(loan) {
+    fn try_revoke(&mut self, hub: &mut Hub<V>, loan: Loan) -> bool {
+        self.loans.try_revoke(hub.device(), loan)
+    }
+
+    fn settle(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Loan) {
+        if link.state.loans > 0 && self.loans.settle(hub.device(), loan) {
             link.state.loans -= 1;
         }
     }

@@ -8,7 +8,7 @@ use zerocopy::little_endian::{U16, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
 use super::ledger::Work;
-use super::posting::{Request, Wants};
+use super::posting::{Request, USABLE_DEPTH, Wants};
 use super::{Link, Queues, Reliable, State};
 use crate::Mishap;
 use crate::carrier::{Frame, Hub, LinkKey, Links, Time};
@@ -129,7 +129,37 @@ impl<V: Verbs> Receives<V> {
     }
 }
 
+impl<Seat> State<Seat> {
+    /// Checks that the peer has room for so many more packets.
+    #[inline(always)]
+    pub(super) fn check_credit(&mut self, packets: usize) -> Result<(), Busy> {
+        let Credit { sent, delivered, window, .. } = self.credit;
+        if usize::from(sent.wrapping_sub(delivered)) + packets > window.into() {
+            self.wants |= Wants::WRITABLE;
+            return Err(Busy);
+        }
+        Ok(())
+    }
+}
+
 impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
+    /// Checks the link's credit and send queue. It cannot answer for what links share: buffers and DCIs.
+    pub(super) fn reserve_packets(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q>,
+        packets: usize,
+    ) -> Result<(), Busy> {
+        // A peer grants credit by half windows, so more than that might never be free.
+        link.state.check_credit(packets.min(usize::from(link.state.credit.window / 2) + 1))?;
+        if link.state.list.len() + packets.min(USABLE_DEPTH - 1) > USABLE_DEPTH {
+            self.signal_tail(hub, link);
+            link.state.wants |= Wants::WRITABLE;
+            return Err(Busy);
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     pub(super) fn send_packet(
         &mut self,
@@ -139,15 +169,11 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         capacity: usize,
         fill: impl FnOnce(&mut Slot<'_>),
     ) -> Result<(), Busy> {
-        let Credit { sent, delivered, window, .. } = link.state.credit;
-        if sent.wrapping_sub(delivered) >= window {
-            link.state.wants |= Wants::WRITABLE;
-            return Err(Busy);
-        }
+        link.state.check_credit(1)?;
         if !self.admit(hub, link, 1, Wants::WRITABLE) {
             return Err(Busy);
         }
-        link.state.credit.sent = sent.wrapping_add(1);
+        link.state.credit.sent = link.state.credit.sent.wrapping_add(1);
         let content = if frame.bundled { Content::Bundle } else { Content::Message };
         self.post_packet(hub, link, (frame.header, content), capacity, fill);
         Ok(())

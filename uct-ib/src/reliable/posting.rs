@@ -12,7 +12,7 @@ use crate::verbs::{Operation, RemotePlace, Segment, SendRequest, Verbs};
 /// The most requests of one operation.
 pub(super) const MAX_CHAIN: usize = 32;
 /// A send queue keeps room for the marker of a flush, and for that of a drain.
-const USABLE_DEPTH: usize = DEPTH as usize - 2;
+pub(super) const USABLE_DEPTH: usize = DEPTH as usize - 2;
 /// At least one in so many of a link's requests is signalled.
 const SIGNAL_EVERY: u8 = 16;
 /// How many requests a link may have while the ledger or the pool is crowded.

@@ -38,6 +38,8 @@ pub enum Purpose {
 /// # Safety
 /// From [`acquire`](Self::acquire) until one of the three calls that give it up, [`queue`](Self::queue)
 /// returns the same queue pair, and no other link has it. [`destroy`](Self::destroy) drops it.
+/// The [`Hub`] is used only to make and change queue pairs and to report on the device: no token is
+/// completed through it, and its channel is left alone.
 pub unsafe trait Queues<V: Verbs>: Send + Sized + 'static {
     /// What is kept for each link.
     type Seat: Send + 'static;

@@ -63,6 +63,8 @@ impl Status {
     pub const LOCAL_PROTECTION: Self = Self(4);
     /// The queue pair was in the error state.
     pub const FLUSHED: Self = Self(5);
+    /// A memory window could not be bound.
+    pub const BIND: Self = Self(6);
     /// The peer found the request too long or misaligned.
     pub const REMOTE_INVALID: Self = Self(9);
     /// The access was not within the span and rights of its remote key.

@@ -28,12 +28,15 @@ use uct_api::Error;
 ///
 /// # Safety
 /// The device touches local memory only for a request that was posted and is not over, and for peers
-/// within the span and rights of a region that has not been dropped. A request is over once it or a
-/// later one of its send queue has completed, or its queue was reset or dropped. A receive that succeeds
-/// has written as many bytes as its completion says, and a read or an atomic all of its segments.
+/// within the span and rights of a region that has not been dropped or of a window that is bound. A
+/// request is over once it or a later one of its send queue has completed, or its queue was reset or
+/// dropped. A receive that succeeds has written as many bytes as its completion says, and a read or an
+/// atomic all of its segments.
 pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// A memory region.
     type Mr: Send + Sync + 'static;
+    /// A memory window (MW) of type 1. Dropping it unbinds it.
+    type Mw: Send + 'static;
     /// An address handle.
     type Ah: Send + Sync + 'static;
     /// A completion queue, with its event channel.
@@ -53,8 +56,34 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// imply local write.
     ///
     /// # Safety
-    /// With remote write or atomic rights, peers may change the memory until the region is dropped.
+    /// Until the region is dropped, peers may read or change the memory as its remote rights say.
     unsafe fn register(&self, span: Span, access: Access) -> Result<(Self::Mr, Keys), Error>;
+
+    /// Makes a window that is not bound. It fails on a device that has none.
+    fn create_mw(&self) -> Result<Self::Mw, Error>;
+
+    /// Lets peers read `span` through any queue pair, with the key that this returns. The span lies in
+    /// `region`, whose only right is local write, and is no longer than [`Port::max_window`].
+    ///
+    /// This call and [`unbind`](Self::unbind) wait for the local device, but never for a peer, and have
+    /// taken effect when they return. Each adds one to the low 8 bits of the window's key. A failure
+    /// harms no queue pair, but the window may or may not be bound then, and can only be dropped.
+    ///
+    /// # Safety
+    /// Both objects must be of this device. Until the window is unbound or dropped, peers may read the
+    /// memory, and the region must not be dropped.
+    unsafe fn bind(
+        &self,
+        window: &mut Self::Mw,
+        region: &Self::Mr,
+        span: Span,
+    ) -> Result<RemoteKey, Error>;
+
+    /// Closes a window. A read of it that is under way fails.
+    ///
+    /// # Safety
+    /// The window must be bound to `region`.
+    unsafe fn unbind(&self, window: &mut Self::Mw, region: &Self::Mr) -> Result<(), Error>;
 
     /// Makes the handle for sending to a port. `to` may come from a peer.
     fn create_ah(&self, to: Location) -> Result<Self::Ah, Error>;

@@ -76,10 +76,12 @@ pub struct Port {
     pub atomicity: Atomicity,
     /// Whether it has dynamically connected queue pairs.
     pub has_dc: bool,
+    /// The longest memory window. It is zero if the device has none, or does not keep peers within them.
+    pub max_window: u32,
 }
 
 impl Port {
-    /// A port with the limits of a 100 Gb/s card that has neither atomics nor DC.
+    /// A port with the limits of a 100 Gb/s card that has no atomics, DC or memory windows.
     pub fn new(name: impl Into<String>, location: Location, link_layer: LinkLayer) -> Self {
         Self {
             name: name.into(),
@@ -92,6 +94,7 @@ impl Port {
             bandwidth: 12_500_000_000,
             atomicity: Atomicity::None,
             has_dc: false,
+            max_window: 0,
         }
     }
 }

@@ -15,7 +15,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 use crate::verbs::{Gid, LinkLayer, Location, Port, QpNumber, Record, RemoteKey};
 
 /// The version of all of these formats, and of the carriers' own.
-pub(crate) const VERSION: u8 = 1;
+pub(crate) const VERSION: u8 = 2;
 
 /// What one end of a link tells the other's carrier.
 pub type Terms = [u8; 40];

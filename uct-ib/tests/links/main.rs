@@ -2,8 +2,12 @@
 
 mod calls;
 mod device;
+mod exit;
 mod letters;
+mod loans;
 mod peers;
+#[path = "../support/reach.rs"]
+mod reach;
 #[path = "../support/mod.rs"]
 mod support;
 mod tap;

@@ -8,3 +8,4 @@ mod dc;
 mod faults;
 mod harness;
 mod infiniband;
+mod windows;

@@ -53,6 +53,8 @@ pub(crate) struct Net {
     hosts: Vec<Host>,
     /// That of workers which are added from now on.
     pub(crate) keepalive: Duration,
+    /// Whether they cache registrations. If not, a registration ends with its operation.
+    pub(crate) caches: bool,
     /// Last, so that it checks what the rest leaves behind.
     pub(crate) fabric: Audit,
 }
@@ -63,12 +65,21 @@ impl Net {
         let clock = Clock::manual();
         let fabric = Fabric::new(seed, clock.clone());
         let pace = Pace::new(clock, fabric.clone());
-        let component = kind(device(&fabric.add_host()));
+        let component = kind(device(&fabric.add_host(), false));
         let mut rig =
             Rig::new(&Subject::new(Sleepy { component, pace: pace.clone(), keeps_time: true }));
         rig.add();
         let (seed, hosts) = (seed << 32, Vec::new());
-        Self { rig, kind, pace, seed, hosts, keepalive: KEEPALIVE, fabric: fabric.audited() }
+        Self {
+            rig,
+            kind,
+            pace,
+            seed,
+            hosts,
+            keepalive: KEEPALIVE,
+            caches: false,
+            fabric: fabric.audited(),
+        }
     }
 
     pub(crate) fn add(&mut self) -> Worker {
@@ -77,7 +88,7 @@ impl Net {
 
     pub(crate) fn add_with(&mut self, change: impl FnOnce(&mut Port)) -> Worker {
         let host = self.fabric.add_host_with(change);
-        let device = device(&host);
+        let device = device(&host, self.caches);
         self.hosts.push(host.clone());
         self.seed += 4;
         let (seed, keepalive) = (self.seed, Some(self.keepalive));
@@ -196,9 +207,10 @@ impl Net {
     }
 }
 
-/// With no cache, so that a registration ends with its operation.
-fn device(host: &Host) -> Device<Host> {
-    Device::with_cache(host.clone(), Builder::new(Invalidation::None)).unwrap()
+fn device(host: &Host, caches: bool) -> Device<Host> {
+    let invalidation = if caches { Invalidation::Explicit } else { Invalidation::None };
+    // SAFETY: the software device pins no pages, so a region of it is never stale.
+    unsafe { Device::with_cache_unchecked(host.clone(), Builder::new(invalidation)) }.unwrap()
 }
 
 impl Drop for Net {

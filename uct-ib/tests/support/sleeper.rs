@@ -153,6 +153,14 @@ unsafe impl Transport for Sleeper {
         self.awake().send_with(link, header, capacity, fill)
     }
 
+    fn reserve(&mut self, link: LinkId, len: usize) -> Result<(), Busy> {
+        self.awake().reserve(link, len)
+    }
+
+    fn before_exit(&mut self) {
+        self.awake().before_exit();
+    }
+
     fn flush(&mut self, link: LinkId, token: Token) {
         self.awake().flush(link, token);
     }
@@ -192,6 +200,10 @@ unsafe impl Transport for Sleeper {
 
     fn revoke(&mut self, link: LinkId, loan: Loan) {
         self.awake().revoke(link, loan);
+    }
+
+    fn try_revoke(&mut self, link: LinkId, loan: Loan) -> bool {
+        self.awake().try_revoke(link, loan)
     }
 
     fn settle(&mut self, link: LinkId, loan: Loan) {

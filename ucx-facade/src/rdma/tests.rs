@@ -1,5 +1,7 @@
 //! What the settings do to a device, on the software one.
 
+#![allow(unsafe_code)]
+
 use std::ptr::NonNull;
 
 use ucs_async::Clock;
@@ -20,7 +22,8 @@ fn settings(name: &str, value: &str) -> Settings {
 
 fn device(settings: &Settings) -> Device<Host> {
     let host = Fabric::new(1, Clock::system()).add_host();
-    Device::with_cache(host, cache(&settings.values, true)).unwrap()
+    // SAFETY: the software device pins no pages, so a region of it is never stale.
+    unsafe { Device::with_cache_unchecked(host, cache(&settings.values, true)) }.unwrap()
 }
 
 /// The cache after 40 separate pages were used, and again after they were unmapped.
@@ -28,7 +31,8 @@ fn after_use(name: &str, value: &str) -> [Stats; 2] {
     let (device, memory) = (device(&settings(name, value)), vec![0u8; 81 * PAGE]);
     let pages = &memory[memory.as_ptr().align_offset(PAGE)..];
     for pair in pages.chunks_exact(2 * PAGE) {
-        drop(device.pin(NonNull::from(&pair[..PAGE]), Access::empty()).unwrap());
+        // SAFETY: the memory is borrowed.
+        drop(unsafe { device.pin(NonNull::from(&pair[..PAGE]), Access::empty()) }.unwrap());
     }
     let used = device.cache_stats();
     device.invalidate(Span::of(pages).unwrap());

@@ -9,4 +9,5 @@ mod limits;
 mod listening;
 mod memory;
 mod peers;
+mod sends;
 mod two_hosts;

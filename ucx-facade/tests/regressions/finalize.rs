@@ -44,7 +44,8 @@ pub(crate) fn the_backlog_of_deregistrations_is_bounded() {
     let fabric = fabric();
     let [sender, receiver] = [(); 2].map(|()| {
         let cache = Builder::new(Invalidation::Explicit).alignment(1);
-        let device = Device::with_cache(fabric.add_host(), cache).unwrap();
+        // SAFETY: the software device pins no pages, so a region of it is never stale.
+        let device = unsafe { Device::with_cache_unchecked(fabric.add_host(), cache) }.unwrap();
         Rank::on("rc", device, |settings| settings.eager_limit(LEN / 2))
     });
     let (endpoint, mut room) = (sender.connect(&receiver), vec![0; LEN]);

@@ -106,7 +106,9 @@ fn a_put_that_is_not_there_after_its_flush_is_seen() {
 /// Leaves a send of `memory` in a queue for good.
 #[allow(unsafe_code)]
 fn post_for_ever(station: &Station, memory: NonNull<[u8]>) {
-    let (host, pinned) = (station.host(), station.device.pin(memory, Access::empty()).unwrap());
+    // SAFETY: the callers have the memory during this call.
+    let pinned = unsafe { station.device.pin(memory, Access::empty()) }.unwrap();
+    let host = station.host();
     let cq = host.create_cq(4).unwrap();
     let mut qp = host.create_qp(&cq, QpSpec::Datagram { sends: 1, receives: 1 }).unwrap();
     for to in
@@ -153,11 +155,13 @@ fn a_misuse_of_the_device_is_seen() {
 }
 
 #[test]
+#[allow(unsafe_code)]
 fn each_kind_of_leak_is_seen() {
     expect(Oracle::Leak, "1 buffers", |world| forget(world.stations[0].lender.room(1)));
     expect(Oracle::Leak, "1 requests", |world| forget(rank(world, 0).worker.flush()));
     expect(Oracle::Leak, "still has regions", |world| {
-        forget(world.stations[0].device.pin(NonNull::from(&b"static"[..]), Access::empty()));
+        // SAFETY: the memory is static.
+        forget(unsafe { world.stations[0].device.pin(b"static"[..].into(), Access::empty()) });
     });
     expect(Oracle::Leak, "qps: Gauge { live: 1", |world| {
         let cq = host(world).create_cq(4).unwrap();

@@ -79,6 +79,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
 	*attr = (struct ibv_device_attr){
 		.vendor_id = setting("other vendor") ? 0x1077 : 0x02c9,
+		.device_cap_flags = setting("windows") ? IBV_DEVICE_MEM_WINDOW : 0,
 		.max_qp_wr = 32768,
 		.max_cqe = 4194303,
 		.max_srq_wr = 32767,
@@ -179,10 +180,11 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length, int a
 {
 	static const struct flag flags[] = {
 		FLAG(IBV_ACCESS_, LOCAL_WRITE), FLAG(IBV_ACCESS_, REMOTE_WRITE),
-		FLAG(IBV_ACCESS_, REMOTE_READ), FLAG(IBV_ACCESS_, REMOTE_ATOMIC), {0}};
+		FLAG(IBV_ACCESS_, REMOTE_READ), FLAG(IBV_ACCESS_, REMOTE_ATOMIC),
+		FLAG(IBV_ACCESS_, MW_BIND), {0}};
 	MAY_FAIL;
 	struct ibv_mr *mr = calloc(1, sizeof *mr);
-	*mr = (struct ibv_mr){.context = pd->context, .lkey = 11, .rkey = 12};
+	*mr = (struct ibv_mr){.context = pd->context, .pd = pd, .addr = address, .lkey = 11, .rkey = 12};
 	say("reg_mr pd=%u %p+%zu", pd->handle, address, length);
 	say_flags("access", access, flags);
 	say("\n");

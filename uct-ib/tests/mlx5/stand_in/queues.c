@@ -249,8 +249,39 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *work, struct ibv_sen
 	return 0;
 }
 
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	struct ibv_mw *mw = calloc(1, sizeof *mw);
+	*mw = (struct ibv_mw){.context = pd->context, .pd = pd, .rkey = 0x700, .type = type};
+	record("alloc_mw pd=%u type=%d", pd->handle, type);
+	return mw;
+}
+
+static int dealloc_mw(struct ibv_mw *mw)
+{
+	MAY_REFUSE;
+	return destroy("dealloc_mw", mw);
+}
+
+static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	static const struct flag rights[] = {FLAG(IBV_ACCESS_, REMOTE_READ), {0}};
+	const struct ibv_mw_bind_info *info = &bind->bind_info;
+	say("bind_mw lkey=%u %#" PRIx64 "+%" PRIu64, info->mr->lkey, info->addr, info->length);
+	if (info->mw_access_flags)
+		say_flags("access", info->mw_access_flags, rights);
+	say_send_flags(bind->send_flags);
+	say("\n");
+	mw->rkey = ibv_inc_rkey(mw->rkey);
+	stand_in_complete(bind->wr_id, setting("bind status"));
+	return 0;
+}
+
 void fill_operations(struct verbs_context *all)
 {
+	all->context.ops.alloc_mw = alloc_mw;
+	all->context.ops.dealloc_mw = dealloc_mw;
+	all->context.ops.bind_mw = bind_mw;
 	all->create_cq_ex = create_cq_ex;
 	all->context.ops.poll_cq = poll_cq;
 	all->context.ops.req_notify_cq = req_notify_cq;

@@ -9,8 +9,8 @@ use uct_ib::Device;
 use uct_ib::verbs::{
     Access, Completion, Health, Keys, Location, Operation, Port, QpNumber, QpSpec,
 };
-use uct_ib::verbs::{RecvRequest, Segment, SendRequest, Span, Transition, Verbs};
-use uct_ib_sim::{Ah, Audit, Cq, Fabric, Host, Mr, Qp, SimResolver, Srq};
+use uct_ib::verbs::{RecvRequest, RemoteKey, Segment, SendRequest, Span, Transition, Verbs};
+use uct_ib_sim::{Ah, Audit, Cq, Fabric, Host, Mr, Mw, Qp, SimResolver, Srq};
 use ucx_facade::sim::Clock;
 use ucx_facade::{Builder, Context, Error};
 
@@ -39,7 +39,8 @@ impl Network for Rdma {
         self.listen_at = Some((host.ip(), 0).into());
         let forging = Forging { host, forger: self.forger.clone(), packets: Mutex::default() };
         let cache = ucs_rcache::Builder::new(ucs_rcache::Invalidation::Host);
-        let device = Device::with_cache(forging, cache).unwrap();
+        // SAFETY: the software device pins no pages, so a region of it is never stale.
+        let device = unsafe { Device::with_cache_unchecked(forging, cache) }.unwrap();
         let settings = Context::builder().transports(&self.carrier).net_devices("lo");
         let settings = settings.connection_managers("rdmacm");
         match &*self.carrier {
@@ -105,6 +106,7 @@ impl Forging {
 // SAFETY: the host does all the work. A forged packet is kept for as long as the device.
 unsafe impl Verbs for Forging {
     type Mr = Mr;
+    type Mw = Mw;
     type Ah = Ah;
     type Cq = Cq;
     type Srq = Srq;
@@ -130,6 +132,20 @@ unsafe impl Verbs for Forging {
     unsafe fn register(&self, span: Span, access: Access) -> Result<(Mr, Keys), Error> {
         // SAFETY: the caller's promise.
         unsafe { self.host.register(span, access) }
+    }
+
+    fn create_mw(&self) -> Result<Mw, Error> {
+        self.host.create_mw()
+    }
+
+    unsafe fn bind(&self, window: &mut Mw, region: &Mr, span: Span) -> Result<RemoteKey, Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.host.bind(window, region, span) }
+    }
+
+    unsafe fn unbind(&self, window: &mut Mw, region: &Mr) -> Result<(), Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.host.unbind(window, region) }
     }
 
     fn create_ah(&self, to: Location) -> Result<Ah, Error> {

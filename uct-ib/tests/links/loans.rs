@@ -1,0 +1,226 @@
+//! A peer reads a lent buffer, and nothing else, for as long as it is lent.
+
+use std::collections::HashSet;
+
+use uct_api::ErrorKind;
+use uct_api::conformance::pattern;
+use uct_ib::Device;
+use uct_ib::rcache::{Builder, Invalidation};
+use uct_ib::verbs::Access;
+use uct_ib_sim::{Call, Fabric};
+
+use crate::reach::{self, LEN, assert_exact, place_of, read};
+use crate::support::{Kind, Net, Worker};
+use crate::{DC, on_reliable};
+
+/// How a buffer gets its rkey.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Way {
+    Window,
+    DeviceWithoutWindows,
+    NoCache,
+}
+
+/// A network with a reader and a lender.
+fn pair(kind: Kind, way: Way, seed: u64) -> (Net, Worker, Worker) {
+    let mut net = Net::new(kind, seed);
+    net.caches = way != Way::NoCache;
+    let reader = net.add();
+    let lender = net.add_with(|port| {
+        if way == Way::DeviceWithoutWindows {
+            port.max_window = 0;
+        }
+    });
+    (net, reader, lender)
+}
+
+fn each_way(test: impl Fn(Kind, Way)) {
+    on_reliable(|kind| {
+        for way in [Way::Window, Way::DeviceWithoutWindows, Way::NoCache] {
+            println!("{way:?}");
+            test(kind, way);
+        }
+    });
+}
+
+#[test]
+fn a_loan_opens_no_other_byte() {
+    each_way(|kind, way| {
+        let (mut net, reader, lender) = pair(kind, way, 1);
+        reach::a_loan_opens_no_other_byte(&mut net, [reader.node, lender.node]);
+        assert_eq!(lender.host.stats().binds, u64::from(way == Way::Window));
+    });
+}
+
+#[test]
+fn the_rkey_dies_with_the_loan() {
+    each_way(|kind, way| {
+        let (mut net, reader, lender) = pair(kind, way, 1);
+        reach::the_rkey_dies_with_the_loan(&mut net, [reader.node, lender.node]);
+    });
+}
+
+#[test]
+fn a_registered_window_opens_no_other_byte() {
+    on_reliable(|kind| {
+        let (mut net, reader, owner) = pair(kind, Way::Window, 1);
+        let (near, _) = net.link(reader.node, owner.node);
+        let (window, place) = net.window(&owner, near, LEN).unwrap();
+        assert_exact(&mut net, [reader.node, owner.node], place, &window.read(0, LEN));
+    });
+}
+
+#[test]
+fn only_the_loan_tables_stay_open_and_they_show_no_rkey() {
+    each_way(|kind, way| {
+        let (mut net, reader, lender) = pair(kind, way, 1);
+        let tables = [&reader, &lender].map(|worker| worker.host.exposed());
+        let rights: HashSet<_> = tables[1].iter().map(|(span, to)| (span.size(), *to)).collect();
+        assert_eq!(
+            rights,
+            [Access::REMOTE_READ, Access::REMOTE_WRITE].map(|r| (32 << 10, r)).into()
+        );
+
+        let (near, far) = net.link(lender.node, reader.node);
+        let (window, place) = net.window(&reader, near, LEN).unwrap();
+        let loan = net.lend(near, &pattern(1, LEN)).unwrap();
+        let pull = net.pull(far, loan, 0, LEN).unwrap();
+        assert_eq!(net.completion(far, pull), Ok(()));
+        for token in [net.put(near, &pattern(2, LEN), place), net.get(near, place, LEN)] {
+            assert_eq!(net.completion(near, token.unwrap()), Ok(()));
+        }
+        net.carry(near, far, 100, 5000);
+
+        let (table, _) = tables[1].iter().find(|table| table.1 == Access::REMOTE_READ).unwrap();
+        let start = std::ptr::with_exposed_provenance::<u32>(table.start());
+        // SAFETY: the transport keeps the table, and nothing runs meanwhile.
+        let words = unsafe { std::slice::from_raw_parts(start, table.size() / 4) };
+        assert!(!words.contains(&(place_of(loan).key as u32)));
+
+        net.transport(lender.node).settle(near.link, loan);
+        drop(window);
+        assert_eq!([&reader, &lender].map(|worker| worker.host.exposed()), tables);
+    });
+}
+
+#[test]
+fn a_revocation_that_races_with_a_pull_never_fails_the_link() {
+    each_way(|kind, way| {
+        let mut outcomes = HashSet::new();
+        for seed in 0..8 {
+            let (mut net, reader, lender) = pair(kind, way, seed);
+            let (near, far) = net.link(lender.node, reader.node);
+            for steps in 0..8 {
+                let bytes = pattern(steps, LEN);
+                let loan = net.lend(near, &bytes).unwrap();
+                let pull = net.pull(far, loan, 0, LEN).unwrap();
+                for _ in 0..steps {
+                    net.step();
+                }
+                let revoked = net.transport(lender.node).try_revoke(near.link, loan);
+                let pulled = net.completion(far, pull).is_ok();
+                assert!(!pulled || !revoked && net.buffer(far, pull) == bytes);
+                outcomes.insert((revoked, pulled));
+
+                // Even if it was refused, it keeps the reader from starting more.
+                let late = net.pull(far, loan, 0, LEN).unwrap();
+                assert_eq!(net.completion(far, late).unwrap_err().kind(), ErrorKind::Access);
+                net.transport(lender.node).settle(near.link, loan);
+                net.exchange(near, far);
+            }
+        }
+        assert!(outcomes.contains(&(true, false)) && outcomes.contains(&(false, true)));
+    });
+}
+
+#[test]
+fn an_abort_that_overtakes_a_dc_pull_shows_as_a_reset() {
+    for steps in 0..8 {
+        let (mut net, reader, lender) = pair(DC, Way::Window, 1);
+        let (near, far) = net.link(lender.node, reader.node);
+        let loan = net.lend(near, &pattern(1, LEN)).unwrap();
+        net.pull(far, loan, 0, LEN).unwrap();
+        for _ in 0..steps {
+            net.step();
+        }
+        // The datagram with the reset comes later than any denial.
+        lender.host.fail_next_calls(Call::PostSend, 1);
+        net.abort(near);
+        assert_eq!(net.failure(far).kind(), ErrorKind::Reset);
+    }
+}
+
+#[test]
+fn no_rkey_comes_twice_and_windows_are_reused() {
+    on_reliable(|kind| {
+        let (mut net, reader, lender) = pair(kind, Way::Window, 1);
+        let (near, _) = net.link(lender.node, reader.node);
+        let (bytes, mut rkeys) = (pattern(1, LEN), HashSet::new());
+        let before = lender.host.stats().registrations;
+        for _ in 0..600 {
+            let transport = net.transport(lender.node);
+            // SAFETY: the bytes outlive the loan.
+            let loan = unsafe { transport.lend(near.link, bytes[..].into()) }.unwrap();
+            transport.settle(near.link, loan);
+            assert!(rkeys.insert(place_of(loan).key));
+        }
+        let stats = lender.host.stats();
+        assert_eq!((stats.registrations - before, stats.mws.peak), (1, 1));
+        // The last use of each of four windows has no unbind.
+        assert_eq!(stats.binds, 2 * 600 - 4);
+    });
+}
+
+#[test]
+fn a_window_that_fails_gives_way_to_a_region_and_that_to_a_copy() {
+    on_reliable(|kind| {
+        for call in [Call::Register, Call::CreateMw, Call::Bind] {
+            let (mut net, reader, lender) = pair(kind, Way::Window, 1);
+            let ((near, far), bytes) = (net.link(lender.node, reader.node), pattern(1, LEN));
+            lender.host.fail_next_calls(call, 1);
+            let loan = net.lend(near, &bytes).unwrap();
+            assert_eq!(lender.host.stats().mws.live, 0, "{call:?}");
+            assert_exact(&mut net, [reader.node, lender.node], place_of(loan), &bytes);
+
+            lender.host.fail_next_calls(Call::Register, u32::MAX);
+            assert_eq!(net.lend(near, &bytes), None);
+            net.exchange(near, far);
+        }
+    });
+}
+
+#[test]
+fn a_window_that_cannot_be_unbound_is_freed() {
+    on_reliable(|kind| {
+        let (mut net, reader, lender) = pair(kind, Way::Window, 1);
+        let (near, far) = net.link(lender.node, reader.node);
+        let loans = [1, 2, 3, 4].map(|seed| net.lend(near, &pattern(seed, LEN)).unwrap());
+        lender.host.fail_next_calls(Call::Bind, 3);
+        for loan in loans {
+            net.transport(lender.node).settle(near.link, loan);
+        }
+        // After three failures the worker does without windows.
+        assert!(net.lend(near, &pattern(5, LEN)).is_some());
+        assert_eq!(lender.host.stats().mws.live, 0);
+        assert_eq!(read(&mut net, far, place_of(loans[0]), 8), None);
+    });
+}
+
+#[test]
+fn safe_code_gets_no_cache_that_relies_on_its_reports() {
+    let host = Fabric::new(1, Default::default()).add_host();
+    let made = |mode| Device::with_cache(host.clone(), Builder::new(mode)).map(drop);
+    for mode in [Invalidation::Host, Invalidation::Explicit] {
+        assert_eq!(made(mode).unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+    assert_eq!([Invalidation::Userfaultfd, Invalidation::None].map(made), [Ok(()); 2]);
+}
+
+#[test]
+fn a_pinned_region_has_no_remote_rights() {
+    let host = Fabric::new(1, Default::default()).add_host();
+    let (device, bytes) = (Device::new(host.clone()).unwrap(), pattern(1, LEN));
+    // SAFETY: the bytes are borrowed.
+    let _pinned = unsafe { device.pin(bytes[..].into(), Access::all()) }.unwrap();
+    assert_eq!((host.stats().regions.live, host.exposed()), (1, Vec::new()));
+}
