@@ -3,7 +3,7 @@
 //! Memory is reached only through a [`Source`], a [`Sink`] or a [`Lent`], and those come only from a
 //! check of a live region. They are used at once, under the fabric's lock, which dropping a region
 //! takes too. The callers of `post_*` vouch for the segments of requests that are not over, and the
-//! caller of `register` for memory that peers may change. Nobody vouches for memory that peers read.
+//! caller of `register` for memory that peers may change. Memory that peers only read may be unmapped.
 
 use std::marker::PhantomData;
 use std::ptr;

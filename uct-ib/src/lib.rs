@@ -16,6 +16,7 @@
 //!   otherwise all of the worker's.
 //! - A link stops without its peer. If the device does not give its requests back within a second, their
 //!   queue pair is reset or destroyed.
+//! - Cached regions have no remote rights. A lent buffer can be read to the byte, until its loan ends.
 //! - A packet counts only if it names its link's random key. Others are dropped and
 //!   [counted](Device::count_of).
 //!

@@ -12,6 +12,7 @@ mod resolver;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod threads;
+mod windows;
 
 use std::collections::BTreeSet;
 
