@@ -25,8 +25,8 @@ pub trait ConnectionManager {
     /// error from this call the link does not exist.
     fn dial(&mut self, link: LinkId, server: SocketAddr, greeting: &[u8]) -> Result<(), Error>;
 
-    /// Makes a call into `link`, which can send at once. After an error the link does not exist, and
-    /// the call should be rejected.
+    /// Makes a call into `link`, which may be [`Busy`](crate::Busy) until the client has the answer.
+    /// After an error the link does not exist, and the call should be rejected.
     fn accept(&mut self, call: CallId, link: LinkId, answer: &[u8]) -> Result<(), Error>;
 
     /// Turns a call down. The client's link fails as [`Rejected`](crate::ErrorKind::Rejected).

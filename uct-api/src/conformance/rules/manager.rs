@@ -17,7 +17,7 @@ fn listening(subject: &Subject) -> (Rig, Node, Node, SocketAddr) {
     (rig, client, server, address)
 }
 
-/// The greeting and the answer arrive. The client is busy until then, and the server sends at once.
+/// The greeting and the answer arrive. The client is busy until then, and the server can send first.
 pub fn an_accepted_call_is_a_link(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let near = rig.dial(client, address, b"hello").expect("dial");
@@ -29,7 +29,7 @@ pub fn an_accepted_call_is_a_link(subject: &Subject) {
     assert!(rig.log(near).completed.is_empty(), "a flush completed before the accept");
 
     let far = rig.accept(server, call.id, b"welcome").expect("accept");
-    assert_eq!(rig.try_send(far, &numbered(0, 8)), Ok(()));
+    rig.send(far, &numbered(0, 8));
     expect_numbered(&mut rig, near, 1, 8);
     assert_eq!(rig.log(near).answer.as_deref(), Some(&b"welcome"[..]));
     assert_eq!(rig.completion(near, flush), Ok(()));
