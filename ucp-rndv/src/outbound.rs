@@ -182,7 +182,8 @@ impl Transfers {
         matches!(send.phase, Phase::Retracting | Phase::Ending(Ending::Retracted))
     }
 
-    /// Lets a send go on from a copy of its bytes, if it is no longer than `limit`.
+    /// Lets a send go on from a copy of its bytes, if it is no longer than `limit`. A loan that the
+    /// peer's device has started on is taken back only if the transfer `has_stalled`.
     pub fn set_aside(
         &mut self,
         core: &mut Core,
@@ -190,11 +191,14 @@ impl Transfers {
         link: LinkId,
         id: Id,
         limit: usize,
+        has_stalled: bool,
     ) -> Aside {
         let send = self.send(link, id).filter(|s| !s.streaming && s.op.capacity() <= limit);
         let Some(send) = send else { return Aside::InUse };
-        if send.loan.is_some_and(|loan| !port.transport.try_revoke(link, loan)) {
-            return Aside::InUse;
+        match send.loan {
+            Some(loan) if has_stalled => port.transport.revoke(link, loan),
+            Some(loan) if !port.transport.try_revoke(link, loan) => return Aside::InUse,
+            _ => {}
         }
         let original = core.requests.set_aside(&mut send.op);
         match (send.phase, send.after_push) {

@@ -154,7 +154,7 @@ impl<M: Threading> Inner<M> {
             let patience = self.context.config().clock.now() + ANSWER_GRACE;
             handles.clone().for_each(|handle| _ = self.wait_for(handle, patience.into()));
         }
-        handles.clone().for_each(|handle| self.with(|engine| engine.set_aside(handle)));
+        handles.clone().for_each(|handle| self.with(|engine| engine.set_aside(handle, false)));
         handles.for_each(|handle| self.wait_while_moving(handle));
     }
 
@@ -165,7 +165,12 @@ impl<M: Threading> Inner<M> {
             if let Some(((link, before), (_, after))) = before.zip(after)
                 && after.wrapping_sub(before) < STALL_BYTES
             {
-                self.with(|engine| engine.abandon(link));
+                self.with(|engine| {
+                    engine.set_aside(handle, true);
+                    if !handle.is_complete() {
+                        engine.abandon(link);
+                    }
+                });
             }
             before = after;
         }

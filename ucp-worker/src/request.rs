@@ -74,8 +74,9 @@ impl<O: Operation, M: Threading> Request<O, M> {
     ///
     /// A transfer that has begun cannot be cancelled. A send of up to 64 MiB then goes on from a
     /// copy, unless the transport reads its buffer directly, as TCP does once a long message has
-    /// matched. Anything else may take longer for as long as it moves; if it stalls for a second, its
-    /// endpoint fails. A put or get that a device or TCP carries out whole moves only when it ends.
+    /// matched. One that an RDMA peer is reading may wait a second for that. Anything else may take
+    /// longer for as long as it moves; if it stalls for a second, its endpoint fails. A put or get that
+    /// a device or TCP carries out whole moves only when it ends.
     #[inline(always)]
     pub fn wait_timeout(self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {
         // To be dropped while unwinding, it would need an address. So only a twin has one, on the slow path.

@@ -80,7 +80,8 @@ pub unsafe trait Transport: Send {
 
     /// The process is about to end, and will not drop the transport. The caller has flushed the links,
     /// or given up waiting. This leaves what was accepted where it arrives without us, as dropping does.
-    /// The transport can still be used, and holds no message back from now on.
+    /// The transport can still be used, and holds no message back from now on. One whose peers would not
+    /// learn of the exit ends its links here, and reports them as failed.
     fn before_exit(&mut self) {}
 
     /// Completes `token` once the peer has accepted the link and everything sent on it so far is
@@ -153,7 +154,8 @@ pub unsafe trait Transport: Send {
     fn revoke(&mut self, _link: LinkId, _loan: Loan) {}
 
     /// Like [`revoke`](Self::revoke), if that cannot fail the link. Otherwise it returns false, and the
-    /// memory stays lent, though further pulls may fail.
+    /// memory stays lent. Further pulls may then fail, so that `revoke` is harmless once the device has
+    /// had time to finish.
     fn try_revoke(&mut self, link: LinkId, loan: Loan) -> bool {
         self.revoke(link, loan);
         true

@@ -8,7 +8,9 @@ use uct_ib_sim::{Audit, Fabric, Faults};
 
 fn subject(port: impl Verbs) -> Subject {
     let ip = port.port().location.gid.ip();
-    Subject::new(IbRc::new(Device::new(port).unwrap()).connection_manager(true)).listening_on(ip)
+    Subject::new(IbRc::new(Device::new(port).unwrap()).connection_manager(true))
+        .listening_on(ip)
+        .reserving()
 }
 
 fn fabric(faults: Faults) -> Audit {

@@ -228,7 +228,12 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     fn revoke(&mut self, _hub: &mut Hub<V>, _loan: Loan) {}
 
     /// As [`Transport::try_revoke`](uct_api::Transport::try_revoke).
-    fn try_revoke(&mut self, hub: &mut Hub<V>, loan: Loan) -> bool {
+    fn try_revoke(
+        &mut self,
+        hub: &mut Hub<V>,
+        _link: &mut Link<V, Self::State>,
+        loan: Loan,
+    ) -> bool {
         self.revoke(hub, loan);
         true
     }

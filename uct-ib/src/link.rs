@@ -138,6 +138,11 @@ impl<V: Verbs, S> Link<V, S> {
     pub fn is_alive(&self) -> bool {
         self.phase <= Phase::Open
     }
+
+    /// Whether it can send.
+    pub(crate) fn is_open(&self) -> bool {
+        self.phase == Phase::Open
+    }
 }
 
 /// A transport's links.

@@ -84,7 +84,9 @@ pub(crate) fn receive_probed(
     let buffer = data.buffer()?;
     let key = message.0.checked_sub(Probed::FIRST_KEY);
     let message = key.and_then(|key| worker.probed.borrow_mut().try_remove(key));
-    let message = message.ok_or_else(|| Failure::invalid("the message is null, or not one that a probe has removed"))?;
+    let message = message.ok_or_else(|| {
+        Failure::invalid("the message is null, or not one that a probe has removed")
+    })?;
     let request = message.recv(buffer);
     worker.launch(options, Kind::Tagged, data.chore, request)
 }
@@ -174,11 +176,11 @@ extern "C" fn ucp_tag_probe_nb(
         let (selector, set) = (Selector::masked(tag, mask), info.setter()?);
         let found = match remove {
             0 => worker.engine.try_probe(selector).map(|envelope| (envelope, Probed::SEEN)),
-            _ => worker
-                .engine
-                .try_claim(selector)
-                .map(|message| {
-                (message.envelope(), Probed(worker.probed.borrow_mut().insert(message) + Probed::FIRST_KEY))
+            _ => worker.engine.try_claim(selector).map(|message| {
+                (
+                    message.envelope(),
+                    Probed(worker.probed.borrow_mut().insert(message) + Probed::FIRST_KEY),
+                )
             }),
         };
         let Some((envelope, message)) = found else { return Ok(Probed::NONE) };

@@ -102,7 +102,7 @@ impl Engine {
     }
 
     /// Completes a send that could not be cancelled, by letting it go on from a copy if it can.
-    pub(crate) fn set_aside(&mut self, handle: &Handle) {
+    pub(crate) fn set_aside(&mut self, handle: &Handle, has_stalled: bool) {
         let Plane { ports, router } = &mut self.plane;
         let core = &mut router.core;
         match core.requests.place(handle) {
@@ -129,7 +129,7 @@ impl Engine {
                 let Some(lane) = core.lanes.live(link) else { return };
                 let port = &mut ports[lane.transport.index()];
                 let undecided = UNDECIDED.with_peer(lane.name);
-                match router.transfers.set_aside(core, port, link, id, MAX_ASIDE) {
+                match router.transfers.set_aside(core, port, link, id, MAX_ASIDE, has_stalled) {
                     Aside::Matched(op) => core.requests.succeed(op),
                     Aside::Undecided(op) => core.requests.fail(op, undecided),
                     Aside::InUse => {}

@@ -228,7 +228,7 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
     }
 
     fn try_revoke(&mut self, link: LinkId, loan: Loan) -> bool {
-        self.links.get(link).is_none() || self.carrier.try_revoke(&mut self.hub, loan)
+        self.links.get(link).is_none_or(|link| self.carrier.try_revoke(&mut self.hub, link, loan))
     }
 
     fn settle(&mut self, link: LinkId, loan: Loan) {

@@ -1,4 +1,4 @@
-//! Buffers that peers may read: the lender's side.
+//! Buffers that peers may read.
 //!
 //! Ending a loan kills its rkey, and a read with a dead rkey puts the QPs of an RC link in the error
 //! state. So the two ends agree first. Each loan has two words here. Its *validity word* holds its serial
@@ -11,6 +11,11 @@
 //!
 //! Whatever the timing, at least one of them sees the other's write. Peers can only read the one table
 //! and only write the other, so neither tells them an rkey.
+//!
+//! A reader may be stopped between its claim and its read, and the lender cannot wait for ever. So a
+//! lender that finds a claim writes a *notice* to the reader, who looks there just before each read of
+//! data. Once the reads under way have had time to end, the rkey can be killed after all. Only a reader
+//! that was stopped between that look and its post still meets the dead rkey.
 //!
 //! A loan's key is its rkey, and then its serial number: 20 bits of a counter and the 12-bit index of its
 //! words.
@@ -34,29 +39,36 @@ const INDEX_BITS: u32 = 12;
 /// How many loans a worker can have. Further long messages are sent by copying.
 const LOANS: usize = 1 << INDEX_BITS;
 const MAX_COUNTER: u64 = (1 << (32 - INDEX_BITS)) - 1;
-/// The size of a table.
-const TABLE: usize = LOANS * size_of::<u64>();
+/// All lenders share a reader's 2 to this power words for notices. One that is overwritten is lost.
+const NOTICE_BITS: u32 = 9;
+/// How many words peers can write.
+const WRITABLE: usize = LOANS + (1 << NOTICE_BITS);
+const WORD: usize = size_of::<u64>();
 
-/// Where a worker's words are: the claims, and right behind them the validity words.
+/// Where a worker's words are: the claims, the notices and the validity words, in this order.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct Tables {
     address: U64,
-    claims_key: U32,
-    validity_key: U32,
+    write_key: U32,
+    read_key: U32,
 }
 
 impl Tables {
     pub(super) fn claim(self, loan: Loan) -> RemotePlace {
-        self.place(index_of(loan), self.claims_key)
+        self.place(index_of(loan), self.write_key)
+    }
+
+    pub(super) fn notice(self, loan: Loan) -> RemotePlace {
+        self.place(notice_of(loan), self.write_key)
     }
 
     pub(super) fn validity(self, loan: Loan) -> RemotePlace {
-        self.place(LOANS + index_of(loan), self.validity_key)
+        self.place(WRITABLE + index_of(loan), self.read_key)
     }
 
     fn place(self, word: usize, key: U32) -> RemotePlace {
-        let address = self.address.get().wrapping_add((word * size_of::<u64>()) as u64);
+        let address = self.address.get().wrapping_add((word * WORD) as u64);
         RemotePlace { address, key: RemoteKey(key.get()) }
     }
 }
@@ -76,6 +88,11 @@ fn index_of(loan: Loan) -> usize {
     loan.key.get() as usize % LOANS
 }
 
+/// Hashed, since the first loans of all lenders have the same indices.
+fn notice_of(loan: Loan) -> usize {
+    LOANS + (loan.key.get().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - NOTICE_BITS)) as usize
+}
+
 struct Lent<V: Verbs> {
     link: LinkId,
     loan: Loan,
@@ -87,31 +104,33 @@ pub(super) struct Loans<V: Verbs> {
     lent: Slab<Lent<V>>,
     exposer: Exposer<V>,
     // In this order, so that the regions go before their memory.
-    claims: Pinned<V>,
-    validity: Pinned<V>,
+    writable: Pinned<V>,
+    readable: Pinned<V>,
     words: Pages,
     counter: u64,
 }
 
 impl<V: Verbs> Loans<V> {
     pub(super) fn new(device: &Device<V>) -> Result<Self, Error> {
-        let words = Pages::zeroed(2 * TABLE)?;
+        let words = Pages::zeroed((WRITABLE + LOANS) * WORD)?;
         // Local write, because the kernel may otherwise pin a page that our first store replaces.
-        // SAFETY: each half holds only zeros, is used only as atomics, and outlives its region.
-        let register = |offset, right| unsafe {
-            let half = NonNull::slice_from_raw_parts(words.start().add(offset), TABLE);
-            device.pin_exactly(half, right | Access::LOCAL_WRITE)
+        // SAFETY: each table holds only zeros, is used only as atomics, and outlives its region.
+        let register = |first: usize, count: usize, right| unsafe {
+            let table =
+                NonNull::slice_from_raw_parts(words.start().add(first * WORD), count * WORD);
+            device.pin_exactly(table, right | Access::LOCAL_WRITE)
         };
-        let claims = register(0, Access::REMOTE_WRITE)?;
-        let validity = register(TABLE, Access::REMOTE_READ)?;
-        Ok(Self { lent: Slab::new(), exposer: Exposer::new(), claims, validity, words, counter: 0 })
+        let writable = register(0, WRITABLE, Access::REMOTE_WRITE)?;
+        let readable = register(WRITABLE, LOANS, Access::REMOTE_READ)?;
+        let (lent, exposer) = (Slab::new(), Exposer::new());
+        Ok(Self { lent, exposer, writable, readable, words, counter: 0 })
     }
 
     pub(super) fn tables(&self) -> Tables {
         Tables {
             address: (self.words.start().as_ptr().expose_provenance() as u64).into(),
-            claims_key: self.claims.keys().remote.0.into(),
-            validity_key: self.validity.keys().remote.0.into(),
+            write_key: self.writable.keys().remote.0.into(),
+            read_key: self.readable.keys().remote.0.into(),
         }
     }
 
@@ -134,7 +153,7 @@ impl<V: Verbs> Loans<V> {
         let address = source.as_ptr().expose_provenance() as u64;
         let loan = Loan::new(address, NonZeroU64::new(key)?, true);
         self.lent.insert(Lent { link, loan, exposure: Some(exposure) });
-        self.validity_word(loan).store(serial(loan).to_le(), Ordering::Release);
+        self.word(WRITABLE + index_of(loan)).store(serial(loan).to_le(), Ordering::Release);
         Some(loan)
     }
 
@@ -144,7 +163,7 @@ impl<V: Verbs> Loans<V> {
             return true;
         }
         self.invalidate(loan);
-        if u64::from_le(self.claim_word(loan).load(Ordering::Relaxed)) == loan.key.get() {
+        if self.names(index_of(loan), loan) {
             return false;
         }
         self.revoke(device, loan);
@@ -172,23 +191,29 @@ impl<V: Verbs> Loans<V> {
         }
     }
 
+    /// Whether the lender of a peer's loan has given notice that it will kill the rkey.
+    pub(super) fn has_notice(&self, loan: Loan) -> bool {
+        self.names(notice_of(loan), loan)
+    }
+
     fn find(&mut self, loan: Loan) -> Option<&mut Lent<V>> {
         self.lent.get_mut(index_of(loan)).filter(|lent| lent.loan.key == loan.key)
     }
 
     fn invalidate(&self, loan: Loan) {
-        self.validity_word(loan).store(0, Ordering::Relaxed);
+        self.word(WRITABLE + index_of(loan)).store(0, Ordering::Relaxed);
         // The device must see this before we look at the claim, and before the buffer is changed.
         fence(Ordering::SeqCst);
     }
 
-    fn claim_word(&self, loan: Loan) -> &AtomicU64 {
-        // SAFETY: the index is below `LOANS`. The words are aligned, initialised and used as atomics.
-        unsafe { self.words.start().cast::<AtomicU64>().add(index_of(loan)).as_ref() }
+    /// Whether a peer has written the loan's key to this word.
+    fn names(&self, index: usize, loan: Loan) -> bool {
+        u64::from_le(self.word(index).load(Ordering::Relaxed)) == loan.key.get()
     }
 
-    fn validity_word(&self, loan: Loan) -> &AtomicU64 {
-        // SAFETY: as in `claim_word`, for the second table.
-        unsafe { self.words.start().cast::<AtomicU64>().add(LOANS + index_of(loan)).as_ref() }
+    fn word(&self, index: usize) -> &AtomicU64 {
+        let index = index % (WRITABLE + LOANS);
+        // SAFETY: the pages have that many aligned and initialised words, used only as atomics.
+        unsafe { self.words.start().cast::<AtomicU64>().add(index).as_ref() }
     }
 }

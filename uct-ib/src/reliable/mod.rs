@@ -310,8 +310,12 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         self.loans.revoke(hub.device(), loan);
     }
 
-    fn try_revoke(&mut self, hub: &mut Hub<V>, loan: Loan) -> bool {
-        self.loans.try_revoke(hub.device(), loan)
+    fn try_revoke(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Loan) -> bool {
+        let revoked = self.loans.try_revoke(hub.device(), loan);
+        if !revoked && link.is_open() {
+            self.give_notice(hub, link, loan);
+        }
+        revoked
     }
 
     fn settle(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Loan) {

@@ -1,4 +1,4 @@
-//! Reading a peer's loan. [`loans`] explains the claim that comes first.
+//! Reading a peer's loan. [`loans`] explains claims and notices.
 //!
 //! Each step is posted when the one before has completed, in the place that it has left in the queue.
 
@@ -123,6 +123,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         result: Result<(), Error>,
     ) {
         let result = match result.and_then(|()| self.pulls[index].next_step(Q::SHARED)) {
+            Ok(Some(Step::Read)) if self.loans.has_notice(self.pulls[index].loan) => Err(REVOKED),
             Ok(Some(step)) if link.is_alive() => return self.post_step(hub, link, index, step),
             Ok(Some(_)) => Err(LINK_ENDED),
             Ok(None) => Ok(()),
@@ -132,6 +133,20 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         self.pool.give(buffer);
         drop(pinned);
         hub.complete(link.id, token, result);
+    }
+
+    /// Tells the reader of a loan of ours to start no more reads, unless the link has no room now.
+    #[cold]
+    pub(super) fn give_notice(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Loan) {
+        if self.admit(hub, link, 1, Wants::empty())
+            && let Some(mut buffer) = self.pool.take()
+        {
+            buffer.fill(0, WORD, |slot| slot.put_word(loan.key.get()));
+            let key = [buffer.segment(WORD)];
+            let write = Request::new(Operation::Write(link.state.tables.notice(loan)), &key);
+            // SAFETY: the work has the buffer.
+            unsafe { self.post(hub, link, write, Work::Packet(buffer)) };
+        }
     }
 
     fn post_step(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, index: usize, step: Step) {

@@ -10,7 +10,7 @@ use uct_ib::verbs::Access;
 use uct_ib_sim::{Call, Fabric};
 
 use crate::reach::{self, LEN, assert_exact, place_of, read};
-use crate::support::{Kind, Net, Worker};
+use crate::support::{Kind, MILLISECOND, Net, Worker};
 use crate::{DC, on_reliable};
 
 /// How a buffer gets its rkey.
@@ -78,7 +78,7 @@ fn only_the_loan_tables_stay_open_and_they_show_no_rkey() {
         let rights: HashSet<_> = tables[1].iter().map(|(span, to)| (span.size(), *to)).collect();
         assert_eq!(
             rights,
-            [Access::REMOTE_READ, Access::REMOTE_WRITE].map(|r| (32 << 10, r)).into()
+            [(32 << 10, Access::REMOTE_READ), (36 << 10, Access::REMOTE_WRITE)].into()
         );
 
         let (near, far) = net.link(lender.node, reader.node);
@@ -130,6 +130,31 @@ fn a_revocation_that_races_with_a_pull_never_fails_the_link() {
             }
         }
         assert!(outcomes.contains(&(true, false)) && outcomes.contains(&(false, true)));
+    });
+}
+
+#[test]
+fn a_reader_that_is_stopped_after_its_claim_does_not_meet_the_dead_rkey() {
+    each_way(|kind, way| {
+        let mut refusals = 0;
+        for steps in 0..8 {
+            let (mut net, reader, lender) = pair(kind, way, steps);
+            let ((near, far), bytes) = (net.link(lender.node, reader.node), pattern(1, LEN));
+            let loan = net.lend(near, &bytes).unwrap();
+            let pull = net.pull(far, loan, 0, LEN).unwrap();
+            for _ in 0..steps {
+                net.step();
+            }
+            net.freeze(reader.node);
+            net.pass(MILLISECOND);
+            refusals += u32::from(!net.transport(lender.node).try_revoke(near.link, loan));
+            net.pass(MILLISECOND);
+            net.transport(lender.node).revoke(near.link, loan);
+            net.thaw(reader.node);
+            assert!(net.completion(far, pull).is_err() || net.buffer(far, pull) == bytes);
+            net.exchange(near, far);
+        }
+        assert_eq!(refusals, 8);
     });
 }
 

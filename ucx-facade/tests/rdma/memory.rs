@@ -125,8 +125,11 @@ fn the_cache_serves_a_buffer_until_it_is_remapped(transport: &str) {
             finish(&ranks, send).unwrap();
         }
     }
+    // With no memory windows, RC registers a send's buffer outside the cache.
+    let is_cached = transport == "card_ud" || sender.device.verbs().port().max_window > 0;
     let stats = sender.device.cache_stats();
-    assert_eq!((stats.hits, stats.misses, stats.invalidations), (3, 3, 2), "{stats:?}");
+    let expected = if is_cached { (3, 3, 2) } else { (0, 0, 0) };
+    assert_eq!((stats.hits, stats.misses, stats.invalidations), expected, "{stats:?}");
     // SAFETY: nothing uses it any more.
     unsafe { munmap(address, LEN) }.unwrap();
 }

@@ -65,16 +65,20 @@ fn a_buffer_is_open_to_peers_only_while_it_is_sent(transport: &str) {
 fn a_send_past_its_deadline_is_delivered_and_spares_the_link(transport: &str) {
     fn test<V: Verbs>([sender, receiver]: [Rank<V>; 2]) {
         let (both, endpoint) = ([&sender, &receiver], sender.connect(&receiver));
-        let send = endpoint.send(1, pattern(1, LEN));
-        finish(&both, receiver.worker.probe(1)).unwrap();
-        // The receiver stands still, so the send goes on from a copy.
-        let mut failure = send.wait_timeout(Duration::ZERO).unwrap_err();
-        assert_eq!(failure.error.kind(), ErrorKind::TimedOut);
-        failure.buffer.fill(0);
-        // It matches before it has heard of that, and so tries to read the buffer.
-        let receive = receiver.worker.recv(1, vec![0; LEN]);
-        assert!(finish(&both, receive).unwrap().1 == pattern(1, LEN));
-        sender.assert_reaches(&endpoint, &receiver);
+        for matches_first in [false, true] {
+            let send = endpoint.send(1, pattern(1, LEN));
+            finish(&both, receiver.worker.probe(1)).unwrap();
+            let receive = || receiver.worker.recv(1, vec![0; LEN]);
+            let early = matches_first.then(receive);
+            // The receiver stands still, so the send goes on from a copy.
+            let mut failure = send.wait_timeout(Duration::ZERO).unwrap_err();
+            assert_eq!(failure.error.kind(), ErrorKind::TimedOut);
+            failure.buffer.fill(0);
+            // The receiver has not heard of that, and so tries to read the buffer.
+            let received = finish(&both, early.unwrap_or_else(receive)).unwrap().1;
+            assert!(received == pattern(1, LEN));
+            sender.assert_reaches(&endpoint, &receiver);
+        }
     }
     if transport.starts_with("card_") {
         return test([(); 2].map(|()| Rank::new(transport, Card::first().unwrap(), |s| s)));
