@@ -161,7 +161,7 @@ impl<V: Verbs> Pool<V> {
                 self.release(claim);
             }
             Err(error) => {
-                tracing::warn!(%error, "a DC initiator could not be reset, so it is replaced");
+                ucs_log::warn!("a DC initiator could not be reset, so it is replaced: {error}");
                 self.discard(claim);
             }
         }

@@ -15,7 +15,7 @@ use super::events::WatchId;
 use super::handle::{Handle, check, configure, failure, pinning};
 use crate::verbs::{Completion, Health, QpNumber, Status};
 
-const POLL_FAILED: Error =
+pub(super) const POLL_FAILED: Error =
     Error::new(ErrorKind::System, "the RDMA completion queue cannot be polled");
 
 /// How many completions one call of `ibv_poll_cq` takes.
@@ -123,7 +123,7 @@ impl Cq {
         let channel = channel.map_err(no_fd)?;
         let domain =
             (sharing == Sharing::None).then(|| ThreadDomain::new(device)).and_then(|made| {
-                made.inspect_err(|error| tracing::debug!(%error, "there is no thread domain")).ok()
+                made.inspect_err(|error| ucs_log::debug!("there is no thread domain: {error}")).ok()
             });
 
         let entries = entries.clamp(1, c_int::MAX as u32);

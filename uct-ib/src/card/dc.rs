@@ -40,7 +40,7 @@ pub(super) fn is_present(device: &Arc<Device>) -> bool {
         initiator.modify(Transition::Init)?;
         initiator.modify(Transition::ReadyToReceive(None))
     };
-    let result = attempt().inspect_err(|error| tracing::debug!(%error, "trying DC"));
+    let result = attempt().inspect_err(|error| ucs_log::debug!("trying DC: {error}"));
     // A limit says nothing about the card, and is reported when the transport meets it again.
     result.err().is_none_or(|error| error.kind() == ErrorKind::Limit)
 }

@@ -150,7 +150,7 @@ impl Events {
         match kind {
             IBV_EVENT_PORT_ACTIVE | IBV_EVENT_PORT_ERR if is_ours() => {
                 let down = kind == IBV_EVENT_PORT_ERR;
-                tracing::info!(port = self.port, down, "the state of the RDMA port has changed");
+                ucs_log::info!("RDMA port {} is {}", self.port, if down { "down" } else { "up" });
                 return std::mem::replace(&mut state.port_down, down) != down;
             }
             IBV_EVENT_DEVICE_FATAL => _ = state.failure.get_or_insert(DEVICE_FAILED),
@@ -165,19 +165,18 @@ impl Events {
             IBV_EVENT_QP_FATAL | IBV_EVENT_QP_REQ_ERR | IBV_EVENT_QP_ACCESS_ERR => {
                 // SAFETY: the event is of a queue pair, which is still there.
                 let qp = unsafe { (*element.qp).qp_num };
-                tracing::debug!(qp, kind, "a queue pair has failed");
+                ucs_log::debug!("queue pair {qp} has failed with event {kind}");
                 return false;
             }
             IBV_EVENT_LID_CHANGE | IBV_EVENT_GID_CHANGE | IBV_EVENT_PKEY_CHANGE if is_ours() => {
-                tracing::info!(
-                    port = self.port,
-                    kind,
-                    "the addresses of the RDMA port have changed"
+                ucs_log::info!(
+                    "the addresses of RDMA port {} have changed (event {kind})",
+                    self.port
                 );
                 return false;
             }
             _ => {
-                tracing::trace!(kind, "an event of the RDMA device is ignored");
+                ucs_log::trace!("event {kind} of the RDMA device is ignored");
                 return false;
             }
         }

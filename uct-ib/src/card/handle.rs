@@ -61,7 +61,7 @@ impl<T> Drop for Handle<T> {
         // SAFETY: this is the last use.
         if let Err(error) = unsafe { self.destroy() } {
             let object = any::type_name::<T>();
-            tracing::warn!(object, %error, "an object stays until its device is closed");
+            ucs_log::warn!("an object ({object}) stays until its device is closed: {error}");
         }
     }
 }

@@ -160,7 +160,7 @@ impl Drop for Qp {
         let Err(error) = (unsafe { self.handle.destroy() }) else { return };
         // The caller is about to reuse the memory that its requests name.
         if self.modify(Transition::Reset).or_else(|_| self.modify(Transition::Error)).is_err() {
-            tracing::error!(%error, "a queue pair can be neither destroyed nor stopped");
+            ucs_log::error!("a queue pair can be neither destroyed nor stopped: {error}");
             self.queue.device().events.fail(None, Error::os("destroying a queue pair", error));
         }
     }

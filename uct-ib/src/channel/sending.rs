@@ -97,7 +97,7 @@ impl<V: Verbs> Channel<V> {
         self.retire(number);
         let error = status.result().err()?;
         if !std::mem::replace(&mut self.broken, true) {
-            tracing::warn!(%error, "a datagram could not be sent, so its queue pair is reset");
+            ucs_log::warn!("a datagram could not be sent, so its queue pair is reset: {error}");
         }
         let owner = self.owners[number as usize % SENDS].filter(|_| status != Status::FLUSHED);
         owner.map(|owner| (owner, error))

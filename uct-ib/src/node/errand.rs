@@ -177,7 +177,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         let (waited, patience) = (errand.retry.waited, self.hub.patience);
         match errand.task {
             Task::Drain if waited >= DRAIN_TIME => {
-                tracing::warn!(?id, "the device does not give back a link's requests");
+                ucs_log::warn!("the device does not give back the requests of {id:?}");
                 // A halt may take a reset that has to be tried again, so the errand stays.
                 errand.retry.waited = Duration::ZERO;
                 self.agenda.add(errand.retry.due, Subject::Errand(id));

@@ -145,7 +145,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
                 }
             }
             Err(error) => {
-                tracing::warn!(%error, peer = %from, "a link could not be accepted");
+                ucs_log::warn!("a link from {from} could not be accepted: {error}");
                 Reason::of_failure(error)
             }
         };

@@ -38,7 +38,7 @@ pub(super) struct Watch {
     wary_until: Time,
     pub(super) failures: u32,
     pub(super) next_recovery: Time,
-    /// Completions that were taken while arming, when there was no sink.
+    /// Completions that were taken when there was no sink.
     pub(super) early: Vec<Completion>,
 }
 
@@ -133,7 +133,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         if self.watch.is_fatal() {
             return;
         }
-        tracing::error!(%error, port = self.hub.verbs().port().name, "the RDMA device has failed");
+        ucs_log::error!("the RDMA device of {} has failed: {error}", self.hub.verbs().port().name);
         (self.watch.health, self.watch.next_recovery) = (Health::Fatal(error), Time::NEVER);
         self.hub.channel.close();
         self.carrier.close();
@@ -177,11 +177,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         match self.hub.device.verbs().take_events(&mut self.hub.cq) {
             Health::Fatal(error) => self.collapse(error),
             health if health != self.watch.health && !self.watch.is_fatal() => {
-                tracing::warn!(
-                    port = self.hub.verbs().port().name,
-                    ?health,
-                    "the port has changed"
-                );
+                ucs_log::warn!("the port {} has changed: {health:?}", self.hub.verbs().port().name);
                 self.watch.health = health;
             }
             _ => {}

@@ -90,13 +90,13 @@ impl CmResolver {
 
     fn handle_listener(&mut self, listener: ListenerId, event: Event) -> Option<ResolverEvent> {
         if event.kind == RDMA_CM_EVENT_DEVICE_REMOVAL {
-            tracing::warn!(?listener, "the device of an RDMA listener is gone");
+            ucs_log::warn!("the device of the RDMA listener {listener:?} is gone");
             self.stop(listener);
         }
         let asker = event.asker?;
         let welcome = wire::is_ours(&event.data) && self.questions.len() < MOST_QUESTIONS;
         let Some(from) = asker.peer_address().filter(|_| welcome) else {
-            tracing::debug!(from = ?asker.peer_address(), "a stranger, or one client too many");
+            ucs_log::debug!("a stranger, or one client too many: {:?}", asker.peer_address());
             reply(asker, None);
             return None;
         };
@@ -136,7 +136,7 @@ fn reply(asker: Id, record: Option<&Record>) {
     };
     if let Err(error) = result {
         // The client is refused by the kernel, asks again or gives up.
-        tracing::debug!(%error, "an RDMA client could not be answered");
+        ucs_log::debug!("an RDMA client could not be answered: {error}");
     }
 }
 
@@ -191,7 +191,7 @@ impl Resolver for CmResolver {
         for _ in 0..MOST_SKIPPED {
             let event = self.channel.next_event().inspect_err(|error| {
                 if error.kind() != io::ErrorKind::WouldBlock {
-                    tracing::warn!(%error, "the RDMA connection manager cannot be read");
+                    ucs_log::warn!("the RDMA connection manager cannot be read: {error}");
                 }
             });
             if let Some(event) = self.handle(event.ok()?) {
