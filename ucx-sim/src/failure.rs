@@ -8,8 +8,14 @@ use crate::Scenario;
 pub enum Oracle {
     /// Each operation is over when its endpoint or worker is, and has taken effect at most once.
     Completion,
-    /// Messages match in order and are intact, and so are puts and gets.
+    /// Messages match in order and are intact, and so are streams, puts and gets.
     Payload,
+    /// What a successful flush or close covers is complete, and arrives even if its sender dies.
+    Delivery,
+    /// A short active message has its data. A long one that no handler takes fails at its sender.
+    Handling,
+    /// A worker's unexpected messages stay within its budget.
+    Budget,
     /// The device is done with a buffer that has come back, and is never misused.
     Device,
     /// No region, request, buffer or other object of the device is left at the end.

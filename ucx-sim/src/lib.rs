@@ -1,7 +1,7 @@
 //! A whole job on the software RDMA device: full workers, one thread and a virtual clock.
 //!
 //! Every rank exchanges messages with every rank, accesses its window, churns the registration cache, and
-//! then all close at once. [`Oracle`] lists what is checked meanwhile.
+//! then all close at once. Before they close, small jobs run some [`Workload`]s. [`Oracle`] lists what is checked meanwhile.
 //!
 //! # Invariants
 //!
@@ -36,9 +36,11 @@ mod running;
 mod scenario;
 mod station;
 mod traffic;
+mod workload;
 mod world;
 
 pub use failure::{Failure, Oracle};
 pub use report::{Heap, Report};
 pub use running::running_rank;
 pub use scenario::{Scenario, Transport};
+pub use workload::Workload;

@@ -7,7 +7,8 @@ use uct_ib::verbs::Status;
 use uct_ib_sim::{Call, Faults, QueueKind};
 
 use crate::blame::Way;
-use crate::{Scenario, Transport};
+use crate::workload::Limits;
+use crate::{Scenario, Transport, Workload};
 
 /// The most faults of one run.
 const MAX_FAULTS: u32 = 4;
@@ -44,6 +45,8 @@ pub(crate) enum Fault {
 pub(crate) enum Cue {
     /// So many exchanges have begun.
     Step(usize),
+    /// The workload at this position begins.
+    Workload(usize),
     Teardown,
 }
 
@@ -59,6 +62,9 @@ pub(crate) struct Plan {
     /// Each rank's longest reaction is one of these, in microseconds.
     pub(crate) lags: [u64; 8],
     pub(crate) receive_buffers: u32,
+    pub(crate) workloads: Vec<Workload>,
+    /// Without workloads, the library's defaults.
+    pub(crate) limits: Option<Limits>,
     pub(crate) network: Faults,
     /// The same in words.
     pub(crate) weather: String,
@@ -78,10 +84,20 @@ impl Plan {
             lags: [100, 100, 100, 100, 100, 100, 100, 300],
             // Few, to save memory. With fewer still, UD would spend its time sending packets again.
             receive_buffers: if scenario.transport == Transport::Ud { 128 } else { 64 },
+            workloads: Vec::new(),
+            limits: None,
             network: Faults::new(),
             weather: String::new(),
             faults: Vec::new(),
         };
+        if let Some(workload) = scenario.workload {
+            plan.workloads.push(workload);
+        } else if scenario.ranks <= plan.window {
+            plan.workloads.extend(Workload::ALL.into_iter().filter(|_| rng.u8(..3) == 0));
+        }
+        if !plan.workloads.is_empty() {
+            plan.limits = Some(Limits::draw(&plan.workloads, rng));
+        }
         if scenario.faults {
             plan.add_faults(scenario, rng);
         }
@@ -112,9 +128,16 @@ impl Plan {
         for _ in 0..rng.u32(..=MAX_FAULTS) {
             let cue = match rng.u8(..5) {
                 0 => Cue::Teardown,
+                1 | 2 if !self.workloads.is_empty() => {
+                    Cue::Workload(rng.usize(..self.workloads.len()))
+                }
                 _ => Cue::Step(rng.usize(..scenario.ranks.pow(2))),
             };
-            let longest = pick(rng, [10_000, 100_000, 1_000_000]);
+            let longest = match cue {
+                // Some workloads stall for a while.
+                Cue::Workload(_) => pick(rng, [100_000, 1_000_000, 5_000_000, 400_000_000]),
+                _ => pick(rng, [10_000, 100_000, 1_000_000]),
+            };
             let delay = Duration::from_nanos(rng.u64(..longest));
             self.faults.push((cue, delay, self.draw_fault(scenario, victim, rng)));
         }

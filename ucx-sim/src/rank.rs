@@ -1,14 +1,16 @@
-//! One rank's program: the all-to-all, a window of peers at a time, and then the close.
+//! One rank's program: the all-to-all, a window of peers at a time, its parts in workloads, and the close.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use ucx_facade::{Deadline, Endpoint, Error, ErrorKind, Request, Selector, Worker};
 
-use crate::blame::{Damage, Way};
+use crate::blame::{Damage, Link, Way};
 use crate::exchange::Exchange;
 use crate::failure::Verdict;
 use crate::job::Job;
 use crate::station::Station;
+use crate::workload::{Part, Script};
 use crate::{Oracle, regions};
 
 /// How many rounds a turn has at most. The clock stands still within one.
@@ -34,6 +36,9 @@ pub(crate) struct Rank {
     pub(crate) phase: Phase,
     /// By peer.
     pub(crate) endpoints: Vec<Option<Endpoint>>,
+    /// Those that workloads have dialled or accepted.
+    dialled: Vec<(Link, Endpoint)>,
+    pub(crate) part: Option<Box<Part>>,
     exchanges: Vec<Exchange>,
     forced: Vec<(usize, Request<()>)>,
     window: usize,
@@ -51,6 +56,8 @@ impl Rank {
             worker,
             phase: Phase::Exchanging,
             endpoints: (0..ranks).map(|_| None).collect(),
+            dialled: Vec::new(),
+            part: None,
             exchanges: Vec::with_capacity(window),
             forced: Vec::new(),
             window,
@@ -78,26 +85,58 @@ impl Rank {
                 let due = station.helper.next_due().or(self.worker.alarm());
                 return Ok(Some(due.map_or(until, |due| due.min(until))));
             }
+            self.check_budget()?;
             let events = self.worker.progress();
             self.advance(station, job)?;
+            self.check_budget()?;
             if events == 0 && self.away_until.is_none() && self.worker.arm() {
                 Oracle::Liveness.demand(!self.has_completed(), || {
                     format!("rank {} was let sleep though a request had just completed", self.me)
                 })?;
-                return Ok(self.worker.alarm().into_iter().chain(self.reconnect_at).min());
+                let own = self.part.as_ref().and_then(|part| part.alarm).or(self.reconnect_at);
+                return Ok(self.worker.alarm().into_iter().chain(own).min());
             }
         }
         Ok(Some(now))
     }
 
+    fn check_budget(&mut self) -> Verdict {
+        match &mut self.part {
+            Some(part) if self.away_until.is_none() => part.check_budget(&self.worker),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes its part in a workload.
+    pub(crate) fn join(
+        &mut self,
+        script: &Rc<Script>,
+        station: &Station,
+        job: &mut Job,
+    ) -> Verdict {
+        self.part = Some(Box::new(Part::new(self.me, script, (&self.worker, station), job)?));
+        self.away_until = None;
+        Ok(())
+    }
+
+    pub(crate) fn end_part(&mut self) {
+        if let Some(part) = self.part.take() {
+            self.dialled.extend(part.into_endpoints());
+        }
+    }
+
     fn has_completed(&self) -> bool {
         self.exchanges.iter().any(Exchange::has_completed)
+            || self.part.as_ref().is_some_and(|part| part.has_completed())
             || matches!(&self.phase, Phase::Closing(close) if close.is_complete())
     }
 
     fn advance(&mut self, station: &Station, job: &mut Job) -> Verdict {
         if matches!(self.phase, Phase::Exchanging) {
             self.exchange(station, job)?;
+        }
+        if let Some(part) = &mut self.part {
+            self.away_until = part.advance((&self.worker, station), &self.endpoints, job)?;
         }
         self.check_forced()?;
         if matches!(self.phase, Phase::Released) {
@@ -236,14 +275,16 @@ impl Rank {
 
     fn check_close(&mut self, outcome: Result<(), Error>, job: &mut Job) -> Verdict {
         let mut explained = outcome.is_ok();
-        for (way, endpoint) in self.ways() {
+        let connected = self.ways().map(|(way, endpoint)| (Link::Connected(way), endpoint));
+        for (link, endpoint) in connected.chain(self.dialled.iter().map(|(link, e)| (*link, e))) {
             let end = endpoint.closed();
-            Oracle::Completion
-                .demand(end.is_complete(), || format!("{way:?} outlives its worker's close"))?;
+            Oracle::Completion.demand(end.is_complete(), || {
+                format!("the link {link} outlives its worker's close")
+            })?;
             let end = end.wait();
-            job.count(way, end.err().map(|error| error.kind()));
+            job.count(link.way(), end.err().map(|error| error.kind()));
             explained |= end.is_err();
-            end.or_else(|error| job.blame.judge(way, "closing", error))?;
+            end.or_else(|error| job.blame.judge_link(link, || format!("closing {link}"), error))?;
         }
         Oracle::Blame.demand(explained, || format!("rank {} closed as {outcome:?}", self.me))?;
         self.check_forced()?;
@@ -253,9 +294,9 @@ impl Rank {
 
     /// Drops the worker, either before all that is open or after it.
     pub(crate) fn leave(self, job: &mut Job) -> Verdict {
-        let Self { me, worker, phase, endpoints, exchanges, forced, .. } = self;
+        let Self { me, worker, phase, endpoints, dialled, part, exchanges, forced, .. } = self;
         if job.rng.bool() {
-            drop((exchanges, forced, phase, endpoints, worker));
+            drop((exchanges, part, forced, phase, endpoints, dialled, worker));
             return Ok(());
         }
         drop(worker);
@@ -275,6 +316,7 @@ impl Rank {
         let mut awaited: Vec<_> = self.exchanges.iter().map(Exchange::awaited).collect();
         awaited
             .extend(self.forced.iter().map(|(peer, _)| format!("a forced close to rank {peer}")));
+        awaited.extend(self.part.iter().flat_map(|part| part.awaited()));
         awaited.extend(self.reconnect_at.map(|_| "a connect that is refused".to_owned()));
         if let Phase::Closing(_) = self.phase {
             let open = self.ways().filter(|(_, endpoint)| !endpoint.closed().is_complete());

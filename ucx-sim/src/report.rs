@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::Workload;
+
 /// The heap, in bytes. It is all zero unless the run was [metered](crate::Scenario::run_metered).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -24,6 +26,8 @@ pub struct Report {
     pub digest: u64,
     /// The faults that were injected.
     pub faults: Vec<String>,
+    /// The workloads that were run.
+    pub workloads: Vec<Workload>,
     /// How many endpoints were made.
     pub endpoints: u64,
     /// How many operations succeeded.
@@ -64,6 +68,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let endpoints = self.endpoints.max(1) as f64;
         self.faults.iter().try_for_each(|fault| writeln!(f, "fault        {fault}"))?;
+        for workload in &self.workloads {
+            writeln!(f, "workload     {}", workload.name())?;
+        }
         writeln!(f, "digest       {:016x}", self.digest)?;
         writeln!(f, "endpoints    {}", self.endpoints)?;
         let Self { successes, errors, bytes, regions_per_rank, peak_backlog, heap, .. } = self;

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use crate::traffic::mix;
 use crate::world::World;
-use crate::{Failure, Report};
+use crate::{Failure, Report, Workload};
 
 /// The transport that all ranks use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -45,12 +45,14 @@ pub struct Scenario {
     pub seed: u64,
     /// Whether the seed also chooses faults.
     pub faults: bool,
+    /// The one workload to run. Otherwise the seed chooses some, if there are at most 16 ranks.
+    pub workload: Option<Workload>,
 }
 
 impl Scenario {
     /// A run with no faults.
     pub fn new(transport: Transport, ranks: usize, seed: u64) -> Self {
-        Self { transport, ranks, seed, faults: false }
+        Self { transport, ranks, seed, faults: false, workload: None }
     }
 
     /// A run with no faults, whose transport and 2 to 8 ranks follow from the seed.
@@ -63,6 +65,12 @@ impl Scenario {
     #[must_use]
     pub fn with_faults(self, faults: bool) -> Self {
         Self { faults, ..self }
+    }
+
+    /// The same, with just this workload.
+    #[must_use]
+    pub fn with_workload(self, workload: Workload) -> Self {
+        Self { workload: Some(workload), ..self }
     }
 
     /// Runs it on this thread. Each rank takes about five file descriptors.
@@ -83,8 +91,12 @@ impl Scenario {
 
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { transport, ranks, seed, faults } = self;
+        let Self { transport, ranks, seed, faults, workload } = self;
         let faults = if *faults { " --faults" } else { "" };
-        write!(f, "--transport {} --ranks {ranks} --seed {seed}{faults}", transport.name())
+        write!(f, "--transport {} --ranks {ranks} --seed {seed}{faults}", transport.name())?;
+        match workload {
+            Some(workload) => write!(f, " --workload {}", workload.name()),
+            None => Ok(()),
+        }
     }
 }

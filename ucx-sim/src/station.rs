@@ -46,7 +46,7 @@ impl Station {
         let helper = Arc::new(Helper::manual(job.clock.clone()));
 
         // A seed replays alike whatever the environment sets.
-        let builder = Context::builder()
+        let mut builder = Context::builder()
             .settings(Settings::default())
             .transports(job.scenario.transport.name())
             .net_devices("lo")
@@ -55,11 +55,20 @@ impl Station {
             // No other rank runs while a worker is dropped, so nothing could be delivered meanwhile.
             .linger(Duration::from_micros(pick(&mut job.rng, [0, 50])))
             .simulated(job.clock.clone(), helper.clone(), job.rng.u64(..));
-        let buffers = plan.receive_buffers;
+        if let Some(limits) = plan.limits {
+            builder = limits.apply(builder);
+        }
+        let (buffers, rdmacm) = (plan.receive_buffers, !plan.workloads.is_empty());
         let context = match job.scenario.transport {
-            Transport::Ud => builder.component(IbUd::new(device.clone()).receive_buffers(buffers)),
-            Transport::Rc => builder.component(IbRc::new(device.clone()).receive_buffers(buffers)),
-            Transport::Dc => builder.component(IbDc::new(device.clone()).receive_buffers(buffers)),
+            Transport::Ud => builder.component(
+                IbUd::new(device.clone()).receive_buffers(buffers).connection_manager(rdmacm),
+            ),
+            Transport::Rc => builder.component(
+                IbRc::new(device.clone()).receive_buffers(buffers).connection_manager(rdmacm),
+            ),
+            Transport::Dc => builder.component(
+                IbDc::new(device.clone()).receive_buffers(buffers).connection_manager(rdmacm),
+            ),
         };
         let context = context.build()?;
         let worker = context.worker()?;

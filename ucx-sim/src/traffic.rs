@@ -20,6 +20,10 @@ pub(crate) struct Payload {
 }
 
 impl Payload {
+    pub(crate) fn new(key: u64, len: usize) -> Self {
+        Self { key, len }
+    }
+
     fn word(self, index: usize) -> [u8; 8] {
         self.key.wrapping_add((index as u64).wrapping_mul(0x0123_4567_89ab_cdef)).to_le_bytes()
     }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use ucx_sim::{Scenario, Transport};
+use ucx_sim::{Scenario, Transport, Workload};
 
 #[test]
 fn small_seeds_pass_with_faults() {
@@ -13,11 +13,24 @@ fn small_seeds_pass_with_faults() {
 }
 
 #[test]
+fn each_workload_passes_with_no_faults() {
+    for workload in Workload::ALL {
+        for seed in 0..30 {
+            let scenario = Scenario::small(seed).with_workload(workload);
+            let report = scenario.run().unwrap_or_else(|f| panic!("{f}"));
+            assert_eq!(report.workloads, [workload]);
+            // A rank that leaves fails the endpoints to it.
+            assert!(report.errors == 0 || workload == Workload::Exit, "{scenario}\n{report}");
+        }
+    }
+}
+
+#[test]
 fn a_job_wider_than_the_window_passes_on_each_transport() {
     for transport in Transport::ALL {
         let report = Scenario::new(transport, 40, 1).run().unwrap_or_else(|f| panic!("{f}"));
         assert_eq!((report.endpoints, report.errors), (40 * 40, 0));
-        assert!(report.regions_per_rank >= 1000);
+        assert!(report.regions_per_rank >= 1000 && report.workloads.is_empty());
         assert_eq!(report.peak_queue_pairs > 40, transport == Transport::Rc, "{report}");
     }
 }

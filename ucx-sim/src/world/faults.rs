@@ -108,6 +108,7 @@ impl World {
                 }
             }
         }
+        self.tell_workload();
         Ok(())
     }
 

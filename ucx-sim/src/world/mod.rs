@@ -1,7 +1,9 @@
 //! The event loop: it moves the clock to whatever is due next, be it the fabric, a rank or a fault.
 
 mod faults;
+mod workloads;
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use uct_ib_sim::Fabric;
@@ -15,6 +17,7 @@ use crate::rank::{Phase, Rank};
 use crate::report::processor_time;
 use crate::running::as_rank;
 use crate::station::Station;
+use crate::workload::Script;
 use crate::{Failure, Oracle, Report, Scenario, regions};
 
 /// For how many keepalive times the whole job may go without a completion. A rank computes for up to two,
@@ -45,6 +48,8 @@ pub(crate) struct World {
     fabric: Fabric,
     plan: Plan,
     timeline: Timeline,
+    /// Of the workload that runs now.
+    script: Option<Rc<Script>>,
     agenda: Agenda,
     /// How many ranks are there, and how many of those are not through with the all-to-all, or their close.
     present: usize,
@@ -85,6 +90,7 @@ impl World {
             fabric,
             plan,
             timeline: Timeline::default(),
+            script: None,
             agenda: Agenda::new(count),
             present: count,
             exchanging: count,
@@ -99,12 +105,25 @@ impl World {
     }
 
     pub(crate) fn run(mut self) -> Result<Report, Failure> {
-        let verdict = self.exchange().and_then(|()| self.tear_down()).and_then(|()| self.audit());
+        let verdict = self.run_all();
         let report = std::mem::take(&mut self.job.report);
         match verdict {
             Ok(()) => Ok(report),
-            Err(breach) => Err(breach.of(self.job.scenario, report.faults)),
+            Err(breach) => {
+                let mut failure = breach.of(self.job.scenario, report.faults);
+                if let Some(limits) = self.plan.limits {
+                    failure.what += &format!("\n  workloads: {:?}, {limits:?}", report.workloads);
+                }
+                Err(failure)
+            }
         }
+    }
+
+    fn run_all(&mut self) -> Verdict {
+        self.exchange()?;
+        self.run_workloads()?;
+        self.tear_down()?;
+        self.audit()
     }
 
     fn exchange(&mut self) -> Verdict {

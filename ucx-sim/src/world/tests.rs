@@ -14,7 +14,9 @@ use crate::blame::Way;
 use crate::job::{TALLY, TICKETS};
 
 fn world(transport: Transport) -> World {
-    World::new(Scenario::new(transport, 3, 1), || 0).unwrap()
+    let mut world = World::new(Scenario::new(transport, 3, 1), || 0).unwrap();
+    world.plan.workloads.clear();
+    world
 }
 
 /// Runs a job on each transport, after `tamper`, and expects `oracle` to say `words`.

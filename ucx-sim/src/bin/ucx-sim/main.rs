@@ -13,7 +13,7 @@ use std::{fs, thread};
 
 use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use ucx_sim::{Report, Scenario, Transport};
+use ucx_sim::{Report, Scenario, Transport, Workload};
 
 /// A run of seeds stops after so many have failed.
 const MAX_FAILURES: u64 = 20;
@@ -37,6 +37,9 @@ struct Options {
     /// Add loss, outages, device errors and ranks that die, as the seed chooses
     #[arg(long)]
     faults: bool,
+    /// Run this workload after the all-to-all [default: some, chosen by the seed, with up to 16 ranks]
+    #[arg(long)]
+    workload: Option<Workload>,
 }
 
 impl Options {
@@ -44,6 +47,7 @@ impl Options {
         let mut scenario = Scenario::small(self.seed.wrapping_add(offset)).with_faults(self.faults);
         scenario.transport = self.transport.unwrap_or(scenario.transport);
         scenario.ranks = self.ranks.map_or(scenario.ranks, usize::from);
+        scenario.workload = self.workload;
         scenario
     }
 }
@@ -94,9 +98,10 @@ fn run(scenario: Scenario, watchdog: &SyncSender<Scenario>) -> Option<Report> {
     let outcome = catch_unwind(|| {
         let before = heap::live();
         let report = scenario.run_metered(heap::live)?;
-        // The list of faults is all that a report has on the heap.
+        // The lists of faults and workloads are all that a report has on the heap.
         let faults = &report.faults;
         let own = faults.capacity() * size_of::<String>()
+            + report.workloads.capacity() * size_of::<Workload>()
             + faults.iter().map(String::capacity).sum::<usize>();
         Ok::<_, ucx_sim::Failure>((heap::live().wrapping_sub(before + own), report))
     });
