@@ -50,7 +50,7 @@ impl Exit {
         turn.moved = true;
     }
 
-    pub(super) fn advance(&mut self, senders: &mut [Sender], turn: &mut Turn<'_>) -> Verdict {
+    pub(super) fn advance(&mut self, senders: &[Sender], turn: &mut Turn<'_>) -> Verdict {
         // A close has the linger as its own deadline, and must end by itself.
         let is_late = matches!(self.departure, Departure::Exit(_))
             && turn.script.linger_end.get().is_some_and(|end| turn.has_reached(end));
@@ -64,14 +64,12 @@ impl Exit {
         Ok(())
     }
 
-    fn check(
-        &self,
-        outcome: Result<(), Error>,
-        senders: &mut [Sender],
-        turn: &mut Turn,
-    ) -> Verdict {
+    fn check(&self, outcome: Result<(), Error>, senders: &[Sender], turn: &mut Turn) -> Verdict {
         match outcome {
-            Ok(()) => senders.iter_mut().try_for_each(|sender| sender.confirm_flush(turn)),
+            Ok(()) => {
+                let closed = matches!(self.departure, Departure::Drop(_));
+                senders.iter().try_for_each(|sender| sender.confirm_flush(closed, turn))
+            }
             // It does not say which link has failed.
             Err(error) => Oracle::Blame.demand(!turn.job.blame.is_spotless(), || {
                 format!("rank {} leaves by {:?}: {error}", turn.me, self.departure)

@@ -102,7 +102,7 @@ pub(super) struct Record {
     pub(super) sent: Cell<bool>,
     /// Whether the receiver is.
     pub(super) received: Cell<bool>,
-    /// Whether a flush or a close has succeeded after the last send was started.
+    /// Whether a flush or a close has succeeded that covers all that the receiver will take.
     pub(super) flushed: Cell<bool>,
 }
 

@@ -107,7 +107,7 @@ impl Part {
             link => calls.endpoint(link),
         };
         if let Some(exit) = &mut self.exit {
-            exit.advance(&mut self.senders, turn)?;
+            exit.advance(&self.senders, turn)?;
         }
         // Flows may share an endpoint, so all send before any closes it.
         for sender in &mut self.senders {

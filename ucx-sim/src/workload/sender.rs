@@ -105,7 +105,7 @@ impl Sender {
             Ending::Open(request) if request.is_complete() => match request.wait() {
                 Ok(()) => {
                     turn.succeed(flow);
-                    self.confirm_flush(turn)?;
+                    self.confirm_flush(flow.finish == Finish::Close, turn)?;
                 }
                 Err(error) => self.fail(flow, "the flush or close", error, turn)?,
             },
@@ -114,21 +114,28 @@ impl Sender {
         Ok(())
     }
 
-    /// A flush or a close that was started after the last send has succeeded.
-    pub(super) fn confirm_flush(&mut self, turn: &mut Turn<'_>) -> Verdict {
+    /// A flush, or a close, that was started after the last send has succeeded.
+    pub(super) fn confirm_flush(&self, closed: bool, turn: &mut Turn<'_>) -> Verdict {
         let flow = &turn.script.flows[self.flow];
         // A close that was forced meanwhile succeeds too.
         if self.failed || turn.job.blame.is_damaged(flow.link) {
             return Ok(());
         }
-        let is_long = |index| flow.data(index).len() > turn.script.limits.eager;
+        // Only a close waits for a long message.
+        let is_covered = |index: usize| {
+            closed
+                || flow.protocol == Protocol::Stream
+                || flow.data(index).len() <= turn.script.limits.eager
+        };
         for (index, send) in &self.sends {
-            let is_covered = flow.protocol == Protocol::Stream || !is_long(*index);
-            Oracle::Delivery.demand(send.is_complete() || !is_covered, || {
+            Oracle::Delivery.demand(send.is_complete() || !is_covered(*index), || {
                 format!("send {index} of {flow} outlives a flush or a close that has succeeded")
             })?;
         }
-        flow.record.flushed.set(true);
+        let mut items = flow.items.iter().enumerate();
+        let covers_all =
+            items.all(|(index, item)| is_covered(index) || item.fate == Fate::Unmatched);
+        flow.record.flushed.set(covers_all || flow.record.flushed.get());
         turn.job.blame.tell(flow.link.way().to);
         Ok(())
     }
