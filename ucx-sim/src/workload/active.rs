@@ -111,7 +111,7 @@ impl Handler {
             format!("message {index} of {flow}, of {len} bytes, has come {how} its data")
         })?;
         match (flow.items[index].fate, message.data()) {
-            (Fate::Reject, _) => drop(message), // MERGE
+            (Fate::Reject, _) => message.reject(),
             (Fate::Discard, _) => drop(message),
             (_, Some(data)) if turn.job.rng.u8(..4) > 0 => check_data(flow, index, data, turn)?,
             _ => self.receive = Some(message.recv(turn.lender.room(len))),

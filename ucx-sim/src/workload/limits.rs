@@ -42,7 +42,7 @@ impl Limits {
     pub(crate) fn apply(self, builder: Builder) -> Builder {
         let mut builder = builder.unexpected_budget(self.budget).max_offers(self.max_offers);
         if self.max > self.budget {
-            builder = builder.unexpected_budget(self.budget); // MERGE
+            builder = builder.set("UCX_UNEXPECTED_MAX", self.max);
         }
         match self.eager {
             usize::MAX => builder.set("UCX_RNDV_THRESH", "inf"),
