@@ -37,8 +37,9 @@ impl Stall {
 impl Engine {
     pub(super) fn watch_for_stall(&mut self, now: Instant) {
         if !self.plane.router.core.lanes.holds_senders_back() {
+            // The count goes on: `recheck` empties the list for a moment, and a sender that was really let
+            // go shows in the traffic.
             self.stall.is_watching = false;
-            self.stall.periods = 0;
             return;
         }
         let is_present = self.stall.has_polled || self.sleep.sleepers.any_asleep();
