@@ -88,6 +88,7 @@ impl Draw<'_> {
         for item in &mut flow.items {
             item.fate = pick(self.rng, [Receive, Receive, Discard, Reject, Panic, NoHandler]);
         }
+        flow.items[self.rng.usize(..lens.len())].fate = Receive;
         flow.finish = pick(self.rng, [Finish::Nothing, Finish::Flush]);
         self.script.flows.push(flow);
     }
@@ -211,6 +212,10 @@ impl Draw<'_> {
             // An active message's header counts towards the eager limit.
             if protocol == Protocol::Active && len <= EAGER_LIMIT {
                 len = len.min(EAGER_LIMIT - size_of::<usize>());
+            }
+            // A receiver that gets nothing cannot know that its link is set up.
+            if protocol == Protocol::Stream && end == 0 {
+                len = len.max(1);
             }
             items.push(Item { range: end..end + len, fate: Fate::Receive });
             end += len;
