@@ -77,7 +77,7 @@ pub fn first_piece<M: Threading>(endpoint: &Endpoint<M>) -> usize {
     endpoint.inner.with(|engine| engine.streams().first_piece(endpoint.peer()))
 }
 
-/// Cancels the reads of the endpoint's stream that wait. The bytes that they hold are lost.
+/// Cancels the reads of the endpoint's stream that wait. The bytes that they hold go back to it.
 pub fn cancel_reads<M: Threading>(endpoint: &Endpoint<M>) {
     endpoint.inner.with(|engine| engine.cancel_reads(endpoint.peer()));
 }
@@ -95,6 +95,11 @@ pub fn allocate_window_at(
     let mut allocation = Allocation::new(len, rights);
     allocation.address = Some(address);
     context.as_ref().allocate(allocation)
+}
+
+/// The length of the worker's [address](Worker::address). Asking for this opens no port.
+pub fn address_len<M: Threading>(worker: &Worker<M>) -> usize {
+    worker.inner.address.as_bytes().len()
 }
 
 /// The length of the [key](Window::key) that starts with these bytes, unless none does.
