@@ -10,6 +10,9 @@ use crate::failure::Verdict;
 const SLACK: usize = 352 << 10;
 /// The slack has room for one message this long.
 const LONGEST: usize = 256 << 10;
+/// A flow of so few bytes is no flood. It may still take a chunk of a stream.
+const FEW: usize = 1 << 10;
+const FEW_HELD: usize = 16 << 10;
 
 pub(super) struct Bound {
     limits: Limits,
@@ -24,7 +27,10 @@ impl Bound {
         let leftovers = worker.unexpected_bytes();
         let mut slack = leftovers + broken * SLACK;
         for flow in script.flows.iter().filter(|flow| flow.link.way().to == me) {
-            slack += SLACK + flow.longest().saturating_sub(LONGEST);
+            slack += match flow.bytes.len() <= FEW {
+                true => FEW_HELD,
+                false => SLACK + flow.longest().saturating_sub(LONGEST),
+            };
         }
         // A budget that has grown shrinks only as the queue drains.
         Self { limits: script.limits, slack, may_grow: leftovers > 0 }
