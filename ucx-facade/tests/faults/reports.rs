@@ -1,18 +1,19 @@
 //! What a process logs, and what its endpoints say of calls that it is denied. The log is one for a
 //! process, so each of these tests has one of its own.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use tracing::subscriber::NoSubscriber;
 use ucx_facade::sim::{Clock, Helper};
-use ucx_facade::{Builder, Context};
+use ucx_facade::{Builder, Context, Endpoint};
 
 use crate::cast::{as_peer, connect, with_peer};
 use crate::common::rdma::{Rank, fabric};
-use crate::common::{Parent, Peer, builder, progress_until, unique};
+use crate::common::{PATIENCE, Parent, Peer, builder, progress_until, unique};
 use crate::seccomp::{deny_pulling, deny_userfaultfd};
 use crate::traffic::exchange;
 
@@ -99,6 +100,44 @@ fn a_programs_own_subscriber_stays() {
         let (log, _) = Log::of(builder("shm"));
         assert!(!log.0.exists());
         assert!(tracing::dispatcher::get_default(|it| it.is::<tracing_subscriber::Registry>()));
+    });
+}
+
+#[test]
+fn a_subscriber_may_call_the_worker_that_logs() {
+    thread_local!(static TO_SELF: RefCell<Option<Endpoint>> = const { RefCell::new(None) });
+    alone(|| {
+        let send = || {
+            TO_SELF
+                .with_borrow(|to_self| to_self.iter().for_each(|it| it.try_send(7, b"").unwrap()));
+            io::sink()
+        };
+        tracing_subscriber::fmt().with_writer(send).init();
+        let context = builder("self,shm").set("UCX_PROTO_INFO", "y").build().unwrap();
+        let [worker, peer] = [(); 2].map(|()| context.worker().unwrap());
+        TO_SELF.set(Some(connect(&worker, worker.address())));
+        let logged = worker.recv(7, Vec::new());
+        // The engine logs the explanation of each new endpoint.
+        let _endpoint = connect(&worker, peer.address());
+        logged.wait_timeout(PATIENCE).unwrap();
+        TO_SELF.take();
+    });
+}
+
+#[test]
+fn short_active_messages_that_nobody_handles_are_logged_once() {
+    alone(|| {
+        let (log, context) = Log::of(builder("shm"));
+        let [sender, receiver] = [(); 2].map(|()| context.worker().unwrap());
+        let endpoint = connect(&sender, receiver.address());
+        (0..3).for_each(|_| drop(endpoint.send_active(77, b"", "nobody's")));
+        endpoint.try_send(1, b"").unwrap();
+        let last = receiver.recv(1, Vec::new());
+        progress_until(&[&sender, &receiver], || last.is_complete());
+        receiver.progress();
+        let warning = "WARN an active message was dropped";
+        assert_eq!(log.text().matches("id 77").count(), 1, "{}", log.text());
+        assert!(log.text().contains(warning), "{}", log.text());
     });
 }
 
