@@ -198,13 +198,16 @@ fn send_one_buffer_often<V: Verbs>(transport: &str, port: impl Fn() -> V, works_
     let ranks = [(); 2].map(|()| Rank::on(transport, Device::new(port()).unwrap(), |s| s));
     let ([sender, receiver], all) = (&ranks, ranks.each_ref());
     let (endpoint, mut buffer) = (sender.connect(receiver), Some(vec![0; RENDEZVOUS]));
+    let mut room = vec![0; RENDEZVOUS];
     let mut hits_after = |tag: u64| {
         let mut bytes = buffer.take().unwrap();
         bytes.copy_from_slice(&pattern(tag, RENDEZVOUS));
         let send = endpoint.send(tag, bytes);
-        let received = finish(&all, receiver.worker.recv(tag, vec![0; RENDEZVOUS])).unwrap();
-        assert!(received.1 == *buffer.insert(finish(&all, send).unwrap()));
-        sender.device.cache_stats().hits
+        let received = finish(&all, receiver.worker.recv(tag, std::mem::take(&mut room)));
+        room = received.unwrap().1;
+        assert!(room == *buffer.insert(finish(&all, send).unwrap()));
+        // With no memory windows, only the receiver uses its cache.
+        sender.device.cache_stats().hits + receiver.device.cache_stats().hits
     };
     hits_after(1);
     let hits = hits_after(2);
