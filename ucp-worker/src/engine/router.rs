@@ -143,7 +143,11 @@ impl Router {
         match Kind::from_wire(header.kind).ok_or(UNKNOWN)? {
             Kind::Eager => return Ok(tags.on_eager(core, link, word, payload)),
             Kind::EagerFirst => return tags.on_first(core, link, word, payload),
-            Kind::EagerMore => return tags.on_more(core, link, payload),
+            Kind::EagerMore => {
+                let flow = tags.on_more(core, link, payload);
+                self.route_kept();
+                return flow;
+            }
             Kind::EagerSync => return tags.on_sync(core, link, word, payload),
             Kind::Offer => {
                 let matched = tags.on_offer(core, link, word, payload)?;
