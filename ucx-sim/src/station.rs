@@ -52,8 +52,8 @@ impl Station {
             .settings(Settings::default())
             .transports(job.scenario.transport.name())
             .net_devices("lo")
-            // Faults and workloads cause warnings on purpose.
-            .set("UCX_LOG_LEVEL", "error")
+            // Faults and workloads cause warnings and errors on purpose.
+            .set("UCX_LOG_LEVEL", "fatal")
             .keepalive(plan.keepalive)
             .eager_limit(EAGER_LIMIT)
             // No other rank runs while a worker is dropped, so nothing could be delivered meanwhile.
