@@ -6,6 +6,7 @@ use ucp_core::{Buffers, Class, Core, Envelope, Op, Work};
 use uct_api::{Error, LinkId, WorkerId};
 
 use super::marks::Marks;
+use super::seams::{Seam, Seams};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
@@ -28,6 +29,7 @@ pub(super) enum Item {
 pub(super) struct Inflow {
     pub(super) items: VecDeque<Item>,
     pub(super) marks: Marks,
+    pub(super) seams: Seams,
     /// Each has as its tag how many bytes it needs.
     pub(super) reads: VecDeque<Op>,
     /// Whether the writer has no endpoint to us any more. The worker then knows how the stream ended.
@@ -57,7 +59,14 @@ impl Inflow {
     }
 
     /// Puts the bytes of the read with this sequence back, among those of other such reads and before all others.
-    pub(super) fn put_back(&mut self, sequence: u64, bytes: Vec<u8>) {
+    pub(super) fn put_back(&mut self, sequence: u64, mut bytes: Vec<u8>) {
+        while let Some(seam) = self.seams.take_last(sequence) {
+            self.insert_returned(seam.sequence, bytes.split_off(seam.offset.min(bytes.len())));
+        }
+        self.insert_returned(sequence, bytes);
+    }
+
+    fn insert_returned(&mut self, sequence: u64, bytes: Vec<u8>) {
         if !bytes.is_empty() {
             let is_earlier =
                 |&at: &usize| self.returned_sequence(at).is_some_and(|its| its < sequence);
@@ -77,6 +86,26 @@ impl Inflow {
         }
     }
 
+    /// Numbers an empty read that is about to take returned bytes by the first of them, and notes its seams.
+    #[cold]
+    fn renumber(&mut self, op: &mut Op, read: u64) {
+        let own = op.sequence();
+        op.set_sequence(read);
+        let mut offset = 0;
+        for position in 0..self.items.len() {
+            let Item::Bytes { origin: Origin::Read(_), bytes, start } = &self.items[position]
+            else {
+                break;
+            };
+            offset += bytes.len() - start;
+            if offset >= op.capacity() {
+                break;
+            }
+            let sequence = self.returned_sequence(position + 1).unwrap_or(own + offset as u64);
+            self.seams.note(Seam { read, offset, sequence });
+        }
+    }
+
     /// How the stream has ended, if that comes next.
     pub(super) fn take_end(&mut self) -> Option<Result<(), Error>> {
         let &Item::End(end) = self.items.front()? else { return None };
@@ -92,7 +121,7 @@ impl Inflow {
             if op.work() == Work::Read {
                 if let Some(sequence) = self.returned_sequence(0).filter(|_| op.filled().is_empty())
                 {
-                    op.set_sequence(sequence);
+                    self.renumber(&mut op, sequence);
                 }
                 self.consume(core, buffers, |bytes| op.fill(bytes.into()));
             }

@@ -7,6 +7,7 @@ mod arrival;
 mod inflow;
 mod marks;
 mod read;
+mod seams;
 mod write;
 
 use std::collections::BTreeMap;

@@ -142,6 +142,7 @@ impl Streams {
         if let Some(next) = inflow.reads.front_mut().filter(|_| !bytes.is_empty()) {
             let (its_sequence, its_bytes) = (next.sequence(), next.filled().to_vec());
             next.fill_anew([][..].into());
+            next.set_sequence(inflow.seams.own_sequence(its_sequence));
             inflow.put_back(its_sequence, its_bytes);
         }
         inflow.put_back(sequence, bytes);
