@@ -88,7 +88,8 @@ impl Draw<'_> {
         for item in &mut flow.items {
             item.fate = pick(self.rng, [Receive, Receive, Discard, Reject, Panic, NoHandler]);
         }
-        flow.items[self.rng.usize(..lens.len())].fate = Receive;
+        // The handler sees the last, so that none is still under way when the flow is over.
+        flow.items[lens.len() - 1].fate = pick(self.rng, [Receive, Discard, Reject, Panic]);
         flow.finish = pick(self.rng, [Finish::Nothing, Finish::Flush]);
         self.script.flows.push(flow);
     }
