@@ -3,6 +3,7 @@
 mod traffic;
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 
 use uct_api::{Busy, Error, LinkId, PeerName, WorkerId};
 
@@ -85,8 +86,8 @@ pub struct Lane {
     pub transport: TransportId,
     /// The worker at the far end.
     pub peer: WorkerId,
-    /// How errors name that worker.
-    pub name: PeerName,
+    /// Its address, if it was dialled or has dialled. Boxed, since a large job has few such lanes.
+    socket: Option<Box<SocketAddr>>,
     /// How many accesses to windows and writes to its stream the lane has sent.
     pub sent: u64,
     /// Whether new operations are taken and none is queued, so that a send need not queue either.
@@ -120,7 +121,7 @@ impl Lane {
             id,
             transport,
             peer,
-            name: peer.into(),
+            socket: None,
             sent: 0,
             direct: true,
             sealed: false,
@@ -159,6 +160,16 @@ impl Lane {
     #[inline]
     pub fn error(&self) -> Option<Error> {
         self.error.as_deref().copied()
+    }
+
+    /// How errors name the peer.
+    pub fn name(&self) -> PeerName {
+        self.socket.as_deref().map_or(self.peer.into(), |&socket| socket.into())
+    }
+
+    /// Has the peer named by its socket address.
+    pub fn set_socket(&mut self, socket: SocketAddr) {
+        self.socket = Some(Box::new(socket));
     }
 
     /// Queues everything, and gets no turn, until [`let_go`](crate::Lanes::let_go).

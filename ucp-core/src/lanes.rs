@@ -91,7 +91,7 @@ impl Lanes {
     #[cold]
     pub fn refusal(&mut self, link: LinkId) -> Error {
         let closed = Error::new(ErrorKind::Closed, "the endpoint was closed");
-        self.get(link).map_or(closed, |lane| lane.error().unwrap_or(closed.with_peer(lane.name)))
+        self.get(link).map_or(closed, |lane| lane.error().unwrap_or(closed.with_peer(lane.name())))
     }
 
     /// Keeps the lane's id and error valid until [`unpin`](Self::unpin).
@@ -123,7 +123,7 @@ impl Lanes {
     pub fn fail(&mut self, link: LinkId, error: Error) {
         let Some(lane) = self.lanes.get_mut(link.index()) else { return };
         if lane.id == link && lane.error.is_none() {
-            lane.error = Some(Box::new(error.of_link_to(lane.name)));
+            lane.error = Some(Box::new(error.of_link_to(lane.name())));
             lane.seal();
             for account in lane.accounts.iter_mut() {
                 account.window.close(&mut self.budget);

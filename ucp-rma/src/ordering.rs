@@ -125,7 +125,7 @@ impl Rma {
         let state = self.links.get_mut(link).filter(|state| count <= state.order.asked);
         let (state, lane) = state.zip(core.lanes.get(link)).ok_or(invalid)?;
         state.order.done = state.order.done.max(count);
-        let error = Denial::from_wire(denial).map(|why| Error::from(why).with_peer(lane.name));
+        let error = Denial::from_wire(denial).map(|why| Error::from(why).with_peer(lane.name()));
         state.late_error = state.late_error.take().or(error.map(Box::new));
         self.on_flushed(core, link, Id::from_wire(flush));
         core.lanes.nudge(link);

@@ -123,7 +123,7 @@ impl Rma {
         lane.sent += 1;
         match outcome {
             Ok(Outcome::Over(result)) => {
-                let result = result.map_err(|denial| Error::from(denial).with_peer(lane.name));
+                let result = result.map_err(|denial| Error::from(denial).with_peer(lane.name()));
                 core.requests.finish(op, result);
             }
             Ok(Outcome::Open { on_device }) => {

@@ -302,7 +302,7 @@ impl Transfers {
     pub(crate) fn finish_send(&mut self, core: &mut Core, link: LinkId, id: Id, ending: Ending) {
         let Some(state) = self.links.get_mut(link) else { return };
         let Some((send, lane)) = state.sends.get_mut(id).zip(core.lanes.get(link)) else { return };
-        let result = ending.result(lane.name);
+        let result = ending.result(lane.name());
         send.uncap(core, link);
         if std::mem::take(&mut send.is_due) {
             core.lanes.note_sent(link, &send.op);

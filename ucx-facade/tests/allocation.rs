@@ -203,6 +203,7 @@ fn an_idle_ud_endpoint_costs_under_512_bytes() {
         let requests = (endpoint.send(1, "hello"), endpoint.flush(), receiver.recv(1, vec![0; 8]));
         pass(20, Duration::from_micros(5));
         assert!(requests.0.is_complete() && requests.1.is_complete() && requests.2.is_complete());
+        requests.2.wait().unwrap();
         endpoint
     };
     let mut endpoints = Vec::with_capacity(ENDPOINTS + 1);

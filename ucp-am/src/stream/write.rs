@@ -84,7 +84,7 @@ impl Streams {
         let outflow = self.outflows.get_or_default(link);
         if outflow.shutdown != Shutdown::NotAsked {
             let error = Error::new(ErrorKind::Closed, "the stream was shut down");
-            return core.requests.fail(op, error.with_peer(lane.name));
+            return core.requests.fail(op, error.with_peer(lane.name()));
         }
         lane.sent += 1;
         op.set_place(Place::Writing(link));

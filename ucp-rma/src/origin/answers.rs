@@ -64,7 +64,7 @@ impl Rma {
     ) -> Result<(), Error> {
         let denial = payload.take_word().and_then(Denial::from_wire);
         let error = Error::from(denial.ok_or(Error::protocol("a denial has no reason"))?);
-        let error = core.lanes.get(link).map_or(error, |lane| error.with_peer(lane.name));
+        let error = core.lanes.get(link).map_or(error, |lane| error.with_peer(lane.name()));
         for work in [Work::Get, Work::Atomic] {
             if let Some(op) = self.withdraw(core, link, Id::from_wire(id), work) {
                 core.requests.fail(op, error);
@@ -92,7 +92,7 @@ impl Rma {
         }
         state.moved += op.capacity() as u64;
         // The cause of a lane's end says more than the transport's word for an aborted operation.
-        let lane = core.lanes.get(link).map(|lane| (lane.error(), lane.name));
+        let lane = core.lanes.get(link).map(|lane| (lane.error(), lane.name()));
         let explain =
             |error: Error| lane.map_or(error, |(end, name)| end.unwrap_or(error.of_link_to(name)));
         core.requests.finish(op, result.map_err(explain));

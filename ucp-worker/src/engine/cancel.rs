@@ -130,14 +130,14 @@ impl Engine {
             Some(Place::Accessing(link, id)) => {
                 if let Some(op) = router.rma.withdraw(core, link, id, Work::Atomic) {
                     let error =
-                        core.lanes.get(link).map_or(UNANSWERED, |l| UNANSWERED.with_peer(l.name));
+                        core.lanes.get(link).map_or(UNANSWERED, |l| UNANSWERED.with_peer(l.name()));
                     core.requests.fail(op, error);
                 }
             }
             Some(Place::Sending(link, id)) => {
                 let Some(lane) = core.lanes.live(link) else { return };
                 let port = &mut ports[lane.transport.index()];
-                let undecided = UNDECIDED.with_peer(lane.name);
+                let undecided = UNDECIDED.with_peer(lane.name());
                 match router.transfers.set_aside(core, port, link, id, MAX_ASIDE, has_stalled) {
                     Aside::Matched(op) => core.requests.succeed(op),
                     Aside::Undecided(op) => core.requests.fail(op, undecided),

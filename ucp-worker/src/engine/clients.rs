@@ -259,7 +259,7 @@ impl Engine {
     ) -> Result<(LinkId, WorkerId), Error> {
         let alias = self.entropy.worker_id()?;
         let link = self.new_lane(manager, alias)?;
-        self.plane.router.core.lanes.get(link).into_iter().for_each(|lane| lane.name = peer.into());
+        self.plane.router.core.lanes.get(link).into_iter().for_each(|lane| lane.set_socket(peer));
         Ok((link, alias))
     }
 

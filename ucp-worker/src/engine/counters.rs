@@ -35,7 +35,7 @@ impl Counters {
             bytes_sent: sent.bytes,
             messages_arrived: arrived.messages,
             bytes_arrived: arrived.bytes,
-            name: lane.name,
+            name: lane.name(),
         }
     }
 

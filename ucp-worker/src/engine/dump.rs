@@ -141,7 +141,7 @@ impl Engine {
         };
         let transport = self.plane.ports.get(lane.transport.index())?.name;
         let way = if role == Role::Passive { "from" } else { "to" };
-        Some(format!("{way} {} over {transport}: {state}{details}", lane.name))
+        Some(format!("{way} {} over {transport}: {state}{details}", lane.name()))
     }
 }
 

@@ -32,7 +32,7 @@ impl Engine {
         let router = &mut self.plane.router;
         let settled = router.ends.get(link).is_some_and(|e| e.machine.state() != State::Connecting);
         let lane = router.core.lanes.get(link);
-        let (peer, error) = lane.as_ref().map_or((peer, None), |lane| (lane.name, lane.error()));
+        let (peer, error) = lane.as_ref().map_or((peer, None), |lane| (lane.name(), lane.error()));
         let index = lane.map(|lane| lane.transport.index());
         // A worker that was dropped has no transports.
         let index = index.filter(|&index| settled && index < self.plane.ports.len());

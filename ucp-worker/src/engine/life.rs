@@ -167,7 +167,7 @@ impl Engine {
                 self.trim_among_many(link);
             }
             Some(Action::Abort(error)) => {
-                ucs_log::debug!("the link to {} ends: {error}", lane.name);
+                ucs_log::debug!("the link to {} ends: {error}", lane.name());
                 router.core.lanes.fail(link, error);
                 router.ends.void_ticket(link);
                 ports[transport].transport.abort(link);

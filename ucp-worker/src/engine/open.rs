@@ -42,7 +42,7 @@ impl Engine {
     /// Frees a lane that no transport has taken, and returns the error with the peer's name.
     pub(super) fn discard_lane(&mut self, link: LinkId, error: Error) -> Error {
         let lanes = &mut self.plane.router.core.lanes;
-        let error = lanes.get(link).map_or(error, |lane| error.with_peer(lane.name));
+        let error = lanes.get(link).map_or(error, |lane| error.with_peer(lane.name()));
         lanes.unpin(link);
         self.pass_log_on();
         error
@@ -65,7 +65,7 @@ impl Engine {
             {
                 (Ok(()), Some(lane)) => {
                     lane.transport = TransportId(route.transport as u8);
-                    ucs_log::debug!("connecting to {} over {}", lane.name, port.name);
+                    ucs_log::debug!("connecting to {} over {}", lane.name(), port.name);
                     self.note_choice(link, address, &errors);
                     return Ok(());
                 }

@@ -105,7 +105,7 @@ impl Engine {
 
     /// Logs the explanation of a lane, which may have found no transport.
     pub(super) fn report_explanation(&mut self, link: LinkId) {
-        let peer = self.plane.router.core.lanes.get(link).map(|lane| lane.name);
+        let peer = self.plane.router.core.lanes.get(link).map(|lane| lane.name());
         if let Some(peer) = peer.filter(|_| self.reports()) {
             let explanation = self.explain(link, peer);
             self.report(explanation);
