@@ -13,6 +13,7 @@ impl Tags {
     }
 
     /// Whether any receive or probe waits for a message.
+    #[inline(always)]
     pub fn is_awaited(&self) -> bool {
         !self.posted.is_empty() || !self.probes.is_empty()
     }

@@ -117,7 +117,7 @@ impl Tags {
         let len = Some(payload.len()).filter(|&len| len <= 64)?;
         let lane = core.lanes.live(link)?;
         let source = lane.peer;
-        let Waiting(mut op) = self.posted.take_oldest_if(
+        let Waiting(op) = self.posted.take_oldest_if(
             tag,
             source,
             #[inline(always)]
@@ -126,21 +126,41 @@ impl Tags {
                 if op.work() != Work::Receive || op.is_watched() {
                     return false;
                 }
-                let suits = len <= op.capacity() && lane.arrived_within_credit(Class::Tagged, len);
+                // The lane is written last, since that could change the op for all the compiler knows.
+                let suits = len <= op.capacity() && lane.is_within_credit(Class::Tagged, len);
                 if suits {
-                    op.fill_anew(payload);
+                    let envelope = Envelope::new(tag, len, source);
+                    op.take_message(payload, envelope, self.unexpected.next_sequence());
+                    let _ = lane.arrived(Class::Tagged, len);
                 }
                 suits
             },
         )?;
-        op.set_sequence(self.unexpected.next_sequence());
-        core.requests.received_unwatched(op, Envelope::new(tag, len, source));
+        core.requests.succeed_unwatched(op);
         Some(self.flow())
     }
 
     /// Handles [`Kind::Eager`].
     #[inline(never)]
     pub fn on_eager(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        tag: u64,
+        payload: Payload<'_>,
+    ) -> Flow {
+        if payload.len() <= SHORT
+            && !self.is_awaited()
+            && let Some(source) = core.lanes.hold_within_credit(link, Class::Tagged, payload.len())
+        {
+            self.keep_short(link, (tag, source), payload);
+            return Flow::Continue;
+        }
+        self.on_any_eager(core, link, tag, payload)
+    }
+
+    #[inline(never)]
+    fn on_any_eager(
         &mut self,
         core: &mut Core,
         link: LinkId,
@@ -264,13 +284,18 @@ impl Tags {
     ) {
         core.lanes.hold(link, Class::Tagged, payload.len());
         if sync.is_none() && payload.len() <= SHORT && self.probes.is_empty() {
-            // In place: moving bytes that were just copied in pieces would stall the processor.
-            let arrival = Arrival { link, content: Content::EMPTY };
-            return self.unexpected.push(tag, source, arrival).content.fill_short(payload);
+            return self.keep_short(link, (tag, source), payload);
         }
         let envelope = Envelope::new(tag, payload.len(), source);
         let content = Content::copy(payload, sync, &mut self.buffers);
         self.keep(core, envelope, Arrival { link, content });
+    }
+
+    /// In place: moving bytes that were just copied in pieces would stall the processor.
+    #[inline(always)]
+    fn keep_short(&mut self, link: LinkId, (tag, source): (u64, WorkerId), payload: Payload<'_>) {
+        let arrival = || Arrival { link, content: Content::EMPTY };
+        self.unexpected.push_with(tag, source, arrival).content.fill_short(payload);
     }
 
     /// Puts a message into the unexpected queue, and tells the probes that wait for it.

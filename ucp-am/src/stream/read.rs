@@ -33,7 +33,8 @@ impl Streams {
         let len = op.filled().len();
         *start += len;
         self.number(&mut op);
-        core.requests.received_unwatched(op, Envelope::new(0, len, peer));
+        op.set_envelope(Envelope::new(0, len, peer));
+        core.requests.succeed_unwatched(op);
         Ok(())
     }
 

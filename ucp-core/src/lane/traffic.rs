@@ -2,6 +2,7 @@
 
 use super::Lane;
 use crate::flow::Account;
+use crate::tally::cost;
 use crate::{Admission, Class, Tally};
 
 /// What we send.
@@ -50,6 +51,12 @@ impl Lane {
     #[must_use]
     pub fn arrived(&mut self, class: Class, len: usize) -> bool {
         self.accounts.of(class).window.arrived(len)
+    }
+
+    /// Whether a message of `len` bytes would make no review due.
+    #[inline(always)]
+    pub fn is_within_credit(&mut self, class: Class, len: usize) -> bool {
+        self.accounts.of(class).window.meter.balance() > cost(len)
     }
 
     /// Like [`arrived`](Self::arrived) if no review would be due. Otherwise it counts nothing.

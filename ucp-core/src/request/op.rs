@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use uct_api::Payload;
 
-use super::{Body, Envelope, Handle, Place, Request, Watcher, Work};
+use super::{Body, Cookie, Envelope, Handle, Place, Request, Watcher, Work};
 
 /// An operation that has not completed. Whoever has it must hand it to [`Requests`] in the end.
 ///
@@ -110,6 +110,16 @@ impl Op {
         self.body_mut().filled = bytes.copy_to(unsafe { self.room() });
     }
 
+    /// [Fills](Self::fill_anew) a receive, and notes its message's envelope and [sequence](Self::sequence).
+    #[inline(always)]
+    pub fn take_message(&mut self, bytes: Payload<'_>, envelope: Envelope, sequence: u64) {
+        // Through a copy of the pointer, so that it is not loaded again after each store.
+        let mut op = Self(self.0);
+        op.set_envelope(envelope);
+        op.set_sequence(sequence);
+        op.fill_anew(bytes);
+    }
+
     /// Says that the first `len` bytes of the [room](Self::room) have been written.
     ///
     /// # Safety
@@ -139,7 +149,17 @@ impl Op {
         self.body_mut().sequence = sequence;
     }
 
-    /// Notes the message that a receive has matched, before all its bytes are there.
+    /// Like [`Requests::track`](super::Requests::track), for an operation that has just started.
+    ///
+    /// # Safety
+    /// As there.
+    #[inline(always)]
+    pub unsafe fn track(&mut self, cookie: Cookie) {
+        self.body_mut().cookie = Some(cookie);
+    }
+
+    /// Notes the message that a receive has matched.
+    #[inline]
     pub fn set_envelope(&mut self, envelope: Envelope) {
         self.body_mut().envelope = envelope;
     }

@@ -68,7 +68,8 @@ impl<T> Fifo<T> {
             return None;
         }
         self.front = next;
-        slot.take()
+        // A way back to `None` would keep the caller's arguments in registers.
+        Some(slot.take().expect("it was just looked at"))
     }
 
     /// The value that has `position` others before it.

@@ -97,11 +97,17 @@ impl<M> Unexpected<M> {
     /// Adds a message behind all others, and returns it.
     #[inline(always)]
     pub fn push(&mut self, tag: u64, source: WorkerId, message: M) -> &mut M {
+        self.push_with(tag, source, move || message)
+    }
+
+    /// The same for a message that is made in its place.
+    #[inline(always)]
+    pub fn push_with(&mut self, tag: u64, source: WorkerId, make: impl FnOnce() -> M) -> &mut M {
         if self.fresh.is_full() && self.fresh.capacity() >= FRESH_CAPACITY {
             self.file_fresh();
         }
         let sequence = self.next_sequence();
-        &mut self.fresh.push(move || Entry { tag, source, sequence, message }).message
+        &mut self.fresh.push(move || Entry { tag, source, sequence, message: make() }).message
     }
 
     /// A bookmark for the message that was pushed last. It must still be there.

@@ -232,8 +232,8 @@ impl Engine {
         }
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe {
-            let started = router.core.requests.start(Work::Receive, room, None);
-            router.core.requests.track(&started.0, cookie);
+            let mut started = router.core.requests.start(Work::Receive, room, None);
+            started.1.track(cookie);
             started
         };
         router.tags.post(selector, op);

@@ -153,23 +153,28 @@ pub fn try_recv<M: Threading>(
     cookie: Cookie,
 ) -> Option<Posted> {
     let (selector, room) = (Selector::masked(tag, mask), buffer.room());
+    // Apart, so that the usual result fits a register.
+    let mut early = None;
     // SAFETY: a raw buffer is ours to write until its operation is over, and a ticket cannot release its
     // handle.
-    worker.inner.with(
+    let handle = worker.inner.with(
         #[inline(always)]
         |engine| unsafe {
             let copy = move |bytes: &[u8], _| {
                 Payload::from(bytes).copy_to(&mut *(room.as_ptr() as *mut [MaybeUninit<u8>]));
             };
             match engine.take_short((selector, room.len()), copy) {
-                Early::Nothing => {
-                    engine.post_tracked(selector, room, cookie).map(Ticket).map(Posted::Tracked)
-                }
-                Early::Received(envelope) => Some(Posted::Received(envelope)),
-                Early::Other => None,
+                Early::Nothing => return engine.post_tracked(selector, room, cookie),
+                Early::Received(envelope) => early = Some(envelope),
+                Early::Other => {}
             }
+            None
         },
-    )
+    );
+    match handle {
+        Some(handle) => Some(Posted::Tracked(Ticket(handle))),
+        None => early.map(Posted::Received),
+    }
 }
 
 /// Stands for a tracked operation, until its end is reported.

@@ -78,7 +78,12 @@ impl Options {
 
     #[inline(always)]
     pub(crate) fn datatype(&self) -> u64 {
-        field!(self.fields, UCP_OP_ATTR_FIELD_DATATYPE, datatype).unwrap_or(1 << UCP_DATATYPE_SHIFT)
+        self.given_datatype().unwrap_or(1 << UCP_DATATYPE_SHIFT)
+    }
+
+    #[inline(always)]
+    pub(crate) fn given_datatype(&self) -> Option<u64> {
+        field!(self.fields, UCP_OP_ATTR_FIELD_DATATYPE, datatype)
     }
 
     /// Whether the operation must be over when its call returns, or else not start.

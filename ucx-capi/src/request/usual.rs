@@ -55,7 +55,10 @@ impl<'a> Usual<'a> {
         unusual: u32,
     ) -> Option<Self> {
         let options = Options::usual(params, unusual | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)?;
-        let len = count.checked_mul(element_size(options.datatype())?)?;
+        let len = match options.given_datatype() {
+            Some(datatype) => count.checked_mul(element_size(datatype)?)?,
+            None => count,
+        };
         let buffer = memory.usual_buffer(len).filter(|_| !worker.lock.exists())?;
         Some(Self { worker, options, buffer, len })
     }

@@ -41,14 +41,13 @@ impl Requests {
         }
     }
 
-    /// [`received`](Self::received), for a receive that the message fits.
+    /// [`succeed`](Self::succeed), in a caller that must stay short.
     ///
     /// # Panics
     /// If it [is watched](Op::is_watched).
     #[inline(always)]
-    pub fn received_unwatched(&mut self, mut op: Op, envelope: Envelope) {
+    pub fn succeed_unwatched(&mut self, op: Op) {
         assert!(!op.is_watched());
-        op.body_mut().envelope = envelope;
         self.hand_over(op, SUCCEEDED);
     }
 
