@@ -1,6 +1,7 @@
 //! The macros. Each use has static metadata of its own, by which subscribers filter.
 
-/// Logs at a constant [`Level`](crate::Level). The arguments are evaluated only if it is [`enabled!`].
+/// Logs at a constant [`Level`](crate::Level). The arguments are evaluated only if it is
+/// [`enabled!`](crate::enabled).
 #[macro_export]
 macro_rules! log {
     ($level:expr, target: $target:expr, $($format:tt)+) => {
