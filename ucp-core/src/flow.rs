@@ -106,14 +106,20 @@ pub(crate) enum Verdict {
 pub(crate) struct Window {
     /// By how much the sender's credit is above half the size, as of the last message that arrived.
     pub(crate) meter: Meter,
-    size: i64,
+    /// Narrow, since each idle link has one.
+    size: u32,
     held: i64,
     throttled: bool,
 }
 
 impl Default for Window {
     fn default() -> Self {
-        Self { meter: Meter::new(BASE_WINDOW / 2), size: BASE_WINDOW, held: 0, throttled: false }
+        Self {
+            meter: Meter::new(BASE_WINDOW / 2),
+            size: BASE_WINDOW as u32,
+            held: 0,
+            throttled: false,
+        }
     }
 }
 
@@ -169,24 +175,27 @@ impl Window {
     }
 
     pub(crate) fn review(&mut self, budget: &mut Budget) -> Result<Verdict, Error> {
-        let credit = self.meter.balance() + self.size / 2;
+        let mut size = i64::from(self.size);
+        let credit = self.meter.balance() + size / 2;
         if credit <= -cost(MAX_EAGER) {
             return Err(Error::protocol("the peer sent more than its credit"));
         }
         if !budget.is_full() {
-            self.size += budget.lend(self.size.min(MAX_WINDOW - self.size));
+            size += budget.lend(size.min(MAX_WINDOW - size));
+            self.size = size as u32;
         } else if !self.holds_little() {
             let was_throttled = std::mem::replace(&mut self.throttled, true);
             return Ok(if was_throttled { Verdict::StillThrottled } else { Verdict::Throttle });
         }
         self.throttled = false;
-        self.meter.set_balance(self.size - self.size / 2);
-        Ok(Verdict::Grant((self.size - credit) as u64))
+        self.meter.set_balance(size - size / 2);
+        Ok(Verdict::Grant((size - credit) as u64))
     }
 
     /// Gives the window back when its link ends.
     pub(crate) fn close(&mut self, budget: &mut Budget) {
-        budget.take_back(std::mem::replace(&mut self.size, BASE_WINDOW) - BASE_WINDOW);
+        budget.take_back(i64::from(self.size) - BASE_WINDOW);
+        self.size = BASE_WINDOW as u32;
         self.throttled = false;
     }
 }

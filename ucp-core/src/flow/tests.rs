@@ -84,7 +84,7 @@ fn a_closed_link_returns_its_window() {
     let mut budget = Budget::new(64 << 20);
     let mut link = Link::default();
     (0..1_000).for_each(|_| _ = link.send(&mut budget, MAX_EAGER, false));
-    assert_eq!(link.window.size, MAX_WINDOW);
+    assert_eq!(i64::from(link.window.size), MAX_WINDOW);
     link.window.close(&mut budget);
     assert_eq!(budget.lend(i64::MAX), 8 << 20);
 }

@@ -41,15 +41,17 @@ pub(super) struct Choices {
     pub(super) left_out: Vec<Absence>,
     /// Each has a finding for every transport. There are at most 256; further ones are not kept.
     ways: Vec<Vec<Finding>>,
-    /// By the links' indices.
-    links: Vec<Option<(LinkId, u8)>>,
+    /// By the links' indices: the generation, and the way.
+    links: Vec<(u32, Option<u8>)>,
 }
 
 impl Choices {
     /// By the positions of the transports. There are none if the peer has chosen.
     pub(super) fn findings(&self, link: LinkId) -> &[Finding] {
         match self.links.get(link.index()) {
-            Some(&Some((id, way))) if id == link => &self.ways[usize::from(way)],
+            Some(&(generation, Some(way))) if generation == link.generation() => {
+                &self.ways[usize::from(way)]
+            }
             _ => &[],
         }
     }
@@ -60,8 +62,8 @@ impl Choices {
         if known.is_none() && way.is_some() {
             self.ways.push(findings);
         }
-        self.links.resize(self.links.len().max(link.index() + 1), None);
-        self.links[link.index()] = way.map(|way| (link, way));
+        self.links.resize(self.links.len().max(link.index() + 1), (0, None));
+        self.links[link.index()] = (link.generation(), way);
     }
 
     /// The link's first choice has failed after all.
