@@ -59,7 +59,10 @@ pub(crate) fn with_stand_in(test: impl FnOnce(&StandIn)) {
         .unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && report.contains("1 passed"), "{}{report}", output.status);
-    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+    // The stand-in complains of misuse there. Our own log may tell of the faults that it was set to make.
+    let errors = String::from_utf8_lossy(&output.stderr);
+    let complaints: Vec<_> = errors.lines().filter(|line| !line.contains("] UCX ")).collect();
+    assert_eq!(complaints, [""; 0]);
 }
 
 /// The controls of the stand-in.
