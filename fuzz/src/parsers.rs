@@ -58,7 +58,7 @@ fn check_step(bytes: &[u8]) {
             assert!(again.len() <= bytes.len());
             assert_eq!(Step::decode(&again), Ok(Decoded::Step(step)));
         }
-        Ok(Decoded::Missing(len)) => assert!((1..2 * uct_api::MAX_GREETING).contains(&len)),
+        Ok(Decoded::Missing(len)) => assert!((1..2 * uct_api::MAX_PRIVATE_DATA).contains(&len)),
         Err(_) => {}
     }
 }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use uct_api::{Error, LinkId, Loan, Payload, Slot};
+use uct_api::{Error, LinkId, Payload, Rkey, Slot};
 
 use crate::{Envelope, Id, Keeper, Op};
 
@@ -14,7 +14,7 @@ pub struct Offer {
     /// The length of the message.
     pub len: usize,
     /// The permit to pull it, if the sender's transport gave one.
-    pub loan: Option<Loan>,
+    pub loan: Option<Rkey>,
 }
 
 impl Offer {
@@ -27,7 +27,7 @@ impl Offer {
         slot.put_word(self.len as u64);
         slot.put_word(self.loan.map_or(0, |loan| loan.address));
         slot.put_word(self.loan.map_or(0, |loan| loan.key.get()));
-        slot.put_word(self.loan.is_some_and(|loan| loan.pull_at_once).into());
+        slot.put_word(self.loan.is_some_and(|loan| loan.prefer_get).into());
     }
 
     /// Takes an offer from the front of a payload.
@@ -35,8 +35,8 @@ impl Offer {
         let mut word = || payload.take_word().ok_or(Error::protocol("an offer is cut short"));
         let id = Id::from_wire(word()?);
         let len = isize::try_from(word()?).map_err(|_| Error::protocol("an offer is too long"))?;
-        let (address, key, pull_at_once) = (word()?, word()?, word()? != 0);
-        let loan = NonZeroU64::new(key).map(|key| Loan::new(address, key, pull_at_once));
+        let (address, key, prefer_get) = (word()?, word()?, word()? != 0);
+        let loan = NonZeroU64::new(key).map(|key| Rkey::new(address, key, prefer_get));
         Ok(Self { id, len: len.unsigned_abs(), loan })
     }
 }

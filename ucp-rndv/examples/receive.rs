@@ -2,7 +2,7 @@
 
 use ucp_core::{Core, Envelope, Id, Lanes, Limits, Offer, Requests, TransportId, Work};
 use ucp_rndv::Transfers;
-use uct_api::{Error, Payload, Pull, WorkerId};
+use uct_api::{Error, Payload, RndvGet, WorkerId};
 
 fn main() -> Result<(), Error> {
     let mut core = Core { requests: Requests::default(), lanes: Lanes::new(Limits::default()) };
@@ -16,7 +16,14 @@ fn main() -> Result<(), Error> {
     let (handle, op) =
         unsafe { core.requests.start(Work::Receive, (&mut buffer[..]).into(), None) };
     let offer = Offer { id: Id::from_wire(5), len: message.len(), loan: None };
-    transfers.accept(&mut core, link, Pull::Never, offer, Envelope::new(42, offer.len, peer), op);
+    transfers.accept(
+        &mut core,
+        link,
+        RndvGet::Never,
+        offer,
+        Envelope::new(42, offer.len, peer),
+        op,
+    );
 
     let clear = core.lanes.get(link).and_then(|lane| lane.replies().pop_front());
     let clear = clear.expect("the receiver answers an offer");

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use ucp_core::{Bulk, Control, Core, Envelope, Id, Kind, Offer, Op, Place, Rendezvous};
-use uct_api::{Error, LinkId, Loan, Payload, Pull};
+use uct_api::{Error, LinkId, Payload, Rkey, RndvGet};
 
 use crate::pull::{PATIENCE, PATIENCE_AT_FIRST};
 use crate::{Transfers, note_end};
@@ -17,7 +17,7 @@ pub(crate) struct Inbound {
     pub(crate) op: Op,
     envelope: Envelope,
     send: Id,
-    pub(crate) loan: Option<Loan>,
+    pub(crate) loan: Option<Rkey>,
     len: usize,
     /// How many the sender is to push at most.
     wanted: usize,
@@ -51,7 +51,7 @@ impl Transfers {
         &mut self,
         core: &mut Core,
         link: LinkId,
-        pull: Pull,
+        pull: RndvGet,
         offer: Offer,
         envelope: Envelope,
         op: Op,
@@ -61,10 +61,10 @@ impl Transfers {
 
     /// Starts to fill `op` with a whole deferred message that no receive has matched.
     pub fn fetch(&mut self, core: &mut Core, rendezvous: Rendezvous) {
-        self.begin(core, rendezvous, Pull::Never, Kind::Fetch);
+        self.begin(core, rendezvous, RndvGet::Never, Kind::Fetch);
     }
 
-    fn begin(&mut self, core: &mut Core, rendezvous: Rendezvous, pull: Pull, answer: Kind) {
+    fn begin(&mut self, core: &mut Core, rendezvous: Rendezvous, pull: RndvGet, answer: Kind) {
         let Rendezvous { link, offer, envelope, mut op } = rendezvous;
         op.set_envelope(envelope);
         let wanted = offer.len.min(op.capacity());
@@ -83,7 +83,7 @@ impl Transfers {
         let state = self.link(link);
         let id = state.receives.next_id();
         op.set_place(Place::Receiving(link, id));
-        let (send, loan) = (offer.id, offer.loan.filter(|_| pull != Pull::Never));
+        let (send, loan) = (offer.id, offer.loan.filter(|_| pull != RndvGet::Never));
         let (front, back, cleared, pulling) = (0, wanted, false, None);
         let mut receive = Inbound {
             op,
@@ -97,7 +97,7 @@ impl Transfers {
             cleared,
             pulling,
         };
-        if loan.is_some_and(|loan| loan.pull_at_once || pull == Pull::Always) {
+        if loan.is_some_and(|loan| loan.prefer_get || pull == RndvGet::Always) {
             core.lanes.errand(link, Bulk::Pull(id));
         } else {
             receive.clear(core, link, id, answer);
@@ -137,11 +137,15 @@ impl Transfers {
     ///
     /// # Safety
     /// Only initialised bytes may be written there.
-    pub unsafe fn landing(&mut self, link: LinkId, id: u64) -> Option<&mut [MaybeUninit<u8>]> {
+    pub unsafe fn recv_in_place(
+        &mut self,
+        link: LinkId,
+        id: u64,
+    ) -> Option<&mut [MaybeUninit<u8>]> {
         Some(self.receive(link, Id::from_wire(id))?.gap()).filter(|gap| !gap.is_empty())
     }
 
-    /// `len` bytes were written to the receive's [`landing`](Self::landing).
+    /// `len` bytes were written to the receive's [`recv_in_place`](Self::recv_in_place).
     ///
     /// # Safety
     /// They must have been.

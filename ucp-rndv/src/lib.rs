@@ -40,7 +40,7 @@
 //!
 //! let offer = Offer { id: Id::from_wire(5), len: 1 << 30, loan: None };
 //! let envelope = Envelope::new(42, offer.len, peer);
-//! Transfers::default().accept(&mut core, link, Pull::Never, offer, envelope, op);
+//! Transfers::default().accept(&mut core, link, RndvGet::Never, offer, envelope, op);
 //!
 //! assert_eq!(handle.result().unwrap().unwrap_err().message_len(), Some(1 << 30));
 //! assert_eq!(core.lanes.get(link).unwrap().replies()[0].header, Kind::Done.header(5));

@@ -3,7 +3,7 @@
 use std::num::NonZeroI32;
 
 use ucp_core::{Bulk, Class, Control, Core, Id, Kind, Lane, Offer, Op, Place, Port, Work};
-use uct_api::{Busy, Error, ErrorKind, LinkId, Loan, Payload, PeerName};
+use uct_api::{Busy, Error, ErrorKind, LinkId, Payload, PeerName, Rkey};
 
 use crate::{Transfers, note_end};
 
@@ -49,7 +49,7 @@ impl Ending {
 pub(crate) struct Outbound {
     pub(crate) op: Op,
     pub(crate) phase: Phase,
-    pub(crate) loan: Option<Loan>,
+    pub(crate) loan: Option<Rkey>,
     /// Whether the transport is reading the buffer.
     pub(crate) streaming: bool,
     /// What it comes to once its bytes are pushed.
@@ -124,7 +124,7 @@ impl Transfers {
         let lend = due == Due::OnMatch && op.capacity() >= port.lend_from;
         // SAFETY: the op completes only after `finish_send` or `set_aside` has ended the loan, or
         // after the link was aborted.
-        let loan = lend.then(|| unsafe { port.transport.lend(link, op.buffer()) }).flatten();
+        let loan = lend.then(|| unsafe { port.transport.expose(link, op.buffer()) }).flatten();
         let offer = Offer { id: self.next_send_id(link), len: op.capacity(), loan };
         let header = kind.header(op.tag());
         match port.transport.send_with(link, header, Offer::SIZE, &mut |slot| offer.put(slot)) {
@@ -142,7 +142,7 @@ impl Transfers {
                 Ok(())
             }
             Err(Busy) => {
-                loan.into_iter().for_each(|loan| port.transport.settle(link, loan));
+                loan.into_iter().for_each(|loan| port.transport.release(link, loan));
                 Err(op)
             }
         }

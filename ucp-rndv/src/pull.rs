@@ -39,7 +39,7 @@ impl Transfers {
     }
 
     /// Takes a step of [`Bulk::Pull`].
-    pub fn pull(&mut self, core: &mut Core, port: &mut Port, link: LinkId, id: Id) -> Step {
+    pub fn rndv_get(&mut self, core: &mut Core, port: &mut Port, link: LinkId, id: Id) -> Step {
         let Some(receive) = self.receive(link, id).filter(|receive| receive.pulling.is_none())
         else {
             return Step::Finished;
@@ -52,7 +52,8 @@ impl Transfers {
         let target =
             NonNull::slice_from_raw_parts(NonNull::from(&mut *target).cast(), target.len());
         // SAFETY: while `pulling` is set, the op is completed only after the link has drained.
-        match unsafe { port.transport.pull(link, loan, from, target, Purpose::Pull(id).into()) } {
+        match unsafe { port.transport.rndv_get(link, loan, from, target, Purpose::Pull(id).into()) }
+        {
             Ok(()) => receive.pulling = Some(from),
             Err(Refusal::Busy) => return Step::Blocked,
             Err(Refusal::Unsupported) => self.give_up_pulling(core, link, id),

@@ -23,7 +23,7 @@ impl Transfers {
         let step = send.push(port, link, id, &mut state.moved);
         if let Phase::Ending(ending) = send.phase {
             if let Some(loan) = send.loan {
-                port.transport.settle(link, loan);
+                port.transport.release(link, loan);
             }
             self.finish_send(core, link, id, ending);
         }
@@ -53,11 +53,11 @@ impl Outbound {
         let header = Kind::Data.header(*to);
         let rest = &self.op.data()[*next..*end];
 
-        if port.attributes.stream_from.is_some_and(|from| *end >= from) && !rest.is_empty() {
+        if port.attributes.zcopy_from.is_some_and(|from| *end >= from) && !rest.is_empty() {
             let piece = &rest[..rest.len().min(PIECE)];
             let token = Purpose::Stream(id).into();
             // SAFETY: while `streaming` is set, the op is neither completed nor set aside.
-            match unsafe { port.transport.stream(link, header, NonNull::from(piece), token) } {
+            match unsafe { port.transport.send_zcopy(link, header, NonNull::from(piece), token) } {
                 Ok(()) => {
                     self.streaming = true;
                     *next += piece.len();

@@ -43,7 +43,7 @@ impl Thresholds {
         }
         if let Threshold::Bytes(from) = self.zero_copy {
             port.lend_from = port.lend_from.max(from);
-            port.attributes.stream_from = port.attributes.stream_from.and(Some(from));
+            port.attributes.zcopy_from = port.attributes.zcopy_from.and(Some(from));
         }
     }
 }

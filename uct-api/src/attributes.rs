@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-/// When the receiver of a large message should fetch it with [`pull`](crate::Transport::pull).
+/// When the receiver of a large message should fetch it with [`rndv_get`](crate::Transport::rndv_get).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Pull {
+pub enum RndvGet {
     /// The transport cannot pull.
     Never,
     /// Pulling is slower than sending, but helps when the sender has stopped making progress.
@@ -24,12 +24,12 @@ pub struct Attributes {
     pub latency: Duration,
     /// About how many bytes a link moves in a second.
     pub bandwidth: u64,
-    /// The length from which [`stream`](crate::Transport::stream) beats copying, if it is offered.
-    pub stream_from: Option<usize>,
-    /// When to use [`pull`](crate::Transport::pull).
-    pub pull: Pull,
-    /// Whether a dead peer may go unnoticed unless [`probe`](crate::Transport::probe) is called.
-    pub needs_probes: bool,
+    /// The length from which [`send_zcopy`](crate::Transport::send_zcopy) beats copying, if it is offered.
+    pub zcopy_from: Option<usize>,
+    /// When to use [`rndv_get`](crate::Transport::rndv_get).
+    pub rndv_get: RndvGet,
+    /// Whether a dead peer may go unnoticed unless [`keepalive`](crate::Transport::keepalive) is called.
+    pub needs_keepalive: bool,
     /// Whether it reaches no other host.
     pub within_host: bool,
 }
@@ -40,14 +40,14 @@ impl Attributes {
 
     /// A transport that only copies messages and needs no probes. Set the other fields to say more.
     pub const fn new(max_message: usize, latency: Duration, bandwidth: u64) -> Self {
-        let (stream_from, pull, needs_probes) = (None, Pull::Never, false);
+        let (zcopy_from, rndv_get, needs_keepalive) = (None, RndvGet::Never, false);
         Self {
             max_message,
             latency,
             bandwidth,
-            stream_from,
-            pull,
-            needs_probes,
+            zcopy_from,
+            rndv_get,
+            needs_keepalive,
             within_host: false,
         }
     }

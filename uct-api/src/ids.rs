@@ -157,21 +157,21 @@ impl Header {
     }
 }
 
-/// A permit for the peer to read one buffer. See [`Transport::lend`](crate::Transport::lend).
+/// A permit for the peer to read one buffer. See [`Transport::expose`](crate::Transport::expose).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Loan {
+pub struct Rkey {
     /// Where the buffer is, in the transport's own terms.
     pub address: u64,
     /// What lets the transport tell whether the loan still stands.
     pub key: NonZeroU64,
     /// Whether pulling this buffer beats pushing it, even if the transport's other pulls do not.
-    pub pull_at_once: bool,
+    pub prefer_get: bool,
 }
 
-impl Loan {
+impl Rkey {
     /// From the fields of these names.
-    pub const fn new(address: u64, key: NonZeroU64, pull_at_once: bool) -> Self {
-        Self { address, key, pull_at_once }
+    pub const fn new(address: u64, key: NonZeroU64, prefer_get: bool) -> Self {
+        Self { address, key, prefer_get }
     }
 }

@@ -71,15 +71,16 @@ mod sink;
 #[allow(unsafe_code)]
 mod transport;
 
-pub use attributes::{Attributes, Pull};
+pub use attributes::{Attributes, RndvGet};
 pub use bytes::{Payload, SharedBytes, Slot};
 pub use component::{Component, Identity, Params, Remote};
 pub use error::{Error, ErrorKind, PeerName};
-pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Loan, Secret, Ticket, Token, WorkerId};
+pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Rkey, Secret, Ticket, Token, WorkerId};
 pub use link_map::LinkMap;
-pub use manager::{ConnectionManager, DetachedCall, MAX_GREETING};
+pub use manager::{ConnectionManager, DetachedRequest, MAX_PRIVATE_DATA};
 pub use memory::{
-    Allocation, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain, Place, Reach, Registration, Rights,
+    Allocation, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain, Reach, Registration, RemoteAddress,
+    Rights,
 };
 pub use refusal::{Busy, Refusal};
 pub use sink::{Flow, Sink};

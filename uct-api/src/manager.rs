@@ -6,14 +6,14 @@ use std::net::SocketAddr;
 use crate::{CallId, Error, ErrorKind, LinkId, ListenerId};
 
 /// The longest greeting or answer, in bytes.
-pub const MAX_GREETING: usize = 16 << 10;
+pub const MAX_PRIVATE_DATA: usize = 16 << 10;
 
 const NO_HANDOVER: Error =
     Error::new(ErrorKind::Unsupported, "the connection manager cannot hand a call over");
 
 /// A call on its way from one worker to another of the same process. Only the kind of transport that
 /// made it knows what is inside. Dropping it rejects the client.
-pub type DetachedCall = Box<dyn Any + Send + Sync>;
+pub type DetachedRequest = Box<dyn Any + Send + Sync>;
 
 /// The part of a transport that listens and dials. What it sets up are ordinary links of that
 /// transport, and its events reach the same [`Sink`](crate::Sink).
@@ -42,14 +42,14 @@ pub trait ConnectionManager {
 
     /// Takes a call out of this manager, which reports nothing more of it. After
     /// [`Unsupported`](ErrorKind::Unsupported) the call is still here.
-    fn detach(&mut self, _call: CallId) -> Result<DetachedCall, Error> {
+    fn detach(&mut self, _call: CallId) -> Result<DetachedRequest, Error> {
         Err(NO_HANDOVER)
     }
 
     /// Takes on a call that a manager of the same kind has [detached](Self::detach), to be accepted
     /// or rejected under the new id. The sink hears neither of the call nor of its hanging up. An
     /// error ends the call.
-    fn attach(&mut self, _call: DetachedCall) -> Result<CallId, Error> {
+    fn attach(&mut self, _call: DetachedRequest) -> Result<CallId, Error> {
         Err(NO_HANDOVER)
     }
 }

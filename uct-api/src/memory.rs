@@ -105,7 +105,7 @@ pub enum Reach {
     /// By [`put`](crate::Transport::put) and [`get`](crate::Transport::get).
     Device {
         /// The window's first byte.
-        start: Place,
+        start: RemoteAddress,
         /// Whether to use [`atomic`](crate::Transport::atomic) too. Only if the target's device is
         /// atomic against its processors, which serve all other origins.
         atomics: bool,
@@ -114,7 +114,7 @@ pub enum Reach {
 
 /// A byte of a peer's window, in the device's own terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct RemoteAddress {
     /// Where it is. Adding `n` gives the place `n` bytes on.
     pub address: u64,
     /// What the device shows to get access.

@@ -40,15 +40,15 @@ pub trait Sink {
     /// An aborted link's operations have all completed, and the transport has forgotten it.
     fn drained(&mut self, link: LinkId);
 
-    /// Where the next bytes of a [`stream`](crate::Transport::stream) with this header belong, so
+    /// Where the next bytes of a [`send_zcopy`](crate::Transport::send_zcopy) with this header belong, so
     /// that the transport can read them there directly. After `None` they come as messages.
-    fn landing(&mut self, _link: LinkId, _header: Header) -> Option<&mut [MaybeUninit<u8>]> {
+    fn recv_in_place(&mut self, _link: LinkId, _header: Header) -> Option<&mut [MaybeUninit<u8>]> {
         None
     }
 
-    /// The transport wrote `len` bytes to the front of the [`landing`](Self::landing) that it has
+    /// The transport wrote `len` bytes to the front of the [`recv_in_place`](Self::recv_in_place) that it has
     /// just asked for. They count as a message of that length.
-    fn landed(&mut self, _link: LinkId, _header: Header, _len: usize) -> Flow {
+    fn received_in_place(&mut self, _link: LinkId, _header: Header, _len: usize) -> Flow {
         Flow::Continue
     }
 
@@ -64,7 +64,7 @@ pub trait Sink {
     }
 
     /// A call that was neither accepted nor rejected is over: the client left or waited too long.
-    fn hung_up(&mut self, _listener: ListenerId, _call: CallId) {}
+    fn disconnected(&mut self, _listener: ListenerId, _call: CallId) {}
 
     /// The server accepted a link that we [dialled](crate::ConnectionManager::dial).
     fn answered(&mut self, _link: LinkId, _answer: &[u8]) {}

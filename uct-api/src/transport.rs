@@ -5,8 +5,8 @@ use std::ptr::NonNull;
 use std::time::Instant;
 
 use crate::{
-    Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, LinkId, Loan, Place, Reach,
-    Refusal, Remote, Sink, Slot, Ticket, Token,
+    Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, LinkId, Reach, Refusal,
+    Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token,
 };
 
 /// The most bytes that [`Transport::reserve`] finds room for: 256 KiB and a word.
@@ -24,9 +24,9 @@ pub const MAX_RESERVE: usize = (256 << 10) + 8;
 /// - No method panics, unless its caller breaks a rule stated here.
 /// - The memory of an operation is not touched after its token has completed, or after the
 ///   transport was dropped.
-/// - A [`pull`](Self::pull) or [`get`](Self::get) that succeeds has written its whole target, and
-///   [`Sink::landed`] reports only bytes that were written.
-/// - The peer cannot write lent memory. After [`revoke`](Self::revoke), [`settle`](Self::settle) or
+/// - A [`rndv_get`](Self::rndv_get) or [`get`](Self::get) that succeeds has written its whole target, and
+///   [`Sink::received_in_place`] reports only bytes that were written.
+/// - The peer cannot write lent memory. After [`revoke`](Self::revoke), [`release`](Self::release) or
 ///   [`abort`](Self::abort) the memory may be freed, and no pull of it succeeds.
 pub unsafe trait Transport: Send {
     /// Limits and costs.
@@ -122,8 +122,8 @@ pub unsafe trait Transport: Send {
 
     /// Checks that the peer is alive, without its application's help, and fails the link if it has
     /// been silent for too long. Called four times per [`keepalive`](crate::Params::keepalive) if
-    /// [`Attributes::needs_probes`].
-    fn probe(&mut self, _link: LinkId, _now: Instant) {}
+    /// [`Attributes::needs_keepalive`].
+    fn keepalive(&mut self, _link: LinkId, _now: Instant) {}
 
     /// Sends `source`, which is not empty and of any length, without copying it first. It arrives
     /// in order with the link's other messages, as one or more messages with this header, cut
@@ -131,7 +131,7 @@ pub unsafe trait Transport: Send {
     ///
     /// # Safety
     /// `source` must stay readable and unchanged until `token` completes.
-    unsafe fn stream(
+    unsafe fn send_zcopy(
         &mut self,
         _link: LinkId,
         _header: Header,
@@ -141,28 +141,28 @@ pub unsafe trait Transport: Send {
         Err(Refusal::Unsupported)
     }
 
-    /// Lets the link's peer [`pull`](Self::pull) from `source`, if that is possible now.
+    /// Lets the link's peer [`rndv_get`](Self::rndv_get) from `source`, if that is possible now.
     ///
     /// # Safety
     /// `source` must stay readable and unchanged until the loan has ended or the link is aborted.
-    unsafe fn lend(&mut self, _link: LinkId, _source: NonNull<[u8]>) -> Option<Loan> {
+    unsafe fn expose(&mut self, _link: LinkId, _source: NonNull<[u8]>) -> Option<Rkey> {
         None
     }
 
     /// Ends a loan at once. A pull that has not finished reading by now fails. If a device had started
     /// it, the link may fail too.
-    fn revoke(&mut self, _link: LinkId, _loan: Loan) {}
+    fn revoke(&mut self, _link: LinkId, _loan: Rkey) {}
 
     /// Like [`revoke`](Self::revoke), if that cannot fail the link. Otherwise it returns false, and the
     /// memory stays lent. Further pulls may then fail, so that `revoke` is harmless once the device has
     /// had time to finish.
-    fn try_revoke(&mut self, link: LinkId, loan: Loan) -> bool {
+    fn try_revoke(&mut self, link: LinkId, loan: Rkey) -> bool {
         self.revoke(link, loan);
         true
     }
 
     /// Ends a loan, standing or revoked, that the peer will not try to pull again.
-    fn settle(&mut self, link: LinkId, loan: Loan) {
+    fn release(&mut self, link: LinkId, loan: Rkey) {
         self.revoke(link, loan);
     }
 
@@ -172,10 +172,10 @@ pub unsafe trait Transport: Send {
     ///
     /// # Safety
     /// `target` must stay writable until `token` completes.
-    unsafe fn pull(
+    unsafe fn rndv_get(
         &mut self,
         _link: LinkId,
-        _loan: Loan,
+        _loan: Rkey,
         _offset: usize,
         _target: NonNull<[u8]>,
         _token: Token,
@@ -204,7 +204,7 @@ pub unsafe trait Transport: Send {
         &mut self,
         _link: LinkId,
         _source: NonNull<[u8]>,
-        _to: Place,
+        _to: RemoteAddress,
         _token: Token,
     ) -> Result<(), Refusal> {
         Err(Refusal::Unsupported)
@@ -217,7 +217,7 @@ pub unsafe trait Transport: Send {
     unsafe fn get(
         &mut self,
         _link: LinkId,
-        _from: Place,
+        _from: RemoteAddress,
         _target: NonNull<[u8]>,
         _token: Token,
     ) -> Result<(), Refusal> {
@@ -232,7 +232,7 @@ pub unsafe trait Transport: Send {
     unsafe fn atomic(
         &mut self,
         _link: LinkId,
-        _at: Place,
+        _at: RemoteAddress,
         _operation: DeviceAtomic,
         _old: NonNull<u64>,
         _token: Token,

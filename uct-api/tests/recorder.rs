@@ -54,5 +54,5 @@ fn an_event_for_another_generation() {
 #[should_panic(expected = "without a landing")]
 fn landed_unasked() {
     let (mut sink, link) = one_link();
-    sink.landed(link, Header::new(0, 0), 1);
+    sink.received_in_place(link, Header::new(0, 0), 1);
 }

@@ -110,7 +110,7 @@ unsafe impl<V: Verbs> Carrier<V> for Datagrams<V> {
         let bandwidth = hub.verbs().port().bandwidth.min(5 << 30);
         let mut attributes =
             Attributes::new(self.max_payload, Duration::from_nanos(1300), bandwidth);
-        attributes.stream_from = Some(STREAM_FROM);
+        attributes.zcopy_from = Some(STREAM_FROM);
         attributes
     }
 
@@ -144,7 +144,7 @@ unsafe impl<V: Verbs> Carrier<V> for Datagrams<V> {
         self.send_copy(hub, link, frame, capacity, fill)
     }
 
-    unsafe fn stream(
+    unsafe fn send_zcopy(
         &mut self,
         hub: &mut Hub<V>,
         link: &mut Link<V>,

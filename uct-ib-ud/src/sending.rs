@@ -106,7 +106,7 @@ impl<V: Verbs> Datagrams<V> {
     }
 
     /// # Safety
-    /// As [`Transport::stream`](uct_api::Transport::stream).
+    /// As [`Transport::send_zcopy`](uct_api::Transport::send_zcopy).
     pub(crate) unsafe fn start_stream(
         &mut self,
         hub: &mut Hub<V>,

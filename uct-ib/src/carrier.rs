@@ -2,7 +2,9 @@
 
 use std::ptr::NonNull;
 
-use uct_api::{Attributes, Busy, DeviceAtomic, Error, ErrorKind, Header, Loan, Payload, Place};
+use uct_api::{
+    Attributes, Busy, DeviceAtomic, Error, ErrorKind, Header, Payload, RemoteAddress, Rkey,
+};
 use uct_api::{Refusal, Sink, Slot, Token};
 
 use crate::Mishap;
@@ -46,13 +48,13 @@ impl Needs {
 #[non_exhaustive]
 pub enum Transfer {
     /// From the buffer to a window.
-    Put(Place),
+    Put(RemoteAddress),
     /// From a window to the buffer.
-    Get(Place),
+    Get(RemoteAddress),
     /// From this offset of a loan to the buffer.
-    Pull(Loan, usize),
+    Pull(Rkey, usize),
     /// The buffer is for the word's old value.
-    Atomic(Place, DeviceAtomic),
+    Atomic(RemoteAddress, DeviceAtomic),
 }
 
 /// Moves the packets of links that [`Rdma`](crate::Rdma) has set up.
@@ -130,7 +132,7 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     const PROBES_DEVICE: bool;
 
     /// Does so, and fails the link if the answer is no.
-    fn probe(&mut self, _hub: &mut Hub<V>, _link: &mut Link<V, Self::State>) {}
+    fn keepalive(&mut self, _hub: &mut Hub<V>, _link: &mut Link<V, Self::State>) {}
 
     /// How much has been received. It goes with our reset, in place of any last acknowledgement.
     fn last_word(&self, state: &Self::State) -> u32;
@@ -181,11 +183,11 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     /// When that is due.
     fn deadline(&self) -> Time;
 
-    /// As [`Transport::stream`](uct_api::Transport::stream).
+    /// As [`Transport::send_zcopy`](uct_api::Transport::send_zcopy).
     ///
     /// # Safety
     /// As there.
-    unsafe fn stream(
+    unsafe fn send_zcopy(
         &mut self,
         _hub: &mut Hub<V>,
         _link: &mut Link<V, Self::State>,
@@ -211,33 +213,33 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
         Err(Refusal::Unsupported)
     }
 
-    /// As [`Transport::lend`](uct_api::Transport::lend). The link may still be connecting.
+    /// As [`Transport::expose`](uct_api::Transport::expose). The link may still be connecting.
     ///
     /// # Safety
     /// As there.
-    unsafe fn lend(
+    unsafe fn expose(
         &mut self,
         _hub: &mut Hub<V>,
         _link: &mut Link<V, Self::State>,
         _source: NonNull<[u8]>,
-    ) -> Option<Loan> {
+    ) -> Option<Rkey> {
         None
     }
 
     /// As [`Transport::revoke`](uct_api::Transport::revoke).
-    fn revoke(&mut self, _hub: &mut Hub<V>, _loan: Loan) {}
+    fn revoke(&mut self, _hub: &mut Hub<V>, _loan: Rkey) {}
 
     /// As [`Transport::try_revoke`](uct_api::Transport::try_revoke).
     fn try_revoke(
         &mut self,
         hub: &mut Hub<V>,
         _link: &mut Link<V, Self::State>,
-        loan: Loan,
+        loan: Rkey,
     ) -> bool {
         self.revoke(hub, loan);
         true
     }
 
-    /// As [`Transport::settle`](uct_api::Transport::settle).
-    fn settle(&mut self, _hub: &mut Hub<V>, _link: &mut Link<V, Self::State>, _loan: Loan) {}
+    /// As [`Transport::release`](uct_api::Transport::release).
+    fn release(&mut self, _hub: &mut Hub<V>, _link: &mut Link<V, Self::State>, _loan: Rkey) {}
 }

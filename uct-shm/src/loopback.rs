@@ -10,7 +10,8 @@ use uct_api::{
     Attributes, Busy, Component, Error, ErrorKind, Flow, Header, Hello, Identity, LinkId,
 };
 use uct_api::{
-    LinkMap, Loan, MAX_RESERVE, Params, Pull, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
+    LinkMap, MAX_RESERVE, Params, Refusal, Remote, Rkey, RndvGet, Sink, Slot, Ticket, Token,
+    Transport,
 };
 
 const MAX_MESSAGE: usize = 32 << 10;
@@ -177,7 +178,7 @@ impl Queue {
 unsafe impl Transport for Queue {
     fn attributes(&self) -> Attributes {
         let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_nanos(10), 40 << 30);
-        attributes.pull = Pull::Always;
+        attributes.rndv_get = RndvGet::Always;
         attributes.within_host = true;
         attributes
     }
@@ -252,10 +253,10 @@ unsafe impl Transport for Queue {
         if self.queue.is_empty() { Ok(()) } else { Err(Busy) }
     }
 
-    unsafe fn lend(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Loan> {
+    unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
         self.loans_made += 1;
         let key = NonZeroU64::new(self.loans_made)?;
-        Some(Loan::new(self.live(link)?.loans.insert((key, source)) as u64, key, false))
+        Some(Rkey::new(self.live(link)?.loans.insert((key, source)) as u64, key, false))
     }
 
     #[cfg(not(ucx_loom))]
@@ -263,7 +264,7 @@ unsafe impl Transport for Queue {
         crate::window::reach(crate::window::Owner::Ourselves, key)
     }
 
-    fn revoke(&mut self, link: LinkId, loan: Loan) {
+    fn revoke(&mut self, link: LinkId, loan: Rkey) {
         if let Some(end) = self.ends.get_mut(link)
             && end.loans.get(loan.address as usize).is_some_and(|lent| lent.0 == loan.key)
         {
@@ -271,10 +272,10 @@ unsafe impl Transport for Queue {
         }
     }
 
-    unsafe fn pull(
+    unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Loan,
+        loan: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
         token: Token,

@@ -100,7 +100,7 @@ impl Half {
     }
 
     /// Makes a loan's key stand.
-    pub(crate) fn lend(&self, key: NonZeroU64) {
+    pub(crate) fn expose(&self, key: NonZeroU64) {
         // The offer's stamp publishes it.
         self.loan(key).store(key.get(), Ordering::Relaxed);
     }

@@ -209,7 +209,7 @@ impl Engine {
             }
             Some(Arrival::HungUp(listener, call)) => {
                 self.events += 1;
-                sink.hung_up(listener, call);
+                sink.disconnected(listener, call);
             }
             None => {}
         }

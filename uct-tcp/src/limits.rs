@@ -2,7 +2,7 @@
 //!
 //! A *stranger* is a connection to a worker's port or to a listener that has not finished its
 //! handshake. It holds at most one handshake message, of up to
-//! [`MAX_GREETING`](uct_api::MAX_GREETING) bytes. A dialler that is dropped as a stranger is told
+//! [`MAX_PRIVATE_DATA`](uct_api::MAX_PRIVATE_DATA) bytes. A dialler that is dropped as a stranger is told
 //! so, and dials again: being stopped for a while does not fail its links.
 
 use std::time::Duration;

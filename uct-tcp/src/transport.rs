@@ -6,8 +6,8 @@ use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 use uct_api::{
-    Attributes, Busy, CallId, ConnectionManager, DetachedCall, Error, ErrorKind, Header, LinkId,
-    ListenerId, MAX_GREETING, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
+    Attributes, Busy, CallId, ConnectionManager, DetachedRequest, Error, ErrorKind, Header, LinkId,
+    ListenerId, MAX_PRIVATE_DATA, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
 };
 
 use crate::engine::Engine;
@@ -31,8 +31,8 @@ const FOREIGN_CALL: Error = Error::new(ErrorKind::InvalidInput, "the call did no
 unsafe impl Transport for Engine {
     fn attributes(&self) -> Attributes {
         let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_micros(10), 3 << 30);
-        attributes.stream_from = Some(STREAM_FROM);
-        attributes.needs_probes = self.reactor.keepalive.is_some();
+        attributes.zcopy_from = Some(STREAM_FROM);
+        attributes.needs_keepalive = self.reactor.keepalive.is_some();
         attributes
     }
 
@@ -113,13 +113,13 @@ unsafe impl Transport for Engine {
         Some(self.reactor.poller.as_fd())
     }
 
-    fn probe(&mut self, link: LinkId, now: Instant) {
+    fn keepalive(&mut self, link: LinkId, now: Instant) {
         if let Some(keepalive) = self.reactor.keepalive {
-            self.mux.probe(link, now, keepalive);
+            self.mux.keepalive(link, now, keepalive);
         }
     }
 
-    unsafe fn stream(
+    unsafe fn send_zcopy(
         &mut self,
         link: LinkId,
         header: Header,
@@ -128,7 +128,7 @@ unsafe impl Transport for Engine {
     ) -> Result<(), Refusal> {
         // SAFETY: the caller keeps `source` until `token` completes, and it is not used after that.
         let source = unsafe { Borrowed::new(source) };
-        Ok(self.mux.stream(link, header, source, token)?)
+        Ok(self.mux.send_zcopy(link, header, source, token)?)
     }
 
     fn manager(&mut self) -> Option<&mut dyn ConnectionManager> {
@@ -148,7 +148,7 @@ impl ConnectionManager for Engine {
     }
 
     fn dial(&mut self, link: LinkId, server: SocketAddr, greeting: &[u8]) -> Result<(), Error> {
-        if greeting.len() > MAX_GREETING {
+        if greeting.len() > MAX_PRIVATE_DATA {
             return Err(TOO_LONG);
         }
         let path = self.host.confine(server).ok_or(NOT_LOOPBACK.with_peer(server))?;
@@ -160,7 +160,7 @@ impl ConnectionManager for Engine {
 
     /// A call whose answer is too long stays open.
     fn accept(&mut self, call: CallId, link: LinkId, answer: &[u8]) -> Result<(), Error> {
-        if answer.len() > MAX_GREETING {
+        if answer.len() > MAX_PRIVATE_DATA {
             return Err(TOO_LONG);
         }
         let visitor = Some(VisitorId(call.0)).filter(|&id| self.acceptor.is_call(id));
@@ -177,11 +177,11 @@ impl ConnectionManager for Engine {
         }
     }
 
-    fn detach(&mut self, call: CallId) -> Result<DetachedCall, Error> {
+    fn detach(&mut self, call: CallId) -> Result<DetachedRequest, Error> {
         Ok(Box::new(self.acceptor.detach(VisitorId(call.0)).ok_or(NO_CALL)?))
     }
 
-    fn attach(&mut self, call: DetachedCall) -> Result<CallId, Error> {
+    fn attach(&mut self, call: DetachedRequest) -> Result<CallId, Error> {
         self.acceptor.attach(*call.downcast::<Handover>().map_err(|_| FOREIGN_CALL)?)
     }
 }

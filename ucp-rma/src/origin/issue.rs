@@ -132,7 +132,7 @@ impl Link {
         at: Cursor,
         op: &Op,
     ) -> Result<(), Refusal> {
-        let from = port.attributes.stream_from.ok_or(Refusal::Unsupported)?;
+        let from = port.attributes.zcopy_from.ok_or(Refusal::Unsupported)?;
         if op.sent() > 0 || op.capacity() < from.max(port.attributes.max_message) {
             return Err(Refusal::Unsupported);
         }
@@ -144,7 +144,7 @@ impl Link {
         }
         let token = Purpose::Access(self.open.next_id()).into();
         // SAFETY: as in `hand_to_device`.
-        unsafe { port.transport.stream(link, Kind::PutMore.header(0), op.buffer(), token) }?;
+        unsafe { port.transport.send_zcopy(link, Kind::PutMore.header(0), op.buffer(), token) }?;
         self.aimed = None;
         self.order.sent += 1;
         self.order.note_unanswered();

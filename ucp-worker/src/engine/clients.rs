@@ -63,7 +63,7 @@ impl Listeners {
         Ok(())
     }
 
-    pub(super) fn hung_up(&mut self, listener: ListenerId, id: CallId) {
+    pub(super) fn disconnected(&mut self, listener: ListenerId, id: CallId) {
         if let Some(listener) = self.table.get_mut(Id::from_wire(listener.0)) {
             listener.calls.retain(|call| call.id != id);
         }

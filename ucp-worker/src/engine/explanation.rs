@@ -4,7 +4,7 @@ use std::fmt;
 
 use ucp_core::{MAX_EAGER, Port};
 use ucp_wireup::{Route, State};
-use uct_api::{Error, LinkId, PeerName, Pull};
+use uct_api::{Error, LinkId, PeerName, RndvGet};
 
 use super::Engine;
 use super::choices::Finding;
@@ -68,14 +68,14 @@ impl Engine {
 
 fn protocols(port: &Port) -> Vec<(usize, &'static str)> {
     let attributes = port.attributes;
-    let streams_from = attributes.stream_from.unwrap_or(usize::MAX);
-    let protocol = |len: usize| match attributes.pull {
+    let streams_from = attributes.zcopy_from.unwrap_or(usize::MAX);
+    let protocol = |len: usize| match attributes.rndv_get {
         _ if len <= port.short_limit() => "eager, in one piece",
         _ if len <= port.eager_limit().min(MAX_EAGER) => "eager, in fragments",
         _ if len <= port.eager_limit() => "eager, fetched once the receiver has room",
-        Pull::Always if len >= port.lend_from => "rendezvous, read by the receiver",
+        RndvGet::Always if len >= port.lend_from => "rendezvous, read by the receiver",
         _ if len >= streams_from => "rendezvous, sent from where it is",
-        Pull::WhenStalled if len >= port.lend_from => {
+        RndvGet::WhenStalled if len >= port.lend_from => {
             "rendezvous, copied through the transport, or read by the receiver if the sender stalls"
         }
         _ => "rendezvous, copied through the transport",

@@ -163,7 +163,7 @@ impl Engine {
             }
             Some(Action::Flush) => router.core.lanes.schedule(link),
             Some(Action::Probe) => {
-                ports[transport].transport.probe(link, now);
+                ports[transport].transport.keepalive(link, now);
                 self.trim_among_many(link);
             }
             Some(Action::Abort(error)) => {

@@ -194,7 +194,7 @@ impl Engine {
             self.sleep.watch(fd)?;
         }
         self.plane.router.actives.raise_whole_limit(port.eager_limit());
-        self.plane.router.pulls.push(port.attributes.pull);
+        self.plane.router.pulls.push(port.attributes.rndv_get);
         self.plane.ports.push(port);
         let domain = component.domain().map(|domain| domain.name());
         self.usage.push(Usage { carries_data, domain, links: 0 });

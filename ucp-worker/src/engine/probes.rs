@@ -13,7 +13,8 @@ use super::Engine;
 impl Engine {
     /// Makes sure that the links of this transport will be probed, if they need it.
     pub(super) fn plan_probes(&mut self, transport: TransportId) {
-        if self.next_probe.is_none() && self.plane.ports[transport.index()].attributes.needs_probes
+        if self.next_probe.is_none()
+            && self.plane.ports[transport.index()].attributes.needs_keepalive
         {
             self.next_probe =
                 self.config.keepalive.and_then(|time| self.now().checked_add(time / 4));
@@ -27,9 +28,9 @@ impl Engine {
         let links: Vec<LinkId> = self.plane.router.ends.table.iter_mut().map(|end| end.0).collect();
         for link in links {
             let transport = self.plane.router.core.lanes.live(link).map(|lane| lane.transport);
-            let needs_probes =
-                |id: &TransportId| self.plane.ports[id.index()].attributes.needs_probes;
-            if let Some(transport) = transport.filter(needs_probes) {
+            let needs_keepalive =
+                |id: &TransportId| self.plane.ports[id.index()].attributes.needs_keepalive;
+            if let Some(transport) = transport.filter(needs_keepalive) {
                 self.handle(link, Event::ProbeDue);
                 self.plan_probes(transport);
             }

@@ -170,7 +170,7 @@ impl Router {
     fn step_bulk(&mut self, port: &mut Port, link: LinkId, bulk: Bulk) -> Step {
         match bulk {
             Bulk::Push(id) => self.transfers.push(&mut self.core, port, link, id),
-            Bulk::Pull(id) => self.transfers.pull(&mut self.core, port, link, id),
+            Bulk::Pull(id) => self.transfers.rndv_get(&mut self.core, port, link, id),
             Bulk::Serve => self.rma.serve(port, link),
             Bulk::Write => self.streams.push(&mut self.core, port, link),
             Bulk::Resume => {

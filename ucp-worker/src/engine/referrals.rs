@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ucp_core::TransportId;
 use ucp_wireup::{Greeting, Machine};
-use uct_api::{DetachedCall, Error, ErrorKind, LinkId, WorkerId};
+use uct_api::{DetachedRequest, Error, ErrorKind, LinkId, WorkerId};
 
 use super::clients::NO_MANAGER;
 use super::ends::Role;
@@ -17,7 +17,7 @@ use super::{Call, Engine};
 const LISTENER_GONE: Error = Error::new(ErrorKind::Closed, "the listener's worker was closed");
 
 /// A detached call, until it is accepted or the listener's worker closes.
-type Slot = Mutex<Option<DetachedCall>>;
+type Slot = Mutex<Option<DetachedRequest>>;
 
 /// A call that has been left to any worker.
 pub(crate) struct Referred {
@@ -40,7 +40,7 @@ enum Custody {
 pub(super) struct Referrals(Vec<Weak<Slot>>);
 
 impl Referrals {
-    fn add(&mut self, call: DetachedCall) -> Arc<Slot> {
+    fn add(&mut self, call: DetachedRequest) -> Arc<Slot> {
         if self.0.len() == self.0.capacity() {
             self.0.retain(|slot| slot.strong_count() > 0);
         }
@@ -57,7 +57,7 @@ impl Referrals {
     }
 }
 
-fn take(slot: &Slot) -> Option<DetachedCall> {
+fn take(slot: &Slot) -> Option<DetachedRequest> {
     slot.lock().unwrap_or_else(PoisonError::into_inner).take()
 }
 

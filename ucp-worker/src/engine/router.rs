@@ -12,8 +12,8 @@ use ucp_rndv::Transfers;
 use ucp_tag::Tags;
 use ucp_wireup::Machine;
 use uct_api::{
-    CallId, Error, ErrorKind, Flow, Header, Hello, LinkId, ListenerId, Payload, Pull, Sink, Ticket,
-    Token,
+    CallId, Error, ErrorKind, Flow, Header, Hello, LinkId, ListenerId, Payload, RndvGet, Sink,
+    Ticket, Token,
 };
 
 use super::clients::Listeners;
@@ -60,7 +60,7 @@ pub(super) struct Router {
     /// The transport that is being polled.
     pub(super) current: TransportId,
     /// How each transport pulls.
-    pub(super) pulls: Vec<Pull>,
+    pub(super) pulls: Vec<RndvGet>,
     /// Whether the worker is closing, and takes no new links or receives.
     pub(super) closing: bool,
     /// What it then answers.
@@ -100,7 +100,7 @@ impl Router {
     pub(super) fn start_rendezvous(&mut self, matched: Option<Rendezvous>) {
         let Some(Rendezvous { link, offer, envelope, op }) = matched else { return };
         let transport = self.core.lanes.get(link).map(|lane| lane.transport.index());
-        let pull = transport.map_or(Pull::Never, |index| self.pulls[index]);
+        let pull = transport.map_or(RndvGet::Never, |index| self.pulls[index]);
         self.transfers.accept(&mut self.core, link, pull, offer, envelope, op);
     }
 
@@ -308,13 +308,13 @@ impl Sink for Router {
         self.chores.push_back(Chore::Drained(link, self.current));
     }
 
-    fn landing(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
+    fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
         self.core.lanes.live(link).filter(|_| header.kind == Kind::Data as u8)?;
         // SAFETY: a transport writes only what it has received.
-        unsafe { self.transfers.landing(link, header.word) }
+        unsafe { self.transfers.recv_in_place(link, header.word) }
     }
 
-    fn landed(&mut self, link: LinkId, header: Header, len: usize) -> Flow {
+    fn received_in_place(&mut self, link: LinkId, header: Header, len: usize) -> Flow {
         // SAFETY: `Transport` demands that this reports only bytes that were written.
         unsafe { self.transfers.on_landed(&mut self.core, link, header.word, len) };
         self.route_kept();
@@ -328,8 +328,8 @@ impl Sink for Router {
         }
     }
 
-    fn hung_up(&mut self, listener: ListenerId, call: CallId) {
-        self.listeners.hung_up(listener, call);
+    fn disconnected(&mut self, listener: ListenerId, call: CallId) {
+        self.listeners.disconnected(listener, call);
     }
 
     fn answered(&mut self, link: LinkId, answer: &[u8]) {

@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use super::{End, Rig};
-use crate::{Busy, DeviceAtomic, Header, Loan, Place, Refusal, Token, Transport};
+use crate::{Busy, DeviceAtomic, Header, Refusal, RemoteAddress, Rkey, Token, Transport};
 
 impl Rig {
     /// Starts to stream a copy of `bytes`, if the link has room.
@@ -12,22 +12,23 @@ impl Rig {
         let (token, source) = self.keep(bytes.to_vec());
         // SAFETY: the rig keeps the buffer as long as its transports, and `buffer` gives access to
         // it only after the token has completed.
-        let result = unsafe { self.transport(end.node).stream(end.link, header, source, token) };
+        let result =
+            unsafe { self.transport(end.node).send_zcopy(end.link, header, source, token) };
         self.started(end, token, result)
     }
 
     /// Starts to stream a copy of `bytes`, and waits for room if it must. `None` is unsupported.
     #[track_caller]
-    pub fn stream(&mut self, end: End, header: Header, bytes: &[u8]) -> Option<Token> {
+    pub fn send_zcopy(&mut self, end: End, header: Header, bytes: &[u8]) -> Option<Token> {
         self.retry(end, |rig| supported(rig.try_stream(end, header, bytes)))
     }
 
     /// Lends a copy of `bytes`, which stays as it is until the rig is dropped.
-    pub fn lend(&mut self, end: End, bytes: &[u8]) -> Option<Loan> {
+    pub fn expose(&mut self, end: End, bytes: &[u8]) -> Option<Rkey> {
         let (token, source) = self.keep(bytes.to_vec());
         // SAFETY: the rig keeps the buffer as long as its transports, and its token never
         // completes, so `buffer` gives no access to it.
-        let loan = unsafe { self.transport(end.node).lend(end.link, source) };
+        let loan = unsafe { self.transport(end.node).expose(end.link, source) };
         if loan.is_none() {
             self.buffers.remove(&token);
         }
@@ -38,33 +39,33 @@ impl Rig {
     pub fn try_pull(
         &mut self,
         end: End,
-        loan: Loan,
+        loan: Rkey,
         offset: usize,
         len: usize,
     ) -> Result<Token, Refusal> {
         let (token, target) = self.keep(vec![0; len]);
         // SAFETY: as in `try_stream`.
         let result =
-            unsafe { self.transport(end.node).pull(end.link, loan, offset, target, token) };
+            unsafe { self.transport(end.node).rndv_get(end.link, loan, offset, target, token) };
         self.started(end, token, result)
     }
 
     /// Starts to pull `len` bytes, and waits for room if it must. `None` is unsupported.
     #[track_caller]
-    pub fn pull(&mut self, end: End, loan: Loan, offset: usize, len: usize) -> Option<Token> {
+    pub fn rndv_get(&mut self, end: End, loan: Rkey, offset: usize, len: usize) -> Option<Token> {
         self.retry(end, |rig| supported(rig.try_pull(end, loan, offset, len)))
     }
 
     /// Starts to put a copy of `bytes`, and waits for room if it must. `None` is unsupported.
     #[track_caller]
-    pub fn put(&mut self, end: End, bytes: &[u8], to: Place) -> Option<Token> {
+    pub fn put(&mut self, end: End, bytes: &[u8], to: RemoteAddress) -> Option<Token> {
         // SAFETY: as in `try_stream`.
         self.access(end, bytes, |t, source, token| unsafe { t.put(end.link, source, to, token) })
     }
 
     /// Starts to get `len` bytes, in the same way.
     #[track_caller]
-    pub fn get(&mut self, end: End, from: Place, len: usize) -> Option<Token> {
+    pub fn get(&mut self, end: End, from: RemoteAddress, len: usize) -> Option<Token> {
         let room = vec![0; len];
         // SAFETY: as in `try_stream`.
         self.access(end, &room, |t, target, token| unsafe { t.get(end.link, from, target, token) })
@@ -72,7 +73,12 @@ impl Rig {
 
     /// Starts an atomic, in the same way. Its buffer gets the old value.
     #[track_caller]
-    pub fn atomic(&mut self, end: End, at: Place, operation: DeviceAtomic) -> Option<Token> {
+    pub fn atomic(
+        &mut self,
+        end: End,
+        at: RemoteAddress,
+        operation: DeviceAtomic,
+    ) -> Option<Token> {
         self.access(end, &[0; 8], |transport, old, token| {
             assert!(old.cast::<u64>().is_aligned(), "the allocator does not align a word");
             // SAFETY: as in `try_stream`.

@@ -27,8 +27,8 @@ pub struct Call {
     pub from: SocketAddr,
     /// What the client said.
     pub greeting: Vec<u8>,
-    /// Whether [`Sink::hung_up`] came.
-    pub hung_up: bool,
+    /// Whether [`Sink::disconnected`] came.
+    pub disconnected: bool,
 }
 
 /// What has happened on one link.
@@ -37,7 +37,7 @@ pub struct Call {
 pub struct LinkLog {
     /// The messages so far, with those that landed.
     pub messages: Vec<Message>,
-    /// How many of their bytes came through [`Sink::landed`].
+    /// How many of their bytes came through [`Sink::received_in_place`].
     pub landed: usize,
     /// How often [`Sink::writable`] came.
     pub writable: usize,
@@ -165,7 +165,7 @@ impl Sink for Recorder {
         self.drained.push(link);
     }
 
-    fn landing(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
+    fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
         let log = self.log(link);
         assert!(!log.aborted && log.failure.is_none(), "a landing for {link:?}, which has ended");
         self.strip.resize(self.landing?, 0);
@@ -175,7 +175,7 @@ impl Sink for Recorder {
         Some(unsafe { &mut *strip })
     }
 
-    fn landed(&mut self, link: LinkId, header: Header, len: usize) -> Flow {
+    fn received_in_place(&mut self, link: LinkId, header: Header, len: usize) -> Flow {
         assert_eq!(self.offered.take(), Some((link, header)), "bytes landed without a landing");
         let payload = self.strip.get(..len).expect("more landed than fits").to_vec();
         self.log_mut(link).landed += len;
@@ -185,14 +185,20 @@ impl Sink for Recorder {
     fn called(&mut self, listener: ListenerId, id: CallId, from: SocketAddr, greeting: &[u8]) {
         self.events += 1;
         assert!(self.calls.iter().all(|call| call.id != id), "{id:?} was used again");
-        self.calls.push(Call { listener, id, from, greeting: greeting.to_vec(), hung_up: false });
+        self.calls.push(Call {
+            listener,
+            id,
+            from,
+            greeting: greeting.to_vec(),
+            disconnected: false,
+        });
     }
 
-    fn hung_up(&mut self, listener: ListenerId, id: CallId) {
+    fn disconnected(&mut self, listener: ListenerId, id: CallId) {
         self.events += 1;
         let call = self.calls.iter_mut().find(|call| (call.listener, call.id) == (listener, id));
         let call = call.unwrap_or_else(|| panic!("{id:?} hung up, but never called"));
-        assert!(!std::mem::replace(&mut call.hung_up, true), "{id:?} hung up twice");
+        assert!(!std::mem::replace(&mut call.disconnected, true), "{id:?} hung up twice");
     }
 
     fn answered(&mut self, link: LinkId, answer: &[u8]) {

@@ -12,7 +12,7 @@ use crate::support::{MILLISECOND, Net, Worker};
 const LEN: usize = 50_000;
 
 fn start(net: &mut Net, end: End) -> Token {
-    net.stream(end, Header::new(1, 1), &pattern(1, LEN)).expect("streams are offered")
+    net.send_zcopy(end, Header::new(1, 1), &pattern(1, LEN)).expect("streams are offered")
 }
 
 fn is_in_use(net: &mut Net, worker: &Worker, end: End, token: Token) -> bool {

@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use uct_api::{
-    CallId, ConnectionManager, Error, ErrorKind, LinkId, ListenerId, MAX_GREETING, Sink,
+    CallId, ConnectionManager, Error, ErrorKind, LinkId, ListenerId, MAX_PRIVATE_DATA, Sink,
 };
 
 use super::Node;
@@ -87,7 +87,7 @@ impl<V: Verbs, C: Carrier<V>> ConnectionManager for Node<V, C> {
     }
 
     fn dial(&mut self, id: LinkId, server: SocketAddr, greeting: &[u8]) -> Result<(), Error> {
-        if greeting.len() > MAX_GREETING {
+        if greeting.len() > MAX_PRIVATE_DATA {
             return Err(TOO_LONG);
         }
         self.watch.check_usable()?;
@@ -101,7 +101,7 @@ impl<V: Verbs, C: Carrier<V>> ConnectionManager for Node<V, C> {
     }
 
     fn accept(&mut self, call: CallId, id: LinkId, answer: &[u8]) -> Result<(), Error> {
-        if answer.len() > MAX_GREETING {
+        if answer.len() > MAX_PRIVATE_DATA {
             return Err(TOO_LONG);
         }
         self.watch.check_usable()?;
@@ -203,7 +203,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     pub(super) fn hang_up(&mut self, key: LinkKey, sink: &mut dyn Sink) {
         if let Some(call) = self.calls.waiting.remove(&key).filter(|call| call.client.is_some()) {
             self.hub.reported += 1;
-            sink.hung_up(call.listener, CallId(key.to_bits()));
+            sink.disconnected(call.listener, CallId(key.to_bits()));
         }
     }
 

@@ -187,7 +187,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             Task::Ping if C::PROBES_DEVICE && waited >= patience.longest_wait() / 2 => {
                 link.errand = None;
                 if link.is_alive() {
-                    self.carrier.probe(&mut self.hub, link);
+                    self.carrier.keepalive(&mut self.hub, link);
                 }
             }
             Task::Ping if patience.is_spent(waited) => self.hub.fail(link, SILENT),

@@ -19,7 +19,9 @@ use std::ptr::NonNull;
 use std::time::Instant;
 
 use uct_api::{Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, Identity, LinkId};
-use uct_api::{LinkMap, Loan, Params, Place, Reach, Refusal, Remote, Sink, Slot, Ticket, Token};
+use uct_api::{
+    LinkMap, Params, Reach, Refusal, Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token,
+};
 use zerocopy::IntoBytes;
 
 use self::calls::Calls;
@@ -126,7 +128,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
 unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
     fn attributes(&self) -> Attributes {
         let mut attributes = self.carrier.attributes(&self.hub);
-        (attributes.max_message, attributes.needs_probes) = (self.max_packet - RECORD, true);
+        (attributes.max_message, attributes.needs_keepalive) = (self.max_packet - RECORD, true);
         attributes
     }
 
@@ -198,11 +200,11 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
         Some(self.hub.verbs().event_fd(&self.hub.cq))
     }
 
-    fn probe(&mut self, link: LinkId, _: Instant) {
+    fn keepalive(&mut self, link: LinkId, _: Instant) {
         self.ping(link);
     }
 
-    unsafe fn stream(
+    unsafe fn send_zcopy(
         &mut self,
         link: LinkId,
         header: Header,
@@ -212,35 +214,35 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
         self.push_held(link)?;
         let link = self.links.open(link).ok_or(Busy)?;
         // SAFETY: the caller's promise.
-        unsafe { self.carrier.stream(&mut self.hub, link, header, source, token) }
+        unsafe { self.carrier.send_zcopy(&mut self.hub, link, header, source, token) }
     }
 
-    unsafe fn lend(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Loan> {
+    unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
         let link = self.links.alive(link)?;
         // SAFETY: the caller's promise.
-        unsafe { self.carrier.lend(&mut self.hub, link, source) }
+        unsafe { self.carrier.expose(&mut self.hub, link, source) }
     }
 
-    fn revoke(&mut self, link: LinkId, loan: Loan) {
+    fn revoke(&mut self, link: LinkId, loan: Rkey) {
         if self.links.get(link).is_some() {
             self.carrier.revoke(&mut self.hub, loan);
         }
     }
 
-    fn try_revoke(&mut self, link: LinkId, loan: Loan) -> bool {
+    fn try_revoke(&mut self, link: LinkId, loan: Rkey) -> bool {
         self.links.get(link).is_none_or(|link| self.carrier.try_revoke(&mut self.hub, link, loan))
     }
 
-    fn settle(&mut self, link: LinkId, loan: Loan) {
+    fn release(&mut self, link: LinkId, loan: Rkey) {
         if let Some(link) = self.links.get(link) {
-            self.carrier.settle(&mut self.hub, link, loan);
+            self.carrier.release(&mut self.hub, link, loan);
         }
     }
 
-    unsafe fn pull(
+    unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Loan,
+        loan: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
         token: Token,
@@ -258,7 +260,7 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
         &mut self,
         link: LinkId,
         source: NonNull<[u8]>,
-        to: Place,
+        to: RemoteAddress,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
@@ -268,7 +270,7 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
     unsafe fn get(
         &mut self,
         link: LinkId,
-        from: Place,
+        from: RemoteAddress,
         target: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
@@ -279,7 +281,7 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
     unsafe fn atomic(
         &mut self,
         link: LinkId,
-        at: Place,
+        at: RemoteAddress,
         operation: DeviceAtomic,
         old: NonNull<u64>,
         token: Token,

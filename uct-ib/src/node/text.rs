@@ -2,13 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-use uct_api::MAX_GREETING;
+use uct_api::MAX_PRIVATE_DATA;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::carrier::Terms;
 use crate::wire::{PART, Part};
 
-/// The bodies of the letters that carry `text`, which is no longer than [`MAX_GREETING`].
+/// The bodies of the letters that carry `text`, which is no longer than [`MAX_PRIVATE_DATA`].
 pub(super) fn parts(terms: Terms, text: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     (0..part_count(text.len())).map(move |index| {
         let part = Part { terms, text_len: (text.len() as u16).into(), index: index as u8 };
@@ -37,7 +37,7 @@ impl Text {
     pub(super) fn add(&mut self, body: &[u8]) -> Result<Option<Terms>, Misfit> {
         let (part, bytes) = Part::read_from_prefix(body).map_err(|_| Misfit)?;
         let (len, index) = (usize::from(part.text_len.get()), usize::from(part.index));
-        if len > MAX_GREETING || index >= part_count(len) {
+        if len > MAX_PRIVATE_DATA || index >= part_count(len) {
             return Err(Misfit);
         }
         let range = index * PART..len.min((index + 1) * PART);

@@ -5,7 +5,7 @@
 
 use std::ptr::NonNull;
 
-use uct_api::{Place, Refusal, Token};
+use uct_api::{Refusal, RemoteAddress, Token};
 
 use super::ledger::{Last, Work};
 use super::packets::BUFFER;
@@ -14,7 +14,7 @@ use super::{Link, Queues, Reliable};
 use crate::carrier::{Hub, Pinned, Transfer};
 use crate::verbs::{Access, LocalKey, Operation, RemoteKey, RemotePlace, Segment, Verbs};
 
-fn remote(place: Place) -> RemotePlace {
+fn remote(place: RemoteAddress) -> RemotePlace {
     RemotePlace { address: place.address, key: RemoteKey(place.key as u32) }
 }
 

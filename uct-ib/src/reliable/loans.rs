@@ -25,7 +25,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use slab::Slab;
-use uct_api::{Error, LinkId, Loan};
+use uct_api::{Error, LinkId, Rkey};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -55,15 +55,15 @@ pub(super) struct Tables {
 }
 
 impl Tables {
-    pub(super) fn claim(self, loan: Loan) -> RemotePlace {
+    pub(super) fn claim(self, loan: Rkey) -> RemotePlace {
         self.place(index_of(loan), self.write_key)
     }
 
-    pub(super) fn notice(self, loan: Loan) -> RemotePlace {
+    pub(super) fn notice(self, loan: Rkey) -> RemotePlace {
         self.place(notice_of(loan), self.write_key)
     }
 
-    pub(super) fn validity(self, loan: Loan) -> RemotePlace {
+    pub(super) fn validity(self, loan: Rkey) -> RemotePlace {
         self.place(WRITABLE + index_of(loan), self.read_key)
     }
 
@@ -74,28 +74,28 @@ impl Tables {
 }
 
 /// Where a loan's bytes from `offset` on are.
-pub(super) fn data(loan: Loan, offset: usize) -> RemotePlace {
+pub(super) fn data(loan: Rkey, offset: usize) -> RemotePlace {
     let key = RemoteKey((loan.key.get() >> 32) as u32);
     RemotePlace { address: loan.address.wrapping_add(offset as u64), key }
 }
 
 /// What a loan's validity word holds while it stands.
-pub(super) fn serial(loan: Loan) -> u64 {
+pub(super) fn serial(loan: Rkey) -> u64 {
     loan.key.get() & u64::from(u32::MAX)
 }
 
-fn index_of(loan: Loan) -> usize {
+fn index_of(loan: Rkey) -> usize {
     loan.key.get() as usize % LOANS
 }
 
 /// Hashed, since the first loans of all lenders have the same indices.
-fn notice_of(loan: Loan) -> usize {
+fn notice_of(loan: Rkey) -> usize {
     LOANS + (loan.key.get().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - NOTICE_BITS)) as usize
 }
 
 struct Lent<V: Verbs> {
     link: LinkId,
-    loan: Loan,
+    loan: Rkey,
     /// There is none after a revocation. The words stay the loan's, since a claim may still come.
     exposure: Option<Exposure<V>>,
 }
@@ -135,13 +135,13 @@ impl<V: Verbs> Loans<V> {
     }
 
     /// # Safety
-    /// As [`Transport::lend`](uct_api::Transport::lend).
-    pub(super) unsafe fn lend(
+    /// As [`Transport::expose`](uct_api::Transport::expose).
+    pub(super) unsafe fn expose(
         &mut self,
         device: &Device<V>,
         link: LinkId,
         source: NonNull<[u8]>,
-    ) -> Option<Loan> {
+    ) -> Option<Rkey> {
         if self.lent.len() == LOANS {
             return None;
         }
@@ -151,14 +151,14 @@ impl<V: Verbs> Loans<V> {
         let index = self.lent.vacant_key() as u64;
         let key = u64::from(exposure.key.0) << 32 | self.counter << INDEX_BITS | index;
         let address = source.as_ptr().expose_provenance() as u64;
-        let loan = Loan::new(address, NonZeroU64::new(key)?, true);
+        let loan = Rkey::new(address, NonZeroU64::new(key)?, true);
         self.lent.insert(Lent { link, loan, exposure: Some(exposure) });
         self.word(WRITABLE + index_of(loan)).store(serial(loan).to_le(), Ordering::Release);
         Some(loan)
     }
 
     /// Makes new pulls fail. Kills the rkey too, and returns true, unless a reader has claimed the loan.
-    pub(super) fn try_revoke(&mut self, device: &Device<V>, loan: Loan) -> bool {
+    pub(super) fn try_revoke(&mut self, device: &Device<V>, loan: Rkey) -> bool {
         if self.find(loan).is_none_or(|lent| lent.exposure.is_none()) {
             return true;
         }
@@ -171,7 +171,7 @@ impl<V: Verbs> Loans<V> {
     }
 
     /// Kills the rkey, whoever is reading.
-    pub(super) fn revoke(&mut self, device: &Device<V>, loan: Loan) {
+    pub(super) fn revoke(&mut self, device: &Device<V>, loan: Rkey) {
         if let Some(exposure) = self.find(loan).and_then(|lent| lent.exposure.take()) {
             self.invalidate(loan);
             self.exposer.close(device, exposure);
@@ -179,7 +179,7 @@ impl<V: Verbs> Loans<V> {
     }
 
     /// Revokes and forgets a loan. Says whether it was known.
-    pub(super) fn settle(&mut self, device: &Device<V>, loan: Loan) -> bool {
+    pub(super) fn release(&mut self, device: &Device<V>, loan: Rkey) -> bool {
         self.revoke(device, loan);
         self.find(loan).is_some() && self.lent.try_remove(index_of(loan)).is_some()
     }
@@ -187,27 +187,27 @@ impl<V: Verbs> Loans<V> {
     pub(super) fn settle_all(&mut self, device: &Device<V>, link: LinkId) {
         let ours = self.lent.iter().filter(|(_, lent)| lent.link == link);
         for loan in ours.map(|(_, lent)| lent.loan).collect::<Vec<_>>() {
-            self.settle(device, loan);
+            self.release(device, loan);
         }
     }
 
     /// Whether the lender of a peer's loan has given notice that it will kill the rkey.
-    pub(super) fn has_notice(&self, loan: Loan) -> bool {
+    pub(super) fn has_notice(&self, loan: Rkey) -> bool {
         self.names(notice_of(loan), loan)
     }
 
-    fn find(&mut self, loan: Loan) -> Option<&mut Lent<V>> {
+    fn find(&mut self, loan: Rkey) -> Option<&mut Lent<V>> {
         self.lent.get_mut(index_of(loan)).filter(|lent| lent.loan.key == loan.key)
     }
 
-    fn invalidate(&self, loan: Loan) {
+    fn invalidate(&self, loan: Rkey) {
         self.word(WRITABLE + index_of(loan)).store(0, Ordering::Relaxed);
         // The device must see this before we look at the claim, and before the buffer is changed.
         fence(Ordering::SeqCst);
     }
 
     /// Whether a peer has written the loan's key to this word.
-    fn names(&self, index: usize, loan: Loan) -> bool {
+    fn names(&self, index: usize, loan: Rkey) -> bool {
         u64::from_le(self.word(index).load(Ordering::Relaxed)) == loan.key.get()
     }
 

@@ -27,7 +27,7 @@ use std::ptr::NonNull;
 
 pub use queues::{DEPTH, Path, Purpose, QueueTerms, Queues, retries};
 use slab::Slab;
-use uct_api::{Attributes, Busy, Error, LinkId, Loan, Pull, Refusal, Sink, Slot, Token};
+use uct_api::{Attributes, Busy, Error, LinkId, Refusal, Rkey, RndvGet, Sink, Slot, Token};
 use zerocopy::little_endian::U16;
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
@@ -132,7 +132,7 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
 
     fn attributes(&self, hub: &Hub<V>) -> Attributes {
         let mut attributes = Attributes::new(MAX_PACKET, Q::LATENCY, hub.verbs().port().bandwidth);
-        attributes.pull = Pull::Always;
+        attributes.rndv_get = RndvGet::Always;
         attributes
     }
 
@@ -216,7 +216,7 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         flushes.get_or_insert_default().push_back(flush);
     }
 
-    fn probe(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    fn keepalive(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
         self.send_probe(hub, link);
     }
 
@@ -294,23 +294,23 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         unsafe { self.start_access(hub, link, transfer, buffer, token) }
     }
 
-    unsafe fn lend(
+    unsafe fn expose(
         &mut self,
         hub: &mut Hub<V>,
         link: &mut Link<V, Q>,
         source: NonNull<[u8]>,
-    ) -> Option<Loan> {
+    ) -> Option<Rkey> {
         // SAFETY: the caller's promise. A link that ends settles its loans.
-        let loan = unsafe { self.loans.lend(hub.device(), link.id, source) }?;
+        let loan = unsafe { self.loans.expose(hub.device(), link.id, source) }?;
         link.state.loans += 1;
         Some(loan)
     }
 
-    fn revoke(&mut self, hub: &mut Hub<V>, loan: Loan) {
+    fn revoke(&mut self, hub: &mut Hub<V>, loan: Rkey) {
         self.loans.revoke(hub.device(), loan);
     }
 
-    fn try_revoke(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Loan) -> bool {
+    fn try_revoke(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Rkey) -> bool {
         let revoked = self.loans.try_revoke(hub.device(), loan);
         if !revoked && link.is_open() {
             self.give_notice(hub, link, loan);
@@ -318,8 +318,8 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         revoked
     }
 
-    fn settle(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Loan) {
-        if link.state.loans > 0 && self.loans.settle(hub.device(), loan) {
+    fn release(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Rkey) {
+        if link.state.loans > 0 && self.loans.release(hub.device(), loan) {
             link.state.loans -= 1;
         }
     }

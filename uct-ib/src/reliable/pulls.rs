@@ -4,7 +4,7 @@
 
 use std::ptr::NonNull;
 
-use uct_api::{Error, ErrorKind, Loan, Refusal, Token};
+use uct_api::{Error, ErrorKind, Refusal, Rkey, Token};
 
 use super::ledger::Work;
 use super::posting::{Request, Wants};
@@ -31,7 +31,7 @@ enum Step {
 /// A pull that has started.
 pub(super) struct Pulling<V: Verbs> {
     token: Token,
-    loan: Loan,
+    loan: Rkey,
     step: Step,
     /// Where the bytes are that no request has asked for yet, where they go, and their number.
     from: RemotePlace,
@@ -78,7 +78,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         &mut self,
         hub: &mut Hub<V>,
         link: &mut Link<V, Q>,
-        (loan, offset): (Loan, usize),
+        (loan, offset): (Rkey, usize),
         target: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
@@ -137,7 +137,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
 
     /// Tells the reader of a loan of ours to start no more reads, unless the link has no room now.
     #[cold]
-    pub(super) fn give_notice(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Loan) {
+    pub(super) fn give_notice(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Rkey) {
         if self.admit(hub, link, 1, Wants::empty())
             && let Some(mut buffer) = self.pool.take()
         {

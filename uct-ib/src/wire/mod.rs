@@ -8,7 +8,7 @@ mod letter;
 pub use bundle::Frame;
 pub(crate) use bundle::{RECORD, append_record, append_tiny};
 pub(crate) use letter::{Introduction, LETTER, Letter, PART, Part, Reason, Verb};
-use uct_api::{Error, ErrorKind, Place, Reach};
+use uct_api::{Error, ErrorKind, Reach, RemoteAddress};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -128,7 +128,7 @@ impl WindowKey {
     pub(crate) fn reach(packed: &[u8], atomics: bool) -> Reach {
         let key = Self::read_from_bytes(packed).ok().filter(|key| key.version == VERSION);
         key.map_or(Reach::Messages, |key| Reach::Device {
-            start: Place { address: key.address.get(), key: key.key.get().into() },
+            start: RemoteAddress { address: key.address.get(), key: key.key.get().into() },
             atomics: atomics && key.atomics == 1,
         })
     }

@@ -34,7 +34,7 @@ fn live(kind: Kind, call: Call, count: u32, from: usize, side: usize) {
         let sent = (0..MESSAGES).take_while(|&number| send(&mut net, near, number)).count();
         let flushed = flush(&mut net, near);
         step(3);
-        let loan = far.and_then(|far| net.lend(far, &[1; 20_000]));
+        let loan = far.and_then(|far| net.expose(far, &[1; 20_000]));
         let _ = loan.map(|loan| net.try_pull(near, loan, 0, 20_000));
         net.pass(MILLISECOND);
         if let Some(far) = far {

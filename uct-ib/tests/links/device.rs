@@ -13,9 +13,9 @@ const LONG: usize = 100_000;
 
 /// Starts an operation for which the device uses the caller's memory.
 fn start_long(net: &mut Net, near: End, far: End) -> Token {
-    match net.lend(far, &[7; LONG]) {
-        Some(loan) => net.pull(near, loan, 0, LONG),
-        None => net.stream(near, Header::new(1, 1), &[7; LONG]),
+    match net.expose(far, &[7; LONG]) {
+        Some(loan) => net.rndv_get(near, loan, 0, LONG),
+        None => net.send_zcopy(near, Header::new(1, 1), &[7; LONG]),
     }
     .expect("a transport pulls or streams")
 }

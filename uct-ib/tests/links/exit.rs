@@ -53,7 +53,7 @@ fn a_transport_that_is_used_after_before_exit_reports_its_links_as_failed() {
         let (a, b) = (net.add(), net.add());
         let (near, far) = net.link(a.node, b.node);
         let exposed = a.host.exposed();
-        net.lend(near, &[1; 20_000]);
+        net.expose(near, &[1; 20_000]);
         net.send_all(near, 0..4, 600);
         net.freeze(a.node);
         net.pass(MILLISECOND);

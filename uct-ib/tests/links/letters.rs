@@ -21,7 +21,7 @@ fn record_traffic(net: &mut Net, tap: &mut Tap, near: End) {
     net.send(near, &numbered(0, 700));
     (0..100).for_each(|_| _ = (net.step(), tap.relay()));
     let (now, seen) = (net.time(), tap.seen.len());
-    net.transport(near.node).probe(near.link, now);
+    net.transport(near.node).keepalive(near.link, now);
     net.until("a ping", |_| {
         tap.relay();
         tap.seen.len() > seen

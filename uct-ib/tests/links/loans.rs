@@ -83,8 +83,8 @@ fn only_the_loan_tables_stay_open_and_they_show_no_rkey() {
 
         let (near, far) = net.link(lender.node, reader.node);
         let (window, place) = net.window(&reader, near, LEN).unwrap();
-        let loan = net.lend(near, &pattern(1, LEN)).unwrap();
-        let pull = net.pull(far, loan, 0, LEN).unwrap();
+        let loan = net.expose(near, &pattern(1, LEN)).unwrap();
+        let pull = net.rndv_get(far, loan, 0, LEN).unwrap();
         assert_eq!(net.completion(far, pull), Ok(()));
         for token in [net.put(near, &pattern(2, LEN), place), net.get(near, place, LEN)] {
             assert_eq!(net.completion(near, token.unwrap()), Ok(()));
@@ -97,7 +97,7 @@ fn only_the_loan_tables_stay_open_and_they_show_no_rkey() {
         let words = unsafe { std::slice::from_raw_parts(start, table.size() / 4) };
         assert!(!words.contains(&(place_of(loan).key as u32)));
 
-        net.transport(lender.node).settle(near.link, loan);
+        net.transport(lender.node).release(near.link, loan);
         drop(window);
         assert_eq!([&reader, &lender].map(|worker| worker.host.exposed()), tables);
     });
@@ -112,8 +112,8 @@ fn a_revocation_that_races_with_a_pull_never_fails_the_link() {
             let (near, far) = net.link(lender.node, reader.node);
             for steps in 0..8 {
                 let bytes = pattern(steps, LEN);
-                let loan = net.lend(near, &bytes).unwrap();
-                let pull = net.pull(far, loan, 0, LEN).unwrap();
+                let loan = net.expose(near, &bytes).unwrap();
+                let pull = net.rndv_get(far, loan, 0, LEN).unwrap();
                 for _ in 0..steps {
                     net.step();
                 }
@@ -123,9 +123,9 @@ fn a_revocation_that_races_with_a_pull_never_fails_the_link() {
                 outcomes.insert((revoked, pulled));
 
                 // Even if it was refused, it keeps the reader from starting more.
-                let late = net.pull(far, loan, 0, LEN).unwrap();
+                let late = net.rndv_get(far, loan, 0, LEN).unwrap();
                 assert_eq!(net.completion(far, late).unwrap_err().kind(), ErrorKind::Access);
-                net.transport(lender.node).settle(near.link, loan);
+                net.transport(lender.node).release(near.link, loan);
                 net.exchange(near, far);
             }
         }
@@ -140,8 +140,8 @@ fn a_reader_that_is_stopped_after_its_claim_does_not_meet_the_dead_rkey() {
         for steps in 0..8 {
             let (mut net, reader, lender) = pair(kind, way, steps);
             let ((near, far), bytes) = (net.link(lender.node, reader.node), pattern(1, LEN));
-            let loan = net.lend(near, &bytes).unwrap();
-            let pull = net.pull(far, loan, 0, LEN).unwrap();
+            let loan = net.expose(near, &bytes).unwrap();
+            let pull = net.rndv_get(far, loan, 0, LEN).unwrap();
             for _ in 0..steps {
                 net.step();
             }
@@ -163,8 +163,8 @@ fn an_abort_that_overtakes_a_dc_pull_shows_as_a_reset() {
     for steps in 0..8 {
         let (mut net, reader, lender) = pair(DC, Way::Window, 1);
         let (near, far) = net.link(lender.node, reader.node);
-        let loan = net.lend(near, &pattern(1, LEN)).unwrap();
-        net.pull(far, loan, 0, LEN).unwrap();
+        let loan = net.expose(near, &pattern(1, LEN)).unwrap();
+        net.rndv_get(far, loan, 0, LEN).unwrap();
         for _ in 0..steps {
             net.step();
         }
@@ -185,8 +185,8 @@ fn no_rkey_comes_twice_and_windows_are_reused() {
         for _ in 0..600 {
             let transport = net.transport(lender.node);
             // SAFETY: the bytes outlive the loan.
-            let loan = unsafe { transport.lend(near.link, bytes[..].into()) }.unwrap();
-            transport.settle(near.link, loan);
+            let loan = unsafe { transport.expose(near.link, bytes[..].into()) }.unwrap();
+            transport.release(near.link, loan);
             assert!(rkeys.insert(place_of(loan).key));
         }
         let stats = lender.host.stats();
@@ -203,12 +203,12 @@ fn a_window_that_fails_gives_way_to_a_region_and_that_to_a_copy() {
             let (mut net, reader, lender) = pair(kind, Way::Window, 1);
             let ((near, far), bytes) = (net.link(lender.node, reader.node), pattern(1, LEN));
             lender.host.fail_next_calls(call, 1);
-            let loan = net.lend(near, &bytes).unwrap();
+            let loan = net.expose(near, &bytes).unwrap();
             assert_eq!(lender.host.stats().mws.live, 0, "{call:?}");
             assert_exact(&mut net, [reader.node, lender.node], place_of(loan), &bytes);
 
             lender.host.fail_next_calls(Call::Register, u32::MAX);
-            assert_eq!(net.lend(near, &bytes), None);
+            assert_eq!(net.expose(near, &bytes), None);
             net.exchange(near, far);
         }
     });
@@ -219,13 +219,13 @@ fn a_window_that_cannot_be_unbound_is_freed() {
     on_reliable(|kind| {
         let (mut net, reader, lender) = pair(kind, Way::Window, 1);
         let (near, far) = net.link(lender.node, reader.node);
-        let loans = [1, 2, 3, 4].map(|seed| net.lend(near, &pattern(seed, LEN)).unwrap());
+        let loans = [1, 2, 3, 4].map(|seed| net.expose(near, &pattern(seed, LEN)).unwrap());
         lender.host.fail_next_calls(Call::Bind, 3);
         for loan in loans {
-            net.transport(lender.node).settle(near.link, loan);
+            net.transport(lender.node).release(near.link, loan);
         }
         // After three failures the worker does without windows.
-        assert!(net.lend(near, &pattern(5, LEN)).is_some());
+        assert!(net.expose(near, &pattern(5, LEN)).is_some());
         assert_eq!(lender.host.stats().mws.live, 0);
         assert_eq!(read(&mut net, far, place_of(loans[0]), 8), None);
     });

@@ -1,7 +1,7 @@
 //! Long transfers, when memory cannot be locked or the port takes only pieces.
 
 use uct_api::conformance::pattern;
-use uct_api::{ErrorKind, Header, Place};
+use uct_api::{ErrorKind, Header, RemoteAddress};
 
 use crate::support::Net;
 use crate::{on_all, on_reliable};
@@ -15,19 +15,21 @@ fn under_a_lock_limit_long_transfers_are_refused_and_messages_go_on() {
         let (a, b) = (net.add(), net.add());
         let (near, far) = net.link(a.node, b.node);
         let (bytes, header) = (pattern(1, LONG), Header::new(1, 1));
-        let (window, loan) = (net.window(&b, near, LONG), net.lend(far, &bytes));
+        let (window, loan) = (net.window(&b, near, LONG), net.expose(far, &bytes));
         a.host.set_lock_limit(Some(0));
-        assert_eq!((net.lend(near, &bytes), net.stream(near, header, &bytes)), (None, None));
+        assert_eq!((net.expose(near, &bytes), net.send_zcopy(near, header, &bytes)), (None, None));
         if let Some(((_, place), loan)) = window.as_ref().zip(loan) {
             assert_eq!((net.put(near, &bytes, *place), net.get(near, *place, LONG)), (None, None));
-            assert_eq!(net.pull(near, loan, 0, LONG), None);
+            assert_eq!(net.rndv_get(near, loan, 0, LONG), None);
         }
         net.carry(near, far, 500, 2000);
 
         a.host.set_lock_limit(None);
         let token = match &window {
-            Some((_, place)) => net.lend(near, &bytes).and_then(|_| net.put(near, &bytes, *place)),
-            None => net.stream(near, header, &bytes),
+            Some((_, place)) => {
+                net.expose(near, &bytes).and_then(|_| net.put(near, &bytes, *place))
+            }
+            None => net.send_zcopy(near, header, &bytes),
         };
         assert_eq!(net.completion(near, token.expect("it is accepted now")), Ok(()));
     });
@@ -45,8 +47,8 @@ fn transfers_longer_than_the_port_takes_go_in_pieces() {
             let put = net.put(near, &bytes, place).unwrap();
             assert_eq!(net.completion(near, put), Ok(()));
             assert!(window.read(0, len) == bytes);
-            let loan = net.lend(far, &bytes).unwrap();
-            let reads = [net.get(near, place, len), net.pull(near, loan, 0, len)];
+            let loan = net.expose(far, &bytes).unwrap();
+            let reads = [net.get(near, place, len), net.rndv_get(near, loan, 0, len)];
             for token in reads.map(Option::unwrap) {
                 assert_eq!(net.completion(near, token), Ok(()));
                 assert!(net.buffer(near, token) == bytes);
@@ -63,7 +65,8 @@ fn a_denied_access_fails_its_link_alone() {
         let (a, b) = (net.add(), net.add());
         let [(near, _), (other, its_far)] = [(); 2].map(|()| net.link(a.node, b.node));
         let (window, place) = net.window(&b, near, 8).unwrap();
-        let put = net.put(near, &[1; 8], Place { address: place.address + 1, ..place }).unwrap();
+        let put =
+            net.put(near, &[1; 8], RemoteAddress { address: place.address + 1, ..place }).unwrap();
         net.carry(other, its_far, 200, 600);
         assert_eq!(net.completion(near, put).unwrap_err().kind(), ErrorKind::Access);
         assert_eq!(net.failure(near).kind(), ErrorKind::Access);
@@ -79,8 +82,8 @@ fn an_access_of_several_requests_completes_with_the_first_failure() {
         let [(putter, _), (puller, lender)] = [(); 2].map(|()| net.link(a.node, b.node));
         let (_window, place) = net.window(&b, putter, 40_000).unwrap();
         let put = net.put(putter, &[1; LONG], place).unwrap();
-        let loan = net.lend(lender, &[1; 100]).unwrap();
-        let pull = net.pull(puller, loan, 1 << 30, 100).unwrap();
+        let loan = net.expose(lender, &[1; 100]).unwrap();
+        let pull = net.rndv_get(puller, loan, 1 << 30, 100).unwrap();
         for (end, token) in [(putter, put), (puller, pull)] {
             assert_eq!(net.completion(end, token).unwrap_err().kind(), ErrorKind::Access);
         }

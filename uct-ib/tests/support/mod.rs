@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use ucs_async::Clock;
 use uct_api::conformance::{End, Node, Rig, Subject, TestWindow, numbered};
-use uct_api::{Component, Error, Params, Place, Reach, Rights};
+use uct_api::{Component, Error, Params, Reach, RemoteAddress, Rights};
 use uct_ib::carrier::Carrier;
 use uct_ib::rcache::{Builder, Invalidation};
 use uct_ib::verbs::Port;
@@ -128,7 +128,7 @@ impl Net {
         owner: &Worker,
         from: End,
         len: usize,
-    ) -> Option<(TestWindow, Place)> {
+    ) -> Option<(TestWindow, RemoteAddress)> {
         let subject = Subject::new(self.sleepy(&owner.device));
         let window = TestWindow::new(&subject, len, Rights::ReadWrite)?;
         let Reach::Device { start, .. } = self.transport(from.node).reach(from.link, &window.key())
@@ -154,7 +154,7 @@ impl Net {
     pub(crate) fn probe_for(&mut self, ends: &[End], time: Duration) {
         for _ in 0..time.div_duration_f64(self.keepalive / 4) as usize {
             let now = self.time();
-            ends.iter().for_each(|end| self.transport(end.node).probe(end.link, now));
+            ends.iter().for_each(|end| self.transport(end.node).keepalive(end.link, now));
             self.pass(self.keepalive / 4);
         }
     }

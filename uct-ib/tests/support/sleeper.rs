@@ -12,7 +12,9 @@ use ucs_async::Clock;
 use uct_api::{
     Attributes, Busy, Component, ConnectionManager, DeviceAtomic, Error, Header, LinkId,
 };
-use uct_api::{Loan, MemoryDomain, Params, Place, Reach, Refusal, Remote, Sink, Slot, Ticket};
+use uct_api::{
+    MemoryDomain, Params, Reach, Refusal, Remote, RemoteAddress, Rkey, Sink, Slot, Ticket,
+};
 use uct_api::{Token, Transport};
 use uct_ib_sim::Fabric;
 
@@ -169,9 +171,9 @@ unsafe impl Transport for Sleeper {
         self.awake().abort(link);
     }
 
-    fn probe(&mut self, link: LinkId, _: Instant) {
+    fn keepalive(&mut self, link: LinkId, _: Instant) {
         let now = self.sleepy.pace.clock.now();
-        self.awake().probe(link, now);
+        self.awake().keepalive(link, now);
     }
 
     fn reach(&mut self, link: LinkId, key: &[u8]) -> Reach {
@@ -182,7 +184,7 @@ unsafe impl Transport for Sleeper {
         self.awake().manager()
     }
 
-    unsafe fn stream(
+    unsafe fn send_zcopy(
         &mut self,
         link: LinkId,
         header: Header,
@@ -190,44 +192,56 @@ unsafe impl Transport for Sleeper {
         token: Token,
     ) -> Started {
         // SAFETY: the caller's promise.
-        unsafe { self.awake().stream(link, header, from, token) }
+        unsafe { self.awake().send_zcopy(link, header, from, token) }
     }
 
-    unsafe fn lend(&mut self, link: LinkId, source: Bytes) -> Option<Loan> {
+    unsafe fn expose(&mut self, link: LinkId, source: Bytes) -> Option<Rkey> {
         // SAFETY: the caller's promise.
-        unsafe { self.awake().lend(link, source) }
+        unsafe { self.awake().expose(link, source) }
     }
 
-    fn revoke(&mut self, link: LinkId, loan: Loan) {
+    fn revoke(&mut self, link: LinkId, loan: Rkey) {
         self.awake().revoke(link, loan);
     }
 
-    fn try_revoke(&mut self, link: LinkId, loan: Loan) -> bool {
+    fn try_revoke(&mut self, link: LinkId, loan: Rkey) -> bool {
         self.awake().try_revoke(link, loan)
     }
 
-    fn settle(&mut self, link: LinkId, loan: Loan) {
-        self.awake().settle(link, loan);
+    fn release(&mut self, link: LinkId, loan: Rkey) {
+        self.awake().release(link, loan);
     }
 
-    unsafe fn pull(
+    unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Loan,
+        loan: Rkey,
         at: usize,
         to: Bytes,
         token: Token,
     ) -> Started {
         // SAFETY: the caller's promise.
-        unsafe { self.awake().pull(link, loan, at, to, token) }
+        unsafe { self.awake().rndv_get(link, loan, at, to, token) }
     }
 
-    unsafe fn put(&mut self, link: LinkId, source: Bytes, to: Place, token: Token) -> Started {
+    unsafe fn put(
+        &mut self,
+        link: LinkId,
+        source: Bytes,
+        to: RemoteAddress,
+        token: Token,
+    ) -> Started {
         // SAFETY: the caller's promise.
         unsafe { self.awake().put(link, source, to, token) }
     }
 
-    unsafe fn get(&mut self, link: LinkId, from: Place, target: Bytes, token: Token) -> Started {
+    unsafe fn get(
+        &mut self,
+        link: LinkId,
+        from: RemoteAddress,
+        target: Bytes,
+        token: Token,
+    ) -> Started {
         // SAFETY: the caller's promise.
         unsafe { self.awake().get(link, from, target, token) }
     }
@@ -235,7 +249,7 @@ unsafe impl Transport for Sleeper {
     unsafe fn atomic(
         &mut self,
         link: LinkId,
-        at: Place,
+        at: RemoteAddress,
         operation: DeviceAtomic,
         old: NonNull<u64>,
         token: Token,

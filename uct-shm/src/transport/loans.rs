@@ -7,7 +7,7 @@ use std::num::NonZeroU64;
 use std::ptr::NonNull;
 
 use slab::Slab;
-use uct_api::{Error, ErrorKind, LinkId, LinkMap, Loan, Mapped, Refusal, Rights};
+use uct_api::{Error, ErrorKind, LinkId, LinkMap, Mapped, Refusal, Rights, Rkey};
 
 use super::{Link, Node};
 use crate::segment::LOANS;
@@ -53,7 +53,7 @@ pub(super) struct Loans {
 }
 
 impl Link {
-    pub(super) fn lend(&mut self, source: NonNull<[u8]>) -> Option<Loan> {
+    pub(super) fn expose(&mut self, source: NonNull<[u8]>) -> Option<Rkey> {
         let slot = self.loans.keys.vacant_key();
         if slot >= LOANS || self.error.is_some() {
             return None;
@@ -61,7 +61,7 @@ impl Link {
         self.loans.count += 1;
         let key = NonZeroU64::new(self.loans.count * LOANS as u64 + slot as u64)?;
         self.loans.keys.insert(key);
-        self.outbound.memory.lend(key);
+        self.outbound.memory.expose(key);
         let shared = window::find(source).map(|(fd, offset)| (fd as u64, offset as u64));
         let shared =
             shared.filter(|(fd, offset)| fd >> (64 - OFFSET_BITS) | offset >> OFFSET_BITS == 0);
@@ -69,10 +69,10 @@ impl Link {
             Some((descriptor, offset)) => descriptor << OFFSET_BITS | offset,
             None => source.as_ptr().expose_provenance() as u64,
         };
-        Some(Loan::new(address, key, shared.is_some()))
+        Some(Rkey::new(address, key, shared.is_some()))
     }
 
-    pub(super) fn revoke(&mut self, loan: Loan) {
+    pub(super) fn revoke(&mut self, loan: Rkey) {
         let slot = loan.key.get() as usize % LOANS;
         if self.loans.keys.get(slot) == Some(&loan.key) {
             self.outbound.memory.revoke(self.loans.keys.remove(slot));
@@ -92,19 +92,19 @@ impl Node {
     pub(super) unsafe fn read_loan(
         &mut self,
         link: LinkId,
-        loan: Loan,
+        loan: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
     ) -> Result<Result<(), Error>, Refusal> {
         let state =
             self.links.get(link).filter(|state| state.error.is_none()).ok_or(Refusal::Busy)?;
         let process = state.process.map(|id| self.processes.get_mut(id));
-        let process = process.filter(|process| loan.pull_at_once || !process.unreadable);
+        let process = process.filter(|process| loan.prefer_get || !process.unreadable);
         let process = process.ok_or(Refusal::Unsupported)?;
         if !state.inbound.memory.stands(loan.key) {
             return Ok(Err(ENDED));
         }
-        if loan.pull_at_once {
+        if loan.prefer_get {
             let (descriptor, start) =
                 (loan.address >> OFFSET_BITS, loan.address % (1 << OFFSET_BITS));
             let open = || {

@@ -22,10 +22,10 @@ use std::time::{Duration, Instant};
 use slab::Slab;
 use ucs_async::{Events, Poller, Process};
 use uct_api::{
-    Attributes, Busy, Component, Error, Header, Identity, LinkId, LinkMap, Loan, MemoryDomain,
-    Params, Reach,
+    Attributes, Busy, Component, Error, Header, Identity, LinkId, LinkMap, MemoryDomain, Params,
+    Reach, Rkey,
 };
-use uct_api::{Pull, Refusal, Remote, Sink, Slot, Ticket, Token, Transport};
+use uct_api::{Refusal, Remote, RndvGet, Sink, Slot, Ticket, Token, Transport};
 use zerocopy::IntoBytes;
 
 use self::accepting::Stranger;
@@ -201,7 +201,7 @@ impl Node {
 unsafe impl Transport for Node {
     fn attributes(&self) -> Attributes {
         let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_nanos(100), 20 << 30);
-        attributes.pull = Pull::WhenStalled;
+        attributes.rndv_get = RndvGet::WhenStalled;
         attributes.within_host = true;
         attributes
     }
@@ -266,8 +266,8 @@ unsafe impl Transport for Node {
         Some(self.poller.as_fd())
     }
 
-    unsafe fn lend(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Loan> {
-        self.links.get_mut(link)?.lend(source)
+    unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
+        self.links.get_mut(link)?.expose(source)
     }
 
     fn reach(&mut self, link: LinkId, key: &[u8]) -> Reach {
@@ -280,16 +280,16 @@ unsafe impl Transport for Node {
         self.fallback_of(link)
     }
 
-    fn revoke(&mut self, link: LinkId, loan: Loan) {
+    fn revoke(&mut self, link: LinkId, loan: Rkey) {
         if let Some(state) = self.links.get_mut(link) {
             state.revoke(loan);
         }
     }
 
-    unsafe fn pull(
+    unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Loan,
+        loan: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
         token: Token,

@@ -104,13 +104,13 @@ impl Node {
         count
     }
 
-    fn serve(&mut self, key: Key, hung_up: bool, sink: &mut dyn Sink) -> usize {
+    fn serve(&mut self, key: Key, disconnected: bool, sink: &mut dyn Sink) -> usize {
         match key {
             Key::Listener => return self.accept_all(sink),
             Key::Stranger(index) => return self.hear_stranger(index, sink),
             Key::Link(index) => {
                 if let Some(link) = self.links.at(index) {
-                    self.serve_link(link, hung_up);
+                    self.serve_link(link, disconnected);
                 }
             }
             Key::Process(process) => {
@@ -123,7 +123,7 @@ impl Node {
         0
     }
 
-    fn serve_link(&mut self, link: LinkId, hung_up: bool) {
+    fn serve_link(&mut self, link: LinkId, disconnected: bool) {
         let Some(state) = self.links.get(link).filter(|state| state.error.is_none()) else {
             return;
         };
@@ -132,7 +132,7 @@ impl Node {
             // A welcome may be there even if the peer has gone since.
             _ => self.continue_setup(link),
         }
-        if hung_up {
+        if disconnected {
             self.break_link(link, GONE);
         }
     }

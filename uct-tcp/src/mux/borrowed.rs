@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-/// Bytes that belong to the caller of [`stream`](uct_api::Transport::stream).
+/// Bytes that belong to the caller of [`send_zcopy`](uct_api::Transport::send_zcopy).
 #[derive(Debug)]
 pub(crate) struct Borrowed(NonNull<[u8]>);
 

@@ -111,7 +111,7 @@ impl Mux {
     }
 
     /// Breaks the link's connection off if the peer's kernel has stopped answering.
-    pub(crate) fn probe(&mut self, id: LinkId, now: Instant, keepalive: Duration) {
+    pub(crate) fn keepalive(&mut self, id: LinkId, now: Instant, keepalive: Duration) {
         if let Some(route) = self.links.get(id).and_then(Link::route)
             && let Some(connection) = self.connections.get_mut(route.connection)
             && let Ok(vitals) = connection.socket.vitals()

@@ -16,12 +16,13 @@ impl Connection {
     fn land(&mut self, sink: &mut dyn Sink) -> Option<(Received, Flow)> {
         let chunk = self.inbox.chunk?;
         let link = *self.channels.get(&chunk.channel)?;
-        let landing = sink.landing(link, chunk.header).filter(|landing| !landing.is_empty())?;
+        let landing =
+            sink.recv_in_place(link, chunk.header).filter(|landing| !landing.is_empty())?;
         let len = landing.len().min(chunk.len);
         let received = self.socket.read_uninit(&mut landing[..len]);
         let Received::Bytes(len) = received else { return Some((received, Flow::Continue)) };
         self.inbox.advance_chunk(len);
-        Some((received, sink.landed(link, chunk.header, len)))
+        Some((received, sink.received_in_place(link, chunk.header, len)))
     }
 }
 

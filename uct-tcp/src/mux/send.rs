@@ -101,7 +101,7 @@ impl Mux {
         Ok(())
     }
 
-    pub(crate) fn stream(
+    pub(crate) fn send_zcopy(
         &mut self,
         id: LinkId,
         header: Header,

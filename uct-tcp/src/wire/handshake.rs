@@ -17,7 +17,7 @@
 //!
 //! and every version keeps the first two fields, so that each side can name a mismatch.
 
-use uct_api::{Error, ErrorKind, MAX_GREETING, WorkerId};
+use uct_api::{Error, ErrorKind, MAX_PRIVATE_DATA, WorkerId};
 
 use super::{Fields, VERSION};
 use crate::session::{Nonce, Party, Proof};
@@ -25,7 +25,7 @@ use crate::session::{Nonce, Party, Proof};
 /// It ends in an empty line, so a server of a text protocol answers at once instead of waiting.
 const MAGIC: [u8; 8] = *b"UCXr\r\n\r\n";
 const PREFIX: usize = 16;
-const MAX_BODY: usize = MAX_GREETING + 2 * size_of::<Proof>();
+const MAX_BODY: usize = MAX_PRIVATE_DATA + 2 * size_of::<Proof>();
 
 const HELLO: u16 = 0;
 const CHALLENGE: u16 = 1;
@@ -196,5 +196,5 @@ fn party(fields: &mut Fields<'_>) -> Option<Party> {
 
 /// A greeting or an answer, which is the rest of its message.
 fn text(fields: &mut Fields<'_>) -> Option<Vec<u8>> {
-    (fields.0.len() <= MAX_GREETING).then(|| std::mem::take(&mut fields.0).to_vec())
+    (fields.0.len() <= MAX_PRIVATE_DATA).then(|| std::mem::take(&mut fields.0).to_vec())
 }

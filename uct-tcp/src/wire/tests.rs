@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use uct_api::{ErrorKind, Header, MAX_GREETING, Ticket, WorkerId};
+use uct_api::{ErrorKind, Header, MAX_PRIVATE_DATA, Ticket, WorkerId};
 
 use super::address::{self, Address, HostId};
 use super::frame::{self, Channel, Chunk, Control, Frame, HEAD};
@@ -143,7 +143,7 @@ proptest! {
         bytes[at] ^= bits;
         match Step::decode(&bytes) {
             Ok(Decoded::Step(other)) => assert!(other != step && bytes.starts_with(&encoded(&other))),
-            Ok(Decoded::Missing(len)) => assert!((1..=MAX_GREETING + 32).contains(&len)),
+            Ok(Decoded::Missing(len)) => assert!((1..=MAX_PRIVATE_DATA + 32).contains(&len)),
             Err(error) => assert_eq!(error.kind() == ErrorKind::Incompatible, at < 10),
         }
     }

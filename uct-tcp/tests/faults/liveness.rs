@@ -34,7 +34,7 @@ fn probe_for(rig: &mut Rig, end: End, time: Duration) {
         if last.elapsed() >= KEEPALIVE / 4 {
             last = Instant::now();
             let now = rig.now();
-            rig.transport(end.node).probe(end.link, now);
+            rig.transport(end.node).keepalive(end.link, now);
         }
         rig.log(end).failure.is_some() || start.elapsed() > time
     });
@@ -83,7 +83,7 @@ fn a_stopped_peer_with_a_closed_window_is_alive() {
     let (mut rig, a, b) = impatient_pair();
     let (near, _) = rig.link(a, b);
     rig.freeze(b);
-    let token = rig.stream(near, Header::new(1, 1), &pattern(1, 64 << 20)).unwrap();
+    let token = rig.send_zcopy(near, Header::new(1, 1), &pattern(1, 64 << 20)).unwrap();
     probe_for(&mut rig, near, KEEPALIVE * 3);
     assert!(rig.log(near).failure.is_none() && !rig.log(near).completed.contains_key(&token));
     rig.thaw(b);
@@ -149,5 +149,5 @@ fn timeouts_start_at_a_tick_and_not_at_a_stale_time() {
     *rig.recorder(server) = sink;
     rig.thaw(server);
     rig.settle();
-    assert!(!rig.call(server, b"hi").hung_up && rig.log(near).failure.is_none());
+    assert!(!rig.call(server, b"hi").disconnected && rig.log(near).failure.is_none());
 }

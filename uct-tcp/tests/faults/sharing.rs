@@ -12,8 +12,8 @@ fn a_long_stream_lets_other_links_through() {
     let (mut rig, a, b) = pair();
     let [long, short, chat] = [(); 3].map(|()| rig.link(a, b));
     let bytes = pattern(1, 96 << 20);
-    let token = rig.stream(long.0, STREAM, &bytes).unwrap();
-    let other = rig.stream(short.0, STREAM, &bytes[..2 << 20]).unwrap();
+    let token = rig.send_zcopy(long.0, STREAM, &bytes).unwrap();
+    let other = rig.send_zcopy(short.0, STREAM, &bytes[..2 << 20]).unwrap();
     rig.exchange(chat.0, chat.1);
     rig.completion(short.0, other).unwrap();
     assert!(!rig.log(long.0).completed.contains_key(&token), "the others waited for the stream");
@@ -25,7 +25,7 @@ fn most_of_a_stream_lands_without_a_copy() {
     let (mut rig, a, b) = pair();
     let (near, far) = rig.link(a, b);
     rig.recorder(b).landing = Some(1 << 20);
-    rig.stream(near, STREAM, &pattern(1, 8 << 20)).unwrap();
+    rig.send_zcopy(near, STREAM, &pattern(1, 8 << 20)).unwrap();
     rig.send(near, &numbered(0, 8));
     rig.until("the end of the stream", |rig| rig.log(far).messages.last() == Some(&numbered(0, 8)));
     // Up to a page of each chunk is read with its head. Chunks are shorter until the window has grown.
@@ -65,7 +65,7 @@ fn a_link_with_an_open_stream_cannot_be_opened_again() {
     let (near, _) = rig.link(a, b);
     let c = rig.add();
     rig.freeze(b);
-    rig.stream(near, STREAM, &pattern(1, 16 << 20)).unwrap();
+    rig.send_zcopy(near, STREAM, &pattern(1, 16 << 20)).unwrap();
     let (identity, address) = (rig.identity(c), rig.address(c));
     let _ = rig.transport(a).connect(near.link, Remote::new(identity, &address), Ticket::NONE);
 }

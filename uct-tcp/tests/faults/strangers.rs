@@ -84,7 +84,7 @@ fn a_client_cannot_deliver_before_it_is_accepted() {
         Raw::connect(address, &[hello(), request(b"hi"), frame(0, 1, 0, 1, b"x")].concat());
     rig.until("the socket to be dropped", |_| raw.has_ended());
     let call = rig.call(server, b"hi");
-    assert!(call.hung_up && rig.accept(server, call.id, b"").is_err());
+    assert!(call.disconnected && rig.accept(server, call.id, b"").is_err());
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_call_waits_long_but_not_for_ever() {
     assert_eq!(rig.log(near).failure, None);
     rig.skip(Duration::from_secs(60));
     assert_eq!(rig.failure(near).kind(), ErrorKind::TimedOut);
-    assert!(rig.call(server, b"hi").hung_up);
+    assert!(rig.call(server, b"hi").disconnected);
 }
 
 #[test]

@@ -38,7 +38,7 @@ impl Pins {
         NonZeroU64::MIN.saturating_add(self.keys.fetch_add(1, SeqCst))
     }
 
-    fn allow(&self, place: Place, len: usize, needed: Access) -> Result<*mut u8, Error> {
+    fn allow(&self, place: RemoteAddress, len: usize, needed: Access) -> Result<*mut u8, Error> {
         let wanted = Span::new(place.address as usize, len).map_err(|_| DENIED)?;
         let live = self.live.lock().unwrap();
         let region = live.get(&place.key).filter(|r| r.0.contains(wanted) && r.1.contains(needed));
@@ -143,9 +143,9 @@ unsafe impl MemoryDomain for Device {
 
 enum Verb {
     Pull(NonZeroU64, usize),
-    Put(Place),
-    Get(Place),
-    Atomic(Place, DeviceAtomic),
+    Put(RemoteAddress),
+    Get(RemoteAddress),
+    Atomic(RemoteAddress, DeviceAtomic),
     Aborted,
 }
 
@@ -242,7 +242,7 @@ impl Drop for Queue {
 unsafe impl Transport for Queue {
     fn attributes(&self) -> Attributes {
         let mut attributes = self.shm.attributes();
-        attributes.pull = Pull::Always;
+        attributes.rndv_get = RndvGet::Always;
         attributes
     }
     fn address(&self) -> Vec<u8> {
@@ -288,19 +288,19 @@ unsafe impl Transport for Queue {
     fn event_fd(&self) -> Option<BorrowedFd<'_>> {
         self.shm.event_fd()
     }
-    unsafe fn lend(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Loan> {
+    unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
         let key = self.device.pins().new_key();
         self.lent.insert(key, (link, self.device.pin(source, Access::REMOTE_READ)));
         self.device.pins().loans.lock().unwrap().insert(key, span(source));
-        Some(Loan::new(0, key, false))
+        Some(Rkey::new(0, key, false))
     }
-    fn revoke(&mut self, _: LinkId, loan: Loan) {
+    fn revoke(&mut self, _: LinkId, loan: Rkey) {
         self.end_loans(|key, _| key == loan.key);
     }
-    unsafe fn pull(
+    unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Loan,
+        loan: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
         token: Token,
@@ -309,15 +309,17 @@ unsafe impl Transport for Queue {
     }
     fn reach(&mut self, _: LinkId, key: &[u8]) -> Reach {
         let mut key = Payload::from(key);
-        let start =
-            key.take_word().zip(key.take_word()).map(|(address, key)| Place { address, key });
+        let start = key
+            .take_word()
+            .zip(key.take_word())
+            .map(|(address, key)| RemoteAddress { address, key });
         start.map_or(Reach::Messages, |start| Reach::Device { start, atomics: true })
     }
     unsafe fn put(
         &mut self,
         link: LinkId,
         source: NonNull<[u8]>,
-        to: Place,
+        to: RemoteAddress,
         token: Token,
     ) -> Result<(), Refusal> {
         self.post(link, token, Verb::Put(to), source)
@@ -325,7 +327,7 @@ unsafe impl Transport for Queue {
     unsafe fn get(
         &mut self,
         link: LinkId,
-        from: Place,
+        from: RemoteAddress,
         target: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
@@ -334,7 +336,7 @@ unsafe impl Transport for Queue {
     unsafe fn atomic(
         &mut self,
         link: LinkId,
-        at: Place,
+        at: RemoteAddress,
         operation: DeviceAtomic,
         old: NonNull<u64>,
         token: Token,

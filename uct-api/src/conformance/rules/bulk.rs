@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use super::{numbered, pattern};
 use crate::conformance::{End, Message, Rig, Subject};
-use crate::{Header, Loan, Pull};
+use crate::{Header, Rkey, RndvGet};
 
 const STREAM: Header = Header::new(200, 0xfeed_f00d_0000_0001);
 
@@ -30,7 +30,7 @@ fn check_streams(subject: &Subject, landing: Option<usize>) {
             rig.recorder(to.node).landing = landing;
             let bytes = pattern(len as u64, 2 * len);
             rig.send(from, &numbered(0, 8));
-            let halves = bytes.chunks(len).map(|half| rig.stream(from, STREAM, half));
+            let halves = bytes.chunks(len).map(|half| rig.send_zcopy(from, STREAM, half));
             let tokens: Vec<_> = halves.map(|token| token.expect("streams are offered")).collect();
             rig.send(from, &numbered(1, 8));
             for token in tokens {
@@ -59,7 +59,7 @@ pub fn an_aborted_stream_never_shows_changed_bytes(subject: &Subject) {
             return;
         }
         rig.recorder(b).landing = landing;
-        let token = rig.stream(near, STREAM, &bytes).expect("streams are offered");
+        let token = rig.send_zcopy(near, STREAM, &bytes).expect("streams are offered");
         for _ in 0..steps {
             rig.step();
         }
@@ -75,8 +75,8 @@ pub fn an_aborted_stream_never_shows_changed_bytes(subject: &Subject) {
 
 /// Whether the transport offers streams. If it does not, it must refuse them.
 fn offers_streams(rig: &mut Rig, end: End) -> bool {
-    let offered = rig.peek(end.node).attributes().stream_from.is_some();
-    assert!(offered || rig.stream(end, STREAM, b"x").is_none(), "a stream that is not offered");
+    let offered = rig.peek(end.node).attributes().zcopy_from.is_some();
+    assert!(offered || rig.send_zcopy(end, STREAM, b"x").is_none(), "a stream that is not offered");
     offered
 }
 
@@ -95,10 +95,10 @@ pub fn pull_reads_a_loan(subject: &Subject) {
     let (near, far) = rig.link(a, b);
     let bytes = pattern(4, 3 << 20);
     for (lender, puller) in [(near, far), (far, near)] {
-        let Some(loan) = lend(&mut rig, lender, puller, &bytes) else { return };
+        let Some(loan) = expose(&mut rig, lender, puller, &bytes) else { return };
         rig.freeze(lender.node);
         for (offset, len) in [(0, bytes.len()), (0, 1), (4099, 70_001), (bytes.len() - 1, 1)] {
-            let token = rig.pull(puller, loan, offset, len).expect("pulls are offered");
+            let token = rig.rndv_get(puller, loan, offset, len).expect("pulls are offered");
             rig.completion(puller, token).expect("the pull");
             assert!(
                 rig.buffer(puller, token) == &bytes[offset..][..len],
@@ -115,11 +115,11 @@ pub fn pull_fails_once_the_loan_has_ended(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (near, far) = rig.link(a, b);
     let bytes = pattern(5, 1 << 20);
-    let Some(revoked) = lend(&mut rig, near, far, &bytes) else { return };
+    let Some(revoked) = expose(&mut rig, near, far, &bytes) else { return };
     rig.transport(a).revoke(near.link, revoked);
     // A new loan must not bring the old one back.
-    let standing = lend(&mut rig, near, far, &bytes).expect("a second loan");
-    let token = rig.pull(far, revoked, 0, bytes.len()).expect("pulls are offered");
+    let standing = expose(&mut rig, near, far, &bytes).expect("a second loan");
+    let token = rig.rndv_get(far, revoked, 0, bytes.len()).expect("pulls are offered");
     assert!(rig.completion(far, token).is_err(), "a revoked loan was read");
     rig.exchange(near, far);
 
@@ -133,14 +133,14 @@ pub fn pull_fails_once_the_loan_has_ended(subject: &Subject) {
 }
 
 /// Lends `bytes`, if the transport offers that. If it does not, it must refuse to lend and to pull.
-fn lend(rig: &mut Rig, lender: End, puller: End, bytes: &[u8]) -> Option<Loan> {
+fn expose(rig: &mut Rig, lender: End, puller: End, bytes: &[u8]) -> Option<Rkey> {
     rig.exchange(lender, puller);
-    if rig.peek(lender.node).attributes().pull != Pull::Never {
-        return Some(rig.wait_for("a loan", |rig| rig.lend(lender, bytes)));
+    if rig.peek(lender.node).attributes().rndv_get != RndvGet::Never {
+        return Some(rig.wait_for("a loan", |rig| rig.expose(lender, bytes)));
     }
-    assert_eq!(rig.lend(lender, bytes), None);
+    assert_eq!(rig.expose(lender, bytes), None);
     assert_eq!(
-        rig.pull(puller, Loan { address: 0, key: NonZeroU64::MIN, pull_at_once: false }, 0, 1),
+        rig.rndv_get(puller, Rkey { address: 0, key: NonZeroU64::MIN, prefer_get: false }, 0, 1),
         None
     );
     None

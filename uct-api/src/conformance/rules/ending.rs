@@ -124,9 +124,9 @@ fn assert_dead(rig: &mut Rig, end: End) {
     let transport = rig.transport(end.node);
     assert_eq!(transport.send(end.link, header, b"late"), Err(Busy));
     assert_eq!(transport.send_with(end.link, header, 8, &mut |_| panic!("fill ran")), Err(Busy));
-    transport.probe(end.link, now);
+    transport.keepalive(end.link, now);
     assert!(rig.try_stream(end, header, &[0; 1 << 16]).is_err(), "a stream was accepted");
-    assert_eq!(rig.lend(end, &[0; 1 << 16]), None);
+    assert_eq!(rig.expose(end, &[0; 1 << 16]), None);
     let token = rig.flush(end);
     assert!(rig.completion(end, token).is_err(), "a flush succeeded");
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::{expect_numbered, numbered, pattern};
 use crate::conformance::{End, Node, Rig, Subject};
-use crate::{Busy, DetachedCall, ErrorKind, ListenerId, MAX_GREETING};
+use crate::{Busy, DetachedRequest, ErrorKind, ListenerId, MAX_PRIVATE_DATA};
 
 const LISTENER: ListenerId = ListenerId(0xabcd_0000_0000_0001);
 
@@ -41,16 +41,16 @@ pub fn an_accepted_call_is_a_link(subject: &Subject) {
     rig.failure(far);
 }
 
-/// Greetings and answers of up to [`MAX_GREETING`] bytes arrive. Longer ones are errors.
+/// Greetings and answers of up to [`MAX_PRIVATE_DATA`] bytes arrive. Longer ones are errors.
 pub fn greetings_are_bounded(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
-    for len in [0, 1, MAX_GREETING] {
+    for len in [0, 1, MAX_PRIVATE_DATA] {
         let near = rig.dial(client, address, &pattern(1, len)).expect("dial");
         let call = rig.call(server, &pattern(1, len));
         rig.accept(server, call.id, &pattern(2, len)).expect("accept");
         assert!(rig.wait_for("an answer", |rig| rig.log(near).answer.clone()) == pattern(2, len));
     }
-    let long = pattern(3, MAX_GREETING + 1);
+    let long = pattern(3, MAX_PRIVATE_DATA + 1);
     assert!(rig.dial(client, address, &long).is_err(), "a greeting was too long");
     rig.dial(client, address, b"short").expect("dial");
     let call = rig.call(server, b"short");
@@ -71,7 +71,7 @@ pub fn a_rejected_call_fails_as_rejected(subject: &Subject) {
     assert!(rig.accept(server, call.id, b"").is_err(), "a rejected call was accepted");
     rig.drain(near);
     rig.settle();
-    assert!(!rig.call(server, b"hello").hung_up, "a rejected call hung up");
+    assert!(!rig.call(server, b"hello").disconnected, "a rejected call hung up");
 }
 
 /// Stopping a listener refuses new clients, and leaves its calls, links and other listeners alone.
@@ -107,7 +107,7 @@ pub fn a_client_that_leaves_hangs_up(subject: &Subject) {
         } else {
             rig.drain(near);
         }
-        rig.until("hung_up", |rig| rig.call(server, b"hello").hung_up);
+        rig.until("disconnected", |rig| rig.call(server, b"hello").disconnected);
         assert!(rig.accept(server, call.id, b"").is_err(), "a call that hung up was accepted");
     }
 }
@@ -161,7 +161,7 @@ fn detached(
     rig: &mut Rig,
     (client, server): (Node, Node),
     address: SocketAddr,
-) -> Option<(End, DetachedCall)> {
+) -> Option<(End, DetachedRequest)> {
     let greeting = rig.serial().to_le_bytes();
     let near = rig.dial(client, address, &greeting).expect("dial");
     let id = rig.call(server, &greeting).id;

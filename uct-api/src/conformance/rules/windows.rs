@@ -2,7 +2,7 @@
 
 use super::pattern;
 use crate::conformance::{Rig, Subject, TestWindow};
-use crate::{DeviceAtomic, ErrorKind, MAX_KEY, Place, Reach, Rights};
+use crate::{DeviceAtomic, ErrorKind, MAX_KEY, Reach, RemoteAddress, Rights};
 
 const LEN: usize = 3 << 20;
 
@@ -12,7 +12,7 @@ pub fn a_window_is_reached_by_its_key(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (near, _) = rig.link(a, b);
     let Some(window) = TestWindow::new(subject, LEN, Rights::ReadWrite) else {
-        let nowhere = Place { address: 0, key: 0 };
+        let nowhere = RemoteAddress { address: 0, key: 0 };
         assert!(matches!(rig.transport(a).reach(near.link, &[0; 16]), Reach::Messages));
         assert_eq!((rig.put(near, b"x", nowhere), rig.get(near, nowhere, 1)), (None, None));
         return assert_eq!(rig.atomic(near, nowhere, DeviceAtomic::FetchAdd(1)), None);
@@ -30,7 +30,8 @@ pub fn a_window_is_reached_by_its_key(subject: &Subject) {
             assert!(!mapped.stands(), "a window stands after its drop");
         }
         Reach::Device { start, atomics } => {
-            let at = |offset: usize| Place { address: start.address + offset as u64, ..start };
+            let at =
+                |offset: usize| RemoteAddress { address: start.address + offset as u64, ..start };
             for (offset, len) in [(0, 1), (3, 100), (4099, 8192), (7, 70_001), (0, LEN)] {
                 let bytes = pattern(len as u64, len);
                 let put = rig.put(near, &bytes, at(offset)).expect("puts are offered");

@@ -2,7 +2,7 @@ use super::*;
 
 #[test]
 fn parts_in_reverse_and_twice_make_the_text() {
-    for len in [0, 1, PART, PART + 1, MAX_GREETING] {
+    for len in [0, 1, PART, PART + 1, MAX_PRIVATE_DATA] {
         let sent: Vec<u8> = (0..len).map(|at| (at % 251) as u8).collect();
         let (bodies, mut text) = (parts([7; 40], &sent).collect::<Vec<_>>(), Text::default());
         for body in bodies[1..].iter().rev().flat_map(|body| [body, body]) {
@@ -17,7 +17,7 @@ fn parts_in_reverse_and_twice_make_the_text() {
 fn a_part_of_another_text_or_of_a_wrong_length_is_refused() {
     let first = |len: usize| parts([0; 40], &vec![0; len]).next().unwrap();
     let mut text = Text::default();
-    assert!(text.add(&first(MAX_GREETING + 1)).is_err());
+    assert!(text.add(&first(MAX_PRIVATE_DATA + 1)).is_err());
     assert!(text.add(&first(2 * PART)[..PART]).is_err());
     assert!(text.add(&first(2 * PART)).is_ok());
     assert!(text.add(&first(3 * PART)).is_err());

@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 use std::time::Instant;
 
 use uct_shm::Loopback;
-use ucx_facade::transport::{Attributes, Busy, Component, Flow, Header, Hello, LinkId, Loan};
+use ucx_facade::transport::{Attributes, Busy, Component, Flow, Header, Hello, LinkId, Rkey};
 use ucx_facade::transport::{
     Params, Payload, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
 };
@@ -82,25 +82,25 @@ unsafe impl Transport for Forging<Box<dyn Transport>> {
         self.0.arm()
     }
 
-    unsafe fn lend(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Loan> {
+    unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
         // SAFETY: the caller's promise.
-        unsafe { self.0.lend(link, source) }
+        unsafe { self.0.expose(link, source) }
     }
 
-    fn revoke(&mut self, link: LinkId, loan: Loan) {
+    fn revoke(&mut self, link: LinkId, loan: Rkey) {
         self.0.revoke(link, loan);
     }
 
-    unsafe fn pull(
+    unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Loan,
+        loan: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
-        unsafe { self.0.pull(link, loan, offset, target, token) }
+        unsafe { self.0.rndv_get(link, loan, offset, target, token) }
     }
 }
 
