@@ -1,7 +1,7 @@
-//! What all protocols share: requests, datatypes, lanes, pending queues and flow control.
+//! What all protocols share: requests, endpoints and their lanes, credit, flush, and the [`Protocol`] trait.
 //!
-//! A protocol crate turns [`Op`]s into messages on a [`Port`], and messages into completions. It
-//! does so through a [`Core`], and never calls another protocol.
+//! A protocol turns [`Op`]s into messages on a [`Lane`], and messages into completions. It works on the
+//! [`Core`], and never calls another protocol. The core queues its work, and calls it back.
 //!
 //! # Invariants
 //!
@@ -9,71 +9,80 @@
 //!   sits in one place and completes once.
 //! - The ledger counts the bytes that a receive has written, so no safe call can pass others off as received.
 //! - Completing an operation runs no user code. That is left behind as a [`Notice`].
-//! - Whatever cannot be sent yet waits in its [`Lane`]: first in, first out within the lane, and
-//!   round-robin between lanes.
+//! - What cannot be sent yet waits in its [`Endpoint`]: first in, first out within the endpoint, and
+//!   round-robin between endpoints.
 //! - Ids that cross the wire are an index and a generation, so a stale one finds nothing.
 //!
 //! # Example
 //!
+//! `examples/ping.rs` is a whole protocol. This is the life of one request:
+//!
 //! ```
 //! use std::ptr::NonNull;
-//! use ucp_core::{Envelope, Requests, Work};
-//! use uct_api::WorkerId;
+//! use ucp_core::uct_api::WorkerId;
+//! use ucp_core::{Direction, Envelope, Requests};
 //!
 //! let mut requests = Requests::default();
 //! let mut buffer = [0_u8; 8];
 //! // SAFETY: the buffer and the pool outlive the request, which is used with this pool alone.
-//! let (handle, mut op) =
-//!     unsafe { requests.start(Work::Receive, NonNull::from(&mut buffer[..]), None) };
+//! let (handle, mut op) = unsafe { requests.start(Direction::In, NonNull::from(&mut buffer[..])) };
 //!
 //! op.fill([7][..].into());
 //! requests.received(op, Envelope::new(42, 1, WorkerId::new(1).unwrap()));
 //!
-//! assert!(handle.is_complete());
-//! assert_eq!(handle.envelope().tag, 42);
-//! requests.release(handle);
+//! assert_eq!(requests.retire(handle).envelope.tag, 42);
 //! assert_eq!(buffer[0], 7);
 //! ```
 
 #![deny(unsafe_code)]
 
-mod budget;
 mod buffers;
+mod control;
+mod credit;
 mod datatype;
-mod epoch;
-mod flow;
-mod lane;
-mod lanes;
-mod offer;
-mod port;
-mod quota;
+#[allow(unsafe_code)]
+mod dispatch;
+mod endpoint;
+mod endpoints;
+mod flush;
+mod interface;
+mod protocol;
 #[allow(unsafe_code)]
 mod request;
+mod rts;
+mod scheduler;
 mod table;
-mod tally;
-mod wire;
+#[cfg(feature = "testing")]
+#[allow(unsafe_code)]
+pub mod testing;
 
-pub use budget::Urgency;
 pub use buffers::Buffers;
+pub use control::Control;
+pub use credit::{Admission, MAX_EAGER, Tally, Urgency};
 pub use datatype::{Iov, Pack, Unpack, pack, unpack};
-pub use flow::{Admission, Class, MAX_EAGER};
-pub use lane::{Bulk, Lane, Started, Step};
-pub use lanes::{Lanes, Limits};
-pub use offer::{Fetch, Offer, Rendezvous};
-pub use port::{Port, TransportId};
-pub use request::{
-    Cookie, Envelope, Handle, Keeper, Kept, Layout, Lent, Notice, Op, Place, Request, Requests,
-    UserArea, Watcher, Work,
+pub use dispatch::{Completion, Drained, Remains};
+pub use endpoint::Endpoint;
+pub use endpoints::{Endpoints, Limits, Report};
+pub use interface::{Interface, Lane};
+pub use protocol::{
+    Awaited, Cancellation, Confirmation, Protocol, ProtocolId, Started, Step, Task,
 };
+pub use request::{
+    Cookie, Direction, Envelope, Handle, Keeper, Kept, Lent, Notice, Op, OpState, Outputs, Requests,
+};
+pub use rts::{Announcement, Answer, Mode, Order, RETRACT, Rts};
 pub use table::{Id, Table};
-pub use tally::Tally;
-pub use wire::{Control, Kind, Purpose, WIRE_VERSION};
+pub use uct_api;
+
+/// The version of all protocols' messages. Worker addresses carry it, and workers that differ in it
+/// refuse to connect.
+pub const WIRE_VERSION: u8 = 2;
 
 /// The state of one worker that every protocol works on.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Core {
     /// The ledger of operations.
     pub requests: Requests,
-    /// The lanes to and from other workers.
-    pub lanes: Lanes,
+    /// The endpoints, both the program's and those that peers have made to us.
+    pub endpoints: Endpoints,
 }

@@ -7,8 +7,8 @@ use slab::Slab;
 pub struct Id(u64);
 
 impl Id {
-    /// How many low bits an id that we made can use. The rest is room for a token's purpose.
-    pub const BITS: u32 = 60;
+    /// How many low bits an id that we made can use. The rest is room for a task's kind.
+    pub const BITS: u32 = 56;
     const INDEX_BITS: u32 = 28;
 
     /// The id that a peer sent. Any value is harmless.
@@ -25,7 +25,7 @@ impl Id {
 
     fn new(index: usize, generation: u32) -> Self {
         assert!(index >> Self::INDEX_BITS == 0, "over 2^28 operations are open on one endpoint");
-        Self(u64::from(generation) << Self::INDEX_BITS | index as u64)
+        Self((u64::from(generation) << Self::INDEX_BITS | index as u64) & ((1 << Self::BITS) - 1))
     }
 
     fn index(self) -> usize {
@@ -36,7 +36,7 @@ impl Id {
 /// A slab in which a stale or invented id finds nothing.
 #[derive(Debug)]
 pub struct Table<T> {
-    /// Boxed, because each link has several tables, and those of an idle one are empty.
+    /// Boxed, because each endpoint has several tables, and those of an idle one are empty.
     entries: Option<Box<Slab<(Id, T)>>>,
     generation: u32,
 }

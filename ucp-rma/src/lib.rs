@@ -1,6 +1,6 @@
 //! Remote memory access: put, get and atomics on a peer's [`Window`].
 //!
-//! | The link's transport | An access is | Checked by |
+//! | The lane's transport | An access is | Checked by |
 //! |---|---|---|
 //! | has mapped the window | loads and stores, over at once | the origin |
 //! | has a device that reaches it | handed to the device | the origin and the target's device |
@@ -20,19 +20,18 @@
 //! ```
 //! use std::sync::Arc;
 //! use ucp_rma::{Key, Memory, Windows};
-//! use uct_api::Rights;
+//! use ucp_rma::uct_api::Rights;
 //!
 //! let windows = Arc::new(Windows::new(Vec::new()));
 //! let window = windows.export(Memory::from(vec![0; 64]), Rights::Read, 0x5ec2e7)?;
 //! let key = Key::unpack(window.key())?;
 //! assert_eq!((key.len, key.rights), (64, Rights::Read));
-//! # Ok::<(), uct_api::Error>(())
+//! # Ok::<(), ucp_rma::uct_api::Error>(())
 //! ```
 
 #![deny(unsafe_code)]
 
 mod atomic;
-mod denial;
 mod key;
 #[allow(unsafe_code)]
 mod memory;
@@ -42,6 +41,7 @@ mod origin;
 mod region;
 mod remote;
 mod target;
+mod violation;
 #[allow(unsafe_code)]
 mod window;
 
@@ -51,16 +51,47 @@ use std::sync::Arc;
 pub use atomic::{Atomic, AtomicWord, Update};
 pub use key::Key;
 pub use memory::Memory;
-pub use remote::{Access, Action, Remote};
-use ucp_core::{Core, Table};
-use uct_api::{Error, LinkId, LinkMap};
+pub use ordering::Fence;
+pub use remote::{Access, Action, UnpackedKey};
+use ucp_core::{
+    Awaited, Cancellation, Completion, Confirmation, Core, Direction, Drained, Handle, Id,
+};
+use ucp_core::{Lane, Op, Protocol, ProtocolId, Started, Step, Table, Task};
+use uct_api::{Busy, EndpointId, EndpointMap, Error, ErrorKind, Flow, Header, Payload};
 pub use window::{Window, Windows};
+pub use {ucp_core, uct_api};
 
-use crate::denial::Denial;
 use crate::key::Name;
 use crate::ordering::Order;
-use crate::origin::Open;
-use crate::target::Duty;
+use crate::origin::{Open, Opened};
+use crate::target::PendingReply;
+use crate::violation::Violation;
+
+/// The kinds of message. A window's name is its id and its secret. Words in a payload are little-endian.
+mod kind {
+    use crate::Rma;
+
+    /// Word: offset. Payload: the window's name, and the bytes.
+    pub(crate) const PUT: u8 = Rma::ID.kind(0);
+    /// Word: offset. Payload: the window's name. Says where the next `PUT_MORE` belongs.
+    pub(crate) const PUT_AT: u8 = Rma::ID.kind(1);
+    /// Payload: the next bytes of a long put.
+    pub(crate) const PUT_MORE: u8 = Rma::ID.kind(2);
+    /// Word: offset. Payload: the window's name, the access's id, and the length.
+    pub(crate) const GET: u8 = Rma::ID.kind(3);
+    /// Word: the access's id. Payload: its next bytes.
+    pub(crate) const GOT: u8 = Rma::ID.kind(4);
+    /// Word: offset. Payload: the window's name, the access's id, the opcode, and two operands.
+    pub(crate) const ATOMIC: u8 = Rma::ID.kind(5);
+    /// Word: the access's id. Payload: the old value.
+    pub(crate) const FETCHED: u8 = Rma::ID.kind(6);
+    /// Word: the access's id. Payload: the reason.
+    pub(crate) const DENIED: u8 = Rma::ID.kind(7);
+    /// Word: a flush's id. Payload: a count. Asks for `SYNCED` once all earlier accesses are done.
+    pub(crate) const SYNC: u8 = Rma::ID.kind(8);
+    /// Word: the flush's id. Payload: the count, and why an access with no id was denied, or zero.
+    pub(crate) const SYNCED: u8 = Rma::ID.kind(9);
+}
 
 /// The id on the wire of an access or a sync that nothing waits for. No table makes it.
 const NO_ID: u64 = u64::MAX;
@@ -72,80 +103,140 @@ struct Cursor {
     offset: u64,
 }
 
-/// The accesses of one link, both ways.
+/// The accesses of one endpoint, both ways.
 #[derive(Debug, Default)]
-struct Link {
-    /// What the operations in the lane's queue are to do. Their tags are ids here.
-    queued: Table<Access>,
+struct Accesses {
     open: Table<Open>,
     /// How many of the open ones a device has.
     on_device: usize,
     order: Order,
-    /// Why an access that had completed did not happen after all. The next flush tells.
-    late_error: Option<Box<Error>>,
     /// Bytes that have come or gone, to tell a slow peer from a stopped one.
     moved: u64,
     /// The peer's cursor, if we have set it and not used it yet; and ours.
     aimed: Option<Cursor>,
     arriving: Option<Cursor>,
     /// What the peer has asked for and not got yet.
-    duties: VecDeque<Duty>,
+    pending: VecDeque<PendingReply>,
     /// Why we denied an access with no id. The next sync tells.
-    denied: Option<Denial>,
+    denied: Option<Violation>,
 }
 
 /// One worker's part in remote memory access, as origin and as target.
-///
-/// The `on_*` methods each handle one kind of message. An error from them is the peer's breach of
-/// the protocol, for which the caller fails the lane.
 #[derive(Debug)]
 pub struct Rma {
     windows: Arc<Windows>,
-    links: LinkMap<Link>,
+    endpoints: EndpointMap<Accesses>,
 }
 
 impl Rma {
+    /// Its number.
+    pub const ID: ProtocolId = ProtocolId::new(3);
+
     /// Serves these windows.
     pub fn new(windows: Arc<Windows>) -> Self {
-        Self { windows, links: LinkMap::default() }
+        Self { windows, endpoints: EndpointMap::default() }
+    }
+}
+
+impl Protocol for Rma {
+    fn on_message(
+        &mut self,
+        core: &mut Core,
+        ep: EndpointId,
+        Header { kind, word }: Header,
+        payload: Payload<'_>,
+    ) -> Result<Flow, Error> {
+        match kind {
+            kind::PUT => self.on_put(ep, word, payload),
+            kind::PUT_AT => self.on_put_at(ep, word, payload),
+            kind::PUT_MORE => self.on_put_more(ep, payload),
+            kind::GET => self.on_get(core, ep, word, payload),
+            kind::GOT => self.on_got(core, ep, word, payload),
+            kind::ATOMIC => self.on_atomic(core, ep, word, payload),
+            kind::FETCHED => self.on_fetched(core, ep, word, payload),
+            kind::DENIED => self.on_denied(core, ep, word, payload),
+            kind::SYNC => self.on_sync(core, ep, word, payload),
+            kind::SYNCED => self.on_synced(core, ep, word, payload),
+            _ => Err(ProtocolId::UNKNOWN_KIND),
+        }
+        .map(|()| Flow::Continue)
     }
 
-    /// How many bytes the link's accesses have moved.
-    pub fn moved(&self, link: LinkId) -> u64 {
-        self.links.get(link).map_or(0, |state| state.moved)
+    fn start(&mut self, core: &mut Core, lane: &mut Lane<'_>, mut op: Op) -> Started {
+        if let Some(access) = op.take_state() {
+            return self.endpoints.get_or_default(lane.ep).start(core, lane, op, access);
+        }
+        self.fence(lane.ep);
+        core.requests.succeed(op);
+        Started::Yes
     }
 
-    /// Frees the room that the link's accesses no longer need.
-    pub fn trim(&mut self, link: LinkId) {
-        let Some(state) = self.links.get_mut(link) else { return };
-        state.queued.trim();
-        state.open.trim();
-        state.duties.shrink_to_fit();
-        // Once an access has gone as a message, a late answer may come, so counts and ids must stay.
-        let forgettable = state.order.sent == 0 && state.queued.is_empty() && state.open.is_empty();
-        if forgettable
-            && state.duties.is_empty()
-            && state.denied.is_none()
-            && state.arriving.is_none()
+    fn run(&mut self, _: &mut Core, lane: &mut Lane<'_>, _: Task) -> Step {
+        self.serve(lane)
+    }
+
+    fn on_completion(&mut self, core: &mut Core, completion: Completion) {
+        self.on_device_done(core, &completion);
+    }
+
+    /// Only a get that waits for the peer's answer can be.
+    fn cancel(&mut self, core: &mut Core, handle: &Handle) -> Cancellation {
+        let Some((ep, Opened(id))) = core.requests.state(handle) else {
+            return Cancellation::TooLate;
+        };
+        self.withdraw(core, ep, id, Direction::In).into()
+    }
+
+    fn set_aside(&mut self, core: &mut Core, _: &mut Lane<'_>, handle: &Handle, _: bool) {
+        if let Some((ep, Opened(id))) = core.requests.state(handle)
+            && let Some(atomic) = self.withdraw(core, ep, id, Direction::None)
         {
-            self.links.remove(link);
+            let cause = "the peer does not answer, and may yet carry out the atomic";
+            let error = Error::new(ErrorKind::TimedOut, cause);
+            core.requests.fail(
+                atomic,
+                core.endpoints.get(ep).map_or(error, |it| error.with_peer(it.name())),
+            );
         }
     }
 
-    /// How many of the link's accesses wait for the peer or for a device.
-    pub fn open_accesses(&self, link: LinkId) -> usize {
-        self.links.get(link).map_or(0, |state| state.open.len())
+    fn confirm(&mut self, lane: &mut Lane<'_>, flush: Id) -> Result<Confirmation, Busy> {
+        self.sync_for_flush(lane, flush)
     }
 
-    /// Ends every access of a link that has drained, and says whether one may be lost.
-    ///
-    /// # Safety
-    /// The transport must be done with the link, since the buffers may be freed.
-    #[allow(unsafe_code)]
-    pub unsafe fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) -> bool {
-        let Some(mut state) = self.links.remove(link) else { return false };
-        let lost = !state.open.is_empty() || state.order.is_in_doubt();
-        state.open.drain().for_each(|open| core.requests.fail(open.op, error));
-        lost
+    fn is_quiet(&mut self, lane: &mut Lane<'_>) -> Result<bool, Busy> {
+        let Some(state) = self.endpoints.get_mut(lane.ep) else { return Ok(true) };
+        Ok(state.order.has_done(state.order.sent, lane)?
+            && state.open.is_empty()
+            && state.pending.is_empty())
+    }
+
+    fn on_endpoint_end(&mut self, core: &mut Core, drained: &Drained) -> bool {
+        let Some(mut state) = self.endpoints.remove(drained.ep()) else { return false };
+        let is_lost = !state.open.is_empty() || state.order.is_in_doubt();
+        for open in state.open.drain() {
+            core.requests.fail(open.op, drained.error);
+        }
+        is_lost
+    }
+
+    fn trim(&mut self, ep: EndpointId) {
+        let Some(state) = self.endpoints.get_mut(ep) else { return };
+        state.open.trim();
+        state.pending.shrink_to_fit();
+        // Once an access has gone as a message, a late answer may come, so counts and ids must stay.
+        let is_idle = state.order.sent == 0 && state.open.is_empty() && state.pending.is_empty();
+        if is_idle && state.aimed.is_none() && state.denied.is_none() && state.arriving.is_none() {
+            self.endpoints.remove(ep);
+        }
+    }
+
+    fn moved(&self, _: ProtocolId, ep: EndpointId) -> u64 {
+        self.endpoints.get(ep).map_or(0, |state| state.moved)
+    }
+
+    fn list_awaited(&self, ep: EndpointId, list: &mut Vec<Awaited>) {
+        let open = self.endpoints.get(ep).map_or(0, |state| state.open.len());
+        list.push((open, "remote operation", "with no answer yet".into()));
     }
 }

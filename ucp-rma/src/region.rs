@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use uct_api::{Mapped, Payload, Rights, SharedBytes};
 
 use crate::Update;
-use crate::denial::Denial;
+use crate::violation::Violation;
 
 /// A window's bytes, here in this process. They are only ever copied, never borrowed.
 #[derive(Clone, Copy, Debug)]
@@ -34,20 +34,20 @@ impl<'a> Region<'a> {
     }
 
     #[inline]
-    fn at(self, offset: u64, len: usize, needed: Rights) -> Result<*mut u8, Denial> {
-        let offset = Denial::check((self.len as u64, self.rights), (offset, len), needed)?;
+    fn at(self, offset: u64, len: usize, needed: Rights) -> Result<*mut u8, Violation> {
+        let offset = Violation::check((self.len as u64, self.rights), (offset, len), needed)?;
         Ok(self.start.as_ptr().wrapping_add(offset))
     }
 
     #[inline]
-    pub(crate) fn read(self, offset: u64, len: usize) -> Result<SharedBytes<'a>, Denial> {
+    pub(crate) fn read(self, offset: u64, len: usize) -> Result<SharedBytes<'a>, Violation> {
         let start = self.at(offset, len, Rights::Read)?;
         // SAFETY: the range is readable, and not borrowed.
         Ok(unsafe { SharedBytes::from_raw(start, len) })
     }
 
     #[inline(always)]
-    pub(crate) fn write(self, offset: u64, bytes: Payload<'_>) -> Result<(), Denial> {
+    pub(crate) fn write(self, offset: u64, bytes: Payload<'_>) -> Result<(), Violation> {
         let start = self.at(offset, bytes.len(), Rights::Write)?;
         // SAFETY: the range is writable, and not borrowed, so the payload is no part of it.
         unsafe { bytes.copy_to_shared(start) };
@@ -56,7 +56,7 @@ impl<'a> Region<'a> {
 
     /// Returns the word's old value.
     #[inline(always)]
-    pub(crate) fn update(self, offset: u64, update: Update) -> Result<u64, Denial> {
+    pub(crate) fn update(self, offset: u64, update: Update) -> Result<u64, Violation> {
         Ok(match update.size() {
             8 => update.apply_64(self.word_64(offset)?),
             _ => update.apply_32(self.word_32(offset)?).into(),
@@ -64,20 +64,20 @@ impl<'a> Region<'a> {
     }
 
     #[inline]
-    pub(crate) fn word_32(self, offset: u64) -> Result<&'a AtomicU32, Denial> {
+    pub(crate) fn word_32(self, offset: u64) -> Result<&'a AtomicU32, Violation> {
         // SAFETY: the word is aligned, readable and writable.
         self.aligned(offset, 4).map(|word| unsafe { AtomicU32::from_ptr(word.cast()) })
     }
 
     #[inline]
-    pub(crate) fn word_64(self, offset: u64) -> Result<&'a AtomicU64, Denial> {
+    pub(crate) fn word_64(self, offset: u64) -> Result<&'a AtomicU64, Violation> {
         // SAFETY: the word is aligned, readable and writable.
         self.aligned(offset, 8).map(|word| unsafe { AtomicU64::from_ptr(word.cast()) })
     }
 
     #[inline]
-    fn aligned(self, offset: u64, size: usize) -> Result<*mut u8, Denial> {
+    fn aligned(self, offset: u64, size: usize) -> Result<*mut u8, Violation> {
         let word = self.at(offset, size, Rights::ReadWrite)?;
-        if word.addr().is_multiple_of(size) { Ok(word) } else { Err(Denial::Misaligned) }
+        if word.addr().is_multiple_of(size) { Ok(word) } else { Err(Violation::Misaligned) }
     }
 }

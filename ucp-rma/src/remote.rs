@@ -5,16 +5,17 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
+use ucp_core::Direction;
 use uct_api::{Error, Mapped, Reach, Rights};
 
-use crate::denial::Denial;
 use crate::key::Name;
 use crate::region::Region;
+use crate::violation::Violation;
 use crate::{Key, Update};
 
-/// A peer's window, as one link reaches it.
+/// A peer's window, as one endpoint reaches it.
 #[derive(Debug)]
-pub struct Remote {
+pub struct UnpackedKey {
     pub(crate) name: Name,
     address: u64,
     len: u64,
@@ -24,7 +25,6 @@ pub struct Remote {
 
 /// What an operation does to a window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Action {
     /// Writes the op's data.
     Put,
@@ -32,14 +32,25 @@ pub enum Action {
     Get,
     /// Changes a word.
     Post(Update),
-    /// Changes a word, and leaves the old value as the op's tag.
+    /// Changes a word, and leaves the old value in the op.
     Fetch(Update),
 }
 
-/// An operation's window, offset and action.
+impl Action {
+    /// Which way the bytes of its op go.
+    pub fn direction(self) -> Direction {
+        match self {
+            Self::Put => Direction::Out,
+            Self::Get => Direction::In,
+            Self::Post(_) | Self::Fetch(_) => Direction::None,
+        }
+    }
+}
+
+/// An operation's window, offset and action: the state with which it is [submitted](ucp_core::Core::submit).
 #[derive(Debug)]
 pub struct Access {
-    pub(crate) remote: Arc<Remote>,
+    pub(crate) remote: Arc<UnpackedKey>,
     pub(crate) offset: u64,
     pub(crate) action: Action,
 }
@@ -47,7 +58,7 @@ pub struct Access {
 impl Access {
     /// Checks an access against what the window's key claims. `len` is that of the op's buffer.
     pub fn new(
-        remote: &Arc<Remote>,
+        remote: &Arc<UnpackedKey>,
         offset: u64,
         len: usize,
         action: Action,
@@ -57,7 +68,7 @@ impl Access {
     }
 }
 
-impl Remote {
+impl UnpackedKey {
     /// The window with this key, reached in this way.
     pub fn new(key: &Key<'_>, reach: Reach) -> Self {
         Self { name: key.name, address: key.address, len: key.len, rights: key.rights, reach }
@@ -79,7 +90,7 @@ impl Remote {
     }
 
     #[inline]
-    pub(crate) fn check(&self, offset: u64, len: usize, action: Action) -> Result<(), Denial> {
+    pub(crate) fn check(&self, offset: u64, len: usize, action: Action) -> Result<(), Violation> {
         let (len, needed, align) = match action {
             Action::Put => (len, Rights::Write, 1),
             Action::Get => (len, Rights::Read, 1),
@@ -87,9 +98,9 @@ impl Remote {
                 (update.size(), Rights::ReadWrite, update.size() as u64)
             }
         };
-        Denial::check((self.len, self.rights), (offset, len), needed)?;
+        Violation::check((self.len, self.rights), (offset, len), needed)?;
         let aligned = self.address.wrapping_add(offset).is_multiple_of(align);
-        if aligned { Ok(()) } else { Err(Denial::Misaligned) }
+        if aligned { Ok(()) } else { Err(Violation::Misaligned) }
     }
 
     #[inline]
@@ -107,13 +118,13 @@ pub(crate) struct Direct<'a>(&'a Mapped);
 
 impl Direct<'_> {
     #[inline(always)]
-    pub(crate) fn put(self, offset: u64, data: &[u8]) -> Result<(), Denial> {
+    pub(crate) fn put(self, offset: u64, data: &[u8]) -> Result<(), Violation> {
         self.stands()?;
         Region::from(self.0).write(offset, data.into())
     }
 
     #[inline(always)]
-    pub(crate) fn get(self, offset: u64, room: &mut [MaybeUninit<u8>]) -> Result<(), Denial> {
+    pub(crate) fn get(self, offset: u64, room: &mut [MaybeUninit<u8>]) -> Result<(), Violation> {
         self.stands()?;
         Region::from(self.0).read(offset, room.len())?.copy_to(room);
         // A window that is dropped meanwhile reads as zeros.
@@ -122,7 +133,7 @@ impl Direct<'_> {
     }
 
     #[inline(always)]
-    pub(crate) fn update(self, offset: u64, update: Update) -> Result<u64, Denial> {
+    pub(crate) fn update(self, offset: u64, update: Update) -> Result<u64, Violation> {
         self.stands()?;
         let old = Region::from(self.0).update(offset, update)?;
         // A window that is dropped meanwhile reads as zeros.
@@ -130,7 +141,7 @@ impl Direct<'_> {
     }
 
     #[inline(always)]
-    fn stands(self) -> Result<(), Denial> {
-        if self.0.stands() { Ok(()) } else { Err(Denial::NoWindow) }
+    fn stands(self) -> Result<(), Violation> {
+        if self.0.stands() { Ok(()) } else { Err(Violation::NoWindow) }
     }
 }

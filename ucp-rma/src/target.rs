@@ -1,21 +1,21 @@
 //! Carrying out the accesses that come as messages.
 
-use ucp_core::{Bulk, Control, Core, Kind, Port, Step};
-use uct_api::{Busy, Error, ErrorKind, LinkId, Payload, SharedBytes};
+use ucp_core::{Control, Core, Lane, Step, Task};
+use uct_api::{Busy, EndpointId, Error, ErrorKind, Payload, SharedBytes};
 
-use crate::denial::Denial;
 use crate::key::Name;
-use crate::{Cursor, Link, NO_ID, Rma, Update};
+use crate::violation::Violation;
+use crate::{Accesses, Cursor, NO_ID, Rma, Update, kind};
 
 /// How many unanswered gets and syncs a peer may have. An honest one stays far below.
-const MAX_DUTIES: usize = 1 << 20;
-/// How many messages of answers go out before other lanes get a turn.
+const MAX_PENDING: usize = 1 << 20;
+/// How many messages of answers go out before other endpoints get a turn.
 const TURN: usize = 64;
 const CUT_SHORT: Error = Error::protocol("an access to a window is cut short");
 
-/// An answer that may need more room on the link than there is now.
+/// An answer that may need more room on the lane than there is now.
 #[derive(Debug)]
-pub(crate) enum Duty {
+pub(crate) enum PendingReply {
     /// The bytes that are still to be sent. They are read as they go out.
     Get {
         id: u64,
@@ -27,51 +27,52 @@ pub(crate) enum Duty {
 }
 
 impl Rma {
-    /// Handles [`Kind::Put`].
-    pub fn on_put(
+    pub(crate) fn on_put(
         &mut self,
-        link: LinkId,
+        ep: EndpointId,
         offset: u64,
         mut payload: Payload<'_>,
     ) -> Result<(), Error> {
         let name = Name::take(&mut payload).ok_or(CUT_SHORT)?;
-        self.write(link, Cursor { name, offset }, payload);
+        self.write(ep, Cursor { name, offset }, payload);
         Ok(())
     }
 
-    /// Handles [`Kind::PutAt`].
-    pub fn on_put_at(
+    pub(crate) fn on_put_at(
         &mut self,
-        link: LinkId,
+        ep: EndpointId,
         offset: u64,
         mut payload: Payload<'_>,
     ) -> Result<(), Error> {
         let name = Name::take(&mut payload).ok_or(CUT_SHORT)?;
-        self.links.get_or_default(link).arriving = Some(Cursor { name, offset });
+        self.endpoints.get_or_default(ep).arriving = Some(Cursor { name, offset });
         Ok(())
     }
 
-    /// Handles [`Kind::PutMore`].
-    pub fn on_put_more(&mut self, link: LinkId, payload: Payload<'_>) -> Result<(), Error> {
-        let cursor = self.links.get_mut(link).and_then(|state| state.arriving.as_mut());
+    pub(crate) fn on_put_more(
+        &mut self,
+        ep: EndpointId,
+        payload: Payload<'_>,
+    ) -> Result<(), Error> {
+        let cursor = self.endpoints.get_mut(ep).and_then(|state| state.arriving.as_mut());
         let cursor = cursor.ok_or(Error::protocol("bytes came that belong to no put"))?;
         let at = *cursor;
         cursor.offset = at.offset.saturating_add(payload.len() as u64);
-        self.write(link, at, payload);
+        self.write(ep, at, payload);
         Ok(())
     }
 
-    fn write(&mut self, link: LinkId, at: Cursor, bytes: Payload<'_>) {
-        if let Err(denial) = self.windows.visit(at.name, |window| window.write(at.offset, bytes)) {
-            self.links.get_or_default(link).denied.get_or_insert(denial);
+    fn write(&mut self, ep: EndpointId, at: Cursor, bytes: Payload<'_>) {
+        if let Err(violation) = self.windows.visit(at.name, |window| window.write(at.offset, bytes))
+        {
+            self.endpoints.get_or_default(ep).denied.get_or_insert(violation);
         }
     }
 
-    /// Handles [`Kind::Atomic`].
-    pub fn on_atomic(
+    pub(crate) fn on_atomic(
         &mut self,
         core: &mut Core,
-        link: LinkId,
+        ep: EndpointId,
         offset: u64,
         mut payload: Payload<'_>,
     ) -> Result<(), Error> {
@@ -81,60 +82,67 @@ impl Rma {
         let update = update.ok_or(Error::protocol("an atomic is of no known kind"))?;
         match (id, self.windows.visit(name, |window| window.update(offset, update))) {
             (NO_ID, Ok(_)) => {}
-            (NO_ID, Err(denial)) => {
-                _ = self.links.get_or_default(link).denied.get_or_insert(denial)
+            (NO_ID, Err(violation)) => {
+                _ = self.endpoints.get_or_default(ep).denied.get_or_insert(violation)
             }
-            (_, Ok(old)) => core.lanes.reply(link, Control::new(Kind::Fetched, id).and(old)),
-            (_, Err(denial)) => core.lanes.reply(link, denied(id, denial)),
+            (_, Ok(old)) => core.endpoints.reply(ep, Control::new(kind::FETCHED, id).and(old)),
+            (_, Err(violation)) => core.endpoints.reply(ep, denied(id, violation)),
         }
         Ok(())
     }
 
-    /// Handles [`Kind::Get`].
-    pub fn on_get(
+    pub(crate) fn on_get(
         &mut self,
         core: &mut Core,
-        link: LinkId,
+        ep: EndpointId,
         offset: u64,
         mut payload: Payload<'_>,
     ) -> Result<(), Error> {
         let name = Name::take(&mut payload).ok_or(CUT_SHORT)?;
         let (id, len) = payload.take_word().zip(payload.take_word()).ok_or(CUT_SHORT)?;
         let len = usize::try_from(len).unwrap_or(usize::MAX);
-        self.links.get_or_default(link).owe(core, link, Duty::Get { id, name, offset, len })
+        self.endpoints.get_or_default(ep).queue_reply(
+            core,
+            ep,
+            PendingReply::Get { id, name, offset, len },
+        )
     }
 
-    /// Handles [`Kind::Sync`]. The answer goes behind those to earlier gets.
-    pub fn on_sync(
+    /// The answer goes behind those to earlier gets.
+    pub(crate) fn on_sync(
         &mut self,
         core: &mut Core,
-        link: LinkId,
+        ep: EndpointId,
         flush: u64,
         mut payload: Payload<'_>,
     ) -> Result<(), Error> {
         let count = payload.take_word().ok_or(CUT_SHORT)?;
-        let state = self.links.get_or_default(link);
-        let denial = state.denied.take().map_or(0, |denial| denial as u64);
-        state.owe(core, link, Duty::Reply(Control::new(Kind::Synced, flush).and(count).and(denial)))
+        let state = self.endpoints.get_or_default(ep);
+        let violation = state.denied.take().map_or(0, |violation| violation as u64);
+        state.queue_reply(
+            core,
+            ep,
+            PendingReply::Reply(Control::new(kind::SYNCED, flush).and(count).and(violation)),
+        )
     }
 
-    /// Takes a step of [`Bulk::Serve`].
-    pub fn serve(&mut self, port: &mut Port, link: LinkId) -> Step {
-        let Some(state) = self.links.get_mut(link) else { return Step::Finished };
+    /// Sends the answers that are pending.
+    pub(crate) fn serve(&mut self, lane: &mut Lane<'_>) -> Step {
+        let Some(state) = self.endpoints.get_mut(lane.ep) else { return Step::Finished };
         for _ in 0..TURN {
-            let done = match state.duties.front_mut() {
+            let done = match state.pending.front_mut() {
                 None => return Step::Finished,
-                Some(Duty::Reply(reply)) => {
-                    port.transport.send(link, reply.header, reply.payload()).map(|()| true)
+                Some(PendingReply::Reply(reply)) => {
+                    lane.send(reply.header.kind, reply.header.word, reply.payload()).map(|()| true)
                 }
-                Some(duty @ &mut Duty::Get { id, name, offset, len }) => {
+                Some(get @ &mut PendingReply::Get { id, name, offset, len }) => {
                     let sent = self.windows.visit(name, |window| {
-                        let piece = window.read(offset, len)?.prefix(port.attributes.max_message);
-                        Ok(send_piece(port, link, id, piece))
+                        let piece = window.read(offset, len)?.prefix(lane.max_message());
+                        Ok(send_piece(lane, id, piece))
                     });
                     match sent {
                         Ok(sent) => sent.map(|count| {
-                            *duty = Duty::Get {
+                            *get = PendingReply::Get {
                                 id,
                                 name,
                                 offset: offset + count as u64,
@@ -142,47 +150,46 @@ impl Rma {
                             };
                             count == len
                         }),
-                        Err(denial) => {
-                            *duty = Duty::Reply(denied(id, denial));
+                        Err(violation) => {
+                            *get = PendingReply::Reply(denied(id, violation));
                             Ok(false)
                         }
                     }
                 }
             };
             match done {
-                Ok(true) => _ = state.duties.pop_front(),
+                Ok(true) => _ = state.pending.pop_front(),
                 Ok(false) => {}
                 Err(Busy) => return Step::Blocked,
             }
         }
-        if state.duties.is_empty() { Step::Finished } else { Step::More }
+        if state.pending.is_empty() { Step::Finished } else { Step::More }
     }
 }
 
-fn send_piece(
-    port: &mut Port,
-    link: LinkId,
-    id: u64,
-    piece: SharedBytes<'_>,
-) -> Result<usize, Busy> {
-    let header = Kind::Got.header(id);
-    port.transport.send_with(link, header, piece.len(), &mut |slot| slot.put_shared(piece))?;
+fn send_piece(lane: &mut Lane<'_>, id: u64, piece: SharedBytes<'_>) -> Result<usize, Busy> {
+    lane.send_with(kind::GOT, id, piece.len(), |slot| slot.put_shared(piece))?;
     Ok(piece.len())
 }
 
-fn denied(id: u64, denial: Denial) -> Control {
-    Control::new(Kind::Denied, id).and(denial as u64)
+fn denied(id: u64, violation: Violation) -> Control {
+    Control::new(kind::DENIED, id).and(violation as u64)
 }
 
-impl Link {
-    fn owe(&mut self, core: &mut Core, link: LinkId, duty: Duty) -> Result<(), Error> {
-        if self.duties.len() >= MAX_DUTIES {
+impl Accesses {
+    fn queue_reply(
+        &mut self,
+        core: &mut Core,
+        ep: EndpointId,
+        reply: PendingReply,
+    ) -> Result<(), Error> {
+        if self.pending.len() >= MAX_PENDING {
             return Err(Error::new(ErrorKind::Limit, "the peer reads no answers to its gets"));
         }
-        if self.duties.is_empty() {
-            core.lanes.transfer(link, Bulk::Serve);
+        if self.pending.is_empty() {
+            core.endpoints.queue_task(ep, Task::only(kind::GOT));
         }
-        self.duties.push_back(duty);
+        self.pending.push_back(reply);
         Ok(())
     }
 }

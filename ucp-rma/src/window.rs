@@ -8,9 +8,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 use ucp_core::{Id, Table};
 use uct_api::{Error, MemoryDomain, Registration, Rights};
 
-use crate::denial::Denial;
 use crate::key::Name;
 use crate::region::Region;
+use crate::violation::Violation;
 use crate::{Key, Memory};
 
 #[derive(Debug)]
@@ -79,11 +79,11 @@ impl Windows {
     pub(crate) fn visit<T>(
         &self,
         name: Name,
-        access: impl FnOnce(Region<'_>) -> Result<T, Denial>,
-    ) -> Result<T, Denial> {
+        access: impl FnOnce(Region<'_>) -> Result<T, Violation>,
+    ) -> Result<T, Violation> {
         let table = self.table.read().unwrap_or_else(PoisonError::into_inner);
         let entry = table.get(name.id).filter(|entry| entry.secret == name.secret);
-        let entry = entry.ok_or(Denial::NoWindow)?;
+        let entry = entry.ok_or(Violation::NoWindow)?;
         // SAFETY: a window keeps its memory until it has taken its entry out, which takes the lock.
         access(unsafe { Region::new(entry.bytes, entry.rights) })
     }

@@ -2,180 +2,271 @@
 //!
 //! ```text
 //! sender                      receiver
-//!   Offer ───────────────────►  matched, by whichever protocol the offer belongs to
-//!         ◄─────────────────── Clear
-//!   Data, Data, ... ─────────►  fills the buffer from the front
-//!         ◄╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌ pulls from the back, while no data comes
-//!         ◄─────────────────── Done, if it pulled anything
+//!   RTS ─────────────────────►  matched, by the protocol that the RTS belongs to
+//!       ◄───────────────────── RTR
+//!   DATA, DATA, ... ─────────►  fills the buffer from the front
+//!       ◄╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌ gets from the back, while no data comes
+//!       ◄───────────────────── ATS, if it has read anything itself
 //! ```
 //!
 //! Pushing keeps two cores busy, and is the faster way through shared memory. But it needs the
-//! sender to make progress, so a receiver that waits in vain pulls, and the two meet wherever they
-//! meet. On a transport that pulls faster, the receiver sends `Clear` only if a pull fails.
+//! sender to make progress, so a receiver that waits in vain reads with the RTS's rkey, and the two meet
+//! wherever they meet. Where a get is the faster way, the receiver sends an RTR only if that fails.
 //!
-//! A send that should not wait for its receive is [due](Due) at once. Its receiver may answer `Fetch` in place
-//! of `Clear`, and hold the bytes itself.
+//! A [deferred](ucp_core::Mode::Deferred) send may be *fetched*: its receiver asks for the bytes before any
+//! receive has matched, and holds them itself.
 //!
 //! # Invariants
 //!
-//! - Transfers are kept by link, so a peer cannot name another's.
-//! - An operation that the transport is working on does not complete before its token does.
-//! - A loan is revoked before its send completes, and a pull counts only if its loan still stood.
-//!   So a receive never succeeds with bytes that the sender changed afterwards.
+//! - Transfers are kept by endpoint, so a peer cannot name another's.
+//! - An operation that the transport is working on does not complete before its token does, or before the
+//!   endpoint has drained. Every rkey is released or revoked before that, on every path.
+//! - A get counts only if its rkey was still valid at its end. So a receive never succeeds with bytes
+//!   that the sender changed afterwards.
 //!
 //! # Example
 //!
-//! A receive with no room needs no bytes, so it ends at once and tells the sender.
+//! `examples/receive.rs` moves a message between two workers. A new worker has no transfer:
 //!
 //! ```
-//! use ucp_core::{Core, Envelope, Id, Kind, Lanes, Limits, Offer, Requests, TransportId, Work};
-//! use ucp_rndv::Transfers;
-//! use uct_api::{Pull, WorkerId};
+//! use ucp_rndv::Rendezvous;
+//! use ucp_rndv::ucp_core::Protocol;
 //!
-//! let mut core = Core { requests: Requests::default(), lanes: Lanes::new(Limits::default()) };
-//! let peer = WorkerId::new(1).unwrap();
-//! let link = core.lanes.open(TransportId(0), peer).id();
-//! // SAFETY: the buffer is empty, and the request is used with this pool alone.
-//! let (handle, op) = unsafe { core.requests.start(Work::Receive, (&[][..]).into(), None) };
-//!
-//! let offer = Offer { id: Id::from_wire(5), len: 1 << 30, loan: None };
-//! let envelope = Envelope::new(42, offer.len, peer);
-//! Transfers::default().accept(&mut core, link, RndvGet::Never, offer, envelope, op);
-//!
-//! assert_eq!(handle.result().unwrap().unwrap_err().message_len(), Some(1 << 30));
-//! assert_eq!(core.lanes.get(link).unwrap().replies()[0].header, Kind::Done.header(5));
+//! assert!(!Rendezvous::default().is_awaited());
 //! ```
 
 #![deny(unsafe_code)]
 
 #[allow(unsafe_code)]
+mod get;
+#[allow(unsafe_code)]
 mod inbound;
 #[allow(unsafe_code)]
 mod outbound;
 #[allow(unsafe_code)]
-mod pull;
-#[allow(unsafe_code)]
 mod push;
 
-use ucp_core::{Core, Id, Op, Table};
-use uct_api::{Error, LinkId, LinkMap};
+use std::num::NonZeroI32;
+
+use ucp_core::{
+    Announcement, Answer, Awaited, Cancellation, Completion, Core, Drained, Handle, Id,
+};
+use ucp_core::{Lane, Op, OpState, Order, Protocol, ProtocolId, Started, Step, Table, Task};
+use uct_api::{Busy, EndpointId, EndpointMap, Error, Flow, Header, Payload};
+pub use {ucp_core, uct_api};
 
 use crate::inbound::Inbound;
-pub use crate::outbound::{Aside, Due};
-use crate::outbound::{Outbound, Phase};
+use crate::outbound::{Ending, Outbound, Phase};
 
-/// The transfers of one link.
-#[derive(Debug, Default)]
-struct Link {
-    sends: Table<Outbound>,
-    receives: Table<Inbound>,
-    /// Receives that are being pushed, and could be pulled.
-    pullable: Vec<Id>,
-    /// Bytes moved either way, to tell a slow peer from a stopped one.
-    moved: u64,
-    /// Whether the link is among those that are checked for stalls.
-    watched: bool,
-    /// How many more checks for stalls may pass without data.
-    patience: u8,
-    /// Whether the receives are being pulled because no data came.
-    stalled: bool,
+/// The kinds of message, besides the [`Answer`]s. Words in a payload are little-endian.
+mod kind {
+    use crate::Rendezvous;
+
+    /// Ready to receive. Word: the send's id. Payload: the receive's id, and how many bytes it wants.
+    pub(crate) const RTR: u8 = Rendezvous::ID.kind(3);
+    /// The same, but no receive has matched.
+    pub(crate) const FETCH: u8 = Rendezvous::ID.kind(4);
+    /// Word: the receive's id. Payload: its next bytes.
+    pub(crate) const DATA: u8 = Rendezvous::ID.kind(5);
+    /// Word: the send's id. It has matched, and had no RTR. Sent only when the sender flushes.
+    pub(crate) const MATCHED: u8 = Rendezvous::ID.kind(6);
 }
 
-/// How many transfers a link has.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Census {
-    /// Sends that no receive is known to have matched. A receiver that pulls tells only at the end.
-    pub unmatched: usize,
-    /// Other sends.
-    pub sending: usize,
-    /// Receives.
-    pub receiving: usize,
+/// The kinds of task, each for one transfer.
+mod task {
+    use crate::Rendezvous;
+
+    pub(crate) const PUSH: u8 = Rendezvous::ID.kind(0);
+    /// Chooses between an RTR and a get.
+    pub(crate) const CHOOSE: u8 = Rendezvous::ID.kind(1);
+    pub(crate) const GET: u8 = Rendezvous::ID.kind(2);
+}
+
+/// Where an operation is kept.
+#[derive(Clone, Copy)]
+enum Kept {
+    Send(Id),
+    Receive,
+}
+
+impl OpState for Kept {
+    const PROTOCOL: ProtocolId = Rendezvous::ID;
+}
+
+/// The transfers of one endpoint.
+#[derive(Debug, Default)]
+struct Transfers {
+    sends: Table<Outbound>,
+    receives: Table<Inbound>,
+    /// Receives that are being pushed, and have an rkey.
+    gettable: Vec<Id>,
+    /// Bytes moved either way, to tell a slow peer from a stopped one.
+    moved: u64,
+    /// Whether the endpoint is among those that are checked for stalls.
+    is_watched: bool,
+    /// How many more checks for stalls may pass without data.
+    checks_left: u8,
+    /// Whether the receives are reading for themselves because no data came.
+    has_stalled: bool,
 }
 
 /// One worker's rendezvous transfers.
-///
-/// The `on_*` methods each handle one kind of message. An error from them is the peer's breach of
-/// the protocol, for which the caller fails the lane.
 #[derive(Debug, Default)]
-pub struct Transfers {
-    links: LinkMap<Link>,
-    /// The links that may have pullable receives.
-    watched: Vec<LinkId>,
+pub struct Rendezvous {
+    endpoints: EndpointMap<Transfers>,
+    /// The endpoints that may have gettable receives.
+    watched: Vec<EndpointId>,
 }
 
-impl Transfers {
-    /// Whether the link has an unfinished transfer, in either direction.
-    pub fn is_busy(&self, link: LinkId) -> bool {
-        self.links.get(link).is_some_and(|l| !l.sends.is_empty() || !l.receives.is_empty())
+impl Rendezvous {
+    /// Its number.
+    pub const ID: ProtocolId = ProtocolId::RENDEZVOUS;
+}
+
+impl Protocol for Rendezvous {
+    #[inline]
+    fn on_message(
+        &mut self,
+        core: &mut Core,
+        ep: EndpointId,
+        header: Header,
+        mut payload: Payload<'_>,
+    ) -> Result<Flow, Error> {
+        let id = Id::from_wire(header.word);
+        match header.kind {
+            // It may cross the last bytes of a push, so a stale id is no error.
+            Answer::ATS => {
+                for id in
+                    std::iter::successors(Some(id), |_| payload.take_word().map(Id::from_wire))
+                {
+                    self.on_answer(core, ep, id, Ending::Delivered);
+                }
+            }
+            Answer::RETRACTED => self.on_retracted(core, ep, id)?,
+            Answer::REJECTED => {
+                let code = payload.take_word().and_then(|code| NonZeroI32::new(code as i32));
+                self.on_answer(core, ep, id, Ending::Rejected(code));
+            }
+            kind::RTR | kind::FETCH => self.on_rtr(core, ep, header, payload)?,
+            kind::DATA => self.on_data(core, ep, id, payload)?,
+            kind::MATCHED => self.on_matched(core, ep, id),
+            _ => return Err(ProtocolId::UNKNOWN_KIND),
+        }
+        Ok(Flow::Continue)
     }
 
-    /// Whether the link has a send that waits for its receiver.
-    pub fn has_sends(&self, link: LinkId) -> bool {
-        self.links.get(link).is_some_and(|state| !state.sends.is_empty())
+    #[inline]
+    fn announce(
+        &mut self,
+        core: &mut Core,
+        lane: &mut Lane<'_>,
+        op: Op,
+        how: Announcement,
+    ) -> Started {
+        self.endpoints.get_or_default(lane.ep).announce(core, lane, op, how)
     }
 
-    /// Counts the link's transfers.
-    pub fn census(&self, link: LinkId) -> Census {
-        let Some(Link { sends, receives, .. }) = self.links.get(link) else {
-            return Census::default();
-        };
-        let phases = sends.values().map(|send| send.phase);
-        let unmatched =
-            phases.filter(|phase| matches!(phase, Phase::Announced | Phase::Retracting)).count();
-        Census { unmatched, sending: sends.len() - unmatched, receiving: receives.len() }
+    fn on_order(&mut self, core: &mut Core, order: Order) {
+        self.begin_receive(core, order);
     }
 
-    /// The link's sends that no receive is known to have matched.
-    pub fn unmatched(&self, link: LinkId) -> impl Iterator<Item = &Op> {
-        let sends = self.links.get(link).into_iter().flat_map(|state| state.sends.values());
-        sends.filter(|send| send.phase == Phase::Announced).map(|send| &send.op)
-    }
-
-    /// How many bytes the link's transfers have moved.
-    pub fn moved(&self, link: LinkId) -> u64 {
-        self.links.get(link).map_or(0, |state| state.moved)
-    }
-
-    /// Frees the room that the link's transfers no longer need.
-    pub fn trim(&mut self, link: LinkId) {
-        if let Some(state) = self.links.get_mut(link) {
-            state.sends.trim();
-            state.receives.trim();
-            state.pullable.shrink_to_fit();
+    fn run(&mut self, core: &mut Core, lane: &mut Lane<'_>, Task { kind, id }: Task) -> Step {
+        match kind {
+            task::PUSH => self.push(core, lane, id),
+            task::CHOOSE => self.choose(core, lane, id),
+            _ => self.get(core, lane, id),
         }
     }
 
-    /// Ends every transfer of a link that has drained, and says whether a send was lost.
-    ///
-    /// # Safety
-    /// The transport must be done with the link, since the buffers may be freed.
-    #[allow(unsafe_code)]
-    pub unsafe fn end_link(&mut self, core: &mut Core, link: LinkId, error: Error) -> bool {
-        let Some(mut state) = self.links.remove(link) else { return false };
+    fn on_completion(&mut self, core: &mut Core, completion: Completion) {
+        match completion.task().kind {
+            task::PUSH => self.on_zcopy_sent(core, &completion),
+            _ => self.on_got(core, &completion),
+        }
+    }
+
+    fn cancel(&mut self, core: &mut Core, handle: &Handle) -> Cancellation {
+        match core.requests.state(handle) {
+            Some((ep, Kept::Send(id))) if self.retract(core, ep, id) => Cancellation::Pending,
+            _ => Cancellation::TooLate,
+        }
+    }
+
+    fn set_aside(
+        &mut self,
+        core: &mut Core,
+        lane: &mut Lane<'_>,
+        handle: &Handle,
+        has_stalled: bool,
+    ) {
+        if let Some((ep, Kept::Send(id))) = core.requests.state(handle)
+            && let Some(send) = self.send(ep, id)
+        {
+            send.set_aside(core, lane, has_stalled);
+        }
+    }
+
+    fn on_peer_flush(&mut self, core: &mut Core, ep: EndpointId) {
+        for receive in self.endpoints.get(ep).iter().flat_map(|it| it.receives.values()) {
+            receive.tell_match(core, ep);
+        }
+    }
+
+    fn has_announced(&self, ep: EndpointId) -> bool {
+        self.endpoints.get(ep).is_some_and(|transfers| !transfers.sends.is_empty())
+    }
+
+    fn is_quiet(&mut self, lane: &mut Lane<'_>) -> Result<bool, Busy> {
+        Ok(self
+            .endpoints
+            .get(lane.ep)
+            .is_none_or(|it| it.sends.is_empty() && it.receives.is_empty()))
+    }
+
+    fn on_endpoint_end(&mut self, core: &mut Core, drained: &Drained) -> bool {
+        let Some(mut transfers) = self.endpoints.remove(drained.ep()) else { return false };
         let mut lost_sends = false;
-        for send in state.sends.drain() {
+        for send in transfers.sends.drain() {
             // The receiver's answer may have come together with the news of its end.
-            let result = match (send.phase, error.peer()) {
+            let result = match (send.phase, drained.error.peer()) {
                 (Phase::Ending(ending), Some(peer)) => ending.result(peer),
                 _ => None,
             };
             lost_sends |= result.is_none();
-            core.requests.finish(send.op, result.unwrap_or(Err(error)));
+            core.requests.finish(send.op, result.unwrap_or(Err(drained.error)));
         }
-        state.receives.drain().for_each(|receive| core.requests.fail(receive.op, error));
+        for receive in transfers.receives.drain() {
+            core.requests.fail(receive.op, drained.error);
+        }
         lost_sends
     }
 
-    #[inline]
-    fn link(&mut self, link: LinkId) -> &mut Link {
-        self.links.get_or_default(link)
+    fn trim(&mut self, ep: EndpointId) {
+        if let Some(transfers) = self.endpoints.get_mut(ep) {
+            transfers.sends.trim();
+            transfers.receives.trim();
+            transfers.gettable.shrink_to_fit();
+        }
     }
-}
 
-/// A closing lane waits for its last transfer, so it needs a turn when one ends.
-fn note_end(core: &mut Core, link: LinkId) {
-    if core.lanes.live(link).is_some_and(|lane| lane.is_sealed()) {
-        core.lanes.schedule(link);
+    fn moved(&self, _: ProtocolId, ep: EndpointId) -> u64 {
+        self.endpoints.get(ep).map_or(0, |transfers| transfers.moved)
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.endpoints.iter().any(|(_, transfers)| !transfers.sends.is_empty())
+    }
+
+    /// A receiver that reads for itself tells of the match only at the end.
+    fn list_awaited(&self, ep: EndpointId, list: &mut Vec<Awaited>) {
+        let Some(Transfers { sends, receives, .. }) = self.endpoints.get(ep) else { return };
+        let unmatched = || sends.values().filter(|send| send.is_unmatched());
+        let mut text = "that no receive has matched".to_owned();
+        for send in unmatched().filter(|send| send.how.is_tagged).take(4) {
+            text += &format!(" (tag {:#x}, {} bytes)", send.how.header.word, send.op.capacity());
+        }
+        list.push((unmatched().count(), "send", text));
+        list.push((sends.len() - unmatched().count(), "send", "under way".into()));
+        list.push((receives.len(), "receive", "under way".into()));
     }
 }

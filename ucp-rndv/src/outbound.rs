@@ -2,10 +2,16 @@
 
 use std::num::NonZeroI32;
 
-use ucp_core::{Bulk, Class, Control, Core, Id, Kind, Lane, Offer, Op, Place, Port, Work};
-use uct_api::{Busy, Error, ErrorKind, LinkId, Payload, PeerName, Rkey};
+use ucp_core::{
+    Announcement, Control, Core, Id, Lane, Mode, Op, ProtocolId, RETRACT, Requests, Rts,
+};
+use ucp_core::{Started, Task};
+use uct_api::{Busy, EndpointId, Error, ErrorKind, Header, Payload, PeerName, Rkey};
 
-use crate::{Transfers, note_end};
+use crate::{Kept, Rendezvous, Transfers, kind, task};
+
+const UNDECIDED: Error =
+    Error::new(ErrorKind::TimedOut, "the peer does not answer, and may yet receive the message");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -23,7 +29,6 @@ pub(crate) enum Phase {
 pub(crate) enum Ending {
     Delivered,
     Retracted,
-    /// No handler wanted the active message. One that said so may have given a code.
     Rejected(Option<NonZeroI32>),
     /// A synchronous send was fetched. It goes back to waiting for its match, or else to being retracted.
     Fetched {
@@ -48,138 +53,141 @@ impl Ending {
 #[derive(Debug)]
 pub(crate) struct Outbound {
     pub(crate) op: Op,
+    pub(crate) how: Announcement,
     pub(crate) phase: Phase,
-    pub(crate) loan: Option<Rkey>,
-    /// Whether the transport is reading the buffer.
-    pub(crate) streaming: bool,
+    pub(crate) rkey: Option<Rkey>,
+    /// Whether the transport is reading the buffer for a zero-copy send.
+    pub(crate) is_in_use: bool,
     /// What it comes to once its bytes are pushed.
     pub(crate) after_push: Ending,
-    /// Whether it counts against its lane's cap on announcements.
+    /// Whether it counts against its endpoint's cap on RTSs.
     is_capped: bool,
     /// Whether flushes wait for its bytes.
     is_due: bool,
 }
 
 impl Outbound {
-    fn make_due(&mut self, core: &mut Core, link: LinkId) {
-        if let Some(lane) = core.lanes.live(link).filter(|_| !self.is_due) {
-            lane.note_unsent(&self.op);
+    fn make_due(&mut self, core: &mut Core, ep: EndpointId) {
+        if let Some(endpoint) = core.endpoints.live(ep).filter(|_| !self.is_due) {
+            endpoint.note_unsent(&self.op);
             self.is_due = true;
         }
     }
 
-    /// The receiver no longer holds its announcement.
-    fn uncap(&mut self, core: &mut Core, link: LinkId) {
+    /// The receiver no longer holds its RTS.
+    fn uncap(&mut self, core: &mut Core, ep: EndpointId) {
         if std::mem::take(&mut self.is_capped) {
-            core.lanes.offer_answered(link);
+            core.endpoints.rts_answered(ep);
         }
     }
 
-    fn is_whole(&self) -> bool {
-        !(self.is_capped | self.is_due | self.streaming)
-            && self.loan.is_none()
-            && self.is_unmatched()
-    }
-
-    fn is_retracting(&self) -> bool {
-        self.phase == Phase::Retracting || self.after_push == Ending::Fetched { retract: true }
-    }
-
-    fn is_unmatched(&self) -> bool {
+    pub(crate) fn is_unmatched(&self) -> bool {
         matches!(self.phase, Phase::Announced | Phase::Retracting)
     }
-}
 
-/// When the bytes of an offer are due.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Due {
-    /// Once a receive has matched it. The receiver may pull them, if they are many.
-    OnMatch,
-    /// At once, since it is short enough to be eager. Flushes wait for it.
-    Now,
-}
-
-/// What came of trying to free a send's buffer before the send is over.
-#[derive(Debug)]
-pub enum Aside {
-    /// A receive has matched, and will get the bytes from a copy. Complete this op.
-    Matched(Op),
-    /// It is not known yet whether a receive has matched. If so it gets the copy. Complete this op.
-    Undecided(Op),
-    /// The transport is reading the buffer. Only ending the link frees it.
-    InUse,
+    /// An rkey that the peer's device is using is revoked only if the transfer `has_stalled`, since that
+    /// can fail the lane.
+    pub(crate) fn set_aside(&mut self, core: &mut Core, lane: &mut Lane<'_>, has_stalled: bool) {
+        if self.is_in_use || !Requests::can_set_aside(&self.op) {
+            return;
+        }
+        match self.rkey {
+            Some(rkey) if has_stalled => lane.interface.transport.revoke(lane.link, rkey),
+            Some(rkey) if !lane.interface.transport.try_revoke(lane.link, rkey) => return,
+            _ => {}
+        }
+        let result = match (self.phase, self.after_push) {
+            (Phase::Pushing { .. }, Ending::Delivered) | (Phase::Ending(Ending::Delivered), _) => {
+                Ok(())
+            }
+            _ => Err(core
+                .endpoints
+                .get(lane.ep)
+                .map_or(UNDECIDED, |it| UNDECIDED.with_peer(it.name()))),
+        };
+        core.requests.set_aside(&mut self.op, result);
+    }
 }
 
 impl Transfers {
-    /// Announces `op` with a message of this `kind`, whose word is the op's tag.
-    pub fn offer(
+    #[inline]
+    pub(crate) fn announce(
         &mut self,
-        lane: &mut Lane,
-        port: &mut Port,
-        kind: Kind,
-        op: Op,
-        due: Due,
-    ) -> Result<(), Op> {
-        let link = lane.id();
-        let lend = due == Due::OnMatch && op.capacity() >= port.lend_from;
-        // SAFETY: the op completes only after `finish_send` or `set_aside` has ended the loan, or
-        // after the link was aborted.
-        let loan = lend.then(|| unsafe { port.transport.expose(link, op.buffer()) }).flatten();
-        let offer = Offer { id: self.next_send_id(link), len: op.capacity(), loan };
-        let header = kind.header(op.tag());
-        match port.transport.send_with(link, header, Offer::SIZE, &mut |slot| offer.put(slot)) {
-            Ok(()) => {
-                let class =
-                    if op.work() == Work::SendActive { Class::Active } else { Class::Tagged };
-                lane.count_offer(class, op.capacity());
-                if due == Due::Now {
-                    lane.note_unsent(&op);
-                }
-                let send = self.insert_send(link, op);
-                send.loan = loan;
-                send.is_capped = class == Class::Tagged;
-                send.is_due = due == Due::Now;
-                Ok(())
-            }
-            Err(Busy) => {
-                loan.into_iter().for_each(|loan| port.transport.release(link, loan));
-                Err(op)
-            }
+        core: &mut Core,
+        lane: &mut Lane<'_>,
+        mut op: Op,
+        how: Announcement,
+    ) -> Started {
+        let (Header { kind, word }, id, len) = (how.header, self.sends.next_id(), op.capacity());
+        let is_capped = how.is_tagged && how.mode != Mode::Inline;
+        if is_capped && !core.endpoints.may_announce(lane.ep) {
+            return Started::Waiting(op);
         }
-    }
-
-    /// The id under which the link's next send will be kept.
-    pub fn next_send_id(&mut self, link: LinkId) -> Id {
-        self.link(link).sends.next_id()
-    }
-
-    /// Keeps a send that went out whole, under [`next_send_id`](Self::next_send_id), until the
-    /// receiver answers `Done` or `Retracted`.
-    pub fn await_answer(&mut self, link: LinkId, op: Op) {
-        self.insert_send(link, op);
-    }
-
-    #[inline(always)]
-    fn insert_send(&mut self, link: LinkId, mut op: Op) -> &mut Outbound {
-        let sends = &mut self.link(link).sends;
-        op.set_place(Place::Sending(link, sends.next_id()));
-        sends.insert_and_get(Outbound {
+        let sent = match how.mode {
+            Mode::Inline => lane
+                .send_with(kind, word, 8 + len, |slot| {
+                    slot.put_word(id.to_wire());
+                    slot.put(op.data());
+                })
+                .map(|()| None),
+            _ => send_rts(core, lane, &op, id, how),
+        };
+        let Ok(rkey) = sent else { return Started::NoRoom(op) };
+        match (how.mode, core.endpoints.get(lane.ep)) {
+            (Mode::Inline, Some(endpoint)) => endpoint.spend(ProtocolId::of(kind), len),
+            (Mode::Deferred, Some(endpoint)) => endpoint.note_unsent(&op),
+            _ => {}
+        }
+        op.set_state(Kept::Send(id));
+        self.sends.insert_and_get(Outbound {
             op,
+            how,
             phase: Phase::Announced,
-            loan: None,
-            streaming: false,
+            rkey,
+            is_in_use: false,
             after_push: Ending::Delivered,
-            is_capped: false,
-            is_due: false,
-        })
+            is_capped,
+            is_due: how.mode == Mode::Deferred,
+        });
+        Started::Yes
     }
+}
 
+#[inline(never)]
+fn send_rts(
+    core: &mut Core,
+    lane: &mut Lane<'_>,
+    op: &Op,
+    id: Id,
+    how: Announcement,
+) -> Result<Option<Rkey>, Busy> {
+    let exposes = how.mode == Mode::OnMatch && op.capacity() >= lane.interface.rkey_from;
+    // SAFETY: the op completes only after `push` has released the rkey or `set_aside` has revoked it, or after
+    // the lane has drained.
+    let rkey = exposes
+        .then(|| unsafe { lane.interface.transport.expose(lane.link, op.buffer()) })
+        .flatten();
+    let rts = Rts { id, len: op.capacity(), rkey };
+    let sent = lane.send_with(how.header.kind, how.header.word, Rts::SIZE, |slot| rts.put(slot));
+    match (sent, rkey) {
+        (Ok(()), _) => core.endpoints.rts_sent(lane.ep, rts.len, how.is_tagged),
+        (Err(Busy), Some(rkey)) => lane.interface.transport.release(lane.link, rkey),
+        (Err(Busy), None) => {}
+    }
+    sent.map(|()| rkey)
+}
+
+impl Rendezvous {
     /// Asks the receiver to forget a send, and says whether that may still happen.
-    pub fn retract(&mut self, core: &mut Core, link: LinkId, id: Id) -> bool {
-        let Some(send) = self.send(link, id) else { return false };
+    pub(crate) fn retract(&mut self, core: &mut Core, ep: EndpointId, id: Id) -> bool {
+        let Some(send) = self.send(ep, id) else { return false };
         if send.phase == Phase::Announced {
             send.phase = Phase::Retracting;
-            core.lanes.reply(link, Control::new(Kind::Retract, send.op.tag()).and(id.to_wire()));
+            let Header { kind, word } = send.how.header;
+            core.endpoints.reply(
+                ep,
+                Control::new(ProtocolId::of(kind).kind(RETRACT), word).and(id.to_wire()),
+            );
         }
         if let Ending::Fetched { retract } = &mut send.after_push {
             *retract = true;
@@ -188,141 +196,99 @@ impl Transfers {
         matches!(send.phase, Phase::Retracting | Phase::Ending(Ending::Retracted))
     }
 
-    /// Lets a send go on from a copy of its bytes, if it is no longer than `limit`. A loan that the
-    /// peer's device has started on is taken back only if the transfer `has_stalled`.
-    pub fn set_aside(
+    pub(crate) fn on_rtr(
         &mut self,
         core: &mut Core,
-        port: &mut Port,
-        link: LinkId,
-        id: Id,
-        limit: usize,
-        has_stalled: bool,
-    ) -> Aside {
-        let send = self.send(link, id).filter(|s| !s.streaming && s.op.capacity() <= limit);
-        let Some(send) = send else { return Aside::InUse };
-        match send.loan {
-            Some(loan) if has_stalled => port.transport.revoke(link, loan),
-            Some(loan) if !port.transport.try_revoke(link, loan) => return Aside::InUse,
-            _ => {}
-        }
-        let original = core.requests.set_aside(&mut send.op);
-        match (send.phase, send.after_push) {
-            (Phase::Pushing { .. }, Ending::Delivered) | (Phase::Ending(Ending::Delivered), _) => {
-                Aside::Matched(original)
-            }
-            _ => Aside::Undecided(original),
-        }
-    }
-
-    /// Handles [`Kind::Clear`] and [`Kind::Fetch`].
-    pub fn on_clear(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        (kind, id): (Kind, u64),
+        ep: EndpointId,
+        header: Header,
         mut payload: Payload<'_>,
     ) -> Result<(), Error> {
-        let invalid = Error::protocol("the peer asked for bytes that were not offered");
-        let id = Id::from_wire(id);
+        let invalid = Error::protocol("the peer asked for bytes that were not announced");
+        let id = Id::from_wire(header.word);
         let (to, end) = payload.take_word().zip(payload.take_word()).ok_or(invalid)?;
-        let send = self.send(link, id).filter(|send| end <= send.op.capacity() as u64);
-        let send = send.filter(|send| send.is_unmatched()).ok_or(invalid)?;
-        if kind == Kind::Fetch && send.op.work() == Work::SendSync {
+        let send = self.send(ep, id).filter(|send| end <= send.op.capacity() as u64);
+        let send =
+            send.filter(|it| it.is_unmatched() && it.how.mode != Mode::Inline).ok_or(invalid)?;
+        if header.kind == kind::FETCH && send.how.is_sync {
             send.after_push = Ending::Fetched { retract: send.phase == Phase::Retracting };
         }
         send.phase = Phase::Pushing { to, next: 0, end: end as usize };
-        send.uncap(core, link);
-        send.make_due(core, link);
-        core.lanes.transfer(link, Bulk::Push(id));
+        send.uncap(core, ep);
+        send.make_due(core, ep);
+        core.endpoints.queue_task(ep, Task { kind: task::PUSH, id });
         Ok(())
     }
 
-    /// Handles [`Kind::Done`]. It may cross the last bytes of a push, so a stale id is no error.
-    pub fn on_done(&mut self, core: &mut Core, link: LinkId, id: u64, mut more: Payload<'_>) {
-        for id in std::iter::successors(Some(id), |_| more.take_word()) {
-            self.answered(core, link, Id::from_wire(id), Ending::Delivered);
-        }
-    }
-
-    /// Handles [`Kind::Retracted`].
-    pub fn on_retracted(&mut self, core: &mut Core, link: LinkId, id: u64) -> Result<(), Error> {
-        let id = Id::from_wire(id);
-        if self.send(link, id).is_none_or(|send| !send.is_retracting()) {
-            return Err(Error::protocol("the peer dropped a send that was not retracted"));
-        }
-        self.answered(core, link, id, Ending::Retracted);
-        Ok(())
-    }
-
-    /// Handles [`Kind::Rejected`].
-    pub fn on_rejected(
+    pub(crate) fn on_retracted(
         &mut self,
         core: &mut Core,
-        link: LinkId,
-        id: u64,
-        mut payload: Payload<'_>,
-    ) {
-        let code = payload.take_word().and_then(|code| NonZeroI32::new(code as i32));
-        self.answered(core, link, Id::from_wire(id), Ending::Rejected(code));
+        ep: EndpointId,
+        id: Id,
+    ) -> Result<(), Error> {
+        let is_retracting = |send: &mut Outbound| {
+            send.phase == Phase::Retracting || send.after_push == Ending::Fetched { retract: true }
+        };
+        if !self.send(ep, id).is_some_and(is_retracting) {
+            return Err(Error::protocol("the peer dropped a send that was not retracted"));
+        }
+        self.on_answer(core, ep, id, Ending::Retracted);
+        Ok(())
     }
 
-    /// Handles [`Kind::Pulling`].
-    pub fn on_pulling(&mut self, core: &mut Core, link: LinkId, id: u64) {
-        if let Some(send) = self.send(link, Id::from_wire(id)) {
-            send.make_due(core, link);
+    pub(crate) fn on_matched(&mut self, core: &mut Core, ep: EndpointId, id: Id) {
+        if let Some(send) = self.send(ep, id).filter(|send| send.how.mode != Mode::Inline) {
+            send.make_due(core, ep);
         }
     }
 
-    fn answered(&mut self, core: &mut Core, link: LinkId, id: Id, ending: Ending) {
-        let Some(sends) = self.links.get_mut(link).map(|state| &mut state.sends) else { return };
+    #[inline]
+    pub(crate) fn on_answer(&mut self, core: &mut Core, ep: EndpointId, id: Id, ending: Ending) {
+        let Some(Transfers { sends, .. }) = self.endpoints.get_mut(ep) else { return };
         let Some(send) = sends.get_mut(id) else { return };
-        // A synchronous send that went whole has nothing to undo.
-        if ending == Ending::Delivered && send.is_whole() {
+        // A send that went inline has nothing to undo.
+        if ending == Ending::Delivered && send.how.mode == Mode::Inline {
             if let Some(send) = sends.remove(id) {
                 core.requests.succeed(send.op);
             }
-            return note_end(core, link);
+            return core.endpoints.nudge(ep);
         }
         if matches!(send.phase, Phase::Ending(known) if !matches!(known, Ending::Fetched { .. })) {
             return;
         }
         send.phase = Phase::Ending(ending);
-        if send.streaming {
-            return;
-        }
-        match send.loan {
-            // Settling takes the transport, which a sink cannot reach.
-            Some(_) => core.lanes.errand(link, Bulk::Push(id)),
-            None => self.finish_send(core, link, id, ending),
+        match send.rkey {
+            _ if send.is_in_use => {}
+            // Releasing it takes the transport, which is busy polling.
+            Some(_) => core.endpoints.run_soon(ep, Task { kind: task::PUSH, id }),
+            None => self.finish_send(core, ep, id, ending),
         }
     }
 
-    /// Completes a send whose loan is settled, and which the transport no longer reads.
-    pub(crate) fn finish_send(&mut self, core: &mut Core, link: LinkId, id: Id, ending: Ending) {
-        let Some(state) = self.links.get_mut(link) else { return };
-        let Some((send, lane)) = state.sends.get_mut(id).zip(core.lanes.get(link)) else { return };
-        let result = ending.result(lane.name());
-        send.uncap(core, link);
+    /// Completes a send whose rkey is released, and which the transport no longer reads.
+    pub(crate) fn finish_send(&mut self, core: &mut Core, ep: EndpointId, id: Id, ending: Ending) {
+        let Some(Transfers { sends, .. }) = self.endpoints.get_mut(ep) else { return };
+        let Some((send, endpoint)) = sends.get_mut(id).zip(core.endpoints.get(ep)) else { return };
+        let result = ending.result(endpoint.name());
+        send.uncap(core, ep);
         if std::mem::take(&mut send.is_due) {
-            core.lanes.note_sent(link, &send.op);
+            core.endpoints.note_sent(ep, &send.op);
         }
         let Some(result) = result else {
             send.phase = Phase::Announced;
-            if std::mem::replace(&mut send.after_push, Ending::Delivered)
-                == (Ending::Fetched { retract: true })
-            {
-                self.retract(core, link, id);
+            let after_push = std::mem::replace(&mut send.after_push, Ending::Delivered);
+            if after_push == (Ending::Fetched { retract: true }) {
+                self.retract(core, ep, id);
             }
             return;
         };
-        if let Some(send) = state.sends.remove(id) {
+        if let Some(send) = sends.remove(id) {
             core.requests.finish(send.op, result);
         }
-        note_end(core, link);
+        // A close may wait for it.
+        core.endpoints.nudge(ep);
     }
 
-    pub(crate) fn send(&mut self, link: LinkId, id: Id) -> Option<&mut Outbound> {
-        self.links.get_mut(link)?.sends.get_mut(id)
+    pub(crate) fn send(&mut self, ep: EndpointId, id: Id) -> Option<&mut Outbound> {
+        self.endpoints.get_mut(ep)?.sends.get_mut(id)
     }
 }

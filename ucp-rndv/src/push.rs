@@ -1,65 +1,65 @@
-//! Sending the bytes that a receiver has asked for.
+//! Sending the bytes that an RTR has asked for.
 
-use std::ptr::NonNull;
+use ucp_core::{Completion, Core, Id, Lane, Step, Task};
+use uct_api::{Header, Refusal};
 
-use ucp_core::{Bulk, Core, Id, Kind, Port, Purpose, Step};
-use uct_api::{LinkId, Refusal};
-
-use crate::Transfers;
 use crate::outbound::{Outbound, Phase};
+use crate::{Rendezvous, kind, task};
 
-/// How many bytes one send copies before other lanes get a turn.
+/// How many bytes one send copies before other endpoints get a turn.
 const TURN: usize = 1 << 20;
-/// The most that one token streams, so that a slow link still shows progress.
+/// The most in one zero-copy send, so that a slow lane still shows progress.
 const PIECE: usize = 4 << 20;
 
-impl Transfers {
-    /// Takes a step of [`Bulk::Push`].
-    pub fn push(&mut self, core: &mut Core, port: &mut Port, link: LinkId, id: Id) -> Step {
-        let Some(state) = self.links.get_mut(link) else { return Step::Finished };
-        let Some(send) = state.sends.get_mut(id).filter(|send| !send.streaming) else {
+impl Rendezvous {
+    pub(crate) fn push(&mut self, core: &mut Core, lane: &mut Lane<'_>, id: Id) -> Step {
+        let Some(transfers) = self.endpoints.get_mut(lane.ep) else { return Step::Finished };
+        let Some(send) = transfers.sends.get_mut(id).filter(|send| !send.is_in_use) else {
             return Step::Finished;
         };
-        let step = send.push(port, link, id, &mut state.moved);
+        let step = send.push(lane, id, &mut transfers.moved);
         if let Phase::Ending(ending) = send.phase {
-            if let Some(loan) = send.loan {
-                port.transport.release(link, loan);
+            if let Some(rkey) = send.rkey {
+                lane.interface.transport.release(lane.link, rkey);
             }
-            self.finish_send(core, link, id, ending);
+            self.finish_send(core, lane.ep, id, ending);
         }
         step
     }
 
-    /// The token of a [`Purpose::Stream`] has succeeded. If it fails instead, so does its link.
-    ///
-    /// # Safety
-    /// It must have, since the send's buffer may be freed.
-    pub unsafe fn on_streamed(&mut self, core: &mut Core, link: LinkId, id: Id) {
-        let Some(send) = self.send(link, id) else { return };
-        send.streaming = false;
+    /// A zero-copy send fails only with its lane, and then the endpoint's end completes the op.
+    pub(crate) fn on_zcopy_sent(&mut self, core: &mut Core, completion: &Completion) {
+        let (ep, task) = (completion.ep(), completion.task());
+        let Some(send) = self.send(ep, task.id).filter(|_| completion.result().is_ok()) else {
+            return;
+        };
+        send.is_in_use = false;
         if let Phase::Pushing { next, end, .. } = send.phase {
             if next < end {
-                return core.lanes.transfer(link, Bulk::Push(id));
+                return core.endpoints.queue_task(ep, task);
             }
             send.phase = Phase::Ending(send.after_push);
         }
-        core.lanes.errand(link, Bulk::Push(id));
+        core.endpoints.run_soon(ep, task);
     }
 }
 
 impl Outbound {
-    fn push(&mut self, port: &mut Port, link: LinkId, id: Id, moved: &mut u64) -> Step {
+    fn push(&mut self, lane: &mut Lane<'_>, id: Id, moved: &mut u64) -> Step {
         let Phase::Pushing { to, next, end } = &mut self.phase else { return Step::Finished };
-        let header = Kind::Data.header(*to);
         let rest = &self.op.data()[*next..*end];
 
-        if port.attributes.zcopy_from.is_some_and(|from| *end >= from) && !rest.is_empty() {
+        if lane.interface.attributes.zcopy_from.is_some_and(|from| *end >= from) && !rest.is_empty()
+        {
             let piece = &rest[..rest.len().min(PIECE)];
-            let token = Purpose::Stream(id).into();
-            // SAFETY: while `streaming` is set, the op is neither completed nor set aside.
-            match unsafe { port.transport.send_zcopy(link, header, NonNull::from(piece), token) } {
+            let (header, token) =
+                (Header::new(kind::DATA, *to), Task { kind: task::PUSH, id }.into());
+            // SAFETY: while `is_in_use` is set, the op is neither completed nor set aside.
+            match unsafe {
+                lane.interface.transport.send_zcopy(lane.link, header, piece.into(), token)
+            } {
                 Ok(()) => {
-                    self.streaming = true;
+                    self.is_in_use = true;
                     *next += piece.len();
                     *moved += piece.len() as u64;
                     return Step::Finished;
@@ -69,8 +69,8 @@ impl Outbound {
             }
         }
 
-        for fragment in rest[..rest.len().min(TURN)].chunks(port.attributes.max_message) {
-            if port.transport.send(link, header, fragment).is_err() {
+        for fragment in rest[..rest.len().min(TURN)].chunks(lane.max_message()) {
+            if lane.send(kind::DATA, *to, fragment).is_err() {
                 return Step::Blocked;
             }
             *next += fragment.len();

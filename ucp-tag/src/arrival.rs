@@ -1,7 +1,7 @@
 //! A message that no receive has taken yet, and how one takes it.
 
-use ucp_core::{Buffers, Class, Control, Core, Envelope, Id, Kind, Offer, Op, Place, Rendezvous};
-use uct_api::{LinkId, Payload};
+use ucp_core::{Answer, Buffers, Core, Envelope, Id, Op, Rts};
+use uct_api::{EndpointId, Payload};
 
 use crate::Tags;
 use crate::matching::Entry;
@@ -17,8 +17,8 @@ pub(crate) enum Content {
     },
     Long(Vec<u8>),
     Sync(Vec<u8>, Id),
-    Offer(Offer),
-    /// An offer that may be fetched. It has no loan.
+    Rts(Rts),
+    /// An RTS that may be fetched. It has no rkey.
     Deferred {
         id: Id,
         len: usize,
@@ -70,16 +70,16 @@ impl Content {
         match self {
             Self::Short { len, bytes } => &bytes[..usize::from(*len)],
             Self::Long(bytes) | Self::Sync(bytes, _) => bytes,
-            Self::Offer(_) | Self::Deferred { .. } | Self::InTransit { .. } => &[],
+            Self::Rts(_) | Self::Deferred { .. } | Self::InTransit { .. } => &[],
         }
     }
 
-    /// The offer, if the bytes are still with the sender.
+    /// The RTS, if the bytes are still with the sender.
     #[inline]
-    pub(crate) fn offer(&self) -> Option<Offer> {
+    pub(crate) fn rts(&self) -> Option<Rts> {
         match *self {
-            Self::Offer(offer) => Some(offer),
-            Self::Deferred { id, len, .. } => Some(Offer { id, len, loan: None }),
+            Self::Rts(rts) => Some(rts),
+            Self::Deferred { id, len, .. } => Some(Rts { id, len, rkey: None }),
             _ => None,
         }
     }
@@ -87,7 +87,7 @@ impl Content {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         match *self {
-            Self::Offer(Offer { len, .. })
+            Self::Rts(Rts { len, .. })
             | Self::Deferred { len, .. }
             | Self::InTransit { len, .. } => len,
             ref whole => whole.bytes().len(),
@@ -98,15 +98,15 @@ impl Content {
     pub(crate) fn send_id(&self) -> Option<Id> {
         match *self {
             Self::Sync(_, id) => Some(id),
-            ref other => other.offer().map(|offer| offer.id),
+            ref other => other.rts().map(|rts| rts.id),
         }
     }
 }
 
-/// A message that counts against its lane's limits until it is [released](Tags::release).
+/// A message that counts against its endpoint's limits until it is [released](Tags::release).
 #[derive(Debug)]
 pub(crate) struct Arrival {
-    pub(crate) link: LinkId,
+    pub(crate) ep: EndpointId,
     pub(crate) content: Content,
 }
 
@@ -134,51 +134,41 @@ impl Claim {
 
 impl Tags {
     /// Receives a claimed message into `op`.
-    pub fn receive_claimed(
-        &mut self,
-        core: &mut Core,
-        claim: Claim,
-        mut op: Op,
-    ) -> Option<Rendezvous> {
+    pub fn receive_claimed(&mut self, core: &mut Core, claim: Claim, mut op: Op) {
         let Claim { envelope, sequence, arrival } = claim;
-        let link = arrival.link;
-        op.set_sequence(sequence);
-        let mut rendezvous = None;
-        match (&arrival.content, arrival.content.offer()) {
+        let ep = arrival.ep;
+        op.set_envelope(envelope);
+        op.set_match(Self::ID, sequence);
+        match (&arrival.content, arrival.content.rts()) {
             (&Content::InTransit { key, .. }, _) => self.await_transit(core, key, op),
-            (_, Some(offer)) if core.lanes.live(link).is_some() => {
-                rendezvous = Some(Rendezvous { link, offer, envelope, op });
+            (_, Some(rts)) if core.endpoints.live(ep).is_some() => {
+                core.order(ep, rts, envelope, op)
             }
-            // The offer of a peer that has gone is a tombstone: dropping it would let the receive
+            // The RTS of a peer that has gone is a tombstone: dropping it would let the receive
             // wait for ever, or match a later message in its place.
-            (_, Some(_)) => {
-                op.set_envelope(envelope);
-                op.set_place(Place::Assembling(link));
-                core.requests.fail(op, core.lanes.refusal(link));
-            }
+            (_, Some(_)) => core.requests.fail(op, core.endpoints.refusal(ep)),
             (whole, None) => {
                 op.fill_anew(whole.bytes().into());
                 core.requests.received(op, envelope);
-                if let Content::Sync(_, id) = whole {
-                    core.lanes.reply(link, Control::new(Kind::Done, id.to_wire()));
+                if let &Content::Sync(_, id) = whole {
+                    core.answer(ep, id, Answer::Ats);
                 }
             }
         }
         self.release(core, arrival);
-        rendezvous
     }
 
-    pub(crate) fn release(&mut self, core: &mut Core, Arrival { link, content }: Arrival) {
+    pub(crate) fn release(&mut self, core: &mut Core, Arrival { ep, content }: Arrival) {
         match content {
-            Content::Short { len, .. } => core.lanes.release(link, Class::Tagged, len.into()),
+            Content::Short { len, .. } => core.endpoints.release(ep, Self::ID, len.into()),
             Content::Long(bytes) | Content::Sync(bytes, _) => {
-                core.lanes.release(link, Class::Tagged, bytes.len());
+                core.endpoints.release(ep, Self::ID, bytes.len());
                 self.buffers.give(bytes);
             }
-            Content::Offer(_) => core.lanes.release_offer(link),
+            Content::Rts(_) => core.endpoints.release_rts(ep),
             Content::Deferred { .. } => {
-                self.forget_deferred(link);
-                core.lanes.release_offer(link);
+                self.forget_deferred(ep);
+                core.endpoints.release_rts(ep);
             }
             // The table sees to it.
             Content::InTransit { .. } => {}

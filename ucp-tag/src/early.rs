@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use ucp_core::{Class, Core, Envelope};
+use ucp_core::{Core, Envelope};
 
 use crate::Tags;
 use crate::arrival::Arrival;
@@ -73,9 +73,9 @@ fn show_short(
 
 #[inline(always)]
 fn received(core: &mut Core, entry: Entry<Arrival>, len: usize) -> Early {
-    let Entry { tag, source, message: Arrival { link, content }, .. } = entry;
+    let Entry { tag, source, message: Arrival { ep, content }, .. } = entry;
     // Short content owns nothing, which the compiler no longer sees.
     mem::forget(content);
-    core.lanes.release(link, Class::Tagged, len);
+    core.endpoints.release(ep, Tags::ID, len);
     Early::Received(Envelope::new(tag, len, source))
 }

@@ -1,8 +1,7 @@
 //! Tagged messages: who receives what, and how short messages travel.
 //!
-//! [`matching`] has the two queues, which are generic and usable alone. [`Tags`] joins them to a
-//! worker's requests, and [`send`] is the sending side. A message that is too long to be eager is
-//! only *matched* here: the result is a [`Rendezvous`](ucp_core::Rendezvous), which the worker hands on.
+//! [`matching`] has the two queues, which are generic and usable alone. [`Tags`] is the protocol. A message
+//! that is too long to be eager is only *matched* here, as an RTS: the rendezvous protocol moves its bytes.
 //!
 //! # Invariants
 //!
@@ -10,14 +9,14 @@
 //!
 //! - A message goes to the oldest posted receive that selects it.
 //! - A receive takes the oldest unexpected message that it selects.
-//! - Messages on one link are matched in the order sent, whatever their protocols.
+//! - Messages on one endpoint are matched in the order sent, whatever their protocols.
 //! - A message that is [given back](Tags::give_back) takes its old place in that order.
 //!
 //! # Example
 //!
 //! ```
 //! use ucp_tag::matching::{Selector, Unexpected};
-//! use uct_api::WorkerId;
+//! use ucp_tag::uct_api::WorkerId;
 //!
 //! let peer = WorkerId::new(1).unwrap();
 //! let mut queue = Unexpected::new(7);
@@ -35,11 +34,34 @@ mod deferred;
 mod early;
 mod fragments;
 pub mod matching;
-pub mod send;
-mod survey;
+mod receive;
+mod send;
 mod tags;
 mod transit;
 
 pub use arrival::Claim;
 pub use early::Early;
+pub use send::TagSend;
 pub use tags::Tags;
+pub use {ucp_core, uct_api};
+
+/// The kinds of message. Words in a payload are little-endian.
+mod kind {
+    use crate::Tags;
+
+    /// Word: tag. Payload: the whole message.
+    pub(crate) const EAGER: u8 = Tags::ID.kind(0);
+    /// Word: tag. Payload: the message's length, and its first bytes.
+    pub(crate) const FIRST: u8 = Tags::ID.kind(1);
+    /// Payload: the next bytes of the message that `FIRST` began.
+    pub(crate) const MORE: u8 = Tags::ID.kind(2);
+    /// Word: tag. Payload: the send's id, and the whole message. A match is answered by an ATS.
+    pub(crate) const SYNC: u8 = Tags::ID.kind(3);
+    /// Word: tag. Payload: an RTS.
+    pub(crate) const RTS: u8 = Tags::ID.kind(4);
+    /// The same for a send that should not wait for its receive, and so may be fetched.
+    pub(crate) const DEFERRED: u8 = Tags::ID.kind(5);
+    /// The same for a synchronous send. After a fetch, its match is answered by an ATS.
+    pub(crate) const DEFERRED_SYNC: u8 = Tags::ID.kind(6);
+    pub(crate) const RETRACT: u8 = Tags::ID.kind(ucp_core::RETRACT);
+}

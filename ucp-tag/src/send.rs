@@ -1,89 +1,104 @@
-//! The sending side: the choice of protocol, and the eager ones.
+//! The sending side: the choice between eager and rendezvous, and the eager sends.
 
-use ucp_core::{Admission, Class, Id, Kind, Lane, MAX_EAGER, Op, Port, Work};
-use uct_api::Busy;
+use ucp_core::{Admission, Announcement, Core, Endpoint, Lane, MAX_EAGER, Mode, Op, OpState};
+use ucp_core::{ProtocolId, Started};
+use uct_api::{Busy, Header};
 
-/// How a queued send goes out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Protocol {
-    /// With [`eager`]. It completes once its bytes are copied.
-    Eager,
-    /// With [`eager_sync`]. It completes when the receiver reports a match.
-    EagerSync,
-    /// As an offer, in a message of this kind.
-    Rendezvous(Kind),
-    /// Not yet: the lane waits for credit.
-    Wait,
+use crate::{Tags, kind};
+
+/// The state with which a tagged send is [submitted](Core::submit).
+#[derive(Clone, Copy, Debug)]
+pub struct TagSend {
+    /// Its tag.
+    pub tag: u64,
+    /// Whether it completes only once a receive has matched it.
+    pub is_sync: bool,
 }
 
-/// Chooses the protocol for the send at the front of a lane. Messages up to the port's
-/// [eager limit](Port::eager_limit) do not wait for their receive.
-pub fn choose(lane: &mut Lane, port: &Port, op: &Op) -> Protocol {
-    if op.sent() > 0 {
-        return Protocol::Eager;
-    }
-    let (eager, deferred, limit) = match op.work() {
-        Work::SendSync => {
-            let limit = port.short_limit().min(port.attributes.max_message - 8);
-            (Protocol::EagerSync, Kind::DeferredSync, limit)
-        }
-        _ => (Protocol::Eager, Kind::Deferred, port.eager_limit()),
+impl OpState for TagSend {
+    const PROTOCOL: ProtocolId = Tags::ID;
+}
+
+/// Messages up to the [eager limit](ucp_core::Interface::eager_limit) do not wait for their receive.
+#[inline]
+pub(crate) fn start(core: &mut Core, lane: &mut Lane<'_>, mut op: Op) -> Started {
+    let (Some(endpoint), Some(&TagSend { tag, is_sync })) =
+        (core.endpoints.live(lane.ep), op.state())
+    else {
+        return Started::NoRoom(op);
     };
-    match lane.admission(Class::Tagged) {
-        _ if op.capacity() > limit => Protocol::Rendezvous(Kind::Offer),
-        Admission::Eager if op.capacity() <= MAX_EAGER => eager,
-        Admission::Wait if op.capacity() <= MAX_EAGER => Protocol::Wait,
-        _ => Protocol::Rendezvous(deferred),
+    let (limit, deferred) = match is_sync {
+        true => (lane.interface.short_limit().min(lane.max_message() - 8), kind::DEFERRED_SYNC),
+        false => (lane.interface.eager_limit(), kind::DEFERRED),
+    };
+    let (kind, mode) = match endpoint.admission(Tags::ID) {
+        _ if op.has_begun() => (kind::EAGER, Mode::Inline),
+        _ if op.capacity() > limit => (kind::RTS, Mode::OnMatch),
+        Admission::Eager if is_sync => (kind::SYNC, Mode::Inline),
+        Admission::Eager if op.capacity() <= MAX_EAGER => (kind::EAGER, Mode::Inline),
+        Admission::Wait if op.capacity() <= MAX_EAGER => return Started::Waiting(op),
+        _ => (deferred, Mode::Deferred),
+    };
+    if kind != kind::EAGER {
+        let header = Header::new(kind, tag);
+        return Started::Announce(op, Announcement { header, mode, is_sync, is_tagged: true });
     }
+    if Tags::send_eager(endpoint, lane, tag, &mut op).is_err() {
+        return Started::NoRoom(op);
+    }
+    core.requests.succeed(op);
+    Started::Yes
 }
 
-/// Sends a message that fits one of the transport's, on a lane that has credit.
-#[inline]
-pub fn short(lane: &mut Lane, port: &mut Port, tag: u64, data: &[u8]) -> Result<(), Busy> {
-    port.transport.send(lane.id(), Kind::Eager.header(tag), data)?;
-    lane.spend(Class::Tagged, data.len());
-    Ok(())
-}
-
-/// How much room in a transport a message of `len` bytes takes at most, if it goes in fragments.
-pub fn fragmented_len(len: usize) -> usize {
-    len + 8
-}
-
-/// Sends the rest of `op`, in as many fragments as it takes. After [`Busy`], call it again.
-pub fn eager(lane: &mut Lane, port: &mut Port, op: &mut Op) -> Result<(), Busy> {
-    let (len, fragment) = (op.capacity(), port.attributes.max_message);
-    if op.sent() == 0 {
-        if len <= fragment {
-            return short(lane, port, op.tag(), op.data());
+impl Tags {
+    /// Sends a message at once if it fits one of the transport's, and the [direct](Endpoint::is_direct) endpoint
+    /// has credit and room.
+    #[inline(always)]
+    pub fn send_short(endpoint: &mut Endpoint, lane: &mut Lane<'_>, tag: u64, data: &[u8]) -> bool {
+        let is_sent = endpoint.admission(Self::ID) == Admission::Eager
+            && data.len() <= lane.interface.short_limit()
+            && lane.send(kind::EAGER, tag, data).is_ok();
+        if is_sent {
+            endpoint.spend(Self::ID, data.len());
         }
-        // Whole cache lines, so that the later fragments are as well aligned as the buffer.
-        let first = &op.data()[..(fragment - 8) / 64 * 64];
-        let header = Kind::EagerFirst.header(op.tag());
-        port.transport.send_with(lane.id(), header, 8 + first.len(), &mut |slot| {
-            slot.put_word(len as u64);
-            slot.put(first);
-        })?;
-        lane.spend(Class::Tagged, len);
-        op.advance(first.len());
+        is_sent
     }
-    while op.sent() < len {
-        let count = fragment.min(len - op.sent());
-        let next = &op.data()[op.sent()..][..count];
-        port.transport.send(lane.id(), Kind::EagerMore.header(0), next)?;
-        op.advance(count);
-    }
-    Ok(())
-}
 
-/// Sends a short synchronous message, which the receiver's answer will name by `id`.
-#[inline]
-pub fn eager_sync(lane: &mut Lane, port: &mut Port, op: &Op, id: Id) -> Result<(), Busy> {
-    let header = Kind::EagerSync.header(op.tag());
-    port.transport.send_with(lane.id(), header, 8 + op.capacity(), &mut |slot| {
-        slot.put_word(id.to_wire());
-        slot.put(op.data());
-    })?;
-    lane.spend(Class::Tagged, op.capacity());
-    Ok(())
+    /// Whether the endpoint has credit for an eager message of `len` bytes, and its transport room for all the
+    /// fragments, as far as that can tell.
+    pub fn has_room(endpoint: &mut Endpoint, lane: &mut Lane<'_>, len: usize) -> bool {
+        endpoint.admission(Self::ID) == Admission::Eager
+            && (len <= lane.max_message()
+                || lane.interface.transport.reserve(lane.link, len + 8).is_ok())
+    }
+
+    /// Sends the rest of `op`, in as many fragments as it takes. After [`Busy`], call it again.
+    pub fn send_eager(
+        endpoint: &mut Endpoint,
+        lane: &mut Lane<'_>,
+        tag: u64,
+        op: &mut Op,
+    ) -> Result<(), Busy> {
+        let (len, fragment) = (op.capacity(), lane.max_message());
+        if !op.has_begun() {
+            // Whole cache lines, so that the later fragments are as well aligned as the buffer.
+            let first = &op.data()[..if len <= fragment { len } else { (fragment - 8) / 64 * 64 }];
+            if first.len() == len {
+                lane.send(kind::EAGER, tag, first)?;
+            } else {
+                lane.send_with(kind::FIRST, tag, 8 + first.len(), |slot| {
+                    slot.put_word(len as u64);
+                    slot.put(first);
+                })?;
+            }
+            endpoint.spend(Self::ID, len);
+            op.advance(first.len());
+        }
+        while op.sent() < len {
+            let count = fragment.min(len - op.sent());
+            lane.send(kind::MORE, 0, &op.data()[op.sent()..][..count])?;
+            op.advance(count);
+        }
+        Ok(())
+    }
 }

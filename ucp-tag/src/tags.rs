@@ -1,14 +1,33 @@
-//! The receiving side: where messages and receives meet.
+//! The tag protocol: its state, and what the program asks of it.
 
-use ucp_core::{Buffers, Class, Control, Core, Envelope, Id, Kind, Offer, Op, Place};
-use ucp_core::{Rendezvous, Table, Work};
-use uct_api::{Error, Flow, LinkId, LinkMap, Payload, WorkerId};
+use ucp_core::{
+    Awaited, Buffers, Cancellation, Core, Drained, Envelope, Handle, Id, Kept, Lane, Op,
+};
+use ucp_core::{OpState, Protocol, ProtocolId, Started, Table};
+use uct_api::{EndpointId, EndpointMap, Error, Flow, Header, Payload, WorkerId};
 
-use crate::arrival::{Arrival, Claim, Content, SHORT};
+use crate::arrival::{Arrival, Claim, Content};
 use crate::deferred::Backlog;
 use crate::fragments::Assembly;
 use crate::matching::{Posted, Receive, Selector, Unexpected};
 use crate::transit::Transit;
+use crate::{kind, send};
+
+/// Where a receive or a probe is kept.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Stage {
+    Posted(u64),
+    Probing(u64),
+    /// It is taking in the fragments of an eager message.
+    Assembling,
+    /// The bytes of its message are on their way to another buffer.
+    InTransit(Id),
+}
+
+impl OpState for Stage {
+    const PROTOCOL: ProtocolId = Tags::ID;
+    const IS_PASSIVE: bool = true;
+}
 
 /// A receive or a probe in its queue.
 #[derive(Debug)]
@@ -17,35 +36,36 @@ pub(crate) struct Waiting<const PROBE: bool>(pub(crate) Op);
 impl<const PROBE: bool> Receive for Waiting<PROBE> {
     #[inline]
     fn set_key(&mut self, key: u64) {
-        self.0.set_place(if PROBE { Place::Probing(key) } else { Place::Posted(key) });
+        self.0.set_state(if PROBE { Stage::Probing(key) } else { Stage::Posted(key) });
     }
 }
 
-/// One worker's tag matching.
-///
-/// The `on_*` methods each handle one kind of message. An error from them is the peer's breach of
-/// the protocol, for which the caller fails the lane.
+/// One worker's tagged messages.
 #[derive(Debug)]
 pub struct Tags {
     pub(crate) posted: Posted<Waiting<false>>,
     pub(crate) probes: Posted<Waiting<true>>,
     pub(crate) unexpected: Unexpected<Arrival>,
-    pub(crate) assembling: LinkMap<Assembly>,
-    pub(crate) backlogs: LinkMap<Backlog>,
+    pub(crate) assembling: EndpointMap<Assembly>,
+    pub(crate) backlogs: EndpointMap<Backlog>,
     pub(crate) transits: Table<Transit>,
     pub(crate) buffers: Buffers,
 }
 
-/// What the application asks for.
 impl Tags {
+    /// Its number.
+    pub const ID: ProtocolId = ProtocolId::new(0);
+    /// The kind of message for [`on_expected`](Self::on_expected) and [`on_unexpected`](Self::on_unexpected).
+    pub const EAGER: u8 = kind::EAGER;
+
     /// Empty queues that hash with `seed`.
     pub fn new(seed: u64) -> Self {
         Self {
             posted: Posted::new(seed),
             probes: Posted::new(seed),
             unexpected: Unexpected::new(seed),
-            assembling: LinkMap::default(),
-            backlogs: LinkMap::default(),
+            assembling: EndpointMap::default(),
+            backlogs: EndpointMap::default(),
             transits: Table::default(),
             buffers: Buffers::default(),
         }
@@ -74,7 +94,6 @@ impl Tags {
     /// Posts a receive for which [`claim`](Self::claim) has just found nothing.
     #[inline(always)]
     pub fn post(&mut self, selector: Selector, op: Op) {
-        debug_assert_eq!(op.work(), Work::Receive);
         self.posted.push(selector, Waiting(op));
     }
 
@@ -83,231 +102,111 @@ impl Tags {
         self.probes.push(selector, Waiting(op));
     }
 
-    /// Withdraws the receive or probe that is kept at `place`, if no byte has come to it.
-    pub fn withdraw(&mut self, core: &mut Core, place: Place) -> Option<Op> {
-        match place {
-            Place::Awaiting(key) => self.withdraw_from_transit(core, key),
-            Place::Posted(key) => self.posted.remove(key).map(|waiting| waiting.0),
-            Place::Probing(key) => self.probes.remove(key).map(|waiting| waiting.0),
-            _ => None,
-        }
-    }
-
     /// Fails the receives and probes that wait for `source` alone or, with `None`, all of them.
     pub fn fail_waiting(&mut self, core: &mut Core, source: Option<WorkerId>, error: Error) {
         let doomed = |selector: Selector| source.is_none() || selector.source() == source;
         let receives = self.posted.remove_where(doomed).into_iter().map(|waiting| waiting.0);
         let probes = self.probes.remove_where(doomed).into_iter().map(|waiting| waiting.0);
-        receives.chain(probes).for_each(|op| core.requests.fail(op, error));
+        for op in receives.chain(probes) {
+            core.requests.fail(op, error);
+        }
+    }
+
+    /// The receives that no message has matched, oldest first, each with the length of its buffer.
+    pub fn posted_receives(&self) -> impl Iterator<Item = (Selector, usize)> {
+        self.posted.list().into_iter().map(|(selector, waiting)| (selector, waiting.0.capacity()))
+    }
+
+    /// The probes that wait for a message, oldest first.
+    pub fn posted_probes(&self) -> impl Iterator<Item = Selector> {
+        self.probes.list().into_iter().map(|(selector, _)| selector)
+    }
+
+    /// The unexpected messages, oldest first, and whether their bytes are still with the sender.
+    pub fn unexpected_messages(&self) -> impl Iterator<Item = (Envelope, bool)> {
+        self.unexpected.iter().map(|entry| {
+            let content = &entry.message.content;
+            (Envelope::new(entry.tag, content.len(), entry.source), content.rts().is_some())
+        })
     }
 }
 
-/// What peers send.
-impl Tags {
-    /// Handles [`Kind::Eager`] in the commonest case, or else does nothing: a few bytes, for the
-    /// oldest receive, with nothing more to do. It calls no function, and so saves no registers.
-    #[inline(always)]
-    pub fn on_expected(
+impl Protocol for Tags {
+    #[inline]
+    fn on_message(
         &mut self,
         core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Option<Flow> {
-        let len = Some(payload.len()).filter(|&len| len <= 64)?;
-        let lane = core.lanes.live(link)?;
-        let source = lane.peer;
-        let Waiting(op) = self.posted.take_oldest_if(
-            tag,
-            source,
-            #[inline(always)]
-            |Waiting(op)| {
-                // Asking for the work spares `room` its own, longer test.
-                if op.work() != Work::Receive || op.is_watched() {
-                    return false;
-                }
-                // The lane is written last, since that could change the op for all the compiler knows.
-                let suits = len <= op.capacity() && lane.is_within_credit(Class::Tagged, len);
-                if suits {
-                    let envelope = Envelope::new(tag, len, source);
-                    op.take_message(payload, envelope, self.unexpected.next_sequence());
-                    let _ = lane.arrived(Class::Tagged, len);
-                }
-                suits
-            },
-        )?;
-        core.requests.succeed_unwatched(op);
-        Some(self.flow())
-    }
-
-    /// Handles [`Kind::Eager`].
-    #[inline(never)]
-    pub fn on_eager(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Flow {
-        if payload.len() <= SHORT
-            && !self.is_awaited()
-            && let Some(source) = core.lanes.hold_within_credit(link, Class::Tagged, payload.len())
-        {
-            self.keep_short(link, (tag, source), payload);
-            return Flow::Continue;
-        }
-        self.on_any_eager(core, link, tag, payload)
-    }
-
-    #[inline(never)]
-    fn on_any_eager(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Flow {
-        self.on_whole(core, link, tag, payload, None)
-    }
-
-    /// Handles [`Kind::EagerSync`].
-    pub fn on_sync(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
+        ep: EndpointId,
+        Header { kind, word: tag }: Header,
         mut payload: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let id = payload.take_word().ok_or(Error::protocol("a synchronous send has no id"))?;
-        Ok(self.on_whole(core, link, tag, payload, Some(Id::from_wire(id))))
-    }
-
-    #[inline(always)]
-    fn on_whole(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-        sync: Option<Id>,
-    ) -> Flow {
-        let Some(lane) = core.lanes.live(link) else { return Flow::Continue };
-        let envelope = Envelope::new(tag, payload.len(), lane.peer);
-        let low = lane.arrived(Class::Tagged, payload.len());
-        let flow = if let Some(Waiting(mut op)) = self.posted.take(tag, envelope.source) {
-            op.fill_anew(payload);
-            op.set_sequence(self.unexpected.next_sequence());
-            core.requests.received(op, envelope);
-            if let Some(id) = sync {
-                core.lanes.reply(link, Control::new(Kind::Done, id.to_wire()));
+        let mut take_id = || {
+            let id = payload.take_word().map(Id::from_wire);
+            id.ok_or(Error::protocol("a tagged message lacks the id of its send"))
+        };
+        match kind {
+            kind::EAGER | kind::SYNC => {
+                let sync = (kind == kind::SYNC).then(take_id).transpose()?;
+                return Ok(self.on_whole(core, ep, tag, payload, sync));
             }
-            self.flow()
-        } else {
-            self.keep_copy(core, link, (tag, envelope.source), payload, sync);
-            Flow::Continue
-        };
-        if low {
-            core.lanes.review(link, Class::Tagged);
+            kind::FIRST => return self.on_first(core, ep, tag, payload),
+            kind::MORE => return self.on_more(core, ep, payload),
+            kind::RTS => _ = self.on_rts(core, ep, tag, payload, Content::Rts)?,
+            kind::DEFERRED | kind::DEFERRED_SYNC => {
+                self.on_deferred(core, ep, tag, payload, kind == kind::DEFERRED_SYNC)?;
+            }
+            kind::RETRACT => self.on_retract(core, ep, tag, take_id()?),
+            _ => return Err(ProtocolId::UNKNOWN_KIND),
         }
-        flow
+        Ok(Flow::Continue)
     }
 
-    /// Handles [`Kind::Offer`].
-    pub fn on_offer(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Result<Option<Rendezvous>, Error> {
-        self.on_announcement(core, link, tag, payload, Content::Offer)
-    }
-
-    pub(crate) fn on_announcement(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        mut payload: Payload<'_>,
-        content: impl FnOnce(Offer) -> Content,
-    ) -> Result<Option<Rendezvous>, Error> {
-        let offer = Offer::take(&mut payload)?;
-        let Some(lane) = core.lanes.live(link) else { return Ok(None) };
-        lane.offer_arrived(Class::Tagged, offer.len);
-        let envelope = Envelope::new(tag, offer.len, lane.peer);
-        if let Some(Waiting(mut op)) = self.posted.take(tag, envelope.source) {
-            op.set_sequence(self.unexpected.next_sequence());
-            return Ok(Some(Rendezvous { link, offer, envelope, op }));
-        }
-        core.lanes.hold_offer(link)?;
-        self.keep(core, envelope, Arrival { link, content: content(offer) });
-        Ok(None)
-    }
-
-    /// Handles [`Kind::Retract`]. A send that was matched or claimed already goes its normal way.
-    pub fn on_retract(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        mut payload: Payload<'_>,
-    ) -> Result<(), Error> {
-        let id = payload.take_word().ok_or(Error::protocol("a retraction has no id"))?;
-        let Some(lane) = core.lanes.live(link) else { return Ok(()) };
-        let selector = Selector::masked(tag, u64::MAX).sent_by(lane.peer);
-        let wanted = |arrival: &Arrival| {
-            arrival.link == link && arrival.content.send_id() == Some(Id::from_wire(id))
-        };
-        if let Some(found) = self.unexpected.find_where(selector, wanted) {
-            let withdrawn = self.unexpected.remove(found).message;
-            self.release(core, withdrawn);
-            core.lanes.reply(link, Control::new(Kind::Retracted, id));
-        }
-        Ok(())
-    }
-
-    /// Once the last posted receive is used up, the next message would have to be copied twice. The
-    /// application is likely to post another as soon as it gets control, so let it.
     #[inline]
-    pub(crate) fn flow(&self) -> Flow {
-        if self.posted.is_empty() { Flow::Pause } else { Flow::Continue }
+    fn start(&mut self, core: &mut Core, lane: &mut Lane<'_>, op: Op) -> Started {
+        send::start(core, lane, op)
+    }
+
+    fn on_kept(&mut self, core: &mut Core, kept: Kept) {
+        self.end_transit(core, kept);
+    }
+
+    fn cancel(&mut self, core: &mut Core, handle: &Handle) -> Cancellation {
+        Cancellation::from(match core.requests.state(handle) {
+            Some((_, Stage::Posted(key))) => self.posted.remove(key).map(|waiting| waiting.0),
+            Some((_, Stage::Probing(key))) => self.probes.remove(key).map(|waiting| waiting.0),
+            Some((_, Stage::InTransit(key))) => self.withdraw_from_transit(core, key),
+            Some((_, Stage::Assembling)) | None => None,
+        })
+    }
+
+    fn on_room(&mut self, core: &mut Core, ep: EndpointId) {
+        self.fetch_deferred(core, ep);
+    }
+
+    fn on_peer_flush(&mut self, core: &mut Core, ep: EndpointId) {
+        self.hurry_deferred(core, ep);
+    }
+
+    fn on_endpoint_end(&mut self, core: &mut Core, drained: &Drained) -> bool {
+        self.backlogs.remove(drained.ep());
+        self.abandon_assembly(core, drained.ep(), drained.error);
+        false
+    }
+
+    fn on_worker_close(&mut self, core: &mut Core, error: Error) {
+        self.fail_waiting(core, None, error);
+    }
+
+    fn moved(&self, _: ProtocolId, ep: EndpointId) -> u64 {
+        self.assembling.get(ep).map_or(0, |assembly| assembly.arrived as u64)
     }
 
     #[inline(always)]
-    fn keep_copy(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        (tag, source): (u64, WorkerId),
-        payload: Payload<'_>,
-        sync: Option<Id>,
-    ) {
-        core.lanes.hold(link, Class::Tagged, payload.len());
-        if sync.is_none() && payload.len() <= SHORT && self.probes.is_empty() {
-            return self.keep_short(link, (tag, source), payload);
-        }
-        let envelope = Envelope::new(tag, payload.len(), source);
-        let content = Content::copy(payload, sync, &mut self.buffers);
-        self.keep(core, envelope, Arrival { link, content });
+    fn is_awaited(&self) -> bool {
+        !self.posted.is_empty() || !self.probes.is_empty()
     }
 
-    /// In place: moving bytes that were just copied in pieces would stall the processor.
-    #[inline(always)]
-    fn keep_short(&mut self, link: LinkId, (tag, source): (u64, WorkerId), payload: Payload<'_>) {
-        let arrival = || Arrival { link, content: Content::EMPTY };
-        self.unexpected.push_with(tag, source, arrival).content.fill_short(payload);
-    }
-
-    /// Puts a message into the unexpected queue, and tells the probes that wait for it.
-    #[inline(never)]
-    pub(crate) fn keep(&mut self, core: &mut Core, envelope: Envelope, arrival: Arrival) {
-        self.unexpected.push(envelope.tag, envelope.source, arrival);
-        self.tell_probes(core, envelope);
-    }
-
-    pub(crate) fn tell_probes(&mut self, core: &mut Core, envelope: Envelope) {
-        while let Some(Waiting(probe)) = self.probes.take(envelope.tag, envelope.source) {
-            core.requests.received(probe, envelope);
-        }
+    fn list_awaited(&self, ep: EndpointId, list: &mut Vec<Awaited>) {
+        list.extend(self.assembling.get(ep).map(|_| (1, "message", "that has partly come".into())));
     }
 }

@@ -1,17 +1,22 @@
-//! How workers find each other, and how an endpoint lives and ends.
+//! Wireup: how endpoints are made, paired, kept alive and closed.
 //!
-//! - [`Address`] is what one worker hands another, by any means, to be reachable.
-//! - [`routes`] ranks the transports that two workers have in common.
-//! - [`Greeting`] is what a client tells a listener, so that the two can move to a better transport.
-//! - [`Machine`] is the life of one endpoint: connecting, open, flushing, draining, closed.
+//! [`Wireup`] is one worker's part in that, as a machine that does no I/O and reads no clock. The worker tells
+//! it what the program and the transports have done, and carries out the [`Command`]s that it gives back.
 //!
-//! Nothing here does I/O or reads a clock.
+//! | Part | What it is |
+//! |---|---|
+//! | [`Address`] | what one worker hands another, by any means, to be reachable |
+//! | [`routes`] | lane choice: the transports that two workers share, cheapest first |
+//! | [`ClientData`], [`ConnRequest`] | what a client sends a listener, and what that keeps of it |
+//! | [`Machine`] | the life of one endpoint: connecting, open, flushing, draining, closed |
 //!
 //! # Invariants
 //!
 //! - Damaged input is an error that says what is wrong with it, never a panic.
-//! - From any state, a force, a failure or a deadline leads to `Draining`, and that ends without
-//!   any help from the peer.
+//! - From any state, a force, a failure or a deadline aborts every lane, and the endpoint ends without
+//!   any help from the peer. No state waits for the peer to close.
+//! - Nothing is sent before the endpoint's transport is settled.
+//! - Every connection request is accepted or rejected once.
 //!
 //! # Example
 //!
@@ -34,10 +39,19 @@
 
 mod address;
 mod choice;
-mod greeting;
+mod client_data;
+mod command;
+mod listeners;
 mod machine;
+mod pairs;
+mod wireup;
 
 pub use address::{Address, AddressError};
-pub use choice::{Route, no_route, routes};
-pub use greeting::{Greeting, MAX_PRIVATE_DATA, check_answer};
+pub use choice::{Route, routes};
+pub use client_data::{ClientData, MAX_PRIVATE_DATA};
+pub use command::{Command, Input, RequestId, Target};
+pub use listeners::{ConnRequest, Listeners, Referred};
 pub use machine::{Action, Event, Machine, State};
+pub use pairs::{Pairing, Pairs};
+pub use uct_api;
+pub use wireup::{Connection, Role, Wireup};

@@ -5,8 +5,8 @@
 //!      └──────────┴──────────┴─── force, failure or deadline ───► Draining
 //! ```
 //!
-//! No state waits for the peer to *close*. Flushing waits for it to take our data, and is probed and
-//! has the caller's deadline; draining waits only for the local transport. A peer's goodbye is a
+//! No state waits for the peer to *close*. Flushing waits for it to take our data, and has keepalives and
+//! the caller's deadline; draining waits only for the local transport. A peer's FIN is a
 //! hint that changes how its end is reported, and nothing else.
 
 use std::time::Instant;
@@ -29,7 +29,7 @@ pub enum State {
     Open,
     /// It takes no new operations, and delivers those that it has.
     Flushing,
-    /// Its link was aborted, and the transport is giving back the buffers.
+    /// Its lanes were aborted, and the transport is giving back the buffers.
     Draining,
     /// Nothing is left.
     Closed,
@@ -45,32 +45,32 @@ pub enum Event {
     Close(Option<Instant>),
     /// The application closes it by force.
     Force,
-    /// Everything, our goodbye last, has reached the peer.
+    /// Everything, our FIN last, has reached the peer.
     Flushed,
-    /// The link broke, or the peer broke the protocol.
+    /// Its lane broke, or the peer broke the protocol.
     Failed(Error),
     /// [`Machine::deadline`] has passed.
     Timer,
     /// It is time to check that the peer is alive.
+    #[doc(alias = "keepalive")]
     ProbeDue,
-    /// The transport is done with the link.
+    /// The transports are done with its lanes.
     Drained {
         /// Whether any send had not been delivered.
         lost_sends: bool,
     },
 }
 
-/// What the endpoint's worker must do.
+/// What a [`Machine`] asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Action {
     /// Start to send. If the state is now `Flushing`, also do as for [`Flush`](Self::Flush).
     Release,
-    /// Once all operations are over, say goodbye and flush the link.
+    /// Once all operations are over, send a FIN and flush the lane.
     Flush,
     /// Have the transport check that the peer is alive.
-    Probe,
-    /// Abort the link. This is the error for whatever is left.
+    Keepalive,
+    /// Abort the lanes. This is the error for whatever is left.
     Abort(Error),
     /// Tell whoever waits for the end: [`Machine::outcome`] is final.
     Finish,
@@ -88,7 +88,7 @@ pub struct Machine {
     state: State,
     /// Whether a graceful close was asked for.
     closing: bool,
-    heard_goodbye: bool,
+    has_heard_fin: bool,
     /// These are boxed, since most endpoints have neither, and there may be millions.
     deadlines: Option<Box<Deadlines>>,
     outcome: Result<(), Box<Error>>,
@@ -100,7 +100,7 @@ impl Machine {
         Self {
             state: State::Open,
             closing: false,
-            heard_goodbye: false,
+            has_heard_fin: false,
             deadlines: None,
             outcome: Ok(()),
         }
@@ -123,15 +123,15 @@ impl Machine {
     }
 
     /// The peer says that it is closing.
-    pub fn hear_goodbye(&mut self) {
-        self.heard_goodbye = true;
+    pub fn hear_fin(&mut self) {
+        self.has_heard_fin = true;
     }
 
-    /// What a broken link means. After a goodbye, a reset is the end of an orderly close. So is
+    /// What a broken lane means. After a FIN, a reset is the end of an orderly close. So is
     /// silence: a peer that has gone cannot repeat a reset that was lost.
     pub fn explain(&self, error: Error) -> Error {
         let gone = matches!(error.kind(), ErrorKind::Reset | ErrorKind::TimedOut);
-        if self.heard_goodbye && gone { PEER_CLOSED } else { error }
+        if self.has_heard_fin && gone { PEER_CLOSED } else { error }
     }
 
     /// When [`Event::Timer`] is due.
@@ -152,7 +152,7 @@ impl Machine {
             (_, Event::Force) => self.abort(FORCED, Ok(())),
             (_, Event::Failed(error)) => self.fail(self.explain(error)),
             (_, Event::Timer) => self.on_timer(now),
-            (_, Event::ProbeDue) => Some(Action::Probe),
+            (_, Event::ProbeDue) => Some(Action::Keepalive),
             (_, Event::Close(deadline)) => self.on_close(deadline),
 
             (State::Connecting, Event::Connected) => {
@@ -192,7 +192,8 @@ impl Machine {
     }
 
     fn abort(&mut self, error: Error, outcome: Result<(), Error>) -> Option<Action> {
-        (self.state, self.outcome) = (State::Draining, outcome.map_err(Box::new));
+        self.state = State::Draining;
+        self.outcome = outcome.map_err(Box::new);
         Some(Action::Abort(error))
     }
 

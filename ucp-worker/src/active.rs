@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroI32;
 use std::ptr::NonNull;
 
-use ucp_am::{Delivery, Label};
+use ucp_am::{AmFlags, Delivery};
 use ucp_core::{Envelope, Handle};
 use uct_api::{Error, WorkerId};
 
@@ -24,14 +24,13 @@ impl<M: Threading> Endpoint<M> {
     /// no handler, or that panics or [rejects](ActiveMessage::reject) it.
     #[inline(always)]
     pub fn send_active<B: SendBuffer>(&self, id: u16, header: &[u8], data: B) -> SendRequest<B, M> {
-        self.send_labelled(id.into(), header, data)
+        self.send_flagged((id, AmFlags::default(), header), data)
     }
 
     #[inline(always)]
-    pub(crate) fn send_labelled<B: SendBuffer>(
+    pub(crate) fn send_flagged<B: SendBuffer>(
         &self,
-        label: Label,
-        header: &[u8],
+        header: (u16, AmFlags, &[u8]),
         data: B,
     ) -> SendRequest<B, M> {
         // SAFETY: `send_from` keeps the bytes valid.
@@ -39,7 +38,7 @@ impl<M: Threading> Endpoint<M> {
             &self.inner,
             data,
             #[inline(always)]
-            |engine, data| unsafe { self.start_active(engine, label, header, data) },
+            |engine, data| unsafe { self.start_active(engine, header, data) },
         )
     }
 
@@ -55,7 +54,7 @@ impl<M: Threading> Endpoint<M> {
     ) -> Result<(), Error> {
         // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
         let start = |engine: &mut Engine| unsafe {
-            self.start_active(engine, id.into(), header, data.into())
+            self.start_active(engine, (id, AmFlags::default(), header), data.into())
         };
         Borrowed::run(&*self.inner, start, deadline.into())
     }
@@ -66,14 +65,13 @@ impl<M: Threading> Endpoint<M> {
     unsafe fn start_active(
         &self,
         engine: &mut Engine,
-        label: Label,
-        header: &[u8],
+        header: (u16, AmFlags, &[u8]),
         data: NonNull<[u8]>,
     ) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            (!engine.send_active_short(self.link, label, header, data.as_ref()))
-                .then(|| engine.send_active(self.link, label, header, data))
+            (!engine.send_active_short(self.ep, header, data.as_ref()))
+                .then(|| engine.send_active(self.ep, header, data))
         }
     }
 }
@@ -101,7 +99,7 @@ impl<M: Threading> ActiveMessage<M> {
     /// The worker that sent it.
     #[inline]
     pub fn source(&self) -> WorkerId {
-        self.delivery().source()
+        self.delivery().pair().peer
     }
 
     /// The header.
@@ -114,21 +112,21 @@ impl<M: Threading> ActiveMessage<M> {
     #[inline]
     pub fn data(&self) -> Option<&[u8]> {
         let delivery = self.delivery();
-        delivery.offer().is_none().then(|| delivery.parts().1)
+        delivery.rts().is_none().then(|| delivery.parts().1)
     }
 
     /// The length of the data, wherever it is. The sender chooses it.
     #[inline]
     pub fn data_len(&self) -> usize {
         let delivery = self.delivery();
-        delivery.offer().map_or(delivery.parts().1.len(), |offer| offer.len)
+        delivery.rts().map_or(delivery.parts().1.len(), |rts| rts.len)
     }
 
     /// An endpoint back to the sender. It works for as long as the endpoint that the message was sent
     /// on is open: closing either ends both, and dropping this one does nothing.
     #[inline]
     pub fn reply_endpoint(&self) -> Endpoint<M> {
-        Endpoint::for_replies(&self.inner, self.delivery().link(), self.source())
+        Endpoint::for_replies(&self.inner, (self.delivery().ep(), self.delivery().pair()))
     }
 
     /// Starts to receive the data into `buffer`, as [`Worker::recv`](crate::Worker::recv) would. The
@@ -179,7 +177,7 @@ impl<M: Threading> Drop for ActiveMessage<M> {
     #[inline(always)]
     fn drop(&mut self) {
         match self.delivery.take() {
-            Some(delivery) if delivery.manner().offered => drop_offered(&self.inner, delivery),
+            Some(delivery) if delivery.flags().rndv => drop_rndv(&self.inner, delivery),
             Some(delivery) => self.inner.with(
                 #[inline(always)]
                 |engine| engine.release_delivery(delivery),
@@ -191,7 +189,7 @@ impl<M: Threading> Drop for ActiveMessage<M> {
 
 /// The send fails if it is a panic that drops its message.
 #[inline(never)]
-fn drop_offered<M: Threading>(inner: &Inner<M>, delivery: Delivery) {
+fn drop_rndv<M: Threading>(inner: &Inner<M>, delivery: Delivery) {
     inner.with(|engine| match std::thread::panicking() {
         true => engine.reject_delivery(delivery, None),
         false => engine.release_delivery(delivery),

@@ -151,8 +151,8 @@ impl<M: Threading> Inner<M> {
             asked |= self.with(|engine| engine.cancel(handle)) == Cancel::Pending;
         }
         if asked {
-            let patience = self.context.config().clock.now() + ANSWER_GRACE;
-            handles.clone().for_each(|handle| _ = self.wait_for(handle, patience.into()));
+            let grace = self.context.config().clock.now() + ANSWER_GRACE;
+            handles.clone().for_each(|handle| _ = self.wait_for(handle, grace.into()));
         }
         handles.clone().for_each(|handle| self.with(|engine| engine.set_aside(handle, false)));
         handles.for_each(|handle| self.wait_while_moving(handle));
@@ -162,13 +162,13 @@ impl<M: Threading> Inner<M> {
         let mut before = self.with(|engine| engine.movement(handle));
         while !self.wait_for(handle, STALL_GRACE.into()) {
             let after = self.with(|engine| engine.movement(handle));
-            if let Some(((link, before), (_, after))) = before.zip(after)
+            if let Some(((ep, before), (_, after))) = before.zip(after)
                 && after.wrapping_sub(before) < STALL_BYTES
             {
                 self.with(|engine| {
                     engine.set_aside(handle, true);
                     if !handle.is_complete() {
-                        engine.abandon(link);
+                        engine.abandon(ep);
                     }
                 });
             }
@@ -184,7 +184,7 @@ pub(crate) fn result_of(handle: &Handle) -> Result<(), Error> {
 
 /// The result of an operation that its deadline has ended.
 pub(crate) fn late_result_of(handle: &Handle) -> Result<(), Error> {
-    // An error that names a peer is the end of a link, which the deadline did not cause.
+    // An error that names a peer is the end of an endpoint, which the deadline did not cause.
     let withdrawn = |error: &Error| error.kind() == ErrorKind::Cancelled && error.peer().is_none();
     result_of(handle).map_err(|error| if withdrawn(&error) { LATE } else { error })
 }
@@ -218,7 +218,7 @@ impl<'w, M: Threading> Borrowed<'w, M> {
     #[inline]
     pub(crate) fn conclude(self, deadline: Deadline) -> Result<Envelope, Error> {
         let handle = self.handle.as_ref().expect("it is there until the drop");
-        self.inner.conclude(handle, deadline).map(|()| handle.envelope())
+        self.inner.conclude(handle, deadline).map(|()| handle.outputs().envelope)
     }
 }
 

@@ -35,13 +35,13 @@ pub struct Config {
     pub spin: Duration,
     /// Transports that workers go without, for their [explanations](crate::Endpoint::explain).
     pub absent: Vec<Absence>,
-    /// Whether each endpoint's explanation is logged when it has its transport, and each link's
+    /// Whether each endpoint's explanation is logged when it has its transport, and its
     /// counters when it ends, at the level `INFO` and not `DEBUG`.
     pub report_endpoints: bool,
     /// After how long without traffic a worker logs its [dump](crate::Worker::dump) as a warning, once.
     pub dump_after: Option<Duration>,
     /// The size of each request's user area. See [`raw`](crate::raw).
-    pub request_area: u16,
+    pub request_area: u32,
     /// The source of time. On a manual clock, a blocking call advances it instead of sleeping.
     pub clock: Clock,
     /// A [manual](Helper::manual) helper to use in place of a thread.
@@ -59,7 +59,7 @@ impl Default for Config {
             thresholds: Thresholds::default(),
             unexpected_budget: limits.unexpected_bytes,
             unexpected_max: None,
-            max_offers: limits.offers,
+            max_offers: limits.rts,
             keepalive: Some(Params::KEEPALIVE),
             linger: Duration::from_secs(2),
             spin: Duration::from_micros(50),
@@ -99,7 +99,8 @@ impl Config {
 
     pub(crate) fn limits(&self) -> Limits {
         let mut limits = Limits::default();
-        (limits.unexpected_bytes, limits.offers) = (self.unexpected_budget, self.max_offers);
+        limits.unexpected_bytes = self.unexpected_budget;
+        limits.rts = self.max_offers;
         limits
     }
 }

@@ -5,11 +5,12 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use ucp_core::{Handle, Work};
-use uct_api::{Error, LinkId, WorkerId};
+use ucp_core::Handle;
+use ucp_tag::TagSend;
+use uct_api::{EndpointId, Error, PairId, WorkerId};
 
 use crate::blocking::Borrowed;
-use crate::engine::{Engine, Storage};
+use crate::engine::{Engine, Opened};
 use crate::inner::Ptr;
 use crate::worker::event;
 use crate::{
@@ -25,12 +26,16 @@ pub type SharedEndpoint = Endpoint<Shared>;
 /// nothing about the receiver: for that there are [`flush`](Self::flush) and
 /// [`send_sync`](Self::send_sync).
 ///
+/// Endpoints pair up: our nth to a worker with its nth to us, and a client's with its server's. A pair
+/// shares its [streams](Self::stream_send).
+///
 /// Dropping an endpoint closes it gracefully, in the background.
+#[doc(alias = "ucp_ep")]
 pub struct Endpoint<M: Threading = Local> {
     pub(crate) inner: Ptr<M>,
-    pub(crate) link: LinkId,
-    peer: WorkerId,
-    /// False for a reply endpoint, whose link is its peer's to close.
+    pub(crate) ep: EndpointId,
+    pub(crate) pair: PairId,
+    /// False for a reply endpoint, whose connection is its peer's to close.
     owned: bool,
 }
 
@@ -47,21 +52,19 @@ impl<M: Threading> Endpoint<M> {
         if self.send_short(tag, data) {
             return Ok(());
         }
-        self.inner.with(|engine| engine.try_send(self.link, tag, data))
+        self.inner.with(|engine| engine.try_send(self.ep, tag, data))
     }
 
     /// Starts to send `buffer`, of any length. A long message waits for its receive.
     #[inline(always)]
     pub fn send<B: SendBuffer>(&self, tag: u64, buffer: B) -> SendRequest<B, M> {
-        // SAFETY: there is no storage.
-        unsafe { self.send_owned(Work::Send, tag, buffer, None) }
+        self.send_owned(TagSend { tag, is_sync: false }, buffer)
     }
 
     /// Like [`send`](Self::send), but it completes only once a receive has matched the message.
     #[inline]
     pub fn send_sync<B: SendBuffer>(&self, tag: u64, buffer: B) -> SendRequest<B, M> {
-        // SAFETY: there is no storage.
-        unsafe { self.send_owned(Work::SendSync, tag, buffer, None) }
+        self.send_owned(TagSend { tag, is_sync: true }, buffer)
     }
 
     /// Sends `data` and waits until it is no longer needed. The deadline works as in
@@ -76,7 +79,7 @@ impl<M: Threading> Endpoint<M> {
         if self.send_short(tag, data) {
             return Ok(());
         }
-        self.send_borrowed(Work::Send, tag, data, deadline.into())
+        self.send_borrowed(TagSend { tag, is_sync: false }, data, deadline.into())
     }
 
     /// Like [`send_blocking`](Self::send_blocking), but it waits until a receive has matched.
@@ -86,110 +89,92 @@ impl<M: Threading> Endpoint<M> {
         data: &[u8],
         deadline: impl Into<Deadline>,
     ) -> Result<(), Error> {
-        self.send_borrowed(Work::SendSync, tag, data, deadline.into())
+        self.send_borrowed(TagSend { tag, is_sync: true }, data, deadline.into())
     }
 
     #[inline(always)]
     fn send_short(&self, tag: u64, data: &[u8]) -> bool {
         self.inner.with(
             #[inline(always)]
-            |engine| engine.send_short(self.link, tag, data),
+            |engine| engine.send_short(self.ep, tag, data),
         )
     }
 
     #[inline(never)]
-    fn send_borrowed(
-        &self,
-        work: Work,
-        tag: u64,
-        data: &[u8],
-        deadline: Deadline,
-    ) -> Result<(), Error> {
+    fn send_borrowed(&self, send: TagSend, data: &[u8], deadline: Deadline) -> Result<(), Error> {
         // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
-        let start = |engine: &mut Engine| unsafe {
-            engine.enqueue(self.link, work, tag, data.into(), None)
-        };
+        let start = |engine: &mut Engine| unsafe { engine.send(self.ep, send, data.into()) };
         Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline).map(drop)
     }
 
-    /// # Safety
-    /// `storage` must be writable until the request has given its result or, if that is dropped,
-    /// until the operation is over.
     #[inline(always)]
-    pub(crate) unsafe fn send_owned<B: SendBuffer>(
-        &self,
-        work: Work,
-        tag: u64,
-        buffer: B,
-        storage: Storage,
-    ) -> SendRequest<B, M> {
-        // SAFETY: `send_from` keeps the bytes valid, and the caller the storage.
+    fn send_owned<B: SendBuffer>(&self, send: TagSend, buffer: B) -> SendRequest<B, M> {
+        // SAFETY: `send_from` keeps the bytes valid.
         send_from::<B, M>(
             &self.inner,
             buffer,
             #[inline(always)]
-            |engine, data| unsafe { self.start(engine, work, tag, data, storage) },
+            |engine, data| unsafe { self.start(engine, send, data) },
         )
     }
 
     /// Starts a send, and returns its handle unless it has succeeded already.
     ///
     /// # Safety
-    /// As [`Engine::enqueue`].
+    /// As [`Engine::send`].
     #[inline(always)]
     pub(crate) unsafe fn start(
         &self,
         engine: &mut Engine,
-        work: Work,
-        tag: u64,
+        send: TagSend,
         data: NonNull<[u8]>,
-        storage: Storage,
     ) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            let sent = work == Work::Send && engine.send_short(self.link, tag, data.as_ref());
-            (!sent).then(|| engine.enqueue(self.link, work, tag, data, storage))
+            let sent = !send.is_sync && engine.send_short(self.ep, send.tag, data.as_ref());
+            (!sent).then(|| engine.send(self.ep, send, data))
         }
     }
 }
 
 /// The life of an endpoint.
 impl<M: Threading> Endpoint<M> {
-    pub(crate) fn new(inner: &Ptr<M>, link: LinkId, peer: WorkerId) -> Self {
-        Self { inner: inner.clone(), link, peer, owned: true }
+    pub(crate) fn new(inner: &Ptr<M>, (ep, pair): Opened) -> Self {
+        Self { inner: inner.clone(), ep, pair, owned: true }
     }
 
-    pub(crate) fn for_replies(inner: &Ptr<M>, link: LinkId, peer: WorkerId) -> Self {
-        Self { inner: inner.clone(), link, peer, owned: false }
+    pub(crate) fn for_replies(inner: &Ptr<M>, (ep, pair): Opened) -> Self {
+        Self { inner: inner.clone(), ep, pair, owned: false }
     }
 
     /// The [`source`](crate::Envelope::source) of the peer's messages. For a client or a server it
     /// stands for this one connection.
     #[inline]
     pub fn peer(&self) -> WorkerId {
-        self.peer
+        self.pair.peer
     }
 
     /// The name of the transport in use, unless that is still to be settled.
     pub fn transport(&self) -> Option<&'static str> {
-        self.inner.with(|engine| engine.describe(self.link).1)
+        self.inner.with(|engine| Some(engine.transport(self.ep)?.name))
     }
 
     /// Why it has that transport and no other, and which protocol a message of each length gets.
     pub fn explain(&self) -> Explanation {
-        self.inner.with(|engine| engine.explain(self.link, self.peer.into()))
+        self.inner.with(|engine| engine.explain(self.ep, self.peer().into()))
     }
 
     /// About how long a message of `len` bytes takes, by what the transport states of itself.
     pub fn estimate(&self, len: usize) -> Option<Duration> {
-        let attributes = self.inner.with(|engine| engine.attributes(self.link))?;
+        let attributes =
+            self.inner.with(|engine| Some(engine.likely_transport(self.ep)?.attributes))?;
         let copying = Duration::try_from_secs_f64(len as f64 / attributes.bandwidth as f64);
         attributes.latency.checked_add(copying.ok()?)
     }
 
     /// Why the endpoint has ended, if it has.
     pub fn error(&self) -> Option<Error> {
-        self.inner.with(|engine| engine.describe(self.link).0)
+        self.inner.with(|engine| engine.error(self.ep))
     }
 
     /// Completes once the peer has accepted the endpoint, or fails with the reason why not.
@@ -207,7 +192,7 @@ impl<M: Threading> Endpoint<M> {
     /// Earlier accesses to windows are done when it completes. It fails as
     /// [`Access`](crate::ErrorKind::Access) if the peer has denied one that had completed already.
     pub fn flush(&self) -> Request<(), M> {
-        event::<M>(&self.inner, |engine| engine.flush(self.link))
+        event::<M>(&self.inner, |engine| engine.flush(self.ep))
     }
 
     /// Takes no more sends, delivers those that it has, and ends. If that is not done by the
@@ -216,33 +201,33 @@ impl<M: Threading> Endpoint<M> {
     /// If the endpoint was made from an address, the peer's endpoint to us is not affected.
     pub fn close(&self, deadline: impl Into<Deadline>) -> Request<(), M> {
         let deadline = deadline.into();
-        event::<M>(&self.inner, |engine| engine.close(self.link, deadline))
+        event::<M>(&self.inner, |engine| engine.close(self.ep, deadline))
     }
 
     /// Ends the endpoint without waiting for the peer. Its open operations fail as
     /// [`Cancelled`](crate::ErrorKind::Cancelled), all before this request completes.
     pub fn force_close(&self) -> Request<(), M> {
-        event::<M>(&self.inner, |engine| engine.force_close(self.link))
+        event::<M>(&self.inner, |engine| engine.force_close(self.ep))
     }
 
     /// Completes when the endpoint has ended: with `Ok` if we closed it, or the peer did so
     /// gracefully and no send was lost; otherwise with the cause, such as the peer's death.
     pub fn closed(&self) -> Request<(), M> {
-        event::<M>(&self.inner, |engine| engine.closed(self.link))
+        event::<M>(&self.inner, |engine| engine.closed(self.ep))
     }
 }
 
 impl<M: Threading> Drop for Endpoint<M> {
     fn drop(&mut self) {
         if self.owned {
-            self.inner.with(|engine| engine.drop_handle(self.link));
+            self.inner.with(|engine| engine.drop_handle(self.ep));
         }
     }
 }
 
 impl<M: Threading> fmt::Debug for Endpoint<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint").field("peer", &self.peer).finish_non_exhaustive()
+        f.debug_struct("Endpoint").field("peer", &self.peer()).finish_non_exhaustive()
     }
 }
 

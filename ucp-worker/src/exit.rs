@@ -7,12 +7,11 @@ use std::panic::catch_unwind;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use ucp_core::Watcher;
 
 use crate::engine::Engine;
 
 /// How long to wait for a thread to leave an engine. It may be the exiting one, in a signal handler.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
@@ -28,7 +27,7 @@ extern "C" fn at_exit() {
     let _ = catch_unwind(|| {
         let start = Instant::now();
         for visitor in crate::fork::own_engines() {
-            if let Some(mut engine) = visitor.seize(PATIENCE) {
+            if let Some(mut engine) = visitor.seize(TIMEOUT) {
                 deliver(&mut engine, start);
             }
         }
@@ -37,9 +36,9 @@ extern "C" fn at_exit() {
 
 /// All workers share the linger that began at `start`.
 fn deliver(engine: &mut Engine, start: Instant) {
-    let (linger, bell) = (engine.config().linger, engine.bell());
+    let (linger, bell) = (engine.linger(), engine.bell());
     if !engine.config().clock.is_manual() {
-        let flush = engine.flush_used();
+        let flush = engine.flush_all(false);
         engine.catch_up();
         while let Some(left) = linger.checked_sub(start.elapsed()).filter(|_| !flush.is_complete())
         {
@@ -50,8 +49,8 @@ fn deliver(engine: &mut Engine, start: Instant) {
                 engine.catch_up();
             }
         }
-        drop(engine.requests().disown(flush, Watcher::Orphan(None)));
+        engine.requests().orphan(flush, None);
     }
-    engine.before_exit();
+    engine.interfaces.before_exit();
     engine.ring();
 }

@@ -119,7 +119,7 @@ impl<M: Threading> Inner<M> {
                 },
             );
             let Some((mut handler, delivery)) = next else { return };
-            let (id, source) = (delivery.id(), delivery.source());
+            let (id, source) = (delivery.id(), delivery.pair().peer);
             let message = ActiveMessage::new(self.share(), delivery);
             let has_handler = handler.is_some();
             let called = catch_unwind(AssertUnwindSafe(|| match &mut handler {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use ucp_core::{Handle, Layout, Lent, Requests, UserArea};
+use ucp_core::{Handle, Lent};
 use ucp_wireup::Address;
 use ucs_async::{Owner, OwnerGuard, Resumed, TaskHandle, Visitor, handoff};
 use uct_api::Error;
@@ -60,7 +60,7 @@ struct Background {
 
 impl<M: Threading> Inner<M> {
     pub(crate) fn new(context: Context, engine: Engine) -> Result<Ptr<M>, Error> {
-        let (address, bell) = (engine.address(None)?, engine.bell());
+        let (address, bell) = (engine.interfaces.address(None)?, engine.bell());
         let (owner, visitor) = handoff(engine);
         let inner = M::share(Self {
             membership: Membership::default(),
@@ -79,10 +79,6 @@ impl<M: Threading> Inner<M> {
         // SAFETY: it has just come from `into_raw`.
         drop(unsafe { M::from_raw(worker) });
         inner.this.store(worker.cast_mut().cast(), Ordering::Relaxed);
-        let area = UserArea::new(inner.context.config().request_area);
-        inner.quietly(|engine| {
-            *engine.requests() = Requests::new(Layout { area, worker: worker.cast() })
-        });
 
         let visitor = Arc::new(visitor);
         // SAFETY: both are behind the counted pointer, in the right order.
@@ -219,7 +215,9 @@ impl<M: Threading> Inner<M> {
             return engine.disown();
         }
         if why == Resumed::AfterVisit {
-            self.background().stand_in.iter().for_each(TaskHandle::wake);
+            if let Some(stand_in) = &self.background().stand_in {
+                stand_in.wake();
+            }
         }
         engine.catch_up();
         // The caller may be one that attends to nobody.
@@ -286,8 +284,10 @@ impl<M: Threading> Inner<M> {
         if self.context.is_inherited() {
             return self.with(|_| {});
         }
-        let linger = self.context.config().linger;
-        let closed = self.quietly(|engine| engine.close_all(linger.into()));
+        let closed = self.quietly(|engine| {
+            let linger = engine.linger();
+            engine.close_all(linger.into())
+        });
         self.wait_for(&closed, crate::Deadline::NEVER);
         if let Some(Err(error)) = closed.result() {
             ucs_log::warn!("the worker was dropped before all its sends were delivered: {error}");

@@ -116,5 +116,6 @@ pub use ucp_core::{Envelope, Iov, Pack, Unpack};
 pub use ucp_rma::{Atomic, AtomicWord, Window};
 pub use ucp_wireup::{Address, AddressError};
 pub use ucs_log::REPORT_TARGET;
+pub use uct_api as transport;
 pub use uct_api::{Error, ErrorKind, PeerName, Rights, WorkerId};
 pub use worker::{SharedWorker, Worker};

@@ -3,10 +3,9 @@
 use std::fmt;
 use std::net::SocketAddr;
 
-use ucp_core::Id;
-use uct_api::Error;
+use ucp_wireup::{ConnRequest, Referred};
+use uct_api::{Error, ListenerId};
 
-use crate::engine::{Call, Referred};
 use crate::inner::Ptr;
 use crate::worker::event;
 use crate::{Deadline, Endpoint, Local, Request, Threading, Worker};
@@ -24,15 +23,15 @@ impl<M: Threading> Worker<M> {
     /// worker other than the listener's must reach it by a second transport. Either way, the listener's
     /// worker must stay until then.
     pub fn accept(&self, referral: Referral) -> Result<Endpoint<M>, Error> {
-        let (link, peer) = self.inner.with(|engine| engine.accept_referred(referral.0))?;
-        Ok(Endpoint::new(&self.inner, link, peer))
+        let opened = self.inner.with(|engine| engine.accept_referred(referral.0))?;
+        Ok(Endpoint::new(&self.inner, opened))
     }
 }
 
 /// Waits for clients. Dropping it rejects those that it has not handed out.
 pub struct Listener<M: Threading = Local> {
     inner: Ptr<M>,
-    id: Id,
+    id: ListenerId,
     address: SocketAddr,
 }
 
@@ -44,13 +43,14 @@ impl<M: Threading> Listener<M> {
 
     /// The client that has waited longest, if there is one after a round of progress.
     pub fn try_next(&self) -> Option<ConnectionRequest<M>> {
-        let call = self.inner.drive(|engine| engine.look(|engine| engine.next_call(self.id)))?;
-        Some(ConnectionRequest { inner: self.inner.clone(), call, is_settled: false })
+        let request =
+            self.inner.drive(|engine| engine.look(|engine| engine.next_client(self.id)))?;
+        Some(ConnectionRequest { inner: self.inner.clone(), request, is_settled: false })
     }
 
     /// Completes when a client waits, and leaves it to [`try_next`](Self::try_next).
     pub fn ready(&self) -> Request<(), M> {
-        event::<M>(&self.inner, |engine| engine.await_call(self.id))
+        event::<M>(&self.inner, |engine| engine.await_client(self.id))
     }
 
     /// Waits for a client. Dropping the future loses nothing, so it is safe in `select!`.
@@ -74,7 +74,7 @@ impl<M: Threading> Listener<M> {
         &self,
         deadline: impl Into<Deadline>,
     ) -> Result<ConnectionRequest<M>, Error> {
-        self.inner.retry(deadline.into(), || self.try_next(), |engine| engine.await_call(self.id))
+        self.inner.retry(deadline.into(), || self.try_next(), |engine| engine.await_client(self.id))
     }
 }
 
@@ -92,29 +92,30 @@ impl<M: Threading> fmt::Debug for Listener<M> {
 
 /// A client that waits to be accepted. Until then it can deliver nothing. Dropping this rejects it.
 #[must_use = "dropping a connection request rejects the client"]
+#[doc(alias = "ucp_conn_request")]
 pub struct ConnectionRequest<M: Threading = Local> {
     inner: Ptr<M>,
-    call: Call,
+    request: ConnRequest,
     /// Whether it was accepted or referred.
     is_settled: bool,
 }
 
 impl<M: Threading> ConnectionRequest<M> {
-    /// Where the client calls from.
+    /// Where the client connects from.
     pub fn client_address(&self) -> SocketAddr {
-        self.call.from
+        self.request.from
     }
 
     /// What the client passed to [`Worker::dial`].
     pub fn private_data(&self) -> &[u8] {
-        &self.call.greeting.private_data
+        &self.request.data.private_data
     }
 
     /// Makes the endpoint to the client, which can be used at once.
     pub fn accept(mut self) -> Result<Endpoint<M>, Error> {
-        let (link, peer) = self.inner.with(|engine| engine.accept(&self.call))?;
         self.is_settled = true;
-        Ok(Endpoint::new(&self.inner, link, peer))
+        let opened = self.inner.with(|engine| engine.accept(self.request.clone()))?;
+        Ok(Endpoint::new(&self.inner, opened))
     }
 
     /// Turns the client down. Its endpoint fails as [`Rejected`](crate::ErrorKind::Rejected).
@@ -123,32 +124,32 @@ impl<M: Threading> ConnectionRequest<M> {
     /// Leaves the client to any worker, on any thread.
     pub fn refer(mut self) -> Referral {
         self.is_settled = true;
-        Referral(self.inner.with(|engine| engine.refer(self.call.clone())))
+        Referral(self.inner.with(|engine| engine.refer(self.request.clone())))
     }
 }
 
 impl<M: Threading> Drop for ConnectionRequest<M> {
     fn drop(&mut self) {
         if !self.is_settled {
-            self.inner.with(|engine| engine.reject(&self.call));
+            self.inner.with(|engine| engine.reject(&self.request));
         }
     }
 }
 
 impl<M: Threading> fmt::Debug for ConnectionRequest<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ConnectionRequest").field(&self.call.from).finish()
+        f.debug_tuple("ConnectionRequest").field(&self.request.from).finish()
     }
 }
 
 /// A client that waits for [`Worker::accept`] or [`Listener::reject`]. Dropping this rejects a client that
 /// came over TCP. One that came through rdmacm then waits until its deadline, or for as long as the
-/// listener's worker keeps calls.
+/// listener's worker keeps connection requests.
 #[must_use = "the client waits for a verdict"]
 pub struct Referral(Referred);
 
 impl fmt::Debug for Referral {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Referral").field(&self.0.call.from).finish()
+        f.debug_tuple("Referral").field(&self.0.request.from).finish()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use ucp_core::Envelope;
+use ucp_core::{Envelope, Outputs};
 use ucp_rma::AtomicWord;
 use uct_api::Error;
 
@@ -16,8 +16,7 @@ pub trait Operation: Send + Sized + 'static + sealed::Sealed {
     /// What failure gives.
     type Error;
 
-    /// Makes the output. `received` gives the envelope, which is meaningful only after a match, and how many bytes
-    /// were written. An operation that succeeded within its call has none.
+    /// Makes the output. An operation that succeeded within its call has no `outputs`.
     ///
     /// # Safety
     /// The arguments must be how this operation has really ended.
@@ -25,7 +24,7 @@ pub trait Operation: Send + Sized + 'static + sealed::Sealed {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        received: Option<(Envelope, usize)>,
+        outputs: Option<Outputs>,
     ) -> Result<Self::Output, Self::Error>;
 
     /// Whether it may have taken a message into a buffer that is valid for as long as this value.
@@ -78,11 +77,7 @@ impl<B: SendBuffer> Operation for Sending<B> {
     type Error = Failed<B>;
 
     #[inline]
-    unsafe fn finish(
-        self,
-        result: Result<(), Error>,
-        _: Option<(Envelope, usize)>,
-    ) -> Result<B, Failed<B>> {
+    unsafe fn finish(self, result: Result<(), Error>, _: Option<Outputs>) -> Result<B, Failed<B>> {
         match result {
             Ok(()) => Ok(self.0),
             Err(error) => Err(Failed { error, buffer: self.0 }),
@@ -100,10 +95,11 @@ impl<B: RecvBuffer> Operation for Receiving<B> {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        received: Option<(Envelope, usize)>,
+        outputs: Option<Outputs>,
     ) -> Result<(Envelope, B), Failed<B>> {
         let mut buffer = self.0;
-        let (envelope, filled) = received.expect("a receive is never over without a request");
+        let Outputs { envelope, filled, .. } =
+            outputs.expect("a receive is never over without a request");
         if let Err(mut error) = result {
             if error.message_len().is_some() {
                 // SAFETY: the ledger has counted that many bytes as written.
@@ -127,10 +123,10 @@ impl<B: RecvBuffer> Operation for Getting<B> {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        received: Option<(Envelope, usize)>,
+        outputs: Option<Outputs>,
     ) -> Result<B, Failed<B>> {
         let Self { mut buffer, len } = self;
-        let len = received.map_or(len, |(_, filled)| filled);
+        let len = outputs.map_or(len, |outputs| outputs.filled);
         // SAFETY: the ledger has counted that many bytes as written, or the get has copied them all at once.
         match result.and_then(|()| unsafe { buffer.set_received(len) }) {
             Ok(()) => Ok(buffer),
@@ -147,9 +143,9 @@ impl<W: AtomicWord> Operation for Fetching<W> {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        received: Option<(Envelope, usize)>,
+        outputs: Option<Outputs>,
     ) -> Result<W, Error> {
-        result.map(|()| self.0.unwrap_or_else(|| W::truncate(received.map_or(0, |it| it.0.tag))))
+        result.map(|()| self.0.unwrap_or_else(|| W::truncate(outputs.map_or(0, |it| it.fetched))))
     }
 
     #[inline]
@@ -165,9 +161,9 @@ impl Operation for Probing {
     unsafe fn finish(
         self,
         result: Result<(), Error>,
-        received: Option<(Envelope, usize)>,
+        outputs: Option<Outputs>,
     ) -> Result<Envelope, Error> {
-        result.map(|()| received.expect("a probe is never over without a request").0)
+        result.map(|()| outputs.expect("a probe is never over without a request").envelope)
     }
 }
 
@@ -175,11 +171,7 @@ impl Operation for () {
     type Output = ();
     type Error = Error;
 
-    unsafe fn finish(
-        self,
-        result: Result<(), Error>,
-        _: Option<(Envelope, usize)>,
-    ) -> Result<(), Error> {
+    unsafe fn finish(self, result: Result<(), Error>, _: Option<Outputs>) -> Result<(), Error> {
         result
     }
 }

@@ -4,12 +4,12 @@ use std::fmt;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use ucp_core::{Envelope, Handle, Watcher};
+use ucp_core::{Envelope, Handle};
 use ucp_tag::Claim;
 use uct_api::{Error, ErrorKind};
 
 use crate::blocking::Borrowed;
-use crate::engine::{Engine, Storage};
+use crate::engine::Engine;
 use crate::inner::Ptr;
 use crate::{Deadline, Endpoint, Local, Probing, Receiving, RecvBuffer, RecvRequest, Request};
 use crate::{Selector, Threading, Worker};
@@ -26,8 +26,14 @@ impl<M: Threading> Worker<M> {
         selector: impl Into<Selector>,
         buffer: B,
     ) -> RecvRequest<B, M> {
-        // SAFETY: there is no storage.
-        unsafe { self.recv_owned(selector.into(), buffer, None) }
+        let selector = selector.into();
+        // SAFETY: `receive_into` keeps the room valid.
+        receive_into::<B, M>(
+            &self.inner,
+            buffer,
+            #[inline(always)]
+            |engine, room| unsafe { engine.receive(selector, room) },
+        )
     }
 
     /// Like [`recv`](Self::recv), from one peer only: see [`Selector::sent_by`].
@@ -52,26 +58,8 @@ impl<M: Threading> Worker<M> {
     ) -> Result<Envelope, Error> {
         let (selector, deadline) = (selector.into(), deadline.into());
         // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
-        let start = |engine: &mut Engine| unsafe { engine.receive(selector, buffer.into(), None) };
+        let start = |engine: &mut Engine| unsafe { engine.receive(selector, buffer.into()) };
         Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline)
-    }
-
-    /// # Safety
-    /// As [`Endpoint::send_owned`].
-    #[inline(always)]
-    pub(crate) unsafe fn recv_owned<B: RecvBuffer>(
-        &self,
-        selector: Selector,
-        buffer: B,
-        storage: Storage,
-    ) -> RecvRequest<B, M> {
-        // SAFETY: `receive_into` keeps the room valid, and the caller the storage.
-        receive_into::<B, M>(
-            &self.inner,
-            buffer,
-            #[inline(always)]
-            |engine, room| unsafe { engine.receive(selector, room, storage) },
-        )
     }
 }
 
@@ -145,7 +133,7 @@ impl<M: Threading> Message<M> {
         let claim = self.take();
         // SAFETY: `receive_into` keeps the room valid.
         receive_into::<B, M>(&self.inner, buffer, |engine, room| unsafe {
-            engine.receive_claimed(claim, room, None)
+            engine.receive_claimed(claim, room)
         })
     }
 
@@ -170,8 +158,7 @@ impl<M: Threading> Message<M> {
     ) -> Result<Envelope, Error> {
         let (claim, deadline) = (self.take(), deadline.into());
         // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
-        let start =
-            |engine: &mut Engine| unsafe { engine.receive_claimed(claim, buffer.into(), None) };
+        let start = |engine: &mut Engine| unsafe { engine.receive_claimed(claim, buffer.into()) };
         Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline)
     }
 
@@ -181,14 +168,10 @@ impl<M: Threading> Message<M> {
 }
 
 impl<M: Threading> Drop for Message<M> {
-    /// Receives it into nothing, so that its sender is released.
     fn drop(&mut self) {
-        let Some(claim) = self.claim.take() else { return };
-        self.inner.with(|engine| {
-            // SAFETY: there is no buffer.
-            let handle = unsafe { engine.receive_claimed(claim, NonNull::from(&mut [][..]), None) };
-            drop(engine.requests().disown(handle, Watcher::Orphan(None)));
-        });
+        if let Some(claim) = self.claim.take() {
+            self.inner.with(|engine| engine.discard(claim));
+        }
     }
 }
 

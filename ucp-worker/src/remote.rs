@@ -6,8 +6,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use ucp_core::Handle;
-use ucp_rma::{Action, Atomic, AtomicWord, Key, Remote, Update};
-use uct_api::{Error, ErrorKind, LinkId, Rights};
+use ucp_rma::{Action, Atomic, AtomicWord, Key, UnpackedKey, Update};
+use uct_api::{EndpointId, Error, ErrorKind, Rights};
 
 use crate::blocking::Borrowed;
 use crate::endpoint::send_from;
@@ -26,10 +26,11 @@ use crate::{SendRequest, Threading};
 /// An access that the window's length, rights or alignment forbid, or that comes after the window was
 /// dropped, changes nothing and gives [`Access`](ErrorKind::Access). If only the peer can tell, and the
 /// access has completed by then, the next flush gives it.
+#[doc(alias = "ucp_rkey")]
 pub struct RemoteWindow<M: Threading = Local> {
     inner: Ptr<M>,
-    link: LinkId,
-    pub(crate) remote: Arc<Remote>,
+    ep: EndpointId,
+    pub(crate) remote: Arc<UnpackedKey>,
 }
 
 /// Remote memory access.
@@ -38,14 +39,14 @@ impl<M: Threading> Endpoint<M> {
     /// this endpoint is open.
     pub fn remote_window(&self, key: &[u8]) -> Result<RemoteWindow<M>, Error> {
         let key = Key::unpack(key)?;
-        let remote = Arc::new(self.inner.with(|engine| engine.reach(self.link, &key))?);
-        Ok(RemoteWindow { inner: self.inner.clone(), link: self.link, remote })
+        let remote = Arc::new(self.inner.with(|engine| engine.unpack_key(self.ep, &key))?);
+        Ok(RemoteWindow { inner: self.inner.clone(), ep: self.ep, remote })
     }
 
     /// Makes this endpoint's earlier accesses to windows take effect before its later ones. It does not
     /// wait.
     pub fn fence(&self) {
-        self.inner.with(|engine| engine.fence(self.link));
+        self.inner.with(|engine| engine.fence(self.ep));
     }
 }
 
@@ -163,8 +164,8 @@ impl<M: Threading> RemoteWindow<M> {
     ) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            (!engine.try_put(self.link, &self.remote, offset, data.as_ref()))
-                .then(|| engine.access(self.link, &self.remote, offset, Action::Put, data))
+            (!engine.try_put(self.ep, &self.remote, offset, data.as_ref()))
+                .then(|| engine.access(self.ep, &self.remote, offset, Action::Put, data))
         }
     }
 
@@ -180,8 +181,8 @@ impl<M: Threading> RemoteWindow<M> {
         // SAFETY: the caller's promise.
         unsafe {
             let bytes = &mut *(room.as_ptr() as *mut [MaybeUninit<u8>]);
-            (!engine.try_get(self.link, &self.remote, offset, bytes))
-                .then(|| engine.access(self.link, &self.remote, offset, Action::Get, room))
+            (!engine.try_get(self.ep, &self.remote, offset, bytes))
+                .then(|| engine.access(self.ep, &self.remote, offset, Action::Get, room))
         }
     }
 
@@ -196,11 +197,11 @@ impl<M: Threading> RemoteWindow<M> {
         self.inner.with(
             #[inline(always)]
             |engine| {
-                let old = engine.try_update(self.link, &self.remote, offset, update);
+                let old = engine.try_update(self.ep, &self.remote, offset, update);
                 let none = NonNull::from(&[][..]);
                 // SAFETY: there is no buffer.
                 let queue = || unsafe {
-                    engine.access(self.link, &self.remote, offset, action(update), none)
+                    engine.access(self.ep, &self.remote, offset, action(update), none)
                 };
                 (old, old.is_none().then(queue))
             },
@@ -213,7 +214,7 @@ const NO_ROOM: Error =
 
 impl<M: Threading> Clone for RemoteWindow<M> {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), link: self.link, remote: self.remote.clone() }
+        Self { inner: self.inner.clone(), ep: self.ep, remote: self.remote.clone() }
     }
 }
 

@@ -11,7 +11,7 @@ use std::ptr;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
-use ucp_core::{Handle, Lent, Watcher};
+use ucp_core::{Handle, Lent};
 use uct_api::Error;
 
 use crate::blocking::result_of;
@@ -128,14 +128,14 @@ impl<O: Operation, M: Threading> Request<O, M> {
             // SAFETY: it succeeded. What is immediate has its whole result with it.
             return unsafe { operation.finish(Ok(()), None) };
         };
-        let (result, filled) = (result(&handle), handle.filled());
+        let result = result(&handle);
         // The slot goes back first, because finishing may run an unpack function that panics.
-        let envelope = inner.quietly(
+        let outputs = inner.quietly(
             #[inline(always)]
             |engine| engine.requests().retire(handle),
         );
         // SAFETY: this is the operation's own result.
-        unsafe { operation.finish(result, Some((envelope, filled))) }
+        unsafe { operation.finish(result, Some(outputs)) }
     }
 }
 
@@ -163,7 +163,7 @@ impl<O: Operation, M: Threading> Unpin for Request<O, M> {}
 impl<O: Operation, M: Threading> Drop for Request<O, M> {
     #[inline(always)]
     fn drop(&mut self) {
-        let mut operation = || Keepsake(mem::replace(&mut self.operation, MaybeUninit::uninit()));
+        let mut operation = || DropGuard(mem::replace(&mut self.operation, MaybeUninit::uninit()));
         match mem::replace(&mut self.state, State::Taken) {
             State::Started(inner, handle) => abandon::<O, M>(inner, handle, operation()),
             State::Immediate => drop(operation()),
@@ -204,26 +204,26 @@ fn conclude<M: Threading>(
 }
 
 #[inline(never)]
-fn abandon<O: Operation, M: Threading>(inner: Ptr<M>, handle: Handle, operation: Keepsake<O>) {
+fn abandon<O: Operation, M: Threading>(inner: Ptr<M>, handle: Handle, operation: DropGuard<O>) {
     if handle.is_complete() && !O::CAN_GIVE_BACK {
         return inner.with(|engine| engine.requests().release(handle));
     }
     // If the engine panicked, it might still have the buffer, so that must leak.
     let owner: ManuallyDrop<Box<dyn Send>> = ManuallyDrop::new(Box::new(operation));
-    drop(inner.with(|engine: &mut Engine| {
+    inner.with(|engine: &mut Engine| {
         if O::CAN_GIVE_BACK {
             // SAFETY: the operation owns its buffer.
             return unsafe { engine.give_back(handle, ManuallyDrop::into_inner(owner)) };
         }
         engine.withdraw_unmatched(&handle);
-        engine.requests().disown(handle, Watcher::Orphan(Some(ManuallyDrop::into_inner(owner))))
-    }));
+        engine.requests().orphan(handle, Some(ManuallyDrop::into_inner(owner)));
+    });
 }
 
 /// An initialised operation that is kept only to be dropped.
-struct Keepsake<O>(MaybeUninit<O>);
+struct DropGuard<O>(MaybeUninit<O>);
 
-impl<O> Drop for Keepsake<O> {
+impl<O> Drop for DropGuard<O> {
     fn drop(&mut self) {
         // SAFETY: it is made only from the operation of a request that was not taken.
         unsafe { self.0.assume_init_drop() };

@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
 use slab::Slab;
-use ucp_core::{Envelope, Handle, Work};
+use ucp_core::{Envelope, Handle};
+use ucp_tag::TagSend;
 use uct_api::{Error, ErrorKind};
 
 use crate::blocking::late_result_of;
@@ -72,7 +73,7 @@ impl<M: Threading> Frame<'_, M> {
     fn wait(&self, key: usize) -> Result<Envelope, Error> {
         let result = {
             let handle = &self.open.borrow()[key];
-            self.inner.conclude(handle, self.deadline).map(|()| handle.envelope())
+            self.inner.conclude(handle, self.deadline).map(|()| handle.outputs().envelope)
         };
         let handle = self.open.borrow_mut().remove(key);
         self.inner.with(|engine| engine.requests().release(handle));
@@ -105,7 +106,7 @@ impl<'scope, M: Threading> Scope<'scope, '_, M> {
         tag: u64,
         data: &'scope [u8],
     ) -> ScopedSend<'scope, M> {
-        self.start_send(endpoint, Work::Send, tag, data)
+        self.start_send(endpoint, TagSend { tag, is_sync: false }, data)
     }
 
     /// Like [`send`](Self::send), but it completes only once a receive has matched the message.
@@ -115,7 +116,7 @@ impl<'scope, M: Threading> Scope<'scope, '_, M> {
         tag: u64,
         data: &'scope [u8],
     ) -> ScopedSend<'scope, M> {
-        self.start_send(endpoint, Work::SendSync, tag, data)
+        self.start_send(endpoint, TagSend { tag, is_sync: true }, data)
     }
 
     /// Starts to receive into the front of `buffer`.
@@ -126,21 +127,20 @@ impl<'scope, M: Threading> Scope<'scope, '_, M> {
     ) -> ScopedRecv<'scope, M> {
         let (selector, buffer) = (selector.into(), NonNull::from(buffer));
         // SAFETY: the frame ends the operation before `'scope`, and with it the borrow, ends.
-        let member = self.start(|engine| Some(unsafe { engine.receive(selector, buffer, None) }));
+        let member = self.start(|engine| Some(unsafe { engine.receive(selector, buffer) }));
         ScopedRecv { member, buffer, borrow: PhantomData }
     }
 
     fn start_send(
         &self,
         endpoint: &Endpoint<M>,
-        work: Work,
-        tag: u64,
+        send: TagSend,
         data: &'scope [u8],
     ) -> ScopedSend<'scope, M> {
         let foreign = Error::new(ErrorKind::InvalidInput, "the endpoint belongs to another worker");
         ScopedSend(self.start(|engine| match ptr::eq(&*endpoint.inner, self.frame.inner) {
             // SAFETY: the frame ends the operation before `'scope`, and with it the borrow, ends.
-            true => unsafe { endpoint.start(engine, work, tag, data.into(), None) },
+            true => unsafe { endpoint.start(engine, send, data.into()) },
             false => Some(engine.finished(Err(foreign))),
         }))
     }

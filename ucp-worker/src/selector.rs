@@ -1,7 +1,7 @@
 //! Which messages a receive accepts.
 
 use ucp_tag::matching;
-use uct_api::LinkId;
+use uct_api::EndpointId;
 
 use crate::{Endpoint, Threading};
 
@@ -10,7 +10,7 @@ use crate::{Endpoint, Threading};
 pub struct Selector {
     pub(crate) tags: matching::Selector,
     /// The endpoint whose error explains why nothing more will come.
-    pub(crate) endpoint: Option<LinkId>,
+    pub(crate) endpoint: Option<EndpointId>,
 }
 
 impl Selector {
@@ -30,7 +30,7 @@ impl Selector {
     #[inline]
     #[must_use]
     pub fn sent_by<M: Threading>(self, endpoint: &Endpoint<M>) -> Self {
-        Self { tags: self.tags.sent_by(endpoint.peer()), endpoint: Some(endpoint.link) }
+        Self { tags: self.tags.sent_by(endpoint.peer()), endpoint: Some(endpoint.ep) }
     }
 }
 

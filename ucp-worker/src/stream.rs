@@ -12,9 +12,9 @@ use crate::{Deadline, Endpoint, RecvBuffer, RecvRequest, SendBuffer, SendRequest
 
 /// The stream: ordered bytes with no message boundaries, one way to the peer and one way back.
 ///
-/// A client and its server have a pair of streams for each connection. Workers that connect by address
-/// have one pair, so each should write through one endpoint only. A stream has no order with tagged or
-/// active messages, and they do not queue behind one that nobody reads.
+/// Each pair of endpoints has its own: a client's and its server's, or our nth endpoint to a worker and its nth
+/// to us. An endpoint to its own worker reads what it writes. A stream has no order with tagged or active
+/// messages, and they do not queue behind one that nobody reads.
 impl<M: Threading> Endpoint<M> {
     /// Starts to append `buffer` to the stream. It waits while the peer has no room.
     #[inline(always)]
@@ -24,7 +24,7 @@ impl<M: Threading> Endpoint<M> {
             &self.inner,
             buffer,
             #[inline(always)]
-            |engine, data| unsafe { engine.write(self.link, data) },
+            |engine, data| unsafe { engine.write(self.ep, data) },
         )
     }
 
@@ -37,13 +37,13 @@ impl<M: Threading> Endpoint<M> {
         deadline: impl Into<Deadline>,
     ) -> Result<(), Error> {
         // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
-        let start = |engine: &mut Engine| unsafe { engine.write(self.link, data.into()) };
+        let start = |engine: &mut Engine| unsafe { engine.write(self.ep, data.into()) };
         Borrowed::run(&*self.inner, start, deadline.into())
     }
 
     /// Ends the stream to the peer, behind what was sent. Closing the endpoint does so too.
     pub fn stream_shutdown(&self) {
-        self.inner.with(|engine| engine.shut_down_stream(self.link));
+        self.inner.with(|engine| engine.shut_down_stream(self.ep));
     }
 
     /// Starts to read the peer's stream into `buffer`. The envelope says how many bytes came: none
@@ -53,7 +53,7 @@ impl<M: Threading> Endpoint<M> {
     pub fn stream_recv<B: RecvBuffer>(&self, buffer: B, fill: Fill) -> RecvRequest<B, M> {
         // SAFETY: `receive_into` keeps the room valid.
         receive_into::<B, M>(&self.inner, buffer, |engine, room| unsafe {
-            engine.read(self.link, self.peer(), room, fill)
+            engine.read((self.ep, self.pair), room, fill)
         })
     }
 
@@ -65,10 +65,10 @@ impl<M: Threading> Endpoint<M> {
         fill: Fill,
         deadline: impl Into<Deadline>,
     ) -> Result<usize, Error> {
-        let (deadline, peer) = (deadline.into(), self.peer());
+        let deadline = deadline.into();
         // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
         let start =
-            |engine: &mut Engine| unsafe { engine.read(self.link, peer, buffer.into(), fill) };
+            |engine: &mut Engine| unsafe { engine.read((self.ep, self.pair), buffer.into(), fill) };
         let envelope = Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline)?;
         Ok(envelope.len)
     }

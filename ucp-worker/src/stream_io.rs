@@ -44,14 +44,14 @@ impl<M: Threading> Stream<M> {
         target: &mut [u8],
     ) -> Poll<Result<usize, Error>> {
         ready!(coop::poll_turn(context));
-        let (inner, link, peer) = (&self.endpoint.inner, self.endpoint.link, self.endpoint.peer());
+        let (inner, reader) = (&self.endpoint.inner, (self.endpoint.ep, self.endpoint.pair));
         while !target.is_empty() {
-            if let Some(read) = inner.with(|engine| engine.try_read(link, peer, target)) {
+            if let Some(read) = inner.with(|engine| engine.try_read(reader, target)) {
                 self.readable = None;
                 return Poll::Ready(read);
             }
             if self.readable.is_none() {
-                self.readable = Some(event::<M>(inner, |engine| engine.await_bytes(link, peer)));
+                self.readable = Some(event::<M>(inner, |engine| engine.await_bytes(reader)));
             }
             ready!(poll_slot(&mut self.readable, context)).transpose()?;
         }
@@ -68,7 +68,7 @@ impl<M: Threading> Stream<M> {
         ready!(self.poll_written(context))?;
         self.flushing = None;
         let endpoint = &self.endpoint;
-        let sent = endpoint.inner.with(|engine| engine.try_write(endpoint.link, data));
+        let sent = endpoint.inner.with(|engine| engine.try_write(endpoint.ep, data));
         if sent > 0 || data.is_empty() {
             return Poll::Ready(Ok(sent));
         }

@@ -1,6 +1,6 @@
 //! The sizes at which messages change protocol.
 
-use ucp_core::{MAX_EAGER, Port};
+use ucp_core::{Interface, MAX_EAGER};
 
 /// The length from which a protocol is used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,17 +33,21 @@ impl Thresholds {
     pub const MAX_EAGER: usize = MAX_EAGER;
 
     /// Works out the sizes for one transport.
-    pub(crate) fn apply(&self, port: &mut Port) {
-        let rendezvous = match port.attributes.within_host {
+    pub(crate) fn apply(&self, interface: &mut Interface) {
+        let rendezvous = match interface.attributes.within_host {
             true => self.rendezvous_within_host,
             false => self.rendezvous_between_hosts,
         };
         if let Threshold::Bytes(from) = rendezvous {
-            port.set_eager_limit(if from == usize::MAX { from } else { from.saturating_sub(1) });
+            interface.set_eager_limit(if from == usize::MAX {
+                from
+            } else {
+                from.saturating_sub(1)
+            });
         }
         if let Threshold::Bytes(from) = self.zero_copy {
-            port.lend_from = port.lend_from.max(from);
-            port.attributes.zcopy_from = port.attributes.zcopy_from.and(Some(from));
+            interface.rkey_from = interface.rkey_from.max(from);
+            interface.attributes.zcopy_from = interface.attributes.zcopy_from.and(Some(from));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 
 use ucp_core::Handle;
-use ucp_wireup::Address;
+use ucp_wireup::{Address, Pairing};
 use uct_api::{Error, WorkerId};
 
 use crate::engine::Engine;
@@ -26,6 +26,7 @@ pub type SharedWorker = Worker<Shared>;
 ///
 /// Clones are the same worker. Dropping the last one closes it: that waits for up to the *linger*
 /// (2 s by default) to deliver what was sent, and handles that are left give errors afterwards.
+#[doc(alias = "ucp_worker")]
 pub struct Worker<M: Threading = Local> {
     pub(crate) inner: Ptr<M>,
 }
@@ -38,7 +39,7 @@ impl<M: Threading> Worker<M> {
     /// What a peer needs to [`connect`](Self::connect) to this worker. The worker listens on
     /// the network only once this has been called.
     pub fn address(&self) -> &Address {
-        self.inner.quietly(Engine::publish);
+        self.inner.quietly(|engine| engine.interfaces.publish());
         &self.inner.address
     }
 
@@ -53,8 +54,8 @@ impl<M: Threading> Worker<M> {
     /// It does not wait for the peer, and the endpoint can be used at once. Trouble that shows only
     /// later fails the endpoint.
     pub fn connect(&self, address: &Address) -> Result<Endpoint<M>, Error> {
-        let link = self.inner.with(|engine| engine.connect(address))?;
-        Ok(Endpoint::new(&self.inner, link, address.worker()))
+        let opened = self.inner.with(|engine| engine.connect(address, Pairing::Loopback))?;
+        Ok(Endpoint::new(&self.inner, opened))
     }
 
     /// Makes an endpoint to the [`Listener`](crate::Listener) at `server`, and shows it up to 8 KiB of
@@ -71,8 +72,8 @@ impl<M: Threading> Worker<M> {
         deadline: impl Into<Deadline>,
     ) -> Result<Endpoint<M>, Error> {
         let deadline = deadline.into();
-        let (link, peer) = self.inner.with(|engine| engine.dial(server, private_data, deadline))?;
-        Ok(Endpoint::new(&self.inner, link, peer))
+        let opened = self.inner.with(|engine| engine.dial(server, private_data, deadline))?;
+        Ok(Endpoint::new(&self.inner, opened))
     }
 
     /// Polls the transports once, runs the handlers of active messages, and says how many events there
@@ -84,7 +85,7 @@ impl<M: Threading> Worker<M> {
 
     /// [Flushes](Endpoint::flush) every endpoint that is open or closing gracefully.
     pub fn flush(&self) -> Request<(), M> {
-        event::<M>(&self.inner, Engine::flush_all)
+        event::<M>(&self.inner, |engine| engine.flush_all(true))
     }
 
     /// [Fences](Endpoint::fence) every open endpoint.
@@ -96,7 +97,7 @@ impl<M: Threading> Worker<M> {
     /// takes no more connections. This is what dropping the worker does, but with a result.
     pub fn close(&self, deadline: impl Into<Deadline>) -> Request<(), M> {
         let deadline = deadline.into();
-        event::<M>(&self.inner, |engine| match engine.is_inherited() {
+        event::<M>(&self.inner, |engine| match engine.is_inherited {
             true => engine.finished(Err(FORKED)),
             false => engine.close_all(deadline),
         })
@@ -120,7 +121,7 @@ impl<M: Threading> Worker<M> {
 
     /// The transports that this worker goes without, each with the reason.
     pub fn absent_transports(&self) -> Vec<Absence> {
-        self.inner.with(|engine| engine.absent_transports())
+        self.inner.with(|engine| engine.interfaces.absent.clone())
     }
 
     /// How many requests take a slot of the worker's: those that are not over, and those whose results

@@ -60,6 +60,7 @@ mod component;
 pub mod conformance;
 #[allow(unsafe_code)]
 mod copy;
+mod endpoint;
 mod error;
 mod ids;
 mod link_map;
@@ -74,9 +75,10 @@ mod transport;
 pub use attributes::{Attributes, RndvGet};
 pub use bytes::{Payload, SharedBytes, Slot};
 pub use component::{Component, Identity, Params, Remote};
+pub use endpoint::{EndpointId, PairId, TransportId};
 pub use error::{Error, ErrorKind, PeerName};
 pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Rkey, Secret, Ticket, Token, WorkerId};
-pub use link_map::LinkMap;
+pub use link_map::{DenseId, EndpointMap, IdMap, LinkMap};
 pub use manager::{ConnectionManager, DetachedRequest, MAX_PRIVATE_DATA};
 pub use memory::{
     Allocation, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain, Reach, Registration, RemoteAddress,

@@ -10,7 +10,7 @@ use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result, Verdict};
 use crate::memory::Rkey;
 use crate::pointers::{Handle, Masked, Memory};
-use crate::request::usual::{self, Usual};
+use crate::request::fast::{self, FastPath};
 use crate::request::{Kind, Options};
 use crate::rma::Target;
 
@@ -91,11 +91,11 @@ extern "C" fn ucp_atomic_op_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_atomic_op_nbx";
-    usual::first(
+    fast::first(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = Usual::outgoing(endpoint, (operand, count), params)?;
+            let (endpoint, usual) = FastPath::outgoing(endpoint, (operand, count), params)?;
             let (window, offset) = Target { address, rkey }
                 .usual(endpoint)
                 .filter(|_| (count, usual.len) == (1, 8))?;

@@ -93,7 +93,7 @@ extern "C" fn ucp_init_version(
         )?;
         let settings = crate::config::settings(config)?;
         let idle_polls = crate::config::idle_polls(&settings);
-        let mut builder = ucx_facade::Context::builder().settings(settings);
+        let mut builder = ucx_facade::Context::builder().settings(settings).request_area(area.size);
         if crate::ucm::host_reports_unmaps() {
             // SAFETY: the program has promised that, with `ucm_set_external_event`.
             builder = unsafe { builder.host_reports_unmaps() };

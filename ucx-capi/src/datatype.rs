@@ -8,7 +8,7 @@ use ucx_facade::{Operation, Request};
 use crate::abi::*;
 use crate::failure::{Failure, Reply, Result, Verdict, guard};
 use crate::pointers::{Array, Masked, Memory, Out};
-use crate::request::{Chore, End, Kind, Options};
+use crate::request::{End, Epilogue, Kind, Options};
 use crate::worker::Worker;
 
 /// The longest send that `UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL` tries.
@@ -151,7 +151,7 @@ pub(crate) fn element_size(datatype: u64) -> Option<usize> {
 pub(crate) struct Data {
     pub(crate) memory: Memory,
     pub(crate) len: usize,
-    pub(crate) chore: Option<Chore>,
+    pub(crate) epilogue: Option<Epilogue>,
 }
 
 impl Data {
@@ -159,7 +159,7 @@ impl Data {
     fn new(options: Options, memory: Memory, count: usize, way: Way) -> Result<Self> {
         let datatype = options.datatype();
         match element_size(datatype) {
-            Some(size) => Ok(Self { memory, len: count.saturating_mul(size), chore: None }),
+            Some(size) => Ok(Self { memory, len: count.saturating_mul(size), epilogue: None }),
             None => Self::stage(Scattered::new(datatype, memory, count, way)?, way),
         }
     }
@@ -175,9 +175,9 @@ impl Data {
         if let Scattered::Iov(entries) = &data
             && let [only] = entries[..]
         {
-            return Ok(Self { memory: only.buffer, len: only.length, chore: None });
+            return Ok(Self { memory: only.buffer, len: only.length, epilogue: None });
         }
-        let (start, len, chore): (_, _, Chore) = if way == Way::Pack {
+        let (start, len, epilogue): (_, _, Epilogue) = if way == Way::Pack {
             let mut bytes = data.pack()?;
             (bytes.as_mut_ptr(), bytes.len(), Box::new(move |_, _| drop(bytes)))
         } else {
@@ -185,8 +185,8 @@ impl Data {
             let mut room = reserve(len)?;
             (room.as_mut_ptr(), len, Box::new(move |_, end| deliver(data, room, len, end)))
         };
-        // SAFETY: the chore keeps the vector until the operation is over.
-        Ok(Self { memory: unsafe { Memory::new(start) }, len, chore: Some(chore) })
+        // SAFETY: the epilogue keeps the vector until the operation is over.
+        Ok(Self { memory: unsafe { Memory::new(start) }, len, epilogue: Some(epilogue) })
     }
 
     #[inline(always)]
@@ -222,7 +222,7 @@ impl Worker {
         }
         let request = start(data.buffer()?);
         self.usage.send(data.len);
-        self.launch(options, Kind::Plain, data.chore, request)
+        self.launch(options, Kind::Plain, data.epilogue, request)
     }
 }
 

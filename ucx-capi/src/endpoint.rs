@@ -1,6 +1,6 @@
 //! Endpoints: making, watching, asking and closing them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::c_uint;
 use std::net::SocketAddr;
@@ -9,13 +9,14 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use ucx_facade::{ErrorKind, WorkerId, raw};
+use ucx_facade::ErrorKind;
+use ucx_facade::raw::{self, PairId, Pairing};
 
 use crate::abi::*;
 use crate::context::name_or;
 use crate::failure::{Failure, Reply, Result, Verdict, guard};
 use crate::pointers::{Fields, Handle, Masked, Object, Out, known};
-use crate::request::{Chore, Options};
+use crate::request::{Epilogue, Options};
 use crate::usage::Usage;
 use crate::worker::{Worker, on_worker, read_address};
 use crate::{listener, socket};
@@ -39,14 +40,18 @@ impl Serial {
 }
 
 pub(crate) struct Endpoint {
-    pub(crate) serial: Serial,
-    pub(crate) engine: ucx_facade::Endpoint,
+    /// It changes when one for replies becomes the program's own, so that its rkeys are unpacked anew.
+    pub(crate) serial: Cell<Serial>,
+    /// The program's own, if it has made one.
+    own: OnceCell<ucx_facade::Endpoint>,
+    /// What an endpoint that began as one for replies had then.
+    reply: Option<Box<ucx_facade::Endpoint>>,
     worker: NonNull<Worker>,
-    pub(crate) name: Name,
+    pub(crate) name: Cell<Name>,
     /// Also the argument of the error handler.
     pub(crate) user_data: Cell<Opaque>,
     handler: Cell<Option<ErrorHandler>>,
-    error_mode: c_uint,
+    error_mode: Cell<c_uint>,
     /// Those of a client or a server.
     pub(crate) sockets: Option<Box<Sockets>>,
     is_watched: Cell<bool>,
@@ -69,22 +74,22 @@ impl Object for Endpoint {
 
 /// A worker's endpoints.
 #[derive(Default)]
-pub(crate) struct Endpoints(RefCell<BTreeMap<(WorkerId, Serial), Rc<Endpoint>>>);
+pub(crate) struct Endpoints(RefCell<BTreeMap<(PairId, Serial), Rc<Endpoint>>>);
 
 impl Endpoints {
-    /// The first that leads to `peer`, and that `suits`.
+    /// The first of this pair, and that `suits`.
     pub(crate) fn find(
         &self,
-        peer: WorkerId,
+        pair: PairId,
         suits: impl Fn(&Endpoint) -> bool,
     ) -> Option<Rc<Endpoint>> {
         let all = self.0.borrow();
-        let from_here = all.range((peer, Serial(0))..).take_while(|(key, _)| key.0 == peer);
+        let from_here = all.range((pair, Serial(0))..).take_while(|(key, _)| key.0 == pair);
         from_here.map(|(_, endpoint)| endpoint).find(|endpoint| suits(endpoint)).cloned()
     }
 
     pub(crate) fn note_transports(&self, usage: &Usage) {
-        self.0.borrow().values().for_each(|endpoint| usage.connect(endpoint.engine.transport()));
+        self.0.borrow().values().for_each(|endpoint| usage.connect(endpoint.engine().transport()));
     }
 }
 
@@ -108,31 +113,67 @@ pub(crate) fn on_endpoint<T: Verdict>(
 }
 
 impl Endpoint {
-    /// Makes one for the program, which the worker keeps until it is closed.
+    /// Makes the program's own, which the worker keeps until it is closed. As in UCX, an endpoint that
+    /// handlers have got for replies to the same pair becomes it.
     pub(crate) fn adopt(
         worker: &Worker,
         engine: ucx_facade::Endpoint,
         sockets: Option<Sockets>,
         params: Option<Params>,
     ) -> Rc<Self> {
-        let name = params.and_then(|params| field!(params, UCP_EP_PARAM_FIELD_NAME, name));
         worker.usage.connect(engine.transport());
-        let endpoint = Rc::new(Self {
-            serial: Serial::next(params.is_none() && sockets.is_none()),
-            name: name_or(name, engine.peer()),
-            engine,
+        let is_for_replies = |it: &Self| it.own.get().is_none() && !it.is_watched.get();
+        let endpoint = match worker.endpoints.find(raw::pair(&engine), is_for_replies) {
+            Some(reply) => worker.endpoints.0.borrow_mut().remove(&reply.key()).unwrap_or(reply),
+            None => Rc::new(Self::new(worker, None, sockets)),
+        };
+        endpoint.serial.set(Serial::next(false));
+        let name = params.and_then(|params| field!(params, UCP_EP_PARAM_FIELD_NAME, name));
+        endpoint.name.set(name_or(name, engine.peer()));
+        endpoint.error_mode.set(params.and_then(error_mode).unwrap_or(UCP_ERR_HANDLING_MODE_NONE));
+        endpoint.own.get_or_init(|| engine);
+        worker.endpoints.0.borrow_mut().insert(endpoint.key(), endpoint.clone());
+        if let Some(params) = params {
+            endpoint.adjust(params);
+        }
+        endpoint
+    }
+
+    /// Makes one for a handler's replies.
+    pub(crate) fn for_replies(worker: &Worker, engine: ucx_facade::Endpoint) -> Rc<Self> {
+        worker.usage.connect(engine.transport());
+        let name = name_or(None, engine.peer());
+        let endpoint = Rc::new(Self::new(worker, Some(Box::new(engine)), None));
+        endpoint.name.set(name);
+        worker.endpoints.0.borrow_mut().insert(endpoint.key(), endpoint.clone());
+        endpoint
+    }
+
+    fn new(
+        worker: &Worker,
+        reply: Option<Box<ucx_facade::Endpoint>>,
+        sockets: Option<Sockets>,
+    ) -> Self {
+        Self {
+            serial: Cell::new(Serial::next(true)),
+            own: OnceCell::new(),
+            reply,
             worker: worker.into(),
+            name: Cell::new(worker.name),
             user_data: Cell::new(ptr::null_mut()),
             handler: Cell::new(None),
-            error_mode: params.and_then(error_mode).unwrap_or(UCP_ERR_HANDLING_MODE_NONE),
+            error_mode: Cell::new(UCP_ERR_HANDLING_MODE_NONE),
             sockets: sockets.map(Box::new),
             is_watched: Cell::new(false),
             has_read: Cell::new(false),
             listed: Cell::new(0),
-        });
-        worker.endpoints.0.borrow_mut().insert(endpoint.key(), endpoint.clone());
-        params.into_iter().for_each(|params| endpoint.adjust(params));
-        endpoint
+        }
+    }
+
+    /// What it sends through.
+    #[inline(always)]
+    pub(crate) fn engine(&self) -> &ucx_facade::Endpoint {
+        self.own.get().or(self.reply.as_deref()).expect("it is made with one or the other")
     }
 
     pub(crate) fn handle(&self) -> Opaque {
@@ -145,8 +186,8 @@ impl Endpoint {
         unsafe { self.worker.as_ref() }
     }
 
-    fn key(&self) -> (WorkerId, Serial) {
-        (self.engine.peer(), self.serial)
+    fn key(&self) -> (PairId, Serial) {
+        (raw::pair(self.engine()), self.serial.get())
     }
 
     fn adjust(&self, params: Params) {
@@ -159,7 +200,7 @@ impl Endpoint {
         if self.handler.get().is_some() && !self.is_watched.replace(true) {
             let worker = self.worker();
             let this = Rc::downgrade(&worker.endpoints.0.borrow()[&self.key()]);
-            worker.after(self.engine.closed(), move |_, end| {
+            worker.after(self.engine().closed(), move |_, end| {
                 this.upgrade().inspect(|endpoint| endpoint.ended(end.status));
             });
         }
@@ -168,7 +209,7 @@ impl Endpoint {
     /// It has ended, and the program has not closed it.
     fn ended(&self, status: Status) {
         // A peer that leaves in good order is news only to a program that follows its peers.
-        let follows = self.sockets.is_some() || self.error_mode != UCP_ERR_HANDLING_MODE_NONE;
+        let follows = self.sockets.is_some() || self.error_mode.get() != UCP_ERR_HANDLING_MODE_NONE;
         if let Some(handler) = self.handler.get().filter(|_| status != UCS_OK || follows) {
             let status = if status == UCS_OK { UCS_ERR_CONNECTION_RESET } else { status };
             handler(self.user_data.get(), self.handle(), status);
@@ -203,11 +244,13 @@ fn connect(worker: &Worker, params: Params) -> Result<(ucx_facade::Endpoint, Opt
         Ok((worker.engine.dial(remote, id, DIAL_TIME)?, Some(Sockets { local: None, remote })))
     } else if let Some(call) = field!(params, UCP_EP_PARAM_FIELD_CONN_REQUEST, conn_request) {
         // SAFETY: accepting a connection request destroys it.
-        let listener::Call { referral, sockets, .. } = *unsafe { call.take() }?;
+        let listener::ConnRequest { referral, sockets, .. } = *unsafe { call.take() }?;
         Ok((worker.engine.accept(referral)?, Some(sockets)))
     } else {
         let address = read_address(required!(params, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address)?)?;
-        Ok((worker.engine.connect(&address)?, None))
+        let no_loopback = flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK != 0;
+        let pairing = if no_loopback { Pairing::NoLoopback } else { Pairing::Loopback };
+        Ok((raw::connect(&worker.engine, &address, pairing)?, None))
     }
 }
 
@@ -233,7 +276,7 @@ extern "C" fn ucp_ep_modify_nb(
     on_endpoint("ucp_ep_modify_nb", endpoint, |endpoint, _| {
         let params = params.fields(EP_PARAMS)?;
         if params.has(UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_SOCK_ADDR)
-            || error_mode(params).is_some_and(|mode| mode != endpoint.error_mode)
+            || error_mode(params).is_some_and(|mode| mode != endpoint.error_mode.get())
         {
             return Err(Failure::invalid(
                 "the peer and the mode of error handling cannot be changed",
@@ -251,19 +294,19 @@ pub(crate) fn close(endpoint: Handle<Endpoint>, options: Options) -> Result<Repl
     let by_force = known("the flags", options.flags(), UCP_EP_CLOSE_FLAG_FORCE)? != 0;
     let owned = worker.endpoints.0.borrow_mut().remove(&endpoint.get()?.key());
     let owned = owned.ok_or_else(|| Failure::invalid("the endpoint was closed already"))?;
-    worker.usage.connect(owned.engine.transport());
+    worker.usage.connect(owned.engine().transport());
     if owned.has_read.get() {
-        raw::cancel_reads(&owned.engine);
+        raw::cancel_reads(owned.engine());
     }
     owned.handler.set(None);
     if by_force {
-        return worker.launch_last(options, None, owned.engine.force_close());
+        return worker.launch_last(options, None, owned.engine().force_close());
     }
     // The engine's own close would wait for long messages that nobody receives, and UCX's does not. So it
     // is left to the background, which dropping the endpoint does.
-    let flush = owned.engine.flush();
-    let drop_endpoint: Chore = Box::new(move |_, end| {
-        if owned.engine.error().is_some_and(|error| error.kind() == ErrorKind::PeerClosed) {
+    let flush = owned.engine().flush();
+    let drop_endpoint: Epilogue = Box::new(move |_, end| {
+        if owned.engine().error().is_some_and(|error| error.kind() == ErrorKind::PeerClosed) {
             end.status = UCS_OK;
         }
     });
@@ -279,7 +322,7 @@ extern "C" fn ucp_ep_close_nbx(
 }
 
 pub(crate) fn flush(endpoint: &Endpoint, options: Options) -> Result<Reply> {
-    endpoint.worker().launch_last(options, None, endpoint.engine.flush())
+    endpoint.worker().launch_last(options, None, endpoint.engine().flush())
 }
 
 #[unsafe(no_mangle)]

@@ -32,7 +32,7 @@ fn devices(presence: &Presence) -> Vec<&str> {
 
 /// The transport of an endpoint and the devices that it may use, unless that is still to be settled.
 fn route(endpoint: &Endpoint) -> Option<(&'static str, String)> {
-    let transport = endpoint.engine.transport()?;
+    let transport = endpoint.engine().transport()?;
     let mut present = endpoint.worker().context.transports().iter();
     let presence = present.find(|presence| presence.transport == transport)?;
     Some((c_name(transport), devices(presence).join(",")))
@@ -99,7 +99,7 @@ extern "C" fn ucp_worker_print_info(worker: Handle<Worker>, stream: Stream) {
 #[unsafe(no_mangle)]
 extern "C" fn ucp_ep_print_info(endpoint: Handle<Endpoint>, stream: Stream) {
     on_endpoint("ucp_ep_print_info", endpoint, |endpoint, _| {
-        let (name, explanation) = (text_of(&endpoint.name), endpoint.engine.explain());
+        let (name, explanation) = (text_of(&endpoint.name.get()), endpoint.engine().explain());
         let lane = route(endpoint)
             .map_or("not chosen yet".into(), |(name, devices)| format!("{name}/{devices}"));
         print(stream, &format!("UCP endpoint {name}\n\nlane: {lane}\n{explanation}"))
@@ -174,7 +174,7 @@ extern "C" fn ucp_ep_query(endpoint: Handle<Endpoint>, attr: Masked<ucp_ep_attr_
             Failure::new(UCS_ERR_NOT_CONNECTED, "the endpoint was not made from a socket address")
         };
         let sockets = || endpoint.sockets.as_deref().copied().ok_or_else(no_socket);
-        answer!(attr, UCP_EP_ATTR_FIELD_NAME, name = endpoint.name);
+        answer!(attr, UCP_EP_ATTR_FIELD_NAME, name = endpoint.name.get());
         answer!(attr, UCP_EP_ATTR_FIELD_USER_DATA, user_data = endpoint.user_data.get());
         answer!(
             attr,
@@ -207,7 +207,7 @@ extern "C" fn ucp_ep_evaluate_perf(
         let (params, attr) = (params.fields(PERF_PARAMS)?, attr.fields(PERF_ATTRS)?);
         let len = required!(params, UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE, message_size)?;
         let no_transport = || Failure::new(UCS_ERR_NOT_CONNECTED, "the endpoint has no transport");
-        let time = endpoint.engine.estimate(len).ok_or_else(no_transport)?;
+        let time = endpoint.engine().estimate(len).ok_or_else(no_transport)?;
         answer!(attr, UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME, estimated_time = time.as_secs_f64());
         Ok(UCS_OK)
     })

@@ -26,13 +26,13 @@ impl Object for Listener {
 }
 
 /// `ucp_conn_request_h`. It shares nothing with its worker, so any thread's worker can accept it.
-pub(crate) struct Call {
+pub(crate) struct ConnRequest {
     pub(crate) referral: Referral,
     pub(crate) sockets: Sockets,
     client_id: u64,
 }
 
-impl Object for Call {
+impl Object for ConnRequest {
     const NOUN: &str = "connection request";
 }
 
@@ -57,7 +57,7 @@ impl Listener {
             Endpoint::adopt(worker, client.accept()?, Some(sockets), None).handle()
         } else {
             let client_id = client.private_data().try_into().map_or(0, u64::from_le_bytes);
-            hand_out(Call { referral: client.refer(), sockets, client_id })
+            hand_out(ConnRequest { referral: client.refer(), sockets, client_id })
         };
         (self.handler)(handle, self.argument);
         Ok(())
@@ -127,7 +127,7 @@ extern "C" fn ucp_listener_query(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ucp_listener_reject(listener: Handle<Listener>, call: Handle<Call>) -> Status {
+extern "C" fn ucp_listener_reject(listener: Handle<Listener>, call: Handle<ConnRequest>) -> Status {
     on_listener("ucp_listener_reject", listener, |_| {
         // SAFETY: this is a call that destroys it.
         listener.get()?.engine.reject(unsafe { call.take() }?.referral);
@@ -137,7 +137,7 @@ extern "C" fn ucp_listener_reject(listener: Handle<Listener>, call: Handle<Call>
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_conn_request_query(
-    call: Handle<Call>,
+    call: Handle<ConnRequest>,
     attr: Masked<ucp_conn_request_attr_t>,
 ) -> Status {
     guard("ucp_conn_request_query", || {

@@ -242,8 +242,8 @@ extern "C" fn ucp_ep_rkey_unpack(
             packed.bytes(len.ok_or_else(|| {
                 Failure::invalid("these bytes are not an rkey of this library")
             })?)?;
-        let window = endpoint.engine.remote_window(packed)?;
-        let (endpoint, lock) = (endpoint.serial, worker.lock.clone());
+        let window = endpoint.engine().remote_window(packed)?;
+        let (endpoint, lock) = (endpoint.serial.get(), worker.lock.clone());
         set(hand_out(Rkey { window, endpoint, packed: packed.into(), lock }));
         Ok(UCS_OK)
     })

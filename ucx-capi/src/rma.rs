@@ -8,8 +8,8 @@ use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{self, Failure, Reply, Result, Verdict};
 use crate::memory::Rkey;
 use crate::pointers::{Handle, Masked, Memory};
-use crate::request::usual::{self, Usual};
-use crate::request::{Chore, End, Kind, Options};
+use crate::request::fast::{self, FastPath};
+use crate::request::{End, Epilogue, Kind, Options};
 use crate::worker::{Worker, on_worker};
 
 /// A place in a peer's memory.
@@ -23,7 +23,7 @@ impl Target {
     /// The window and the offset, if the rkey is the endpoint's own.
     #[inline(always)]
     pub(crate) fn usual<'a>(self, endpoint: &Endpoint) -> Option<(&'a RemoteWindow, u64)> {
-        let rkey = self.rkey.optional().filter(|rkey| rkey.endpoint == endpoint.serial)?;
+        let rkey = self.rkey.optional().filter(|rkey| rkey.endpoint == endpoint.serial.get())?;
         Some((&rkey.window, self.address.wrapping_sub(rkey.window.address())))
     }
 
@@ -36,11 +36,11 @@ impl Target {
     ) -> Result<T> {
         let (rkey, reopened);
         rkey = self.rkey.get()?;
-        let window = if rkey.endpoint == endpoint.serial {
+        let window = if rkey.endpoint == endpoint.serial.get() {
             &rkey.window
         } else {
             // Programs share an rkey among their endpoints to one peer, and UCX lets them.
-            reopened = endpoint.engine.remote_window(&rkey.packed)?;
+            reopened = endpoint.engine().remote_window(&rkey.packed)?;
             &reopened
         };
         access(window, self.address.wrapping_sub(window.address()))
@@ -122,13 +122,13 @@ fn put_list(
         puts.extend((len > 0).then(|| window.put(offset, buffer)));
         worker.usage.send(len);
     }
-    let first_error: Chore = Box::new(move |_, end| {
+    let first_error: Epilogue = Box::new(move |_, end| {
         let over = puts.into_iter().filter(|put| put.is_complete());
         if let Some(failed) = over.filter_map(|put| put.wait().err()).next() {
             end.status = failure::report("a put of a list has failed", failed.error);
         }
     });
-    worker.launch_last(options, Some(first_error), endpoint.engine.flush())
+    worker.launch_last(options, Some(first_error), endpoint.engine().flush())
 }
 
 #[inline(always)]
@@ -152,13 +152,13 @@ pub(crate) fn get(
             let data = Data::room(options, memory, count)?;
             let (len, request) = (data.len, window.get(offset, data.len, data.buffer()?));
             worker.usage.receive(len);
-            let chore = data.chore.map(|unpack| -> Chore {
+            let epilogue = data.epilogue.map(|unpack| -> Epilogue {
                 Box::new(move |worker, end| {
                     end.len = len;
                     unpack(worker, end);
                 })
             });
-            worker.launch(options, Kind::Plain, chore, request)
+            worker.launch(options, Kind::Plain, epilogue, request)
         },
     )
 }
@@ -173,11 +173,11 @@ extern "C" fn ucp_put_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_put_nbx";
-    usual::first(
+    fast::first(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
+            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
             let (window, offset) =
                 Target { address, rkey }.usual(endpoint).filter(|_| count > 0)?;
             Some(usual.sent(window.put(offset, usual.buffer)))
@@ -200,11 +200,11 @@ extern "C" fn ucp_get_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_get_nbx";
-    usual::first(
+    fast::first(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
+            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
             let (window, offset) =
                 Target { address, rkey }.usual(endpoint).filter(|_| count > 0)?;
             endpoint.worker().usage.receive(usual.len);

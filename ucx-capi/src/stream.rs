@@ -2,7 +2,7 @@
 
 use std::ffi::c_uint;
 
-use ucx_facade::raw::{self, Bare};
+use ucx_facade::raw::{self, Untyped};
 use ucx_facade::{Cancel, Fill};
 
 use crate::abi::*;
@@ -10,7 +10,7 @@ use crate::datatype::{Data, element_size};
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result, guard};
 use crate::pointers::{Handle, Masked, Memory, Out, allocate, free, known};
-use crate::request::usual::{self, Usual};
+use crate::request::fast::{self, FastPath};
 use crate::request::{End, Kind, Options};
 use crate::worker::{Worker, on_worker};
 
@@ -20,7 +20,7 @@ pub(crate) fn send(endpoint: &Endpoint, data: (Memory, usize), options: Options)
         options,
         data,
         #[inline(always)]
-        |buffer| endpoint.engine.stream_send(buffer),
+        |buffer| endpoint.engine().stream_send(buffer),
     )
 }
 
@@ -38,28 +38,28 @@ pub(crate) fn receive(
         // Only whole elements are read: those that are there, or else the next one.
         Some(size @ 2..) => {
             data.len =
-                data.len.min(size.max(raw::unread(&endpoint.engine, data.len) / size * size));
+                data.len.min(size.max(raw::unread(endpoint.engine(), data.len) / size * size));
             (Fill::All, data.len)
         }
         _ => (Fill::Some, data.len.min(1)),
     };
     endpoint.has_read.set(true);
     endpoint.listed.set(0);
-    let request = endpoint.engine.stream_recv(data.buffer()?, fill);
+    let request = endpoint.engine().stream_recv(data.buffer()?, fill);
     let (worker, kind) = (endpoint.worker(), Kind::Stream { needed });
-    match raw::bare(request) {
-        Bare::Started(read)
+    match raw::untyped(request) {
+        Untyped::Started(read)
             if read.is_complete() || options.is_forced() && read.cancel() == Cancel::TooLate =>
         {
             let end = read.outcome(End::of);
             length.set_if_wanted(end.len);
-            worker.conclude(options, kind, data.chore, end)
+            worker.conclude(options, kind, data.epilogue, end)
         }
-        Bare::Started(read) if options.is_forced() => {
-            worker.follow(options, kind, data.chore, read)
+        Untyped::Started(read) if options.is_forced() => {
+            worker.follow(options, kind, data.epilogue, read)
         }
-        Bare::Started(read) => Ok(worker.open(options, kind, data.chore).track(read)),
-        Bare::Immediate(_) => unreachable!("only a send can be immediate"),
+        Untyped::Started(read) => Ok(worker.track(options, kind, data.epilogue, read)),
+        Untyped::Immediate(_) => worker.conclude(options, kind, data.epilogue, End::new(UCS_OK, 0)),
     }
 }
 
@@ -71,12 +71,12 @@ extern "C" fn ucp_stream_send_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_stream_send_nbx";
-    usual::first(
+    fast::first(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
-            Some(usual.sent(endpoint.engine.stream_send(usual.buffer)))
+            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
+            Some(usual.sent(endpoint.engine().stream_send(usual.buffer)))
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {
@@ -102,13 +102,13 @@ extern "C" fn ucp_stream_recv_nbx(
 #[unsafe(no_mangle)]
 extern "C" fn ucp_stream_recv_data_nb(endpoint: Handle<Endpoint>, length: Out<usize>) -> Reply {
     on_endpoint("ucp_stream_recv_data_nb", endpoint, |endpoint, worker| {
-        let (set, len @ 1..) = (length.setter()?, raw::first_piece(&endpoint.engine)) else {
+        let (set, len @ 1..) = (length.setter()?, raw::first_piece(endpoint.engine())) else {
             return Ok(Reply::DONE);
         };
         let piece = allocate(len)?;
         endpoint.listed.set(0);
         // The bytes are there, so it does not wait.
-        if let Err(failed) = endpoint.engine.stream_recv(piece.buffer(len)?, Fill::All).wait() {
+        if let Err(failed) = endpoint.engine().stream_recv(piece.buffer(len)?, Fill::All).wait() {
             return free(piece).and(Err(failed.error.into()));
         }
         worker.usage.receive(len);
@@ -134,8 +134,8 @@ extern "C" fn ucp_stream_worker_poll(
         if flags != 0 {
             return Err(Failure::invalid("the flags are reserved, and must be 0"));
         }
-        let peers = raw::readable(&worker.engine).into_iter();
-        let ready = peers.filter_map(|peer| worker.endpoints.find(peer, |_| true));
+        let pairs = raw::readable(&worker.engine).into_iter();
+        let ready = pairs.filter_map(|pair| worker.endpoints.find(pair, |_| true));
         let mut count = 0;
         for endpoint in ready.filter(|endpoint| has_news(endpoint)).take(most) {
             let (ep, user_data) = (endpoint.handle(), endpoint.user_data.get());
@@ -148,6 +148,6 @@ extern "C" fn ucp_stream_worker_poll(
 }
 
 fn has_news(endpoint: &Endpoint) -> bool {
-    let unread = raw::unread(&endpoint.engine, usize::MAX);
+    let unread = raw::unread(endpoint.engine(), usize::MAX);
     endpoint.listed.replace(unread) != unread
 }

@@ -9,7 +9,7 @@ use crate::datatype::Data;
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result, Verdict};
 use crate::pointers::{Handle, Masked, Memory, Out};
-use crate::request::usual::{self, Usual};
+use crate::request::fast::{self, FastPath};
 use crate::request::{Kind, Options};
 use crate::worker::{Worker, on_worker};
 
@@ -42,7 +42,7 @@ pub(crate) fn send(
         options,
         data,
         #[inline(always)]
-        |buffer| endpoint.engine.send(tag, buffer),
+        |buffer| endpoint.engine().send(tag, buffer),
     )
 }
 
@@ -56,7 +56,7 @@ pub(crate) fn send_sync(
     if options.is_forced() {
         return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
     }
-    endpoint.worker().send(options, data, |buffer| endpoint.engine.send_sync(tag, buffer))
+    endpoint.worker().send(options, data, |buffer| endpoint.engine().send_sync(tag, buffer))
 }
 
 #[inline(always)]
@@ -68,7 +68,7 @@ pub(crate) fn receive(
 ) -> Result<Reply> {
     let data = Data::room(options, memory, count)?;
     let request = worker.engine.recv(selector, data.buffer()?);
-    worker.launch(options, Kind::Tagged, data.chore, request)
+    worker.launch(options, Kind::Tagged, data.epilogue, request)
 }
 
 pub(crate) fn receive_probed(
@@ -88,7 +88,7 @@ pub(crate) fn receive_probed(
         Failure::invalid("the message is null, or not one that a probe has removed")
     })?;
     let request = message.recv(buffer);
-    worker.launch(options, Kind::Tagged, data.chore, request)
+    worker.launch(options, Kind::Tagged, data.epilogue, request)
 }
 
 #[unsafe(no_mangle)]
@@ -100,12 +100,12 @@ extern "C" fn ucp_tag_send_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_tag_send_nbx";
-    usual::first(
+    fast::first(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
-            Some(usual.sent(endpoint.engine.send(tag, usual.buffer)))
+            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
+            Some(usual.sent(endpoint.engine().send(tag, usual.buffer)))
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {
@@ -124,12 +124,12 @@ extern "C" fn ucp_tag_send_sync_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_tag_send_sync_nbx";
-    usual::first(
+    fast::first(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
-            Some(usual.sent(endpoint.engine.send_sync(tag, usual.buffer)))
+            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
+            Some(usual.sent(endpoint.engine().send_sync(tag, usual.buffer)))
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {
@@ -149,11 +149,11 @@ extern "C" fn ucp_tag_recv_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_tag_recv_nbx";
-    usual::first(
+    fast::first(
         NAME,
         #[inline(always)]
         move || {
-            let usual = Usual::incoming(worker.optional()?, (buffer, count), params)?;
+            let usual = FastPath::incoming(worker.optional()?, (buffer, count), params)?;
             usual.receive((tag, mask))
         },
         move || {

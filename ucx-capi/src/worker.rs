@@ -1,6 +1,5 @@
 //! Workers: their life and progress.
 
-mod lock;
 mod wakeup;
 
 use std::cell::{Cell, RefCell};
@@ -10,18 +9,18 @@ use std::ptr;
 use std::rc::Rc;
 
 use slab::Slab;
+pub(crate) use ucx_facade::raw::OuterLock as Lock;
 use ucx_facade::{Address, MAX_HEADER, Message, Signal, raw};
 
-pub(crate) use self::lock::Lock;
 use self::wakeup::join_event_set;
 use crate::abi::*;
-use crate::active::Actives;
+use crate::active::AmState;
 use crate::context::{Context, name_or};
 use crate::endpoint::Endpoints;
 use crate::failure::{Failure, Result, Verdict, guard};
 use crate::listener::Listener;
 use crate::pointers::{Handle, Masked, Memory, Object, Out, copy_out, free, hand_out};
-use crate::request::Pool;
+use crate::request::Hooks;
 use crate::usage::Usage;
 
 const MAX_ALIGNMENT: usize = 1 << 20;
@@ -37,8 +36,8 @@ pub(crate) struct Worker {
     pub(crate) listeners: RefCell<Vec<Rc<Listener>>>,
     /// The messages that probes have removed.
     pub(crate) probed: RefCell<Slab<Message>>,
-    pub(crate) actives: Actives,
-    pub(crate) requests: Pool,
+    pub(crate) am: AmState,
+    pub(crate) hooks: Hooks,
     pub(crate) usage: Usage,
     pub(crate) lock: Lock,
     pub(crate) context: ucx_facade::Context,
@@ -91,7 +90,7 @@ impl Worker {
             return Err(Failure::invalid("am_alignment is not a power of two of at most 1 MiB"));
         }
         let engine = context.engine.worker()?;
-        let lock = if is_shared { Lock::new()? } else { Lock::NONE };
+        let lock = if is_shared { Lock::shared() } else { Lock::NONE };
         let descriptor = engine.as_fd().as_raw_fd();
         let event_set = field!(params, UCP_WORKER_PARAM_FIELD_EVENT_FD, event_fd);
         if let Some(set) = event_set {
@@ -103,12 +102,12 @@ impl Worker {
             name: name_or(field!(params, UCP_WORKER_PARAM_FIELD_NAME, name), engine.id()),
             client_id: field!(params, UCP_WORKER_PARAM_FIELD_CLIENT_ID, client_id).unwrap_or(0),
             signal: engine.signal(),
+            hooks: Hooks(context.area, raw::Areas::of(&engine)),
             engine,
             endpoints: Endpoints::default(),
             listeners: RefCell::default(),
             probed: RefCell::default(),
-            actives: Actives::new(alignment),
-            requests: Pool::new(context.area),
+            am: AmState::new(alignment),
             usage: Usage::new(context.engine.settings().usage_log()),
             lock,
             context: context.engine.clone(),
@@ -138,34 +137,23 @@ impl Worker {
     /// The number of events, and whether it is time to yield.
     #[inline(always)]
     fn round(&self) -> (usize, bool) {
-        let mut ends = 0;
         // SAFETY: that only changes our own requests.
-        let events = unsafe {
+        let (mut events, mut has_more) = unsafe {
             raw::progress(
                 &self.engine,
                 #[inline(always)]
-                |cookie, outcome| {
-                    self.end_or_queue(cookie, outcome);
-                    ends += 1;
-                },
+                |cookie, outcome| self.complete_plain(cookie, outcome),
             )
         };
-        while let Some(slot) = self.requests.next_ended() {
-            self.complete(slot);
-            ends += 1;
+        while has_more && let Some((cookie, more)) = raw::next_ended(&self.engine) {
+            self.complete(cookie);
+            has_more = more;
+            events += 1;
         }
-        let idle_polls = if events + ends == 0 { self.idle_polls.get() + 1 } else { 0 };
+        let idle_polls = if events == 0 { self.idle_polls.get() + 1 } else { 0 };
         let yields = idle_polls >= self.idle_limit;
         self.idle_polls.set(if yields { 0 } else { idle_polls });
-        (events + ends, yields)
-    }
-
-    /// Queues the requests that the engine has finished.
-    pub(crate) fn collect(&self) {
-        // SAFETY: the pool only queues the request.
-        unsafe {
-            raw::collect(&self.engine, |cookie, outcome| self.requests.note_end(cookie, outcome))
-        }
+        (events, yields)
     }
 }
 

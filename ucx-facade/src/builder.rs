@@ -141,7 +141,7 @@ impl Builder {
     }
 
     /// The size of each request's user area: see [`raw`](crate::raw). There is none by default.
-    pub fn request_area(mut self, bytes: u16) -> Self {
+    pub fn request_area(mut self, bytes: u32) -> Self {
         self.config.request_area = bytes;
         self
     }

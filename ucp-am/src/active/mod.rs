@@ -1,58 +1,60 @@
 //! Active messages.
 //!
-//! The header and any eager data go as one run of bytes: [`Kind::Active`](ucp_core::Kind::Active), and
-//! then as many `ActiveMore` as it takes. If the data is offered instead, `ActiveOffer` follows.
+//! The header and any eager data go as one run of bytes: `FIRST`, and then as many `MORE` as it takes. If
+//! the data goes by rendezvous instead, its RTS follows.
 
+mod fetch;
 mod receive;
 mod send;
-mod whole;
 
 use std::collections::VecDeque;
 
-pub use receive::Delivery;
-pub use send::Sent;
-use ucp_core::{Buffers, Core, MAX_EAGER, Op, Table};
-use uct_api::{LinkId, LinkMap};
+use ucp_core::{Buffers, Cancellation, Core, Drained, Handle, Kept, Lane, MAX_EAGER, Op, OpState};
+use ucp_core::{Protocol, ProtocolId, Started};
+use uct_api::{EndpointId, EndpointMap, Error, Flow, Header, Payload};
 
-use self::send::Outgoing;
-use self::whole::Fetches;
-pub use self::whole::Taken;
+use self::fetch::Fetches;
+pub use self::fetch::Taken;
+pub use self::receive::Delivery;
 
 /// The longest header, in bytes.
 pub const MAX_HEADER: usize = 32 << 10;
 
+/// The kinds of message.
+mod kind {
+    use super::ActiveMessages;
+
+    /// Word: an [`AmHeader`](super::AmHeader). Payload: the first bytes of the user's header and of eager data.
+    pub(super) const FIRST: u8 = ActiveMessages::ID.kind(0);
+    /// Payload: the next bytes of what `FIRST` began.
+    pub(super) const MORE: u8 = ActiveMessages::ID.kind(1);
+    /// Payload: the RTS of the data whose header came last.
+    pub(super) const RTS: u8 = ActiveMessages::ID.kind(2);
+    pub(super) const RETRACT: u8 = ActiveMessages::ID.kind(ucp_core::RETRACT);
+}
+
 /// What the sender of an active message says of it, besides its id. The default suits Rust handlers.
+#[doc(alias = "ucp_send_am_flags")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Manner {
+pub struct AmFlags {
     /// Tells the receiver that an answer is expected.
-    pub wants_reply: bool,
+    pub reply: bool,
     /// Tells the receiver that its handler expects the data with the message, however long it is.
-    pub whole: bool,
+    pub eager: bool,
     /// Keeps the data with the sender until it is received, however short it is.
-    pub offered: bool,
+    pub rndv: bool,
 }
 
-/// An active message's id and manner.
+/// From the lowest bit up: 16 bits of id, 16 of the length of the user's header, 28 of that of eager data,
+/// whether rendezvous data is to be fetched, and the three [`AmFlags`].
 #[derive(Clone, Copy, Debug)]
-pub struct Label(pub u16, pub Manner);
+struct AmHeader(u64);
 
-impl From<u16> for Label {
+impl AmHeader {
     #[inline]
-    fn from(id: u16) -> Self {
-        Self(id, Manner::default())
-    }
-}
-
-/// The word of a message's first fragment. From the lowest bit up: 16 bits of id, 16 of header
-/// length, 28 of eager data length, whether offered data is to be fetched, and the three flags of its [`Manner`].
-#[derive(Clone, Copy, Debug)]
-struct Head(u64);
-
-impl Head {
-    #[inline]
-    fn new(Label(id, manner): Label, header_len: usize, data_len: usize) -> Self {
-        let flags = [manner.wants_reply, manner.whole, manner.offered].map(u64::from);
+    fn new(id: u16, flags: AmFlags, header_len: usize, data_len: usize) -> Self {
+        let flags = [flags.reply, flags.eager, flags.rndv].map(u64::from);
         let lengths = (header_len as u64) << 16 | (data_len as u64) << 32;
         Self(u64::from(id) | lengths | flags[0] << 61 | flags[1] << 62 | flags[2] << 63)
     }
@@ -73,12 +75,12 @@ impl Head {
     }
 
     #[inline]
-    fn manner(self) -> Manner {
+    fn flags(self) -> AmFlags {
         let bit = |n: u32| self.0 >> n & 1 == 1;
-        Manner { wants_reply: bit(61), whole: bit(62), offered: bit(63) }
+        AmFlags { reply: bit(61), eager: bit(62), rndv: bit(63) }
     }
 
-    /// Has the receiver fetch the offered data before the handler runs.
+    /// Has the receiver fetch the data before the handler runs.
     fn fetched(self, is_fetched: bool) -> Self {
         Self(self.0 | u64::from(is_fetched) << 60)
     }
@@ -87,16 +89,16 @@ impl Head {
         self.0 >> 60 & 1 == 1
     }
 
-    /// Whether an offer follows.
+    /// Whether an RTS follows.
     #[inline]
-    fn offered(self) -> bool {
-        self.manner().offered
+    fn is_rndv(self) -> bool {
+        self.flags().rndv
     }
 
     fn is_valid(self) -> bool {
         self.header_len() <= MAX_HEADER
             && self.len() <= MAX_EAGER
-            && (self.data_len() == 0 || !self.offered())
+            && (self.data_len() == 0 || !self.is_rndv())
     }
 
     /// How many bytes follow.
@@ -106,32 +108,96 @@ impl Head {
     }
 }
 
+/// The state of an operation that waits for the next delivery.
+#[derive(Clone, Copy)]
+struct Awaiting;
+
+impl OpState for Awaiting {
+    const PROTOCOL: ProtocolId = ActiveMessages::ID;
+    const IS_PASSIVE: bool = true;
+}
+
 /// One worker's active messages.
-///
-/// The `on_*` methods each handle one kind of message. An error from them is the peer's breach of
-/// the protocol, for which the caller fails the lane.
 #[derive(Debug, Default)]
-pub struct Actives {
-    /// The ids and headers of the operations in each lane's queue. Their tags are ids here.
-    outgoing: LinkMap<Table<Outgoing>>,
+pub struct ActiveMessages {
     /// The messages of which a part has come.
-    assembling: LinkMap<Delivery>,
+    assembling: EndpointMap<Delivery>,
     inbox: VecDeque<Delivery>,
     fetches: Fetches,
     /// Operations that complete with the next delivery.
-    attending: Vec<Op>,
+    waiters: Vec<Op>,
     spares: Vec<Delivery>,
     buffers: Buffers,
     /// Whether a short message has gone out since the last came in.
-    has_spoken: bool,
+    has_sent: bool,
 }
 
-impl Actives {
-    /// Forgets what was unfinished on a link that has drained. Whole messages are still delivered.
-    pub fn end_link(&mut self, core: &mut Core, link: LinkId) {
-        self.outgoing.remove(link);
-        if let Some(unfinished) = self.assembling.remove(link) {
+impl ActiveMessages {
+    /// Its number.
+    pub const ID: ProtocolId = ProtocolId::new(1);
+    /// The kind of message for [`on_short`](Self::on_short).
+    pub const FIRST: u8 = kind::FIRST;
+
+    /// Has `op` completed as soon as a message waits for its handler.
+    pub fn await_delivery(&mut self, core: &mut Core, mut op: Op) {
+        op.set_state(Awaiting);
+        if self.inbox.is_empty() { self.waiters.push(op) } else { core.requests.succeed(op) }
+    }
+
+    #[inline(always)]
+    fn tell_waiters(&mut self, core: &mut Core) {
+        while let Some(op) = self.waiters.pop() {
+            core.requests.succeed(op);
+        }
+    }
+}
+
+impl Protocol for ActiveMessages {
+    fn on_message(
+        &mut self,
+        core: &mut Core,
+        ep: EndpointId,
+        header: Header,
+        payload: Payload<'_>,
+    ) -> Result<Flow, Error> {
+        match header.kind {
+            kind::FIRST => return self.on_first(core, ep, header.word, payload),
+            kind::MORE => return self.on_more(core, ep, payload),
+            kind::RTS => self.on_rts(core, ep, payload)?,
+            kind::RETRACT => self.on_retract(core, ep, payload),
+            _ => return Err(ProtocolId::UNKNOWN_KIND),
+        }
+        Ok(Flow::Continue)
+    }
+
+    fn start(&mut self, core: &mut Core, lane: &mut Lane<'_>, op: Op) -> Started {
+        self.start_send(core, lane, op)
+    }
+
+    fn on_kept(&mut self, core: &mut Core, kept: Kept) {
+        self.end_fetch(core, kept.keeper.key, kept.result.map(|()| kept.bytes));
+    }
+
+    fn cancel(&mut self, _: &mut Core, handle: &Handle) -> Cancellation {
+        let position = self.waiters.iter().position(|op| op.is(handle));
+        position.map(|position| self.waiters.swap_remove(position)).into()
+    }
+
+    /// Whole messages are still delivered.
+    fn on_endpoint_end(&mut self, core: &mut Core, drained: &Drained) -> bool {
+        if let Some(unfinished) = self.assembling.remove(drained.ep()) {
             self.release(core, unfinished);
         }
+        false
+    }
+
+    fn on_worker_close(&mut self, core: &mut Core, error: Error) {
+        for op in self.waiters.drain(..) {
+            core.requests.fail(op, error);
+        }
+    }
+
+    fn is_awaited(&self) -> bool {
+        !self.waiters.is_empty()
     }
 }

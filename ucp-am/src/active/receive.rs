@@ -2,11 +2,11 @@
 
 use std::num::NonZeroI32;
 
-use ucp_core::{Class, Control, Core, Fetch, Handle, Kind, Offer, Op, Place};
-use uct_api::{Error, Flow, LinkId, Payload, WorkerId};
+use ucp_core::{Answer, Core, Envelope, Id, Op, Rts};
+use uct_api::{EndpointId, Error, Flow, LinkId, PairId, Payload};
 
-use super::whole::Fetched;
-use super::{Actives, Head, Manner};
+use super::fetch::Fetched;
+use super::{ActiveMessages, AmFlags, AmHeader};
 
 const STRAY: Error = Error::protocol("a part of an active message belongs to none");
 
@@ -16,8 +16,8 @@ const BATCH: usize = 64;
 const SPARES: usize = 256;
 const SPARE_ROOM: usize = 1 << 10;
 
-/// A message that has come. It counts against its lane's limits until it is
-/// [released](Actives::release).
+/// A message that has come. It counts against its endpoint's limits until it is
+/// [released](ActiveMessages::release).
 ///
 /// It is one pointer, because it is moved several times on its way to the handler.
 #[derive(Debug)]
@@ -26,10 +26,10 @@ pub struct Delivery(pub(super) Box<Contents>);
 
 #[derive(Debug)]
 pub(super) struct Contents {
-    link: LinkId,
-    source: WorkerId,
-    pub(super) head: Head,
-    pub(super) offer: Option<Offer>,
+    ep: EndpointId,
+    pair: PairId,
+    pub(super) head: AmHeader,
+    pub(super) rts: Option<Rts>,
     pub(super) fetched: Option<Fetched>,
     /// The header, and then any data that is here.
     pub(super) bytes: Vec<u8>,
@@ -44,20 +44,20 @@ impl Delivery {
 
     /// What its sender has said of it.
     #[inline]
-    pub fn manner(&self) -> Manner {
-        self.0.head.manner()
+    pub fn flags(&self) -> AmFlags {
+        self.0.head.flags()
     }
 
-    /// The link that it came on.
+    /// The endpoint that it came on.
     #[inline]
-    pub fn link(&self) -> LinkId {
-        self.0.link
+    pub fn ep(&self) -> EndpointId {
+        self.0.ep
     }
 
-    /// The worker that sent it.
+    /// The pair of that endpoint, which names the sender.
     #[inline]
-    pub fn source(&self) -> WorkerId {
-        self.0.source
+    pub fn pair(&self) -> PairId {
+        self.0.pair
     }
 
     /// The header, and the data that came with it.
@@ -66,15 +66,15 @@ impl Delivery {
         self.0.bytes.split_at(self.0.head.header_len())
     }
 
-    /// The data, if it is still with the sender.
+    /// The RTS of the data, if that is still with the sender.
     #[inline]
-    pub fn offer(&self) -> Option<&Offer> {
-        self.0.offer.as_ref()
+    pub fn rts(&self) -> Option<&Rts> {
+        self.0.rts.as_ref()
     }
 
-    /// Takes over the duty to answer the offer.
-    pub fn take_offer(&mut self) -> Option<Offer> {
-        self.0.offer.take()
+    /// Whoever takes the RTS has to answer it.
+    fn take_rts(&mut self) -> Option<Rts> {
+        self.0.rts.take()
     }
 
     /// How many bytes of the header and of eager data are still to come.
@@ -84,8 +84,8 @@ impl Delivery {
     }
 }
 
-impl Actives {
-    /// Handles [`Kind::Active`] in the commonest case, or else does nothing: a whole short message,
+impl ActiveMessages {
+    /// Handles a message of the kind [`FIRST`](Self::FIRST) in the commonest case, or else does nothing: a whole short message,
     /// with nothing more to do.
     #[inline(always)]
     pub fn on_short(
@@ -95,51 +95,50 @@ impl Actives {
         word: u64,
         payload: Payload<'_>,
     ) -> Option<Flow> {
-        let head = Head(word);
-        let len = payload.len();
-        if head.offered()
+        let (head, len) = (AmHeader(word), payload.len());
+        let ep = core.endpoints.owner(link)?.id();
+        if head.is_rndv()
             || head.len() != len
             || len > SPARE_ROOM
-            || self.assembling.get(link).is_some()
+            || self.assembling.get(ep).is_some()
         {
             return None;
         }
-        let source = core.lanes.hold_within_credit(link, Class::Active, len)?;
-        let delivery = self.begin(link, source, head, payload);
+        let pair = core.endpoints.hold_within_credit(link, Self::ID, len)?.pair();
+        let delivery = self.begin(ep, pair, head, payload);
         Some(self.deliver(core, delivery))
     }
 
-    /// Handles [`Kind::Active`].
-    pub fn on_first(
+    pub(super) fn on_first(
         &mut self,
         core: &mut Core,
-        link: LinkId,
+        ep: EndpointId,
         word: u64,
         payload: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let head = Some(Head(word)).filter(|head| head.is_valid());
+        let head = Some(AmHeader(word)).filter(|head| head.is_valid());
         let head = head.ok_or(Error::protocol("an active message has no valid length"))?;
-        if self.assembling.get(link).is_some() || payload.len() > head.len() {
+        if self.assembling.get(ep).is_some() || payload.len() > head.len() {
             return Err(STRAY);
         }
-        let Some(lane) = core.lanes.live(link) else { return Ok(Flow::Continue) };
-        let source = lane.peer;
-        let is_low = match head.offered() {
-            true => lane.header_arrived(Class::Active, head.len()),
-            false => lane.arrived(Class::Active, head.len()),
+        let Some(endpoint) = core.endpoints.live(ep) else { return Ok(Flow::Continue) };
+        let pair = endpoint.pair();
+        let is_low = match head.is_rndv() {
+            true => endpoint.header_arrived(Self::ID, head.len()),
+            false => endpoint.arrived(Self::ID, head.len()),
         };
         // Before this message counts as held: a sender whose messages are all being handled is never
         // throttled.
         if is_low {
-            core.lanes.review(link, Class::Active);
+            core.endpoints.review(ep, Self::ID);
         }
-        if core.lanes.live(link).is_none() {
+        if core.endpoints.live(ep).is_none() {
             return Ok(Flow::Continue);
         }
-        core.lanes.hold(link, Class::Active, head.len());
-        let delivery = self.begin(link, source, head, payload);
-        if head.offered() || delivery.missing() > 0 {
-            self.assembling.insert(link, delivery);
+        core.endpoints.hold(ep, Self::ID, head.len());
+        let delivery = self.begin(ep, pair, head, payload);
+        if head.is_rndv() || delivery.missing() > 0 {
+            self.assembling.insert(ep, delivery);
             return Ok(Flow::Continue);
         }
         Ok(self.deliver(core, delivery))
@@ -148,24 +147,26 @@ impl Actives {
     #[inline(always)]
     fn begin(
         &mut self,
-        link: LinkId,
-        source: WorkerId,
-        head: Head,
+        ep: EndpointId,
+        pair: PairId,
+        head: AmHeader,
         first: Payload<'_>,
     ) -> Delivery {
         let new = || {
             Delivery(Box::new(Contents {
-                link,
-                source,
+                ep,
+                pair,
                 head,
-                offer: None,
+                rts: None,
                 fetched: None,
                 bytes: Vec::new(),
             }))
         };
         let mut delivery = self.spares.pop().unwrap_or_else(new);
         let contents = &mut *delivery.0;
-        (contents.link, contents.source, contents.head) = (link, source, head);
+        contents.ep = ep;
+        contents.pair = pair;
+        contents.head = head;
         if contents.bytes.capacity() < head.len() {
             self.grow(&mut contents.bytes, head.len());
         }
@@ -181,56 +182,50 @@ impl Actives {
         }
     }
 
-    /// Handles [`Kind::ActiveMore`].
-    pub fn on_more(
+    pub(super) fn on_more(
         &mut self,
         core: &mut Core,
-        link: LinkId,
+        ep: EndpointId,
         payload: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let delivery = self.assembling.get_mut(link).filter(|d| payload.len() <= d.missing());
+        let delivery = self.assembling.get_mut(ep).filter(|d| payload.len() <= d.missing());
         let delivery = delivery.ok_or(STRAY)?;
         payload.append_to(&mut delivery.0.bytes);
-        if delivery.0.head.offered() || delivery.missing() > 0 {
+        if delivery.0.head.is_rndv() || delivery.missing() > 0 {
             return Ok(Flow::Continue);
         }
-        let delivery = self.assembling.remove(link).ok_or(STRAY)?;
+        let delivery = self.assembling.remove(ep).ok_or(STRAY)?;
         Ok(self.deliver(core, delivery))
     }
 
-    /// Handles [`Kind::ActiveOffer`]. Data that is expected with its message is to be fetched.
-    pub fn on_offer(
+    /// Data that is expected with its message is fetched.
+    pub(super) fn on_rts(
         &mut self,
         core: &mut Core,
-        link: LinkId,
+        ep: EndpointId,
         mut payload: Payload<'_>,
-    ) -> Result<Option<Fetch>, Error> {
-        let offer = Offer::take(&mut payload)?;
-        if let Some(lane) = core.lanes.get(link) {
-            lane.offer_arrived(Class::Active, offer.len);
-        }
+    ) -> Result<(), Error> {
+        let rts = Rts::take(&mut payload)?;
+        core.endpoints.rts_arrived(ep, rts.len);
         self.assembling
-            .get(link)
-            .filter(|d| d.0.head.offered() && d.missing() == 0)
+            .get(ep)
+            .filter(|it| it.0.head.is_rndv() && it.missing() == 0)
             .ok_or(STRAY)?;
-        let mut delivery = self.assembling.remove(link).ok_or(STRAY)?;
-        delivery.0.offer = Some(offer);
-        let fetch = self.fetch_if_room(core, &mut delivery);
+        let mut delivery = self.assembling.remove(ep).ok_or(STRAY)?;
+        delivery.0.rts = Some(rts);
+        self.fetch_if_room(core, &mut delivery);
         self.deliver(core, delivery);
-        Ok(fetch)
+        Ok(())
     }
 
-    /// Handles [`Kind::Retract`]. A message that its handler has seen goes its normal way.
-    pub fn on_retract(&mut self, core: &mut Core, link: LinkId, mut payload: Payload<'_>) {
-        let Some(id) = payload.take_word() else { return };
-        let wanted =
-            |d: &Delivery| d.link() == link && d.offer().is_some_and(|o| o.id.to_wire() == id);
-        if let Some(mut delivery) =
+    /// A message that its handler has seen goes its normal way.
+    pub(super) fn on_retract(&mut self, core: &mut Core, ep: EndpointId, mut payload: Payload<'_>) {
+        let Some(id) = payload.take_word().map(Id::from_wire) else { return };
+        let wanted = |it: &Delivery| it.ep() == ep && it.rts().is_some_and(|rts| rts.id == id);
+        if let Some(delivery) =
             self.inbox.iter().position(wanted).and_then(|at| self.inbox.remove(at))
         {
-            delivery.take_offer();
-            self.release(core, delivery);
-            core.lanes.reply(link, Control::new(Kind::Retracted, id));
+            self.answer_and_release(core, delivery, Answer::Retracted);
         }
     }
 
@@ -240,21 +235,9 @@ impl Actives {
     fn deliver(&mut self, core: &mut Core, delivery: Delivery) -> Flow {
         let long = delivery.0.bytes.len() > SPARE_ROOM;
         self.inbox.push_back(delivery);
-        self.tell_attending(core);
-        let urgent = std::mem::take(&mut self.has_spoken) | long;
+        self.tell_waiters(core);
+        let urgent = std::mem::take(&mut self.has_sent) | long;
         if urgent || self.inbox.len().is_multiple_of(BATCH) { Flow::Pause } else { Flow::Continue }
-    }
-
-    #[inline(always)]
-    pub(super) fn tell_attending(&mut self, core: &mut Core) {
-        while let Some(op) = self.attending.pop() {
-            core.requests.succeed(op);
-        }
-    }
-
-    /// Whether the program waits for a message.
-    pub fn is_awaited(&self) -> bool {
-        !self.attending.is_empty()
     }
 
     /// How many messages wait for their handlers.
@@ -271,10 +254,29 @@ impl Actives {
 
     /// Frees a message that is not wanted. If its data is still with the sender, the send fails.
     #[cold]
-    pub fn reject(&mut self, core: &mut Core, mut delivery: Delivery, code: Option<NonZeroI32>) {
-        if let Some(offer) = delivery.take_offer() {
-            let rejected = Control::new(Kind::Rejected, offer.id.to_wire());
-            core.lanes.reply(delivery.link(), rejected.and(code.map_or(0, NonZeroI32::get) as u64));
+    pub fn reject(&mut self, core: &mut Core, delivery: Delivery, code: Option<NonZeroI32>) {
+        self.answer_and_release(core, delivery, Answer::Rejected(code));
+    }
+
+    fn answer_and_release(&mut self, core: &mut Core, mut delivery: Delivery, answer: Answer) {
+        if let Some(rts) = delivery.take_rts() {
+            core.answer(delivery.ep(), rts.id, answer);
+        }
+        self.release(core, delivery);
+    }
+
+    /// Receives a message's data into `op`, and frees the rest of it. The envelope's tag is the id.
+    pub fn receive(&mut self, core: &mut Core, mut delivery: Delivery, mut op: Op) {
+        let (ep, rts, data) = (delivery.ep(), delivery.take_rts(), delivery.parts().1);
+        let len = rts.map_or(data.len(), |rts| rts.len);
+        let envelope = Envelope::new(delivery.id().into(), len, delivery.pair().peer);
+        match rts {
+            Some(rts) if core.endpoints.live(ep).is_some() => core.order(ep, rts, envelope, op),
+            Some(_) => core.requests.fail(op, core.endpoints.refusal(ep)),
+            None => {
+                op.fill_anew(data.into());
+                core.requests.received(op, envelope);
+            }
         }
         self.release(core, delivery);
     }
@@ -283,10 +285,10 @@ impl Actives {
     #[inline(always)]
     pub fn release(&mut self, core: &mut Core, mut delivery: Delivery) {
         let contents = &mut *delivery.0;
-        if contents.head.offered() || contents.bytes.capacity() > SPARE_ROOM {
+        if contents.head.is_rndv() || contents.bytes.capacity() > SPARE_ROOM {
             self.release_long(core, contents);
         } else {
-            core.lanes.release(contents.link, Class::Active, contents.head.len());
+            core.endpoints.release(contents.ep, Self::ID, contents.head.len());
         }
         contents.bytes.clear();
         if self.spares.len() < SPARES {
@@ -296,33 +298,16 @@ impl Actives {
 
     #[inline(never)]
     fn release_long(&mut self, core: &mut Core, contents: &mut Contents) {
-        let Contents { link, head, .. } = *contents;
-        if let Some(offer) = contents.offer.take() {
-            core.lanes.reply(link, Control::new(Kind::Done, offer.id.to_wire()));
+        let Contents { ep, head, .. } = *contents;
+        if let Some(rts) = contents.rts.take() {
+            core.answer(ep, rts.id, Answer::Ats);
         }
         if let Some(fetched) = contents.fetched.take() {
-            self.release_fetched(core, link, fetched);
+            self.release_fetched(core, ep, fetched);
         }
-        core.lanes.release(link, Class::Active, head.len());
+        core.endpoints.release(ep, Self::ID, head.len());
         if contents.bytes.capacity() > SPARE_ROOM {
             self.buffers.give(std::mem::take(&mut contents.bytes));
         }
-    }
-
-    /// Has `op` completed as soon as a message waits for its handler.
-    pub fn attend(&mut self, core: &mut Core, mut op: Op) {
-        op.set_place(Place::Attending);
-        if self.inbox.is_empty() { self.attending.push(op) } else { core.requests.succeed(op) }
-    }
-
-    /// Undoes [`attend`](Self::attend).
-    pub fn withdraw(&mut self, handle: &Handle) -> Option<Op> {
-        let position = self.attending.iter().position(|op| op.is(handle))?;
-        Some(self.attending.swap_remove(position))
-    }
-
-    /// Fails all that [`attend`](Self::attend).
-    pub fn fail_attending(&mut self, core: &mut Core, error: Error) {
-        self.attending.drain(..).for_each(|op| core.requests.fail(op, error));
     }
 }

@@ -1,123 +1,144 @@
 //! The sending side of active messages.
 
-use ucp_core::{Admission, Class, Id, Kind, Lane, MAX_EAGER, Op, Port};
-use uct_api::{Busy, LinkId};
+use ucp_core::{Admission, Announcement, Core, Endpoint, Lane, MAX_EAGER, Mode, Op, OpState};
+use ucp_core::{ProtocolId, Started};
+use uct_api::{Busy, Header};
 
-use super::{Actives, Head, Label, Manner};
+use super::{ActiveMessages, AmFlags, AmHeader, MAX_HEADER, kind};
 
-#[derive(Debug)]
-pub(super) struct Outgoing {
-    label: Label,
+/// The state of a queued send.
+struct Outgoing {
+    id: u16,
+    flags: AmFlags,
+    /// The user's header, until it has gone.
     header: Vec<u8>,
     /// Set once the first fragment has gone.
-    head: Option<Head>,
+    head: Option<AmHeader>,
 }
 
-/// How far [`Actives::send`] came.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sent {
-    /// The whole message has gone.
-    All,
-    /// The header has gone. The data must be offered next, as [`Kind::ActiveOffer`].
-    Header {
-        /// Whether the receiver is to fetch the data before the handler runs.
-        whole: bool,
-    },
-    /// Nothing has: the lane waits for credit.
-    Nothing,
+impl OpState for Outgoing {
+    const PROTOCOL: ProtocolId = ActiveMessages::ID;
 }
 
-impl Actives {
-    /// Sends a message at once if it fits one of the transport's, and the direct `lane` has credit.
+impl ActiveMessages {
+    /// Sends a message at once if it fits one of the transport's, and the [direct](Endpoint::is_direct)
+    /// endpoint has credit and room.
     #[inline(always)]
-    pub fn try_send(
+    pub fn send_short(
         &mut self,
-        lane: &mut Lane,
-        port: &mut Port,
-        (label, header): (Label, &[u8]),
+        endpoint: &mut Endpoint,
+        lane: &mut Lane<'_>,
+        (id, flags, header): (u16, AmFlags, &[u8]),
         data: &[u8],
     ) -> bool {
-        let (head, len) = (Head::new(label, header.len(), data.len()), header.len() + data.len());
-        let sent = lane.admission(Class::Active) == Admission::Eager
-            && !label.1.offered
-            && len <= port.short_limit()
-            && fragment(port, lane.id(), Kind::Active, head.0, header, data).is_ok();
-        if sent {
-            self.has_spoken = true;
-            lane.spend(Class::Active, len);
+        let (head, len) =
+            (AmHeader::new(id, flags, header.len(), data.len()), header.len() + data.len());
+        let is_sent = endpoint.admission(Self::ID) == Admission::Eager
+            && !flags.rndv
+            && header.len() <= MAX_HEADER
+            && len <= lane.interface.short_limit()
+            && fragment(lane, kind::FIRST, head, header, data).is_ok();
+        if is_sent {
+            self.has_sent = true;
+            endpoint.spend(Self::ID, len);
         }
-        sent
+        is_sent
     }
 
-    /// Keeps the label and a copy of the header for `op`, until it is [forgotten](Self::forget). The
-    /// header is at most [`MAX_HEADER`](crate::MAX_HEADER) long.
-    pub fn attach(&mut self, link: LinkId, op: &mut Op, label: Label, header: &[u8]) {
+    /// Makes `op` an active message, to be [submitted](Core::submit). The header, of at most [`MAX_HEADER`]
+    /// bytes, is copied.
+    pub fn prepare_send(&mut self, op: &mut Op, (id, flags, header): (u16, AmFlags, &[u8])) {
         let mut copy = self.buffers.take(header.len());
         copy.extend_from_slice(header);
-        let outgoing = Outgoing { label, header: copy, head: None };
-        op.set_tag(self.outgoing.get_or_default(link).insert(outgoing).to_wire());
+        op.set_state(Outgoing { id, flags, header: copy, head: None });
     }
 
-    /// Undoes [`attach`](Self::attach) for the op with this tag, once it has left its lane's queue.
-    pub fn forget(&mut self, link: LinkId, tag: u64) {
-        let table = self.outgoing.get_mut(link);
-        if let Some(outgoing) = table.and_then(|table| table.remove(Id::from_wire(tag))) {
-            self.buffers.give(outgoing.header);
+    pub(super) fn start_send(
+        &mut self,
+        core: &mut Core,
+        lane: &mut Lane<'_>,
+        mut op: Op,
+    ) -> Started {
+        let Some(endpoint) = core.endpoints.live(lane.ep) else { return Started::NoRoom(op) };
+        if !op.has_begun() && endpoint.admission(Self::ID) != Admission::Eager {
+            return Started::Waiting(op);
+        }
+        let Some(mut outgoing) = op.take_state::<Outgoing>() else { return Started::NoRoom(op) };
+        let sent = outgoing.send(endpoint, lane, &mut op);
+        if sent.is_ok() {
+            self.buffers.give(std::mem::take(&mut outgoing.header));
+        }
+        op.set_state(outgoing);
+        match sent {
+            Ok(head) if head.is_rndv() => {
+                let mode = if head.is_fetched() { Mode::Deferred } else { Mode::OnMatch };
+                let header = Header::new(kind::RTS, 0);
+                Started::Announce(
+                    op,
+                    Announcement { header, mode, is_sync: false, is_tagged: false },
+                )
+            }
+            Ok(_) => {
+                core.requests.succeed(op);
+                Started::Yes
+            }
+            Err(Busy) => Started::NoRoom(op),
         }
     }
+}
 
-    /// Sends the rest of the message at the front of a lane. After [`Busy`], call it again.
-    ///
-    /// The op's count of bytes sent is one too high, so that an empty first fragment shows too.
-    pub fn send(&mut self, lane: &mut Lane, port: &mut Port, op: &mut Op) -> Result<Sent, Busy> {
-        let outgoing = self.outgoing.get_or_default(lane.id()).get_mut(Id::from_wire(op.tag()));
-        let Outgoing { label: Label(id, manner), header, head: begun } =
-            outgoing.expect("the op was attached");
-        let head = match *begun {
-            Some(head) => head,
-            None if lane.admission(Class::Active) != Admission::Eager => return Ok(Sent::Nothing),
-            None => {
-                let len = header.len().saturating_add(op.capacity());
-                let is_eager = !manner.offered && len <= port.eager_limit();
-                let offered = !is_eager || len > MAX_EAGER;
-                let is_fetched = offered && !manner.offered && (is_eager || manner.whole);
-                let data_len = if offered { 0 } else { op.capacity() };
-                Head::new(Label(*id, Manner { offered, ..*manner }), header.len(), data_len)
-                    .fetched(is_fetched)
-            }
-        };
-        while op.sent() <= head.len() {
-            let from = op.sent().saturating_sub(1);
-            let to = head.len().min(from + port.attributes.max_message);
-            let split = head.header_len();
-            let front = &header[from.min(split)..to.min(split)];
+impl Outgoing {
+    /// Sends the rest of the header and of eager data. The op counts the bytes of both.
+    fn send(
+        &mut self,
+        endpoint: &mut Endpoint,
+        lane: &mut Lane<'_>,
+        op: &mut Op,
+    ) -> Result<AmHeader, Busy> {
+        let head = self.head.unwrap_or_else(|| {
+            let len = self.header.len().saturating_add(op.capacity());
+            let is_eager = !self.flags.rndv && len <= lane.interface.eager_limit();
+            let rndv = !is_eager || len > MAX_EAGER;
+            let is_fetched = rndv && !self.flags.rndv && (is_eager || self.flags.eager);
+            let data_len = if rndv { 0 } else { op.capacity() };
+            AmHeader::new(self.id, AmFlags { rndv, ..self.flags }, self.header.len(), data_len)
+                .fetched(is_fetched)
+        });
+        while !op.has_begun() || op.sent() < head.len() {
+            let (from, split) = (op.sent(), head.header_len());
+            let to = head.len().min(from + lane.max_message());
+            let front = &self.header[from.min(split)..to.min(split)];
             let back = &op.data()[from.saturating_sub(split)..to.saturating_sub(split)];
-            let kind = if begun.is_none() { Kind::Active } else { Kind::ActiveMore };
-            fragment(port, lane.id(), kind, head.0, front, back)?;
-            match begun.replace(head) {
-                None if head.offered() => lane.spend_on_header(Class::Active, head.len()),
-                None => lane.spend(Class::Active, head.len()),
+            fragment(
+                lane,
+                if op.has_begun() { kind::MORE } else { kind::FIRST },
+                head,
+                front,
+                back,
+            )?;
+            match self.head.replace(head) {
+                None if head.is_rndv() => endpoint.spend_on_header(ActiveMessages::ID, head.len()),
+                None => endpoint.spend(ActiveMessages::ID, head.len()),
                 Some(_) => {}
             }
-            op.advance(to + 1 - op.sent());
+            op.advance(to - from);
         }
-        Ok(if head.offered() { Sent::Header { whole: head.is_fetched() } } else { Sent::All })
+        Ok(head)
     }
 }
 
 #[inline(always)]
 fn fragment(
-    port: &mut Port,
-    link: LinkId,
-    kind: Kind,
-    word: u64,
+    lane: &mut Lane<'_>,
+    kind: u8,
+    head: AmHeader,
     front: &[u8],
     back: &[u8],
 ) -> Result<(), Busy> {
     if front.is_empty() {
-        return port.transport.send(link, kind.header(word), back);
+        return lane.send(kind, head.0, back);
     }
-    port.transport.send_with(link, kind.header(word), front.len() + back.len(), &mut |slot| {
+    lane.send_with(kind, head.0, front.len() + back.len(), |slot| {
         slot.put(front);
         slot.put(back);
     })

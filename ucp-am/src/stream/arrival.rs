@@ -1,17 +1,17 @@
 //! What becomes of a stream's bytes when they arrive.
 
-use ucp_core::{Class, Core, Envelope, Work};
-use uct_api::{Error, ErrorKind, Flow, LinkId, Payload, WorkerId};
+use ucp_core::{Core, Direction, Envelope};
+use uct_api::{EndpointId, Error, ErrorKind, Flow, LinkId, PairId, Payload, WorkerId};
 
 use super::Streams;
-use super::inflow::{Item, Origin};
+use super::inflow::{Item, Origin, has_enough};
 
 /// Short writes are gathered into chunks of this size.
 const CHUNK: usize = 4 << 10;
 /// Up to this length, copying a write twice costs less than polling for it alone.
 const SHORT: usize = 64;
 
-/// What becomes of a link's bytes.
+/// What becomes of an endpoint's bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Intake {
     #[default]
@@ -22,50 +22,50 @@ pub(super) enum Intake {
     Ended,
 }
 
-/// How a stream ends whose link has ended with `error`: well, if the peer closed in good order.
+/// How a stream ends whose endpoint has ended with `error`: well, if the peer closed in good order.
 pub fn end_by(error: Error) -> Result<(), Error> {
     if error.kind() == ErrorKind::PeerClosed { Ok(()) } else { Err(error) }
 }
 
 impl Streams {
-    /// Handles [`Kind::Stream`](ucp_core::Kind::Stream) in a flood of short writes, or else does nothing: the bytes fit the
-    /// chunk that the link's last ones went to.
+    /// Handles a message of the kind [`BYTES`](Self::BYTES) in a flood of short writes, or else does nothing: the bytes fit the
+    /// chunk that the endpoint's last ones went to.
     #[inline(always)]
     pub fn on_short(&mut self, core: &mut Core, link: LinkId, bytes: Payload<'_>) -> Option<Flow> {
-        let lane = core.lanes.live(link)?;
-        let inflow = self.inflows.get_mut(&lane.peer)?;
+        let endpoint = core.endpoints.live_owner(link)?;
+        let (ep, inflow) = (endpoint.id(), self.inflows.get_mut(&endpoint.pair())?);
         let Item::Bytes { origin, bytes: chunk, .. } = inflow.items.back_mut()? else {
             return None;
         };
-        let usual = *origin == Origin::Link(link)
+        let usual = *origin == Origin::Endpoint(ep)
             && bytes.len() <= SHORT.min(chunk.capacity() - chunk.len())
-            && self.intakes.get(link) == Some(&Intake::Kept)
-            && lane.arrived_within_credit(Class::Stream, bytes.len());
+            && self.intakes.get(ep) == Some(&Intake::Kept)
+            && endpoint.is_within_credit(Self::ID, bytes.len());
         if !usual {
             return None;
         }
+        let _ = endpoint.arrived(Self::ID, bytes.len());
         inflow.marks.note(bytes.len());
         bytes.append_to(chunk);
         Some(Flow::Continue)
     }
 
-    /// Handles [`Kind::Stream`](ucp_core::Kind::Stream).
     #[inline]
-    pub fn on_bytes(
+    pub(super) fn on_bytes(
         &mut self,
         core: &mut Core,
-        link: LinkId,
+        ep: EndpointId,
         bytes: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let Some(lane) = core.lanes.live(link) else { return Ok(Flow::Continue) };
-        let (peer, is_low) = (lane.peer, lane.arrived(Class::Stream, bytes.len()));
-        let flow = match *self.intakes.get_or_default(link) {
+        let Some(endpoint) = core.endpoints.live(ep) else { return Ok(Flow::Continue) };
+        let (pair, is_low) = (endpoint.pair(), endpoint.arrived(Self::ID, bytes.len()));
+        let flow = match *self.intakes.get_or_default(ep) {
             Intake::Ended => return Err(Error::protocol("the peer wrote after its stream's end")),
-            Intake::Kept if !self.closed => self.take_in(core, (link, peer), bytes),
+            Intake::Kept if !self.closed => self.take_in(core, ep, pair, bytes),
             Intake::Kept | Intake::Dropped => Flow::Continue,
         };
         if is_low {
-            core.lanes.review(link, Class::Stream);
+            core.endpoints.review(ep, Self::ID);
         }
         Ok(flow)
     }
@@ -74,78 +74,87 @@ impl Streams {
     fn take_in(
         &mut self,
         core: &mut Core,
-        (link, peer): (LinkId, WorkerId),
+        ep: EndpointId,
+        pair: PairId,
         mut bytes: Payload<'_>,
     ) -> Flow {
-        let inflow = self.inflows.entry(peer).or_default();
+        let inflow = self.inflows.entry(pair).or_default();
         // Further bytes would be copied twice, unless the reader gets to post its next read.
-        let urgent = std::mem::take(&mut self.has_spoken) || bytes.len() > SHORT;
+        let urgent = std::mem::take(&mut self.has_sent) || bytes.len() > SHORT;
         let flow = if urgent && !inflow.reads.is_empty() { Flow::Pause } else { Flow::Continue };
-        while let Some(op) = inflow.reads.front_mut().filter(|op| op.work() == Work::Read) {
+        while let Some(op) = inflow.reads.front_mut().filter(|op| op.direction() == Direction::In) {
             bytes.take_up_to(op.fill(bytes));
             let len = op.filled().len();
-            if (len as u64) < op.tag() {
+            if !has_enough(op) {
                 return Flow::Continue;
             }
             let op = inflow.reads.pop_front().expect("it was just at the front");
-            core.requests.received(op, Envelope::new(0, len, peer));
+            core.requests.received(op, Envelope::new(0, len, pair.peer));
         }
         inflow.orphaned = false;
         if !bytes.is_empty() {
-            self.keep(core, link, peer, bytes);
+            self.keep(core, ep, pair, bytes);
         }
         flow
     }
 
-    fn keep(&mut self, core: &mut Core, link: LinkId, peer: WorkerId, mut rest: Payload<'_>) {
-        let inflow = self.inflows.entry(peer).or_default();
+    fn keep(&mut self, core: &mut Core, ep: EndpointId, pair: PairId, mut rest: Payload<'_>) {
+        let inflow = self.inflows.entry(pair).or_default();
         if inflow.items.is_empty() {
             inflow.marks.clear();
         }
         inflow.marks.note(rest.len());
         let mut least = CHUNK;
         match inflow.items.back_mut() {
-            Some(Item::Bytes { origin, bytes, .. }) if *origin == Origin::Link(link) => {
+            Some(Item::Bytes { origin, bytes, .. }) if *origin == Origin::Endpoint(ep) => {
                 rest.take_up_to(bytes.capacity() - bytes.len()).append_to(bytes);
             }
-            // Two links that take turns must not cost a whole chunk for each byte.
+            // Two endpoints that take turns must not cost a whole chunk for each byte.
             Some(_) => least = 0,
             None => {}
         }
         if !rest.is_empty() {
             let mut bytes = self.buffers.take(rest.len().max(least));
             rest.append_to(&mut bytes);
-            core.lanes.hold(link, Class::Stream, bytes.capacity());
-            inflow.items.push_back(Item::Bytes { origin: Origin::Link(link), bytes, start: 0 });
+            core.endpoints.hold(ep, Self::ID, bytes.capacity());
+            inflow.items.push_back(Item::Bytes { origin: Origin::Endpoint(ep), bytes, start: 0 });
         }
-        inflow.serve(core, &mut self.buffers, peer);
+        inflow.serve(core, &mut self.buffers, pair);
     }
 
-    /// Handles [`Kind::StreamEnd`](ucp_core::Kind::StreamEnd).
-    pub fn on_end(&mut self, core: &mut Core, link: LinkId) {
-        let Some(peer) = core.lanes.live(link).map(|lane| lane.peer) else { return };
-        let before = std::mem::replace(self.intakes.get_or_default(link), Intake::Ended);
+    pub(super) fn on_end(&mut self, core: &mut Core, ep: EndpointId) {
+        let Some(pair) = core.endpoints.live(ep).map(|endpoint| endpoint.pair()) else { return };
+        let before = std::mem::replace(self.intakes.get_or_default(ep), Intake::Ended);
         if before == Intake::Kept && !self.closed {
-            self.inflows.entry(peer).or_default().orphaned = false;
-            self.push_end(core, peer, Ok(()));
+            self.inflows.entry(pair).or_default().orphaned = false;
+            self.push_end(core, pair, Ok(()));
         }
     }
 
-    pub(super) fn end_inflow(&mut self, core: &mut Core, peer: WorkerId, error: Error, last: bool) {
-        self.push_end(core, peer, end_by(error));
-        if let Some(inflow) = self.inflows.get_mut(&peer).filter(|_| last) {
+    /// No more bytes can come for this pair, because of `error`.
+    pub fn end_pair(&mut self, core: &mut Core, pair: PairId, error: Error) {
+        self.push_end(core, pair, end_by(error));
+        if let Some(inflow) = self.inflows.get_mut(&pair) {
             inflow.orphaned = true;
             if inflow.is_spent() {
-                self.inflows.remove(&peer);
+                self.inflows.remove(&pair);
             }
         }
     }
 
-    pub(super) fn push_end(&mut self, core: &mut Core, peer: WorkerId, end: Result<(), Error>) {
-        let Some(inflow) = self.inflows.get_mut(&peer) else { return };
+    /// The same for all pairs with this worker.
+    pub fn end_peer(&mut self, core: &mut Core, peer: WorkerId, error: Error) {
+        let pairs = self.inflows.range(PairId::first(peer)..).map(|(&pair, _)| pair);
+        for pair in pairs.take_while(|pair| pair.peer == peer).collect::<Vec<_>>() {
+            self.end_pair(core, pair, error);
+        }
+    }
+
+    pub(super) fn push_end(&mut self, core: &mut Core, pair: PairId, end: Result<(), Error>) {
+        let Some(inflow) = self.inflows.get_mut(&pair) else { return };
         if !matches!(inflow.items.back(), Some(Item::End(_))) {
             inflow.items.push_back(Item::End(end));
         }
-        inflow.serve(core, &mut self.buffers, peer);
+        inflow.serve(core, &mut self.buffers, pair);
     }
 }

@@ -1,17 +1,38 @@
-//! One peer's unread bytes, and the reads that wait for more.
+//! One pair's unread bytes, and the reads that wait for more.
 
 use std::collections::VecDeque;
 
-use ucp_core::{Buffers, Class, Core, Envelope, Op, Work};
-use uct_api::{Error, LinkId, WorkerId};
+use ucp_core::{Buffers, Core, Direction, Envelope, Op, OpState, ProtocolId};
+use uct_api::{EndpointId, Error, PairId};
 
+use super::Streams;
 use super::marks::Marks;
 use super::seams::{Seam, Seams};
 
+/// The state of a read.
+#[derive(Clone, Copy)]
+pub(super) struct Reading {
+    pub(super) pair: PairId,
+    /// With so many bytes it is over.
+    pub(super) needed: usize,
+}
+
+impl OpState for Reading {
+    const PROTOCOL: ProtocolId = Streams::ID;
+    const IS_PASSIVE: bool = true;
+}
+
+/// Whether a read has the bytes that it needs. One with no buffer only waits for there to be some.
+#[inline]
+pub(super) fn has_enough(op: &Op) -> bool {
+    op.direction() == Direction::In
+        && op.state().is_some_and(|it: &Reading| op.filled().len() >= it.needed)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
-    /// They count against this lane.
-    Link(LinkId),
+    /// They count against this endpoint.
+    Endpoint(EndpointId),
     /// The read with this sequence has given them back.
     Read(u64),
 }
@@ -30,9 +51,8 @@ pub(super) struct Inflow {
     pub(super) items: VecDeque<Item>,
     pub(super) marks: Marks,
     pub(super) seams: Seams,
-    /// Each has as its tag how many bytes it needs.
     pub(super) reads: VecDeque<Op>,
-    /// Whether the writer has no endpoint to us any more. The worker then knows how the stream ended.
+    /// Whether the writer's endpoint has ended. The worker then knows how the stream ended.
     pub(super) orphaned: bool,
 }
 
@@ -50,8 +70,8 @@ impl Inflow {
             if *start < bytes.len() {
                 return;
             }
-            if let Origin::Link(link) = *origin {
-                core.lanes.release(link, Class::Stream, bytes.capacity());
+            if let Origin::Endpoint(ep) = *origin {
+                core.endpoints.release(ep, Streams::ID, bytes.capacity());
                 buffers.give(std::mem::take(bytes));
             }
             self.items.pop_front();
@@ -90,7 +110,7 @@ impl Inflow {
     #[cold]
     fn renumber(&mut self, op: &mut Op, read: u64) {
         let own = op.sequence();
-        op.set_sequence(read);
+        op.set_match(Streams::ID, read);
         let mut offset = 0;
         for position in 0..self.items.len() {
             let Item::Bytes { origin: Origin::Read(_), bytes, start } = &self.items[position]
@@ -116,9 +136,9 @@ impl Inflow {
     }
 
     /// Completes the reads that the items are enough for.
-    pub(super) fn serve(&mut self, core: &mut Core, buffers: &mut Buffers, peer: WorkerId) {
+    pub(super) fn serve(&mut self, core: &mut Core, buffers: &mut Buffers, pair: PairId) {
         while let Some(mut op) = self.reads.pop_front() {
-            if op.work() == Work::Read {
+            if op.direction() == Direction::In {
                 if let Some(sequence) = self.returned_sequence(0).filter(|_| op.filled().is_empty())
                 {
                     self.renumber(&mut op, sequence);
@@ -126,14 +146,14 @@ impl Inflow {
                 self.consume(core, buffers, |bytes| op.fill(bytes.into()));
             }
             let len = op.filled().len();
-            let enough = op.work() == Work::Read && len as u64 >= op.tag();
+            let enough = has_enough(&op);
             if !enough && self.items.is_empty() {
                 return self.reads.push_front(op);
             }
-            let at_end = op.work() == Work::Read && !enough && len == 0;
+            let at_end = op.direction() == Direction::In && !enough && len == 0;
             match at_end.then(|| self.take_end()).flatten() {
                 Some(Err(error)) => core.requests.fail(op, error),
-                _ => core.requests.received(op, Envelope::new(0, len, peer)),
+                _ => core.requests.received(op, Envelope::new(0, len, pair.peer)),
             }
         }
     }

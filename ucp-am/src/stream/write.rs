@@ -3,14 +3,22 @@
 use std::collections::VecDeque;
 
 use ucp_core::{
-    Admission, Bulk, Class, Core, Handle, Kind, Lane, MAX_EAGER, Op, Place, Port, Step,
+    Admission, Core, Endpoint, Handle, Lane, MAX_EAGER, Op, OpState, ProtocolId, Step, Task,
 };
-use uct_api::{Error, ErrorKind, LinkId};
+use uct_api::{Busy, EndpointId, Error, ErrorKind};
 
-use super::Streams;
+use super::{Streams, kind};
 
-/// How many messages go out before other lanes get a turn.
+/// How many messages go out before other endpoints get a turn.
 const TURN: usize = 64;
+
+/// The state of a queued write.
+#[derive(Clone, Copy)]
+pub(super) struct Writing;
+
+impl OpState for Writing {
+    const PROTOCOL: ProtocolId = Streams::ID;
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Shutdown {
@@ -25,49 +33,93 @@ enum Shutdown {
 pub(super) struct Outflow {
     pub(super) writes: VecDeque<Op>,
     shutdown: Shutdown,
-    /// Whether it is among its lane's transfers.
-    scheduled: bool,
-    moved: u64,
+    /// Whether it is among its endpoint's tasks.
+    is_scheduled: bool,
+    pub(super) moved: u64,
 }
 
 impl Outflow {
-    fn is_busy(&self) -> bool {
+    pub(super) fn is_busy(&self) -> bool {
         !self.writes.is_empty() || self.shutdown == Shutdown::Due
     }
 
-    fn schedule(&mut self, core: &mut Core, link: LinkId) {
-        if self.is_busy() && !std::mem::replace(&mut self.scheduled, true) {
-            core.lanes.transfer(link, Bulk::Write);
+    pub(super) fn schedule(&mut self, core: &mut Core, ep: EndpointId) {
+        if self.is_busy() && !std::mem::replace(&mut self.is_scheduled, true) {
+            core.endpoints.queue_task(ep, Task::only(kind::BYTES));
         }
     }
 
     /// Sends one message from the front of `data`, and says how long it was. Zero means no credit.
     #[inline]
-    fn send(&mut self, lane: &mut Lane, port: &mut Port, data: &[u8]) -> Option<usize> {
-        if data.is_empty() || lane.admission(Class::Stream) != Admission::Eager {
-            return Some(0);
+    fn send(
+        &mut self,
+        endpoint: &mut Endpoint,
+        lane: &mut Lane<'_>,
+        data: &[u8],
+    ) -> Result<usize, Busy> {
+        if data.is_empty() || endpoint.admission(Streams::ID) != Admission::Eager {
+            return Ok(0);
         }
-        let len = data.len().min(port.attributes.max_message).min(MAX_EAGER);
-        port.transport.send(lane.id(), Kind::Stream.header(0), &data[..len]).ok()?;
-        lane.spend(Class::Stream, len);
+        let len = data.len().min(lane.max_message()).min(MAX_EAGER);
+        lane.send(kind::BYTES, 0, &data[..len])?;
+        endpoint.spend(Streams::ID, len);
         self.moved += len as u64;
-        Some(len)
+        Ok(len)
+    }
+
+    pub(super) fn push(&mut self, core: &mut Core, lane: &mut Lane<'_>) -> Step {
+        for _ in 0..TURN {
+            let Some(endpoint) = core.endpoints.live(lane.ep) else { return Step::Finished };
+            let Some(mut op) = self.writes.pop_front() else {
+                if self.shutdown == Shutdown::Due {
+                    if lane.send(kind::END, 0, &[]).is_err() {
+                        return Step::Blocked;
+                    }
+                    self.shutdown = Shutdown::Sent;
+                }
+                self.is_scheduled = false;
+                return Step::Finished;
+            };
+            let sent = self.send(endpoint, lane, &op.data()[op.sent()..]);
+            if let Ok(len @ 1..) = sent {
+                op.advance(len);
+            }
+            if op.sent() == op.capacity() {
+                core.endpoints.note_sent(lane.ep, &op);
+                core.requests.succeed(op);
+                continue;
+            }
+            self.writes.push_front(op);
+            match sent {
+                Err(Busy) => return Step::Blocked,
+                Ok(0) => {
+                    self.is_scheduled = false;
+                    return Step::Finished;
+                }
+                Ok(_) => {}
+            }
+        }
+        Step::Yield
     }
 }
 
 impl Streams {
-    /// Sends as much of `data` as there is credit and room for, and says how much. The lane must be
-    /// direct.
+    /// Sends as much of `data` as a [direct](Endpoint::is_direct) endpoint has credit and room for, and says how much.
     #[inline]
-    pub fn try_write(&mut self, lane: &mut Lane, port: &mut Port, data: &[u8]) -> usize {
-        let outflow = self.outflows.get_or_default(lane.id());
+    pub fn try_write(
+        &mut self,
+        endpoint: &mut Endpoint,
+        lane: &mut Lane<'_>,
+        data: &[u8],
+    ) -> usize {
+        let outflow = self.outflows.get_or_default(lane.ep);
         if !outflow.writes.is_empty() || outflow.shutdown != Shutdown::NotAsked {
             return 0;
         }
-        lane.sent += 1;
-        self.has_spoken = true;
+        endpoint.operations += 1;
+        self.has_sent = true;
         let mut sent = 0;
-        while let Some(len @ 1..) = outflow.send(lane, port, &data[sent..]) {
+        while let Ok(len @ 1..) = outflow.send(endpoint, lane, &data[sent..]) {
             sent += len;
             if sent == data.len() {
                 break;
@@ -76,101 +128,52 @@ impl Streams {
         sent
     }
 
-    /// Queues a write, of which the op's count of bytes has gone already.
-    pub fn write(&mut self, core: &mut Core, link: LinkId, mut op: Op) {
-        let Some(lane) = core.lanes.get(link).filter(|lane| !lane.is_sealed()) else {
-            return core.requests.fail(op, core.lanes.refusal(link));
+    /// Queues a write, of which `sent` bytes have gone already.
+    pub fn write(&mut self, core: &mut Core, ep: EndpointId, mut op: Op, sent: usize) {
+        let Some(endpoint) = core.endpoints.get(ep).filter(|endpoint| !endpoint.is_sealed()) else {
+            return core.requests.fail(op, core.endpoints.refusal(ep));
         };
-        let outflow = self.outflows.get_or_default(link);
+        let outflow = self.outflows.get_or_default(ep);
         if outflow.shutdown != Shutdown::NotAsked {
             let error = Error::new(ErrorKind::Closed, "the stream was shut down");
-            return core.requests.fail(op, error.with_peer(lane.name()));
+            return core.requests.fail(op, error.with_peer(endpoint.name()));
         }
-        lane.sent += 1;
-        op.set_place(Place::Writing(link));
-        op.set_sequence(lane.epoch());
-        lane.note_unsent(&op);
+        if sent > 0 {
+            op.advance(sent);
+        }
+        op.set_state(Writing);
+        op.bind(endpoint);
+        endpoint.operations += 1;
+        endpoint.note_unsent(&op);
         outflow.writes.push_back(op);
-        outflow.schedule(core, link);
+        outflow.schedule(core, ep);
     }
 
     /// Ends the stream behind the writes that are queued.
-    pub fn shut_down(&mut self, core: &mut Core, link: LinkId) {
-        let Some(lane) = core.lanes.get(link).filter(|lane| !lane.is_sealed()) else { return };
-        lane.sent += 1;
-        let outflow = self.outflows.get_or_default(link);
+    pub fn shut_down(&mut self, core: &mut Core, ep: EndpointId) {
+        let Some(endpoint) = core.endpoints.get(ep).filter(|it| !it.is_sealed()) else { return };
+        endpoint.operations += 1;
+        let outflow = self.outflows.get_or_default(ep);
         if outflow.shutdown == Shutdown::NotAsked {
             outflow.shutdown = Shutdown::Due;
-            outflow.schedule(core, link);
+            outflow.schedule(core, ep);
         }
-    }
-
-    /// Takes a step of [`Bulk::Write`].
-    pub fn push(&mut self, core: &mut Core, port: &mut Port, link: LinkId) -> Step {
-        let Some(outflow) = self.outflows.get_mut(link) else { return Step::Finished };
-        for _ in 0..TURN {
-            let Some(lane) = core.lanes.live(link) else { return Step::Finished };
-            let Some(mut op) = outflow.writes.pop_front() else {
-                if outflow.shutdown == Shutdown::Due {
-                    if port.transport.send(link, Kind::StreamEnd.header(0), &[]).is_err() {
-                        return Step::Blocked;
-                    }
-                    outflow.shutdown = Shutdown::Sent;
-                }
-                outflow.scheduled = false;
-                return Step::Finished;
-            };
-            let sent = outflow.send(lane, port, &op.data()[op.sent()..]);
-            op.advance(sent.unwrap_or(0));
-            if op.sent() == op.capacity() {
-                core.lanes.note_sent(link, &op);
-                core.requests.succeed(op);
-                continue;
-            }
-            outflow.writes.push_front(op);
-            match sent {
-                None => return Step::Blocked,
-                Some(0) => {
-                    outflow.scheduled = false;
-                    return Step::Finished;
-                }
-                Some(_) => {}
-            }
-        }
-        Step::More
-    }
-
-    /// The link's stream has been granted credit.
-    pub fn on_credit(&mut self, core: &mut Core, link: LinkId) {
-        if let Some(outflow) = self.outflows.get_mut(link) {
-            outflow.schedule(core, link);
-        }
-    }
-
-    /// Whether the link's stream has something still to send.
-    pub fn is_busy(&self, link: LinkId) -> bool {
-        self.outflows.get(link).is_some_and(Outflow::is_busy)
-    }
-
-    /// How many bytes the link's stream has sent.
-    pub fn moved(&self, link: LinkId) -> u64 {
-        self.outflows.get(link).map_or(0, |outflow| outflow.moved)
-    }
-
-    /// The queued write that `handle` waits for.
-    pub fn queued(&mut self, link: LinkId, handle: &Handle) -> Option<&mut Op> {
-        self.outflows.get_mut(link)?.writes.iter_mut().find(|op| op.is(handle))
     }
 
     /// Withdraws a write of which nothing has gone.
-    pub fn withdraw_write(&mut self, core: &mut Core, link: LinkId, handle: &Handle) -> Option<Op> {
-        let outflow = self.outflows.get_mut(link)?;
-        let position = outflow.writes.iter().position(|op| op.is(handle) && op.sent() == 0)?;
+    pub(super) fn withdraw_write(
+        &mut self,
+        core: &mut Core,
+        ep: EndpointId,
+        handle: &Handle,
+    ) -> Option<Op> {
+        let outflow = self.outflows.get_mut(ep)?;
+        let position = outflow.writes.iter().position(|op| op.is(handle) && !op.has_begun())?;
         let op = outflow.writes.remove(position)?;
-        core.lanes.note_sent(link, &op);
+        core.endpoints.note_sent(ep, &op);
         // A shutdown or a close may have waited for nothing else.
-        outflow.schedule(core, link);
-        core.lanes.nudge(link);
+        outflow.schedule(core, ep);
+        core.endpoints.nudge(ep);
         Some(op)
     }
 }

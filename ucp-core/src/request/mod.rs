@@ -10,6 +10,7 @@
 mod kept;
 mod op;
 mod pool;
+mod state;
 
 use std::cell::UnsafeCell;
 use std::fmt;
@@ -22,10 +23,14 @@ use std::task::Waker;
 
 pub use kept::{Keeper, Kept};
 pub use op::Op;
-pub use pool::{Layout, Requests, UserArea};
-use uct_api::{Error, LinkId, WorkerId};
+pub use pool::Requests;
+pub(crate) use pool::Summary;
+pub use state::OpState;
+use uct_api::{EndpointId, Error, WorkerId};
 
-use crate::Id;
+use self::kept::Owner;
+use self::state::State;
+use crate::ProtocolId;
 
 /// What is known of a message without receiving it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,85 +52,41 @@ impl Envelope {
     }
 }
 
-/// What an operation is to do.
+/// Which way the bytes of an operation's buffer go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Work {
-    /// Send the buffer.
-    Send,
-    /// Send the buffer, and complete only once a receive has matched it.
-    SendSync,
-    /// Write the buffer to a window.
-    Put,
-    /// Send the buffer as the data of an active message.
-    SendActive,
-    /// Append the buffer to a stream.
-    Write,
-    /// Fill the buffer.
-    Receive,
-    /// Fill the buffer from a window.
-    Get,
-    /// Fill the buffer, or some of it, from a stream.
-    Read,
-    /// Change a word of a window.
-    Atomic,
-    /// Keep later accesses to windows behind earlier ones.
-    Fence,
-    /// Wait until what was queued before it has reached the peer.
-    Flush,
-    /// Wait for some event, such as the end of a close.
-    Watch,
+pub enum Direction {
+    /// It has no buffer.
+    None,
+    /// They are read, as by a send or a put.
+    Out,
+    /// They are written, as by a receive or a get.
+    In,
 }
 
-/// Where the engine keeps an operation, so that cancelling can find it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What an operation that is over has given. Each field means something only for some operations.
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub enum Place {
-    /// Nowhere yet.
-    New,
-    /// Among the posted receives, under this key.
-    Posted(u64),
-    /// Among the probes that wait for a message, under this key.
-    Probing(u64),
-    /// In this lane's queue.
-    Queued(LinkId),
-    /// Taking in the fragments of an eager message.
-    Assembling(LinkId),
-    /// Waiting for the bytes of this message, which are on their way to another buffer.
-    Awaiting(Id),
-    /// Among this lane's announced sends.
-    Sending(LinkId, Id),
-    /// Among this lane's rendezvous receives.
-    Receiving(LinkId, Id),
-    /// Among this lane's flushes.
-    Flushing(LinkId, Id),
-    /// Waiting for this lane to end.
-    Ending(LinkId),
-    /// Waiting for this group of other operations.
-    Leading(Id),
-    /// Waiting for a client of this listener.
-    Listening(Id),
-    /// Among this lane's accesses that wait for an answer or a device.
-    Accessing(LinkId, Id),
-    /// Among this lane's stream writes.
-    Writing(LinkId),
-    /// Among the reads of this peer's stream.
-    Reading(WorkerId),
-    /// Waiting for an active message.
-    Attending,
+pub struct Outputs {
+    /// The message that a receive or a probe has matched.
+    pub envelope: Envelope,
+    /// How many bytes at the front of the buffer were written.
+    pub filled: usize,
+    /// The old value that an atomic has fetched.
+    pub fetched: u64,
 }
 
 /// Who hears of an operation's end, besides its handle.
-#[non_exhaustive]
-pub enum Watcher {
-    /// A task.
+enum Watcher {
     Task(Waker),
     /// Nobody: the handle was given up. This is the buffer, if it must be kept alive until then.
     Orphan(Option<Box<dyn Send>>),
-    /// Nobody but a group of operations that ends with its last member.
-    Member(Id),
-    /// A protocol, which keeps the bytes that the receive brings.
-    Keeper(Box<kept::Keeping>),
+    /// The same for a send that goes on from a copy. It is owed if the original has succeeded.
+    Copy {
+        _bytes: Vec<u8>,
+        is_owed: bool,
+    },
+    /// A protocol, which also gets the bytes of a receive.
+    Keeper(Keeper, Option<Box<Owner>>),
 }
 
 /// User code that a completion calls for. It runs on the owner's thread, outside the engine.
@@ -150,12 +111,6 @@ impl Notice {
     }
 }
 
-impl fmt::Debug for Watcher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Watcher(..)")
-    }
-}
-
 impl fmt::Debug for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Notice(..)")
@@ -166,46 +121,47 @@ const PENDING: u8 = 0;
 const SUCCEEDED: u8 = 1;
 const FAILED: u8 = 2;
 
-/// The storage of one request. Only its size and alignment are of use outside this crate.
-#[derive(Debug)]
-#[repr(C, align(8))]
-pub struct Request {
+/// The alignment is what `malloc` gives, so that the user area behind it can hold any C type.
+#[repr(C, align(16))]
+struct Request {
     status: AtomicU8,
-    /// False if the caller supplied the storage.
-    pooled: bool,
-    /// An opaque link to the worker, for callers that have nothing but the request.
-    worker: *const (),
     body: UnsafeCell<Body>,
 }
 
-#[derive(Debug)]
+/// What a short receive uses comes first, to touch few cache lines.
+#[repr(C)]
 struct Body {
-    work: Work,
-    buffer: NonNull<[u8]>,
-    /// For a send, its tag and the number of bytes sent so far. For a receive, the message.
-    envelope: Envelope,
-    /// How many bytes at the front of the buffer have been written.
-    filled: usize,
-    /// See [`Op::sequence`].
-    sequence: u64,
-    place: Place,
+    direction: Direction,
+    /// The protocol whose message a receive has taken, if another receive could take it instead.
+    matched_by: Option<ProtocolId>,
+    /// Whether it is in its endpoint's queue.
+    is_queued: bool,
     /// Its position among the pool's tasks, while the watcher is one.
     task: u32,
-    /// `None` in every free or completed request.
-    watcher: Option<Watcher>,
-    /// Set if the status is `FAILED`.
-    error: MaybeUninit<Error>,
+    buffer: NonNull<[u8]>,
+    outputs: Outputs,
+    /// See [`Op::sequence`].
+    sequence: u64,
     /// Set while the request is [tracked](Requests::track).
     cookie: Option<Cookie>,
     /// The next request that is free, or the next tracked one that has ended.
     next: Option<NonNull<Request>>,
+    /// `None` in every free or completed request.
+    watcher: Option<Watcher>,
+    state: State,
+    ep: EndpointId,
+    epoch: u64,
+    /// How many bytes of a send have gone, once any part of it has.
+    sent: Option<usize>,
+    /// Set if the status is `FAILED`.
+    error: MaybeUninit<Error>,
 }
 
 /// What a language binding knows an operation by. It is never followed.
 pub type Cookie = NonNull<()>;
 
 /// The starter's hold on a request. Give it back with [`Requests::release`] or
-/// [`Requests::disown`]; dropping it leaks the request until its pool is dropped.
+/// [`Requests::orphan`]; dropping it leaks the request until its pool is dropped.
 #[derive(Debug)]
 #[must_use]
 pub struct Handle(NonNull<Request>);
@@ -239,26 +195,15 @@ impl Handle {
         }
     }
 
-    /// The message that a receive or a probe matched.
+    /// What the operation has given.
     ///
     /// # Panics
-    /// If the operation is not over.
+    /// If it is not over.
     #[inline]
-    pub fn envelope(&self) -> Envelope {
+    pub fn outputs(&self) -> Outputs {
         assert!(self.is_complete());
         // SAFETY: the body is ours now.
-        unsafe { (*self.request().body.get()).envelope }
-    }
-
-    /// How many bytes at the front of its buffer a receive, a read or a get has written.
-    ///
-    /// # Panics
-    /// If the operation is not over.
-    #[inline]
-    pub fn filled(&self) -> usize {
-        assert!(self.is_complete());
-        // SAFETY: the body is ours now.
-        unsafe { (*self.request().body.get()).filled }
+        unsafe { (*self.request().body.get()).outputs }
     }
 
     /// A borrow that is passed by value. Unlike `&self` it lets the handle, and whatever the handle
@@ -268,24 +213,11 @@ impl Handle {
         Lent(Self(self.0), PhantomData)
     }
 
-    /// The link to the worker that [`Layout`] named.
-    pub fn worker(&self) -> *const () {
-        self.request().worker
-    }
-
-    /// Gives up the handle for the address of the request's user area.
-    pub fn into_raw(self) -> NonNull<u8> {
+    /// The request's [user area](Requests::new).
+    #[inline(always)]
+    pub fn area(&self) -> NonNull<u8> {
         // SAFETY: one past the request is within its slot or, with no user area, at the end of it.
         unsafe { self.0.add(1).cast() }
-    }
-
-    /// Undoes [`into_raw`](Self::into_raw).
-    ///
-    /// # Safety
-    /// `area` must come from `into_raw`, and be used for one handle at a time.
-    pub unsafe fn from_raw(area: NonNull<u8>) -> Self {
-        // SAFETY: the request lies right before its user area.
-        Self(unsafe { area.cast::<Request>().sub(1) })
     }
 
     #[inline]
@@ -296,7 +228,7 @@ impl Handle {
 
     #[inline]
     fn request(&self) -> &Request {
-        // SAFETY: `Requests::start` demands that the storage outlives the handle.
+        // SAFETY: `Requests::start` demands that the pool outlives the handle.
         unsafe { self.0.as_ref() }
     }
 }

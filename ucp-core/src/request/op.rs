@@ -4,9 +4,10 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
-use uct_api::Payload;
+use uct_api::{EndpointId, Payload};
 
-use super::{Body, Cookie, Envelope, Handle, Place, Request, Watcher, Work};
+use super::{Body, Cookie, Direction, Envelope, Handle, OpState, Request, Watcher};
+use crate::{Endpoint, ProtocolId};
 
 /// An operation that has not completed. Whoever has it must hand it to [`Requests`] in the end.
 ///
@@ -22,10 +23,57 @@ pub struct Op(pub(super) NonNull<Request>);
 unsafe impl Send for Op {}
 
 impl Op {
-    /// What the operation is to do.
+    /// Which way its bytes go.
     #[inline]
-    pub fn work(&self) -> Work {
-        self.body().work
+    pub fn direction(&self) -> Direction {
+        self.body().direction
+    }
+
+    /// The protocol that its [state](Self::set_state) belongs to.
+    #[inline]
+    pub fn protocol(&self) -> ProtocolId {
+        self.body().state.class().protocol
+    }
+
+    /// Notes what the op is to do, or where it is kept. A state that owns memory must be
+    /// [taken](Self::take_state) before this is called again or the op succeeds, or else it leaks.
+    #[inline(always)]
+    pub fn set_state(&mut self, state: impl OpState) {
+        self.body_mut().state.set(state);
+    }
+
+    /// Its state, if that is of this type.
+    #[inline(always)]
+    pub fn state<T: OpState>(&self) -> Option<&T> {
+        self.body().state.get()
+    }
+
+    /// Takes its state, if that is of this type.
+    #[inline]
+    pub fn take_state<T: OpState>(&mut self) -> Option<T> {
+        self.body_mut().state.take()
+    }
+
+    /// Notes the endpoint that it waits for, and makes it part of that endpoint's next flush.
+    #[inline(always)]
+    pub fn bind(&mut self, endpoint: &Endpoint) {
+        self.set_ep(endpoint.id);
+        self.body_mut().epoch = endpoint.epoch;
+    }
+
+    /// Notes the endpoint that it waits for.
+    #[inline(always)]
+    pub fn set_ep(&mut self, ep: EndpointId) {
+        self.body_mut().ep = ep;
+    }
+
+    pub(crate) fn epoch(&self) -> u64 {
+        self.body().epoch
+    }
+
+    #[inline]
+    pub(crate) fn set_queued(&mut self, is_queued: bool) {
+        self.body_mut().is_queued = is_queued;
     }
 
     /// The length of the buffer.
@@ -37,11 +85,9 @@ impl Op {
     /// The bytes of a send. Any other operation has none.
     #[inline]
     pub fn data(&self) -> &[u8] {
-        match self.work() {
+        match self.direction() {
             // SAFETY: a send's buffer is readable and unchanged until the op is completed.
-            Work::Send | Work::SendSync | Work::Put | Work::SendActive | Work::Write => unsafe {
-                self.body().buffer.as_ref()
-            },
+            Direction::Out => unsafe { self.body().buffer.as_ref() },
             _ => &[],
         }
     }
@@ -52,12 +98,10 @@ impl Op {
     /// Only initialised bytes may be written to it.
     #[inline]
     pub unsafe fn room(&mut self) -> &mut [MaybeUninit<u8>] {
-        let Body { work, buffer, .. } = *self.body();
-        match work {
+        let Body { direction, buffer, .. } = *self.body();
+        match direction {
             // SAFETY: a receive's buffer is ours to write until the op is completed.
-            Work::Receive | Work::Get | Work::Read => unsafe {
-                &mut *(buffer.as_ptr() as *mut [MaybeUninit<u8>])
-            },
+            Direction::In => unsafe { &mut *(buffer.as_ptr() as *mut [MaybeUninit<u8>]) },
             _ => &mut [],
         }
     }
@@ -68,38 +112,31 @@ impl Op {
         self.body().buffer
     }
 
-    /// The tag of a send.
+    /// Whether any part of a send has gone, even an empty one. It cannot be cancelled then.
     #[inline]
-    pub fn tag(&self) -> u64 {
-        self.body().envelope.tag
+    pub fn has_begun(&self) -> bool {
+        self.direction() == Direction::Out && self.body().sent.is_some()
     }
 
-    /// Sets the tag of a send, of which nothing has been sent yet.
-    #[inline]
-    pub fn set_tag(&mut self, tag: u64) {
-        let envelope = &mut self.body_mut().envelope;
-        (envelope.tag, envelope.len) = (tag, 0);
-    }
-
-    /// How many bytes of a queued send have gone out.
+    /// How many bytes of a send have gone.
     #[inline]
     pub fn sent(&self) -> usize {
-        self.body().envelope.len
+        self.body().sent.filter(|_| self.has_begun()).unwrap_or(0)
     }
 
-    /// Notes that `len` more bytes have gone out.
+    /// Notes that a part of `len` bytes has gone.
     #[inline]
     pub fn advance(&mut self, len: usize) {
-        self.body_mut().envelope.len += len;
+        self.body_mut().sent = Some(self.sent() + len);
     }
 
     /// Appends as much of `bytes` as fits to what a receive holds, and says how much.
     #[inline(always)]
     pub fn fill(&mut self, bytes: Payload<'_>) -> usize {
-        let held = self.body().filled;
+        let held = self.body().outputs.filled;
         // SAFETY: a payload is initialised.
         let copied = bytes.copy_to(unsafe { self.room() }.get_mut(held..).unwrap_or_default());
-        self.body_mut().filled = held + copied;
+        self.body_mut().outputs.filled = held + copied;
         copied
     }
 
@@ -107,16 +144,22 @@ impl Op {
     #[inline(always)]
     pub fn fill_anew(&mut self, bytes: Payload<'_>) {
         // SAFETY: a payload is initialised.
-        self.body_mut().filled = bytes.copy_to(unsafe { self.room() });
+        self.body_mut().outputs.filled = bytes.copy_to(unsafe { self.room() });
     }
 
-    /// [Fills](Self::fill_anew) a receive, and notes its message's envelope and [sequence](Self::sequence).
+    /// [Fills](Self::fill_anew) a receive, and notes its envelope and its [match](Self::set_match).
     #[inline(always)]
-    pub fn take_message(&mut self, bytes: Payload<'_>, envelope: Envelope, sequence: u64) {
+    pub fn take_message(
+        &mut self,
+        bytes: Payload<'_>,
+        envelope: Envelope,
+        by: ProtocolId,
+        sequence: u64,
+    ) {
         // Through a copy of the pointer, so that it is not loaded again after each store.
         let mut op = Self(self.0);
         op.set_envelope(envelope);
-        op.set_sequence(sequence);
+        op.set_match(by, sequence);
         op.fill_anew(bytes);
     }
 
@@ -126,27 +169,35 @@ impl Op {
     /// They must have been.
     #[inline]
     pub unsafe fn set_filled(&mut self, len: usize) {
-        self.body_mut().filled = len;
+        self.body_mut().outputs.filled = len;
     }
 
     /// What has been written to a receive's buffer.
     #[inline]
     pub fn filled(&self) -> &[u8] {
         // SAFETY: the count starts at zero, and grows only with what is written.
-        unsafe { std::slice::from_raw_parts(self.buffer().as_ptr().cast(), self.body().filled) }
+        unsafe {
+            std::slice::from_raw_parts(self.buffer().as_ptr().cast(), self.body().outputs.filled)
+        }
     }
 
-    /// Its place in the order that must hold if it is overtaken or given back: for a send or a flush the
-    /// [epoch](crate::Lane::epoch), and for a receive or a read the number of its message or first byte.
+    /// Notes that a receive has taken a protocol's message with this number. If the program drops the
+    /// receive, the message goes back under that number.
+    #[inline(always)]
+    pub fn set_match(&mut self, by: ProtocolId, sequence: u64) {
+        self.body_mut().matched_by = Some(by);
+        self.body_mut().sequence = sequence;
+    }
+
+    /// Undoes [`set_match`](Self::set_match).
+    pub fn clear_match(&mut self) {
+        self.body_mut().matched_by = None;
+    }
+
+    /// The number that [`set_match`](Self::set_match) has noted.
     #[inline]
     pub fn sequence(&self) -> u64 {
         self.body().sequence
-    }
-
-    /// Sets the [sequence](Self::sequence).
-    #[inline]
-    pub fn set_sequence(&mut self, sequence: u64) {
-        self.body_mut().sequence = sequence;
     }
 
     /// Like [`Requests::track`](super::Requests::track), for an operation that has just started.
@@ -161,18 +212,18 @@ impl Op {
     /// Notes the message that a receive has matched.
     #[inline]
     pub fn set_envelope(&mut self, envelope: Envelope) {
-        self.body_mut().envelope = envelope;
+        self.body_mut().outputs.envelope = envelope;
     }
 
-    /// Where a device may leave the result of an atomic. The handle sees it as the envelope's tag.
-    pub fn result_word(&mut self) -> NonNull<u64> {
-        NonNull::from(&mut self.body_mut().envelope.tag)
+    /// Where the old value of an atomic belongs. A device may write it there.
+    pub fn fetched(&mut self) -> &mut u64 {
+        &mut self.body_mut().outputs.fetched
     }
 
-    /// Notes where the op is kept.
-    #[inline]
-    pub fn set_place(&mut self, place: Place) {
-        self.body_mut().place = place;
+    /// The request's [user area](super::Requests::new).
+    #[inline(always)]
+    pub fn area(&self) -> NonNull<u8> {
+        Handle(self.0).area()
     }
 
     /// Whether completing it calls for more than setting its status.
@@ -181,9 +232,9 @@ impl Op {
         self.body().watcher.is_some()
     }
 
-    /// Whether it is part of an operation on a whole worker.
-    pub fn is_member(&self) -> bool {
-        matches!(self.body().watcher, Some(Watcher::Member(_)))
+    /// Whether a [`Keeper`](super::Keeper) waits for it in place of the program.
+    pub fn has_keeper(&self) -> bool {
+        matches!(self.body().watcher, Some(Watcher::Keeper(..)))
     }
 
     /// Whether this is the operation that `handle` waits for.

@@ -1,44 +1,34 @@
 //! Where requests come from.
 
 mod ending;
+mod tracking;
 
-use std::alloc;
+use std::alloc::{self, Layout};
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 use std::num::NonZeroU64;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use uct_api::Error;
+use uct_api::{EndpointId, Error};
 
-use super::{Body, Envelope, Handle, Kept, Notice, Op, PENDING, Place, Request, Watcher, Work};
-use crate::Id;
+use super::state::State;
+use super::{Body, Direction, Envelope, Handle, Kept, Notice, Op, OpState, Outputs, PENDING};
+use super::{Request, Watcher};
+use crate::ProtocolId;
 
-const SLOTS_PER_CHUNK: usize = 64;
-/// What `malloc` gives, so a user area can hold any C type.
-const AREA_ALIGN: usize = 16;
+/// About how much memory the pool takes at a time.
+const CHUNK: usize = 16 << 10;
+/// The longest send that is copied to meet a deadline.
+const MAX_ASIDE: usize = 64 << 20;
 
-/// Room that the application keeps in each pooled request. Its contents survive release and reuse.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct UserArea {
-    size: usize,
-}
-
-impl UserArea {
-    /// An area of `size` bytes. It starts zeroed, and is aligned to 16.
-    pub const fn new(size: u16) -> Self {
-        Self { size: size as usize }
-    }
-}
-
-/// What a pool's requests have besides their operation.
-#[derive(Clone, Copy, Debug)]
-pub struct Layout {
-    /// The room behind each request.
-    pub area: UserArea,
-    /// What [`Handle::worker`] returns. It is never followed here.
-    pub worker: *const (),
+/// Where a pending operation is.
+pub(crate) struct Summary {
+    pub(crate) protocol: ProtocolId,
+    /// It means something only if the op was bound to one.
+    pub(crate) ep: EndpointId,
+    pub(crate) is_queued: bool,
 }
 
 /// The ledger: a pool of requests, and the user code that their completions have called for.
@@ -48,72 +38,68 @@ pub struct Layout {
 pub struct Requests {
     free: Option<NonNull<Request>>,
     chunks: Vec<NonNull<u8>>,
-    layout: Layout,
+    /// The size of a request with its user area.
+    stride: usize,
     notices: VecDeque<Notice>,
-    members: Vec<(Id, Result<(), Error>)>,
     pub(super) kept: VecDeque<Kept>,
     /// The open requests that a task waits for.
     tasks: Vec<NonNull<Request>>,
+    owed: usize,
     /// Whether an operation has ended since this was last cleared. Whoever sleeps may be waiting for it.
     pub has_news: bool,
     /// The first and the last of the tracked requests that have ended.
     ended: Option<(NonNull<Request>, NonNull<Request>)>,
 }
 
-// SAFETY: the pool owns its chunks, watchers are `Send`, and the worker link is never followed.
+// SAFETY: the pool owns its chunks, and watchers and states are `Send`.
 unsafe impl Send for Requests {}
 
 impl Default for Requests {
     fn default() -> Self {
-        Self::new(Layout { area: UserArea::default(), worker: ptr::null() })
+        Self::new(0)
     }
 }
 
 impl Requests {
-    /// An empty pool.
-    pub fn new(layout: Layout) -> Self {
-        let (chunks, notices, members, kept, tasks) = Default::default();
+    /// An empty pool. Behind each request lies a *user area* of `area` bytes, for a language binding. That is
+    /// aligned to 16, starts zeroed, and keeps its contents when the request is reused.
+    pub fn new(area: u32) -> Self {
+        let stride = size_of::<Request>() + (area as usize).next_multiple_of(align_of::<Request>());
+        let (chunks, notices, kept, tasks) = Default::default();
         Self {
             free: None,
             chunks,
-            layout,
+            stride,
             notices,
-            members,
             kept,
             tasks,
+            owed: 0,
             has_news: false,
             ended: None,
         }
     }
 
-    /// Starts an operation on `buffer`, in a pooled request or in the caller's `storage`.
+    /// Starts an operation on `buffer`.
     ///
     /// # Safety
     /// - Until the op is completed, any thread must be able to read a send's buffer, which must not
     ///   change, or to write a receive's buffer, which nothing else may use.
     /// - The op and the handle must be used only with this pool, and not after it is dropped. The op
     ///   must be used only by whoever has the pool mutably.
-    /// - `storage` must be writable until the op is completed and the handle is no longer used.
     #[inline(always)]
-    pub unsafe fn start(
-        &mut self,
-        work: Work,
-        buffer: NonNull<[u8]>,
-        storage: Option<NonNull<Request>>,
-    ) -> (Handle, Op) {
-        let request = match storage {
-            Some(storage) => {
-                // SAFETY: the caller lends the storage.
-                unsafe { storage.write(self.blank(false)) };
-                storage
-            }
-            None => self.take_free(),
-        };
+    pub unsafe fn start(&mut self, direction: Direction, buffer: NonNull<[u8]>) -> (Handle, Op) {
+        let request = self.free.unwrap_or_else(|| self.grow());
         let mut op = Op(request);
+        self.free = op.body().next;
         let body = op.body_mut();
-        (body.work, body.buffer) = (work, buffer);
-        body.filled = 0;
-        // SAFETY: the request was initialised above or by `grow`.
+        body.direction = direction;
+        body.matched_by = None;
+        body.buffer = buffer;
+        body.outputs.filled = 0;
+        if direction == Direction::Out {
+            body.sent = None;
+        }
+        // SAFETY: `grow` has initialised the request.
         unsafe { request.as_ref() }.status.store(PENDING, Ordering::Relaxed);
         (Handle(request), op)
     }
@@ -122,37 +108,69 @@ impl Requests {
     ///
     /// # Panics
     /// If its operation is not over.
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, handle: Handle) {
         self.retire(handle);
     }
 
-    /// Like [`release`](Self::release), and gives the request's [envelope](Handle::envelope).
+    /// Like [`release`](Self::release), and gives the request's [outputs](Handle::outputs).
     #[inline(always)]
-    pub fn retire(&mut self, handle: Handle) -> Envelope {
-        let envelope = handle.envelope();
-        if handle.request().pooled {
-            Op(handle.0).body_mut().next = self.free.replace(handle.0);
+    pub fn retire(&mut self, handle: Handle) -> Outputs {
+        let outputs = handle.outputs();
+        Op(handle.0).body_mut().next = self.free.replace(handle.0);
+        outputs
+    }
+
+    /// Whether [`set_aside`](Self::set_aside) would take this op: it is a send of at most 64 MiB.
+    pub fn can_set_aside(op: &Op) -> bool {
+        op.direction() == Direction::Out && op.capacity() <= MAX_ASIDE
+    }
+
+    /// Completes a send with `result`, and leaves in its place one that goes on from a copy of the bytes.
+    pub fn set_aside(&mut self, op: &mut Op, result: Result<(), Error>) {
+        if !Self::can_set_aside(op) {
+            return;
         }
-        envelope
+        let bytes = op.data().to_vec();
+        // SAFETY: the watcher keeps the copy, whose bytes do not move with it, until the op ends. The new
+        // op takes the place of one of this pool.
+        let (handle, mut copy) = unsafe { self.start(Direction::Out, NonNull::from(&bytes[..])) };
+        self.disown(handle, Watcher::Copy { _bytes: bytes, is_owed: result.is_ok() });
+        self.owed += usize::from(result.is_ok());
+        let (old, new) = (op.body_mut(), copy.body_mut());
+        new.state = mem::replace(&mut old.state, State::NONE);
+        new.is_queued = mem::take(&mut old.is_queued);
+        new.ep = old.ep;
+        new.epoch = old.epoch;
+        new.sent = old.sent;
+        self.finish(mem::replace(op, copy), result);
     }
 
-    /// Starts a send from a copy of `data`, with no handle.
-    fn start_copy(&mut self, work: Work, data: &[u8]) -> Op {
-        let copy = data.to_vec();
-        // SAFETY: the orphan keeps the copy, whose bytes do not move with it, until the op ends.
-        let (handle, op) = unsafe { self.start(work, NonNull::from(&copy[..]), None) };
-        drop(self.disown(handle, Watcher::Orphan(Some(Box::new(copy)))));
-        op
+    /// How many sends have succeeded, and are still going on from their copies.
+    pub fn owed(&self) -> usize {
+        self.owed
     }
 
-    /// Makes a send go on from a copy of its bytes, and returns the original op to be completed.
-    pub fn set_aside(&mut self, op: &mut Op) -> Op {
-        let mut copy = self.start_copy(op.work(), op.data());
-        copy.set_envelope(op.body().envelope);
-        copy.set_place(op.body().place);
-        copy.set_sequence(op.sequence());
-        std::mem::replace(op, copy)
+    pub(crate) fn summary(&mut self, handle: &Handle) -> Option<Summary> {
+        let op = Op(handle.0);
+        let Body { ep, is_queued, .. } = *op.body();
+        (!handle.is_complete()).then(|| Summary { protocol: op.protocol(), ep, is_queued })
+    }
+
+    /// The protocol that keeps an operation, unless that is over.
+    pub fn protocol(&mut self, handle: &Handle) -> Option<ProtocolId> {
+        self.summary(handle).map(|summary| summary.protocol)
+    }
+
+    /// The endpoint that an operation was [bound](Op::bind) to, and its state if that is of this type.
+    pub fn state<T: OpState + Copy>(&mut self, handle: &Handle) -> Option<(EndpointId, T)> {
+        let op = Op(handle.0);
+        Some((op.body().ep, *op.state()?))
+    }
+
+    /// Whether an operation is pending and [passive](OpState::IS_PASSIVE).
+    pub fn is_passive(&mut self, handle: &Handle) -> bool {
+        !handle.is_complete() && Op(handle.0).body().state.class().is_passive
     }
 
     /// The user code that completions have called for, oldest first.
@@ -161,86 +179,87 @@ impl Requests {
         &mut self.notices
     }
 
-    /// The group and result of a member that has ended.
-    #[inline]
-    pub fn next_member(&mut self) -> Option<(Id, Result<(), Error>)> {
-        self.members.pop()
-    }
-
     /// How many open operations have a task that waits for them.
     #[inline]
     pub fn waiting_tasks(&self) -> usize {
         self.tasks.len()
     }
 
-    /// How many pooled requests have not been released. It walks the free ones, so that starting and
+    /// How many requests have not been released. It walks the free ones, so that starting and
     /// releasing need not count.
     pub fn in_use(&mut self) -> usize {
         let free = std::iter::successors(self.free, |&request| Op(request).body().next);
-        self.chunks.len() * SLOTS_PER_CHUNK - free.count()
+        self.areas().count() - free.count()
     }
 
-    #[inline]
-    fn take_free(&mut self) -> NonNull<Request> {
-        let request = self.free.unwrap_or_else(|| self.grow());
-        self.free = Op(request).body().next;
-        request
+    /// The user areas of all requests, free or not.
+    pub fn areas(&self) -> impl Iterator<Item = NonNull<u8>> {
+        self.chunks
+            .iter()
+            .flat_map(|&chunk| self.slots(chunk))
+            .map(|request| Handle(request).area())
+    }
+
+    fn slots(
+        &self,
+        chunk: NonNull<u8>,
+    ) -> impl DoubleEndedIterator<Item = NonNull<Request>> + use<> {
+        let offsets = (0..self.chunk_layout().size()).step_by(self.stride);
+        // SAFETY: the offsets lie within the chunk.
+        offsets.map(move |offset| unsafe { chunk.add(offset).cast() })
     }
 
     /// Adds a chunk of requests to the free list, and returns the first.
     #[cold]
     fn grow(&mut self) -> NonNull<Request> {
-        let (layout, stride) = self.chunk_layout();
+        let layout = self.chunk_layout();
         // SAFETY: the layout is not empty.
         let chunk = NonNull::new(unsafe { alloc::alloc_zeroed(layout) });
         let chunk = chunk.unwrap_or_else(|| alloc::handle_alloc_error(layout));
         self.chunks.push(chunk);
-        let padding = size_of::<Request>().next_multiple_of(AREA_ALIGN) - size_of::<Request>();
-        let mut first = NonNull::dangling();
-        for slot in (0..SLOTS_PER_CHUNK).rev() {
-            // SAFETY: each slot has room for the padding, a request and its user area.
-            unsafe {
-                first = chunk.add(slot * stride + padding).cast();
-                first.write(self.blank(true));
-            }
-            Op(first).body_mut().next = self.free.replace(first);
+        for request in self.slots(chunk).rev() {
+            // SAFETY: each slot is aligned, and has room for a request.
+            unsafe { request.write(Request::blank(self.free.replace(request))) };
         }
-        first
+        chunk.cast()
     }
 
-    fn chunk_layout(&self) -> (alloc::Layout, usize) {
-        let stride = size_of::<Request>().next_multiple_of(AREA_ALIGN)
-            + self.layout.area.size.next_multiple_of(AREA_ALIGN);
-        let layout = alloc::Layout::from_size_align(stride * SLOTS_PER_CHUNK, AREA_ALIGN);
-        (layout.expect("a user area is at most 64 KiB"), stride)
+    fn chunk_layout(&self) -> Layout {
+        let size = CHUNK.next_multiple_of(self.stride);
+        Layout::from_size_align(size, align_of::<Request>()).expect("a user area is under 4 GiB")
     }
+}
 
-    fn blank(&self, pooled: bool) -> Request {
+impl Request {
+    fn blank(next: Option<NonNull<Self>>) -> Self {
+        let envelope = Envelope::new(0, 0, NonZeroU64::MAX.into());
         let body = Body {
-            work: Work::Watch,
-            buffer: NonNull::from(&[][..]),
-            envelope: Envelope::new(0, 0, NonZeroU64::MAX.into()),
-            filled: 0,
-            sequence: 0,
-            place: Place::New,
+            direction: Direction::None,
+            matched_by: None,
+            is_queued: false,
             task: 0,
-            watcher: None,
-            error: MaybeUninit::uninit(),
+            buffer: NonNull::from(&[][..]),
+            outputs: Outputs { envelope, filled: 0, fetched: 0 },
+            sequence: 0,
             cookie: None,
-            next: None,
+            next,
+            watcher: None,
+            state: State::NONE,
+            ep: EndpointId::NONE,
+            epoch: 0,
+            sent: None,
+            error: MaybeUninit::uninit(),
         };
-        let (status, worker) = (AtomicU8::new(PENDING), self.layout.worker);
-        Request { status, pooled, worker, body: UnsafeCell::new(body) }
+        Self { status: AtomicU8::new(PENDING), body: UnsafeCell::new(body) }
     }
 }
 
 impl Drop for Requests {
     /// The watchers of operations that never completed are leaked: a device may have their buffers.
     fn drop(&mut self) {
-        let (layout, _) = self.chunk_layout();
         for chunk in &self.chunks {
             // SAFETY: `grow` allocated it with this layout, and no op or handle outlives the pool.
-            unsafe { alloc::dealloc(chunk.as_ptr(), layout) };
+            unsafe { alloc::dealloc(chunk.as_ptr(), self.chunk_layout()) };
         }
     }
 }

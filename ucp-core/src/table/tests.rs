@@ -1,7 +1,7 @@
 use uct_api::Token;
 
 use super::*;
-use crate::Purpose;
+use crate::Task;
 
 #[test]
 fn a_stale_id_does_not_find_the_next_user_of_its_index() {
@@ -19,8 +19,8 @@ fn a_stale_id_does_not_find_the_next_user_of_its_index() {
 #[test]
 fn the_largest_id_survives_in_a_token() {
     let id = Id::new((1 << Id::INDEX_BITS) - 1, u32::MAX);
-    for purpose in [Purpose::Stream(id), Purpose::Pull(id), Purpose::Flush(id), Purpose::Wireup] {
-        assert_eq!(Purpose::from(Token::from(purpose)), purpose);
+    for task in [Task { kind: u8::MAX, id }, Task { kind: 0, id }, Task::only(7)] {
+        assert_eq!(Task::from(Token::from(task)), task);
     }
 }
 

@@ -1,15 +1,15 @@
 //! Carrying an access out: on a mapping, by a device, or with messages.
 
-use ucp_core::{Kind, Op, Port, Purpose, Work};
-use uct_api::{Busy, LinkId, Reach, Refusal};
+use ucp_core::{Direction, Lane, Op, Task};
+use uct_api::{Busy, Header, Reach, Refusal, Token};
 
-use crate::denial::Denial;
 use crate::key::Name;
-use crate::{Access, Action, Cursor, Link, NO_ID, Update};
+use crate::violation::Violation;
+use crate::{Access, Accesses, Action, Cursor, NO_ID, Update, kind};
 
 #[derive(Clone, Copy)]
 pub(super) enum Outcome {
-    Over(Result<(), Denial>),
+    Over(Result<(), Violation>),
     Open {
         on_device: bool,
     },
@@ -17,11 +17,10 @@ pub(super) enum Outcome {
     Held,
 }
 
-impl Link {
+impl Accesses {
     pub(super) fn carry_out(
         &mut self,
-        port: &mut Port,
-        link: LinkId,
+        lane: &mut Lane<'_>,
         access: &Access,
         op: &mut Op,
     ) -> Result<Outcome, Busy> {
@@ -35,24 +34,28 @@ impl Link {
                     window.get(offset, op.room()).map(|()| op.set_filled(len))
                 },
                 Action::Post(update) | Action::Fetch(update) => {
-                    window.update(offset, update).map(|old| op.set_tag(old))
+                    window.update(offset, update).map(|old| *op.fetched() = old)
                 }
             }));
         }
         if op.capacity() == 0 && matches!(action, Action::Put | Action::Get) {
             return Ok(Outcome::Over(Ok(())));
         }
-        match self.hand_to_device(port, link, access, op) {
+        match self.hand_to_device(lane, access, op) {
             Ok(()) => Ok(Outcome::Open { on_device: true }),
             Err(Refusal::Busy) => Err(Busy),
-            Err(Refusal::Unsupported) => self.ask_target(port, link, access, op),
+            Err(Refusal::Unsupported) => self.ask_target(lane, access, op),
         }
+    }
+
+    /// The token of the access that is opened next.
+    fn next_token(&self) -> Token {
+        Task { kind: kind::PUT, id: self.open.next_id() }.into()
     }
 
     fn hand_to_device(
         &self,
-        port: &mut Port,
-        link: LinkId,
+        lane: &mut Lane<'_>,
         access: &Access,
         op: &mut Op,
     ) -> Result<(), Refusal> {
@@ -61,16 +64,17 @@ impl Link {
             return Err(Refusal::Unsupported);
         };
         start.address = start.address.wrapping_add(access.offset);
-        let (transport, token) = (&mut port.transport, Purpose::Access(self.open.next_id()).into());
-        // SAFETY: an op that a device has is completed only by its token, or after its link has
-        // drained. Its work is that of its action, so the buffer may be used in this direction.
+        let (transport, link, token) =
+            (&mut lane.interface.transport, lane.link, self.next_token());
+        // SAFETY: an op that a device has is completed only by its token, or after its lane has
+        // drained. Its direction is that of its action.
         unsafe {
-            match (access.action, op.work()) {
-                (Action::Put, Work::Put) => transport.put(link, op.buffer(), start, token),
-                (Action::Get, Work::Get) => transport.get(link, start, op.buffer(), token),
+            match (access.action, op.direction()) {
+                (Action::Put, Direction::Out) => transport.put(link, op.buffer(), start, token),
+                (Action::Get, Direction::In) => transport.get(link, start, op.buffer(), token),
                 (Action::Post(update) | Action::Fetch(update), _) if atomics => {
                     let operation = update.for_device().ok_or(Refusal::Unsupported)?;
-                    transport.atomic(link, start, operation, op.result_word(), token)
+                    transport.atomic(link, start, operation, op.fetched().into(), token)
                 }
                 _ => Err(Refusal::Unsupported),
             }
@@ -79,15 +83,14 @@ impl Link {
 
     fn ask_target(
         &mut self,
-        port: &mut Port,
-        link: LinkId,
+        lane: &mut Lane<'_>,
         access: &Access,
         op: &mut Op,
     ) -> Result<Outcome, Busy> {
         let (name, offset, id) = (access.remote.name, access.offset, self.open.next_id().to_wire());
-        let mut ask = |kind: Kind, words: &[u64]| {
+        let mut ask = |kind: u8, words: &[u64]| {
             let len = Name::SIZE + size_of_val(words);
-            port.transport.send_with(link, kind.header(offset), len, &mut |slot| {
+            lane.send_with(kind, offset, len, |slot| {
                 name.put(slot);
                 words.iter().for_each(|&word| slot.put_word(word));
             })?;
@@ -100,23 +103,23 @@ impl Link {
         };
         let (over, open) = (Outcome::Over(Ok(())), Outcome::Open { on_device: false });
         match access.action {
-            Action::Get => ask(Kind::Get, &[id, op.capacity() as u64]).map(|()| open),
-            Action::Fetch(update) => ask(Kind::Atomic, &atomic(id, update)).map(|()| open),
+            Action::Get => ask(kind::GET, &[id, op.capacity() as u64]).map(|()| open),
+            Action::Fetch(update) => ask(kind::ATOMIC, &atomic(id, update)).map(|()| open),
             Action::Post(update) => {
-                ask(Kind::Atomic, &atomic(NO_ID, update))?;
+                ask(kind::ATOMIC, &atomic(NO_ID, update))?;
                 self.order.note_unanswered();
                 Ok(over)
             }
             Action::Put => {
-                match self.stream_put(port, link, Cursor { name, offset }, op) {
+                match self.put_zcopy(lane, Cursor { name, offset }, op) {
                     Ok(()) => return Ok(Outcome::Open { on_device: true }),
                     Err(Refusal::Busy) => return Err(Busy),
                     Err(Refusal::Unsupported) => {}
                 }
                 while op.sent() < op.capacity() {
                     let rest = &op.data()[op.sent()..];
-                    let piece = &rest[..rest.len().min(port.attributes.max_message - Name::SIZE)];
-                    self.send_put(port, link, name, offset + op.sent() as u64, piece)?;
+                    let piece = &rest[..rest.len().min(lane.max_message() - Name::SIZE)];
+                    self.send_put(lane, name, offset + op.sent() as u64, piece)?;
                     op.advance(piece.len());
                 }
                 Ok(over)
@@ -125,26 +128,19 @@ impl Link {
     }
 
     /// Has the transport send a long put from where it is, which saves a copy.
-    fn stream_put(
-        &mut self,
-        port: &mut Port,
-        link: LinkId,
-        at: Cursor,
-        op: &Op,
-    ) -> Result<(), Refusal> {
-        let from = port.attributes.zcopy_from.ok_or(Refusal::Unsupported)?;
-        if op.sent() > 0 || op.capacity() < from.max(port.attributes.max_message) {
+    fn put_zcopy(&mut self, lane: &mut Lane<'_>, at: Cursor, op: &Op) -> Result<(), Refusal> {
+        let from = lane.interface.attributes.zcopy_from.ok_or(Refusal::Unsupported)?;
+        if op.sent() > 0 || op.capacity() < from.max(lane.max_message()) {
             return Err(Refusal::Unsupported);
         }
-        // Only once, or on a link with room for one message the bytes would never get a turn.
+        // Only once, or on a lane with room for one message the bytes would never get a turn.
         if self.aimed != Some(at) {
-            let header = Kind::PutAt.header(at.offset);
-            port.transport.send_with(link, header, Name::SIZE, &mut |slot| at.name.put(slot))?;
+            lane.send_with(kind::PUT_AT, at.offset, Name::SIZE, |slot| at.name.put(slot))?;
             self.aimed = Some(at);
         }
-        let token = Purpose::Access(self.open.next_id()).into();
+        let (header, token) = (Header::new(kind::PUT_MORE, 0), self.next_token());
         // SAFETY: as in `hand_to_device`.
-        unsafe { port.transport.send_zcopy(link, Kind::PutMore.header(0), op.buffer(), token) }?;
+        unsafe { lane.interface.transport.send_zcopy(lane.link, header, op.buffer(), token) }?;
         self.aimed = None;
         self.order.sent += 1;
         self.order.note_unanswered();
@@ -153,14 +149,13 @@ impl Link {
 
     pub(super) fn send_put(
         &mut self,
-        port: &mut Port,
-        link: LinkId,
+        lane: &mut Lane<'_>,
         name: Name,
         offset: u64,
         data: &[u8],
     ) -> Result<(), Busy> {
         let len = Name::SIZE + data.len();
-        port.transport.send_with(link, Kind::Put.header(offset), len, &mut |slot| {
+        lane.send_with(kind::PUT, offset, len, |slot| {
             name.put(slot);
             slot.put(data);
         })?;

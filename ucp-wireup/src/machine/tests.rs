@@ -31,7 +31,7 @@ fn all_events(start: Instant) -> [Event; 9] {
 fn every_event_in_every_state() {
     let stay = |state| (state, None);
     let abort = |error| (Draining, Some(Action::Abort(error)));
-    let probe = |state| (state, Some(Action::Probe));
+    let probe = |state| (state, Some(Action::Keepalive));
     let (release, flush) = ((Open, Some(Action::Release)), (Flushing, Some(Action::Flush)));
     let finish = (Closed, Some(Action::Finish));
     let [c, o, f, d, x] = [Connecting, Open, Flushing, Draining, Closed].map(stay);
@@ -104,11 +104,11 @@ fn each_deadline_has_its_own_error() {
 }
 
 #[test]
-fn a_reset_after_a_goodbye_is_an_orderly_end_unless_sends_were_lost() {
+fn a_reset_after_a_fin_is_an_orderly_end_unless_sends_were_lost() {
     let start = Instant::now();
     for (lost_sends, outcome) in [(false, Ok(())), (true, Err(PEER_CLOSED))] {
         let mut machine = machine_in(Flushing, start);
-        machine.hear_goodbye();
+        machine.hear_fin();
         assert_eq!(machine.handle(Event::Failed(RESET), start), Some(Action::Abort(PEER_CLOSED)));
         machine.handle(Event::Drained { lost_sends }, start);
         assert_eq!(machine.outcome(), outcome);
@@ -116,11 +116,11 @@ fn a_reset_after_a_goodbye_is_an_orderly_end_unless_sends_were_lost() {
 }
 
 #[test]
-fn silence_after_a_goodbye_is_an_orderly_end_but_our_own_deadline_is_not() {
+fn silence_after_a_fin_is_an_orderly_end_but_our_own_deadline_is_not() {
     let (start, silent) = (Instant::now(), Error::new(ErrorKind::TimedOut, "no answer"));
     let mut machine = machine_in(Flushing, start);
     assert_eq!(machine.explain(silent), silent);
-    machine.hear_goodbye();
+    machine.hear_fin();
     assert_eq!(machine.explain(silent), PEER_CLOSED);
     machine.handle(Event::Close(Some(start)), start);
     assert_eq!(machine.handle(Event::Timer, start), Some(Action::Abort(CLOSE_LATE)));

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use ucp_core::Lane;
+use ucp_am::Streams;
+use ucp_core::Endpoint;
 use uct_api::{PeerName, WorkerId};
 
 use super::Engine;
@@ -27,15 +28,15 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub(super) fn of(lane: &Lane) -> Self {
-        let (sent, arrived) = lane.tallies();
+    pub(super) fn of(endpoint: &Endpoint) -> Self {
+        let (sent, arrived) = endpoint.tallies(|protocol| protocol != Streams::ID);
         Self {
-            peer: lane.peer,
+            peer: endpoint.peer(),
             messages_sent: sent.messages,
             bytes_sent: sent.bytes,
             messages_arrived: arrived.messages,
             bytes_arrived: arrived.bytes,
-            name: lane.name(),
+            name: endpoint.name(),
         }
     }
 
@@ -50,12 +51,9 @@ impl Counters {
 impl Engine {
     /// In the order of the peers' ids.
     pub(crate) fn counters(&mut self) -> Vec<Counters> {
-        let router = &mut self.plane.router;
         let mut peers: BTreeMap<WorkerId, Counters> = BTreeMap::new();
-        for (link, _) in router.ends.table.iter_mut() {
-            if let Some(counters) = router.core.lanes.get(link).map(|lane| Counters::of(lane)) {
-                peers.entry(counters.peer).and_modify(|sum| sum.add(counters)).or_insert(counters);
-            }
+        for counters in self.router.core.endpoints.iter().map(Counters::of) {
+            peers.entry(counters.peer).and_modify(|sum| sum.add(counters)).or_insert(counters);
         }
         peers.into_values().collect()
     }

@@ -2,16 +2,16 @@
 
 use std::fmt;
 
-use ucp_core::{Admission, Class, Envelope, Work};
+use ucp_core::{Admission, Envelope, Protocol};
+use ucp_tag::Tags;
 use ucp_tag::matching::Selector;
-use ucp_wireup::State;
-use uct_api::{LinkId, WorkerId};
+use ucp_wireup::{Role, State};
+use uct_api::{EndpointId, PairId, WorkerId};
 
-use super::Engine;
-use super::ends::Role;
+use super::{Engine, Protocols};
 
-/// How many links and peers are described. A rank of a large job may wait on thousands.
-const LINKS_SHOWN: usize = 100;
+/// How many endpoints and peers are described. A rank of a large job may wait on thousands.
+const ENDPOINTS_SHOWN: usize = 100;
 /// How many receives and messages are, of each kind.
 const SHOWN: usize = 16;
 
@@ -51,84 +51,74 @@ impl Section {
 
 impl Engine {
     pub(crate) fn dump(&mut self) -> Dump {
-        let ends = self.plane.router.ends.table.iter_mut();
-        let ends = ends.map(|(link, end)| (link, end.role, end.machine.state()));
+        let ends = self.router.wireup.connections().map(|(ep, it)| (ep, it.role(), it.state()));
         let ends: Vec<_> = ends.filter(|end| end.2 != State::Closed).collect();
-        let busy = ends.iter().filter_map(|&end| self.describe_link(end));
-        let busy = Section::new("busy links", LINKS_SHOWN, busy, |line| line);
+        let busy = ends.iter().filter_map(|&end| self.describe(end));
+        let busy = Section::new("busy links", ENDPOINTS_SHOWN, busy, |line| line);
         let is_closing = |state| matches!(state, State::Flushing | State::Draining);
         let awaited = self.queues().into_iter().chain([busy]);
         Dump {
-            worker: self.params.identity.id,
+            worker: self.interfaces.worker(),
             requests: self.requests().in_use(),
             unexpected_bytes: self.held_bytes(),
             links: ends.len(),
             closing: ends.iter().filter(|end| is_closing(end.2)).count(),
             awaited: awaited.filter(|section| !section.lines.is_empty()).collect(),
-            peers: Section::new("messages by peer", LINKS_SHOWN, self.counters(), |c| {
+            peers: Section::new("messages by peer", ENDPOINTS_SHOWN, self.counters(), |c| {
                 c.to_string()
             }),
         }
     }
 
     fn queues(&self) -> [Section; 6] {
-        let router = &self.plane.router;
-        let (tags, streams) = (&router.tags, &router.streams);
+        let Protocols { tags, streams, am, .. } = &self.router.protocols;
         let receive = |(selector, room)| format!("{}, up to {room} bytes", accepted_by(selector));
-        let message = |(Envelope { tag, len, source, .. }, offered)| {
-            let place = if offered { ", still with the sender" } else { "" };
+        let message = |(Envelope { tag, len, source, .. }, is_rts)| {
+            let place = if is_rts { ", still with the sender" } else { "" };
             format!("tag {tag:#x} from worker {source}, {len} bytes{place}")
         };
-        let reads = |(peer, count)| format!("{} from worker {peer}", counted(count, "read"));
-        let actives = Some(router.actives.waiting()).filter(|&count| count > 0);
+        let reads =
+            |(PairId { peer, .. }, count)| format!("{} from worker {peer}", counted(count, "read"));
+        let actives = Some(am.waiting()).filter(|&count| count > 0);
         [
             Section::new("posted receives", SHOWN, tags.posted_receives(), receive),
             Section::new("posted probes", SHOWN, tags.posted_probes(), accepted_by),
             Section::new("unexpected messages", SHOWN, tags.unexpected_messages(), message),
             Section::new("streams that reads wait for", SHOWN, streams.awaited(), reads),
-            Section::new("streams with unread bytes", SHOWN, streams.readable(), |peer| {
-                format!("from worker {peer}")
-            }),
+            Section::new(
+                "streams with unread bytes",
+                SHOWN,
+                streams.readable(),
+                |PairId { peer, .. }| format!("from worker {peer}"),
+            ),
             Section::new("handlers", 1, actives, |count| {
                 format!("{} for the next call to progress", counted(count, "active message"))
             }),
         ]
     }
 
-    /// `None` for a link that is open and idle.
-    fn describe_link(&mut self, (link, role, state): (LinkId, Role, State)) -> Option<String> {
-        let router = &mut self.plane.router;
-        let (lane, transfers) = (router.core.lanes.get(link)?, router.transfers.census(link));
-        let obstacle = match lane.admission(Class::Tagged) {
+    /// `None` for an endpoint that is open and idle.
+    fn describe(&mut self, (ep, role, state): (EndpointId, Role, State)) -> Option<String> {
+        let endpoint = self.router.core.endpoints.get(ep)?;
+        let obstacle = match endpoint.admission(Tags::ID) {
             _ if state == State::Connecting => "queued until then",
             Admission::Wait => "queued for credit",
-            _ if lane.is_throttled() => "queued until the peer has room",
+            _ if endpoint.is_throttled() => "queued until the peer has room",
             _ => "queued for room, or behind a fence",
         };
-        let mut unmatched = "that no receive has matched".to_owned();
-        let tagged = router.transfers.unmatched(link).filter(|op| op.work() != Work::SendActive);
-        for op in tagged.take(4) {
-            unmatched += &format!(" (tag {:#x}, {} bytes)", op.tag(), op.capacity());
-        }
-        let awaited = [
-            (lane.queued(), "operation", obstacle),
-            (transfers.unmatched, "send", &unmatched),
-            (transfers.sending, "send", "under way"),
-            (transfers.receiving, "receive", "under way"),
-            ((router.tags.assembled(link) > 0).into(), "message", "that has partly come"),
-            (router.rma.open_accesses(link), "remote operation", "with no answer yet"),
-            (lane.held_flushes(), "flush request", "behind bytes that the peer has not taken"),
-            (lane.flushes.len(), "flush request", "with no answer yet"),
-            (router.streams.is_busy(link).into(), "stream", "with bytes to send"),
-        ];
+        let mut awaited = vec![(endpoint.queued(), "operation", obstacle.to_owned())];
+        self.router.protocols.list_awaited(ep, &mut awaited);
+        let (held, unconfirmed) = endpoint.flushes();
+        awaited.push((held, "flush request", "behind bytes that the peer has not taken".into()));
+        awaited.push((unconfirmed, "flush request", "with no answer yet".into()));
         let awaited = awaited.into_iter().filter(|item| item.0 > 0);
         let mut details: String = awaited
             .map(|(count, noun, rest)| format!("; {} {rest}", counted(count, noun)))
             .collect();
-        if lane.is_throttled() {
+        if endpoint.is_throttled() {
             details += "; the peer holds too many unexpected messages, so all sends wait for receives or for room";
         }
-        if Class::ALL.into_iter().any(|class| lane.is_throttling(class)) {
+        if endpoint.is_throttling() {
             details += "; we hold too many unexpected messages, so the peer keeps further ones";
         }
         let state = match state {
@@ -139,9 +129,9 @@ impl Engine {
             State::Draining | State::Closed => "closing, once the transport has let go",
             _ => "changing",
         };
-        let transport = self.plane.ports.get(lane.transport.index())?.name;
+        let transport = endpoint.lane(&mut self.interfaces.all)?.interface.name;
         let way = if role == Role::Passive { "from" } else { "to" };
-        Some(format!("{way} {} over {transport}: {state}{details}", lane.name()))
+        Some(format!("{way} {} over {transport}: {state}{details}", endpoint.name()))
     }
 }
 

@@ -2,12 +2,10 @@
 
 use std::fmt;
 
-use ucp_core::{MAX_EAGER, Port};
-use ucp_wireup::{Route, State};
-use uct_api::{Error, LinkId, PeerName, RndvGet};
+use ucp_core::{Interface, MAX_EAGER};
+use uct_api::{EndpointId, Error, PeerName, RndvGet};
 
 use super::Engine;
-use super::choices::Finding;
 
 /// Which transport an endpoint has and why, and how it sends messages of each length. Display it;
 /// the wording is for people, and may change.
@@ -28,54 +26,35 @@ struct Chosen {
 }
 
 impl Engine {
-    pub(crate) fn explain(&mut self, link: LinkId, peer: PeerName) -> Explanation {
-        let router = &mut self.plane.router;
-        let settled = router.ends.get(link).is_some_and(|e| e.machine.state() != State::Connecting);
-        let lane = router.core.lanes.get(link);
-        let (peer, error) = lane.as_ref().map_or((peer, None), |lane| (lane.name(), lane.error()));
-        let index = lane.map(|lane| lane.transport.index());
-        // A worker that was dropped has no transports.
-        let index = index.filter(|&index| settled && index < self.plane.ports.len());
-        let chosen = index.map(|index| {
-            let port = &mut self.plane.ports[index];
-            let component = self.config.transports.iter().find(|c| c.name() == port.name);
-            let fallback = port.transport.fallback(link).or_else(|| component?.fallback());
-            Chosen { transport: port.name, protocols: protocols(port), fallback }
+    pub(crate) fn explain(&mut self, ep: EndpointId, peer: PeerName) -> Explanation {
+        let is_settled = self.transport(ep).is_some();
+        let endpoint = self.router.core.endpoints.get(ep);
+        let (peer, error) = endpoint.as_ref().map_or((peer, None), |it| (it.name(), it.error()));
+        let lane = endpoint.filter(|_| is_settled).and_then(|it| it.lane(&mut self.interfaces.all));
+        let chosen = lane.map(|lane| {
+            let transport = lane.interface.name;
+            let component = self.config.transports.iter().find(|it| it.name() == transport);
+            let fallback =
+                lane.interface.transport.fallback(lane.link).or_else(|| component?.fallback());
+            Chosen { transport, protocols: protocols(lane.interface), fallback }
         });
-        Explanation { peer, error, chosen, rejected: self.rejected(link, index) }
-    }
-
-    fn rejected(&self, link: LinkId, chosen: Option<usize>) -> Vec<(&'static str, String)> {
-        let findings = self.choices.findings(link);
-        let cost = |index: usize| Route::cost_of(&self.plane.ports[index].attributes);
-        let reason = |index| {
-            Some(match findings.get(index) {
-                Some(Finding::Failed(error)) => error.to_string(),
-                Some(Finding::PeerLacksIt) => "the peer does not offer it".to_owned(),
-                Some(Finding::Shared) => {
-                    let (its, ours) = (cost(index), cost(chosen?));
-                    format!("it is no faster: {its:.1?} against {ours:.1?} for a typical message")
-                }
-                None => chosen.map(|_| "the peer has chosen, and can say why".to_owned())?,
-            })
-        };
-        let others = self.carriers().filter(|&(index, _)| Some(index) != chosen);
-        let others = others.filter_map(|(index, port)| Some((port.name, reason(index)?)));
-        let absent = self.absent_transports().into_iter();
-        others.chain(absent.map(|absent| (absent.transport, absent.cause.to_string()))).collect()
+        let mut rejected = self.router.wireup.passed_over(ep);
+        rejected
+            .extend(self.interfaces.absent.iter().map(|it| (it.transport, it.cause.to_string())));
+        Explanation { peer, error, chosen, rejected }
     }
 }
 
-fn protocols(port: &Port) -> Vec<(usize, &'static str)> {
-    let attributes = port.attributes;
-    let streams_from = attributes.zcopy_from.unwrap_or(usize::MAX);
+fn protocols(interface: &Interface) -> Vec<(usize, &'static str)> {
+    let attributes = interface.attributes;
+    let zcopy_from = attributes.zcopy_from.unwrap_or(usize::MAX);
     let protocol = |len: usize| match attributes.rndv_get {
-        _ if len <= port.short_limit() => "eager, in one piece",
-        _ if len <= port.eager_limit().min(MAX_EAGER) => "eager, in fragments",
-        _ if len <= port.eager_limit() => "eager, fetched once the receiver has room",
-        RndvGet::Always if len >= port.lend_from => "rendezvous, read by the receiver",
-        _ if len >= streams_from => "rendezvous, sent from where it is",
-        RndvGet::WhenStalled if len >= port.lend_from => {
+        _ if len <= interface.short_limit() => "eager, in one piece",
+        _ if len <= interface.eager_limit().min(MAX_EAGER) => "eager, in fragments",
+        _ if len <= interface.eager_limit() => "eager, fetched once the receiver has room",
+        RndvGet::Always if len >= interface.rkey_from => "rendezvous, read by the receiver",
+        _ if len >= zcopy_from => "rendezvous, sent from where it is",
+        RndvGet::WhenStalled if len >= interface.rkey_from => {
             "rendezvous, copied through the transport, or read by the receiver if the sender stalls"
         }
         _ => "rendezvous, copied through the transport",
@@ -84,9 +63,9 @@ fn protocols(port: &Port) -> Vec<(usize, &'static str)> {
         0,
         attributes.max_message + 1,
         MAX_EAGER + 1,
-        port.eager_limit().saturating_add(1),
-        port.lend_from,
-        streams_from,
+        interface.eager_limit().saturating_add(1),
+        interface.rkey_from,
+        zcopy_from,
     ];
     starts.retain(|&len| len < usize::MAX);
     starts.sort_unstable();

@@ -1,63 +1,44 @@
 //! What becomes of an engine in a forked child: everything fails, and the parent notices nothing.
 
-use std::ptr::NonNull;
 use std::time::Instant;
 
-use ucp_core::Watcher;
-use ucp_wireup::State;
+use ucp_wireup::Input;
 use uct_api::{Attributes, Busy, Error, Header, LinkId, Remote, Sink, Slot};
-use uct_api::{Ticket, Token, Transport};
+use uct_api::{Ticket, Token, Transport, TransportId};
 
 use super::Engine;
-use super::router::Chore;
 use crate::fork::FORKED;
 use crate::{Deadline, Selector};
 
 impl Engine {
-    /// Whether this is a forked child's copy, which has been [disowned](Self::disown).
-    pub(crate) fn is_inherited(&self) -> bool {
-        self.plane.router.why_closed == FORKED
-    }
-
     /// Fails all that is under way and all that will be asked, without using a descriptor or a mapping.
     #[cold]
     pub(crate) fn disown(&mut self) {
         self.sleep.disown();
-        self.plane.router.why_closed = FORKED;
-        for port in &mut self.plane.ports {
+        self.is_inherited = true;
+        for interface in &mut self.interfaces.all {
             // Dropping a transport would end its links, which are the parent's.
-            let absent = Box::new(Absent(port.attributes));
-            std::mem::forget(std::mem::replace(&mut port.transport, absent));
+            let absent = Box::new(Absent(interface.attributes));
+            std::mem::forget(std::mem::replace(&mut interface.transport, absent));
         }
-        self.end_links();
-        let closed = self.close_all(Deadline::NEVER);
-        drop(self.requests().disown(closed, Watcher::Orphan(None)));
-        self.discard_messages();
-    }
-
-    /// Does for each link what its transport would do after an abort.
-    fn end_links(&mut self) {
-        let router = &mut self.plane.router;
-        let links: Vec<LinkId> = router.ends.table.iter_mut().map(|end| end.0).collect();
-        links.iter().for_each(|&link| router.core.lanes.fail(link, FORKED));
-        self.run_chores();
-        let router = &mut self.plane.router;
-        for link in links {
-            let end = router.ends.get(link).filter(|end| end.machine.state() != State::Closed);
-            if let Some((end, lane)) = end.zip(router.core.lanes.get(link)) {
-                end.transports = 1;
-                router.chores.push_back(Chore::Drained(link, lane.transport));
+        self.run_deferred();
+        let all: Vec<_> = self.router.wireup.connections().map(|(ep, _)| ep).collect();
+        for ep in all {
+            self.tell_wireup(ep, Input::Failed(FORKED));
+            // As each transport would after its abort.
+            for transport in (0..=u8::MAX).take(self.interfaces.all.len()).map(TransportId) {
+                if let Some(link) =
+                    self.router.core.endpoints.get(ep).and_then(|it| it.link_on(transport))
+                {
+                    self.drop_lane(link, transport);
+                }
             }
         }
-        self.run_chores();
-    }
-
-    /// The parent will receive these, so the child must not.
-    fn discard_messages(&mut self) {
+        let closed = self.close_all(Deadline::NEVER);
+        self.requests().orphan(closed, None);
+        // The parent will receive these, so the child must not.
         while let Some(claim) = self.claim(Selector::ANY) {
-            // SAFETY: there is no buffer.
-            let handle = unsafe { self.receive_claimed(claim, NonNull::from(&mut [][..]), None) };
-            drop(self.requests().disown(handle, Watcher::Orphan(None)));
+            self.discard(claim);
         }
         while let Some(delivery) = self.take_delivery() {
             self.release_delivery(delivery);

@@ -1,68 +1,63 @@
 //! The engine: everything that a worker's owner and its helper take turns at.
 //!
-//! One round of progress polls the transports, whose events the [`Router`] hands to the protocols,
-//! and then serves what those have queued. No user code runs in here.
+//! One round of progress polls the transports, whose events the [`Router`] hands to the protocols and to the
+//! wireup. It then carries out the wireup's commands, and has the core send what the protocols have queued.
+//! No user code runs in here.
+//!
+//! The other modules start the program's operations, one for each kind.
 
 #[allow(unsafe_code)]
 mod access;
 #[allow(unsafe_code)]
 mod active;
-mod cancel;
-mod choices;
-mod clients;
+#[allow(unsafe_code)]
+mod commands;
 mod counters;
 mod dump;
-mod ends;
+mod endpoints;
 mod explanation;
-mod flush;
-mod groups;
 #[allow(unsafe_code)]
 mod inherited;
-#[allow(unsafe_code)]
-mod kept;
-mod life;
-mod open;
-mod probes;
-mod pump;
-mod referrals;
+mod interfaces;
+mod listeners;
 mod reports;
+#[allow(unsafe_code)]
+mod requests;
 #[allow(unsafe_code)]
 mod router;
 mod sleep;
 mod sleepers;
 mod stall;
 #[allow(unsafe_code)]
-mod start;
-#[allow(unsafe_code)]
 mod stream;
-mod trim;
+#[allow(unsafe_code)]
+mod tagged;
+mod timers;
+mod waiters;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use ucp_core::{Port, TransportId, WIRE_VERSION};
+use ucp_core::{Endpoint, Lane, Requests};
 use ucp_rma::Windows;
-use ucp_wireup::Address;
-use ucs_async::Timers;
-use uct_api::{Attributes, Component, Error, ErrorKind, Identity, LinkId, Params};
+use ucp_wireup::Input;
+use uct_api::{Component, EndpointId, Error, ErrorKind, Identity, Params, TransportId};
 
-pub use self::cancel::Cancel;
-pub use self::choices::Absence;
-use self::choices::Choices;
-pub(crate) use self::clients::Call;
 pub use self::counters::Counters;
 pub use self::dump::Dump;
+pub(crate) use self::endpoints::Opened;
 pub use self::explanation::Explanation;
-use self::groups::Groups;
-pub(crate) use self::referrals::Referred;
+pub use self::interfaces::Absence;
+use self::interfaces::Interfaces;
 use self::reports::Watchdog;
-use self::router::Router;
+pub use self::requests::Cancel;
+use self::router::{Protocols, Router};
 pub(crate) use self::sleep::Bell;
 use self::sleep::Sleep;
 pub(crate) use self::sleepers::{Cause, Way};
 use self::stall::Stall;
-pub(crate) use self::start::Storage;
+use self::timers::{Timer, TimerQueue};
 use crate::Config;
 use crate::entropy::Entropy;
 
@@ -71,59 +66,27 @@ const IDLE_POLLS: u32 = 1024;
 /// The same between checks for senders that may have stalled, of which a sender may miss several. As a count of
 /// polls it follows the processor's speed.
 const STALL_POLLS: u32 = 128;
-
-/// The transports, and the sink for their events.
-#[derive(Debug)]
-struct Plane {
-    /// First, so that transports are dropped before the requests whose buffers they may use.
-    ports: Vec<Port>,
-    router: Router,
-    /// The transports that have links.
-    polled: Vec<TransportId>,
-}
-
-impl Plane {
-    #[inline(always)]
-    fn poll(&mut self) -> usize {
-        let mut events = 0;
-        for &transport in &self.polled {
-            self.router.current = transport;
-            events += self.ports[transport.index()].transport.poll(&mut self.router);
-        }
-        events
-    }
-}
-
-/// What the engine knows of a transport besides its [`Port`].
-#[derive(Debug)]
-struct Usage {
-    /// False if it was opened only for its connection manager.
-    carries_data: bool,
-    /// The name of its memory domain, if it has one.
-    domain: Option<&'static str>,
-    /// It is polled only while it has some, so an unused transport costs nothing.
-    links: usize,
-}
+/// By how much the linger grows while sends that have succeeded are still going on from their copies.
+const LINGER_FOR_COPIES: u32 = 10;
 
 pub(crate) struct Engine {
-    plane: Plane,
+    /// First, so that transports are dropped before the requests whose buffers they may use.
+    pub(crate) interfaces: Interfaces,
+    router: Router,
     idle_polls: u32,
     idle_limit: u32,
     /// Events that were handled outside [`progress`](Self::progress), for its next call to count.
     unreported: usize,
-    usage: Vec<Usage>,
-    /// The latest links, oldest first. They have not been trimmed yet.
-    newest: VecDeque<LinkId>,
-    timers: Timers<LinkId>,
-    next_probe: Option<Instant>,
+    /// The latest endpoints, oldest first. They have not been trimmed yet.
+    newest: VecDeque<EndpointId>,
+    timers: TimerQueue,
     watchdog: Watchdog,
     stall: Stall,
-    choices: Choices,
-    groups: Groups,
     sleep: Sleep,
-    params: Params,
     entropy: Entropy,
     config: Arc<Config>,
+    /// Whether this is a forked child's copy, which has been [disowned](Self::disown).
+    pub(crate) is_inherited: bool,
 }
 
 impl Engine {
@@ -135,37 +98,31 @@ impl Engine {
     ) -> Result<Self, Error> {
         let identity = Identity { id: entropy.worker_id()?, secret: entropy.secret()? };
         let mut params = Params::new(identity, config.clock.now());
-        (params.seed, params.keepalive) = (entropy.word()?, config.keepalive);
+        params.seed = entropy.word()?;
+        params.keepalive = config.keepalive;
         params.defer_listen = true;
         let mut engine = Self {
-            plane: Plane {
-                ports: Vec::new(),
-                router: Router::new(&config, windows, params.seed),
-                polled: Vec::new(),
-            },
+            interfaces: Interfaces::new(params, config.absent.clone()),
+            router: Router::new(&config, windows, &params),
             idle_polls: 0,
             // With no thread to nudge it, the owner never skips the slow work.
             idle_limit: if config.helper.is_some() { 1 } else { IDLE_POLLS },
             unreported: 0,
-            usage: Vec::new(),
             newest: VecDeque::new(),
-            timers: Timers::default(),
-            next_probe: None,
+            timers: TimerQueue::default(),
             watchdog: Watchdog::new(config.dump_after, params.now),
             stall: Stall::default(),
-            choices: Choices::default(),
-            groups: Groups::default(),
             sleep: Sleep::new()?,
-            params,
             entropy,
             config: config.clone(),
+            is_inherited: false,
         };
+        engine.timers.set(Timer::Watchdog, engine.watchdog.due());
         for component in &config.transports {
-            match engine.add_port(&**component, true) {
+            match engine.add_interface(&**component, true) {
                 Ok(_) => {}
                 Err(error) if error.kind() == ErrorKind::Unsupported => {
-                    ucs_log::info!("{} is left out: {error}", component.name());
-                    engine.choices.left_out.push(Absence::new(component.name(), error));
+                    engine.interfaces.leave_out(component.name(), error);
                 }
                 Err(error) => return Err(error),
             }
@@ -173,57 +130,16 @@ impl Engine {
         Ok(engine)
     }
 
-    fn add_port(
+    fn add_interface(
         &mut self,
         component: &dyn Component,
         carries_data: bool,
     ) -> Result<TransportId, Error> {
-        let too_many = Error::new(ErrorKind::Limit, "a worker has at most 256 transports");
-        let id = TransportId(self.plane.ports.len().try_into().map_err(|_| too_many)?);
-        let mut params = self.params;
-        params.now = self.now();
-        let mut port = Port::new(component.name(), component.open(&params)?);
-        self.config.thresholds.apply(&mut port);
-        if port.attributes.max_message < Attributes::MIN_MESSAGE {
-            return Err(Error::new(
-                ErrorKind::InvalidInput,
-                "a transport's messages are too short",
-            ));
-        }
-        if let Some(fd) = port.transport.event_fd() {
-            self.sleep.watch(fd)?;
-        }
-        self.plane.router.actives.raise_whole_limit(port.eager_limit());
-        self.plane.router.pulls.push(port.attributes.rndv_get);
-        self.plane.ports.push(port);
-        let domain = component.domain().map(|domain| domain.name());
-        self.usage.push(Usage { carries_data, domain, links: 0 });
+        let (id, interface) =
+            self.interfaces.open(component, carries_data, &self.config, &self.sleep)?;
+        self.router.protocols.am.raise_fetch_limit(interface.eager_limit());
+        self.router.wireup.add_transport(interface.name, interface.attributes, carries_data);
         Ok(id)
-    }
-
-    /// The transports that may carry data, each with its position.
-    fn carriers(&self) -> impl Iterator<Item = (usize, &Port)> {
-        self.plane.ports.iter().enumerate().filter(|&(index, _)| self.usage[index].carries_data)
-    }
-
-    /// The worker's address, with all its transports but `except`. That is the manager of a call, whose
-    /// greeting also leaves out the transports that do not listen.
-    pub(crate) fn address(&self, except: Option<TransportId>) -> Result<Address, Error> {
-        let wanted = self.carriers().filter(|&(index, port)| {
-            except.is_none_or(|t| t.index() != index && port.transport.is_listening())
-        });
-        let entries: Vec<_> =
-            wanted.map(|(_, port)| (port.name, port.transport.address())).collect();
-        let entries = entries.iter().map(|(name, address)| (*name, &address[..]));
-        Address::pack(self.params.identity, WIRE_VERSION, entries)
-    }
-
-    /// Has the transports in the worker's address take links.
-    pub(crate) fn publish(&mut self) {
-        let ports = self.plane.ports.iter_mut().zip(&self.usage);
-        for (port, _) in ports.filter(|(_, usage)| usage.carries_data) {
-            port.transport.publish();
-        }
     }
 
     /// One round of progress. Returns the number of events since the last.
@@ -243,7 +159,7 @@ impl Engine {
         } else if self.idle_polls >= self.idle_limit {
             events += self.housekeep();
         } else if self.idle_polls.is_multiple_of(STALL_POLLS) {
-            self.check_stalls();
+            self.router.check_stalls(false);
         }
         events += std::mem::take(&mut self.unreported);
         if events > 0 {
@@ -254,14 +170,24 @@ impl Engine {
 
     #[inline(always)]
     fn step(&mut self) -> usize {
-        let events = self.plane.poll();
-        if self.plane.router.has_work() { events + self.serve() } else { events }
+        let events = self.interfaces.poll(&mut self.router);
+        if self.router.has_work() { events + self.serve() } else { events }
     }
 
-    #[cold]
-    fn check_stalls(&mut self) {
-        let router = &mut self.plane.router;
-        router.transfers.check_stalls(&mut router.core, false);
+    /// Returns how many things were done.
+    #[inline(never)]
+    fn serve(&mut self) -> usize {
+        let done = if self.router.has_deferred() { self.run_deferred() } else { 0 };
+        done + self.router.core.serve(&mut self.router.protocols, &mut self.interfaces.all)
+    }
+
+    /// Sends what a call has queued without waiting for the next round of progress.
+    #[inline]
+    fn serve_now(&mut self) {
+        if self.router.has_work() {
+            let events = self.serve();
+            self.count_events(events);
+        }
     }
 
     /// The slow work: sockets, timers, and senders that have stalled.
@@ -269,17 +195,26 @@ impl Engine {
     fn housekeep(&mut self) -> usize {
         self.idle_polls = 0;
         let now = self.now();
-        let mut events = 0;
-        let Plane { ports, router, .. } = &mut self.plane;
-        for (index, port) in ports.iter_mut().enumerate() {
-            router.current = TransportId(index as u8);
-            events += port.transport.tick(now, router);
-        }
-        self.check_stalls();
+        let mut events = self.interfaces.tick(now, &mut self.router) + self.run_deferred();
+        self.router.check_stalls(false);
         self.sleep.reset_alarm(now);
-        self.run_watchdog(now);
+        while let Some(timer) = self.timers.pop_due(now) {
+            match timer {
+                Timer::Deadline(ep) => {
+                    self.tell_wireup(ep, Input::Deadline);
+                    events += 1;
+                }
+                Timer::FlushAnswer(ep, epoch) => self.router.core.endpoints.note_answer(ep, epoch),
+                Timer::Keepalive => {
+                    self.router.wireup.keepalive(now);
+                    self.run_commands();
+                }
+                Timer::Watchdog => self.run_watchdog(now),
+                Timer::Stall => {}
+            }
+        }
         self.watch_for_stall(now);
-        events += self.run_timers(now) + self.serve();
+        events += self.serve();
         self.pass_log_on();
         events
     }
@@ -298,43 +233,37 @@ impl Engine {
         self.requests().has_news |= events > 0;
     }
 
-    /// Counts a link on `transport`, which is polled from now on.
-    fn link_added(&mut self, transport: TransportId) {
-        self.usage[transport.index()].links += 1;
-        if self.usage[transport.index()].links == 1 {
-            self.list_polled();
-        }
+    /// Looks for something and, if it is not there, again after a round of progress.
+    pub(crate) fn look<T>(&mut self, find: impl Fn(&mut Self) -> Option<T>) -> Option<T> {
+        find(self).or_else(|| {
+            let events = self.progress();
+            self.count_events(events);
+            let found = find(self);
+            self.stall.was_refused |= found.is_none();
+            found
+        })
     }
 
-    fn link_removed(&mut self, transport: TransportId) {
-        self.usage[transport.index()].links -= 1;
-        if self.usage[transport.index()].links == 0 {
-            self.list_polled();
-        }
-    }
-
-    fn list_polled(&mut self) {
-        let used = (0..=u8::MAX).zip(&self.usage).filter(|(_, usage)| usage.links > 0);
-        self.plane.polled = used.map(|(index, _)| TransportId(index)).collect();
+    /// An endpoint that has nothing queued, with its ordered lane: the start of every send that needs no request.
+    #[inline(always)]
+    fn direct(&mut self, ep: EndpointId) -> Option<(&mut Protocols, &mut Endpoint, Lane<'_>)> {
+        let endpoint =
+            self.router.core.endpoints.get(ep).filter(|endpoint| endpoint.is_direct())?;
+        let lane = endpoint.lane(&mut self.interfaces.all)?;
+        Some((&mut self.router.protocols, endpoint, lane))
     }
 
     /// Closes the transports of a worker whose endpoints have all ended.
     pub(crate) fn close_transports(&mut self) {
-        self.plane.polled.clear();
-        for port in self.plane.ports.drain(..) {
-            port.transport.event_fd().into_iter().for_each(|fd| self.sleep.unwatch(fd));
-        }
-        self.usage.clear();
-        self.next_probe = None;
-        self.watchdog.stop();
+        self.interfaces.close(&self.sleep);
+        self.timers = TimerQueue::default();
         self.stall = Stall::default();
     }
 
-    /// Has the transports leave what they have accepted where it arrives without this process.
-    pub(crate) fn before_exit(&mut self) {
-        for port in &mut self.plane.ports {
-            port.transport.before_exit();
-        }
+    /// How long a drop or the end of the process waits to deliver what was sent.
+    pub(crate) fn linger(&mut self) -> Duration {
+        let factor = if self.requests().owed() > 0 { LINGER_FOR_COPIES } else { 1 };
+        self.config.linger.saturating_mul(factor)
     }
 
     pub(crate) fn config(&self) -> &Config {
@@ -342,13 +271,13 @@ impl Engine {
     }
 
     #[inline]
-    pub(crate) fn requests(&mut self) -> &mut ucp_core::Requests {
-        &mut self.plane.router.core.requests
+    pub(crate) fn requests(&mut self) -> &mut Requests {
+        &mut self.router.core.requests
     }
 
     /// The bytes of unexpected messages that count against the budget.
     pub(crate) fn held_bytes(&self) -> usize {
-        self.plane.router.core.lanes.held_bytes()
+        self.router.core.endpoints.held_bytes()
     }
 
     fn now(&self) -> Instant {

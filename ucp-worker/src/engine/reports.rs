@@ -6,20 +6,20 @@
 
 use std::time::{Duration, Instant};
 
-use ucp_core::Notice;
-use ucp_wireup::State;
+use ucp_core::{Notice, Protocol};
+use ucp_rndv::Rendezvous;
+use ucp_wireup::Role;
 use ucs_log::{Level, REPORT_TARGET};
-use uct_api::LinkId;
+use uct_api::EndpointId;
 
-use super::ends::Role;
-use super::{Counters, Engine};
+use super::{Counters, Engine, Router, Timer};
 
 /// How often the watchdog looks within its time. A dump is late by at most one look.
 const LOOKS: u32 = 4;
 
 #[derive(Debug)]
 pub(super) struct Watchdog {
-    patience: Duration,
+    timeout: Duration,
     due: Option<Instant>,
     traffic: u64,
     /// When `traffic` was first seen, until the silence has been reported.
@@ -27,50 +27,46 @@ pub(super) struct Watchdog {
 }
 
 impl Watchdog {
-    pub(super) fn new(patience: Option<Duration>, now: Instant) -> Self {
-        let due = patience.and_then(|time| now.checked_add(time / LOOKS));
-        Self { patience: patience.unwrap_or_default(), due, traffic: 0, silent_since: Some(now) }
+    pub(super) fn new(timeout: Option<Duration>, now: Instant) -> Self {
+        let due = timeout.and_then(|time| now.checked_add(time / LOOKS));
+        Self { timeout: timeout.unwrap_or_default(), due, traffic: 0, silent_since: Some(now) }
     }
 
     pub(super) fn due(&self) -> Option<Instant> {
         self.due
     }
 
-    pub(super) fn stop(&mut self) {
-        self.due = None;
-    }
-
     /// Says how long the silence has lasted, if it is to be reported now.
     fn look(&mut self, traffic: u64, now: Instant) -> Option<Duration> {
-        self.due = now.checked_add(self.patience / LOOKS);
+        self.due = now.checked_add(self.timeout / LOOKS);
         if std::mem::replace(&mut self.traffic, traffic) != traffic {
             self.silent_since = Some(now);
         }
-        self.silent_since.take_if(|since| now - *since >= self.patience).map(|since| now - since)
+        self.silent_since.take_if(|since| now - *since >= self.timeout).map(|since| now - since)
     }
 }
 
 impl Engine {
     pub(super) fn run_watchdog(&mut self, now: Instant) {
-        if self.watchdog.due.is_none_or(|due| now < due) {
-            return;
-        }
         let traffic = self.traffic();
         if let Some(silence) = self.watchdog.look(traffic, now) {
             let dump = self.dump();
             ucs_log::warn!(target: REPORT_TARGET, "no progress for {silence:.1?} in {dump}");
         }
+        self.timers.set(Timer::Watchdog, self.watchdog.due());
     }
 
-    /// A number that changes whenever something moves. A transport's own probes do not count.
+    /// A number that changes whenever something moves. A transport's own keepalives do not count.
     fn traffic(&mut self) -> u64 {
-        let router = &mut self.plane.router;
-        let links = router.ends.table.iter_mut().filter_map(|(link, _)| {
-            let lane = router.core.lanes.get(link)?;
-            let (sent, arrived) = lane.tallies();
-            Some(sent.messages + arrived.messages + lane.sent + router.transfers.moved(link))
+        let Router { core, protocols, activity, .. } = &self.router;
+        let counts = core.endpoints.iter().map(|endpoint| {
+            let (sent, arrived) = endpoint.tallies(|_| true);
+            sent.messages
+                + arrived.messages
+                + endpoint.operations
+                + protocols.moved(Rendezvous::ID, endpoint.id())
         });
-        links.fold(router.activity, u64::wrapping_add)
+        counts.fold(*activity, u64::wrapping_add)
     }
 
     /// Has what was logged go to the program's subscriber when the call leaves the engine. What a poll or a
@@ -87,7 +83,7 @@ impl Engine {
     }
 
     fn report(&self, report: impl std::fmt::Display) {
-        let worker = self.params.identity.id;
+        let worker = self.interfaces.worker();
         if self.config.report_endpoints {
             ucs_log::info!(target: REPORT_TARGET, "worker {worker}: {report}");
         } else {
@@ -95,28 +91,31 @@ impl Engine {
         }
     }
 
-    /// Logs the explanation of an endpoint, if its transport is settled.
-    pub(super) fn report_choice(&mut self, link: LinkId) {
-        let end = self.plane.router.ends.get(link);
-        if end.is_some_and(|e| e.role != Role::Passive && e.machine.state() != State::Connecting) {
-            self.report_explanation(link);
+    /// Logs the explanation of an endpoint of the program's that has got its transport.
+    pub(super) fn report_choice(&mut self, ep: EndpointId) {
+        if self.router.wireup.connection(ep).is_some_and(|it| it.role() != Role::Passive) {
+            self.report_explanation(ep);
         }
     }
 
-    /// Logs the explanation of a lane, which may have found no transport.
-    pub(super) fn report_explanation(&mut self, link: LinkId) {
-        let peer = self.plane.router.core.lanes.get(link).map(|lane| lane.name());
+    /// The endpoint may have found no transport.
+    pub(super) fn report_explanation(&mut self, ep: EndpointId) {
+        let peer = self.router.core.endpoints.get(ep).map(|endpoint| endpoint.name());
         if let Some(peer) = peer.filter(|_| self.reports()) {
-            let explanation = self.explain(link, peer);
+            let explanation = self.explain(ep, peer);
             self.report(explanation);
         }
     }
 
-    /// Logs the counters of a link that its last transport is letting go of.
-    pub(super) fn report_end(&mut self, link: LinkId) {
-        let router = &mut self.plane.router;
-        let role = router.ends.get(link).filter(|end| end.transports == 1).map(|end| end.role);
-        let counters = router.core.lanes.get(link).map(|lane| Counters::of(lane));
+    /// Logs the counters of an endpoint whose last lane has drained.
+    pub(super) fn report_end(&mut self, ep: EndpointId) {
+        let role = self
+            .router
+            .wireup
+            .connection(ep)
+            .filter(|it| it.transport().is_some())
+            .map(|it| it.role());
+        let counters = self.router.core.endpoints.get(ep).map(|endpoint| Counters::of(endpoint));
         if let Some((role, counters)) = role.zip(counters).filter(|_| self.reports()) {
             let way = if role == Role::Passive { "from" } else { "to" };
             self.report(format_args!("end of the link {way} {counters}"));

@@ -124,29 +124,21 @@ impl Engine {
 
     /// When a timer of the engine or of a transport is due.
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        let transports = self.plane.ports.iter().filter_map(|port| port.transport.deadline());
-        let ours = [
-            self.timers.next_due(),
-            self.next_probe,
-            self.watchdog.due(),
-            self.stall.due(),
-            self.plane.router.questions.due(),
-        ];
-        transports.chain(ours.into_iter().flatten()).min()
+        let transports = self.interfaces.all.iter().filter_map(|it| it.transport.deadline());
+        transports.chain(self.timers.next_due()).min()
     }
 
     /// Makes every coming event show on the descriptors, unless there is work to do now.
     pub(crate) fn arm_transports(&mut self) -> Result<(), Busy> {
-        let router = &mut self.plane.router;
-        router.transfers.check_stalls(&mut router.core, true);
-        if router.has_work() || self.is_inherited() {
+        self.router.check_stalls(true);
+        if self.router.has_work() || self.is_inherited {
             return Err(Busy);
         }
-        let armed = self.plane.ports.iter_mut().try_for_each(|port| port.transport.arm());
+        let armed = self.interfaces.arm();
         let now = self.now();
         self.watch_for_stall(now);
         let due = self.next_deadline();
-        if armed.is_err() || self.plane.router.has_work() || due.is_some_and(|due| due <= now) {
+        if armed.is_err() || self.router.has_work() || due.is_some_and(|due| due <= now) {
             self.catch_up();
             return Err(Busy);
         }

@@ -5,7 +5,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::Engine;
+use ucp_core::Protocol;
+use ucp_rndv::Rendezvous;
+
+use super::{Engine, Router, Timer};
 use crate::memory;
 
 const PERIOD: Duration = Duration::from_millis(25);
@@ -29,14 +32,22 @@ pub(super) struct Stall {
 }
 
 impl Stall {
-    pub(super) fn due(&self) -> Option<Instant> {
+    fn due(&self) -> Option<Instant> {
         self.next_look.filter(|_| self.is_watching)
     }
 }
 
 impl Engine {
     pub(super) fn watch_for_stall(&mut self, now: Instant) {
-        if !self.plane.router.core.lanes.holds_senders_back() {
+        let before = self.stall.due();
+        self.update_stall(now);
+        if self.stall.due() != before {
+            self.timers.set(Timer::Stall, self.stall.due());
+        }
+    }
+
+    fn update_stall(&mut self, now: Instant) {
+        if !self.router.core.endpoints.holds_senders_back() {
             // The count goes on: `recheck` empties the list for a moment, and a sender that was really let
             // go shows in the traffic.
             self.stall.is_watching = false;
@@ -64,7 +75,7 @@ impl Engine {
         self.stall.periods = if has_moved { 0 } else { self.stall.periods + 1 };
         match self.stall.periods {
             // Senders are woken only at some margin, so there may be room already.
-            1 => self.plane.router.core.lanes.recheck(),
+            1 => self.router.core.endpoints.recheck(),
             PERIODS => {
                 self.stall.periods = 0;
                 self.grow_budget();
@@ -75,13 +86,13 @@ impl Engine {
 
     fn grow_budget(&mut self) {
         let ceiling = self.config.budget_ceiling().unwrap_or_else(memory::share);
-        let (lanes, worker) = (&mut self.plane.router.core.lanes, self.params.identity.id);
-        if lanes.grow_budget(ceiling) {
+        let (endpoints, worker) = (&mut self.router.core.endpoints, self.interfaces.worker());
+        if endpoints.grow_budget(ceiling) {
             if !std::mem::replace(&mut self.stall.has_logged_growth, true) {
                 ucs_log::warn!(
                     "worker {worker} waits while its senders are held back, so its budget for \
                      unexpected messages grows to {} bytes, and may double up to {ceiling}",
-                    lanes.budget(),
+                    endpoints.budget(),
                 );
             }
         } else if !std::mem::replace(&mut self.stall.has_logged_limit, true) {
@@ -89,34 +100,27 @@ impl Engine {
                 "worker {worker} waits while its senders are held back, and its budget for \
                  unexpected messages is at its limit of {} bytes; if the job stands still, receive \
                  earlier, or raise UCX_UNEXPECTED_MAX",
-                lanes.budget(),
+                endpoints.budget(),
             );
         }
     }
 
     /// Whether the program has a request that a peer's message could end.
     fn program_waits(&mut self) -> bool {
-        let router = &mut self.plane.router;
+        let Router { core, protocols, .. } = &self.router;
         self.stall.was_refused
             || self.sleep.sleepers.any_awaits_a_request()
-            || router.core.requests.waiting_tasks() > 0
-            || router.tags.is_awaited()
-            || router.actives.is_awaited()
-            || router.streams.awaited().next().is_some()
-            || router.ends.table.iter_mut().any(|(link, _)| {
-                let lane = router.core.lanes.live(link);
-                lane.is_some_and(|lane| lane.has_queued() || lane.held_flushes() > 0)
-                    || router.transfers.has_sends(link)
-                    || router.streams.is_busy(link)
-            })
+            || core.requests.waiting_tasks() > 0
+            || protocols.is_awaited()
+            || core.endpoints.iter().any(|endpoint| endpoint.queued() + endpoint.flushes().0 > 0)
     }
 
     /// A number that changes whenever a message, or a part of one, comes.
     fn arrivals(&mut self) -> u64 {
-        let router = &mut self.plane.router;
-        let links = router.ends.table.iter_mut().filter_map(|(link, _)| {
-            Some(router.core.lanes.get(link)?.arrivals() + router.transfers.moved(link))
+        let Router { core, protocols, .. } = &self.router;
+        let counts = core.endpoints.iter().map(|endpoint| {
+            endpoint.tallies(|_| true).1.messages + protocols.moved(Rendezvous::ID, endpoint.id())
         });
-        links.fold(0, u64::wrapping_add)
+        counts.fold(0, u64::wrapping_add)
     }
 }

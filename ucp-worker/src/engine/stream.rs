@@ -3,21 +3,19 @@
 use std::ptr::NonNull;
 
 use ucp_am::{Fill, Streams};
-use ucp_core::{Handle, Op, Work};
-use uct_api::{Error, LinkId, WorkerId};
+use ucp_core::{Direction, Handle, Op};
+use uct_api::{EndpointId, Error, PairId};
 
-use super::{Engine, Plane};
+use super::endpoints::Opened;
+use super::requests::CANCELLED;
+use super::{Engine, Router};
 
 impl Engine {
     /// Sends as much of `data` as can go at once, and says how much.
     #[inline]
-    pub(crate) fn try_write(&mut self, link: LinkId, data: &[u8]) -> usize {
-        let Plane { ports, router, .. } = &mut self.plane;
-        let Some(lane) = router.core.lanes.get(link).filter(|lane| lane.is_direct()) else {
-            return 0;
-        };
-        let port = &mut ports[lane.transport.index()];
-        router.streams.try_write(lane, port, data)
+    pub(crate) fn try_write(&mut self, ep: EndpointId, data: &[u8]) -> usize {
+        let Some((protocols, endpoint, mut lane)) = self.direct(ep) else { return 0 };
+        protocols.streams.try_write(endpoint, &mut lane, data)
     }
 
     /// Starts a write, and returns its handle unless it has succeeded already.
@@ -25,98 +23,91 @@ impl Engine {
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start), for a send.
     #[inline(always)]
-    pub(crate) unsafe fn write(&mut self, link: LinkId, data: NonNull<[u8]>) -> Option<Handle> {
+    pub(crate) unsafe fn write(&mut self, ep: EndpointId, data: NonNull<[u8]>) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            let sent = self.try_write(link, data.as_ref());
-            (sent == 0 || sent < data.len()).then(|| self.queue_write(link, data, sent))
+            let sent = self.try_write(ep, data.as_ref());
+            (sent == 0 || sent < data.len()).then(|| self.queue_write(ep, data, sent))
         }
     }
 
     /// # Safety
     /// As for [`write`](Self::write).
     #[inline(never)]
-    unsafe fn queue_write(&mut self, link: LinkId, data: NonNull<[u8]>, sent: usize) -> Handle {
-        let router = &mut self.plane.router;
+    unsafe fn queue_write(&mut self, ep: EndpointId, data: NonNull<[u8]>, sent: usize) -> Handle {
         // SAFETY: the promise made to `write`.
-        let (handle, mut op) = unsafe { router.core.requests.start(Work::Write, data, None) };
-        op.set_tag(0);
-        op.advance(sent);
-        router.streams.write(&mut router.core, link, op);
+        let (handle, op) = unsafe { self.requests().start(Direction::Out, data) };
+        self.router.protocols.streams.write(&mut self.router.core, ep, op, sent);
         self.serve_now();
         handle
     }
 
     pub(crate) fn streams(&self) -> &Streams {
-        &self.plane.router.streams
+        &self.router.protocols.streams
     }
 
-    pub(crate) fn shut_down_stream(&mut self, link: LinkId) {
-        let router = &mut self.plane.router;
-        router.streams.shut_down(&mut router.core, link);
+    pub(crate) fn shut_down_stream(&mut self, ep: EndpointId) {
+        self.router.protocols.streams.shut_down(&mut self.router.core, ep);
         self.serve_now();
     }
 
-    /// Starts a read of the stream from the peer of `link`.
+    pub(crate) fn cancel_reads(&mut self, pair: PairId) {
+        self.router.protocols.streams.fail_reads(&mut self.router.core, pair, CANCELLED);
+    }
+
+    /// Starts a read of the stream from the other endpoint of the pair.
     ///
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start), for a receive.
     #[inline(always)]
     pub(crate) unsafe fn read(
         &mut self,
-        link: LinkId,
-        peer: WorkerId,
+        reader: Opened,
         room: NonNull<[u8]>,
         fill: Fill,
     ) -> Handle {
         // SAFETY: the caller's promise.
-        let (handle, op) = unsafe { self.requests().start(Work::Read, room, None) };
-        let router = &mut self.plane.router;
-        match router.streams.read_at_once(&mut router.core, peer, op) {
+        let (handle, op) = unsafe { self.requests().start(Direction::In, room) };
+        match self.router.protocols.streams.read_at_once(&mut self.router.core, reader.1, op) {
             Ok(()) => self.serve_now(),
-            Err(op) => self.start_read(link, peer, op, fill),
+            Err(op) => self.start_read(reader, op, fill),
         }
         handle
     }
 
     /// Starts to wait until a read would not have to.
-    pub(crate) fn await_bytes(&mut self, link: LinkId, peer: WorkerId) -> Handle {
-        let (handle, op) = self.watch();
-        self.start_read(link, peer, op, Fill::Some);
+    pub(crate) fn await_bytes(&mut self, reader: Opened) -> Handle {
+        let (handle, op) = self.start_wait();
+        self.start_read(reader, op, Fill::Some);
         handle
     }
 
     /// Reads what has come into `target`, which is not empty. `None` means that it would have to wait.
     pub(crate) fn try_read(
         &mut self,
-        link: LinkId,
-        peer: WorkerId,
+        reader: Opened,
         target: &mut [u8],
     ) -> Option<Result<usize, Error>> {
-        let router = &mut self.plane.router;
-        let read = router.streams.try_read(&mut router.core, peer, target);
+        let read = self.router.protocols.streams.try_read(&mut self.router.core, reader.1, target);
         self.serve_now();
-        read.or_else(|| self.gone(link, peer).map(|error| ucp_am::end_by(error).map(|()| 0)))
+        read.or_else(|| self.gone(reader).map(|error| ucp_am::end_by(error).map(|()| 0)))
     }
 
     #[inline(never)]
-    fn start_read(&mut self, link: LinkId, peer: WorkerId, op: Op, fill: Fill) {
-        let gone = self.gone(link, peer);
-        let router = &mut self.plane.router;
-        router.streams.read(&mut router.core, peer, op, fill, gone);
+    fn start_read(&mut self, reader: Opened, op: Op, fill: Fill) {
+        let gone = self.gone(reader);
+        self.router.protocols.streams.read(&mut self.router.core, reader.1, op, fill, gone);
         self.serve_now();
     }
 
-    /// Why no more bytes can come from the peer of `link`, if none can.
+    /// Why no more bytes can come, if none can.
     #[inline]
-    fn gone(&mut self, link: LinkId, peer: WorkerId) -> Option<Error> {
-        let router = &mut self.plane.router;
-        if router.closing {
-            return Some(router.why_closed);
-        }
-        router.ends.silence(peer).or_else(|| {
-            let linked = router.core.lanes.live(link).is_some() || router.ends.is_linked_to(peer);
-            (!linked).then(|| router.core.lanes.refusal(link))
+    fn gone(&mut self, (ep, pair): Opened) -> Option<Error> {
+        let Router { core, wireup, .. } = &mut self.router;
+        wireup.refusal().copied().or_else(|| wireup.pairs.silence(pair)).or_else(|| {
+            let may_come = core.endpoints.live(ep).is_some()
+                || wireup.pairs.exists(pair) && wireup.pairs.is_connected(pair.peer);
+            (!may_come).then(|| core.endpoints.refusal(ep))
         })
     }
 }

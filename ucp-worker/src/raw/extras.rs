@@ -3,31 +3,56 @@
 use std::num::NonZeroI32;
 use std::ptr::NonNull;
 
-use ucp_am::Label;
-pub use ucp_am::Manner;
+pub use ucp_am::AmFlags;
 use ucp_rma::Key;
+pub use ucp_wireup::Pairing;
 use uct_api::Allocation;
+pub use uct_api::PairId;
 
 use crate::engine::{Engine, Way};
-use crate::{ActiveMessage, Context, Endpoint, Error, RemoteWindow, Rights, SendBuffer};
-use crate::{SendRequest, Threading, Window, Worker, WorkerId};
+use crate::{ActiveMessage, Address, Context, Endpoint, Error, RemoteWindow, Rights, SendBuffer};
+use crate::{SendRequest, Threading, Window, Worker};
 
-/// Like [`Endpoint::send_active`], in this manner.
+/// Like [`Worker::connect`]. What the endpoint sends stays behind the replies that have gone to the peer's
+/// endpoint of its pair, so that the two can pass for one.
+pub fn connect<M: Threading>(
+    worker: &Worker<M>,
+    address: &Address,
+    pairing: Pairing,
+) -> Result<Endpoint<M>, Error> {
+    let connect = |engine: &mut Engine| {
+        engine.connect(address, pairing).inspect(|&new| engine.follow_replies(new))
+    };
+    Ok(Endpoint::new(&worker.inner, worker.inner.with(connect)?))
+}
+
+/// The pair that an endpoint belongs to.
+pub fn pair<M: Threading>(endpoint: &Endpoint<M>) -> PairId {
+    endpoint.pair
+}
+
+/// The pair of the endpoint that a message was sent on.
+#[inline]
+pub fn pair_of<M: Threading>(message: &ActiveMessage<M>) -> PairId {
+    message.delivery().pair()
+}
+
+/// Like [`Endpoint::send_active`], with these flags.
 #[inline(always)]
 pub fn send_active<B: SendBuffer, M: Threading>(
     endpoint: &Endpoint<M>,
     id: u16,
-    manner: Manner,
+    flags: AmFlags,
     header: &[u8],
     data: B,
 ) -> SendRequest<B, M> {
-    endpoint.send_labelled(Label(id, manner), header, data)
+    endpoint.send_flagged((id, flags, header), data)
 }
 
-/// The manner in which a message was sent. It is `offered` whenever its data is still with the sender.
+/// The flags with which a message was sent. It is `rndv` whenever its data is still with the sender.
 #[inline]
-pub fn manner<M: Threading>(message: &ActiveMessage<M>) -> Manner {
-    message.delivery().manner()
+pub fn am_flags<M: Threading>(message: &ActiveMessage<M>) -> AmFlags {
+    message.delivery().flags()
 }
 
 /// Like [`ActiveMessage::reject`]. The sender's error has `code`.
@@ -35,12 +60,12 @@ pub fn reject<M: Threading>(message: ActiveMessage<M>, code: NonZeroI32) {
     message.refuse(Some(code));
 }
 
-/// Has data of up to `limit` bytes fetched before its handler runs, if it was sent as `whole`. With `always`,
+/// Has data of up to `limit` bytes fetched before its handler runs, if it was sent as `eager`. With `always`,
 /// that goes for all messages to `id`.
-pub fn expect_whole<M: Threading>(worker: &Worker<M>, limit: usize, id: u16, always: bool) {
+pub fn expect_eager<M: Threading>(worker: &Worker<M>, limit: usize, id: u16, always: bool) {
     worker.inner.quietly(|engine| {
-        engine.actives().raise_whole_limit(limit);
-        engine.actives().expect_whole(id, always);
+        engine.am().raise_fetch_limit(limit);
+        engine.am().expect_eager(id, always);
     });
 }
 
@@ -61,25 +86,25 @@ pub fn end_wait<M: Threading>(worker: &Worker<M>) {
     worker.inner.quietly(|engine| engine.woke(Way::Wait));
 }
 
-/// The [peers](Endpoint::peer) whose streams have bytes that no read has taken.
-pub fn readable<M: Threading>(worker: &Worker<M>) -> Vec<WorkerId> {
+/// The pairs whose streams have bytes that no read has taken.
+pub fn readable<M: Threading>(worker: &Worker<M>) -> Vec<PairId> {
     worker.inner.with(|engine| engine.streams().readable().collect())
 }
 
 /// How many bytes a read of the endpoint's stream would get without waiting, up to `most`.
 pub fn unread<M: Threading>(endpoint: &Endpoint<M>, most: usize) -> usize {
-    endpoint.inner.with(|engine| engine.streams().unread(endpoint.peer(), most))
+    endpoint.inner.with(|engine| engine.streams().unread(endpoint.pair, most))
 }
 
 /// The same, but only as many as come from one write. That holds unless over 2,048 changes of length
 /// lie among the unread writes.
 pub fn first_piece<M: Threading>(endpoint: &Endpoint<M>) -> usize {
-    endpoint.inner.with(|engine| engine.streams().first_piece(endpoint.peer()))
+    endpoint.inner.with(|engine| engine.streams().first_piece(endpoint.pair))
 }
 
 /// Cancels the reads of the endpoint's stream that wait. The bytes that they hold go back to it.
 pub fn cancel_reads<M: Threading>(endpoint: &Endpoint<M>) {
-    endpoint.inner.with(|engine| engine.cancel_reads(endpoint.peer()));
+    endpoint.inner.with(|engine| engine.cancel_reads(endpoint.pair));
 }
 
 /// Like [`Context::allocate_window`], at a page-aligned address where nothing is mapped.

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_uint};
 use libc::{sockaddr_storage, socklen_t};
 
 use super::{Name, Opaque, Status};
-use crate::listener::Call;
+use crate::listener::ConnRequest;
 use crate::pointers::{Handle, Memory, Text};
 
 pub(crate) type ListenerHook = Option<extern "C" fn(Opaque, Opaque)>;
@@ -80,7 +80,7 @@ definitions! {
         user_data: Opaque,
         flags: c_uint,
         sockaddr: ucs_sock_addr_t,
-        conn_request: Handle<Call>,
+        conn_request: Handle<ConnRequest>,
         name: Text,
         local_sockaddr: ucs_sock_addr_t,
     }

@@ -17,7 +17,7 @@ use crate::worker::Worker;
 
 /// The longest message that we fetch for a handler that expects its data with it. The sender chooses
 /// the length.
-pub(super) const MAX_WHOLE: usize = 1 << 32;
+pub(super) const MAX_EAGER: usize = 1 << 32;
 
 #[derive(Clone, Copy)]
 pub(super) enum Function {
@@ -36,17 +36,17 @@ pub(super) enum Kept {
     /// The descriptor is their address. They have no owner while their handler runs.
     Bytes { len: usize, _owner: Option<Box<dyn Any>> },
     /// The descriptor is the address of the box.
-    Offer(Box<ActiveMessage>),
+    Rndv(Box<ActiveMessage>),
 }
 
-pub(crate) struct Actives {
+pub(crate) struct AmState {
     alignment: usize,
     /// The data of the message whose handler runs, until that takes or releases it.
     shown: Cell<Option<(*const u8, usize)>>,
     kept: RefCell<HashMap<*const u8, Kept>>,
 }
 
-impl Actives {
+impl AmState {
     pub(crate) fn new(alignment: usize) -> Self {
         Self { alignment, shown: Cell::default(), kept: RefCell::default() }
     }
@@ -74,13 +74,13 @@ impl Actives {
 
 /// A handler, with all that it is told besides the data.
 #[derive(Clone, Copy)]
-struct Visit<'a> {
+struct Invocation<'a> {
     handler: Handler,
     header: &'a [u8],
     reply_endpoint: Opaque,
 }
 
-impl Visit<'_> {
+impl Invocation<'_> {
     /// Calls the handler. With `UCS_INPROGRESS` it keeps the descriptor.
     #[inline(always)]
     fn call(self, data: *const u8, len: usize, flag: u64) -> Status {
@@ -99,15 +99,15 @@ impl Visit<'_> {
 impl Worker {
     #[inline(always)]
     pub(super) fn arrive(&self, handler: Handler, message: ActiveMessage) {
-        let wants_reply = raw::manner(&message).wants_reply;
+        let wants_reply = raw::am_flags(&message).reply;
         let reply_endpoint =
             if wants_reply { self.reply_endpoint(&message) } else { ptr::null_mut() };
         match message.data() {
             Some(data)
-                if !data.is_empty() && data.as_ptr().addr() & (self.actives.alignment - 1) == 0 =>
+                if !data.is_empty() && data.as_ptr().addr() & (self.am.alignment - 1) == 0 =>
             {
-                let visit = Visit { handler, header: message.header(), reply_endpoint };
-                if let Some(shown) = self.show(visit, data) {
+                let invocation = Invocation { handler, header: message.header(), reply_endpoint };
+                if let Some(shown) = self.show(invocation, data) {
                     self.keep(shown, Box::new(message));
                 }
             }
@@ -128,22 +128,22 @@ impl Worker {
     ) -> Result<()> {
         // A handler may receive the data, which ends the message, and still read the header.
         let header = message.header().to_vec();
-        let visit = Visit { handler, header: &header, reply_endpoint };
+        let invocation = Invocation { handler, header: &header, reply_endpoint };
         if let Some(data) = message.data() {
-            let mut copy = self.actives.aligned_room(data.len())?;
+            let mut copy = self.am.aligned_room(data.len())?;
             copy.extend_from_slice(data);
-            self.show_copy(visit, copy, data.len());
-        } else if raw::manner(&message).whole || matches!(handler.function, Function::Old(_)) {
+            self.show_copy(invocation, copy, data.len());
+        } else if raw::am_flags(&message).eager || matches!(handler.function, Function::Old(_)) {
             reject(message, UCS_ERR_EXCEEDS_LIMIT);
             return Err(Failure::new(UCS_ERR_EXCEEDS_LIMIT, "it is eager, and longer than 4 GiB"));
         } else {
             let (len, message) = (message.data_len(), Box::new(message));
             let descriptor = ptr::from_ref(&*message).cast();
-            self.actives.kept.borrow_mut().insert(descriptor, Kept::Offer(message));
-            let status = visit.call(descriptor, len, UCP_AM_RECV_ATTR_FLAG_RNDV);
+            self.am.kept.borrow_mut().insert(descriptor, Kept::Rndv(message));
+            let status = invocation.call(descriptor, len, UCP_AM_RECV_ATTR_FLAG_RNDV);
             if status != UCS_INPROGRESS {
-                let unreceived = self.actives.kept.borrow_mut().remove(&descriptor);
-                if let Some(Kept::Offer(message)) = unreceived {
+                let unreceived = self.am.kept.borrow_mut().remove(&descriptor);
+                if let Some(Kept::Rndv(message)) = unreceived {
                     reject(*message, status);
                 }
             }
@@ -153,36 +153,36 @@ impl Worker {
 
     /// Calls a handler with data that is here. Returns its descriptor and length if it is kept.
     #[inline(always)]
-    fn show(&self, visit: Visit<'_>, data: &[u8]) -> Option<(*const u8, usize)> {
+    fn show(&self, invocation: Invocation<'_>, data: &[u8]) -> Option<(*const u8, usize)> {
         self.usage.receive(data.len());
-        let outer = self.actives.shown.replace(Some((data.as_ptr(), data.len())));
-        let keeps =
-            visit.call(data.as_ptr(), data.len(), UCP_AM_RECV_ATTR_FLAG_DATA) == UCS_INPROGRESS;
-        self.actives.shown.replace(outer).filter(|_| keeps)
+        let outer = self.am.shown.replace(Some((data.as_ptr(), data.len())));
+        let keeps = invocation.call(data.as_ptr(), data.len(), UCP_AM_RECV_ATTR_FLAG_DATA)
+            == UCS_INPROGRESS;
+        self.am.shown.replace(outer).filter(|_| keeps)
     }
 
     /// The same for the last `len` bytes of `copy`.
-    fn show_copy(&self, visit: Visit<'_>, copy: Vec<u8>, len: usize) {
-        if let Some(shown) = self.show(visit, &copy[copy.len() - len..]) {
+    fn show_copy(&self, invocation: Invocation<'_>, copy: Vec<u8>, len: usize) {
+        if let Some(shown) = self.show(invocation, &copy[copy.len() - len..]) {
             self.keep(shown, Box::new(copy));
         }
     }
 
     fn keep(&self, (descriptor, len): (*const u8, usize), owner: Box<dyn Any>) {
-        self.actives.kept.borrow_mut().insert(descriptor, Kept::Bytes { len, _owner: Some(owner) });
+        self.am.kept.borrow_mut().insert(descriptor, Kept::Bytes { len, _owner: Some(owner) });
     }
 
-    /// The program's own endpoint to the sender if it has one that works, since programs compare them.
+    /// The program's own endpoint of the sender's pair if it has one that works, since programs compare them.
     fn reply_endpoint(&self, message: &ActiveMessage) -> Opaque {
-        let peer = message.source();
-        let suits = |known: &Endpoint| known.sockets.is_some() || known.engine.error().is_none();
-        if let Some(known) = self.endpoints.find(peer, suits) {
+        let pair = raw::pair_of(message);
+        let suits = |known: &Endpoint| known.sockets.is_some() || known.engine().error().is_none();
+        if let Some(known) = self.endpoints.find(pair, suits) {
             return known.handle();
         }
-        // All the messages that a departed peer has left share one dead endpoint.
+        // All the messages that a closed endpoint has left share one dead endpoint.
         let back = message.reply_endpoint();
-        let dead = back.error().and_then(|_| self.endpoints.find(peer, |_| true));
-        dead.unwrap_or_else(|| Endpoint::adopt(self, back, None, None)).handle()
+        let dead = back.error().and_then(|_| self.endpoints.find(pair, |_| true));
+        dead.unwrap_or_else(|| Endpoint::for_replies(self, back)).handle()
     }
 }
 

@@ -5,16 +5,16 @@ mod arrival;
 use std::ffi::c_uint;
 use std::ptr::NonNull;
 
-use ucx_facade::raw::{self, Manner};
+use ucx_facade::raw::{self, AmFlags};
 
-pub(crate) use self::arrival::Actives;
-use self::arrival::{Function, Handler, Kept, MAX_WHOLE};
+pub(crate) use self::arrival::AmState;
+use self::arrival::{Function, Handler, Kept, MAX_EAGER};
 use crate::abi::*;
 use crate::datatype::Data;
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result};
 use crate::pointers::{Handle, Masked, Memory, known};
-use crate::request::usual::{self, Usual};
+use crate::request::fast::{self, FastPath};
 use crate::request::{End, Kind, Options};
 use crate::worker::{Worker, on_worker};
 
@@ -24,16 +24,16 @@ fn handler_id(id: c_uint) -> Result<u16> {
 }
 
 #[inline(always)]
-fn manner(options: Options) -> Result<Manner> {
+fn am_flags(options: Options) -> Result<AmFlags> {
     let flags = known("the flags", options.flags(), AM_SEND_FLAGS)?;
-    let mut manner = Manner::default();
-    manner.wants_reply = flags & UCP_AM_SEND_FLAG_REPLY != 0;
-    manner.whole = flags & UCP_AM_SEND_FLAG_EAGER != 0;
-    manner.offered = flags & UCP_AM_SEND_FLAG_RNDV != 0;
-    if manner.whole && manner.offered {
+    let mut am_flags = AmFlags::default();
+    am_flags.reply = flags & UCP_AM_SEND_FLAG_REPLY != 0;
+    am_flags.eager = flags & UCP_AM_SEND_FLAG_EAGER != 0;
+    am_flags.rndv = flags & UCP_AM_SEND_FLAG_RNDV != 0;
+    if am_flags.eager && am_flags.rndv {
         return Err(Failure::invalid("a message cannot be both eager and rendezvous"));
     }
-    Ok(manner)
+    Ok(am_flags)
 }
 
 /// The header is always copied.
@@ -45,19 +45,19 @@ pub(crate) fn send(
     data: (Memory, usize),
     options: Options,
 ) -> Result<Reply> {
-    let manner = manner(options)?;
+    let am_flags = am_flags(options)?;
     endpoint.worker().send(
         options,
         data,
         #[inline(always)]
-        |buffer| raw::send_active(&endpoint.engine, id, manner, header, buffer),
+        |buffer| raw::send_active(endpoint.engine(), id, am_flags, header, buffer),
     )
 }
 
 fn set_handler(worker: &Worker, id: u16, function: Option<Function>, argument: Opaque) -> Result {
     let this = NonNull::from(worker);
     let handler = function.map(|function| Handler { function, argument });
-    raw::expect_whole(&worker.engine, MAX_WHOLE, id, matches!(function, Some(Function::Old(_))));
+    raw::expect_eager(&worker.engine, MAX_EAGER, id, matches!(function, Some(Function::Old(_))));
     match handler {
         // SAFETY: the worker owns the engine, which runs handlers only within the worker's calls.
         Some(handler) => worker
@@ -79,14 +79,20 @@ extern "C" fn ucp_am_send_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_am_send_nbx";
-    usual::first(
+    fast::first(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = Usual::outgoing(endpoint, (buffer, count), params)?;
+            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
             let (id, header) = (handler_id(id).ok()?, header.bytes(header_len).ok()?);
-            let manner = manner(usual.options).ok()?;
-            Some(usual.sent(raw::send_active(&endpoint.engine, id, manner, header, usual.buffer)))
+            let am_flags = am_flags(usual.options).ok()?;
+            Some(usual.sent(raw::send_active(
+                endpoint.engine(),
+                id,
+                am_flags,
+                header,
+                usual.buffer,
+            )))
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {
@@ -137,14 +143,14 @@ extern "C" fn ucp_am_recv_data_nbx(
         let options = Options::new(params)?;
         let data = Data::room(options, buffer, count)?;
         let room = data.buffer()?;
-        match worker.actives.take(descriptor)? {
-            Kept::Offer(message) => {
-                worker.launch(options, Kind::Data, data.chore, message.recv(room))
+        match worker.am.take(descriptor)? {
+            Kept::Rndv(message) => {
+                worker.launch(options, Kind::Data, data.epilogue, message.recv(room))
             }
             Kept::Bytes { len, _owner } => {
                 data.memory.fill(descriptor.bytes(len.min(data.len))?)?;
                 let status = if len > data.len { UCS_ERR_MESSAGE_TRUNCATED } else { UCS_OK };
-                worker.conclude(options, Kind::Data, data.chore, End::new(status, len))
+                worker.conclude(options, Kind::Data, data.epilogue, End::new(status, len))
             }
         }
     })
@@ -152,5 +158,5 @@ extern "C" fn ucp_am_recv_data_nbx(
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_am_data_release(worker: Handle<Worker>, descriptor: Memory) {
-    on_worker("ucp_am_data_release", worker, |worker| worker.actives.take(descriptor).map(drop))
+    on_worker("ucp_am_data_release", worker, |worker| worker.am.take(descriptor).map(drop))
 }

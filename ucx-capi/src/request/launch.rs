@@ -5,10 +5,10 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicI8;
 use std::time::Duration;
 
-use ucx_facade::raw::{self, Bare, Started};
+use ucx_facade::raw::{self, Started, Tracked, Untyped};
 use ucx_facade::{Cancel, ErrorKind, Operation, Request};
 
-use super::{Callback, Chore, End, Header, Keeper, Kind, Options, Slot};
+use super::{Callback, End, Epilogue, Header, Keeper, Kind, Options, Slot};
 use crate::abi::*;
 use crate::failure::{Reply, Result, Verdict};
 use crate::worker::Worker;
@@ -23,14 +23,14 @@ impl Worker {
         &self,
         options: Options,
         kind: Kind,
-        chore: Option<Chore>,
+        epilogue: Option<Epilogue>,
         request: Request<O>,
     ) -> Result<Reply> {
-        match raw::bare(request) {
-            Bare::Immediate(word) => {
-                self.conclude(options, kind, chore, End { status: UCS_OK, word, len: 0 })
+        match raw::untyped(request) {
+            Untyped::Immediate(word) => {
+                self.conclude(options, kind, epilogue, End::immediate(word))
             }
-            Bare::Started(started) => self.follow(options, kind, chore, started),
+            Untyped::Started(started) => self.follow(options, kind, epilogue, started),
         }
     }
 
@@ -39,26 +39,24 @@ impl Worker {
         &self,
         options: Options,
         kind: Kind,
-        chore: Option<Chore>,
+        epilogue: Option<Epilogue>,
         started: Started,
     ) -> Result<Reply> {
         let is_over = started.is_complete() || options.is_forced() && force(&started);
         if !is_over {
-            return Ok(self.open(options, kind, chore).track(started));
+            return Ok(self.track(options, kind, epilogue, started));
         }
         if !kind.is_receive() {
             // As a failure, so that the log names the function.
             let word = started.outcome(|outcome| {
                 if outcome.is_ok() {
-                    Ok(outcome.word())
+                    Ok(outcome.outputs.fetched)
                 } else {
                     outcome.error().map_or(Ok(0), Err)
                 }
             });
             return match word {
-                Ok(word) => {
-                    self.conclude(options, kind, chore, End { status: UCS_OK, word, len: 0 })
-                }
+                Ok(word) => self.conclude(options, kind, epilogue, End::immediate(word)),
                 Err(error) if options.is_forced() && error.kind() == ErrorKind::Cancelled => {
                     Ok(Reply::failed(UCS_ERR_NO_RESOURCE))
                 }
@@ -69,7 +67,7 @@ impl Worker {
             End { status: UCS_ERR_CANCELED, .. } if options.is_forced() => {
                 Ok(Reply::failed(UCS_ERR_NO_RESOURCE))
             }
-            end => self.conclude(options, kind, chore, end),
+            end => self.conclude(options, kind, epilogue, end),
         }
     }
 
@@ -77,18 +75,16 @@ impl Worker {
     pub(crate) fn launch_last(
         &self,
         options: Options,
-        chore: Option<Chore>,
+        epilogue: Option<Epilogue>,
         request: Request<()>,
     ) -> Result<Reply> {
-        let Bare::Started(started) = raw::bare(request) else {
-            return self.conclude(options, Kind::Plain, chore, End::new(UCS_OK, 0));
+        let Untyped::Started(started) = raw::untyped(request) else {
+            return self.conclude(options, Kind::Plain, epilogue, End::new(UCS_OK, 0));
         };
-        let is_over = started.is_complete();
-        self.collect();
-        if !is_over || self.requests.has_ended() {
-            return Ok(self.open(options, Kind::Plain, chore).track(started));
+        if !started.is_complete() || raw::has_ended(&self.engine) {
+            return Ok(self.track(options, Kind::Plain, epilogue, started));
         }
-        self.conclude(options, Kind::Plain, chore, started.outcome(End::of))
+        self.conclude(options, Kind::Plain, epilogue, started.outcome(End::of))
     }
 
     /// Makes the reply for an operation that is over within its call.
@@ -97,19 +93,20 @@ impl Worker {
         &self,
         options: Options,
         kind: Kind,
-        chore: Option<Chore>,
+        epilogue: Option<Epilogue>,
         end: End,
     ) -> Result<Reply> {
-        let end = self.settle(kind, chore, end);
+        let end = self.settle(kind, epilogue, end);
         let wants_request = options.fields.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL)
             && (kind.is_receive() || end.status == UCS_OK);
         if wants_request || options.storage().is_some() {
-            let slot = self.open(options, kind, None);
-            slot.set_end(end);
+            let tracked = options.room().is_none().then(|| raw::finished(&self.engine));
+            let slot = self.open(options, kind, None, tracked);
             self.announce(
                 slot,
                 kind,
                 if wants_request { slot.callback.get() } else { Callback::NONE },
+                end,
             );
             if wants_request {
                 return Ok(slot.reply());
@@ -119,28 +116,63 @@ impl Worker {
         Ok(Reply::failed(end.status))
     }
 
-    /// Runs `chore` within progress, once a receive or a wait of our own is over.
+    /// Runs `epilogue` within progress, once a receive or a wait of our own is over.
     pub(crate) fn after<O: Operation>(
         &self,
         request: Request<O>,
-        chore: impl FnOnce(&Worker, &mut End) + 'static,
+        epilogue: impl FnOnce(&Worker, &mut End) + 'static,
     ) {
-        let Bare::Started(started) = raw::bare(request) else {
-            unreachable!("only a send can be immediate")
-        };
-        let header = self.header(Keeper::Pool, Kind::Plain, Callback::NONE, Some(Box::new(chore)));
-        // SAFETY: the pool gives room for a header.
-        unsafe { Slot::fill(self.requests.take(), header) }.track(started);
+        match raw::untyped(request) {
+            Untyped::Immediate(word) => epilogue(self, &mut End::immediate(word)),
+            Untyped::Started(started) => {
+                let tracked = started.track(None);
+                let room = self.hooks.prepare(tracked.area());
+                let header = self.header(
+                    Keeper::Engine,
+                    Kind::Plain,
+                    Callback::NONE,
+                    Some(Box::new(epilogue)),
+                    Some(tracked),
+                );
+                // SAFETY: a user area has room for a header.
+                unsafe { Slot::fill(room, header) };
+            }
+        }
     }
 
+    /// Makes the request of an operation that goes on.
     #[inline(always)]
-    pub(crate) fn open(&self, options: Options, kind: Kind, chore: Option<Chore>) -> Slot {
-        let (room, keeper) = match options.room() {
-            Some(room) => (room, Keeper::Caller),
-            None => (self.requests.take(), Keeper::Program),
+    pub(crate) fn track(
+        &self,
+        options: Options,
+        kind: Kind,
+        epilogue: Option<Epilogue>,
+        started: Started,
+    ) -> Reply {
+        self.open(options, kind, epilogue, Some(started.track(options.room().map(NonNull::cast))))
+            .reply()
+    }
+
+    /// Writes a header, to the caller's room or else to the user area of `tracked`.
+    #[inline(always)]
+    pub(super) fn open(
+        &self,
+        options: Options,
+        kind: Kind,
+        epilogue: Option<Epilogue>,
+        tracked: Option<Tracked>,
+    ) -> Slot {
+        let (room, keeper) = match (options.room(), &tracked) {
+            (Some(room), _) => (room, Keeper::Caller),
+            (None, tracked) => {
+                let area = tracked.as_ref().expect("a request without room is the engine's").area();
+                (self.hooks.prepare(area), Keeper::Program)
+            }
         };
-        // SAFETY: the pool gives room for a header, and so does a caller, before its request.
-        unsafe { Slot::fill(room, self.header(keeper, kind, options.callback(), chore)) }
+        // SAFETY: a user area has room for a header, and a caller leaves that before its request.
+        unsafe {
+            Slot::fill(room, self.header(keeper, kind, options.callback(), epilogue, tracked))
+        }
     }
 
     #[inline(always)]
@@ -149,7 +181,8 @@ impl Worker {
         keeper: Keeper,
         kind: Kind,
         callback: Callback,
-        chore: Option<Chore>,
+        epilogue: Option<Epilogue>,
+        tracked: Option<Tracked>,
     ) -> Header {
         Header {
             worker: self.into(),
@@ -157,14 +190,13 @@ impl Worker {
             keeper: Cell::new(keeper),
             kind,
             is_plain_receive: matches!(
-                (kind, callback.function, &chore),
+                (kind, callback.function, &epilogue),
                 (Kind::Tagged, None, None)
             ),
             callback: Cell::new(callback),
-            ticket: Cell::new(None),
-            chore: Cell::new(chore),
+            tracked: Cell::new(tracked),
+            epilogue: Cell::new(epilogue),
             end: Default::default(),
-            next: Cell::new(None),
         }
     }
 }
@@ -184,11 +216,5 @@ impl Slot {
         // SAFETY: the caller's promise.
         unsafe { room.write(header) };
         Self(room)
-    }
-
-    #[inline(always)]
-    pub(crate) fn track(self, started: Started) -> Reply {
-        self.ticket.set(Some(started.track(self.0.cast())));
-        self.reply()
     }
 }

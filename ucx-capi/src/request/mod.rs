@@ -1,14 +1,14 @@
 //! Requests, and how they end.
 //!
-//! A request is the address right behind a [`Header`], which lies in our pool or in the caller's memory.
-//! The engine may finish an operation on its helper thread. The program hears of that only when the
-//! worker's progress has moved the request through the pool's queue and [completed](Worker::complete) it.
+//! A request is the address right behind a [`Header`], which lies in the user area of the engine's request, or in
+//! the caller's memory. The engine may finish an operation on its helper thread. The program hears of that only
+//! when the worker's progress has taken the request off the engine's list and [completed](Worker::complete) it.
 
+mod area;
+pub(crate) mod fast;
 mod launch;
 mod options;
-mod pool;
 mod query;
-pub(crate) mod usual;
 
 use std::cell::Cell;
 use std::mem::transmute;
@@ -16,10 +16,11 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI8, Ordering};
 
-use ucx_facade::raw::{Cookie, Outcome, Ticket};
+use ucx_facade::Envelope;
+use ucx_facade::raw::{Cookie, Outcome, Taking, Tracked};
 
+pub(crate) use self::area::{Hooks, UserArea};
 pub(crate) use self::options::Options;
-pub(crate) use self::pool::{Pool, UserArea};
 pub(crate) use self::query::{Request, free};
 use crate::abi::*;
 use crate::failure::{self, Reply};
@@ -30,7 +31,7 @@ use crate::worker::Worker;
 pub(crate) const HEADER_SIZE: usize = size_of::<Header>().next_multiple_of(16);
 
 /// Work that is left when the engine is done, such as unpacking. Dropping it undone frees what it holds.
-pub(crate) type Chore = Box<dyn FnOnce(&Worker, &mut End)>;
+pub(crate) type Epilogue = Box<dyn FnOnce(&Worker, &mut End)>;
 
 /// What an operation gives, and so which type its callback has.
 #[derive(Clone, Copy, Debug)]
@@ -59,14 +60,20 @@ impl Kind {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct End {
     pub(crate) status: Status,
-    /// The sender's tag, or the word that was fetched.
+    tag: u64,
+    /// What an atomic has fetched.
     word: u64,
     pub(crate) len: usize,
 }
 
 impl End {
     pub(crate) const fn new(status: Status, len: usize) -> Self {
-        Self { status, word: 0, len }
+        Self { status, tag: 0, word: 0, len }
+    }
+
+    /// That of an operation which has succeeded within its call, and has fetched this if it is an atomic.
+    const fn immediate(word: u64) -> Self {
+        Self { word, ..Self::new(UCS_OK, 0) }
     }
 
     #[inline(always)]
@@ -77,15 +84,15 @@ impl End {
                 .error()
                 .map_or(UCS_OK, |error| failure::report("an operation has failed", error))
         }
-        let (word, len) = (outcome.word(), outcome.message_len());
+        let (Envelope { tag, len, .. }, word) = (outcome.outputs.envelope, outcome.outputs.fetched);
         match if outcome.is_ok() { UCS_OK } else { report(outcome) } {
-            status @ (UCS_OK | UCS_ERR_MESSAGE_TRUNCATED) => Self { status, word, len },
+            status @ (UCS_OK | UCS_ERR_MESSAGE_TRUNCATED) => Self { status, tag, word, len },
             status => Self::new(status, 0),
         }
     }
 
     fn info(self) -> ucp_tag_recv_info_t {
-        ucp_tag_recv_info_t { sender_tag: self.word, length: self.len }
+        ucp_tag_recv_info_t { sender_tag: self.tag, length: self.len }
     }
 }
 
@@ -142,40 +149,40 @@ impl Callback {
 enum Keeper {
     /// The caller allocated it.
     Caller,
-    /// It is the pool's, and the program has yet to free it.
+    /// It is the engine's, and the program has yet to free it.
     Program,
     /// The program has let go of it, or never had it.
-    Pool,
+    Engine,
 }
 
+/// [`Hooks`] reads its first field.
+#[repr(C)]
 pub(crate) struct Header {
     worker: NonNull<Worker>,
     /// `UCS_INPROGRESS` until the program may know the end. Only this is read without the lock.
     status: AtomicI8,
     keeper: Cell<Keeper>,
     kind: Kind,
-    /// Whether it is a tagged receive that was started with no callback and no chore.
+    /// Whether it is a tagged receive that was started with no callback and no epilogue.
     is_plain_receive: bool,
     callback: Cell<Callback>,
-    /// There while the engine has the operation.
-    ticket: Cell<Option<Ticket>>,
-    chore: Cell<Option<Chore>>,
+    /// The engine's request, until that is released.
+    tracked: Cell<Option<Tracked>>,
+    epilogue: Cell<Option<Epilogue>>,
     /// The parts of an [`End`]. Written as a byte and then copied as words, one would stall the processor.
     end: (Cell<Status>, Cell<u64>, Cell<usize>),
-    /// The next that is free, or that has ended.
-    next: Cell<Option<Slot>>,
 }
 
 impl Header {
     #[inline(always)]
     fn end(&self) -> End {
-        End { status: self.end.0.get(), word: self.end.1.get(), len: self.end.2.get() }
+        End { status: self.end.0.get(), tag: self.end.1.get(), word: 0, len: self.end.2.get() }
     }
 
     #[inline(always)]
-    fn set_end(&self, End { status, word, len }: End) {
+    fn set_end(&self, End { status, tag, len, .. }: End) {
         self.end.0.set(status);
-        self.end.1.set(word);
+        self.end.1.set(tag);
         self.end.2.set(len);
     }
 }
@@ -201,7 +208,7 @@ impl Deref for Slot {
 
     #[inline(always)]
     fn deref(&self) -> &Header {
-        // SAFETY: the pool keeps its headers, and a caller keeps one until it has seen the end.
+        // SAFETY: the engine keeps its requests, and a caller keeps one until it has seen the end.
         unsafe { self.0.as_ref() }
     }
 }
@@ -209,7 +216,7 @@ impl Deref for Slot {
 impl Worker {
     /// Does what is left of an operation that the engine has finished.
     #[inline(always)]
-    fn settle(&self, kind: Kind, chore: Option<Chore>, mut end: End) -> End {
+    fn settle(&self, kind: Kind, epilogue: Option<Epilogue>, mut end: End) -> End {
         let fetched = match kind {
             _ if end.status != UCS_OK => Ok(()),
             Kind::Plain => Ok(()),
@@ -226,57 +233,76 @@ impl Worker {
         if let Err(failure) = fetched {
             end.status = failure.report("an atomic");
         }
-        if let Some(chore) = chore {
-            // On a copy, which keeps `end` in registers where there is no chore.
+        if let Some(epilogue) = epilogue {
+            // On a copy, which keeps `end` in registers where there is no epilogue.
             let mut copy = end;
-            chore(self, &mut copy);
+            epilogue(self, &mut copy);
             return copy;
         }
         end
     }
 
-    /// Ends a tagged receive that has succeeded and calls nothing, and queues any other request. It runs
+    /// Ends a tagged receive that has succeeded and calls nothing, and leaves any other request. It runs
     /// inside the engine.
     #[inline(always)]
-    pub(crate) fn end_or_queue(&self, cookie: Cookie, outcome: Outcome<'_>) {
+    pub(crate) fn complete_plain(&self, cookie: Cookie, outcome: Outcome<'_>) -> Taking {
         let slot = Slot(cookie.cast());
-        if !(slot.is_plain_receive && outcome.is_ok() && !self.requests.has_ended()) {
-            return self.requests.note_end(cookie, outcome);
+        if !(slot.is_plain_receive && outcome.is_ok()) {
+            return Taking::Later;
         }
-        let end = End { status: UCS_OK, word: outcome.word(), len: outcome.message_len() };
-        slot.ticket.set(None);
-        slot.set_end(end);
-        self.usage.receive(end.len);
-        self.announce(slot, Kind::Tagged, Callback::NONE);
+        let Envelope { tag, len, .. } = outcome.outputs.envelope;
+        slot.set_end(End { tag, ..End::new(UCS_OK, len) });
+        self.usage.receive(len);
+        let taking =
+            if slot.keeper.get() == Keeper::Program { Taking::Keep } else { Taking::Release };
+        if taking == Taking::Release {
+            slot.tracked.set(None);
+        }
+        // As in `announce`.
+        slot.status.store(UCS_OK, Ordering::Release);
+        taking
     }
 
-    /// Ends a request that has left the pool's queue.
+    /// Ends a request that has left the engine's list.
     #[inline(always)]
-    pub(crate) fn complete(&self, slot: Slot) {
-        match (slot.kind, slot.chore.take()) {
+    pub(crate) fn complete(&self, cookie: Cookie) {
+        let slot = Slot(cookie.cast());
+        let Some(tracked) = slot.tracked.take() else { return };
+        // SAFETY: it is this worker's.
+        let end = End::of(unsafe { tracked.outcome() });
+        slot.tracked.set(Some(tracked));
+        match (slot.kind, slot.epilogue.take()) {
             (Kind::Tagged, None) => {
-                self.usage.receive(slot.end().len);
-                self.announce(slot, Kind::Tagged, slot.callback.get());
+                self.usage.receive(end.len);
+                self.announce(slot, Kind::Tagged, slot.callback.get(), end);
             }
-            (_, chore) => self.complete_other(slot, chore),
+            (_, epilogue) => self.complete_other(slot, epilogue, end),
         }
     }
 
     #[inline(never)]
-    fn complete_other(&self, slot: Slot, chore: Option<Chore>) {
-        slot.set_end(self.settle(slot.kind, chore, slot.end()));
-        self.announce(slot, slot.kind, slot.callback.get());
+    fn complete_other(&self, slot: Slot, epilogue: Option<Epilogue>, end: End) {
+        let end = self.settle(slot.kind, epilogue, end);
+        self.announce(slot, slot.kind, slot.callback.get(), end);
     }
 
-    /// Lets the program know of the end that the request holds.
+    /// Lets the program know of a request's end.
     #[inline(always)]
-    fn announce(&self, slot: Slot, kind: Kind, callback: Callback) {
-        let (end, keeper) = (slot.end(), slot.keeper.get());
+    fn announce(&self, slot: Slot, kind: Kind, callback: Callback, end: End) {
+        slot.set_end(end);
+        let ours = if slot.keeper.get() == Keeper::Program { None } else { slot.tracked.take() };
         // From here on the program may free the request. Pairs with the acquire in `Request::end`.
         slot.status.store(end.status, Ordering::Release);
         callback.call(kind, slot.request(), end);
-        if keeper == Keeper::Pool {
-            self.requests.give_back(slot);
+        self.release(ours);
+    }
+
+    /// The request must be this worker's, and have left the engine's list.
+    #[inline(always)]
+    fn release(&self, tracked: Option<Tracked>) {
+        if let Some(tracked) = tracked {
+            // SAFETY: a header gives its request up only once that is so.
+            unsafe { tracked.release(&self.engine) };
         }
     }
 }

@@ -3,8 +3,6 @@
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering;
 
-use ucx_facade::raw;
-
 use super::{Callback, End, HEADER_SIZE, Keeper, Kind, Slot};
 use crate::abi::*;
 use crate::failure::{Failure, Reply, Result, guard};
@@ -62,15 +60,15 @@ pub(crate) fn free(request: Request, keeps_callback: bool) -> Result<()> {
         slot.callback.set(Callback::NONE);
     }
     if slot.keeper.get() == Keeper::Program {
-        slot.keeper.set(Keeper::Pool);
+        slot.keeper.set(Keeper::Engine);
         if slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS {
-            worker.requests.give_back(slot);
+            worker.release(slot.tracked.take());
         }
     }
     Ok(())
 }
 
-/// The usual case of [`free`], which needs no frame: an operation that is over, on a worker with no lock.
+/// The usual case of [`free`], which takes no lock: an operation that is over, on a worker with no lock.
 #[inline(always)]
 fn free_ended(request: Request) -> Option<()> {
     let slot = request.usual_slot()?;
@@ -80,8 +78,8 @@ fn free_ended(request: Request) -> Option<()> {
         && slot.keeper.get() == Keeper::Program
         && slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS;
     is_usual.then(|| {
-        slot.keeper.set(Keeper::Pool);
-        worker.requests.give_back(slot);
+        slot.keeper.set(Keeper::Engine);
+        worker.release(slot.tracked.take());
     })
 }
 
@@ -91,7 +89,7 @@ extern "C" fn ucp_request_free(request: Request) {
     extern "C" fn general(request: Request) {
         guard("ucp_request_free", || free(request, false))
     }
-    if free_ended(request).is_none() {
+    if guard("ucp_request_free", || Ok(u32::from(free_ended(request).is_none()))) != 0 {
         general(request);
     }
 }
@@ -179,14 +177,14 @@ extern "C" fn ucp_request_cancel(worker: Handle<Worker>, request: Request) {
             return Err(Failure::invalid("the request is another worker's"));
         }
         if matches!(slot.kind, Kind::Tagged | Kind::Stream { .. })
-            && let Some(ticket) = slot.ticket.take()
+            && slot.status.load(Ordering::Relaxed) == UCS_INPROGRESS
+            && let Some(tracked) = slot.tracked.take()
         {
-            // SAFETY: the ticket is this worker's, and would be gone if its end had been reported.
-            unsafe { raw::cancel(&worker.engine, &ticket) };
-            slot.ticket.set(Some(ticket));
-            worker.collect();
-            if worker.requests.take_ended(slot) {
-                worker.complete(slot);
+            // SAFETY: the request is this worker's.
+            let has_ended = unsafe { tracked.cancel(&worker.engine) };
+            slot.tracked.set(Some(tracked));
+            if has_ended {
+                worker.complete(slot.0.cast());
             }
         }
         Ok(())

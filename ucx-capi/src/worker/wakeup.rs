@@ -16,8 +16,7 @@ impl Worker {
     fn arm(&self) -> bool {
         let _lock = self.lock.hold();
         let armed = self.engine.arm();
-        self.collect();
-        armed && !self.requests.has_ended()
+        armed && !raw::has_ended(&self.engine)
     }
 
     /// Sleeps without the lock, so that other threads can go on, unless there is something to do.
@@ -26,8 +25,7 @@ impl Worker {
         if !raw::begin_wait(&self.engine) {
             return Ok(());
         }
-        self.collect();
-        let timeout = if self.requests.has_ended() { 0 } else { -1 };
+        let timeout = if raw::has_ended(&self.engine) { 0 } else { -1 };
         drop(lock);
         let mut event = libc::pollfd { fd: self.descriptor, events: libc::POLLIN, revents: 0 };
         // SAFETY: there is one entry.

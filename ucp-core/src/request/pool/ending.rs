@@ -1,11 +1,10 @@
 //! How requests end, and who hears of it.
 
-use std::ptr::NonNull;
+use std::task::Waker;
 
 use uct_api::Error;
 
-use super::super::{Cookie, Watcher, Work};
-use super::super::{Envelope, FAILED, Handle, Notice, Op, Place, Request, SUCCEEDED};
+use super::super::{Direction, Envelope, FAILED, Handle, Notice, Op, SUCCEEDED, Watcher};
 use super::Requests;
 
 impl Requests {
@@ -19,6 +18,7 @@ impl Requests {
     #[cold]
     pub fn fail(&mut self, mut op: Op, error: Error) {
         op.body_mut().error.write(error);
+        op.body_mut().state.clear();
         self.complete(op, FAILED);
     }
 
@@ -33,8 +33,8 @@ impl Requests {
     /// Completes a receive that holds all of this message that fits, or a probe that saw it.
     #[inline]
     pub fn received(&mut self, mut op: Op, envelope: Envelope) {
-        op.body_mut().envelope = envelope;
-        if envelope.len <= op.capacity() || op.work() != Work::Receive {
+        op.set_envelope(envelope);
+        if envelope.len <= op.capacity() || op.direction() != Direction::In {
             self.succeed(op);
         } else {
             self.fail(op, Error::truncated(envelope.tag, envelope.len, envelope.source));
@@ -65,93 +65,60 @@ impl Requests {
         op.hand_over(status);
     }
 
-    /// The list runs through the requests, so that completing one never allocates.
-    #[inline(always)]
-    fn list(&mut self, request: NonNull<Request>) {
-        Op(request).body_mut().next = None;
-        match &mut self.ended {
-            Some((_, last)) => Op(std::mem::replace(last, request)).body_mut().next = Some(request),
-            None => self.ended = Some((request, request)),
-        }
-    }
-
-    /// Has [`next_ended`](Self::next_ended) tell of the operation once it is over, or at once if it is.
-    ///
-    /// # Safety
-    /// The handle must not be tracked already, and only the one that `next_ended` gives may be
-    /// released or disowned.
-    #[inline]
-    pub unsafe fn track(&mut self, handle: &Handle, cookie: Cookie) {
-        Op(handle.0).body_mut().cookie = Some(cookie);
-        if handle.is_complete() {
-            self.list(handle.0);
-        }
-    }
-
-    /// The tracked operation that ended first.
-    #[inline]
-    pub fn next_ended(&mut self) -> Option<(Cookie, Handle)> {
-        let (first, last) = self.ended?;
-        let mut request = Op(first);
-        self.ended = request.body().next.map(|next| (next, last));
-        Some((request.body_mut().cookie.take()?, Handle(first)))
-    }
-
     #[inline(never)]
     fn complete_watched(&mut self, mut op: Op, status: u8) {
         let watcher = self.take_watcher(&mut op);
         let handle = Handle(op.0);
         self.hand_over(op, status);
-        match watcher {
-            Some(Watcher::Task(waker)) => self.notices.push_back(Notice::Wake(waker)),
-            Some(Watcher::Keeper(keeping)) => self.hand_to_keeper(handle, *keeping),
-            Some(Watcher::Orphan(buffer)) => {
-                self.notices.extend(buffer.map(Notice::Drop));
-                self.release(handle);
-            }
-            Some(Watcher::Member(group)) => {
-                self.members.extend(handle.result().map(|result| (group, result)));
-                self.release(handle);
-            }
-            None => {}
+        if let Some(watcher) = watcher {
+            self.tell(handle, watcher);
         }
     }
 
-    /// Where the operation is kept, unless it is over.
-    pub fn place(&mut self, handle: &Handle) -> Option<Place> {
-        (!handle.is_complete()).then(|| Op(handle.0).body().place)
+    fn tell(&mut self, handle: Handle, watcher: Watcher) {
+        match watcher {
+            Watcher::Task(waker) => return self.notices.push_back(Notice::Wake(waker)),
+            Watcher::Orphan(buffer) => self.notices.extend(buffer.map(Notice::Drop)),
+            Watcher::Copy { is_owed, .. } => self.owed -= usize::from(is_owed),
+            Watcher::Keeper(keeper, owner) => {
+                self.tell_keeper(&handle, keeper, owner.map(|it| *it))
+            }
+        }
+        self.release(handle);
     }
 
     /// Has `waker` woken when the operation ends. Returns a waker that is no longer needed, to be
     /// dropped outside the engine: the one from before, or this one if the operation is over.
     #[must_use]
-    pub fn watch(&mut self, handle: &Handle, waker: std::task::Waker) -> Option<Watcher> {
-        self.set_watcher(handle, Watcher::Task(waker))
+    pub fn watch(&mut self, handle: &Handle, waker: Waker) -> Option<Waker> {
+        if handle.is_complete() {
+            return Some(waker);
+        }
+        let old = self.replace_watcher(handle, Watcher::Task(waker));
+        Op(handle.0).body_mut().task = self.tasks.len() as u32;
+        self.tasks.push(handle.0);
+        old
     }
 
-    /// Gives up a handle, leaving an [`Orphan`](Watcher::Orphan) or a [`Member`](Watcher::Member)
-    /// in its place. Returns what is no longer needed, to be dropped outside the engine.
-    #[must_use]
-    pub fn disown(&mut self, handle: Handle, heir: Watcher) -> Option<Watcher> {
-        let unneeded = self.set_watcher(&handle, heir);
-        if handle.is_complete() {
-            self.release(handle);
-        }
-        unneeded
+    /// Gives up a handle. The operation goes on, and `buffer` is dropped by a notice once it is over.
+    pub fn orphan(&mut self, handle: Handle, buffer: Option<Box<dyn Send>>) {
+        self.disown(handle, Watcher::Orphan(buffer));
     }
 
-    fn set_watcher(&mut self, handle: &Handle, watcher: Watcher) -> Option<Watcher> {
+    pub(in super::super) fn disown(&mut self, handle: Handle, heir: Watcher) {
         if handle.is_complete() {
-            return Some(watcher);
+            self.tell(handle, heir);
+        } else if let Some(waker) = self.replace_watcher(&handle, heir) {
+            self.notices.push_back(Notice::Drop(Box::new(waker)));
         }
+    }
+
+    /// An operation that still has its handle has no watcher but a task.
+    fn replace_watcher(&mut self, handle: &Handle, watcher: Watcher) -> Option<Waker> {
         let mut op = Op(handle.0);
         let old = self.take_watcher(&mut op);
-        if matches!(watcher, Watcher::Task(_)) {
-            op.body_mut().task = self.tasks.len() as u32;
-            self.tasks.push(handle.0);
-        }
         op.body_mut().watcher = Some(watcher);
-        old
+        if let Some(Watcher::Task(waker)) = old { Some(waker) } else { None }
     }
 
     fn take_watcher(&mut self, op: &mut Op) -> Option<Watcher> {

@@ -1,0 +1,365 @@
+//! Finding an endpoint's lane.
+//!
+//! By address, the routes are tried from the cheapest on, and the first that its transport takes is the lane.
+//!
+//! A client's first lane is its connection request, which carries its address and a random ticket. If the
+//! server has a cheaper route to that address, it opens a lane there with the ticket, and rejects the request
+//! once the client has taken that. The client drops its first lane for it. Otherwise, or if that lane fails, the
+//! server accepts the request. So the server never shows its own secret.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use uct_api::{EndpointId, Error, ErrorKind, Hello, PairId, Ticket, TransportId, WorkerId};
+
+use super::Connection;
+use crate::choice::{Finding, no_route};
+use crate::client_data::{CLIENT, check_version};
+use crate::{Address, ClientData, Command, ConnRequest, Event, Machine, Pairing, Pairs, RequestId};
+use crate::{Role, Route, Target, Wireup, routes};
+
+const NO_CARRIER: Error = Error::new(
+    ErrorKind::Unreachable,
+    "none of the allowed transports leads to the peer; check UCX_TLS",
+);
+
+/// What an endpoint that is connecting waits for.
+#[derive(Debug)]
+pub(super) enum Setup {
+    /// The result of a `Connect`.
+    Routing(Routing),
+    /// The client, to take the lane that replaces this request.
+    Upgrading(RequestId),
+    /// The result of an `Accept`. The error is that of the lane which was to replace the request.
+    Accepting(RequestId, Option<Error>),
+    /// The same for a client that is then cut off, for this reason.
+    TurningAway(RequestId, Error),
+    /// The server, to accept our request or to open a lane with this ticket.
+    Dialling(Ticket),
+}
+
+#[derive(Debug)]
+pub(super) struct Routing {
+    address: Address,
+    ticket: Ticket,
+    /// What is accepted if no cheaper route works.
+    request: Option<RequestId>,
+    failures: Vec<(TransportId, Error)>,
+}
+
+/// Making endpoints. The caller names each, and gives it a handle unless it is passive. One that cannot even
+/// start has failed once the commands are carried out.
+impl Wireup {
+    /// The pair of our next endpoint to `peer`.
+    pub fn next_pair(&self, peer: WorkerId, pairing: Pairing) -> PairId {
+        self.pairs.next(peer, peer == self.worker && pairing == Pairing::Loopback)
+    }
+
+    /// Connects to the worker at `address`, as the [next](Self::next_pair) endpoint to it.
+    pub fn connect(&mut self, ep: EndpointId, pair: PairId, address: &Address, now: Instant) {
+        let ticket = Ticket(Pairs::number_at_peer(pair, self.worker).into());
+        let version = check_version(Some(address.wire_version()), self.wire_version);
+        if self.begin(ep, pair, Role::Active, None, version, now) {
+            let address = address.clone();
+            self.try_route(
+                ep,
+                Routing { address, ticket, request: None, failures: Vec::new() },
+                now,
+            );
+        }
+    }
+
+    /// Sends a connection request to `server` through this manager. The peer
+    /// of `pair` is an id that the caller has made up, as it is for the two below. So one client cannot pass for another.
+    pub fn dial(
+        &mut self,
+        (ep, pair): (EndpointId, PairId),
+        (manager, server): (TransportId, SocketAddr),
+        data: ClientData,
+        deadline: Option<Instant>,
+        now: Instant,
+    ) {
+        let packed = data.pack();
+        if self.begin(
+            ep,
+            pair,
+            Role::Duplex,
+            deadline,
+            packed.as_ref().map(drop).map_err(|e| *e),
+            now,
+        ) {
+            self.tickets.insert(data.ticket.0, ep);
+            self.wait_for(ep, Setup::Dialling(data.ticket));
+            self.commands.push_back(Command::Dial(ep, manager, server, packed.unwrap_or_default()));
+        }
+    }
+
+    /// Accepts a client, if the worker has `room` for another peer.
+    pub fn accept(
+        &mut self,
+        (ep, pair): (EndpointId, PairId),
+        ConnRequest { id: request, data, .. }: ConnRequest,
+        room: Result<(), Error>,
+        now: Instant,
+    ) {
+        if self.begin(ep, pair, Role::Duplex, None, room, now) {
+            let ClientData { address, ticket, .. } = data;
+            self.try_route(ep, Routing { address, ticket, request, failures: Vec::new() }, now);
+        } else {
+            self.commands.extend(request.map(Command::Reject));
+        }
+    }
+
+    /// A rejection cannot say why. So a client of another version is accepted, told ours, and cut off.
+    pub fn turn_away(
+        &mut self,
+        (ep, pair): (EndpointId, PairId),
+        request: RequestId,
+        error: Error,
+        now: Instant,
+    ) {
+        if self.begin(ep, pair, Role::Passive, None, Ok(()), now) {
+            self.wait_for(ep, Setup::TurningAway(request, error));
+            self.commands.push_back(Command::Accept(ep, request, self.wire_version));
+        } else {
+            self.commands.push_back(Command::Reject(request));
+        }
+    }
+
+    /// Says whose lane it is that a peer opens, unless it is turned down. For a new endpoint, `admit` is
+    /// asked for an id.
+    pub fn incoming(
+        &mut self,
+        transport: TransportId,
+        Hello { from, ticket, .. }: Hello,
+        now: Instant,
+        admit: impl FnOnce(PairId) -> Option<EndpointId>,
+    ) -> Option<EndpointId> {
+        let ep = if ticket.0 & CLIENT != 0 {
+            // The transport of the request has a lane already, and was not in the address.
+            let ep = *self.tickets.get(&ticket.0)?;
+            self.connection(ep).filter(|client| client.transport != Some(transport))?;
+            self.abandon_setup(ep);
+            ep
+        } else {
+            let number = u32::try_from(ticket.0).ok().filter(|_| self.refusal.is_none())?;
+            let pair = PairId { peer: from, number };
+            let ep = admit(pair)?;
+            self.begin(ep, pair, Role::Passive, None, Ok(()), now);
+            ep
+        };
+        self.add_lane(ep, transport, now);
+        self.drive(ep, Event::Connected, now);
+        Some(ep)
+    }
+
+    /// Says whether the endpoint goes on.
+    fn begin(
+        &mut self,
+        ep: EndpointId,
+        pair: PairId,
+        role: Role,
+        deadline: Option<Instant>,
+        check: Result<(), Error>,
+        now: Instant,
+    ) -> bool {
+        let connection = Connection {
+            machine: Machine::connecting(deadline),
+            pair,
+            role,
+            has_handle: role != Role::Passive,
+            transport: None,
+            has_lane: false,
+            lanes: 0,
+            way: None,
+            setup: None,
+        };
+        self.connections.insert(ep, connection);
+        self.commands.extend(deadline.map(|_| Command::SetDeadline(ep, deadline)));
+        let Some(error) = self.refusal.or(check.err()) else { return true };
+        self.drive(ep, Event::Failed(error), now);
+        false
+    }
+}
+
+/// The steps of a setup.
+impl Wireup {
+    fn wait_for(&mut self, ep: EndpointId, setup: Setup) {
+        if let Some(connection) = self.connections.get_mut(ep) {
+            connection.setup = Some(Box::new(setup));
+        }
+    }
+
+    fn take_setup_if(
+        &mut self,
+        ep: EndpointId,
+        wanted: impl FnOnce(&Setup) -> bool,
+    ) -> Option<Setup> {
+        self.connections.get_mut(ep)?.setup.take_if(|setup| wanted(setup)).map(|setup| *setup)
+    }
+
+    /// Voids its ticket, or rejects the request that is still open.
+    pub(super) fn abandon_setup(&mut self, ep: EndpointId) {
+        match self.take_setup_if(ep, |_| true) {
+            Some(Setup::Dialling(ticket)) => _ = self.tickets.remove(&ticket.0),
+            Some(Setup::Routing(routing)) => {
+                self.commands.extend(routing.request.map(Command::Reject))
+            }
+            Some(
+                Setup::Upgrading(request)
+                | Setup::Accepting(request, _)
+                | Setup::TurningAway(request, _),
+            ) => {
+                self.commands.push_back(Command::Reject(request));
+            }
+            None => {}
+        }
+    }
+
+    /// Tries the cheapest route that has not failed, among those that beat the request's own transport.
+    fn try_route(&mut self, ep: EndpointId, routing: Routing, now: Instant) {
+        let manager = routing.request.map(|request| &self.transports[request.manager.index()]);
+        let ceiling = manager
+            .filter(|it| it.carries_data)
+            .map_or(Duration::MAX, |it| Route::cost_of(&it.attributes));
+        let ours = self.carriers().map(|(index, it)| (index, it.name, &it.attributes));
+        let routes = routes(ours, &routing.address);
+        if let Some(route) = routes.get(routing.failures.len()).filter(|route| route.cost < ceiling)
+        {
+            let (transport, remote) = (TransportId(route.transport as u8), route.remote);
+            let target = Target {
+                identity: remote.identity,
+                address: remote.address.to_vec(),
+                ticket: routing.ticket,
+            };
+            self.commands.push_back(Command::Connect(ep, transport, target));
+            return self.wait_for(ep, Setup::Routing(routing));
+        }
+        self.note_findings(ep, &routing);
+        let errors: Vec<Error> = routing.failures.iter().map(|failure| failure.1).collect();
+        match routing.request {
+            Some(request) => self.accept_request(ep, request, None, now),
+            None => self.drive(ep, Event::Failed(no_route(&errors)), now),
+        }
+    }
+
+    fn note_findings(&mut self, ep: EndpointId, routing: &Routing) {
+        let findings =
+            (0..=u8::MAX).map(TransportId).zip(&self.transports).map(|(id, transport)| {
+                // A client's address does not list the transport that its request came on.
+                let is_shared = routing.address.transports().any(|name| name == transport.name)
+                    || routing.request.is_some_and(|request| request.manager == id);
+                match routing.failures.iter().find(|failure| failure.0 == id) {
+                    Some(&(_, error)) => Finding::Failed(error),
+                    None if is_shared => Finding::Shared,
+                    None => Finding::PeerLacksIt,
+                }
+            });
+        if let Some(connection) = self.connections.get_mut(ep) {
+            connection.way = self.ways.number(findings.collect());
+        }
+    }
+
+    /// Makes the request the endpoint's lane, if its transport may carry data.
+    fn accept_request(
+        &mut self,
+        ep: EndpointId,
+        request: RequestId,
+        earlier: Option<Error>,
+        now: Instant,
+    ) {
+        self.wait_for(ep, Setup::Accepting(request, earlier));
+        match self.transports[request.manager.index()].carries_data {
+            true => self.commands.push_back(Command::Accept(ep, request, self.wire_version)),
+            false => self.drive(ep, Event::Failed(earlier.unwrap_or(NO_CARRIER)), now),
+        }
+    }
+
+    pub(super) fn on_opened(
+        &mut self,
+        ep: EndpointId,
+        transport: TransportId,
+        result: Result<(), Error>,
+        now: Instant,
+    ) {
+        // A lane is opened only while the endpoint has none.
+        let is_awaited = self.connection(ep).is_some_and(|connection| !connection.has_lane);
+        let Some(setup) = self.take_setup_if(ep, |_| is_awaited) else { return };
+        if result.is_ok() {
+            self.add_lane(ep, transport, now);
+        }
+        match (setup, result) {
+            (Setup::Routing(mut routing), Err(error)) => {
+                routing.failures.push((transport, error));
+                self.try_route(ep, routing, now);
+            }
+            (Setup::Routing(routing), Ok(())) => {
+                self.note_findings(ep, &routing);
+                let Some(request) = routing.request else {
+                    return self.drive(ep, Event::Connected, now);
+                };
+                self.wait_for(ep, Setup::Upgrading(request));
+                self.commands.push_back(Command::Confirm(ep, transport));
+            }
+            (Setup::Accepting(..), Ok(())) => self.drive(ep, Event::Connected, now),
+            (Setup::TurningAway(_, error), Ok(())) => self.drive(ep, Event::Failed(error), now),
+            (setup, Ok(())) => self.wait_for(ep, setup),
+            (setup, Err(error)) => {
+                let error =
+                    if let Setup::Accepting(_, Some(earlier)) = setup { earlier } else { error };
+                self.wait_for(ep, setup);
+                self.drive(ep, Event::Failed(error), now);
+            }
+        }
+    }
+
+    pub(super) fn on_accepted(
+        &mut self,
+        ep: EndpointId,
+        transport: TransportId,
+        version: Option<u8>,
+        now: Instant,
+    ) {
+        let Some(Setup::Dialling(ticket)) =
+            self.take_setup_if(ep, |it| matches!(it, Setup::Dialling(_)))
+        else {
+            return;
+        };
+        self.tickets.remove(&ticket.0);
+        let event = match check_version(version, self.wire_version) {
+            Err(error) => Event::Failed(error),
+            Ok(()) if self.transports[transport.index()].carries_data => Event::Connected,
+            Ok(()) => Event::Failed(NO_CARRIER),
+        };
+        self.drive(ep, event, now);
+    }
+
+    pub(super) fn on_flushed(&mut self, ep: EndpointId, now: Instant) {
+        match self.take_setup_if(ep, |setup| matches!(setup, Setup::Upgrading(_))) {
+            Some(Setup::Upgrading(request)) => {
+                self.commands.push_back(Command::Reject(request));
+                self.drive(ep, Event::Connected, now);
+            }
+            _ => self.drive(ep, Event::Flushed, now),
+        }
+    }
+
+    pub(super) fn on_lane_failed(
+        &mut self,
+        ep: EndpointId,
+        transport: TransportId,
+        error: Error,
+        now: Instant,
+    ) {
+        let Some(Setup::Upgrading(request)) =
+            self.take_setup_if(ep, |it| matches!(it, Setup::Upgrading(_)))
+        else {
+            return self.drive(ep, Event::Failed(error), now);
+        };
+        if let Some(connection) = self.connections.get_mut(ep) {
+            connection.way = self.ways.with_failure(connection.way, transport, error);
+        }
+        self.drop_lane(ep);
+        self.accept_request(ep, request, Some(error), now);
+    }
+}

@@ -1,0 +1,177 @@
+//! A worker's open transports.
+
+use std::time::Instant;
+
+use ucp_core::{Interface, WIRE_VERSION};
+use ucp_wireup::{Address, RequestId};
+use uct_api::{Attributes, Busy, Component, ConnectionManager, Error, ErrorKind, Params};
+use uct_api::{TransportId, WorkerId};
+
+use super::{Router, Sleep};
+use crate::Config;
+
+pub(super) const NO_MANAGER: Error =
+    Error::new(ErrorKind::Unsupported, "no transport of this worker can listen or dial");
+
+/// A transport that a context or a worker goes without.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Absence {
+    /// Its name in `UCX_TLS`.
+    pub transport: &'static str,
+    /// Why, and what would help.
+    pub cause: Error,
+}
+
+impl Absence {
+    /// The absence with these fields.
+    pub const fn new(transport: &'static str, cause: Error) -> Self {
+        Self { transport, cause }
+    }
+}
+
+#[derive(Debug)]
+struct Usage {
+    /// False if it was opened only for its connection manager.
+    carries_data: bool,
+    /// The name of its memory domain, if it has one.
+    domain: Option<&'static str>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Interfaces {
+    /// By their ids.
+    pub(super) all: Vec<Interface>,
+    usage: Vec<Usage>,
+    /// Those that have lanes, so that an unused transport costs nothing.
+    polled: Vec<TransportId>,
+    /// What this worker could not open, and then what its context goes without.
+    pub(crate) absent: Vec<Absence>,
+    left_out: usize,
+    params: Params,
+}
+
+impl Interfaces {
+    pub(super) fn new(params: Params, absent: Vec<Absence>) -> Self {
+        Self { all: Vec::new(), usage: Vec::new(), polled: Vec::new(), absent, left_out: 0, params }
+    }
+
+    pub(super) fn worker(&self) -> WorkerId {
+        self.params.identity.id
+    }
+
+    pub(super) fn open(
+        &mut self,
+        component: &dyn Component,
+        carries_data: bool,
+        config: &Config,
+        sleep: &Sleep,
+    ) -> Result<(TransportId, &Interface), Error> {
+        let too_many = Error::new(ErrorKind::Limit, "a worker has at most 256 transports");
+        let id = TransportId(self.all.len().try_into().map_err(|_| too_many)?);
+        self.params.now = config.clock.now();
+        let mut interface = Interface::new(component.name(), component.open(&self.params)?);
+        config.thresholds.apply(&mut interface);
+        if interface.attributes.max_message < Attributes::MIN_MESSAGE {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                "a transport's messages are too short",
+            ));
+        }
+        if let Some(fd) = interface.transport.event_fd() {
+            sleep.watch(fd)?;
+        }
+        self.all.push(interface);
+        self.usage.push(Usage { carries_data, domain: component.domain().map(|it| it.name()) });
+        Ok((id, &self.all[id.index()]))
+    }
+
+    pub(super) fn leave_out(&mut self, transport: &'static str, cause: Error) {
+        ucs_log::info!("{transport} is left out: {cause}");
+        self.absent.insert(self.left_out, Absence::new(transport, cause));
+        self.left_out += 1;
+    }
+
+    pub(super) fn close(&mut self, sleep: &Sleep) {
+        self.polled.clear();
+        self.usage.clear();
+        for interface in self.all.drain(..) {
+            if let Some(fd) = interface.transport.event_fd() {
+                sleep.unwatch(fd);
+            }
+        }
+    }
+
+    pub(super) fn domain(&self, transport: TransportId) -> Option<&'static str> {
+        self.usage.get(transport.index())?.domain
+    }
+
+    pub(super) fn manager(
+        &mut self,
+        transport: TransportId,
+    ) -> Result<&mut dyn ConnectionManager, Error> {
+        self.all.get_mut(transport.index()).and_then(|it| it.transport.manager()).ok_or(NO_MANAGER)
+    }
+
+    pub(super) fn reject(&mut self, request: RequestId) {
+        if let Ok(manager) = self.manager(request.manager) {
+            manager.reject(request.id);
+        }
+    }
+
+    /// The worker's address. A client's leaves out the `manager` that it dials with, and the transports that do
+    /// not listen.
+    pub(crate) fn address(&self, manager: Option<TransportId>) -> Result<Address, Error> {
+        let wanted = self.all.iter().enumerate().filter(|&(index, interface)| {
+            self.usage[index].carries_data
+                && manager
+                    .is_none_or(|it| it.index() != index && interface.transport.is_listening())
+        });
+        let entries: Vec<_> = wanted.map(|(_, it)| (it.name, it.transport.address())).collect();
+        let entries = entries.iter().map(|(name, address)| (*name, &address[..]));
+        Address::pack(self.params.identity, WIRE_VERSION, entries)
+    }
+
+    /// Has the transports in the worker's address take links.
+    pub(crate) fn publish(&mut self) {
+        for (interface, _) in self.all.iter_mut().zip(&self.usage).filter(|it| it.1.carries_data) {
+            interface.transport.publish();
+        }
+    }
+
+    pub(super) fn set_polled(&mut self, transport: TransportId, is_polled: bool) {
+        self.polled.retain(|&other| other != transport);
+        self.polled.extend(is_polled.then_some(transport));
+        self.polled.sort_by_key(|transport| transport.index());
+    }
+
+    #[inline(always)]
+    pub(super) fn poll(&mut self, router: &mut Router) -> usize {
+        let mut events = 0;
+        for &transport in &self.polled {
+            router.current = transport;
+            events += self.all[transport.index()].transport.poll(router);
+        }
+        events
+    }
+
+    pub(super) fn tick(&mut self, now: Instant, router: &mut Router) -> usize {
+        let mut events = 0;
+        for (index, interface) in self.all.iter_mut().enumerate() {
+            router.current = TransportId(index as u8);
+            events += interface.transport.tick(now, router);
+        }
+        events
+    }
+
+    pub(super) fn arm(&mut self) -> Result<(), Busy> {
+        self.all.iter_mut().try_for_each(|interface| interface.transport.arm())
+    }
+
+    /// Has the transports leave what they have accepted where it arrives without this process.
+    pub(crate) fn before_exit(&mut self) {
+        for interface in &mut self.all {
+            interface.transport.before_exit();
+        }
+    }
+}
