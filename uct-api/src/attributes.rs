@@ -2,21 +2,22 @@
 
 use std::time::Duration;
 
-/// When the receiver of a large message should fetch it with [`rndv_get`](crate::Transport::rndv_get).
+/// When a rendezvous should use [`rndv_get`](crate::Transport::rndv_get).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RndvGet {
-    /// The transport cannot pull.
+    /// The transport has no get.
     Never,
-    /// Pulling is slower than sending, but helps when the sender has stopped making progress.
+    /// A get is slower than a send, but helps when the sender has stopped making progress.
     WhenStalled,
-    /// Pulling is the fastest way.
+    /// A get is the fastest protocol.
     Always,
 }
 
 /// A transport's limits and stated costs. They do not change while it is open.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[doc(alias = "uct_iface_attr")]
 pub struct Attributes {
     /// The longest payload of one message: at least [`Attributes::MIN_MESSAGE`].
     pub max_message: usize,
@@ -24,7 +25,7 @@ pub struct Attributes {
     pub latency: Duration,
     /// About how many bytes a link moves in a second.
     pub bandwidth: u64,
-    /// The length from which [`send_zcopy`](crate::Transport::send_zcopy) beats copying, if it is offered.
+    /// The threshold for [`send_zcopy`](crate::Transport::send_zcopy), if it is supported.
     pub zcopy_from: Option<usize>,
     /// When to use [`rndv_get`](crate::Transport::rndv_get).
     pub rndv_get: RndvGet,
@@ -38,16 +39,15 @@ impl Attributes {
     /// The least `max_message` that protocols can work with.
     pub const MIN_MESSAGE: usize = 128;
 
-    /// A transport that only copies messages and needs no probes. Set the other fields to say more.
+    /// A transport with only copying sends and no keepalive. Set the other fields to offer more.
     pub const fn new(max_message: usize, latency: Duration, bandwidth: u64) -> Self {
-        let (zcopy_from, rndv_get, needs_keepalive) = (None, RndvGet::Never, false);
         Self {
             max_message,
             latency,
             bandwidth,
-            zcopy_from,
-            rndv_get,
-            needs_keepalive,
+            zcopy_from: None,
+            rndv_get: RndvGet::Never,
+            needs_keepalive: false,
             within_host: false,
         }
     }

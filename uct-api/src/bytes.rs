@@ -65,11 +65,12 @@ impl<'a> Payload<'a> {
     #[inline]
     pub fn take_up_to(&mut self, len: usize) -> Self {
         let front = Self { len: len.min(self.len), ..*self };
-        (self.start, self.len) = (self.start.wrapping_add(front.len), self.len - front.len);
+        self.start = self.start.wrapping_add(front.len);
+        self.len -= front.len;
         front
     }
 
-    /// Copies as much as fits into `target`, and says how much that was.
+    /// Copies as much as fits into `target`, and returns the length.
     #[inline]
     pub fn copy_to(&self, target: &mut [MaybeUninit<u8>]) -> usize {
         let len = self.len.min(target.len());
@@ -78,7 +79,7 @@ impl<'a> Payload<'a> {
         len
     }
 
-    /// Copies as much as fits into `target`, and says how much that was.
+    /// Copies as much as fits into `target`, and returns the length.
     #[inline]
     pub fn copy_to_slice(&self, target: &mut [u8]) -> usize {
         // SAFETY: the layouts are the same, and `copy_to` writes only initialised bytes.
@@ -109,8 +110,9 @@ impl<'a> From<&'a [u8]> for Payload<'a> {
     }
 }
 
-/// Room in a transport's own memory for the payload of one message, filled from the front.
+/// The transport's bounce buffer for one bcopy send, filled from the front.
 #[derive(Debug)]
+#[doc(alias("bcopy", "pack_cb"))]
 pub struct Slot<'a> {
     start: *mut u8,
     capacity: usize,
@@ -129,14 +131,15 @@ impl<'a> Slot<'a> {
         Self { start, capacity, filled: 0, past_cache: false, memory: PhantomData }
     }
 
-    /// Has long runs of bytes written past this processor's cache, where it can do that. This is faster
-    /// if their reader shares no cache with us, and slower if it does.
+    /// Makes long copies use non-temporal stores, where the processor has them. That is faster if
+    /// the reader shares no cache with us, and slower if it does.
     #[inline]
     pub fn bypass_cache(&mut self) {
         self.past_cache = true;
     }
 
-    /// Appends to `target` what `fill` puts into a slot of `capacity` bytes, and says how much.
+    /// Appends to `target` what `fill` puts into a slot of `capacity` bytes, and returns the
+    /// length.
     #[inline(always)]
     pub fn append(
         target: &mut Vec<u8>,

@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 use crate::{Error, MemoryDomain, Secret, Transport, WorkerId};
 
 /// A kind of transport with its settings. A context holds one, and opens it for each worker.
+#[doc(alias = "uct_component")]
 pub trait Component: Send + Sync + fmt::Debug {
     /// The name in `UCX_TLS` and in packed addresses: 1 to 32 ASCII characters.
     fn name(&self) -> &'static str;
 
     /// Opens the transport for one worker.
+    #[doc(alias = "uct_iface_open")]
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error>;
 
     /// How its transports export windows, if they can do better than messages.
@@ -19,14 +21,13 @@ pub trait Component: Send + Sync + fmt::Debug {
         None
     }
 
-    /// What the system denies its transports, if anything, and what they do instead: one sentence
-    /// for people.
+    /// One sentence for diagnostics: what the system denies this transport, and its fallback.
     fn fallback(&self) -> Option<String> {
         None
     }
 }
 
-/// Who a worker is, and what others must show to connect to it.
+/// A worker's id, and the secret that peers must present to connect to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
     /// The worker's public name.
@@ -38,8 +39,9 @@ pub struct Identity {
 /// What a worker tells each transport that it opens.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[doc(alias = "uct_iface_params")]
 pub struct Params {
-    /// The worker. A transport accepts only links that show both the id and the secret.
+    /// The worker. A transport accepts only links that present both the id and the secret.
     pub identity: Identity,
     /// The time on the worker's clock. Transports read no clock for their timers: later times come from
     /// [`Transport::tick`].
@@ -68,7 +70,7 @@ impl Params {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Remote<'a> {
-    /// Whom to ask for, and the secret to show.
+    /// The worker to connect to, and its secret.
     pub identity: Identity,
     /// What that worker's [`Transport::address`] returned. It may be damaged or forged.
     pub address: &'a [u8],

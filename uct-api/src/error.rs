@@ -135,6 +135,7 @@ enum Detail {
 
 /// An error that keeps its cause. It is `Copy`, so one failure can end many operations.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[doc(alias = "ucs_status_t")]
 pub struct Error {
     kind: ErrorKind,
     os_error: i32,

@@ -42,7 +42,7 @@ impl fmt::Debug for WorkerId {
     }
 }
 
-/// The random part of a worker's address. Whoever connects must show it.
+/// The random part of a worker's address. A peer must present it to connect.
 #[derive(Clone, Copy, Eq)]
 pub struct Secret([u8; 16]);
 
@@ -71,9 +71,10 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// Names one end of a link within its worker: a small dense index, and a generation that tells the
-/// index's users apart.
+/// Names one end of a link within its worker: a small dense index, and a generation that detects
+/// stale ids.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[doc(alias = "uct_ep")]
 pub struct LinkId(u64);
 
 impl LinkId {
@@ -104,18 +105,22 @@ impl fmt::Debug for LinkId {
 
 /// The caller's name for an operation, handed back when it completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "uct_completion")]
 pub struct Token(pub u64);
 
 /// The caller's name for a listener.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "uct_listener")]
 pub struct ListenerId(pub u64);
 
-/// A connection manager's name for a client that waits to be accepted. It is never reused.
+/// A connection manager's id for a pending connection request. It is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "uct_conn_request")]
 pub struct CallId(pub u64);
 
-/// A word that travels with a new link, so that the far side can tell which link it expects.
+/// An opaque word that travels with a new link, so that the passive side can identify the link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[doc(alias = "cookie")]
 pub struct Ticket(pub u64);
 
 impl Ticket {
@@ -123,11 +128,12 @@ impl Ticket {
     pub const NONE: Self = Self(0);
 }
 
-/// What a worker says about itself when it opens a link.
+/// What the passive side learns about a new link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "wireup_request")]
 pub struct Hello {
-    /// The worker that connects, by its own word: whoever knows our secret can claim any id.
+    /// The connecting worker. It is not authenticated: whoever knows our secret can give any id.
     pub from: WorkerId,
     /// The ticket that it passed to [`Transport::connect`](crate::Transport::connect).
     pub ticket: Ticket,
@@ -157,20 +163,21 @@ impl Header {
     }
 }
 
-/// A permit for the peer to read one buffer. See [`Transport::expose`](crate::Transport::expose).
+/// A remote key that lets the peer read one send buffer. See
+/// [`Transport::expose`](crate::Transport::expose).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Rkey {
     /// Where the buffer is, in the transport's own terms.
     pub address: u64,
-    /// What lets the transport tell whether the loan still stands.
+    /// What the transport checks to tell whether the rkey is still valid.
     pub key: NonZeroU64,
-    /// Whether pulling this buffer beats pushing it, even if the transport's other pulls do not.
+    /// Whether a get of this buffer beats a send, even where [`RndvGet`](crate::RndvGet) says not.
     pub prefer_get: bool,
 }
 
 impl Rkey {
-    /// From the fields of these names.
+    /// An rkey with these fields.
     pub const fn new(address: u64, key: NonZeroU64, prefer_get: bool) -> Self {
         Self { address, key, prefer_get }
     }

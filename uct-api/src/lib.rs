@@ -1,14 +1,14 @@
 //! The contract between protocols and transports.
 //!
-//! A [`Component`] opens one [`Transport`] for each worker. A transport carries *links*: reliable,
-//! ordered, two-way channels of short messages between two workers. Whatever happens on a link is
-//! reported to a [`Sink`], and only from inside [`Transport::poll`] and [`Transport::tick`].
+//! A [`Component`] opens one [`Transport`] (UCX's `uct_iface`) for each worker. A transport carries
+//! *links* (`uct_ep`): reliable, ordered, two-way connections between two workers. It reports every
+//! event to a [`Sink`], and only from inside [`Transport::poll`] and [`Transport::tick`].
 //!
 //! # The life of a link
 //!
 //! ```text
-//! connect, or Sink::incoming ──► send, flush, stream, pull ──► abort ──► Sink::drained
-//!                                          └──► Sink::failed ───┘
+//! connect, or Sink::incoming ──► send, put, get, flush ──► abort ──► Sink::drained
+//!                                      └──► Sink::failed ───┘
 //! ```
 //!
 //! # Invariants
@@ -49,6 +49,7 @@
 //! assert_eq!(inbox.0, [(42, b"hi".to_vec())]);
 //! ```
 
+#![cfg_attr(all(doctest, feature = "conformance"), doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
 mod attributes;

@@ -1,7 +1,7 @@
 //! Windows: memory that peers access by key.
 //!
-//! Any transport can serve a window, because the protocols can ask the target to do the work. A
-//! [`MemoryDomain`] is how a transport does better: its device accesses the memory, or its peers map it.
+//! Any transport can serve a window, because the protocols can emulate RMA with messages. A
+//! [`MemoryDomain`] offers more: its device accesses the memory, or its peers map it.
 
 use std::fmt;
 use std::ptr::NonNull;
@@ -41,6 +41,7 @@ impl Rights {
 /// has been dropped, any memory that this process can still have. [`Registration::memory`] always gives
 /// the memory that was registered or allocated. Allocated memory is zeroed, writable, aligned to a page, as
 /// long as asked for, and stays mapped in this process until its registration is dropped.
+#[doc(alias = "uct_md")]
 pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
     /// The name in packed keys: 1 to 32 ASCII characters. Components that give the same name share the
     /// domain.
@@ -51,6 +52,7 @@ pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
     ///
     /// # Safety
     /// `memory` must stay mapped until the registration is dropped, and peers may change it meanwhile.
+    #[doc(alias = "uct_md_mem_reg")]
     unsafe fn register(
         &self,
         _memory: NonNull<[u8]>,
@@ -61,6 +63,7 @@ pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
 
     /// Allocates and exports `len` bytes, at least one. `None` means that this domain has no better
     /// memory than any other.
+    #[doc(alias = "uct_mem_alloc")]
     fn allocate(&self, _allocation: Allocation) -> Result<Option<Box<dyn Registration>>, Error> {
         Ok(None)
     }
@@ -79,26 +82,30 @@ pub struct Allocation {
 }
 
 impl Allocation {
-    /// So many bytes, anywhere.
+    /// An allocation of `len` bytes at any address.
     pub const fn new(len: usize, rights: Rights) -> Self {
         Self { len, rights, address: None }
     }
 }
 
 /// Memory that a domain exports, until this is dropped.
+#[doc(alias = "uct_mem_h")]
 pub trait Registration: Send + Sync + fmt::Debug {
     /// The memory.
     fn memory(&self) -> NonNull<[u8]>;
 
-    /// What a peer's transport needs to [reach](crate::Transport::reach) it: at most [`MAX_KEY`] bytes.
+    /// The packed rkey, for the peer's [`reach`](crate::Transport::reach): at most [`MAX_KEY`]
+    /// bytes.
+    #[doc(alias = "uct_md_mkey_pack")]
     fn key(&self) -> Vec<u8>;
 }
 
-/// How a link gets at a peer's window.
+/// An unpacked rkey: how a link accesses a peer's window.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(alias = "uct_rkey_bundle")]
 pub enum Reach {
-    /// Only by asking the peer.
+    /// By software emulation: messages that the peer's worker carries out.
     Messages,
     /// By loads and stores.
     Mapped(Mapped),
@@ -106,18 +113,18 @@ pub enum Reach {
     Device {
         /// The window's first byte.
         start: RemoteAddress,
-        /// Whether to use [`atomic`](crate::Transport::atomic) too. Only if the target's device is
-        /// atomic against its processors, which serve all other origins.
+        /// Whether to use [`atomic`](crate::Transport::atomic) too. True only if the target's
+        /// device is atomic against its processors, which serve all other origins.
         atomics: bool,
     },
 }
 
-/// A byte of a peer's window, in the device's own terms.
+/// An address in a peer's window, as the device needs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RemoteAddress {
-    /// Where it is. Adding `n` gives the place `n` bytes on.
+    /// The remote address. Adding `n` to it moves `n` bytes on.
     pub address: u64,
-    /// What the device shows to get access.
+    /// The device's rkey.
     pub key: u64,
 }
 
@@ -137,6 +144,7 @@ pub enum DeviceAtomic {
 
 /// A peer's window, mapped into this process. Nobody else checks an access, so the user must.
 #[derive(Clone, Debug)]
+#[doc(alias = "uct_rkey_ptr")]
 pub struct Mapped {
     memory: NonNull<[u8]>,
     rights: Rights,
@@ -151,7 +159,7 @@ unsafe impl Send for Mapped {}
 unsafe impl Sync for Mapped {}
 
 impl Mapped {
-    /// A window that stands for as long as `validity` holds `valid`.
+    /// A window that is valid for as long as `validity` holds `valid`.
     ///
     /// # Safety
     /// While `mapping` lives, `validity` must be readable, and `memory` must be aligned to a page and
@@ -178,8 +186,8 @@ impl Mapped {
         self.rights
     }
 
-    /// Whether the owner still has the window. An access after that harms nobody, since the pages are
-    /// never reused, but it has no effect either.
+    /// Whether the window is still valid. A later access has no effect, and is harmless because the
+    /// pages are never reused.
     #[inline]
     pub fn stands(&self) -> bool {
         // SAFETY: the word is readable while `_mapping` lives.

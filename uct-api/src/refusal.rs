@@ -5,6 +5,7 @@ use std::fmt;
 /// The link has no room now. Nothing was done, and [`Sink::writable`](crate::Sink::writable) or
 /// [`Sink::failed`](crate::Sink::failed) follows, unless the link has failed or was aborted already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(alias = "UCS_ERR_NO_RESOURCE")]
 pub struct Busy;
 
 /// Why an optional operation was not accepted. Its token will not complete.

@@ -1,4 +1,4 @@
-//! Where transports report.
+//! The callbacks through which a transport reports events.
 
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
@@ -22,50 +22,51 @@ pub enum Flow {
 /// caller of [`poll`](crate::Transport::poll) sends that afterwards.
 pub trait Sink {
     /// A message arrived. Each link's messages arrive once and in order.
+    #[doc(alias = "uct_am_callback")]
     fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow;
 
-    /// A worker that knows our secret opens a link. Name the link to accept it.
+    /// A worker that knows our secret opens a link. Return an id to accept it, or `None` to reject
+    /// it.
     fn incoming(&mut self, hello: Hello) -> Option<LinkId>;
 
     /// A link that was [`Busy`](crate::Busy) is worth trying again.
+    #[doc(alias = "uct_pending_callback")]
     fn writable(&mut self, link: LinkId);
 
     /// An operation is over, and the transport is done with its memory.
     fn completed(&mut self, link: LinkId, token: Token, result: Result<(), Error>);
 
     /// The link is broken. This comes at most once, after every message that will ever arrive. The
-    /// caller answers with [`abort`](crate::Transport::abort).
+    /// caller must then call [`abort`](crate::Transport::abort).
+    #[doc(alias = "uct_error_handler")]
     fn failed(&mut self, link: LinkId, error: Error);
 
     /// An aborted link's operations have all completed, and the transport has forgotten it.
     fn drained(&mut self, link: LinkId);
 
-    /// Where the next bytes of a [`send_zcopy`](crate::Transport::send_zcopy) with this header belong, so
-    /// that the transport can read them there directly. After `None` they come as messages.
+    /// The buffer for the next bytes of a [`send_zcopy`](crate::Transport::send_zcopy) with this
+    /// header, so that the transport can receive them in place. After `None` they come as messages.
     fn recv_in_place(&mut self, _link: LinkId, _header: Header) -> Option<&mut [MaybeUninit<u8>]> {
         None
     }
 
-    /// The transport wrote `len` bytes to the front of the [`recv_in_place`](Self::recv_in_place) that it has
-    /// just asked for. They count as a message of that length.
+    /// The transport wrote `len` bytes to the front of the buffer that it has just got from
+    /// [`recv_in_place`](Self::recv_in_place). They count as a message of that length.
     fn received_in_place(&mut self, _link: LinkId, _header: Header, _len: usize) -> Flow {
         Flow::Continue
     }
 
-    /// A client at `from` calls a listener. The caller answers with
-    /// [`accept`](crate::ConnectionManager::accept) or [`reject`](crate::ConnectionManager::reject).
-    fn called(
-        &mut self,
-        _listener: ListenerId,
-        _call: CallId,
-        _from: SocketAddr,
-        _greeting: &[u8],
-    ) {
-    }
+    /// A listener has a connection request from a client. The caller replies with
+    /// [`accept`](crate::ConnectionManager::accept) or
+    /// [`reject`](crate::ConnectionManager::reject).
+    #[doc(alias = "conn_request_cb")]
+    fn called(&mut self, _listener: ListenerId, _id: CallId, _from: SocketAddr, _data: &[u8]) {}
 
-    /// A call that was neither accepted nor rejected is over: the client left or waited too long.
-    fn disconnected(&mut self, _listener: ListenerId, _call: CallId) {}
+    /// A pending connection request has ended: the client disconnected, or it timed out.
+    fn disconnected(&mut self, _listener: ListenerId, _request: CallId) {}
 
-    /// The server accepted a link that we [dialled](crate::ConnectionManager::dial).
-    fn answered(&mut self, _link: LinkId, _answer: &[u8]) {}
+    /// The server accepted a link that we [dialled](crate::ConnectionManager::dial), and sent this
+    /// private data.
+    #[doc(alias = "client_connect_cb")]
+    fn answered(&mut self, _link: LinkId, _data: &[u8]) {}
 }

@@ -15,19 +15,21 @@ pub const MAX_RESERVE: usize = (256 << 10) + 8;
 /// One worker's access to one kind of network.
 ///
 /// No method blocks. Calls that name a link which has failed, was aborted or is unknown do nothing:
-/// sends are [`Busy`], and a flush completes with an error. A flush or a stream fails only with its
-/// link.
+/// sends are [`Busy`], and a flush completes with an error. A flush or a zero-copy send fails only
+/// with its link.
 ///
 /// # Safety
-/// Callers free memory on the strength of these rules, so an implementation must keep them:
+/// Callers rely on these rules to free memory, so an implementation must keep them:
 ///
 /// - No method panics, unless its caller breaks a rule stated here.
 /// - The memory of an operation is not touched after its token has completed, or after the
 ///   transport was dropped.
-/// - A [`rndv_get`](Self::rndv_get) or [`get`](Self::get) that succeeds has written its whole target, and
-///   [`Sink::received_in_place`] reports only bytes that were written.
-/// - The peer cannot write lent memory. After [`revoke`](Self::revoke), [`release`](Self::release) or
-///   [`abort`](Self::abort) the memory may be freed, and no pull of it succeeds.
+/// - A [`rndv_get`](Self::rndv_get) or [`get`](Self::get) that succeeds has written its whole
+///   target, and [`Sink::received_in_place`] reports only bytes that were initialised.
+/// - The peer cannot write exposed memory. After [`revoke`](Self::revoke),
+///   [`release`](Self::release) or [`abort`](Self::abort) the memory may be freed, and no get of it
+///   succeeds.
+#[doc(alias = "uct_iface")]
 pub unsafe trait Transport: Send {
     /// Limits and costs.
     fn attributes(&self) -> Attributes;
@@ -45,24 +47,27 @@ pub unsafe trait Transport: Send {
         true
     }
 
-    /// Opens `link` to a worker, whose sink hears [`Sink::incoming`] with `ticket`.
+    /// Opens `link` to a worker, whose sink gets [`Sink::incoming`] with `ticket`.
     ///
     /// The link can be used at once, though it may be busy until it is set up. Each call makes a
     /// link of its own, whatever other links join the two workers. An address that this transport
     /// cannot serve gives [`Unreachable`](crate::ErrorKind::Unreachable) here; later trouble comes
     /// as [`Sink::failed`]. After an error from this call the link does not exist.
+    #[doc(alias = "uct_ep_create")]
     fn connect(&mut self, link: LinkId, remote: Remote<'_>, ticket: Ticket) -> Result<(), Error>;
 
     /// Sends a copy of `payload`, which is no longer than [`Attributes::max_message`].
     ///
-    /// The transport may hold the message back to gather more, but only until the next
+    /// The transport may hold the message back to batch it with others, but only until the next
     /// [`poll`](Self::poll), [`tick`](Self::tick) or [`arm`](Self::arm).
+    #[doc(alias = "uct_ep_am_short")]
     fn send(&mut self, link: LinkId, header: Header, payload: &[u8]) -> Result<(), Busy> {
         self.send_with(link, header, payload.len(), &mut |slot| slot.put(payload))
     }
 
     /// Like [`send`](Self::send), with the payload that `fill` puts into a slot of `capacity`
     /// bytes. `fill` runs once if the message is accepted, and not at all otherwise.
+    #[doc(alias = "uct_ep_am_bcopy")]
     fn send_with(
         &mut self,
         link: LinkId,
@@ -71,34 +76,37 @@ pub unsafe trait Transport: Send {
         fill: &mut dyn FnMut(&mut Slot<'_>),
     ) -> Result<(), Busy>;
 
-    /// Checks that `len` bytes, sent now in messages of the longest length, would all be accepted. If
-    /// the peer keeps reading, that becomes true. A transport that cannot tell says `Ok`, as any may
-    /// for more than [`MAX_RESERVE`].
+    /// Checks that `len` bytes, sent now in messages of the longest length, would all be accepted.
+    /// If the peer keeps reading, that becomes true. A transport that cannot tell returns `Ok`, as
+    /// any may for more than [`MAX_RESERVE`].
     fn reserve(&mut self, _link: LinkId, _len: usize) -> Result<(), Busy> {
         Ok(())
     }
 
-    /// The process is about to end, and will not drop the transport. The caller has flushed the links,
-    /// or given up waiting. This leaves what was accepted where it arrives without us, as dropping does.
-    /// The transport can still be used, and holds no message back from now on. One whose peers would not
-    /// learn of the exit ends its links here, and reports them as failed.
+    /// The process is about to exit without dropping the transport. The caller has flushed the
+    /// links, or given up waiting. As a drop does, this hands accepted messages to the kernel,
+    /// device or peer. The transport can still be used, but batches no more. One whose peers would
+    /// not detect the exit ends its links here, and reports them as failed.
     fn before_exit(&mut self) {}
 
     /// Completes `token` once the peer has accepted the link and everything sent on it so far is
     /// safe: it will arrive even if we abort the link or exit. Later sends do not delay it.
+    #[doc(alias = "uct_ep_flush")]
     fn flush(&mut self, link: LinkId, token: Token);
 
     /// Ends the link, both ways. No more messages arrive, every open token completes, and then
     /// [`Sink::drained`] follows, whatever the peer does. The peer gets a prefix of what was sent,
     /// including all that was flushed, and then [`Sink::failed`]. Other links are not affected.
+    #[doc(alias = "uct_ep_destroy")]
     fn abort(&mut self, link: LinkId);
 
-    /// Delivers a bounded batch of events, and says how many. This is the hot path: it should make
-    /// no system call that its messages do not need.
+    /// Delivers a bounded batch of events, and returns their number. This is the hot path: it
+    /// should make no system call that its messages do not need.
+    #[doc(alias = "uct_iface_progress")]
     fn poll(&mut self, sink: &mut dyn Sink) -> usize;
 
     /// Does the slow work that [`poll`](Self::poll) skips, such as accepting links, noticing deaths
-    /// and running timers, and says how many events that gave.
+    /// and running timers, and returns the number of events.
     ///
     /// It is called when [`event_fd`](Self::event_fd) is readable, when [`deadline`](Self::deadline)
     /// has passed, and about once a millisecond while the worker is busy. `poll` may be skipped
@@ -112,6 +120,7 @@ pub unsafe trait Transport: Send {
 
     /// Prepares to sleep. After `Ok`, and until the next call that uses the transport, any new
     /// event makes [`event_fd`](Self::event_fd) readable. [`Busy`] means: poll and tick first.
+    #[doc(alias = "uct_iface_event_arm")]
     fn arm(&mut self) -> Result<(), Busy>;
 
     /// The descriptor to sleep on, the same for the transport's whole life. A transport whose
@@ -123,14 +132,16 @@ pub unsafe trait Transport: Send {
     /// Checks that the peer is alive, without its application's help, and fails the link if it has
     /// been silent for too long. Called four times per [`keepalive`](crate::Params::keepalive) if
     /// [`Attributes::needs_keepalive`].
+    #[doc(alias = "uct_ep_check")]
     fn keepalive(&mut self, _link: LinkId, _now: Instant) {}
 
     /// Sends `source`, which is not empty and of any length, without copying it first. It arrives
-    /// in order with the link's other messages, as one or more messages with this header, cut
-    /// wherever the transport likes.
+    /// in order with the link's other messages, in fragments of the transport's choosing, each with
+    /// this header.
     ///
     /// # Safety
     /// `source` must stay readable and unchanged until `token` completes.
+    #[doc(alias = "uct_ep_am_zcopy")]
     unsafe fn send_zcopy(
         &mut self,
         _link: LinkId,
@@ -141,41 +152,40 @@ pub unsafe trait Transport: Send {
         Err(Refusal::Unsupported)
     }
 
-    /// Lets the link's peer [`rndv_get`](Self::rndv_get) from `source`, if that is possible now.
+    /// Registers `source` for the peer's [`rndv_get`](Self::rndv_get), if that is possible now.
     ///
     /// # Safety
-    /// `source` must stay readable and unchanged until the loan has ended or the link is aborted.
+    /// `source` must stay readable and unchanged until the rkey is revoked or the link aborted.
     unsafe fn expose(&mut self, _link: LinkId, _source: NonNull<[u8]>) -> Option<Rkey> {
         None
     }
 
-    /// Ends a loan at once. A pull that has not finished reading by now fails. If a device had started
-    /// it, the link may fail too.
-    fn revoke(&mut self, _link: LinkId, _loan: Rkey) {}
+    /// Invalidates an rkey at once. A get that has not finished reading fails. If a device had
+    /// started it, the link may fail too.
+    fn revoke(&mut self, _link: LinkId, _rkey: Rkey) {}
 
-    /// Like [`revoke`](Self::revoke), if that cannot fail the link. Otherwise it returns false, and the
-    /// memory stays lent. Further pulls may then fail, so that `revoke` is harmless once the device has
-    /// had time to finish.
-    fn try_revoke(&mut self, link: LinkId, loan: Rkey) -> bool {
-        self.revoke(link, loan);
+    /// Like [`revoke`](Self::revoke), if that cannot fail the link. Otherwise it returns false, and
+    /// the memory stays exposed. Further gets may then fail, so that `revoke` is harmless once the
+    /// device has had time to finish.
+    fn try_revoke(&mut self, link: LinkId, rkey: Rkey) -> bool {
+        self.revoke(link, rkey);
         true
     }
 
-    /// Ends a loan, standing or revoked, that the peer will not try to pull again.
-    fn release(&mut self, link: LinkId, loan: Rkey) {
-        self.revoke(link, loan);
+    /// Frees an rkey, valid or revoked, that the peer will not use again.
+    fn release(&mut self, link: LinkId, rkey: Rkey) {
+        self.revoke(link, rkey);
     }
 
-    /// Fills `target` from the peer's loan, starting `offset` bytes into it. If the loan does not
-    /// stand throughout, the token completes with an error and `target` holds junk, but the link
-    /// goes on.
+    /// Reads the peer's exposed buffer into `target`, from `offset` on. If the rkey is not valid
+    /// throughout, the token completes with an error and `target` holds junk, but the link goes on.
     ///
     /// # Safety
     /// `target` must stay writable until `token` completes.
     unsafe fn rndv_get(
         &mut self,
         _link: LinkId,
-        _loan: Rkey,
+        _rkey: Rkey,
         _offset: usize,
         _target: NonNull<[u8]>,
         _token: Token,
@@ -183,9 +193,9 @@ pub unsafe trait Transport: Send {
         Err(Refusal::Unsupported)
     }
 
-    /// How to get at the window that the link's peer exported with this
-    /// [`key`](crate::Registration::key), in the domain of this transport's component. The key may be
-    /// damaged or forged. The link may still be connecting.
+    /// Unpacks the [`key`](crate::Registration::key) of a window that the link's peer exported in
+    /// this component's domain. The key may be damaged or forged. The link may still be connecting.
+    #[doc(alias = "uct_rkey_unpack")]
     fn reach(&mut self, _link: LinkId, _key: &[u8]) -> Reach {
         Reach::Messages
     }
@@ -194,12 +204,13 @@ pub unsafe trait Transport: Send {
     /// bytes are in the peer's memory.
     ///
     /// Puts, gets and atomics have no order among themselves, or with messages. One that the peer's
-    /// device denies completes with [`Access`](crate::ErrorKind::Access), and may fail the link with
-    /// the same error. After [`Refusal::Unsupported`], say for lack of lockable memory, the caller
-    /// asks the peer instead.
+    /// device denies completes with [`Access`](crate::ErrorKind::Access), and may fail the link
+    /// with the same error. After [`Refusal::Unsupported`], say for lack of lockable memory, the
+    /// caller falls back to messages.
     ///
     /// # Safety
     /// `source` must stay readable and unchanged until `token` completes.
+    #[doc(alias = "uct_ep_put_zcopy")]
     unsafe fn put(
         &mut self,
         _link: LinkId,
@@ -214,6 +225,7 @@ pub unsafe trait Transport: Send {
     ///
     /// # Safety
     /// `target` must stay writable until `token` completes.
+    #[doc(alias = "uct_ep_get_zcopy")]
     unsafe fn get(
         &mut self,
         _link: LinkId,
@@ -229,6 +241,7 @@ pub unsafe trait Transport: Send {
     ///
     /// # Safety
     /// `old` must stay writable until `token` completes.
+    #[doc(alias("uct_ep_atomic64_fetch", "uct_ep_atomic_cswap64"))]
     unsafe fn atomic(
         &mut self,
         _link: LinkId,
@@ -241,7 +254,7 @@ pub unsafe trait Transport: Send {
     }
 
     /// As [`Component::fallback`](crate::Component::fallback), for what is denied between the two
-    /// ends of this link. It is asked only for an explanation, and may make system calls.
+    /// ends of this link. It is called only for diagnostics, and may make system calls.
     fn fallback(&mut self, _link: LinkId) -> Option<String> {
         None
     }

@@ -48,7 +48,7 @@ impl SharedBytes<'_> {
         Self { len: len.min(self.len), ..self }
     }
 
-    /// Copies as much as fits into `target`, and says how much that was.
+    /// Copies as much as fits into `target`, and returns the length.
     #[inline(always)]
     pub fn copy_to(&self, target: &mut [MaybeUninit<u8>]) -> usize {
         let len = self.len.min(target.len());
@@ -57,7 +57,7 @@ impl SharedBytes<'_> {
         len
     }
 
-    /// Copies as much as fits into `target`, and says how much that was.
+    /// Copies as much as fits into `target`, and returns the length.
     #[inline(always)]
     pub fn copy_to_slice(&self, target: &mut [u8]) -> usize {
         let len = self.len.min(target.len());

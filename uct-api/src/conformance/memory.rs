@@ -1,4 +1,4 @@
-//! The calls that give a transport memory. The rig owns that memory, so they are safe.
+//! The operations that give a transport memory. The rig owns that memory, so they are safe.
 
 use std::ptr::NonNull;
 
@@ -6,54 +6,53 @@ use super::{End, Rig};
 use crate::{Busy, DeviceAtomic, Header, Refusal, RemoteAddress, Rkey, Token, Transport};
 
 impl Rig {
-    /// Starts to stream a copy of `bytes`, if the link has room.
+    /// Starts a zero-copy send of a copy of `bytes`, if the link has room.
     pub fn try_stream(&mut self, end: End, header: Header, bytes: &[u8]) -> Result<Token, Refusal> {
         assert!(!bytes.is_empty(), "a stream is never empty");
         let (token, source) = self.keep(bytes.to_vec());
-        // SAFETY: the rig keeps the buffer as long as its transports, and `buffer` gives access to
-        // it only after the token has completed.
+        // SAFETY: the buffer outlives the transports, and is private until the token completes.
         let result =
             unsafe { self.transport(end.node).send_zcopy(end.link, header, source, token) };
         self.started(end, token, result)
     }
 
-    /// Starts to stream a copy of `bytes`, and waits for room if it must. `None` is unsupported.
+    /// The same, but it waits for room. `None` means unsupported.
     #[track_caller]
     pub fn send_zcopy(&mut self, end: End, header: Header, bytes: &[u8]) -> Option<Token> {
         self.retry(end, |rig| supported(rig.try_stream(end, header, bytes)))
     }
 
-    /// Lends a copy of `bytes`, which stays as it is until the rig is dropped.
+    /// Exposes a copy of `bytes`, which stays as it is until the rig is dropped.
     pub fn expose(&mut self, end: End, bytes: &[u8]) -> Option<Rkey> {
         let (token, source) = self.keep(bytes.to_vec());
-        // SAFETY: the rig keeps the buffer as long as its transports, and its token never
-        // completes, so `buffer` gives no access to it.
-        let loan = unsafe { self.transport(end.node).expose(end.link, source) };
-        if loan.is_none() {
+        // SAFETY: the buffer outlives the transports, and stays private, as its token is never
+        // used.
+        let rkey = unsafe { self.transport(end.node).expose(end.link, source) };
+        if rkey.is_none() {
             self.buffers.remove(&token);
         }
-        loan
+        rkey
     }
 
-    /// Starts to pull `len` bytes, if the link has room.
+    /// Starts a rendezvous get of `len` bytes, if the link has room.
     pub fn try_pull(
         &mut self,
         end: End,
-        loan: Rkey,
+        rkey: Rkey,
         offset: usize,
         len: usize,
     ) -> Result<Token, Refusal> {
         let (token, target) = self.keep(vec![0; len]);
         // SAFETY: as in `try_stream`.
         let result =
-            unsafe { self.transport(end.node).rndv_get(end.link, loan, offset, target, token) };
+            unsafe { self.transport(end.node).rndv_get(end.link, rkey, offset, target, token) };
         self.started(end, token, result)
     }
 
-    /// Starts to pull `len` bytes, and waits for room if it must. `None` is unsupported.
+    /// The same, but it waits for room. `None` means unsupported.
     #[track_caller]
-    pub fn rndv_get(&mut self, end: End, loan: Rkey, offset: usize, len: usize) -> Option<Token> {
-        self.retry(end, |rig| supported(rig.try_pull(end, loan, offset, len)))
+    pub fn rndv_get(&mut self, end: End, rkey: Rkey, offset: usize, len: usize) -> Option<Token> {
+        self.retry(end, |rig| supported(rig.try_pull(end, rkey, offset, len)))
     }
 
     /// Starts to put a copy of `bytes`, and waits for room if it must. `None` is unsupported.

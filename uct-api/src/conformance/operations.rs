@@ -142,32 +142,32 @@ impl Rig {
         self.transport(node).manager().expect("the transport has a connection manager")
     }
 
-    /// Starts a call to a listener.
-    pub fn dial(&mut self, from: Node, server: SocketAddr, greeting: &[u8]) -> Result<End, Error> {
-        self.open(from, |rig, link| rig.manager(from).dial(link, server, greeting))
+    /// Sends a connection request to a listener.
+    pub fn dial(&mut self, from: Node, server: SocketAddr, data: &[u8]) -> Result<End, Error> {
+        self.open(from, |rig, link| rig.manager(from).dial(link, server, data))
     }
 
-    /// Waits for the call with this greeting.
+    /// Waits for the connection request with this private data.
     #[track_caller]
-    pub fn call(&mut self, node: Node, greeting: &[u8]) -> Call {
-        self.wait_for("a call", |rig| {
-            rig.recorder(node).calls.iter().rev().find(|call| call.greeting == greeting).cloned()
+    pub fn call(&mut self, node: Node, data: &[u8]) -> Call {
+        self.wait_for("a connection request", |rig| {
+            rig.recorder(node).calls.iter().rev().find(|it| it.greeting == data).cloned()
         })
     }
 
-    /// Accepts a call.
-    pub fn accept(&mut self, node: Node, call: CallId, answer: &[u8]) -> Result<End, Error> {
-        self.open(node, |rig, link| rig.manager(node).accept(call, link, answer))
+    /// Accepts a connection request.
+    pub fn accept(&mut self, node: Node, request: CallId, data: &[u8]) -> Result<End, Error> {
+        self.open(node, |rig, link| rig.manager(node).accept(request, link, data))
     }
 
     /// Sets up a link through a listener, and returns the client's end and the server's.
     #[track_caller]
     pub fn link_by_call(&mut self, client: Node, server: Node, address: SocketAddr) -> (End, End) {
-        let greeting = self.serial().to_le_bytes();
-        let near = self.dial(client, address, &greeting).expect("dial");
-        let call = self.call(server, &greeting);
-        let far = self.accept(server, call.id, b"").expect("accept");
-        self.until("an answer", |rig| rig.log(near).answer.is_some());
+        let data = self.serial().to_le_bytes();
+        let near = self.dial(client, address, &data).expect("dial");
+        let request = self.call(server, &data);
+        let far = self.accept(server, request.id, b"").expect("accept");
+        self.until("the reply", |rig| rig.log(near).answer.is_some());
         (near, far)
     }
 

@@ -15,17 +15,17 @@ pub struct Message {
     pub payload: Vec<u8>,
 }
 
-/// A client's call to a listener.
+/// A connection request.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Call {
-    /// The listener that was called.
+    /// The listener that received it.
     pub listener: ListenerId,
-    /// The manager's name for the call.
+    /// The manager's id for it.
     pub id: CallId,
     /// The client's address.
     pub from: SocketAddr,
-    /// What the client said.
+    /// The client's private data.
     pub greeting: Vec<u8>,
     /// Whether [`Sink::disconnected`] came.
     pub disconnected: bool,
@@ -35,7 +35,7 @@ pub struct Call {
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct LinkLog {
-    /// The messages so far, with those that landed.
+    /// The messages so far, including those received in place.
     pub messages: Vec<Message>,
     /// How many of their bytes came through [`Sink::received_in_place`].
     pub landed: usize,
@@ -43,9 +43,9 @@ pub struct LinkLog {
     pub writable: usize,
     /// The results of the tokens that have completed.
     pub completed: HashMap<Token, Result<(), Error>>,
-    /// What [`Sink::failed`] said.
+    /// The error from [`Sink::failed`].
     pub failure: Option<Error>,
-    /// What [`Sink::answered`] said.
+    /// The server's private data, from [`Sink::answered`].
     pub answer: Option<Vec<u8>>,
     /// Whether [`Sink::drained`] came.
     pub drained: bool,
@@ -58,13 +58,14 @@ pub struct LinkLog {
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Recorder {
-    /// Whether to turn incoming links down.
+    /// Whether to reject incoming links.
     pub decline: bool,
     /// Whether to answer each message with [`Flow::Pause`].
     pub pause: bool,
-    /// The length of the landing to offer, if any.
+    /// The length of the buffer that a [`Rig`](super::Rig) gives to [`Sink::recv_in_place`], if
+    /// any.
     pub landing: Option<usize>,
-    /// Each [`Sink::incoming`], with the answer that it got.
+    /// Each [`Sink::incoming`], with what it returned.
     pub incoming: Vec<(Hello, Option<LinkId>)>,
     /// Each [`Sink::called`].
     pub calls: Vec<Call>,
@@ -182,29 +183,23 @@ impl Sink for Recorder {
         self.record(link, header, payload)
     }
 
-    fn called(&mut self, listener: ListenerId, id: CallId, from: SocketAddr, greeting: &[u8]) {
+    fn called(&mut self, listener: ListenerId, id: CallId, from: SocketAddr, data: &[u8]) {
         self.events += 1;
         assert!(self.calls.iter().all(|call| call.id != id), "{id:?} was used again");
-        self.calls.push(Call {
-            listener,
-            id,
-            from,
-            greeting: greeting.to_vec(),
-            disconnected: false,
-        });
+        self.calls.push(Call { listener, id, from, greeting: data.to_vec(), disconnected: false });
     }
 
     fn disconnected(&mut self, listener: ListenerId, id: CallId) {
         self.events += 1;
         let call = self.calls.iter_mut().find(|call| (call.listener, call.id) == (listener, id));
-        let call = call.unwrap_or_else(|| panic!("{id:?} hung up, but never called"));
-        assert!(!std::mem::replace(&mut call.disconnected, true), "{id:?} hung up twice");
+        let call = call.unwrap_or_else(|| panic!("{id:?} disconnected, but sent no request"));
+        assert!(!std::mem::replace(&mut call.disconnected, true), "{id:?} disconnected twice");
     }
 
-    fn answered(&mut self, link: LinkId, answer: &[u8]) {
-        let log = self.event(link, "an answer");
-        assert!(!log.aborted && log.failure.is_none(), "an answer on {link:?}, which has ended");
-        assert!(log.messages.is_empty(), "a message on {link:?} came before its answer");
-        assert!(log.answer.replace(answer.to_vec()).is_none(), "{link:?} was answered twice");
+    fn answered(&mut self, link: LinkId, data: &[u8]) {
+        let log = self.event(link, "a reply");
+        assert!(!log.aborted && log.failure.is_none(), "a reply on {link:?}, which has ended");
+        assert!(log.messages.is_empty(), "a message on {link:?} came before its reply");
+        assert!(log.answer.replace(data.to_vec()).is_none(), "{link:?} had two replies");
     }
 }

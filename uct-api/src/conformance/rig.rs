@@ -171,7 +171,7 @@ impl Rig {
         readable || transport.deadline().is_some_and(|deadline| deadline <= self.now())
     }
 
-    /// Gives each worker a few polls and a tick, and says how many events they saw.
+    /// Gives each worker a few polls and a tick, and returns the number of events.
     pub fn step(&mut self) -> usize {
         (0..self.workers.len()).map(|index| self.step_one(Node(index))).sum()
     }

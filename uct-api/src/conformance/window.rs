@@ -31,12 +31,12 @@ impl TestWindow {
         Some(Self { registration, memory, own })
     }
 
-    /// What a peer needs to reach it.
+    /// Its packed rkey.
     pub fn key(&self) -> Vec<u8> {
         self.registration.as_ref().expect("it is still registered").key()
     }
 
-    /// Drops the registration of memory that is our own, and keeps that.
+    /// Deregisters memory that the domain did not allocate. The memory stays readable.
     pub fn unregister(&mut self) {
         assert!(!self.own.is_empty(), "the memory is the domain's");
         self.registration = None;

@@ -5,8 +5,8 @@
 //! inline assembly, or a call of machine code that the compiler knows nothing about. The last two act as
 //! relaxed atomic accesses of some of the bytes at a time.
 //!
-//! A word of 1, 2, 4 or 8 bytes is one access, so an aligned one is never torn. Nor is it stored twice,
-//! which could undo another's answer to a flag.
+//! A word of 1, 2, 4 or 8 bytes is one access, so an aligned one is never torn. Nor is it stored
+//! twice, which could overwrite a peer's reply in the same word.
 
 use std::ffi::c_void;
 use std::sync::atomic::{Ordering, fence};
@@ -34,7 +34,7 @@ pub(crate) unsafe fn load(from: *const u8, to: *mut u8, len: usize) {
     fence(Ordering::Acquire);
 }
 
-/// Like [`load`], with stores that go straight to memory where that is possible.
+/// Like [`load`], with non-temporal stores where that is possible.
 ///
 /// # Safety
 /// As [`load`].

@@ -1,4 +1,4 @@
-//! Streams and pulls.
+//! Zero-copy sends and rendezvous gets.
 
 use std::num::NonZeroU64;
 
@@ -6,60 +6,60 @@ use super::{numbered, pattern};
 use crate::conformance::{End, Message, Rig, Subject};
 use crate::{Header, Rkey, RndvGet};
 
-const STREAM: Header = Header::new(200, 0xfeed_f00d_0000_0001);
+const ZCOPY: Header = Header::new(200, 0xfeed_f00d_0000_0001);
 
-/// A stream of any length arrives whole, in its place among the link's messages.
+/// A zero-copy send of any length arrives whole, in order with the link's other messages.
 pub fn streams_arrive_as_messages(subject: &Subject) {
-    check_streams(subject, None);
+    check_zcopy(subject, None);
 }
 
-/// The same holds if the sink offers a landing, shorter or longer than the stream.
+/// The same holds if the sink receives in place, into a shorter or a longer buffer.
 pub fn streams_arrive_in_a_landing(subject: &Subject) {
-    check_streams(subject, Some(10_007));
-    check_streams(subject, Some(8 << 20));
+    check_zcopy(subject, Some(10_007));
+    check_zcopy(subject, Some(8 << 20));
 }
 
-fn check_streams(subject: &Subject, landing: Option<usize>) {
+fn check_zcopy(subject: &Subject, in_place: Option<usize>) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (near, far) = rig.link(a, b);
-    if !offers_streams(&mut rig, near) {
+    if !supports_zcopy(&mut rig, near) {
         return;
     }
     for len in [1, 100, 4096, 65_537, 1 << 20, (1 << 20) + 1, 6_000_001] {
         for (from, to) in [(near, far), (far, near)] {
-            rig.recorder(to.node).landing = landing;
+            rig.recorder(to.node).landing = in_place;
             let bytes = pattern(len as u64, 2 * len);
             rig.send(from, &numbered(0, 8));
-            let halves = bytes.chunks(len).map(|half| rig.send_zcopy(from, STREAM, half));
-            let tokens: Vec<_> = halves.map(|token| token.expect("streams are offered")).collect();
+            let halves = bytes.chunks(len).map(|half| rig.send_zcopy(from, ZCOPY, half));
+            let tokens: Vec<_> = halves.map(|token| token.expect("zcopy is supported")).collect();
             rig.send(from, &numbered(1, 8));
             for token in tokens {
-                rig.completion(from, token).expect("the stream");
+                rig.completion(from, token).expect("the send");
                 rig.buffer(from, token).fill(0);
             }
-            rig.until("the message after the streams", |rig| {
+            rig.until("the message after the sends", |rig| {
                 rig.log(to).messages.last() == Some(&numbered(1, 8))
             });
             let messages = rig.receive(to, 3);
             assert_eq!(messages[0], numbered(0, 8));
             let arrived = join(&messages[1..messages.len() - 1]);
-            assert!(arrived == bytes, "streams of {len} bytes arrived damaged");
+            assert!(arrived == bytes, "sends of {len} bytes arrived damaged");
         }
     }
 }
 
-/// Once an aborted stream's token has completed, its source may change: the peer gets a prefix of
-/// the old bytes, and its other links are not disturbed.
+/// Once an aborted zero-copy send's token has completed, its source may change: the peer gets a
+/// prefix of the old bytes, and its other links are not disturbed.
 pub fn an_aborted_stream_never_shows_changed_bytes(subject: &Subject) {
     let bytes = pattern(3, 24 << 20);
-    for (steps, landing) in [(0, None), (0, Some(1 << 20)), (1, None), (2, Some(1 << 20))] {
+    for (steps, in_place) in [(0, None), (0, Some(1 << 20)), (1, None), (2, Some(1 << 20))] {
         let (mut rig, a, b) = Rig::pair(subject);
         let ((near, far), (other, other_far)) = (rig.link(a, b), rig.link(a, b));
-        if !offers_streams(&mut rig, near) {
+        if !supports_zcopy(&mut rig, near) {
             return;
         }
-        rig.recorder(b).landing = landing;
-        let token = rig.send_zcopy(near, STREAM, &bytes).expect("streams are offered");
+        rig.recorder(b).landing = in_place;
+        let token = rig.send_zcopy(near, ZCOPY, &bytes).expect("zcopy is supported");
         for _ in 0..steps {
             rig.step();
         }
@@ -73,75 +73,72 @@ pub fn an_aborted_stream_never_shows_changed_bytes(subject: &Subject) {
     }
 }
 
-/// Whether the transport offers streams. If it does not, it must refuse them.
-fn offers_streams(rig: &mut Rig, end: End) -> bool {
-    let offered = rig.peek(end.node).attributes().zcopy_from.is_some();
-    assert!(offered || rig.send_zcopy(end, STREAM, b"x").is_none(), "a stream that is not offered");
-    offered
+/// Whether the transport supports zero-copy sends. If it does not, it must refuse them.
+fn supports_zcopy(rig: &mut Rig, end: End) -> bool {
+    let supported = rig.peek(end.node).attributes().zcopy_from.is_some();
+    assert!(supported || rig.send_zcopy(end, ZCOPY, b"x").is_none(), "unsupported zcopy worked");
+    supported
 }
 
 fn join(pieces: &[Message]) -> Vec<u8> {
     let mut bytes = Vec::new();
     for piece in pieces {
-        assert_eq!(piece.header, STREAM);
+        assert_eq!(piece.header, ZCOPY);
         bytes.extend_from_slice(&piece.payload);
     }
     bytes
 }
 
-/// A pull reads any part of a loan, in either direction, while the lender does nothing.
+/// A get reads any part of an exposed buffer, in either direction, while its owner does nothing.
 pub fn pull_reads_a_loan(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (near, far) = rig.link(a, b);
     let bytes = pattern(4, 3 << 20);
-    for (lender, puller) in [(near, far), (far, near)] {
-        let Some(loan) = expose(&mut rig, lender, puller, &bytes) else { return };
-        rig.freeze(lender.node);
+    for (owner, reader) in [(near, far), (far, near)] {
+        let Some(rkey) = expose(&mut rig, owner, reader, &bytes) else { return };
+        rig.freeze(owner.node);
         for (offset, len) in [(0, bytes.len()), (0, 1), (4099, 70_001), (bytes.len() - 1, 1)] {
-            let token = rig.rndv_get(puller, loan, offset, len).expect("pulls are offered");
-            rig.completion(puller, token).expect("the pull");
+            let token = rig.rndv_get(reader, rkey, offset, len).expect("gets are supported");
+            rig.completion(reader, token).expect("the get");
             assert!(
-                rig.buffer(puller, token) == &bytes[offset..][..len],
+                rig.buffer(reader, token) == &bytes[offset..][..len],
                 "wrong bytes at {offset}"
             );
         }
-        rig.thaw(lender.node);
-        rig.transport(lender.node).revoke(lender.link, loan);
+        rig.thaw(owner.node);
+        rig.transport(owner.node).revoke(owner.link, rkey);
     }
 }
 
-/// A pull fails after `revoke`, and the link goes on. It also fails after the lender's abort.
+/// A get fails after `revoke`, and the link goes on. It also fails after the owner's abort.
 pub fn pull_fails_once_the_loan_has_ended(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (near, far) = rig.link(a, b);
     let bytes = pattern(5, 1 << 20);
     let Some(revoked) = expose(&mut rig, near, far, &bytes) else { return };
     rig.transport(a).revoke(near.link, revoked);
-    // A new loan must not bring the old one back.
-    let standing = expose(&mut rig, near, far, &bytes).expect("a second loan");
-    let token = rig.rndv_get(far, revoked, 0, bytes.len()).expect("pulls are offered");
-    assert!(rig.completion(far, token).is_err(), "a revoked loan was read");
+    // A new rkey must not make the old one valid again.
+    let valid = expose(&mut rig, near, far, &bytes).expect("a second rkey");
+    let token = rig.rndv_get(far, revoked, 0, bytes.len()).expect("gets are supported");
+    assert!(rig.completion(far, token).is_err(), "a revoked rkey worked");
     rig.exchange(near, far);
 
     rig.freeze(b);
     rig.drain(near);
-    let pulled = rig.try_pull(far, standing, 0, bytes.len());
+    let started = rig.try_pull(far, valid, 0, bytes.len());
     rig.thaw(b);
-    if let Ok(token) = pulled {
-        assert!(rig.completion(far, token).is_err(), "an aborted link's loan was read");
+    if let Ok(token) = started {
+        assert!(rig.completion(far, token).is_err(), "an aborted link's rkey worked");
     }
 }
 
-/// Lends `bytes`, if the transport offers that. If it does not, it must refuse to lend and to pull.
-fn expose(rig: &mut Rig, lender: End, puller: End, bytes: &[u8]) -> Option<Rkey> {
-    rig.exchange(lender, puller);
-    if rig.peek(lender.node).attributes().rndv_get != RndvGet::Never {
-        return Some(rig.wait_for("a loan", |rig| rig.expose(lender, bytes)));
+/// Exposes `bytes`, if the transport supports that. If not, it must refuse to expose and to get.
+fn expose(rig: &mut Rig, owner: End, reader: End, bytes: &[u8]) -> Option<Rkey> {
+    rig.exchange(owner, reader);
+    if rig.peek(owner.node).attributes().rndv_get != RndvGet::Never {
+        return Some(rig.wait_for("an rkey", |rig| rig.expose(owner, bytes)));
     }
-    assert_eq!(rig.expose(lender, bytes), None);
-    assert_eq!(
-        rig.rndv_get(puller, Rkey { address: 0, key: NonZeroU64::MIN, prefer_get: false }, 0, 1),
-        None
-    );
+    assert_eq!(rig.expose(owner, bytes), None);
+    assert_eq!(rig.rndv_get(reader, Rkey::new(0, NonZeroU64::MIN, false), 0, 1), None);
     None
 }

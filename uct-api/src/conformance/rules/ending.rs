@@ -125,7 +125,7 @@ fn assert_dead(rig: &mut Rig, end: End) {
     assert_eq!(transport.send(end.link, header, b"late"), Err(Busy));
     assert_eq!(transport.send_with(end.link, header, 8, &mut |_| panic!("fill ran")), Err(Busy));
     transport.keepalive(end.link, now);
-    assert!(rig.try_stream(end, header, &[0; 1 << 16]).is_err(), "a stream was accepted");
+    assert!(rig.try_stream(end, header, &[0; 1 << 16]).is_err(), "a zero-copy send was accepted");
     assert_eq!(rig.expose(end, &[0; 1 << 16]), None);
     let token = rig.flush(end);
     assert!(rig.completion(end, token).is_err(), "a flush succeeded");

@@ -54,7 +54,7 @@ pub fn a_worker_connects_to_itself(subject: &Subject) {
     }
 }
 
-/// Without the right id and secret a link fails and is not heard of, even beside a good link.
+/// Without the right id and secret a link fails unreported, even beside a good link.
 pub fn a_wrong_identity_opens_nothing(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (right, address) = (rig.identity(b), rig.address(b));
@@ -110,7 +110,7 @@ fn try_address(rig: &mut Rig, from: Node, to: Node, address: &[u8]) {
     rig.drain(near);
 }
 
-/// A link that the sink does not name fails, and so does its flush.
+/// A link that the sink rejects fails, and so does its flush.
 pub fn a_declined_link_fails(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     for _ in 0..2 {

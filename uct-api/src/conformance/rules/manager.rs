@@ -17,64 +17,65 @@ fn listening(subject: &Subject) -> (Rig, Node, Node, SocketAddr) {
     (rig, client, server, address)
 }
 
-/// The greeting and the answer arrive. The client is busy until then, and the server can send first.
+/// Private data arrives both ways. The client is busy until then, and the server can send first.
 pub fn an_accepted_call_is_a_link(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let near = rig.dial(client, address, b"hello").expect("dial");
     let flush = rig.flush(near);
-    let call = rig.call(server, b"hello");
-    assert_eq!((call.listener, call.from.ip()), (LISTENER, address.ip()));
+    let request = rig.call(server, b"hello");
+    assert_eq!((request.listener, request.from.ip()), (LISTENER, address.ip()));
     rig.settle();
     assert_eq!(rig.try_send(near, &numbered(0, 8)), Err(Busy));
     assert!(rig.log(near).completed.is_empty(), "a flush completed before the accept");
 
-    let far = rig.accept(server, call.id, b"welcome").expect("accept");
+    let far = rig.accept(server, request.id, b"welcome").expect("accept");
     rig.send(far, &numbered(0, 8));
     expect_numbered(&mut rig, near, 1, 8);
     assert_eq!(rig.log(near).answer.as_deref(), Some(&b"welcome"[..]));
     assert_eq!(rig.completion(near, flush), Ok(()));
     rig.until("writable after Busy", |rig| rig.log(near).writable > 0);
     rig.exchange(near, far);
-    assert!(rig.accept(server, call.id, b"").is_err(), "a call was accepted twice");
+    assert!(rig.accept(server, request.id, b"").is_err(), "a request was accepted twice");
     assert_eq!(rig.recorder(server).incoming, []);
     rig.drain(near);
     rig.failure(far);
 }
 
-/// Greetings and answers of up to [`MAX_PRIVATE_DATA`] bytes arrive. Longer ones are errors.
+/// Private data of up to [`MAX_PRIVATE_DATA`] bytes arrives, both ways. More is an error.
 pub fn greetings_are_bounded(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     for len in [0, 1, MAX_PRIVATE_DATA] {
         let near = rig.dial(client, address, &pattern(1, len)).expect("dial");
-        let call = rig.call(server, &pattern(1, len));
-        rig.accept(server, call.id, &pattern(2, len)).expect("accept");
-        assert!(rig.wait_for("an answer", |rig| rig.log(near).answer.clone()) == pattern(2, len));
+        let request = rig.call(server, &pattern(1, len));
+        rig.accept(server, request.id, &pattern(2, len)).expect("accept");
+        assert!(rig.wait_for("the reply", |rig| rig.log(near).answer.clone()) == pattern(2, len));
     }
     let long = pattern(3, MAX_PRIVATE_DATA + 1);
-    assert!(rig.dial(client, address, &long).is_err(), "a greeting was too long");
+    assert!(rig.dial(client, address, &long).is_err(), "a request was too long");
     rig.dial(client, address, b"short").expect("dial");
-    let call = rig.call(server, b"short");
-    assert!(rig.accept(server, call.id, &long).is_err(), "an answer was too long");
+    let request = rig.call(server, b"short");
+    assert!(rig.accept(server, request.id, &long).is_err(), "a reply was too long");
 }
 
-/// A rejected client fails as `Rejected`, with the server's name, and the call is over.
+/// A rejected client fails as `Rejected`, with the server's address, and the request is over.
 pub fn a_rejected_call_fails_as_rejected(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let near = rig.dial(client, address, b"hello").expect("dial");
     let flush = rig.flush(near);
-    let call = rig.call(server, b"hello");
-    rig.manager(server).reject(call.id);
-    rig.manager(server).reject(call.id);
+    let request = rig.call(server, b"hello");
+    rig.manager(server).reject(request.id);
+    rig.manager(server).reject(request.id);
     let error = rig.failure(near);
     assert_eq!((error.kind(), error.peer()), (ErrorKind::Rejected, Some(address.into())));
     assert!(rig.completion(near, flush).is_err(), "a flush succeeded");
-    assert!(rig.accept(server, call.id, b"").is_err(), "a rejected call was accepted");
+    assert!(rig.accept(server, request.id, b"").is_err(), "a rejected request was accepted");
     rig.drain(near);
     rig.settle();
-    assert!(!rig.call(server, b"hello").disconnected, "a rejected call hung up");
+    assert!(!rig.call(server, b"hello").disconnected, "a rejected client disconnected");
 }
 
-/// Stopping a listener refuses new clients, and leaves its calls, links and other listeners alone.
+/// Stopping a listener refuses new clients, and leaves its requests, links and other listeners
+/// alone.
 pub fn stop_keeps_calls_and_links(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let any_port = SocketAddr::new(address.ip(), 0);
@@ -101,14 +102,14 @@ pub fn a_client_that_leaves_hangs_up(subject: &Subject) {
     for exits in [false, true] {
         let (mut rig, client, server, address) = listening(subject);
         let near = rig.dial(client, address, b"hello").expect("dial");
-        let call = rig.call(server, b"hello");
+        let request = rig.call(server, b"hello");
         if exits && !subject.one_worker {
             rig.remove(client);
         } else {
             rig.drain(near);
         }
         rig.until("disconnected", |rig| rig.call(server, b"hello").disconnected);
-        assert!(rig.accept(server, call.id, b"").is_err(), "a call that hung up was accepted");
+        assert!(rig.accept(server, request.id, b"").is_err(), "a client that left was accepted");
     }
 }
 
@@ -125,24 +126,24 @@ pub fn a_port_has_one_listener_at_a_time(subject: &Subject) {
     }
 }
 
-/// Many calls wait at once, and are answered in any order.
+/// Many connection requests wait at once, and are accepted or rejected in any order.
 pub fn calls_are_independent(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let ends: Vec<_> = (0..40).map(|n| rig.dial(client, address, &[n]).expect("dial")).collect();
     for (n, &near) in ends.iter().enumerate().rev() {
-        let call = rig.call(server, &[n as u8]);
+        let request = rig.call(server, &[n as u8]);
         if n % 3 == 0 {
-            rig.manager(server).reject(call.id);
+            rig.manager(server).reject(request.id);
             assert_eq!(rig.failure(near).kind(), ErrorKind::Rejected);
         } else {
-            let far = rig.accept(server, call.id, &call.greeting).expect("accept");
+            let far = rig.accept(server, request.id, &request.greeting).expect("accept");
             rig.exchange(near, far);
-            assert_eq!(rig.log(near).answer, Some(call.greeting));
+            assert_eq!(rig.log(near).answer, Some(request.greeting));
         }
     }
 }
 
-/// A call, a message, a flush and an abort go by between workers that run only when they are woken.
+/// A connect, a message, a flush and an abort work between workers that run only when woken.
 pub fn a_call_loses_no_wakeup(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     rig.sleep_when_idle();
@@ -156,21 +157,21 @@ pub fn a_call_loses_no_wakeup(subject: &Subject) {
     expect_numbered(&mut rig, far, 1, 8);
 }
 
-/// A client's end and its detached call, unless the manager cannot detach calls and keeps it.
+/// A client's end and its detached request. `None` if the manager cannot detach, and keeps it.
 fn detached(
     rig: &mut Rig,
     (client, server): (Node, Node),
     address: SocketAddr,
 ) -> Option<(End, DetachedRequest)> {
-    let greeting = rig.serial().to_le_bytes();
-    let near = rig.dial(client, address, &greeting).expect("dial");
-    let id = rig.call(server, &greeting).id;
-    let call = rig.manager(server).detach(id);
+    let data = rig.serial().to_le_bytes();
+    let near = rig.dial(client, address, &data).expect("dial");
+    let id = rig.call(server, &data).id;
+    let request = rig.manager(server).detach(id);
     let accepted = rig.accept(server, id, b"");
-    match call {
-        Ok(call) => {
-            assert!(accepted.is_err(), "a detached call was accepted");
-            Some((near, call))
+    match request {
+        Ok(request) => {
+            assert!(accepted.is_err(), "a detached request was accepted");
+            Some((near, request))
         }
         Err(error) => {
             assert_eq!(error.kind(), ErrorKind::Unsupported);
@@ -180,13 +181,13 @@ fn detached(
     }
 }
 
-/// Another worker accepts a detached call. The client's links by address still reach the right
-/// worker, and the call's link outlives the listener's.
+/// Another worker accepts a detached request. The client's links by address still reach the right
+/// worker, and the accepted link outlives the listener's worker.
 pub fn a_detached_call_goes_to_another_worker(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let other = rig.add();
-    let Some((near, call)) = detached(&mut rig, (client, server), address) else { return };
-    let id = rig.manager(other).attach(call).expect("attach");
+    let Some((near, request)) = detached(&mut rig, (client, server), address) else { return };
+    let id = rig.manager(other).attach(request).expect("attach");
     let far = rig.accept(other, id, b"welcome").expect("accept");
     rig.exchange(near, far);
     assert_eq!(rig.log(near).answer.as_deref(), Some(&b"welcome"[..]));
@@ -200,25 +201,25 @@ pub fn a_detached_call_goes_to_another_worker(subject: &Subject) {
     rig.exchange(near, far);
 }
 
-/// A detached call is rejected by being dropped or by its new manager, and its client may leave.
+/// A detached request is rejected by being dropped or by its new manager, and its client may leave.
 pub fn a_detached_call_can_end_on_either_side(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let other = rig.add();
     for attaches in [false, true] {
-        let Some((near, call)) = detached(&mut rig, (client, server), address) else { return };
+        let Some((near, request)) = detached(&mut rig, (client, server), address) else { return };
         if attaches {
-            let id = rig.manager(other).attach(call).expect("attach");
+            let id = rig.manager(other).attach(request).expect("attach");
             rig.manager(other).reject(id);
         } else {
-            drop(call);
+            drop(request);
         }
         assert_eq!(rig.failure(near).kind(), ErrorKind::Rejected);
     }
-    let Some((near, call)) = detached(&mut rig, (client, server), address) else { return };
+    let Some((near, request)) = detached(&mut rig, (client, server), address) else { return };
     rig.drain(near);
-    let accepted = rig.manager(other).attach(call).and_then(|id| rig.accept(other, id, b""));
+    let accepted = rig.manager(other).attach(request).and_then(|id| rig.accept(other, id, b""));
     if let Ok(far) = accepted {
         rig.failure(far);
     }
-    assert!(rig.manager(other).attach(Box::new(7)).is_err(), "a foreign call was attached");
+    assert!(rig.manager(other).attach(Box::new(7)).is_err(), "a foreign request was attached");
 }

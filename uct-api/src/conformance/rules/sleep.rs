@@ -131,9 +131,9 @@ pub fn no_wakeup_is_lost(subject: &Subject) {
         rig.send(near, &numbered(number, len));
     }
     expect_numbered(&mut rig, far, 3000, len);
-    let stream = rig.send_zcopy(far, Header::new(1, 1), &pattern(1, 8 << 20));
-    for token in stream.into_iter().chain([rig.flush(far)]) {
-        rig.completion(far, token).expect("a stream or flush");
+    let zcopy = rig.send_zcopy(far, Header::new(1, 1), &pattern(1, 8 << 20));
+    for token in zcopy.into_iter().chain([rig.flush(far)]) {
+        rig.completion(far, token).expect("a send or flush");
     }
     rig.drain(far);
     rig.failure(near);

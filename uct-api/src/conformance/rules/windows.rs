@@ -6,8 +6,8 @@ use crate::{DeviceAtomic, ErrorKind, MAX_KEY, Reach, RemoteAddress, Rights};
 
 const LEN: usize = 3 << 20;
 
-/// A window is reached as its key says, with no help from its owner. Without a domain, accesses are
-/// refused.
+/// A window is accessed as its rkey says, with no help from its owner. Without a domain, accesses
+/// are refused.
 pub fn a_window_is_reached_by_its_key(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (near, _) = rig.link(a, b);
@@ -34,10 +34,10 @@ pub fn a_window_is_reached_by_its_key(subject: &Subject) {
                 |offset: usize| RemoteAddress { address: start.address + offset as u64, ..start };
             for (offset, len) in [(0, 1), (3, 100), (4099, 8192), (7, 70_001), (0, LEN)] {
                 let bytes = pattern(len as u64, len);
-                let put = rig.put(near, &bytes, at(offset)).expect("puts are offered");
+                let put = rig.put(near, &bytes, at(offset)).expect("puts are supported");
                 rig.completion(near, put).expect("the put");
                 assert!(window.read(offset, len) == bytes, "a put of {len} bytes is damaged");
-                let get = rig.get(near, at(offset), len).expect("gets are offered");
+                let get = rig.get(near, at(offset), len).expect("gets are supported");
                 rig.completion(near, get).expect("the get");
                 assert!(rig.buffer(near, get) == bytes, "a get of {len} bytes is damaged");
             }
@@ -52,7 +52,7 @@ pub fn a_window_is_reached_by_its_key(subject: &Subject) {
                 (DeviceAtomic::FetchAdd(0), 5),
             ];
             for (operation, old) in steps.into_iter().filter(|_| atomics) {
-                let token = rig.atomic(near, at(8), operation).expect("atomics are offered");
+                let token = rig.atomic(near, at(8), operation).expect("atomics are supported");
                 rig.completion(near, token).expect("the atomic");
                 assert_eq!(rig.buffer(near, token), old.to_ne_bytes(), "{operation:?}");
             }
@@ -60,8 +60,8 @@ pub fn a_window_is_reached_by_its_key(subject: &Subject) {
     }
 }
 
-/// No put lands beyond a window's end, in a window that may only be read, or in one that was dropped.
-/// Other links go on.
+/// No put writes beyond a window's end, in a window that may only be read, or in one that was
+/// dropped. Other links go on.
 pub fn a_denied_put_changes_nothing(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (other, other_far) = rig.link(a, b);
@@ -76,10 +76,10 @@ pub fn a_denied_put_changes_nothing(subject: &Subject) {
                 if dropped {
                     window.unregister();
                 }
-                let put = rig.put(near, &[0xff; 4], start).expect("puts are offered");
+                let put = rig.put(near, &[0xff; 4], start).expect("puts are supported");
                 let denial = rig.completion(near, put).expect_err("the put is denied");
                 assert_eq!(denial.kind(), ErrorKind::Access, "{denial}");
-                assert!(window.read(0, 4096) == [0; 4096], "a denied put has landed");
+                assert!(window.read(0, 4096) == [0; 4096], "a denied put was written");
             }
             // Whoever maps a window checks these, so they must be true.
             Reach::Mapped(mapped) => {
@@ -92,7 +92,7 @@ pub fn a_denied_put_changes_nothing(subject: &Subject) {
     }
 }
 
-/// A damaged key reaches nothing, or no more than the whole one.
+/// A damaged rkey gives no access, or no more than the intact one.
 pub fn damaged_keys_reach_no_more(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (near, far) = rig.link(a, b);
