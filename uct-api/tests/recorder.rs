@@ -51,8 +51,16 @@ fn an_event_for_another_generation() {
 }
 
 #[test]
-#[should_panic(expected = "without a landing")]
-fn landed_unasked() {
+#[should_panic(expected = "without a buffer")]
+fn received_in_place_unasked() {
     let (mut sink, link) = one_link();
     sink.received_in_place(link, Header::new(0, 0), 1);
+}
+
+/// Safe code could fill such a buffer with uninitialised bytes, and then report them as received.
+#[test]
+fn a_recorder_alone_gives_out_no_buffer() {
+    let (mut sink, link) = one_link();
+    sink.landing = Some(8);
+    assert!(sink.recv_in_place(link, Header::new(0, 0)).is_none());
 }

@@ -31,6 +31,7 @@ mod operations;
 mod recorder;
 mod rig;
 mod rules;
+mod sink;
 mod subject;
 mod window;
 

@@ -1,7 +1,6 @@
 //! A sink that keeps every event, and checks it against the contract.
 
 use std::collections::HashMap;
-use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 
 use crate::{CallId, Error, Flow, Header, Hello, LinkId, ListenerId, Payload, Sink, Token};
@@ -74,8 +73,6 @@ pub struct Recorder {
     links: HashMap<LinkId, LinkLog>,
     indices: u32,
     drained: Vec<LinkId>,
-    strip: Vec<u8>,
-    offered: Option<(LinkId, Header)>,
 }
 
 impl Recorder {
@@ -119,19 +116,15 @@ impl Recorder {
         assert!(!log.drained, "{what} on {link:?} after it drained");
         log
     }
-
-    fn record(&mut self, link: LinkId, header: Header, payload: Vec<u8>) -> Flow {
-        let log = self.event(link, "a message");
-        assert!(!log.aborted, "a message on {link:?} after its abort");
-        assert!(log.failure.is_none(), "a message on {link:?} after it failed");
-        log.messages.push(Message { header, payload });
-        if self.pause { Flow::Pause } else { Flow::Continue }
-    }
 }
 
 impl Sink for Recorder {
     fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        self.record(link, header, payload.to_vec())
+        let log = self.event(link, "a message");
+        assert!(!log.aborted, "a message on {link:?} after its abort");
+        assert!(log.failure.is_none(), "a message on {link:?} after it failed");
+        log.messages.push(Message { header, payload: payload.to_vec() });
+        if self.pause { Flow::Pause } else { Flow::Continue }
     }
 
     fn incoming(&mut self, hello: Hello) -> Option<LinkId> {
@@ -166,21 +159,8 @@ impl Sink for Recorder {
         self.drained.push(link);
     }
 
-    fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
-        let log = self.log(link);
-        assert!(!log.aborted && log.failure.is_none(), "a landing for {link:?}, which has ended");
-        self.strip.resize(self.landing?, 0);
-        self.offered = Some((link, header));
-        let strip = std::ptr::from_mut(self.strip.as_mut_slice()) as *mut [MaybeUninit<u8>];
-        // SAFETY: the layouts are the same, and a transport writes only received bytes there.
-        Some(unsafe { &mut *strip })
-    }
-
-    fn received_in_place(&mut self, link: LinkId, header: Header, len: usize) -> Flow {
-        assert_eq!(self.offered.take(), Some((link, header)), "bytes landed without a landing");
-        let payload = self.strip.get(..len).expect("more landed than fits").to_vec();
-        self.log_mut(link).landed += len;
-        self.record(link, header, payload)
+    fn received_in_place(&mut self, link: LinkId, _: Header, _: usize) -> Flow {
+        panic!("bytes were received in place on {link:?} without a buffer")
     }
 
     fn called(&mut self, listener: ListenerId, id: CallId, from: SocketAddr, data: &[u8]) {

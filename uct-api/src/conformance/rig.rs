@@ -1,13 +1,14 @@
 //! Workers, and the loop that drives them.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
+use super::memory::Buffers;
+use super::sink::RigSink;
 use super::{LinkLog, Recorder, Subject};
-use crate::{Component, Identity, LinkId, Params, Secret, Token, Transport, WorkerId};
+use crate::{Component, Identity, LinkId, Params, Secret, Transport, WorkerId};
 
 /// Names a worker of a [`Rig`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +38,7 @@ pub struct Rig {
     subject: Subject,
     workers: Vec<Worker>,
     /// Memory that transports may use. It comes after `workers`, so it is dropped after them.
-    pub(super) buffers: HashMap<Token, Vec<u8>>,
+    pub(super) buffers: Buffers,
     serial: u64,
     skipped: Duration,
     sleepy: bool,
@@ -52,7 +53,7 @@ impl Rig {
         Self {
             subject: subject.clone(),
             workers: Vec::new(),
-            buffers: HashMap::new(),
+            buffers: Buffers::default(),
             serial: 0,
             skipped: Duration::ZERO,
             sleepy: false,
@@ -83,12 +84,8 @@ impl Rig {
         let secret = Secret::new((u128::from(high) << 64 | u128::from(low)).to_le_bytes());
         let mut params = Params::new(Identity { id, secret }, self.now());
         adjust(&mut params);
-        println!(
-            "worker {} is {}, seed {:#x}",
-            self.workers.len(),
-            params.identity.id,
-            params.seed
-        );
+        let node = Node(self.workers.len());
+        println!("worker {} is {}, seed {:#x}", node.0, params.identity.id, params.seed);
         let mut transport = component.open(&params).expect("the transport opens");
         if !params.defer_listen {
             transport.publish();
@@ -100,7 +97,7 @@ impl Rig {
             frozen: false,
             armed: false,
         });
-        Node(self.workers.len() - 1)
+        node
     }
 
     /// Drops a worker's transport.
@@ -187,10 +184,11 @@ impl Rig {
             return 0;
         };
         let before = recorder.events;
+        let mut sink = RigSink { recorder, buffers: &mut self.buffers, receiving: None };
         for _ in 0..3 {
-            transport.poll(recorder);
+            transport.poll(&mut sink);
         }
-        transport.tick(now, recorder);
+        transport.tick(now, &mut sink);
         *armed = self.sleepy && transport.arm().is_ok();
         recorder.events - before
     }

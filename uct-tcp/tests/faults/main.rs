@@ -1,5 +1,6 @@
 //! What the conformance suite cannot ask of every transport. All traffic stays on loopback.
 
+mod harness;
 mod identity;
 mod leaving;
 mod liveness;
