@@ -3,18 +3,14 @@
 use std::ptr;
 
 pub(crate) mod shared;
-#[cfg(target_arch = "x86_64")]
-mod x86_64;
 
 #[cfg(not(target_arch = "x86_64"))]
-use std::ptr::copy_nonoverlapping as copy_long;
-#[cfg(not(target_arch = "x86_64"))]
-pub(crate) use std::ptr::copy_nonoverlapping as copy_past_cache;
+pub(crate) use std::ptr::{
+    copy_nonoverlapping as copy_long, copy_nonoverlapping as copy_past_cache,
+};
 
 #[cfg(target_arch = "x86_64")]
-use self::x86_64::copy_long;
-#[cfg(target_arch = "x86_64")]
-pub(crate) use self::x86_64::copy_past_cache;
+pub(crate) use self::shared::x86_64::{copy_long, load_past_cache as copy_past_cache};
 
 /// `memcpy`, without the call for up to 64 bytes: there it costs more than the copy, and makes the
 /// caller save its registers.

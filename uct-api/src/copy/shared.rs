@@ -14,7 +14,7 @@ use std::sync::atomic::{Ordering, fence};
 #[cfg(any(test, not(target_arch = "x86_64")))]
 mod portable;
 #[cfg(target_arch = "x86_64")]
-mod x86_64;
+pub(super) mod x86_64;
 
 #[cfg(not(target_arch = "x86_64"))]
 use self::portable as native;

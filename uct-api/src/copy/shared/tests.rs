@@ -29,7 +29,7 @@ fn every_way_copies_exactly_at_every_alignment() {
 fn the_vector_loop_copies_exactly() {
     unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: the caller's promise, and it has checked for AVX.
-        unsafe { x86_64::by_blocks(from, to, len, x86_64::store_blocks) }
+        unsafe { x86_64::by_blocks::<{ x86_64::BLOCK }>(from, to, len, x86_64::store_blocks) }
     }
     if is_x86_feature_detected!("avx") {
         check(copy, [320, 2048, 4099].into_iter());

@@ -1,12 +1,27 @@
 //! Copies of shared memory on x86-64: the instructions of an ordinary copy, as assembly.
+//! Long copies of private memory use them too.
 
 use std::arch::asm;
+use std::arch::x86_64::__cpuid;
+use std::sync::LazyLock;
 
 use super::opaque_memcpy;
-use crate::copy::x86_64::{LINE, LONG, LOOP_IS_FASTER};
 
-/// What one turn of a loop copies.
-const BLOCK: usize = 4 * LINE;
+const LINE: usize = 64;
+/// What one iteration of the vector loop copies.
+pub(super) const BLOCK: usize = 4 * LINE;
+/// From about this length on, `memcpy` uses `rep movsb`.
+const LONG: usize = 2 << 10;
+
+/// On AMD's Zen 3, `rep movsb` is down to half its speed when it reads another core's lines, and to
+/// less at some alignments. Its successors have AVX-512 and no such trouble, and its predecessors no
+/// `rep movsb` that `memcpy` would use.
+static LOOP_IS_FASTER: LazyLock<bool> = LazyLock::new(|| {
+    #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
+    // SAFETY: every x86-64 processor has the instruction.
+    let is_amd = unsafe { __cpuid(0) }.ebx.to_le_bytes() == *b"Auth";
+    is_amd && is_x86_feature_detected!("avx2") && !is_x86_feature_detected!("avx512f")
+});
 
 /// Copies one register's worth from `$front` bytes after the start, and one from `$back` bytes before
 /// the end. `$register` is the template of `{t}` in the right width.
@@ -108,11 +123,11 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 /// # Safety
 /// As [`opaque_memcpy`].
 #[inline(never)]
-unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
+pub(crate) unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise, and the processor has AVX2 if the loop is faster.
     unsafe {
         if len >= LONG && *LOOP_IS_FASTER {
-            by_blocks(from, to, len, store_blocks);
+            by_blocks::<BLOCK>(from, to, len, store_blocks);
         } else {
             opaque_memcpy(from, to, len);
         }
@@ -122,30 +137,30 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
 /// # Safety
 /// As [`super::load`].
 #[inline(never)]
-pub(super) unsafe fn load_past_cache(from: *const u8, to: *mut u8, len: usize) {
+pub(crate) unsafe fn load_past_cache(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         if len >= LONG / 2 {
-            by_blocks(from, to, len, stream_blocks);
+            by_blocks::<LINE>(from, to, len, store_lines_past_cache);
         } else {
             load(from, to, len);
         }
     }
 }
 
-/// Has `copy_blocks` copy whole blocks from the target's first whole line on, and copies the rest.
+/// Uses `copy_blocks` for the line-aligned blocks of `SIZE` bytes, and `memcpy` for both ends.
 ///
 /// # Safety
 /// As [`opaque_memcpy`], `len` is at least a line and a block, and the processor can run `copy_blocks`.
 #[inline(always)]
-pub(super) unsafe fn by_blocks(
+pub(super) unsafe fn by_blocks<const SIZE: usize>(
     from: *const u8,
     to: *mut u8,
     len: usize,
     copy_blocks: unsafe fn(*const u8, *mut u8, usize),
 ) {
     let head = to.addr().wrapping_neg() % LINE;
-    let middle = (len - head) / BLOCK * BLOCK;
+    let middle = (len - head) / SIZE * SIZE;
     let tail = head + middle;
     // SAFETY: the three parts make up `len` bytes.
     unsafe {
@@ -181,20 +196,20 @@ pub(super) unsafe fn store_blocks(from: *const u8, to: *mut u8, len: usize) {
 }
 
 /// # Safety
-/// Both sides must hold `len` bytes, which is one or more blocks, and `to` must start a line.
-unsafe fn stream_blocks(from: *const u8, to: *mut u8, len: usize) {
+/// Both sides must hold `len` bytes, which is one or more lines, and `to` must start a line.
+unsafe fn store_lines_past_cache(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: as in `store_blocks`. The fence keeps later stores behind these, as ordinary ones are.
     unsafe {
         asm!(
             "2:",
-            ".irp at, 0, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240",
+            ".irp at, 0, 16, 32, 48",
             "movups xmm0, [rsi + rcx + \\at]",
             "movntps [rdi + rcx + \\at], xmm0",
             ".endr",
-            "add rcx, {block}",
+            "add rcx, {line}",
             "jnz 2b",
             "sfence",
-            block = const BLOCK,
+            line = const LINE,
             in("rsi") from.add(len),
             in("rdi") to.add(len),
             inout("rcx") len.wrapping_neg() => _,
