@@ -2,8 +2,10 @@
 
 use std::time::Instant;
 
-use uct_api::{Component, Error, Flow, Header, Hello, Identity, LinkId, Params, Payload, Remote};
-use uct_api::{Secret, Sink, Ticket, Token, WorkerId};
+use uct_shm::uct_api::{
+    Component, Error, Flow, Header, Hello, Identity, LinkId, Params, Payload, Remote, Secret, Sink,
+    Ticket, Token, WorkerId,
+};
 
 /// Prints what a transport reports.
 struct Printer {

@@ -1,4 +1,4 @@
-//! How a sender whose ring is not being polled gets the receiver's attention.
+//! How a sender notifies a receiver that is not polling its ring.
 //!
 //! Each worker has one doorbell, which all its peers map: a bit for each link, a summary word over
 //! those, and a word that says whether the worker is asleep.
@@ -15,7 +15,7 @@ pub(crate) const BELLS: usize = GROUPS * 64;
 pub(crate) struct Doorbell {
     summary: AtomicU64,
     /// Zero while the worker is awake, and otherwise a number that is new for each sleep.
-    nap: AtomicU32,
+    sleep_id: AtomicU32,
     groups: [AtomicU64; GROUPS],
 }
 
@@ -23,18 +23,18 @@ impl Doorbell {
     #[cfg(all(test, ucx_loom))]
     pub(crate) fn new() -> Self {
         let groups = std::array::from_fn(|_| AtomicU64::new(0));
-        Self { summary: AtomicU64::new(0), nap: AtomicU32::new(0), groups }
+        Self { summary: AtomicU64::new(0), sleep_id: AtomicU32::new(0), groups }
     }
 
-    /// Rings, and returns the worker's nap if it must be woken as well.
+    /// Sets a link's bit. Returns the worker's sleep id if it must be woken as well.
     pub(crate) fn ring(&self, bell: usize) -> Option<u32> {
         let group = bell / 64 % GROUPS;
-        // Both are acquired by the swaps in `answer`.
+        // Both are acquired by the swaps in `drain`.
         self.groups[group].fetch_or(1 << (bell % 64), Ordering::Release);
         self.summary.fetch_or(1 << group, Ordering::Release);
-        // Pairs with the fence in `fall_asleep`: it sees our bit, or we see its nap.
+        // Pairs with the fence in `fall_asleep`: it sees our bit, or we see its sleep id.
         fence(Ordering::SeqCst);
-        Some(self.nap.load(Ordering::Relaxed)).filter(|&nap| nap != 0)
+        Some(self.sleep_id.load(Ordering::Relaxed)).filter(|&sleep_id| sleep_id != 0)
     }
 
     #[inline]
@@ -42,23 +42,23 @@ impl Doorbell {
         self.summary.load(Ordering::Relaxed) != 0
     }
 
-    /// Clears the bells that were rung, and reports each.
-    pub(crate) fn answer(&self, mut rung: impl FnMut(usize)) {
+    /// Clears the bits that are set, and reports each.
+    pub(crate) fn drain(&self, mut rung: impl FnMut(usize)) {
         for group in ones(self.summary.swap(0, Ordering::Acquire)).filter(|&group| group < GROUPS) {
             let bells = self.groups[group].swap(0, Ordering::Acquire);
             ones(bells).for_each(|bit| rung(group * 64 + bit));
         }
     }
 
-    /// Announces a sleep, and says whether it may begin. `nap` is not zero.
-    pub(crate) fn fall_asleep(&self, nap: u32) -> bool {
-        self.nap.store(nap, Ordering::Relaxed);
+    /// Announces a sleep. Returns false if a bit is set. `sleep_id` is not zero.
+    pub(crate) fn fall_asleep(&self, sleep_id: u32) -> bool {
+        self.sleep_id.store(sleep_id, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         !self.is_rung()
     }
 
     pub(crate) fn wake_up(&self) {
-        self.nap.store(0, Ordering::Relaxed);
+        self.sleep_id.store(0, Ordering::Relaxed);
     }
 }
 

@@ -1,8 +1,8 @@
 //! The Unix socket of a link, and the two messages that set the link up.
 //!
-//! The side that connects sends a [`Greeting`] with the link's memory and its own doorbell. It may
-//! write to its ring at once: the kernel keeps the descriptors even if it exits. The other side
-//! answers with a [`Welcome`] and its doorbell. After that, any byte means "wake up".
+//! The active side sends a [`ConnRequest`] with the link's memory and its own doorbell. It may
+//! write to its ring at once: the kernel keeps the descriptors even if it exits. The passive side
+//! sends a [`ConnReply`] with its doorbell. After that, any byte is a wakeup.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -25,7 +25,7 @@ pub(crate) const OTHER_VERSION: Error =
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(crate) struct Greeting {
+pub(crate) struct ConnRequest {
     pub(crate) magic: [u8; 8],
     pub(crate) to: u64,
     pub(crate) secret: [u8; 16],
@@ -37,29 +37,29 @@ pub(crate) struct Greeting {
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(crate) struct Welcome {
+pub(crate) struct ConnReply {
     magic: [u8; 8],
-    verdict: u64,
+    status: u64,
     pub(crate) bell: u64,
 }
 
-/// The answer to a greeting.
+/// The outcome of a connection request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum Status {
     Accepted = 0,
     WrongSecret = 1,
     Declined = 2,
     Unusable = 3,
 }
 
-impl Welcome {
-    pub(crate) fn new(verdict: Verdict, bell: usize) -> Self {
-        Self { magic: MAGIC, verdict: verdict as u64, bell: bell as u64 }
+impl ConnReply {
+    pub(crate) fn new(status: Status, bell: usize) -> Self {
+        Self { magic: MAGIC, status: status as u64, bell: bell as u64 }
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
         let rejected = |cause| Err(Error::new(ErrorKind::Rejected, cause));
-        match self.verdict {
+        match self.status {
             _ if self.magic != MAGIC => Err(OTHER_VERSION),
             0 => Ok(()),
             1 => rejected("the address has the wrong secret"),
@@ -142,12 +142,12 @@ pub(crate) fn wake(socket: &OwnedFd) {
     let _ = net::send(socket, &[0], SendFlags::NOSIGNAL);
 }
 
-/// Reads some wake-up bytes, so that the socket is quiet again.
-pub(crate) fn hush(socket: &OwnedFd) {
+/// Discards one message, such as a wakeup.
+pub(crate) fn discard_one(socket: &OwnedFd) {
     let _ = net::recv(socket, &mut [0; 1], RecvFlags::empty());
 }
 
-/// What came of reading a handshake message.
+/// The result of reading a handshake message.
 #[derive(Debug)]
 pub(crate) enum Received<T> {
     /// A message of the right size, and its descriptors.
@@ -157,23 +157,24 @@ pub(crate) enum Received<T> {
     Nothing,
     /// Our descriptor table is full. The message is still there.
     NoDescriptors,
-    HungUp,
+    Disconnected,
 }
 
 pub(crate) fn receive<T: FromBytes>(socket: &OwnedFd) -> Received<T> {
-    let mut bytes = [0; 2 * size_of::<Greeting>()];
+    let mut bytes = [0; 2 * size_of::<ConnRequest>()];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    // Descriptors that do not fit are lost with the message, so look first and take it afterwards.
+    // Descriptors that do not fit are lost with the message, so peek first.
     let flags = RecvFlags::PEEK | RecvFlags::CMSG_CLOEXEC;
     let mut peek = || net::recvmsg(socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, flags);
     // A reset is reported once, ahead of any message that the peer left.
-    let message =
-        match peek().or_else(|error| if error == Errno::CONNRESET { peek() } else { Err(error) }) {
-            Ok(message) if message.bytes > 0 => message,
-            Err(Errno::AGAIN | Errno::INTR) => return Received::Nothing,
-            _ => return Received::HungUp,
-        };
+    let peeked =
+        peek().or_else(|error| if error == Errno::CONNRESET { peek() } else { Err(error) });
+    let message = match peeked {
+        Ok(message) if message.bytes > 0 => message,
+        Err(Errno::AGAIN | Errno::INTR) => return Received::Nothing,
+        _ => return Received::Disconnected,
+    };
     let mut files = Vec::new();
     for part in control.drain() {
         if let RecvAncillaryMessage::ScmRights(passed) = part {
@@ -183,7 +184,7 @@ pub(crate) fn receive<T: FromBytes>(socket: &OwnedFd) -> Received<T> {
     if message.flags.contains(ReturnFlags::CTRUNC) && files.len() < 2 {
         return Received::NoDescriptors;
     }
-    hush(socket);
+    discard_one(socket);
     match bytes.get(..message.bytes).map(T::read_from_bytes) {
         Some(Ok(message)) => Received::Message(message, files),
         _ => Received::Other,

@@ -3,20 +3,21 @@
 //! # How `Shm` works
 //!
 //! A link is a sealed `memfd` with one single-producer ring for each direction. A shared queue for
-//! each receiver would take less memory, but a sender that is killed halfway through claiming a slot
-//! wedges it for everyone. Rings start at one page instead, and only busy ones grow.
+//! each receiver would take less memory, but a sender that is killed halfway through reserving a
+//! slot wedges it for everyone. Rings start at one page instead, and only busy ones grow.
 //!
 //! A receiver polls a few rings that were recently active. All other senders ring its *doorbell*,
 //! so polling costs the same with two peers as with thousands.
 //!
-//! Long records are written through the cache or past it, whichever each link finds to be faster.
+//! Long records use cached or non-temporal stores, whichever each link measures to be faster.
 //!
-//! A Unix socket carries the `memfd`, wakes a sleeping peer, and with a `pidfd` reports its end.
-//! Nothing appears in a file system, so nothing is left behind and `/dev/shm` may be tiny.
+//! A Unix socket carries the `memfd` and wakes a sleeping peer. It and a `pidfd` report the peer's
+//! death. Nothing appears in a file system, so nothing is left behind and `/dev/shm` may be tiny.
 //!
 //! # Invariants
 //!
-//! - A send of under 2 KiB is one copy and one release store: no lock, fence or system call while the ring is hot.
+//! - A send of under 2 KiB is one copy and one release store: no lock, fence or system call on a busy
+//!   ring, once [`barrier::prepare`] has been called.
 //! - What a peer wrote before it died is delivered before its death is reported.
 //! - Shared memory is read once and then checked. A peer that corrupts a link fails that link alone.
 //!   The doorbell is the exception: a peer that overwrites it can delay others' messages.
@@ -27,7 +28,7 @@
 //! ```
 //! # #[cfg(not(ucx_loom))] {
 //! use std::time::Instant;
-//! use uct_api::{Component, Header, Identity, LinkId, Params, Remote, Secret, Ticket, WorkerId};
+//! use uct_shm::uct_api::*;
 //!
 //! // A real worker draws both at random.
 //! let id = WorkerId::new(std::process::id().into()).unwrap();
@@ -40,6 +41,7 @@
 //! # }
 //! ```
 
+#![cfg_attr(all(doctest, not(ucx_loom)), doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 // Loom's atomics cannot lie in a mapping, so a model check builds only the ring and the doorbell.
 #![cfg_attr(ucx_loom, allow(dead_code))]
@@ -72,6 +74,8 @@ mod window;
 pub use loopback::Loopback;
 #[cfg(not(ucx_loom))]
 pub use transport::Shm;
+pub use ucs_async::barrier;
+pub use uct_api;
 
 #[cfg(ucx_loom)]
 use loom::sync::atomic;

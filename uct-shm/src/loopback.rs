@@ -9,10 +9,8 @@ use slab::Slab;
 use uct_api::{
     Attributes, Busy, Component, Error, ErrorKind, Flow, Header, Hello, Identity, LinkId,
 };
-use uct_api::{
-    LinkMap, MAX_RESERVE, Params, Refusal, Remote, Rkey, RndvGet, Sink, Slot, Ticket, Token,
-    Transport,
-};
+use uct_api::{LinkMap, MAX_RESERVE, Params, Refusal, Remote, Rkey, RndvGet, Sink, Slot};
+use uct_api::{Ticket, Token, Transport};
 
 const MAX_MESSAGE: usize = 32 << 10;
 /// Links are busy once this many bytes, or [`MAX_QUEUED`] messages, wait.
@@ -20,6 +18,8 @@ const MAX_BYTES: usize = 256 << 10;
 const MAX_QUEUED: usize = 4096;
 
 const ABORTED: Error = Error::new(ErrorKind::Cancelled, "the link was aborted");
+const DECLINED: Error = Error::new(ErrorKind::Rejected, "the worker takes no more links");
+const RESET: Error = Error::new(ErrorKind::Reset, "the other end closed by force");
 
 /// The transport from a worker to itself, named `self`.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +52,7 @@ impl Component for Loopback {
             bytes,
             max_bytes: MAX_BYTES,
             blocked,
-            loans_made: 0,
+            rkeys_made: 0,
         }))
     }
 }
@@ -63,16 +63,16 @@ struct End {
     /// Set once it has failed or was aborted.
     error: Option<Error>,
     aborted: bool,
-    loans: Slab<(NonZeroU64, NonNull<[u8]>)>,
+    rkeys: Slab<(NonZeroU64, NonNull<[u8]>)>,
 }
 
-/// Something that the end of a link did.
+/// An operation that waits for the next poll.
 #[derive(Debug)]
 enum Item {
     Open(Ticket),
     Message(Header, std::ops::Range<usize>),
     Flush(Token),
-    Pulled(Token, Result<(), Error>),
+    GetDone(Token, Result<(), Error>),
     Abort,
 }
 
@@ -86,10 +86,10 @@ struct Queue {
     /// How long `bytes` may get: [`MAX_BYTES`], or more if that was reserved.
     max_bytes: usize,
     blocked: Vec<LinkId>,
-    loans_made: u64,
+    rkeys_made: u64,
 }
 
-// SAFETY: the only pointers are loans, whose memory any thread may read.
+// SAFETY: the only pointers are to exposed buffers, which any thread may read.
 unsafe impl Send for Queue {}
 
 impl Queue {
@@ -145,27 +145,21 @@ impl Queue {
             Item::Open(ticket) => match sink.incoming(Hello::new(self.identity.id, ticket)) {
                 Some(far) => {
                     self.ends.insert(far, End { far: Some(link), ..End::default() });
-                    self.ends.get_mut(link).into_iter().for_each(|end| end.far = Some(far));
+                    if let Some(end) = self.ends.get_mut(link) {
+                        end.far = Some(far);
+                    }
                 }
-                None => self.fail(
-                    link,
-                    Error::new(ErrorKind::Rejected, "the worker takes no more links"),
-                    sink,
-                ),
+                None => self.fail(link, DECLINED, sink),
             },
             Item::Flush(token) => {
                 let error = self.ends.get(link).map_or(Some(ABORTED), |end| end.error);
                 sink.completed(link, token, error.map_or(Ok(()), Err));
             }
-            Item::Pulled(token, result) => sink.completed(link, token, result),
+            Item::GetDone(token, result) => sink.completed(link, token, result),
             Item::Abort => {
                 self.ends.remove(link);
                 if let Some(far) = far {
-                    self.fail(
-                        far,
-                        Error::new(ErrorKind::Reset, "the other end closed by force"),
-                        sink,
-                    );
+                    self.fail(far, RESET, sink);
                 }
                 sink.drained(link);
             }
@@ -174,7 +168,7 @@ impl Queue {
     }
 }
 
-// SAFETY: `pull` copies its whole target before it returns, and only from a loan that stands.
+// SAFETY: `rndv_get` copies its whole target before it returns, and only with a valid rkey.
 unsafe impl Transport for Queue {
     fn attributes(&self) -> Attributes {
         let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_nanos(10), 40 << 30);
@@ -235,13 +229,14 @@ unsafe impl Transport for Queue {
 
     fn abort(&mut self, link: LinkId) {
         if let Some(end) = self.ends.get_mut(link).filter(|end| !end.aborted) {
-            (end.aborted, end.error) = (true, end.error.or(Some(ABORTED)));
+            end.aborted = true;
+            end.error.get_or_insert(ABORTED);
             self.queue.push_back((link, Item::Abort));
         }
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> usize {
-        // Most workers have a link to themselves and never use it, so this must need no frame.
+        // Most workers have a link to themselves and never use it, so this needs no stack frame.
         if self.queue.is_empty() { 0 } else { self.deliver_all(sink) }
     }
 
@@ -254,9 +249,9 @@ unsafe impl Transport for Queue {
     }
 
     unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
-        self.loans_made += 1;
-        let key = NonZeroU64::new(self.loans_made)?;
-        Some(Rkey::new(self.live(link)?.loans.insert((key, source)) as u64, key, false))
+        self.rkeys_made += 1;
+        let key = NonZeroU64::new(self.rkeys_made)?;
+        Some(Rkey::new(self.live(link)?.rkeys.insert((key, source)) as u64, key, false))
     }
 
     #[cfg(not(ucx_loom))]
@@ -264,39 +259,34 @@ unsafe impl Transport for Queue {
         crate::window::reach(crate::window::Owner::Ourselves, key)
     }
 
-    fn revoke(&mut self, link: LinkId, loan: Rkey) {
+    fn revoke(&mut self, link: LinkId, rkey: Rkey) {
         if let Some(end) = self.ends.get_mut(link)
-            && end.loans.get(loan.address as usize).is_some_and(|lent| lent.0 == loan.key)
+            && end.rkeys.get(rkey.address as usize).is_some_and(|exposed| exposed.0 == rkey.key)
         {
-            end.loans.remove(loan.address as usize);
+            end.rkeys.remove(rkey.address as usize);
         }
     }
 
     unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Rkey,
+        rkey: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
         let far = self.live(link).ok_or(Busy)?.far;
-        let lent = far.and_then(|far| self.live(far)?.loans.get(loan.address as usize).copied());
-        let result = match lent {
-            Some((key, source))
-                if key == loan.key
-                    && source
-                        .len()
-                        .checked_sub(offset)
-                        .is_some_and(|rest| rest >= target.len()) =>
-            {
-                // SAFETY: the loan stands and covers the range, and the caller lends `target`.
+        let exposed = far.and_then(|far| self.live(far)?.rkeys.get(rkey.address as usize).copied());
+        let end = offset.saturating_add(target.len());
+        let result = match exposed {
+            Some((key, source)) if key == rkey.key && end <= source.len() => {
+                // SAFETY: the rkey is valid and covers the range, and `target` is writable.
                 unsafe { source.cast::<u8>().add(offset).copy_to(target.cast(), target.len()) };
                 Ok(())
             }
-            _ => Err(Error::new(ErrorKind::Access, "the sender has taken its buffer back")),
+            _ => Err(Error::new(ErrorKind::Access, "the sender has revoked the rkey")),
         };
-        self.queue.push_back((link, Item::Pulled(token, result)));
+        self.queue.push_back((link, Item::GetDone(token, result)));
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use uct_api::{Error, ErrorKind};
 
 use crate::doorbell::Doorbell;
 
-/// What fixes a file's size for good.
+/// The seals that fix a file's size.
 pub(crate) const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
 
 /// A shared mapping of a file that can never shrink, so that no peer can make an access raise `SIGBUS`.

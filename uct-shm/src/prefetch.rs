@@ -1,4 +1,4 @@
-//! Asking for a cache line before it is needed.
+//! Prefetching a cache line for writing.
 
 /// The address of a line. It is never dereferenced, so it may be stale.
 #[derive(Clone, Copy, Debug, Default)]
@@ -10,9 +10,9 @@ impl Hint {
         Self(line.addr())
     }
 
-    /// Starts to take the line from whichever core has it, so that a write finds it here.
+    /// Starts to fetch the line in exclusive state, so that a later store hits.
     #[inline]
-    pub(crate) fn claim(self) {
+    pub(crate) fn prefetch(self) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch never faults, and processors that lack this one skip it.
         unsafe {

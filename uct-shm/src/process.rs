@@ -1,4 +1,4 @@
-//! The processes at the far ends of links: noticing their death, and reading their memory.
+//! Peer processes: detecting their death, and reading their memory (CMA).
 
 use std::collections::BTreeMap;
 use std::io;
@@ -28,30 +28,6 @@ impl AsFd for Process {
 }
 
 impl Process {
-    /// Copies from `address` in the process to `target`.
-    ///
-    /// # Safety
-    /// `target` must be writable.
-    pub(crate) unsafe fn read(&self, address: u64, target: NonNull<[u8]>) -> io::Result<()> {
-        let mut done = 0;
-        while done < target.len() {
-            let iov_len = target.len() - done;
-            let local = target.cast::<u8>().as_ptr().wrapping_add(done);
-            let remote = (address as usize).wrapping_add(done);
-            let local = libc::iovec { iov_base: local.cast(), iov_len };
-            let remote =
-                libc::iovec { iov_base: std::ptr::without_provenance_mut(remote), iov_len };
-            let pid = self.pid.as_raw_nonzero().get();
-            // SAFETY: the local range is within `target`, and the kernel checks the remote one.
-            match unsafe { libc::process_vm_readv(pid, &local, 1, &remote, 1, 0) } {
-                ..0 => return Err(io::Error::last_os_error()),
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                copied => done += copied as usize,
-            }
-        }
-        Ok(())
-    }
-
     /// Whether the process id still means this process and its program. An `exec` closes `socket`.
     pub(crate) fn is_alive(&self, socket: &OwnedFd) -> bool {
         let mut fds = [PollFd::new(self, PollFlags::IN), PollFd::new(socket, PollFlags::RDHUP)];
@@ -59,17 +35,36 @@ impl Process {
     }
 }
 
+/// Copies from `address` in the process `pid` to `target`.
+///
+/// # Safety
+/// `target` must be writable.
+pub(crate) unsafe fn read(pid: Pid, address: u64, target: NonNull<[u8]>) -> io::Result<()> {
+    let (pid, mut done) = (pid.as_raw_nonzero().get(), 0);
+    while done < target.len() {
+        let iov_len = target.len() - done;
+        let local = target.cast::<u8>().as_ptr().wrapping_add(done);
+        let remote = (address as usize).wrapping_add(done);
+        let local = libc::iovec { iov_base: local.cast(), iov_len };
+        let remote = libc::iovec { iov_base: std::ptr::without_provenance_mut(remote), iov_len };
+        // SAFETY: the local range is within `target`, and the kernel checks the remote one.
+        match unsafe { libc::process_vm_readv(pid, &local, 1, &remote, 1, 0) } {
+            ..0 => return Err(io::Error::last_os_error()),
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            copied => done += copied as usize,
+        }
+    }
+    Ok(())
+}
+
 /// Why this process may not read the memory of `pid` now, if it may not.
 pub(crate) fn denial(pid: Pid) -> Option<io::Error> {
-    let mut byte = 0u8;
-    let local = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-    // The kernel checks the right before the address, so no valid one has to be known.
-    let remote = libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 1 };
-    let pid = pid.as_raw_nonzero().get();
-    // SAFETY: the local range is `byte`, and the kernel checks the remote one.
-    let failed = unsafe { libc::process_vm_readv(pid, &local, 1, &remote, 1, 0) } < 0;
-    let error = failed.then(io::Error::last_os_error)?;
-    matches!(error.raw_os_error(), Some(libc::EPERM | libc::EACCES | libc::ENOSYS)).then_some(error)
+    // SAFETY: the target is a local. The kernel checks permission first, so any address will do.
+    unsafe { read(pid, 0, NonNull::from(&mut [0][..])) }.err().filter(is_denial)
+}
+
+pub(crate) fn is_denial(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EPERM | libc::EACCES | libc::ENOSYS))
 }
 
 /// The position of a [`Process`] in its table.
@@ -78,8 +73,9 @@ pub(crate) struct ProcessId(pub(crate) usize);
 
 /// One `pidfd` for each remote worker, however many links lead to it.
 ///
-/// A link's socket hangs up when the peer dies, unless a child of the peer has inherited it. The
-/// `pidfd` covers that case. A peer in another PID namespace has none, and is never pulled from.
+/// A link's socket closes when the peer dies, unless a child of the peer has inherited it. The
+/// `pidfd` covers that case. A peer in another PID namespace has none, and gets from it are
+/// refused.
 #[derive(Debug, Default)]
 pub(crate) struct Processes {
     table: Slab<Process>,
@@ -87,7 +83,7 @@ pub(crate) struct Processes {
 }
 
 impl Processes {
-    /// Counts a link to `worker`. A process that is new is first shown to `watch`.
+    /// Counts a link to `worker`. A process that is new is first passed to `watch`.
     pub(crate) fn join(
         &mut self,
         worker: WorkerId,

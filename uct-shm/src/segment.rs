@@ -1,7 +1,7 @@
 //! The layout of a link's shared memory, and the copies into and out of it.
 //!
 //! There are two halves, one for each direction. A half has the ring's control words, its tiers,
-//! and the words that say which loans stand. An idle half touches only its first page.
+//! and the table of valid rkeys. An idle half touches only its first page.
 
 use std::num::NonZeroU64;
 use std::ops::Range;
@@ -24,11 +24,11 @@ const TIERS: [Range<usize>; 5] = [
     148 * KIB..660 * KIB,
     660 * KIB..2708 * KIB,
 ];
-/// How many buffers one direction can lend at once. Further sends are pushed.
-pub(crate) const LOANS: usize = 512;
-const LOANS_AT: usize = TIERS[TIERS.len() - 1].end;
+/// How many buffers one direction can expose at once. Further sends go through the ring.
+pub(crate) const MAX_RKEYS: usize = 512;
+const RKEYS_AT: usize = TIERS[TIERS.len() - 1].end;
 /// The size of a half. No more than this can be unread in it.
-pub(crate) const HALF: usize = LOANS_AT + LOANS * size_of::<u64>();
+pub(crate) const HALF: usize = RKEYS_AT + MAX_RKEYS * size_of::<u64>();
 
 /// One direction of a link.
 #[derive(Debug)]
@@ -75,7 +75,7 @@ impl Memory for Half {
 
     #[inline]
     fn stamp(&self, offset: usize) -> &AtomicU64 {
-        debug_assert!(offset < LOANS_AT && offset.is_multiple_of(LINE));
+        debug_assert!(offset < RKEYS_AT && offset.is_multiple_of(LINE));
         // SAFETY: both ends of a ring keep their offsets to lines within a tier, whatever the peer
         // writes.
         unsafe { self.start.add(offset).cast().as_ref() }
@@ -96,32 +96,32 @@ impl Half {
     /// Frees the pages of all tiers but the first, except the page of the line at `kept`.
     pub(crate) fn discard_except(&self, kept: usize) {
         self.mapping.discard(self.offset + TIERS[1].start, self.offset + kept);
-        self.mapping.discard(self.offset + kept + LINE, self.offset + LOANS_AT);
+        self.mapping.discard(self.offset + kept + LINE, self.offset + RKEYS_AT);
     }
 
-    /// Makes a loan's key stand.
+    /// Makes an rkey valid.
     pub(crate) fn expose(&self, key: NonZeroU64) {
-        // The offer's stamp publishes it.
-        self.loan(key).store(key.get(), Ordering::Relaxed);
+        // The stamp of the RTS publishes it.
+        self.rkey_word(key).store(key.get(), Ordering::Relaxed);
     }
 
-    /// Ends the loan that has this key's slot.
+    /// Invalidates the rkey in this key's slot.
     pub(crate) fn revoke(&self, key: NonZeroU64) {
-        self.loan(key).store(0, Ordering::Relaxed);
-        // Pairs with the fence in `stands`: whoever reads a later write to the buffer sees the zero.
+        self.rkey_word(key).store(0, Ordering::Relaxed);
+        // Pairs with the fence in `is_valid`: whoever reads a later write to the buffer sees the zero.
         fence(Ordering::SeqCst);
     }
 
-    /// Whether the loan stood throughout everything that was read before this call.
-    pub(crate) fn stands(&self, key: NonZeroU64) -> bool {
+    /// Whether the rkey was valid during all reads before this call.
+    pub(crate) fn is_valid(&self, key: NonZeroU64) -> bool {
         fence(Ordering::SeqCst);
-        self.loan(key).load(Ordering::Relaxed) == key.get()
+        self.rkey_word(key).load(Ordering::Relaxed) == key.get()
     }
 
-    fn loan(&self, key: NonZeroU64) -> &AtomicU64 {
-        let slot = key.get() as usize % LOANS;
+    fn rkey_word(&self, key: NonZeroU64) -> &AtomicU64 {
+        let slot = key.get() as usize % MAX_RKEYS;
         // SAFETY: the slot is one of the aligned words at the end of the half.
-        unsafe { self.start.add(LOANS_AT).cast::<AtomicU64>().add(slot).as_ref() }
+        unsafe { self.start.add(RKEYS_AT).cast::<AtomicU64>().add(slot).as_ref() }
     }
 }
 

@@ -1,9 +1,9 @@
-//! Whether long records are written through the cache or past it.
+//! The choice between cached and non-temporal stores for long records.
 //!
-//! Between cores that share a cache, ordinary stores are twice as fast as those that bypass it. Between
-//! others it is the reverse: each line has to be won back from the reader first. The kernel's map of caches
-//! cannot tell which it is, since processes move and a hypervisor hides the truth. So each link times one
-//! record of either kind now and then.
+//! Between cores that share a cache, cached stores are twice as fast as non-temporal ones. Between
+//! others it is the reverse, since each line must first be fetched from the reader. The kernel's
+//! cache topology cannot tell which it is: processes move, and a hypervisor hides it. So each link
+//! times one record of either kind now and then.
 
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
@@ -11,15 +11,15 @@ use std::time::Instant;
 /// Shorter records always go through the cache.
 pub(crate) const LONG: usize = 2 << 10;
 /// How many long records pass between trials once the choice is settled. Until then, each lap has one.
-const REST: u16 = 512;
-/// How many more trials one way must have won for the choice to be settled. An interrupt can spoil any one.
-const CONVICTION: i8 = 2;
+const TRIAL_INTERVAL: u16 = 512;
+/// The lead in trials at which the choice is settled. An interrupt can spoil any one trial.
+const MAX_VOTES: i8 = 2;
 /// Bypassing must be this much faster for the writer, because its reader then has to go to memory.
 const MARGIN: f32 = 1.5;
 
 /// One link's choice.
 #[derive(Debug)]
-pub(crate) struct Stores {
+pub(crate) struct StorePolicy {
     trial: Trial,
     /// The ring's lap at the last long record.
     lap: u64,
@@ -35,16 +35,17 @@ enum Trial {
     Due(u16),
     /// This lap's first record went through the cache, and the next lap's will be timed.
     Primed,
-    /// That took so many seconds a byte. The next record bypasses the cache.
+    /// The cached write took this many seconds a byte. The next record bypasses the cache.
     Timed(f32),
 }
 
-impl Stores {
+impl StorePolicy {
     pub(crate) fn new() -> Self {
         Self { trial: Trial::Due(0), lap: 0, votes: 0 }
     }
 
-    /// Has `write` write a record of `len` bytes in the ring's `lap`, and tells it whether to bypass the cache.
+    /// Calls `write` for a record of `len` bytes in the ring's `lap`, with true to bypass the
+    /// cache.
     #[inline]
     pub(crate) fn write(&mut self, lap: u64, len: usize, write: impl FnOnce(bool)) {
         let opens_lap = std::mem::replace(&mut self.lap, lap) != lap;
@@ -67,13 +68,14 @@ impl Stores {
 
     fn vote(&mut self, cached: f32, bypassing: f32) {
         let vote = if bypassing * MARGIN < cached { 1 } else { -1 };
-        self.votes = (self.votes + vote).clamp(-CONVICTION, CONVICTION);
-        self.trial = if self.votes.abs() < CONVICTION { Trial::Primed } else { Trial::Due(REST) };
+        self.votes = (self.votes + vote).clamp(-MAX_VOTES, MAX_VOTES);
+        self.trial =
+            if self.votes.abs() < MAX_VOTES { Trial::Primed } else { Trial::Due(TRIAL_INTERVAL) };
     }
 }
 
 fn time(write: impl FnOnce()) -> f32 {
-    // The fences leave out the stores that were under way, and count in those that still are.
+    // The fences exclude earlier stores from the time, and include all of the record's.
     fence(Ordering::SeqCst);
     let start = Instant::now();
     write();

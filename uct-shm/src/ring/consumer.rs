@@ -51,7 +51,7 @@ impl<M: Memory> Consumer<M> {
         }
     }
 
-    /// Passes the message that [`peek`](Self::peek) returned.
+    /// Consumes the message that [`peek`](Self::peek) returned.
     #[inline]
     pub(crate) fn advance(&mut self, record: Record) {
         self.offset += record_size(record.len);
@@ -75,13 +75,14 @@ impl<M: Memory> Consumer<M> {
         Record { offset: self.offset, kind: stamp.kind(), len: stamp.len() }
     }
 
-    /// Follows jumps. An honest producer never makes more in a row than a growth through every
+    /// Follows jumps. A correct producer never makes more in a row than a growth through every
     /// tier, a shrink, and a wrap.
     #[cold]
     fn follow(&mut self, mut stamp: Stamp) -> Result<Option<Record>, Error> {
         for _ in 0..M::TIERS.len() + 2 {
             let tier = stamp.jump_target().and_then(|tier| M::TIERS.get(tier)).ok_or(CORRUPT)?;
-            (self.offset, self.end) = (tier.start, tier.end);
+            self.offset = tier.start;
+            self.end = tier.end;
             self.sequence = self.sequence.wrapping_add(1);
             self.lap_end += tier.len() as u64;
             self.batch = tier.len() as u64 / 8;
@@ -101,13 +102,13 @@ impl<M: Memory> Consumer<M> {
         self.lap_end - (self.end - self.offset) as u64
     }
 
-    /// Whether enough was read to be worth telling the producer.
+    /// Whether enough was read to publish the consumer's position.
     #[inline]
     pub(crate) fn should_release(&self) -> bool {
         self.position() >= self.release_at
     }
 
-    /// Gives what was read back to the producer, and says whether it must be woken.
+    /// Publishes the consumer's position. Returns true if the producer must be woken.
     #[must_use]
     pub(crate) fn release(&mut self) -> bool {
         let room = &self.memory.control().room.0;
@@ -118,8 +119,8 @@ impl<M: Memory> Consumer<M> {
         room.wanted.load(Ordering::Relaxed) != 0 && room.wanted.swap(0, Ordering::Relaxed) != 0
     }
 
-    /// Says how closely we attend. After [`Mode::Cold`], call [`await_mode`](super::await_mode) and
-    /// look at the ring once more.
+    /// Publishes the polling mode. After [`Mode::Cold`], call [`mode_barrier`](super::mode_barrier)
+    /// and poll the ring once more.
     pub(crate) fn set_mode(&self, mode: Mode) {
         self.memory.control().mode.0.store(mode as u32, Ordering::Release);
     }

@@ -9,7 +9,7 @@ use crate::doorbell::Doorbell;
 
 /// What a send does after publishing. Says whether it wakes the consumer.
 fn notify(producer: &Producer<Tiny>, doorbell: &Doorbell, bell: usize) -> bool {
-    !producer.is_streaming() && producer.needs_bell(true).unwrap() && doorbell.ring(bell).is_some()
+    !producer.is_unfenced() && producer.needs_bell(true).unwrap() && doorbell.ring(bell).is_some()
 }
 
 fn check(model: impl Fn() + Send + Sync + 'static) {
@@ -58,12 +58,9 @@ fn loom_a_record_behind_a_growth_is_not_lost() {
 
 #[test]
 fn loom_a_send_that_races_with_demotion_and_sleep_is_seen_or_wakes() {
-    for (mode, barrier_is_ready) in [
-        (Mode::Cold, true),
-        (Mode::Polled, true),
-        (Mode::Streaming, true),
-        (Mode::Streaming, false),
-    ] {
+    for (mode, barrier_is_ready) in
+        [(Mode::Cold, true), (Mode::Polled, true), (Mode::Unfenced, true), (Mode::Unfenced, false)]
+    {
         barrier::set_ready(barrier_is_ready);
         check(move || {
             let ((mut producer, consumer), doorbell) = (ring(), Arc::new(Doorbell::new()));
@@ -74,7 +71,7 @@ fn loom_a_send_that_races_with_demotion_and_sleep_is_seen_or_wakes() {
                 notify(&producer, &theirs, 3)
             });
             consumer.set_mode(Mode::Cold);
-            await_mode(mode == Mode::Streaming);
+            mode_barrier(mode == Mode::Unfenced);
             let sleeps = !consumer.is_ready() && doorbell.fall_asleep(1);
             let woken = sender.join().unwrap();
             assert!(woken || !sleeps, "asleep with a message in a {mode:?} ring");
@@ -83,7 +80,7 @@ fn loom_a_send_that_races_with_demotion_and_sleep_is_seen_or_wakes() {
 }
 
 #[test]
-fn loom_answering_the_doorbell_loses_no_bell() {
+fn loom_draining_the_doorbell_loses_no_bell() {
     check(|| {
         let doorbell = Arc::new(Doorbell::new());
         let spawn = |bell: usize| {
@@ -97,7 +94,7 @@ fn loom_answering_the_doorbell_loses_no_bell() {
         };
         let [(first, a), (second, b)] = [0, 1].map(spawn);
         let mut answered = [false; 2];
-        let mut answer = || doorbell.answer(|bell| answered[bell] = [&a, &b][bell].is_ready());
+        let mut answer = || doorbell.drain(|bell| answered[bell] = [&a, &b][bell].is_ready());
         answer();
         [first, second].into_iter().for_each(|sender| sender.join().unwrap());
         if doorbell.is_rung() {

@@ -16,7 +16,7 @@
 //! *jump* record sends the consumer to the start of a tier: the same one to wrap, another to grow
 //! or shrink. So the ring changes size with no agreement and no pause.
 //!
-//! # Attention
+//! # Notification
 //!
 //! The consumer says in the [`Mode`] whether it is polling. If not, the producer must ring the
 //! doorbell. The two sides store and then load, which needs a fence on both. On a busy ring the
@@ -30,7 +30,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 pub(crate) use consumer::Consumer;
-pub(crate) use producer::{Producer, Shortage};
+pub(crate) use producer::{NoRoom, Producer};
 use ucs_async::barrier;
 use uct_api::Error;
 
@@ -86,29 +86,29 @@ struct Room {
 #[repr(C, align(128))]
 struct Line<T>(T);
 
-/// How closely the consumer attends to the ring.
+/// Whether the consumer polls the ring, and so what a send must do to be seen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub(crate) enum Mode {
-    /// It has not seen the ring yet, and will look when it does.
+    /// It has not mapped the ring yet, and will poll when it does.
     Unaccepted = 0,
-    /// It looks only when the doorbell rings.
+    /// It polls only after the doorbell rings.
     Cold = 1,
-    /// It polls, and will stop with a plain fence.
+    /// It polls. A send needs a fence, and so does leaving this mode.
     Polled = 2,
-    /// It polls, and will stop with the heavy barrier.
-    Streaming = 3,
+    /// It polls. A send needs no fence, because leaving this mode takes the heavy barrier.
+    Unfenced = 3,
 }
 
 /// Follows [`Consumer::set_mode`] to [`Mode::Cold`], for any number of rings. Afterwards, each record
 /// is either visible to the consumer or followed by the doorbell.
-pub(crate) fn await_mode(was_streaming: bool) {
-    if !was_streaming {
+pub(crate) fn mode_barrier(was_unfenced: bool) {
+    if !was_unfenced {
         // Pairs with the fence in `Producer::needs_bell`.
         fence(Ordering::SeqCst);
     } else if !barrier::heavy_global() {
-        // A filter has denied the barrier since start-up, and no ring will stream again. This once,
-        // time stands in for it: no store stays in a processor's buffer for so long.
+        // Seccomp has denied the barrier since start-up, so no ring becomes unfenced again. This
+        // once, a delay replaces it: no store stays in a store buffer for so long.
         std::thread::sleep(Duration::from_millis(1));
     }
 }
@@ -151,8 +151,8 @@ impl Stamp {
     }
 }
 
-/// How far into its record a payload of this length starts. A longer one keeps off the first line: the
-/// consumer polls that, and would take it back while the producer waits for the next.
+/// The payload's offset in its record. A long payload skips the first line: the consumer polls
+/// that, and would steal it back while the producer waits for the next line.
 #[inline]
 pub(crate) const fn payload_offset(len: usize) -> usize {
     if len <= ONE_LINE { HEADER } else { LINE }

@@ -40,7 +40,7 @@ pub(super) fn write(
     word: u64,
     len: usize,
     filler: u64,
-) -> Result<(), Shortage> {
+) -> Result<(), NoRoom> {
     let size = record_size(len);
     if producer.reserve(size).is_none() {
         producer.make_room(size)?;

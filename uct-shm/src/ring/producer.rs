@@ -9,16 +9,15 @@ use super::{CORRUPT, LINE, Memory, Mode, ONE_LINE, Stamp, record_size};
 use crate::atomic::{Ordering, fence};
 use crate::prefetch::Hint;
 
-/// The lines for a payload shorter than this are claimed in advance. A longer copy keeps enough misses in
-/// flight by itself.
-const CLAIMED_BELOW: usize = 2 << 10;
+/// Lines are prefetched for payloads below this length. A longer copy overlaps its own misses.
+const PREFETCH_BELOW: usize = 2 << 10;
 
-/// How far ahead of the next record a line is claimed.
+/// How far ahead of the next record a line is prefetched.
 const LEAD: usize = 5 * LINE;
 
 /// Why a record cannot be written now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shortage {
+pub(crate) enum NoRoom {
     /// The consumer has to read more first.
     Full,
     /// The tier is too small for it.
@@ -59,35 +58,35 @@ impl<M: Memory> Producer<M> {
         (self.offset + size < self.limit).then_some(self.offset)
     }
 
-    /// Asks the consumer's position and wraps, so that [`reserve`](Self::reserve) succeeds.
-    pub(crate) fn make_room(&mut self, size: usize) -> Result<(), Shortage> {
+    /// Reads the consumer's position and wraps, so that [`reserve`](Self::reserve) succeeds.
+    pub(crate) fn make_room(&mut self, size: usize) -> Result<(), NoRoom> {
         if !Self::holds(self.tier, size) {
-            return Err(Shortage::TooLarge);
+            return Err(NoRoom::TooLarge);
         }
-        self.refresh().map_err(Shortage::Corrupt)?;
+        self.refresh().map_err(NoRoom::Corrupt)?;
         let at_end = self.offset + size >= M::TIERS[self.tier].end;
         if at_end && self.tail() > self.lap + size as u64 {
             self.jump(self.tier);
         }
-        self.reserve(size).map(drop).ok_or(Shortage::Full)
+        self.reserve(size).map(drop).ok_or(NoRoom::Full)
     }
 
-    /// Whether a tier can always take such a record once it has been read, given that the consumer
-    /// may keep an eighth to itself, and a wrap may skip as much as the record.
+    /// Whether a drained tier always has room for such a record. The consumer may hold back an
+    /// eighth of it unreleased, and a wrap may skip as much as the record.
     pub(crate) fn holds(tier: usize, size: usize) -> bool {
         size <= M::TIERS[tier].len() * 3 / 8
     }
 
-    /// Asks the consumer's position, and checks that records of up to `size` bytes each and `total`
-    /// together can be written without a wait.
-    pub(crate) fn check_room(&mut self, total: usize, size: usize) -> Result<(), Shortage> {
+    /// Reads the consumer's position, and checks that records of up to `size` bytes each and
+    /// `total` together can be written without a wait.
+    pub(crate) fn check_room(&mut self, total: usize, size: usize) -> Result<(), NoRoom> {
         if !Self::holds_all(self.tier, total, size) {
-            return Err(Shortage::TooLarge);
+            return Err(NoRoom::TooLarge);
         }
-        self.refresh().map_err(Shortage::Corrupt)?;
+        self.refresh().map_err(NoRoom::Corrupt)?;
         let free = M::TIERS[self.tier].len() - (self.position() - self.tail()) as usize;
         // A wrap may skip as much as a record.
-        if total + size < free { Ok(()) } else { Err(Shortage::Full) }
+        if total + size < free { Ok(()) } else { Err(NoRoom::Full) }
     }
 
     /// As [`holds`](Self::holds), for the records of [`check_room`](Self::check_room).
@@ -100,22 +99,22 @@ impl<M: Memory> Producer<M> {
     pub(crate) fn publish(&mut self, kind: u8, len: usize) {
         let size = record_size(len);
         self.stamp(Stamp::message(self.sequence, kind, len), self.offset + size);
-        // The next record is likely as long, and its stamp has to wait for its other lines and for a look at
-        // the one behind them. The consumer has all of them.
+        // The next record is likely as long. Its stamp must wait for its other lines and for the
+        // check of the line behind them, and all of those are in the consumer's cache.
         if len > ONE_LINE {
-            let first = if len < CLAIMED_BELOW { LINE } else { size };
-            (first..=size)
-                .step_by(LINE)
-                .for_each(|line| self.memory.hint(self.offset + line).claim());
+            let first = if len < PREFETCH_BELOW { LINE } else { size };
+            for line in (first..=size).step_by(LINE) {
+                self.memory.hint(self.offset + line).prefetch();
+            }
         }
     }
 
-    /// Claims lines for the short records to come. That speeds up a stream, but in a dialogue it delays the record
-    /// that was just published.
+    /// Prefetches lines for the next short records. That raises the message rate, but in a
+    /// ping-pong it delays the record that was just published.
     #[inline]
-    pub(crate) fn claim_ahead(&self) {
-        self.memory.hint(self.offset + LINE).claim();
-        self.memory.hint(self.offset + LEAD).claim();
+    pub(crate) fn prefetch_ahead(&self) {
+        self.memory.hint(self.offset + LINE).prefetch();
+        self.memory.hint(self.offset + LEAD).prefetch();
     }
 
     /// The line of the next stamp.
@@ -134,27 +133,28 @@ impl<M: Memory> Producer<M> {
         // Acquired by `Consumer::peek` and `Consumer::audit`.
         self.memory.stamp(self.offset).store(stamp.0, Ordering::Release);
         self.memory.control().produced.0.store(self.sequence, Ordering::Release);
-        (self.offset, self.sequence) = (next, following);
+        self.offset = next;
+        self.sequence = following;
     }
 
-    /// Whether the consumer is sure to see what was published, by the cheapest test. If not, ask
+    /// Whether the consumer is sure to see what was published, without a fence. If not, call
     /// [`needs_bell`](Self::needs_bell).
     #[inline]
-    pub(crate) fn is_streaming(&self) -> bool {
-        // Pairs with the heavy barrier in `await_mode`.
+    pub(crate) fn is_unfenced(&self) -> bool {
+        // Pairs with the heavy barrier in `mode_barrier`.
         barrier::light();
-        self.memory.control().mode.0.load(Ordering::Relaxed) == Mode::Streaming as u32
+        self.memory.control().mode.0.load(Ordering::Relaxed) == Mode::Unfenced as u32
             && barrier::is_ready()
     }
 
     /// Whether the consumer must be told of what was published, given whether it is known to have
     /// `accepted` the ring.
     pub(crate) fn needs_bell(&self, accepted: bool) -> Result<bool, Error> {
-        // Pairs with the fence in `await_mode`.
+        // Pairs with the fence in `mode_barrier`.
         fence(Ordering::SeqCst);
         match self.memory.control().mode.0.load(Ordering::Acquire) {
             mode if mode == Mode::Cold as u32 => Ok(true),
-            mode if mode == Mode::Polled as u32 || mode == Mode::Streaming as u32 => Ok(false),
+            mode if mode == Mode::Polled as u32 || mode == Mode::Unfenced as u32 => Ok(false),
             mode if mode == Mode::Unaccepted as u32 && !accepted => Ok(false),
             _ => Err(CORRUPT),
         }
@@ -162,16 +162,16 @@ impl<M: Memory> Producer<M> {
 
     /// Whether the consumer has moved since its position was last read.
     #[inline]
-    pub(crate) fn has_news(&self) -> bool {
+    pub(crate) fn consumer_moved(&self) -> bool {
         self.memory.control().room.0.consumed.load(Ordering::Relaxed) != self.consumed
     }
 
-    /// Asks to be woken when the consumer moves, and says whether sleep may begin.
+    /// Asks to be woken when the consumer moves, and returns false if it has already.
     pub(crate) fn await_room(&self) -> bool {
         self.memory.control().room.0.wanted.store(1, Ordering::Relaxed);
         // Pairs with the fence in `Consumer::release`.
         fence(Ordering::SeqCst);
-        !self.has_news()
+        !self.consumer_moved()
     }
 
     pub(crate) fn tier(&self) -> usize {

@@ -28,11 +28,11 @@ fn the_ring_is_a_queue_through_wraps_growth_shrinking_and_lookalikes() {
                 let lookalike = Stamp::message(produced + random.u32(2..12), 7, 0).0;
                 match write(&mut producer, word, len, lookalike) {
                     Ok(()) => expected.push_back((word, len)),
-                    Err(Shortage::TooLarge) if producer.may_grow().unwrap() => producer.grow(1),
-                    Err(Shortage::TooLarge) => {}
+                    Err(NoRoom::TooLarge) if producer.may_grow().unwrap() => producer.grow(1),
+                    Err(NoRoom::TooLarge) => {}
                     // Room must come from reading alone, or the two sides would wait for each other.
-                    Err(Shortage::Full) => assert!(consumer.is_ready()),
-                    Err(Shortage::Corrupt(error)) => panic!("{error}"),
+                    Err(NoRoom::Full) => assert!(consumer.is_ready()),
+                    Err(NoRoom::Corrupt(error)) => panic!("{error}"),
                 }
             }
             5 if expected.is_empty() && random.u8(..20) == 0 => {
@@ -60,7 +60,7 @@ fn impossible_positions_and_modes_are_corruption() {
         let (mut producer, _) = ring();
         write(&mut producer, 1, 8, 0).unwrap();
         producer.memory.control().room.0.consumed.store(consumed, Ordering::Relaxed);
-        assert_eq!(producer.make_room(LINE), Err(Shortage::Corrupt(CORRUPT)));
+        assert_eq!(producer.make_room(LINE), Err(NoRoom::Corrupt(CORRUPT)));
         assert_eq!(producer.needs_bell(true), Err(CORRUPT));
         producer.memory.control().mode.0.store(9, Ordering::Relaxed);
         assert_eq!(producer.needs_bell(false), Err(CORRUPT));

@@ -7,21 +7,21 @@ const LAP: usize = 8;
 
 /// A ring that remembers how each record was last written.
 struct Ring {
-    stores: Stores,
+    stores: StorePolicy,
     written: usize,
     bypassed: [bool; LAP],
 }
 
 impl Ring {
     fn new() -> Self {
-        Self { stores: Stores::new(), written: 0, bypassed: [false; LAP] }
+        Self { stores: StorePolicy::new(), written: 0, bypassed: [false; LAP] }
     }
 
     /// Writes until `bypass` is the settled choice. `millis` is a record's time, given whether it bypasses the
     /// cache, and whether the one before it in the same place did.
     fn settle(&mut self, bypass: bool, millis: impl Fn(bool, bool) -> u64) {
-        let limit = self.written + 100 * usize::from(REST);
-        while self.stores.votes != if bypass { CONVICTION } else { -CONVICTION } {
+        let limit = self.written + 100 * usize::from(TRIAL_INTERVAL);
+        while self.stores.votes != if bypass { MAX_VOTES } else { -MAX_VOTES } {
             assert!(self.written < limit, "the votes stand at {}", self.stores.votes);
             self.write(&millis);
         }

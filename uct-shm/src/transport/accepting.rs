@@ -1,32 +1,32 @@
 //! Accepting links from other workers.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::Pid;
-use ucs_async::Interest;
+use ucs_async::{Interest, TimerId};
 use uct_api::{Error, Hello, LinkId, Secret, Sink, Ticket, WorkerId};
 use zerocopy::IntoBytes;
 
 use super::connecting::{Peer, same_user};
-use super::ending::GONE;
-use super::{Key, Link, Node, Setup};
-use crate::handshake::{self, Greeting, MAGIC, Received, Verdict, Welcome};
+use super::ending::PEER_GONE;
+use super::{Iface, Key, Link, Setup};
+use crate::handshake::{self, ConnReply, ConnRequest, MAGIC, Received, Status};
 use crate::ring::Mode;
-use crate::segment;
+use crate::segment::{self, Rings};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: i32 = 1 << 16;
-/// How long a process of our own user may stay connected without a greeting.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a process of our own user may stay connected without sending its request.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A connection that has not shown the secret yet.
+/// An accepted socket whose connection request has not been read.
 #[derive(Debug)]
-pub(super) struct Stranger {
+pub(super) struct Incoming {
     pub(super) socket: OwnedFd,
     pid: Option<Pid>,
-    pub(super) deadline: Instant,
+    timeout: TimerId,
 }
 
 pub(super) fn listen(worker: WorkerId) -> Result<OwnedFd, Error> {
@@ -37,17 +37,18 @@ pub(super) fn listen(worker: WorkerId) -> Result<OwnedFd, Error> {
     Ok(socket)
 }
 
-impl Node {
-    /// Takes every connection that waits, and says how many became links.
+impl Iface {
+    /// Accepts every waiting connection, and returns how many became links.
     pub(super) fn accept_all(&mut self, sink: &mut dyn Sink) -> usize {
         let mut links = 0;
         for _ in 0..BACKLOG {
             match rustix::net::accept_with(&self.listener, handshake::SOCKET_FLAGS) {
                 Ok(socket) => {
                     let Ok(pid) = same_user(&socket, self.locality.user()) else { continue };
-                    let deadline = self.now + PATIENCE;
-                    let index = self.strangers.insert(Stranger { socket, pid, deadline });
-                    links += self.hear_stranger(index, sink);
+                    let index = self.incoming.vacant_key();
+                    let timeout = self.timeouts.insert(self.now + REQUEST_TIMEOUT, index);
+                    self.incoming.insert(Incoming { socket, pid, timeout });
+                    links += self.receive_request(index, sink);
                 }
                 Err(Errno::AGAIN) if self.watch_socket(&self.listener, Key::Listener).is_ok() => {
                     return links;
@@ -62,79 +63,78 @@ impl Node {
         links
     }
 
-    pub(super) fn hear_stranger(&mut self, index: usize, sink: &mut dyn Sink) -> usize {
-        let Some(stranger) = self.strangers.get_mut(index) else { return 0 };
-        let received = handshake::receive::<Greeting>(&stranger.socket);
+    pub(super) fn receive_request(&mut self, index: usize, sink: &mut dyn Sink) -> usize {
+        let Some(incoming) = self.incoming.get_mut(index) else { return 0 };
+        let received = handshake::receive::<ConnRequest>(&incoming.socket);
         if matches!(received, Received::NoDescriptors) {
-            // It has greeted, and the delay is ours.
-            stranger.deadline = self.now + PATIENCE;
-            self.retry_later(Key::Stranger(index));
+            // The request has arrived, so the delay is not the peer's fault.
+            self.timeouts.cancel(incoming.timeout);
+            incoming.timeout = self.timeouts.insert(self.now + REQUEST_TIMEOUT, index);
+            self.retry_later(Key::Incoming(index));
             return 0;
         }
-        let (socket, key) = (&self.strangers[index].socket, Key::Stranger(index));
+        let (socket, key) = (&self.incoming[index].socket, Key::Incoming(index));
         if matches!(received, Received::Nothing) && self.watch_socket(socket, key).is_ok() {
             return 0;
         }
-        let stranger = self.remove_stranger(index);
-        let refusal = match received {
-            Received::Message(greeting, files) => match self.admit(&greeting, files, sink) {
-                Ok(admitted) => return self.add_link(admitted, stranger),
-                Err(verdict) => verdict,
-            },
+        let Some(Incoming { socket, pid, .. }) = self.remove_incoming(index) else { return 0 };
+        let checked = match received {
+            Received::Message(request, files) => self.check_request(&request, files),
             // Our magic tells a peer of another version what is wrong.
-            _ => Verdict::Declined,
+            _ => Err(Status::Declined),
         };
-        let _ = handshake::send(&stranger.socket, Welcome::new(refusal, 0).as_bytes(), &[]);
+        let refusal = match checked {
+            Ok((hello, rings, peer)) => match sink.incoming(hello) {
+                Some(link) => {
+                    self.links.insert(link, Link::new(rings, socket, Setup::Replying(peer)));
+                    self.watch_process(link, hello.from, pid);
+                    self.continue_setup(link);
+                    return 1;
+                }
+                None => Status::Declined,
+            },
+            Err(status) => status,
+        };
+        let _ = handshake::send(&socket, ConnReply::new(refusal, 0).as_bytes(), &[]);
         0
     }
 
-    fn admit(
+    /// Checks a connection request, and maps the memory that came with it.
+    fn check_request(
         &self,
-        greeting: &Greeting,
+        request: &ConnRequest,
         files: Vec<OwnedFd>,
-        sink: &mut dyn Sink,
-    ) -> Result<Admitted, Verdict> {
-        let from = WorkerId::new(greeting.from).filter(|_| greeting.magic == MAGIC);
-        let from = from.ok_or(Verdict::Declined)?;
-        if greeting.to != self.identity.id.get()
-            || Secret::new(greeting.secret) != self.identity.secret
+    ) -> Result<(Hello, Rings, Peer), Status> {
+        let from = WorkerId::new(request.from).filter(|_| request.magic == MAGIC);
+        let from = from.ok_or(Status::Declined)?;
+        if request.to != self.identity.id.get()
+            || Secret::new(request.secret) != self.identity.secret
         {
-            return Err(Verdict::WrongSecret);
+            return Err(Status::WrongSecret);
         }
-        let [memory, doorbell] = <[OwnedFd; 2]>::try_from(files).map_err(|_| Verdict::Unusable)?;
+        let [memory, doorbell] = <[OwnedFd; 2]>::try_from(files).map_err(|_| Status::Unusable)?;
         let unusable = |error: Error| {
             ucs_log::warn!("refusing a shared-memory link from {from}: {error}");
-            Verdict::Unusable
+            Status::Unusable
         };
         let rings = segment::adopt(memory).map_err(unusable)?;
-        let peer = Peer::new(doorbell, greeting.bell).map_err(unusable)?;
-        let link =
-            sink.incoming(Hello::new(from, Ticket(greeting.ticket))).ok_or(Verdict::Declined)?;
-        Ok(Admitted { link, from, rings, peer })
-    }
-
-    fn add_link(&mut self, admitted: Admitted, stranger: Stranger) -> usize {
-        let Admitted { link, from, rings: (outbound, inbound), peer } = admitted;
-        self.links
-            .insert(link, Link::new(outbound, inbound, stranger.socket, Setup::Welcoming(peer)));
-        self.watch_process(link, from, stranger.pid);
-        self.continue_setup(link);
-        1
+        let peer = Peer::new(doorbell, request.bell).map_err(unusable)?;
+        Ok((Hello::new(from, Ticket(request.ticket)), rings, peer))
     }
 
     /// Sends our doorbell. Only then may the ring go cold, or its producer be woken by a byte.
-    pub(super) fn welcome(&mut self, link: LinkId) -> Result<(), Error> {
+    pub(super) fn send_reply(&mut self, link: LinkId) -> Result<(), Error> {
         let Some(state) = self.links.get_mut(link) else { return Ok(()) };
-        // From the welcome on, the peer takes `Unaccepted` for corruption.
+        // From the reply on, the peer takes `Unaccepted` for corruption.
         state.inbound.set_mode(Mode::Polled);
-        let welcome = Welcome::new(Verdict::Accepted, link.index());
-        match handshake::send(&state.socket, welcome.as_bytes(), &[self.doorbell_file.as_fd()]) {
+        let reply = ConnReply::new(Status::Accepted, link.index());
+        match handshake::send(&state.socket, reply.as_bytes(), &[self.doorbell_file.as_fd()]) {
             Ok(()) => {}
             Err(Errno::TOOMANYREFS | Errno::AGAIN) => return self.postpone(link),
-            Err(_) => return Err(GONE),
+            Err(_) => return Err(PEER_GONE),
         }
-        if let Setup::Welcoming(peer) =
-            std::mem::replace(&mut state.setup, Setup::Greeted(Vec::new()))
+        if let Setup::Replying(peer) =
+            std::mem::replace(&mut state.setup, Setup::RequestSent(Vec::new()))
         {
             state.setup = Setup::Open(peer);
         }
@@ -144,23 +144,10 @@ impl Node {
         Ok(())
     }
 
-    pub(super) fn expire_strangers(&mut self) {
-        while let Some((index, _)) = self.strangers.iter().find(|(_, s)| s.deadline <= self.now) {
-            self.remove_stranger(index);
-        }
+    pub(super) fn remove_incoming(&mut self, index: usize) -> Option<Incoming> {
+        let incoming = self.incoming.try_remove(index)?;
+        self.timeouts.cancel(incoming.timeout);
+        let _ = self.poller.remove(&incoming.socket);
+        Some(incoming)
     }
-
-    fn remove_stranger(&mut self, index: usize) -> Stranger {
-        let stranger = self.strangers.remove(index);
-        let _ = self.poller.remove(&stranger.socket);
-        stranger
-    }
-}
-
-/// A link that the sink has named.
-struct Admitted {
-    link: LinkId,
-    from: WorkerId,
-    rings: segment::Rings,
-    peer: Peer,
 }

@@ -8,34 +8,33 @@ use ucs_async::Interest;
 use uct_api::{Error, ErrorKind, LinkId, Remote, Ticket, Token, WorkerId};
 use zerocopy::IntoBytes;
 
-use super::ending::GONE;
-use super::{Key, Link, Node, Report};
-use crate::handshake::{self, Greeting, MAGIC, OTHER_VERSION, Received, Welcome};
+use super::ending::PEER_GONE;
+use super::{Deferred, Iface, Key, Link};
+use crate::handshake::{self, ConnReply, ConnRequest, MAGIC, OTHER_VERSION, Received};
 use crate::mapping::SharedDoorbell;
 use crate::{process, segment};
 
 /// How far a link's handshake has come.
 #[derive(Debug)]
 pub(super) enum Setup {
-    /// The greeting is not out yet, so the ring would die with us, and the link is busy. These flushes
-    /// wait for the welcome.
-    Calling(Box<Call>, Vec<Token>),
-    /// The greeting is out. These flushes wait for the welcome.
-    Greeted(Vec<Token>),
-    /// We accepted the link, but our welcome is not out yet.
-    Welcoming(Peer),
+    /// The request is not sent, so the ring would die with us. The link is busy, and flushes wait.
+    Connecting(Box<Outgoing>, Vec<Token>),
+    /// The request is sent. These flushes wait for the reply.
+    RequestSent(Vec<Token>),
+    /// We accepted the link, but our reply is not sent yet.
+    Replying(Peer),
     Open(Peer),
 }
 
 #[derive(Debug)]
-pub(super) struct Call {
+pub(super) struct Outgoing {
     peer: WorkerId,
     connected: bool,
-    greeting: Greeting,
+    request: ConnRequest,
     memory: OwnedFd,
 }
 
-/// How to get the attention of the worker at the far end.
+/// How to notify the peer's worker.
 #[derive(Debug)]
 pub(super) struct Peer {
     pub(super) doorbell: SharedDoorbell,
@@ -53,13 +52,13 @@ impl Peer {
 impl Setup {
     pub(super) fn take_flushes(&mut self) -> Vec<Token> {
         match self {
-            Self::Calling(_, flushes) | Self::Greeted(flushes) => std::mem::take(flushes),
-            Self::Welcoming(_) | Self::Open(_) => Vec::new(),
+            Self::Connecting(_, flushes) | Self::RequestSent(flushes) => std::mem::take(flushes),
+            Self::Replying(_) | Self::Open(_) => Vec::new(),
         }
     }
 }
 
-impl Node {
+impl Iface {
     pub(super) fn start_link(
         &mut self,
         link: LinkId,
@@ -71,7 +70,7 @@ impl Node {
         let (mut outbound, inbound, memory) = segment::create()?;
         // This leads the first send to `make_room`, which looks at the handshake.
         outbound.stop();
-        let greeting = Greeting {
+        let request = ConnRequest {
             magic: MAGIC,
             to: remote.identity.id.get(),
             secret: remote.identity.secret.to_bytes(),
@@ -79,11 +78,12 @@ impl Node {
             ticket: ticket.0,
             bell: link.index() as u64,
         };
-        let call = Box::new(Call { peer: remote.identity.id, connected: false, greeting, memory });
-        self.links
-            .insert(link, Link::new(outbound, inbound, socket, Setup::Calling(call, Vec::new())));
+        let outgoing =
+            Box::new(Outgoing { peer: remote.identity.id, connected: false, request, memory });
+        let setup = Setup::Connecting(outgoing, Vec::new());
+        self.links.insert(link, Link::new((outbound, inbound), socket, setup));
         self.start_reading(link);
-        self.greet(link).inspect_err(|_| drop(self.remove_link(link)))
+        self.send_request(link).inspect_err(|_| drop(self.remove_link(link)))
     }
 
     /// Takes the next step of a handshake, if it can be taken now.
@@ -92,9 +92,9 @@ impl Node {
             return;
         };
         let result = match state.setup {
-            Setup::Calling(..) => self.greet(link),
-            Setup::Greeted(_) => self.hear_welcome(link),
-            Setup::Welcoming(_) => self.welcome(link),
+            Setup::Connecting(..) => self.send_request(link),
+            Setup::RequestSent(_) => self.receive_reply(link),
+            Setup::Replying(_) => self.send_reply(link),
             Setup::Open(_) => Ok(()),
         };
         if let Err(error) = result {
@@ -102,15 +102,13 @@ impl Node {
         }
     }
 
-    fn greet(&mut self, link: LinkId) -> Result<(), Error> {
-        let Some(Link { setup: Setup::Calling(call, flushes), socket, .. }) =
-            self.links.get_mut(link)
-        else {
-            return Ok(());
-        };
-        if !call.connected {
-            match rustix::net::connect(&socket, &handshake::name_of(call.peer)) {
-                Ok(()) => call.connected = true,
+    fn send_request(&mut self, link: LinkId) -> Result<(), Error> {
+        let Some(state) = self.links.get_mut(link) else { return Ok(()) };
+        let Setup::Connecting(outgoing, flushes) = &mut state.setup else { return Ok(()) };
+        let socket = &state.socket;
+        if !outgoing.connected {
+            match rustix::net::connect(socket, &handshake::name_of(outgoing.peer)) {
+                Ok(()) => outgoing.connected = true,
                 // The peer's backlog is full.
                 Err(Errno::AGAIN | Errno::INTR) => return self.postpone(link),
                 Err(Errno::CONNREFUSED) => {
@@ -119,48 +117,48 @@ impl Node {
                 Err(error) => return Err(Error::os("connecting to the worker", error)),
             }
         }
-        // Anyone can take the name of a worker that has gone, so check before showing the secret.
+        // Anyone can take the name of a worker that has gone, so check before sending the secret.
         let pid = same_user(socket, self.locality.user())?;
-        let files = [call.memory.as_fd(), self.doorbell_file.as_fd()];
-        match handshake::send(socket, call.greeting.as_bytes(), &files) {
+        let files = [outgoing.memory.as_fd(), self.doorbell_file.as_fd()];
+        match handshake::send(socket, outgoing.request.as_bytes(), &files) {
             Ok(()) => {}
             // The user has as many descriptors in transit as it may have open.
             Err(Errno::TOOMANYREFS | Errno::AGAIN) => return self.postpone(link),
-            Err(error) => return Err(Error::os("greeting the worker", error)),
+            Err(error) => return Err(Error::os("sending the connection request", error)),
         }
-        let (peer, greeted) = (call.peer, Setup::Greeted(std::mem::take(flushes)));
-        let Some(state) = self.links.get_mut(link) else { return Ok(()) };
-        state.setup = greeted;
+        let peer = outgoing.peer;
+        state.setup = Setup::RequestSent(std::mem::take(flushes));
         if std::mem::take(&mut state.blocked) {
-            self.reports.push_back(Report::Writable(link));
+            self.deferred.push_back(Deferred::Writable(link));
         }
         self.set_link_interest(link, Interest::READ.once())?;
         self.watch_process(link, peer, pid);
         Ok(())
     }
 
-    fn hear_welcome(&mut self, link: LinkId) -> Result<(), Error> {
+    fn receive_reply(&mut self, link: LinkId) -> Result<(), Error> {
         let Some(state) = self.links.get_mut(link) else { return Ok(()) };
-        let (welcome, mut files) = match handshake::receive::<Welcome>(&state.socket) {
-            Received::Message(welcome, files) => (welcome, files),
+        let (reply, mut files) = match handshake::receive::<ConnReply>(&state.socket) {
+            Received::Message(reply, files) => (reply, files),
             Received::Nothing => return self.set_link_interest(link, Interest::READ.once()),
             Received::NoDescriptors => return self.postpone(link),
             Received::Other => return Err(OTHER_VERSION),
-            Received::HungUp => return Err(GONE),
+            Received::Disconnected => return Err(PEER_GONE),
         };
-        welcome.check()?;
+        reply.check()?;
         let doorbell = files.pop().ok_or(Error::protocol("the peer sent no doorbell"))?;
-        let open = Setup::Open(Peer::new(doorbell, welcome.bell)?);
+        let open = Setup::Open(Peer::new(doorbell, reply.bell)?);
         let flushes = std::mem::replace(&mut state.setup, open).take_flushes();
-        self.reports
-            .extend(flushes.into_iter().map(|token| Report::Completed(link, token, Ok(()))));
+        for token in flushes {
+            self.deferred.push_back(Deferred::Completed(link, token, Ok(())));
+        }
         self.set_link_interest(link, Interest::READ)?;
         // A send may have found the ring cold while we had no descriptor for the doorbell.
         self.notify(link);
         Ok(())
     }
 
-    /// Ends a step of the handshake that has to be taken again later.
+    /// Schedules a retry of the link's current handshake step.
     pub(super) fn postpone(&mut self, link: LinkId) -> Result<(), Error> {
         self.retry_later(Key::Link(link.index()));
         Ok(())
@@ -178,7 +176,9 @@ impl Node {
         });
         match joined {
             Ok(process) => state.process = Some(process),
-            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => self.break_link(link, GONE),
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {
+                self.break_link(link, PEER_GONE)
+            }
             Err(error) => {
                 ucs_log::debug!("no pidfd for {peer}, so only its socket is watched: {error}")
             }
@@ -189,13 +189,16 @@ impl Node {
     pub(super) fn flush_link(&mut self, link: LinkId, token: Token) {
         let result = match self.links.get_mut(link) {
             Some(Link { error: Some(error), .. }) => Err(*error),
-            Some(Link { setup: Setup::Calling(_, flushes) | Setup::Greeted(flushes), .. }) => {
+            Some(Link {
+                setup: Setup::Connecting(_, flushes) | Setup::RequestSent(flushes),
+                ..
+            }) => {
                 return flushes.push(token);
             }
             Some(_) => Ok(()),
             None => Err(Error::new(ErrorKind::Closed, "the link does not exist")),
         };
-        self.reports.push_back(Report::Completed(link, token, result));
+        self.deferred.push_back(Deferred::Completed(link, token, result));
     }
 }
 
@@ -204,6 +207,6 @@ pub(super) fn same_user(socket: &OwnedFd, user: u32) -> Result<Option<Pid>, Erro
     match process::credentials(socket) {
         Ok((other, pid)) if other == user => Ok(pid),
         Ok(_) => Err(Error::new(ErrorKind::Unreachable, "the peer runs as another user")),
-        Err(error) => Err(Error::os("asking who the peer is", error)),
+        Err(error) => Err(Error::os("reading the peer's credentials", error)),
     }
 }

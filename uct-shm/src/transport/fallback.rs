@@ -1,10 +1,9 @@
-//! Saying why a peer's memory cannot be read. The kernel is asked each time, because a filter may be
-//! installed at any moment.
+//! Diagnostics for a denied CMA. The kernel is asked each time, since seccomp can change any time.
 
 use rustix::process::{Pid, getpid};
 use uct_api::LinkId;
 
-use super::Node;
+use super::Iface;
 use super::connecting::Setup;
 use crate::process;
 
@@ -21,7 +20,7 @@ fn denied(pid: Pid, fix: &str) -> Option<String> {
     Some(format!("process_vm_readv is denied: {error}; {INSTEAD}; to use it, {fix}"))
 }
 
-impl Node {
+impl Iface {
     pub(super) fn fallback_of(&mut self, link: LinkId) -> Option<String> {
         let state = self.links.get(link).filter(|state| state.error.is_none())?;
         match state.process {
@@ -29,7 +28,7 @@ impl Node {
                 let fix = "set kernel.yama.ptrace_scope=0, or give the process CAP_SYS_PTRACE";
                 denied(self.processes.get_mut(id).pid, fix)
             }),
-            None if matches!(state.setup, Setup::Calling(..)) => None,
+            None if matches!(state.setup, Setup::Connecting(..)) => None,
             None => Some(format!(
                 "process_vm_readv cannot be used, since the peer is in another PID namespace or \
                  pidfd_open is denied; {INSTEAD}, and windows are reached by messages"

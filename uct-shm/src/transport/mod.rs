@@ -5,7 +5,7 @@ mod connecting;
 mod ending;
 mod fallback;
 #[allow(unsafe_code)]
-mod loans;
+mod get;
 mod receiving;
 mod sending;
 mod sizing;
@@ -20,18 +20,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
-use ucs_async::{Events, Poller, Process};
+use ucs_async::{Events, Poller, Process, Timers};
 use uct_api::{
-    Attributes, Busy, Component, Error, Header, Identity, LinkId, LinkMap, MemoryDomain, Params,
-    Reach, Rkey,
+    Attributes, Busy, Component, Error, Header, Identity, LinkId, LinkMap, MemoryDomain,
 };
-use uct_api::{Refusal, Remote, RndvGet, Sink, Slot, Ticket, Token, Transport};
+use uct_api::{
+    Params, Reach, Refusal, Remote, Rkey, RndvGet, Sink, Slot, Ticket, Token, Transport,
+};
 use zerocopy::IntoBytes;
 
-use self::accepting::Stranger;
+use self::accepting::Incoming;
 use self::connecting::Setup;
-use self::loans::{Loans, Sources};
-use self::receiving::Attention;
+use self::get::{MappingCache, Rkeys};
+use self::receiving::Polling;
 use self::sizing::Grown;
 use self::sockets::{Key, Retries};
 use crate::handshake::Locality;
@@ -39,8 +40,8 @@ use crate::mapping::SharedDoorbell;
 use crate::prefetch::Hint;
 use crate::process::{ProcessId, Processes};
 use crate::ring::{Consumer, Producer};
-use crate::segment::Half;
-use crate::stores::Stores;
+use crate::segment::{Half, Rings};
+use crate::stores::StorePolicy;
 use crate::window::{self, Owner};
 
 /// The longest message, and so the size of the pieces in which two cores pipeline a long one.
@@ -49,6 +50,7 @@ const MAX_MESSAGE: usize = 16 << 10;
 /// The shared-memory transport, named `shm`.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
+#[doc(alias("sm", "posix", "cma"))]
 pub struct Shm;
 
 impl Shm {
@@ -64,7 +66,7 @@ impl Component for Shm {
     }
 
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error> {
-        Ok(Box::new(Node::open(params)?))
+        Ok(Box::new(Iface::open(params)?))
     }
 
     fn domain(&self) -> Option<Arc<dyn MemoryDomain>> {
@@ -81,48 +83,43 @@ impl Component for Shm {
 struct Link {
     outbound: Producer<Half>,
     inbound: Consumer<Half>,
-    attention: Attention,
+    polling: Polling,
     /// Messages since the last sweep, and since the ring was last cold.
     recent: usize,
     streak: usize,
     /// Whether a send was refused, and `writable` is owed.
     blocked: bool,
-    stores: Stores,
+    stores: StorePolicy,
     /// Why the link is broken. It is set as soon as that is known, and reported after the messages.
     error: Option<Error>,
     setup: Setup,
     socket: OwnedFd,
     process: Option<ProcessId>,
-    loans: Loans,
+    rkeys: Rkeys,
 }
 
 impl Link {
-    fn new(
-        outbound: Producer<Half>,
-        inbound: Consumer<Half>,
-        socket: OwnedFd,
-        setup: Setup,
-    ) -> Self {
+    fn new((outbound, inbound): Rings, socket: OwnedFd, setup: Setup) -> Self {
         Self {
             outbound,
             inbound,
-            attention: Attention::Cold,
+            polling: Polling::Cold,
             recent: 0,
             streak: 0,
             blocked: false,
-            stores: Stores::new(),
+            stores: StorePolicy::new(),
             error: None,
             setup,
             socket,
             process: None,
-            loans: Loans::default(),
+            rkeys: Rkeys::default(),
         }
     }
 }
 
-/// Something for the sink that arose outside a poll.
+/// An event that arose outside a poll, and waits for the sink.
 #[derive(Debug)]
-enum Report {
+enum Deferred {
     Completed(LinkId, Token, Result<(), Error>),
     Writable(LinkId),
     Failed(LinkId),
@@ -131,23 +128,23 @@ enum Report {
 
 /// One worker's transport.
 #[derive(Debug)]
-struct Node {
+struct Iface {
     links: LinkMap<Link>,
-    /// The links whose rings each poll looks at.
-    watched: Vec<LinkId>,
+    /// The links whose rings each poll reads.
+    polled: Vec<LinkId>,
     /// How many of those stay there when they are empty.
     hot: usize,
-    /// Where the link that we last sent on takes its next message, until a message arrives.
+    /// The line of the next send on the link that was last used, until a message arrives.
     likely_reply: Option<Hint>,
     blocked: Vec<LinkId>,
-    reports: VecDeque<Report>,
+    deferred: VecDeque<Deferred>,
     doorbell: SharedDoorbell,
     doorbell_file: OwnedFd,
-    /// The number of the last sleep, and whether the doorbell still announces it.
-    nap: u32,
+    /// The id of the last sleep, and whether the doorbell still announces it.
+    sleep_id: u32,
     asleep: bool,
     grown: Grown,
-    sources: Sources,
+    mappings: MappingCache,
     next_sweep: Instant,
     now: Instant,
 
@@ -155,50 +152,54 @@ struct Node {
     identity: Identity,
     locality: Locality,
     listener: OwnedFd,
-    strangers: Slab<Stranger>,
+    incoming: Slab<Incoming>,
+    /// When to give up on each of those, by index.
+    timeouts: Timers<usize>,
     retries: Retries,
     processes: Processes,
     poller: Poller,
     events: Events,
 }
 
-impl Node {
+impl Iface {
     fn open(params: &Params) -> Result<Self, Error> {
         let (doorbell, doorbell_file) = SharedDoorbell::create()?;
-        let node = Self {
+        let iface = Self {
             links: LinkMap::default(),
-            watched: Vec::new(),
+            polled: Vec::new(),
             hot: 0,
             likely_reply: None,
             blocked: Vec::new(),
-            reports: VecDeque::new(),
+            deferred: VecDeque::new(),
             doorbell,
             doorbell_file,
-            nap: 0,
+            sleep_id: 0,
             asleep: false,
             grown: Grown::new(params.now),
-            sources: Sources::default(),
+            mappings: MappingCache::default(),
             owner: Process::current(),
             next_sweep: params.now,
             now: params.now,
             identity: params.identity,
             locality: Locality::of_this_thread(),
             listener: accepting::listen(params.identity.id)?,
-            strangers: Slab::new(),
+            incoming: Slab::new(),
+            timeouts: Timers::new(),
             retries: Retries::default(),
             processes: Processes::default(),
             poller: Poller::new().map_err(|error| Error::os("creating an epoll set", error))?,
             events: Events::with_capacity(64),
         };
-        node.watch_socket(&node.listener, Key::Listener)?;
-        Ok(node)
+        iface.watch_socket(&iface.listener, Key::Listener)?;
+        Ok(iface)
     }
 }
 
 #[allow(unsafe_code)]
-// SAFETY: the only operation with memory is `pull`, which is over when the call returns, and succeeds
-// only after a complete read. Lent memory is not touched here, and lending gives no right to write.
-unsafe impl Transport for Node {
+// SAFETY: the only operation on a caller's memory is `rndv_get`, which is over when it returns, and
+// succeeds only after a complete read. Exposed memory is not touched here, and is not made
+// writable.
+unsafe impl Transport for Iface {
     fn attributes(&self) -> Attributes {
         let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_nanos(100), 20 << 30);
         attributes.rndv_get = RndvGet::WhenStalled;
@@ -246,16 +247,17 @@ unsafe impl Transport for Node {
 
     fn tick(&mut self, now: Instant, sink: &mut dyn Sink) -> usize {
         self.now = now;
-        let events = self.report(sink) + self.serve_sockets(sink);
+        let events = self.deliver_deferred(sink) + self.serve_sockets(sink);
         self.sweep();
         self.shrink_idle();
-        self.sources.prune(&self.links);
-        events + self.report(sink)
+        self.mappings.prune(&self.links);
+        events + self.deliver_deferred(sink)
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let strangers = self.strangers.iter().map(|(_, stranger)| stranger.deadline);
-        strangers.chain(self.retries.deadline(self.now)).chain(self.grown.deadline()).min()
+        let due =
+            [self.timeouts.next_due(), self.retries.deadline(self.now), self.grown.deadline()];
+        due.into_iter().flatten().min()
     }
 
     fn arm(&mut self) -> Result<(), Busy> {
@@ -280,23 +282,23 @@ unsafe impl Transport for Node {
         self.fallback_of(link)
     }
 
-    fn revoke(&mut self, link: LinkId, loan: Rkey) {
+    fn revoke(&mut self, link: LinkId, rkey: Rkey) {
         if let Some(state) = self.links.get_mut(link) {
-            state.revoke(loan);
+            state.revoke(rkey);
         }
     }
 
     unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Rkey,
+        rkey: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller keeps `target` writable.
-        let result = unsafe { self.read_loan(link, loan, offset, target) }?;
-        self.reports.push_back(Report::Completed(link, token, result));
+        let result = unsafe { self.read_exposed(link, rkey, offset, target) }?;
+        self.deferred.push_back(Deferred::Completed(link, token, result));
         Ok(())
     }
 }

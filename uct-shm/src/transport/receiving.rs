@@ -1,11 +1,11 @@
-//! Reading rings: which ones to look at, and when to stop looking.
+//! The receive path: which rings are polled, and when they stop being polled.
 
 use std::time::Duration;
 
 use ucs_async::barrier;
 use uct_api::{Busy, Error, Flow, LinkId, Sink};
 
-use super::{Link, Node};
+use super::{Iface, Link};
 use crate::doorbell::BELLS;
 use crate::handshake;
 use crate::ring::{self, Mode};
@@ -14,20 +14,20 @@ use crate::ring::{self, Mode};
 const MAX_HOT: usize = 8;
 /// A hot ring that brought nothing for a whole such period goes cold.
 const SWEEP: Duration = Duration::from_millis(50);
-/// How many messages earn a ring its [`Mode::Streaming`]. Leaving that mode interrupts other cores,
-/// which a worker that often sleeps should not do.
+/// After this many messages a ring becomes [`Mode::Unfenced`]. Leaving that mode interrupts other
+/// cores, which a worker that often sleeps should not do.
 const STREAK: usize = 256;
 /// One poll takes at most this many bytes of records from one ring, and one more record.
 const BATCH: u64 = 64 << 10;
 
-/// Whether a link is among the watched ones, and why.
+/// Whether a link's ring is polled, and why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Attention {
-    /// It is not.
+pub(super) enum Polling {
+    /// Not polled: its producer rings the doorbell.
     Cold,
-    /// Its bell rang, but the hot set is full: it is watched until its ring is empty.
-    Passing,
-    /// It is hot, in this mode.
+    /// Polled until it is empty: the doorbell rang, but the hot set is full.
+    Draining,
+    /// Polled, in this mode.
     Hot(Mode),
 }
 
@@ -54,7 +54,7 @@ impl Link {
         if count == 0 {
             // It was only a jump, which a producer that has shrunk the ring may be waiting for.
             self.release();
-        } else if self.attention == Attention::Hot(Mode::Polled) {
+        } else if self.polling == Polling::Hot(Mode::Polled) {
             self.count_streak(count);
         }
         Ok(count)
@@ -71,36 +71,36 @@ impl Link {
     fn count_streak(&mut self, count: usize) {
         self.streak += count;
         if self.streak >= STREAK && barrier::is_ready() {
-            self.attend(Mode::Streaming);
+            self.set_hot(Mode::Unfenced);
         }
     }
 
-    fn attend(&mut self, mode: Mode) {
+    fn set_hot(&mut self, mode: Mode) {
         self.inbound.set_mode(mode);
-        self.attention = Attention::Hot(mode);
+        self.polling = Polling::Hot(mode);
     }
 }
 
-impl Node {
+impl Iface {
     #[inline(always)]
     pub(super) fn poll_rings(&mut self, sink: &mut dyn Sink) -> usize {
         let mut events = 0;
-        let unusual = self.asleep
+        let is_slow = self.asleep
             | self.doorbell.is_rung()
-            | (self.reports.len() | self.blocked.len() != 0)
-            | (self.watched.len() != self.hot);
-        if unusual {
-            events += self.poll_unusual(sink);
+            | (self.deferred.len() | self.blocked.len() != 0)
+            | (self.polled.len() != self.hot);
+        if is_slow {
+            events += self.poll_slow(sink);
         }
-        for position in 0..self.watched.len() {
-            let link = self.watched[position];
+        for position in 0..self.polled.len() {
+            let link = self.polled[position];
             if let Some(state) = self.links.get_mut(link)
                 && state.inbound.is_ready()
             {
-                // Who sends and then hears is likely to send again. Taking the line from the peer
-                // now overlaps that miss with the application's work.
+                // A receive after a send suggests a ping-pong. Prefetching the next send's line now
+                // overlaps that miss with the application's work.
                 if let Some(line) = self.likely_reply.take() {
-                    line.claim();
+                    line.prefetch();
                 }
                 match state.deliver(link, sink) {
                     Ok(count) => events += count,
@@ -112,17 +112,17 @@ impl Node {
     }
 
     #[inline(never)]
-    fn poll_unusual(&mut self, sink: &mut dyn Sink) -> usize {
+    fn poll_slow(&mut self, sink: &mut dyn Sink) -> usize {
         if std::mem::take(&mut self.asleep) {
             self.doorbell.wake_up();
         }
-        if self.watched.len() != self.hot {
-            self.dismiss_passing();
+        if self.polled.len() != self.hot {
+            self.drop_drained();
         }
         if self.doorbell.is_rung() {
-            self.answer_doorbell();
+            self.drain_doorbell();
         }
-        self.report(sink) + self.unblock(sink)
+        self.deliver_deferred(sink) + self.unblock(sink)
     }
 
     #[cold]
@@ -131,22 +131,22 @@ impl Node {
         1
     }
 
-    fn answer_doorbell(&mut self) {
-        let Self { doorbell, links, watched, hot, .. } = self;
-        doorbell.answer(|bell| {
+    fn drain_doorbell(&mut self) {
+        let Self { doorbell, links, polled, hot, .. } = self;
+        doorbell.drain(|bell| {
             for index in (bell..links.span()).step_by(BELLS) {
                 let Some(link) = links.at(index) else { continue };
                 let state = links.get_mut(link).filter(|state| state.error.is_none());
                 let Some(state) = state else { continue };
-                match state.attention {
-                    Attention::Hot(_) => continue,
-                    Attention::Passing => {}
-                    Attention::Cold => watched.push(link),
+                match state.polling {
+                    Polling::Hot(_) => continue,
+                    Polling::Draining => {}
+                    Polling::Cold => polled.push(link),
                 }
-                state.attention = Attention::Passing;
+                state.polling = Polling::Draining;
                 if *hot < MAX_HOT {
                     *hot += 1;
-                    state.attend(Mode::Polled);
+                    state.set_hot(Mode::Polled);
                     state.recent += 1;
                 }
             }
@@ -157,77 +157,80 @@ impl Node {
     pub(super) fn start_reading(&mut self, link: LinkId) {
         let Some(state) = self.links.get_mut(link) else { return };
         state.inbound.set_mode(Mode::Cold);
-        state.attention = Attention::Passing;
-        self.watched.push(link);
-        ring::await_mode(false);
+        state.polling = Polling::Draining;
+        self.polled.push(link);
+        ring::mode_barrier(false);
     }
 
-    /// Takes a link that has ended out of the watched ones.
+    /// Stops polling a link that has ended.
     pub(super) fn stop_reading(&mut self, link: LinkId) {
         let Some(state) = self.links.get_mut(link) else { return };
-        match std::mem::replace(&mut state.attention, Attention::Cold) {
-            Attention::Cold => return,
-            Attention::Passing => {}
-            Attention::Hot(_) => self.hot -= 1,
+        match std::mem::replace(&mut state.polling, Polling::Cold) {
+            Polling::Cold => return,
+            Polling::Draining => {}
+            Polling::Hot(_) => self.hot -= 1,
         }
-        self.watched.retain(|&other| other != link);
+        self.polled.retain(|&other| other != link);
     }
 
-    /// Stops watching the passing links whose rings are empty.
-    fn dismiss_passing(&mut self) {
+    /// Stops polling the draining links whose rings are empty.
+    fn drop_drained(&mut self) {
         let mut corrupt = Vec::new();
-        self.watched.retain(|&link| {
+        self.polled.retain(|&link| {
             let Some(state) = self.links.get_mut(link) else { return false };
-            if state.attention != Attention::Passing || state.inbound.is_ready() {
+            if state.polling != Polling::Draining || state.inbound.is_ready() {
                 return true;
             }
-            state.attention = Attention::Cold;
+            state.polling = Polling::Cold;
             state.release();
             corrupt.extend(state.inbound.audit().err().map(|error| (link, error)));
             false
         });
-        corrupt.into_iter().for_each(|(link, error)| self.break_link(link, error));
+        for (link, error) in corrupt {
+            self.break_link(link, error);
+        }
     }
 
-    /// Makes the hot links that `idle` picks passing, so that their producers ring again.
-    fn cool(&mut self, mut idle: impl FnMut(&mut Link) -> bool) {
-        let mut was_streaming = false;
-        for &link in &self.watched {
+    /// Demotes the hot links that `idle` picks, so that their producers use the doorbell again.
+    fn demote(&mut self, mut idle: impl FnMut(&mut Link) -> bool) {
+        let mut was_unfenced = false;
+        for &link in &self.polled {
             if let Some(state) = self.links.get_mut(link)
-                && let Attention::Hot(mode) = state.attention
+                && let Polling::Hot(mode) = state.polling
                 && idle(state)
             {
-                was_streaming |= mode == Mode::Streaming;
+                was_unfenced |= mode == Mode::Unfenced;
                 state.inbound.set_mode(Mode::Cold);
-                (state.attention, state.streak) = (Attention::Passing, 0);
+                state.polling = Polling::Draining;
+                state.streak = 0;
                 self.hot -= 1;
             }
         }
-        ring::await_mode(was_streaming);
+        ring::mode_barrier(was_unfenced);
     }
 
-    /// Cools the rings that have gone quiet.
+    /// Demotes the rings that have gone idle.
     pub(super) fn sweep(&mut self) {
         if self.hot > 0 && self.now >= self.next_sweep {
             self.next_sweep = self.now + SWEEP;
-            self.cool(|state| std::mem::take(&mut state.recent) == 0);
+            self.demote(|state| std::mem::take(&mut state.recent) == 0);
         }
     }
 
     pub(super) fn fall_asleep(&mut self) -> Result<(), Busy> {
         let ready = |&link: &LinkId| self.links.get(link).is_some_and(|s| s.inbound.is_ready());
-        if self.watched.iter().any(ready) {
+        if self.polled.iter().any(ready) {
             return Err(Busy);
         }
-        self.cool(|_| true);
-        self.dismiss_passing();
-        self.nap = self.nap.checked_add(1).unwrap_or(1);
+        self.demote(|_| true);
+        self.drop_drained();
+        self.sleep_id = self.sleep_id.checked_add(1).unwrap_or(1);
         self.asleep = true;
         let no_room = |&link: &LinkId| self.links.get(link).is_none_or(|s| s.outbound.await_room());
-        let quiet = self.watched.is_empty()
-            && self.reports.is_empty()
+        let quiet = self.polled.is_empty()
+            && self.deferred.is_empty()
             && self.blocked.iter().all(no_room)
-            && self.doorbell.fall_asleep(self.nap);
+            && self.doorbell.fall_asleep(self.sleep_id);
         if quiet { Ok(()) } else { Err(Busy) }
     }
 }

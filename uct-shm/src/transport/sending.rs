@@ -2,13 +2,13 @@
 
 use uct_api::{Busy, Header, LinkId, Sink, Slot};
 
-use super::{Link, MAX_MESSAGE, Node, Setup};
+use super::{Iface, Link, MAX_MESSAGE, Setup};
 use crate::handshake;
 use crate::ring::{ONE_LINE, record_size};
 use crate::stores;
 
-impl Node {
-    /// A message of one line has a copy of the code to itself, which calls no function.
+impl Iface {
+    /// A message of one cache line gets its own inlined path, which calls no function.
     #[inline(always)]
     pub(super) fn send_copy(
         &mut self,
@@ -47,9 +47,9 @@ impl Node {
             return self.send_copy_slowly(link, header, payload);
         }
         if self.likely_reply.replace(ring.next_line()).is_some() && payload.len() <= ONE_LINE {
-            ring.claim_ahead();
+            ring.prefetch_ahead();
         }
-        if !ring.is_streaming() {
+        if !ring.is_unfenced() {
             self.notify(link);
         }
         Ok(())
@@ -92,9 +92,9 @@ impl Node {
             });
         })?;
         if capacity <= ONE_LINE {
-            ring.claim_ahead();
+            ring.prefetch_ahead();
         }
-        if !ring.is_streaming() {
+        if !ring.is_unfenced() {
             self.notify(link);
         }
         Ok(())
@@ -115,8 +115,8 @@ impl Node {
         }
         let Some(state) = self.links.get_mut(link) else { return };
         if let Setup::Open(peer) = &mut state.setup
-            && let Some(nap) = peer.doorbell.ring(peer.bell)
-            && std::mem::replace(&mut peer.woken_from, nap) != nap
+            && let Some(sleep_id) = peer.doorbell.ring(peer.bell)
+            && std::mem::replace(&mut peer.woken_from, sleep_id) != sleep_id
         {
             handshake::wake(&state.socket);
         }
@@ -128,7 +128,7 @@ impl Node {
         self.blocked.retain(|&link| {
             let state = self.links.get_mut(link).filter(|state| state.error.is_none());
             let Some(state) = state else { return false };
-            state.blocked = !state.outbound.has_news();
+            state.blocked = !state.outbound.consumer_moved();
             if !state.blocked {
                 sink.writable(link);
             }

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use uct_api::{Busy, LinkId, MAX_RESERVE};
 
-use super::{MAX_MESSAGE, Node, Setup};
-use crate::ring::{LINE, Memory, Producer, Shortage, record_size};
+use super::{Iface, MAX_MESSAGE, Setup};
+use crate::ring::{LINE, Memory, NoRoom, Producer, record_size};
 use crate::segment::Half;
 
 /// How far a worker's rings may grow, together, because they were full of short records. Growing
@@ -14,13 +14,13 @@ const SHORT_BUDGET: usize = 1 << 20;
 /// The same for records of [`LONG`] bytes and more, which need room to keep two cores copying.
 const LONG_BUDGET: usize = 20 << 20;
 const LONG: usize = 4 << 10;
-/// The last tier is given only within this much of that. Many busy rings crowd each other out of a core's cache
-/// without it.
+/// The part of that within which a ring may take the last tier. Many busy rings evict each other
+/// from a core's cache without it.
 const LAST_TIER_BUDGET: usize = 6 << 20;
 /// How many of its records a busy ring should hold: each wrap costs two misses, and each eighth a fence.
 const ROOMY: usize = 32;
-/// The same for long records. A line that is still in the reader's own cache after a lap takes three times as
-/// long to write as one that has moved on to the cache that they share.
+/// The same for long records. A line that is still in the reader's private cache after a lap takes
+/// three times as long to write as one that has moved on to the shared cache.
 const ROOMY_FOR_LONG: usize = 256;
 /// A ring that was not used for a whole such period shrinks to its first page.
 const IDLE: Duration = Duration::from_secs(1);
@@ -53,7 +53,7 @@ impl Grown {
         self.bytes + cost(new) - cost(old) <= budget
     }
 
-    /// Takes back the share of a ring that has shrunk or ended.
+    /// Returns the memory of a ring that has shrunk or ended to the budget.
     pub(super) fn refund(&mut self, tier: usize) {
         self.bytes -= cost(tier);
     }
@@ -68,7 +68,7 @@ fn is_cramped(tier: usize, size: usize) -> bool {
     tier == 0 || Half::TIERS[tier].len() < records * size
 }
 
-impl Node {
+impl Iface {
     /// Checks that the ring takes `len` bytes in messages of the longest length, and grows it for them.
     pub(super) fn reserve_fragments(&mut self, link: LinkId, len: usize) -> Result<(), Busy> {
         if len > MAX_RESERVE {
@@ -99,11 +99,11 @@ impl Node {
         &mut self,
         link: LinkId,
         size: usize,
-        check: impl Fn(&mut Producer<Half>) -> Result<(), Shortage>,
+        check: impl Fn(&mut Producer<Half>) -> Result<(), NoRoom>,
         holds: impl Fn(usize) -> bool,
     ) -> Result<(), Busy> {
         let state = self.links.get_mut(link).filter(|state| state.error.is_none()).ok_or(Busy)?;
-        if matches!(state.setup, Setup::Calling(..)) {
+        if matches!(state.setup, Setup::Connecting(..)) {
             state.blocked = true;
             return Err(Busy);
         }
@@ -111,15 +111,15 @@ impl Node {
         let old = ring.tier();
         let mut larger = old + 1..Half::TIERS.len();
         // A busy ring grows even if it is never full.
-        let cramped = is_cramped(old, size) && ring.is_streaming();
+        let cramped = is_cramped(old, size) && ring.is_unfenced();
         let next = larger.clone().next();
         let next = next.filter(|&tier| self.grown.affords(old, tier, size));
         let tier = match check(ring) {
             Ok(()) if cramped && next.is_some() => next,
             Ok(()) => return Ok(()),
-            Err(Shortage::TooLarge) => larger.find(|&tier| holds(tier)),
-            Err(Shortage::Full) => next,
-            Err(Shortage::Corrupt(error)) => {
+            Err(NoRoom::TooLarge) => larger.find(|&tier| holds(tier)),
+            Err(NoRoom::Full) => next,
+            Err(NoRoom::Corrupt(error)) => {
                 self.break_link(link, error);
                 return Err(Busy);
             }
@@ -139,7 +139,7 @@ impl Node {
                 }
                 return Ok(());
             }
-            // The last look at the consumer may have found the room.
+            // Reading the consumer's position may have freed room.
             Ok(None) if check(ring).is_ok() => return Ok(()),
             Ok(None) if std::mem::replace(&mut state.blocked, true) => {}
             Ok(None) => self.blocked.push(link),

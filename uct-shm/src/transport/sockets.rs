@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use ucs_async::Interest;
 use uct_api::{Error, LinkId, Sink};
 
-use super::ending::GONE;
-use super::{Node, Setup};
+use super::ending::PEER_GONE;
+use super::{Iface, Setup};
 use crate::handshake;
 use crate::process::ProcessId;
 
@@ -18,7 +18,7 @@ const RETRY: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Key {
     Listener,
-    Stranger(usize),
+    Incoming(usize),
     /// By index: the descriptor leaves the set before the index is reused.
     Link(usize),
     Process(ProcessId),
@@ -28,7 +28,7 @@ impl Key {
     pub(super) fn to_bits(self) -> u64 {
         let (kind, index) = match self {
             Self::Listener => (0, 0),
-            Self::Stranger(index) => (1, index),
+            Self::Incoming(index) => (1, index),
             Self::Link(index) => (2, index),
             Self::Process(ProcessId(index)) => (3, index),
         };
@@ -39,14 +39,14 @@ impl Key {
         let index = (bits >> 2) as usize;
         match bits & 3 {
             0 => Self::Listener,
-            1 => Self::Stranger(index),
+            1 => Self::Incoming(index),
             2 => Self::Link(index),
             _ => Self::Process(ProcessId(index)),
         }
     }
 }
 
-/// Steps to take again. Their sockets are out of the epoll set meanwhile, so that nothing spins.
+/// Handshake steps to retry. Their sockets are disarmed meanwhile, so that nothing spins.
 #[derive(Debug, Default)]
 pub(super) struct Retries {
     keys: Vec<Key>,
@@ -59,8 +59,8 @@ impl Retries {
     }
 }
 
-impl Node {
-    /// Asks for one event of a socket. Each step of a handshake asks again if it needs more.
+impl Iface {
+    /// Arms a socket for one event. Each handshake step arms it again if it needs more.
     pub(super) fn watch_socket(&self, socket: impl AsFd, key: Key) -> Result<(), Error> {
         self.set_interest(socket, key, Interest::READ.once())
     }
@@ -97,7 +97,9 @@ impl Node {
                 count += self.serve(Key::from_bits(event.key), event.closed, sink);
             }
         }
-        self.expire_strangers();
+        while let Some(index) = self.timeouts.pop_due(self.now) {
+            self.remove_incoming(index);
+        }
         if !self.retries.keys.is_empty() {
             self.retries.due.get_or_insert(self.now + RETRY);
         }
@@ -107,7 +109,7 @@ impl Node {
     fn serve(&mut self, key: Key, disconnected: bool, sink: &mut dyn Sink) -> usize {
         match key {
             Key::Listener => return self.accept_all(sink),
-            Key::Stranger(index) => return self.hear_stranger(index, sink),
+            Key::Incoming(index) => return self.receive_request(index, sink),
             Key::Link(index) => {
                 if let Some(link) = self.links.at(index) {
                     self.serve_link(link, disconnected);
@@ -128,12 +130,12 @@ impl Node {
             return;
         };
         match state.setup {
-            Setup::Open(_) => handshake::hush(&state.socket),
-            // A welcome may be there even if the peer has gone since.
+            Setup::Open(_) => handshake::discard_one(&state.socket),
+            // A reply may be there even if the peer has gone since.
             _ => self.continue_setup(link),
         }
         if disconnected {
-            self.break_link(link, GONE);
+            self.break_link(link, PEER_GONE);
         }
     }
 }

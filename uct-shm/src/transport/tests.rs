@@ -13,9 +13,9 @@ impl Component for Crowded {
     }
 
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error> {
-        let node = Node::open(params)?;
-        rustix::net::listen(&node.listener, 0).unwrap();
-        Ok(Box::new(node))
+        let iface = Iface::open(params)?;
+        rustix::net::listen(&iface.listener, 0).unwrap();
+        Ok(Box::new(iface))
     }
 }
 

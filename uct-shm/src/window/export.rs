@@ -90,7 +90,7 @@ impl Registration for Export {
 impl Drop for Export {
     fn drop(&mut self) {
         if !self.owner.is_current() {
-            // A forked child shares the pages with its parent, whose window still stands.
+            // A forked child shares the pages with its parent, whose window is still valid.
             return;
         }
         readable::remove(self.bytes.at(0));

@@ -20,19 +20,18 @@ pub(crate) enum Owner {
     Other(Pid),
 }
 
-/// How to get at the window that has this key.
+/// Unpacks a window's rkey, and maps the window if it can.
 pub(crate) fn reach(owner: Owner, key: &[u8]) -> Reach {
     let key = Key::read_from_bytes(key).ok();
     let window = key.and_then(|key| open(owner, key.descriptor, Some(key.nonce)));
     window.map_or(Reach::Messages, Reach::Mapped)
 }
 
-/// Maps the window behind one of the owner's descriptors, if that is one, stands, and has any `nonce`
-/// that is asked for.
+/// Maps the owner's `descriptor`, if that is a valid window and has the given `nonce`, if any.
 pub(crate) fn open(owner: Owner, descriptor: u64, nonce: Option<u64>) -> Option<Mapped> {
     let path = match owner {
         Owner::Ourselves => format!("/proc/thread-self/fd/{descriptor}"),
-        Owner::Other(_) if !proc_has_our_numbers() => return None,
+        Owner::Other(_) if !proc_has_our_pids() => return None,
         Owner::Other(pid) => format!("/proc/{}/fd/{descriptor}", pid.as_raw_nonzero()),
     };
     let file = open_window_file(&path)?;
@@ -56,17 +55,17 @@ pub(crate) fn open(owner: Owner, descriptor: u64, nonce: Option<u64>) -> Option<
     Some(unsafe { Mapped::new(memory, rights, (validity, header.nonce), Arc::new(mapping)) })
 }
 
-/// In a PID namespace that has kept the outer `/proc`, a peer's number names a stranger there.
-fn proc_has_our_numbers() -> bool {
-    // The line has our number in each namespace, from that of `/proc` down to our own.
+/// In a PID namespace that has kept the outer `/proc`, a peer's pid names another process there.
+fn proc_has_our_pids() -> bool {
+    // The line has our pid in each namespace, from that of `/proc` down to our own.
     let status = std::fs::read("/proc/self/status").unwrap_or_default();
     let numbers =
         status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"NSpid:\t"));
     numbers.is_some_and(|numbers| !numbers.contains(&b'\t'))
 }
 
-/// The number came from a peer, and opening a device or a pipe could block or have an effect. So the
-/// file is looked at first, through a handle that does not open it.
+/// The descriptor number came from a peer, and opening a device or a pipe could block or have an
+/// effect. So the file is looked at first, through a handle that does not open it.
 fn open_window_file(path: &str) -> Option<OwnedFd> {
     let handle = fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
     let name = fs::readlink(own_path(&handle), Vec::new()).ok()?;

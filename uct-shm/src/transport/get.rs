@@ -1,4 +1,4 @@
-//! Reading a sender's buffer straight out of its process.
+//! Rendezvous get: reading a sender's buffer directly from its process.
 //!
 //! A buffer that the library allocated is mapped and copied, which is faster than the ring. Any other is
 //! read with `process_vm_readv`, which is slower.
@@ -9,22 +9,23 @@ use std::ptr::NonNull;
 use slab::Slab;
 use uct_api::{Error, ErrorKind, LinkId, LinkMap, Mapped, Refusal, Rights, Rkey};
 
-use super::{Link, Node};
-use crate::segment::LOANS;
+use super::{Iface, Link};
+use crate::process::{is_denial, read};
+use crate::segment::MAX_RKEYS;
 use crate::window::{self, Owner};
 
-/// The address of a loan to be mapped is a descriptor, above an offset of this many bits.
+/// The address in a mappable rkey is a descriptor, above an offset of this many bits.
 const OFFSET_BITS: u32 = 40;
 /// How many buffers of senders stay mapped.
-const MAX_SOURCES: usize = 64;
-const ENDED: Error = Error::new(ErrorKind::Access, "the sender has taken its buffer back");
+const MAX_MAPPINGS: usize = 64;
+const REVOKED: Error = Error::new(ErrorKind::Access, "the sender has revoked the rkey");
 
-/// The senders' buffers that are mapped, by link and descriptor, oldest first. For as long as one
-/// stands, its descriptor cannot mean another.
+/// The senders' buffers that are mapped, by link and descriptor, oldest first. While one is valid,
+/// its descriptor cannot name another.
 #[derive(Debug, Default)]
-pub(super) struct Sources(Vec<(LinkId, u64, Mapped)>);
+pub(super) struct MappingCache(Vec<(LinkId, u64, Mapped)>);
 
-impl Sources {
+impl MappingCache {
     /// Unmaps those that were dropped or whose link has ended, so that their memory is freed.
     pub(super) fn prune(&mut self, links: &LinkMap<Link>) {
         self.0.retain(|(link, _, buffer)| buffer.stands() && links.get(*link).is_some());
@@ -39,28 +40,28 @@ impl Sources {
         let known = self.0.iter().position(|s| (s.0, s.1) == (link, descriptor) && s.2.stands());
         if known.is_none() {
             self.0.push((link, descriptor, open()?));
-            self.0.drain(..self.0.len().saturating_sub(MAX_SOURCES));
+            self.0.drain(..self.0.len().saturating_sub(MAX_MAPPINGS));
         }
         Some(&self.0[known.unwrap_or(self.0.len() - 1)].2)
     }
 }
 
-/// The loans that one end of a link has made. A key is a slot and a count that never repeats.
+/// The rkeys that one end of a link has issued. A key is a slot and a count that never repeats.
 #[derive(Debug, Default)]
-pub(super) struct Loans {
+pub(super) struct Rkeys {
     keys: Slab<NonZeroU64>,
     count: u64,
 }
 
 impl Link {
     pub(super) fn expose(&mut self, source: NonNull<[u8]>) -> Option<Rkey> {
-        let slot = self.loans.keys.vacant_key();
-        if slot >= LOANS || self.error.is_some() {
+        let slot = self.rkeys.keys.vacant_key();
+        if slot >= MAX_RKEYS || self.error.is_some() {
             return None;
         }
-        self.loans.count += 1;
-        let key = NonZeroU64::new(self.loans.count * LOANS as u64 + slot as u64)?;
-        self.loans.keys.insert(key);
+        self.rkeys.count += 1;
+        let key = NonZeroU64::new(self.rkeys.count * MAX_RKEYS as u64 + slot as u64)?;
+        self.rkeys.keys.insert(key);
         self.outbound.memory.expose(key);
         let shared = window::find(source).map(|(fd, offset)| (fd as u64, offset as u64));
         let shared =
@@ -72,69 +73,71 @@ impl Link {
         Some(Rkey::new(address, key, shared.is_some()))
     }
 
-    pub(super) fn revoke(&mut self, loan: Rkey) {
-        let slot = loan.key.get() as usize % LOANS;
-        if self.loans.keys.get(slot) == Some(&loan.key) {
-            self.outbound.memory.revoke(self.loans.keys.remove(slot));
+    pub(super) fn revoke(&mut self, rkey: Rkey) {
+        let slot = rkey.key.get() as usize % MAX_RKEYS;
+        if self.rkeys.keys.get(slot) == Some(&rkey.key) {
+            self.outbound.memory.revoke(self.rkeys.keys.remove(slot));
         }
     }
 
     pub(super) fn revoke_all(&mut self) {
-        self.loans.keys.drain().for_each(|key| self.outbound.memory.revoke(key));
+        for key in self.rkeys.keys.drain() {
+            self.outbound.memory.revoke(key);
+        }
     }
 }
 
-impl Node {
-    /// Reads part of a loan, and then checks that the loan and its process still stand.
+impl Iface {
+    /// Reads part of an exposed buffer, and then checks that the rkey is valid and its process
+    /// alive.
     ///
     /// # Safety
     /// `target` must be writable.
-    pub(super) unsafe fn read_loan(
+    pub(super) unsafe fn read_exposed(
         &mut self,
         link: LinkId,
-        loan: Rkey,
+        rkey: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
     ) -> Result<Result<(), Error>, Refusal> {
         let state =
             self.links.get(link).filter(|state| state.error.is_none()).ok_or(Refusal::Busy)?;
         let process = state.process.map(|id| self.processes.get_mut(id));
-        let process = process.filter(|process| loan.prefer_get || !process.unreadable);
+        let process = process.filter(|process| rkey.prefer_get || !process.unreadable);
         let process = process.ok_or(Refusal::Unsupported)?;
-        if !state.inbound.memory.stands(loan.key) {
-            return Ok(Err(ENDED));
+        if !state.inbound.memory.is_valid(rkey.key) {
+            return Ok(Err(REVOKED));
         }
-        if loan.prefer_get {
+        if rkey.prefer_get {
             let (descriptor, start) =
-                (loan.address >> OFFSET_BITS, loan.address % (1 << OFFSET_BITS));
+                (rkey.address >> OFFSET_BITS, rkey.address % (1 << OFFSET_BITS));
             let open = || {
                 window::open(Owner::Other(process.pid), descriptor, None).filter(|buffer| {
                     buffer.rights().allow(Rights::Read) && process.is_alive(&state.socket)
                 })
             };
-            let buffer = self.sources.get(link, descriptor, open).ok_or(Refusal::Unsupported)?;
+            let buffer = self.mappings.get(link, descriptor, open).ok_or(Refusal::Unsupported)?;
             // SAFETY: the caller keeps `target` writable.
             let copied = unsafe { copy_out(buffer, start.saturating_add(offset as u64), target) };
-            let valid = copied && state.inbound.memory.stands(loan.key) && buffer.stands();
-            return Ok(if valid { Ok(()) } else { Err(ENDED) });
+            let valid = copied && state.inbound.memory.is_valid(rkey.key) && buffer.stands();
+            return Ok(if valid { Ok(()) } else { Err(REVOKED) });
         }
         // SAFETY: the caller keeps `target` writable.
-        let read = unsafe { process.read(loan.address.wrapping_add(offset as u64), target) };
-        if let Err(error) = read {
-            if matches!(error.raw_os_error(), Some(libc::EPERM | libc::EACCES | libc::ENOSYS)) {
-                ucs_log::debug!("process_vm_readv is denied, so the sender will push: {error}");
+        let result = unsafe { read(process.pid, rkey.address.wrapping_add(offset as u64), target) };
+        if let Err(error) = result {
+            if is_denial(&error) {
+                ucs_log::debug!("process_vm_readv is denied, so the ring is used: {error}");
                 process.unreadable = true;
             }
-            return Ok(Err(
-                Error::os("reading the sender's buffer", error).with_kind(ErrorKind::Access)
-            ));
+            let error = Error::os("reading the sender's buffer", error);
+            return Ok(Err(error.with_kind(ErrorKind::Access)));
         }
-        let valid = state.inbound.memory.stands(loan.key) && process.is_alive(&state.socket);
-        Ok(if valid { Ok(()) } else { Err(ENDED) })
+        let valid = state.inbound.memory.is_valid(rkey.key) && process.is_alive(&state.socket);
+        Ok(if valid { Ok(()) } else { Err(REVOKED) })
     }
 }
 
-/// Fills `target` from `offset` on, and says whether the buffer has so many bytes.
+/// Fills `target` from `offset` on. Returns false if the buffer is too short.
 ///
 /// # Safety
 /// `target` must be writable, and `buffer` readable.
