@@ -10,7 +10,7 @@
 //! | sleeping until something happens | [`Poller`], [`Notifier`], [`Alarm`] |
 //! | sharing a value that one thread nearly always has | [`handoff()`], [`barrier`] |
 //! | one background thread for many engines | [`Helper`], [`Task`] |
-//! | leaving a parent's things alone after `fork` | [`Process`] |
+//! | keeping a parent's resources safe after `fork` | [`Process`], [`CloseOnFork`] |
 //!
 //! # Invariants
 //!
@@ -65,6 +65,8 @@ mod alarm;
 pub mod barrier;
 mod clock;
 #[allow(unsafe_code)]
+mod close_on_fork;
+#[allow(unsafe_code)]
 mod handoff;
 mod helper;
 mod notifier;
@@ -78,6 +80,7 @@ mod timers;
 
 pub use alarm::Alarm;
 pub use clock::Clock;
+pub use close_on_fork::CloseOnFork;
 pub use handoff::{Owner, OwnerGuard, Resumed, Visitor, VisitorGuard, handoff};
 pub use helper::{Helper, Next, Task, TaskHandle};
 pub use notifier::Notifier;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
-static COUNTING: AtomicBool = AtomicBool::new(false);
+static HANDLER_INSTALLED: AtomicBool = AtomicBool::new(false);
 
 /// A process, as distinct from the children that it forks.
 ///
@@ -18,10 +18,10 @@ impl Process {
     /// The calling process.
     pub fn current() -> Self {
         // Not a `Once`, which a fork could copy half done. A second handler does no harm.
-        if !COUNTING.load(Ordering::Acquire) {
-            // SAFETY: the handler only changes an atomic.
-            if unsafe { libc::pthread_atfork(None, None, Some(count)) } == 0 {
-                COUNTING.store(true, Ordering::Release);
+        if !HANDLER_INSTALLED.load(Ordering::Acquire) {
+            // SAFETY: the handler makes only async-signal-safe calls.
+            if unsafe { libc::pthread_atfork(None, None, Some(in_child)) } == 0 {
+                HANDLER_INSTALLED.store(true, Ordering::Release);
             }
         }
         Self(FORKS.load(Ordering::Relaxed))
@@ -34,6 +34,7 @@ impl Process {
     }
 }
 
-extern "C" fn count() {
+extern "C" fn in_child() {
     FORKS.fetch_add(1, Ordering::Relaxed);
+    crate::close_on_fork::replace_all();
 }

@@ -2,8 +2,6 @@
 
 mod host;
 mod liveness;
-#[allow(unsafe_code)]
-mod private;
 mod reactor;
 mod socket;
 #[allow(unsafe_code)]

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
-use socket2::{Domain, SockAddr, Type};
-use ucs_async::Interest;
+use socket2::{Domain, SockAddr, SockRef, Type};
+use ucs_async::{CloseOnFork, Interest};
 use uct_api::Error;
 
 use super::liveness::{self, Vitals};
-use super::{Reactor, Source, private, sys};
+use super::{Reactor, Source, sys};
 use crate::limits::PEER_BUFFER;
 
 /// The outcome of a read.
@@ -52,15 +52,20 @@ pub(crate) enum Binding {
 
 #[derive(Debug)]
 pub(crate) struct Socket {
-    inner: socket2::Socket,
+    /// A child that kept the socket would hide its parent's death from the peer for good, since the
+    /// kernel goes on answering keepalives. It would also keep the port.
+    fd: CloseOnFork,
     reactor: Arc<Reactor>,
     watch: Option<(Source, Interest)>,
 }
 
 impl Socket {
     fn own(inner: socket2::Socket, reactor: &Arc<Reactor>) -> Self {
-        private::mark(&inner);
-        Self { inner, reactor: reactor.clone(), watch: None }
+        Self { fd: CloseOnFork::new(inner.into()), reactor: reactor.clone(), watch: None }
+    }
+
+    fn inner(&self) -> SockRef<'_> {
+        SockRef::from(&self.fd)
     }
 
     fn new(reactor: &Arc<Reactor>, address: SocketAddr) -> io::Result<Self> {
@@ -68,15 +73,15 @@ impl Socket {
             socket2::Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
         let socket = Self::own(inner, reactor);
         // A listening socket passes these on to those that it accepts.
-        socket.inner.set_tcp_nodelay(true)?;
+        socket.inner().set_tcp_nodelay(true)?;
         socket.set_keepalive()?;
         Ok(socket)
     }
 
     fn set_keepalive(&self) -> io::Result<()> {
         match self.reactor.keepalive {
-            Some(time) => self.inner.set_tcp_keepalive(&liveness::kernel_keepalive(time)),
-            None => self.inner.set_keepalive(false),
+            Some(time) => self.inner().set_tcp_keepalive(&liveness::kernel_keepalive(time)),
+            None => self.inner().set_keepalive(false),
         }
     }
 
@@ -89,26 +94,26 @@ impl Socket {
         let socket = Self::new(reactor, address)?;
         socket.set_reuse_address(binding != Binding::Exclusive)?;
         if address.is_ipv6() {
-            socket.inner.set_only_v6(binding != Binding::Listener)?;
+            socket.inner().set_only_v6(binding != Binding::Listener)?;
         }
-        socket.inner.bind(&address.into())?;
-        let bound = socket.inner.local_addr()?.as_socket().unwrap_or(address);
+        socket.inner().bind(&address.into())?;
+        let bound = socket.inner().local_addr()?.as_socket().unwrap_or(address);
         Ok((socket, bound))
     }
 
     pub(crate) fn set_reuse_address(&self, reuse: bool) -> io::Result<()> {
-        self.inner.set_reuse_address(reuse)
+        self.inner().set_reuse_address(reuse)
     }
 
     pub(crate) fn listen(&self) -> io::Result<()> {
-        self.inner.listen(i32::MAX)
+        self.inner().listen(i32::MAX)
     }
 
     /// Holds an abstract Unix name, which has one holder in a network namespace and leaves no file.
     pub(crate) fn lock(reactor: &Arc<Reactor>, name: &str) -> io::Result<Self> {
         let inner = socket2::Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
         let socket = Self::own(inner, reactor);
-        socket.inner.bind(&SockAddr::unix(format!("\0{name}"))?)?;
+        socket.inner().bind(&SockAddr::unix(format!("\0{name}"))?)?;
         Ok(socket)
     }
 
@@ -120,7 +125,7 @@ impl Socket {
     }
 
     pub(crate) fn accept(&self) -> io::Result<(Self, SocketAddr)> {
-        let (inner, from) = self.inner.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
+        let (inner, from) = self.inner().accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)?;
         let mut from = from.as_socket().ok_or(io::ErrorKind::InvalidData)?;
         from.set_ip(from.ip().to_canonical());
         Ok((Self::own(inner, &self.reactor), from))
@@ -130,8 +135,8 @@ impl Socket {
     pub(crate) fn connect(reactor: &Arc<Reactor>, to: SocketAddr) -> io::Result<Self> {
         let socket = Self::new(reactor, to)?;
         // A handshake is too short to close a window, so this ends only a path that is dead.
-        socket.inner.set_tcp_user_timeout(reactor.keepalive.map(liveness::kernel_patience))?;
-        match socket.inner.connect(&to.into()) {
+        socket.inner().set_tcp_user_timeout(reactor.keepalive.map(liveness::kernel_patience))?;
+        match socket.inner().connect(&to.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(socket),
         }
@@ -142,9 +147,9 @@ impl Socket {
     fn stop_pacing_if_local(&self) {
         let ip =
             |address: io::Result<SockAddr>| Some(address.ok()?.as_socket()?.ip().to_canonical());
-        let (ours, theirs) = (ip(self.inner.local_addr()), ip(self.inner.peer_addr()));
+        let (ours, theirs) = (ip(self.inner().local_addr()), ip(self.inner().peer_addr()));
         if theirs.is_some_and(|theirs| theirs.is_loopback() || Some(theirs) == ours) {
-            let _ = self.inner.set_tcp_congestion(b"reno");
+            let _ = self.inner().set_tcp_congestion(b"reno");
         }
     }
 
@@ -155,17 +160,17 @@ impl Socket {
     /// that fill little of their memory.
     pub(crate) fn grow_receive_buffer(&self) {
         for mark in [4 * PEER_BUFFER, 1] {
-            let _ = sys::set_low_water_mark(self.inner.as_fd(), mark);
+            let _ = sys::set_low_water_mark(self.fd.as_fd(), mark);
         }
     }
 
     /// Prepares the kernel to deliver the output without us, and to take more of it if it `is_full`.
     pub(crate) fn prepare_to_close(&self, is_full: bool) {
         // The kernel gives a closed socket up once its backoff has reached the bound.
-        let _ = sys::set_max_backoff(self.inner.as_fd(), Duration::MAX);
+        let _ = sys::set_max_backoff(self.fd.as_fd(), Duration::MAX);
         if is_full {
             // The kernel cuts this to twice `wmem_max`.
-            let _ = self.inner.set_send_buffer_size(i32::MAX as usize / 2);
+            let _ = self.inner().set_send_buffer_size(i32::MAX as usize / 2);
         }
     }
 
@@ -175,8 +180,8 @@ impl Socket {
         self.grow_receive_buffer();
         let Some(keepalive) = self.reactor.keepalive else { return Ok(()) };
         // An older kernel has no such option, and is slower to notice a death behind a closed window.
-        let _ = sys::set_max_backoff(self.inner.as_fd(), keepalive / 4);
-        self.inner.set_tcp_user_timeout(None)
+        let _ = sys::set_max_backoff(self.fd.as_fd(), keepalive / 4);
+        self.inner().set_tcp_user_timeout(None)
     }
 
     /// Reports `interest` as events of `source`. `None` takes the socket out of the epoll set.
@@ -188,9 +193,9 @@ impl Socket {
         let (poller, watch) = (&self.reactor.poller, interest.map(|interest| (source, interest)));
         let result = match (self.watch, interest) {
             _ if self.watch == watch => Ok(()),
-            (_, None) => poller.remove(&self.inner),
-            (None, Some(interest)) => poller.add(&self.inner, source.to_key(), interest),
-            (Some(_), Some(interest)) => poller.modify(&self.inner, source.to_key(), interest),
+            (_, None) => poller.remove(&self.fd),
+            (None, Some(interest)) => poller.add(&self.fd, source.to_key(), interest),
+            (Some(_), Some(interest)) => poller.modify(&self.fd, source.to_key(), interest),
         };
         result.map_err(|error| Error::os("watching a socket", error))?;
         self.watch = watch;
@@ -200,56 +205,56 @@ impl Socket {
     /// Leaves the epoll set. That needs no resource, so it does not fail.
     pub(crate) fn unwatch(&mut self) {
         if self.watch.take().is_some() {
-            let _ = self.reactor.poller.remove(&self.inner);
+            let _ = self.reactor.poller.remove(&self.fd);
         }
     }
 
     /// Writes as much as the kernel takes, which may be nothing.
     #[inline]
     pub(crate) fn write(&self, bytes: &[u8]) -> Result<usize, Errno> {
-        written(rustix::net::send(&self.inner, bytes, SendFlags::NOSIGNAL))
+        written(rustix::net::send(&self.fd, bytes, SendFlags::NOSIGNAL))
     }
 
     /// As [`write`](Self::write), from several places.
     pub(crate) fn write_parts(&self, parts: [&[u8]; 3]) -> Result<usize, Errno> {
         let (parts, mut control) = (parts.map(IoSlice::new), SendAncillaryBuffer::default());
-        written(rustix::net::sendmsg(&self.inner, &parts, &mut control, SendFlags::NOSIGNAL))
+        written(rustix::net::sendmsg(&self.fd, &parts, &mut control, SendFlags::NOSIGNAL))
     }
 
     /// Reads into `target`, which is not empty.
     #[inline]
     pub(crate) fn read(&self, target: &mut [u8]) -> Received {
-        rustix::net::recv(&self.inner, target, RecvFlags::empty()).map(|(_, len)| len).into()
+        rustix::net::recv(&self.fd, target, RecvFlags::empty()).map(|(_, len)| len).into()
     }
 
     /// As [`read`](Self::read).
     pub(crate) fn read_uninit(&self, target: &mut [MaybeUninit<u8>]) -> Received {
-        rustix::net::recv(&self.inner, target, RecvFlags::empty()).map(|(_, len)| len).into()
+        rustix::net::recv(&self.fd, target, RecvFlags::empty()).map(|(_, len)| len).into()
     }
 
     /// Reads what has arrived, and throws it away.
     pub(crate) fn discard(&self) -> Received {
         let errno = |error| Errno::from_io_error(&error).unwrap_or(Errno::IO);
-        sys::discard(self.inner.as_fd()).map_err(errno).into()
+        sys::discard(self.fd.as_fd()).map_err(errno).into()
     }
 
     /// This fails only if the connection is over already.
     pub(crate) fn shut_down(&self, how: Shutdown) {
-        let _ = self.inner.shutdown(how);
+        let _ = self.inner().shutdown(how);
     }
 
     /// How many of the bytes that were written the peer's kernel has not acknowledged.
     pub(crate) fn unacknowledged(&self) -> io::Result<u64> {
-        sys::unacknowledged(self.inner.as_fd())
+        sys::unacknowledged(self.fd.as_fd())
     }
 
     /// The receive window that the peer's kernel has advertised. It is 0 before Linux 5.4.
     pub(crate) fn peer_window(&self) -> io::Result<u64> {
-        sys::peer_window(self.inner.as_fd())
+        sys::peer_window(self.fd.as_fd())
     }
 
     pub(crate) fn vitals(&self) -> io::Result<Vitals> {
-        sys::vitals(self.inner.as_fd())
+        sys::vitals(self.fd.as_fd())
     }
 }
 
@@ -271,6 +276,5 @@ impl Drop for Socket {
         self.unwatch();
         self.discard();
         self.shut_down(Shutdown::Both);
-        private::unmark(&self.inner);
     }
 }
