@@ -1,12 +1,12 @@
-//! A client calls a listener on loopback, and times the echoes of its messages.
+//! A client connects to a listener on loopback, and times the echoes of its messages.
 
 use std::time::Instant;
 
-use uct_api::{
+use uct_tcp::Tcp;
+use uct_tcp::uct_api::{
     CallId, Component, Error, Flow, Header, Hello, Identity, LinkId, ListenerId, Params, Payload,
     Secret, Sink, Token, Transport, WorkerId,
 };
-use uct_tcp::Tcp;
 
 const LINK: LinkId = LinkId::new(0, 0);
 const ROUNDS: u32 = 10_000;
@@ -14,7 +14,7 @@ const ROUNDS: u32 = 10_000;
 /// What has happened, for the worker to act on once the poll is over.
 #[derive(Default)]
 struct Events {
-    call: Option<CallId>,
+    request: Option<CallId>,
     answered: bool,
     message: Option<Header>,
     failure: Option<Error>,
@@ -26,9 +26,9 @@ impl Sink for Events {
         Flow::Continue
     }
 
-    fn called(&mut self, _: ListenerId, call: CallId, from: std::net::SocketAddr, greeting: &[u8]) {
-        println!("{from} says {}", String::from_utf8_lossy(greeting));
-        self.call = Some(call);
+    fn called(&mut self, _: ListenerId, request: CallId, from: std::net::SocketAddr, data: &[u8]) {
+        println!("{from} says {}", String::from_utf8_lossy(data));
+        self.request = Some(request);
     }
 
     fn answered(&mut self, _: LinkId, _: &[u8]) {
@@ -90,8 +90,8 @@ fn main() -> Result<(), Error> {
     while !client.events.answered {
         client.tick()?;
         server.tick()?;
-        if let Some(call) = server.events.call.take() {
-            server.transport.manager().expect("TCP listens").accept(call, LINK, b"")?;
+        if let Some(request) = server.events.request.take() {
+            server.transport.manager().expect("TCP listens").accept(request, LINK, b"")?;
         }
     }
 

@@ -25,6 +25,7 @@ impl IpVersion {
 
 /// The TCP component, named "tcp". By default it uses every interface that is up, and any port.
 #[derive(Clone, Debug)]
+#[doc(alias("tcp_sockcm", "sockcm"))]
 pub struct Tcp {
     devices: Option<Vec<String>>,
     version: Option<IpVersion>,
@@ -37,23 +38,23 @@ impl Tcp {
         Self { devices: None, version: None, ports: 0..=0 }
     }
 
-    /// Takes links only on the addresses of these interfaces, and prefers their networks when it
-    /// dials; the routing table has the last word on that. With only `lo`, nothing but loopback
-    /// addresses is bound or dialled. Opening fails if a name is not among [`devices`].
+    /// Listens only on the addresses of these interfaces, and prefers their networks when it dials;
+    /// the routing table still decides. With only `lo`, nothing but loopback addresses is bound or
+    /// dialled. Opening fails if a name is not among [`devices`].
     #[must_use]
     pub fn devices(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.devices = Some(names.into_iter().map(|name| name.as_ref().to_owned()).collect());
         self
     }
 
-    /// Links workers over one version of IP only. Listeners and their clients name their own.
+    /// Connects workers over one IP version only. Listeners and their clients choose their own.
     #[must_use]
     pub fn ip_version(mut self, version: IpVersion) -> Self {
         self.version = Some(version);
         self
     }
 
-    /// Takes links on ports in this range. Each worker needs a port; 0 stands for any.
+    /// Listens on ports in this range. Each worker needs a port; 0 stands for any.
     #[must_use]
     pub fn port_range(mut self, ports: RangeInclusive<u16>) -> Self {
         self.ports = ports;
@@ -80,9 +81,7 @@ impl Component for Tcp {
 
 /// The names of the interfaces that are up and have an IP address, in order.
 pub fn devices() -> Result<Vec<String>, Error> {
-    let interfaces =
-        net::interfaces().map_err(|error| Error::os("listing network interfaces", error))?;
-    let mut names: Vec<_> = interfaces.into_iter().map(|interface| interface.name).collect();
+    let mut names: Vec<_> = net::interfaces()?.into_iter().map(|it| it.name).collect();
     names.sort();
     names.dedup();
     Ok(names)

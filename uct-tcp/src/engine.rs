@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use ucs_async::Events;
 use uct_api::{Error, ErrorKind, LinkId, Params, Sink, WorkerId};
 
-use crate::mux::{Intent, Mux};
+use crate::backoff::{EpollBackoff, Traffic};
+use crate::mux::{ConnectArgs, Mux};
 use crate::net::{ConnectionId, Host, Reactor, Source};
-use crate::pace::{Pace, Traffic};
-use crate::setup::{Acceptor, Arrival, BoundPort, Dialled, Dialler, Established, Goal};
+use crate::setup::{AcceptEvent, Acceptor, BoundPort, Dialled, Dialler, Established, Target};
 use crate::wire::address::Address;
 use crate::wire::handshake::Reason;
 
-/// The most sockets that one ask of epoll reports.
+/// The most sockets that one `epoll_wait` reports.
 const BATCH: usize = 64;
 const NO_ADDRESS: Error =
     Error::new(ErrorKind::Unreachable, "no TCP device has a usable IP address");
@@ -32,7 +32,7 @@ pub(crate) struct Engine {
     pub(crate) mux: Mux,
     /// `None` only while its events are being handled.
     batch: Option<Events>,
-    pace: Pace,
+    backoff: EpollBackoff,
     /// The connection manager's events in this poll. The multiplexer counts its own.
     events: usize,
 }
@@ -46,8 +46,8 @@ impl Engine {
         let Params { identity, now, seed, keepalive, .. } = *params;
         let reactor = Reactor::new(keepalive)?;
         let mut unpublished = Vec::new();
-        for place in host.places() {
-            unpublished.extend(BoundPort::in_range(&reactor, place, ports, seed)?);
+        for local in host.bind_addresses() {
+            unpublished.extend(BoundPort::in_range(&reactor, local, ports, seed)?);
         }
         if unpublished.is_empty() {
             return Err(NO_ADDRESS);
@@ -63,7 +63,7 @@ impl Engine {
             reactor,
             mux: Mux::new(identity, now),
             batch: Some(Events::with_capacity(BATCH)),
-            pace: Pace::default(),
+            backoff: EpollBackoff::default(),
             events: 0,
         };
         if !params.defer_listen {
@@ -81,35 +81,35 @@ impl Engine {
         result
     }
 
-    /// One poll. With no recent traffic it is a few comparisons, for other transports' sake.
+    /// One poll. When idle it is a few comparisons, so it does not slow other transports.
     #[inline]
     pub(crate) fn run(&mut self, sink: &mut dyn Sink) -> usize {
         let traffic = self.mux.traffic();
-        let ask = self.pace.is_due(traffic);
-        let is_quiet = traffic == Traffic::Nowhere && !ask && !self.mux.has_work();
-        if is_quiet { 0 } else { self.work(ask, sink) }
+        let check_epoll = self.backoff.is_due(traffic);
+        let is_quiet = traffic == Traffic::Idle && !check_epoll && !self.mux.has_work();
+        if is_quiet { 0 } else { self.work(check_epoll, sink) }
     }
 
     #[inline(never)]
-    fn work(&mut self, ask: bool, sink: &mut dyn Sink) -> usize {
-        self.mux.settle();
+    fn work(&mut self, check_epoll: bool, sink: &mut dyn Sink) -> usize {
+        self.mux.serve_dirty();
         if self.mux.is_paused() {
-            // Nobody can read now, but the others must get their turn as soon as somebody can.
-            self.pace.hurry();
-        } else if ask {
-            self.ask_epoll(sink);
+            // The read buffer is held by a paused connection. Check epoll as soon as it is free.
+            self.backoff.force();
+        } else if check_epoll {
+            self.poll_sockets(sink);
         }
         self.receive(sink);
-        self.mux.report(sink) + std::mem::take(&mut self.events)
+        self.mux.deliver_deferred(sink) + std::mem::take(&mut self.events)
     }
 
-    /// As [`run`](Self::run), but it always asks epoll, and it runs the timers.
+    /// As [`run`](Self::run), but it always calls epoll, and it runs the timers.
     pub(crate) fn run_timers(&mut self, now: Instant, sink: &mut dyn Sink) -> usize {
-        self.ask_epoll(sink);
+        self.poll_sockets(sink);
         self.receive(sink);
         while let Some(timeout) = self.acceptor.timeouts.pop_due(now) {
-            let arrival = self.acceptor.on_timeout(timeout);
-            self.on_arrival(arrival, sink);
+            let event = self.acceptor.on_timeout(timeout);
+            self.on_accept_event(event, sink);
         }
         while let Some(dial) = self.dialler.timeouts.pop_due(now) {
             let dialled = self.dialler.try_next_path(dial);
@@ -118,27 +118,27 @@ impl Engine {
         while let Some(connection) = self.mux.timeouts.pop_due(now) {
             self.mux.on_timeout(connection);
         }
-        self.mux.report(sink) + std::mem::take(&mut self.events)
+        self.mux.deliver_deferred(sink) + std::mem::take(&mut self.events)
     }
 
-    /// Reads, and sends what that calls for.
+    /// Reads, and sends the replies.
     #[inline]
     fn receive(&mut self, sink: &mut dyn Sink) {
         self.mux.receive(sink);
-        while let Some((link, intent)) = self.mux.orphans.pop() {
-            if let Err(error) = self.place(link, intent) {
+        while let Some((link, args)) = self.mux.to_reopen.pop() {
+            if let Err(error) = self.open_link(link, args) {
                 self.mux.fail(link, error);
             }
         }
-        self.mux.settle();
+        self.mux.serve_dirty();
     }
 
-    fn ask_epoll(&mut self, sink: &mut dyn Sink) {
+    fn poll_sockets(&mut self, sink: &mut dyn Sink) {
         let mut batch = self.batch.take().unwrap_or_else(|| Events::with_capacity(BATCH));
         if let Err(error) = self.reactor.poller.wait(&mut batch, Some(Duration::ZERO)) {
             ucs_log::error!("the TCP transport's epoll set does not work: {error}");
         }
-        self.pace.asked(!batch.is_empty());
+        self.backoff.record(!batch.is_empty());
         for event in batch.iter() {
             match Source::from_key(event.key) {
                 Source::Connection(id) => {
@@ -150,9 +150,9 @@ impl Engine {
                     }
                 }
                 Source::Port(id) => self.acceptor.on_port(id),
-                Source::Visitor(id) => {
-                    let arrival = self.acceptor.on_visitor(id);
-                    self.on_arrival(arrival, sink);
+                Source::Incoming(id) => {
+                    let event = self.acceptor.on_incoming(id);
+                    self.on_accept_event(event, sink);
                 }
                 Source::Dial(id) => {
                     let dialled = self.dialler.on_event(id);
@@ -164,23 +164,26 @@ impl Engine {
     }
 
     /// Puts a link on the connection to its worker, or has it wait for one.
-    pub(crate) fn place(&mut self, link: LinkId, intent: Intent) -> Result<(), Error> {
-        let worker = intent.worker;
+    pub(crate) fn open_link(&mut self, link: LinkId, args: ConnectArgs) -> Result<(), Error> {
+        let worker = args.worker;
         if let Some(connection) = self.mux.connection_to(worker) {
-            self.mux.open(link, connection, intent);
+            self.mux.open(link, connection, args);
             return Ok(());
         }
         let dial = match self.dialler.join(worker, link) {
             Some(dial) => dial,
-            None => Address::decode(&intent.address)
-                .and_then(|to| self.dialler.start(Goal::Worker(worker), self.host.paths(&to), link))
+            None => Address::decode(&args.address)
+                .and_then(|to| {
+                    self.dialler.start(Target::Worker(worker), self.host.paths(&to), link)
+                })
                 .map_err(|error| error.with_peer(worker.id))?,
         };
-        self.mux.await_dial(link, dial, Some(intent));
+        self.mux.await_dial(link, dial, Some(args));
         Ok(())
     }
 
-    /// Takes a connection on. Links that wait for another dial to the same worker move to it.
+    /// Adopts an established connection. Links that wait for another dial to the same worker move
+    /// to it.
     pub(crate) fn adopt(&mut self, established: Established) -> ConnectionId {
         let peer = established.peer;
         let connection = self.mux.adopt(established);
@@ -193,23 +196,23 @@ impl Engine {
         connection
     }
 
-    fn on_arrival(&mut self, arrival: Option<Arrival>, sink: &mut dyn Sink) {
-        match arrival {
-            Some(Arrival::Worker(id, peer)) if self.dialler.outranks(&peer) => {
+    fn on_accept_event(&mut self, event: Option<AcceptEvent>, sink: &mut dyn Sink) {
+        match event {
+            Some(AcceptEvent::Worker(id, peer)) if self.dialler.outranks(&peer) => {
                 self.acceptor.refuse(id, Reason::Retry);
             }
-            Some(Arrival::Worker(id, _)) => {
-                if let Some(established) = self.acceptor.welcome(id, &[]) {
+            Some(AcceptEvent::Worker(id, _)) => {
+                if let Some(established) = self.acceptor.accept(id, &[]) {
                     self.adopt(established);
                 }
             }
-            Some(Arrival::Call(listener, call, from, greeting)) => {
+            Some(AcceptEvent::Request(listener, request, from, data)) => {
                 self.events += 1;
-                sink.called(listener, call, from, &greeting);
+                sink.called(listener, request, from, &data);
             }
-            Some(Arrival::HungUp(listener, call)) => {
+            Some(AcceptEvent::Disconnected(listener, request)) => {
                 self.events += 1;
-                sink.disconnected(listener, call);
+                sink.disconnected(listener, request);
             }
             None => {}
         }
@@ -219,16 +222,20 @@ impl Engine {
         match dialled {
             Some(Dialled::Worker(established, links)) => {
                 let connection = self.adopt(established);
-                links.into_iter().for_each(|link| self.mux.open_waiting(link, connection));
+                for link in links {
+                    self.mux.open_waiting(link, connection);
+                }
             }
-            Some(Dialled::Listener(established, link, answer)) => {
+            Some(Dialled::Listener(established, link, data)) => {
                 let connection = self.adopt(established);
-                self.mux.open_call(link, connection);
+                self.mux.open_cm_link(link, connection);
                 self.events += 1;
-                sink.answered(link, &answer);
+                sink.answered(link, &data);
             }
             Some(Dialled::Failed(error, links)) => {
-                links.into_iter().for_each(|link| self.mux.fail(link, error));
+                for link in links {
+                    self.mux.fail(link, error);
+                }
             }
             None => {}
         }

@@ -8,16 +8,16 @@
 //!
 //! - A secret never travels. Each side proves that it knows one with a keyed hash of the session.
 //! - A connection carries a link to a worker only if its far side has proved that worker's secret.
-//! - Until it has shown our secret or been accepted, a connection delivers nothing, and holds
+//! - Until it has proved our secret or been accepted, a connection delivers nothing, and holds
 //!   bounded memory for a bounded time. Every bound is in [`limits`].
 //! - A send is accepted only if the peer's kernel has room for it, so it arrives although the peer's
 //!   process is stopped and ours ends.
-//! - A flush ends when the peer's *kernel* has the data, and liveness is the kernel's word too, so
-//!   neither needs the peer's process to run.
+//! - A flush ends when the peer's *kernel* has the data, and liveness comes from that kernel too,
+//!   so neither needs the peer's process to run.
 //! - No call blocks, reads a clock or raises `SIGPIPE`.
 //!
 //! Traffic is neither encrypted nor signed: whoever can relay or alter a connection can take it
-//! over. [`Hello::from`](uct_api::Hello::from) is the word of someone who knows our secret.
+//! over. [`Hello::from`](uct_api::Hello::from) is whatever a peer with our secret says.
 //!
 //! # Example
 //!
@@ -34,14 +34,15 @@
 //! assert_eq!(rig.receive(far, 1)[0].payload, b"hi");
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
+mod backoff;
 mod component;
 mod engine;
 pub mod limits;
 mod mux;
 mod net;
-mod pace;
 mod session;
 mod setup;
 mod timeouts;
@@ -50,3 +51,4 @@ mod transport;
 mod wire;
 
 pub use component::{IpVersion, Tcp, devices};
+pub use uct_api;

@@ -1,24 +1,24 @@
 //! The transport's limits.
 //!
-//! A *stranger* is a connection to a worker's port or to a listener that has not finished its
+//! A *stranger* is an accepted socket, on a worker's port or a listener, that has not finished its
 //! handshake. It holds at most one handshake message, of up to
-//! [`MAX_PRIVATE_DATA`](uct_api::MAX_PRIVATE_DATA) bytes. A dialler that is dropped as a stranger is told
-//! so, and dials again: being stopped for a while does not fail its links.
+//! [`MAX_PRIVATE_DATA`](uct_api::MAX_PRIVATE_DATA) bytes. A dialler whose socket is evicted is told
+//! to retry, so being stopped for a while does not fail its links.
 
 use std::time::Duration;
 
 /// The longest message.
 pub const MAX_MESSAGE: usize = 64 << 10;
 
-/// The most that a stream sends before the connection's other links get a turn. An abort copies at
-/// most this much of a stream aside.
+/// The most that a zero-copy send writes before the connection's other links get a turn. An abort
+/// copies at most this much of its source.
 pub const MAX_CHUNK: usize = 1 << 20;
 
 /// A connection's links are busy while it holds this many bytes that the kernel has not taken.
 pub const BUSY_BACKLOG: usize = 256 << 10;
 
-/// How many unread bytes a peer's kernel is trusted to hold, whatever window it advertises. A
-/// connection's links are busy once both are used up.
+/// How many unread bytes a peer's kernel is trusted to hold, whatever its rwnd. A connection's
+/// links are busy once both are used up.
 pub const PEER_BUFFER: usize = 512 << 10;
 
 /// A connection fails if its peer opens a link while leaving this many bytes unread.
@@ -39,18 +39,18 @@ pub const PATH_DELAY: Duration = Duration::from_millis(100);
 /// How often a link is set up afresh because the peer asked for that.
 pub const MAX_RETRIES: u32 = 12;
 
-/// The most strangers on one port. Further clients wait in the kernel's queue until a stranger
-/// leaves or has outstayed its grace, and then take its place.
+/// The most unfinished handshakes on one port. Further clients wait in the kernel's backlog until
+/// one finishes, or is past its grace period and can be evicted.
 pub const MAX_STRANGERS: usize = 256;
 
-/// The grace of a stranger that has not said hello.
+/// The grace period of a socket that has not sent its hello.
 pub const SILENT_GRACE: Duration = Duration::from_millis(25);
 
-/// The grace of a stranger that has said hello, and needs a round trip to go on.
+/// The grace period of a socket that has sent its hello, and needs a round trip to go on.
 pub const HELLO_GRACE: Duration = Duration::from_secs(1);
 
-/// How long after its grace a stranger is dropped, even though there is room.
+/// How long after its grace period an unfinished handshake is dropped, even if there is room.
 pub const STRANGER_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How long a call waits to be accepted or rejected.
+/// How long a connection request waits to be accepted or rejected.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(300);

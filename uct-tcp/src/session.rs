@@ -1,10 +1,10 @@
-//! Who is at the far side of a connection, and how that is proved.
+//! Authentication of the peer of a connection.
 //!
-//! A proof is SipHash-2-4, keyed with a worker's secret, of a claim and of both sides' ids and
-//! nonces. It shows nothing of the secret, and is worth nothing in another session or for another
-//! claim. Each side proves its *own* secret, too. The other may not know that secret yet; it keeps
-//! the proof, and checks it when it is asked for a link to that worker. So a client that merely
-//! claims an id never gets that worker's links.
+//! A proof is a MAC: SipHash-2-4, keyed with a worker's secret, of a statement and of both sides'
+//! ids and nonces. It reveals nothing of the secret, and is useless in another session or for
+//! another statement. Each side proves its *own* secret, too. The other may not know that secret
+//! yet; it keeps the proof, and checks it when it opens a link to that worker. So a client that
+//! merely gives a worker's id never gets that worker's links.
 
 use std::hash::Hasher;
 use std::net::SocketAddr;
@@ -26,7 +26,7 @@ pub(crate) enum Role {
 pub(crate) struct Nonce(pub(crate) [u8; 16]);
 
 impl Nonce {
-    /// The `serial`th nonce of a worker in this role. Nobody can foretell it without the secret.
+    /// The `serial`th nonce of a worker in this role. Nobody can predict it without the secret.
     pub(crate) fn new(secret: Secret, role: Role, serial: u64) -> Self {
         Self(keyed_hash(secret, &[b"nonce", &[role as u8], &serial.to_le_bytes()]))
     }
@@ -45,12 +45,12 @@ impl PartialEq for Proof {
 
 /// What a proof says.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Claim {
-    /// "I am the worker that I named", under the speaker's own secret.
+pub(crate) enum Statement {
+    /// "I am the worker that I named", under the sender's own secret.
     Identity(Role),
     /// "I may connect to you", under the acceptor's secret.
     Access,
-    /// "I may open this link to you", under the hearer's secret.
+    /// "I may open this link to you", under the receiver's secret.
     Link(Channel, Ticket),
 }
 
@@ -69,12 +69,12 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn prove(&self, secret: Secret, claim: Claim) -> Proof {
-        let (label, channel, ticket) = match claim {
-            Claim::Identity(Role::Dialler) => (b"dial", 0, 0),
-            Claim::Identity(Role::Acceptor) => (b"acpt", 0, 0),
-            Claim::Access => (b"door", 0, 0),
-            Claim::Link(channel, ticket) => (b"link", channel.0, ticket.0),
+    pub(crate) fn prove(&self, secret: Secret, statement: Statement) -> Proof {
+        let (label, channel, ticket) = match statement {
+            Statement::Identity(Role::Dialler) => (b"dial", 0, 0),
+            Statement::Identity(Role::Acceptor) => (b"acpt", 0, 0),
+            Statement::Access => (b"door", 0, 0),
+            Statement::Link(channel, ticket) => (b"link", channel.0, ticket.0),
         };
         let parts: [&[u8]; 7] = [
             label,
@@ -92,12 +92,12 @@ impl Session {
 /// The far side of a connection.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Peer {
-    /// The worker that it claims to be. After a handover, that is not the session's acceptor.
+    /// The worker that it says it is. After a handover, that is not the session's acceptor.
     pub(crate) id: WorkerId,
     pub(crate) address: SocketAddr,
     pub(crate) role: Role,
     pub(crate) session: Session,
-    /// Its proof of [`Claim::Identity`], which may be false.
+    /// Its proof of [`Statement::Identity`], which may be false.
     pub(crate) credential: Proof,
 }
 
@@ -105,7 +105,7 @@ impl Peer {
     /// Whether it has proved to be this worker.
     pub(crate) fn is(&self, worker: Identity) -> bool {
         self.id == worker.id
-            && self.credential == self.session.prove(worker.secret, Claim::Identity(self.role))
+            && self.credential == self.session.prove(worker.secret, Statement::Identity(self.role))
     }
 }
 

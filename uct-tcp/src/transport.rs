@@ -12,26 +12,25 @@ use uct_api::{
 
 use crate::engine::Engine;
 use crate::limits::MAX_MESSAGE;
-use crate::mux::{Borrowed, Intent};
-use crate::net::VisitorId;
-use crate::setup::{Goal, Handover, NO_CALL};
+use crate::mux::{Borrowed, ConnectArgs};
+use crate::setup::{Handover, NO_REQUEST, Target};
 use crate::wire::handshake::Reason;
 
 /// From this length, reading straight into the destination saves more than its extra call costs.
-const STREAM_FROM: usize = 64 << 10;
+const ZCOPY_FROM: usize = 64 << 10;
 
-const TOO_LONG: Error = Error::new(ErrorKind::InvalidInput, "a greeting or answer is over 16 KiB");
+const TOO_LONG: Error = Error::new(ErrorKind::InvalidInput, "the private data is over 16 KiB");
 const NOT_LOOPBACK: Error =
     Error::new(ErrorKind::Unreachable, "the TCP devices allow only loopback addresses");
-const FOREIGN_CALL: Error = Error::new(ErrorKind::InvalidInput, "the call did not come over TCP");
+const NOT_TCP: Error = Error::new(ErrorKind::InvalidInput, "the request is not from TCP");
 
-// SAFETY: the only memory that the transport holds on to is a stream's source. It lies in the link
-// and in its connection's outbox, and both let go of it before its token completes. `landed` reports
-// what `recv` returned, and nothing is lent.
+// SAFETY: the only memory that the transport holds is the source of a zero-copy send. The link and
+// its connection's outbox both drop it before its token completes. `received_in_place` reports what
+// `recv` returned, and nothing is exposed.
 unsafe impl Transport for Engine {
     fn attributes(&self) -> Attributes {
         let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_micros(10), 3 << 30);
-        attributes.zcopy_from = Some(STREAM_FROM);
+        attributes.zcopy_from = Some(ZCOPY_FROM);
         attributes.needs_keepalive = self.reactor.keepalive.is_some();
         attributes
     }
@@ -55,7 +54,7 @@ unsafe impl Transport for Engine {
 
     fn connect(&mut self, link: LinkId, remote: Remote<'_>, ticket: Ticket) -> Result<(), Error> {
         let (worker, address) = (remote.identity, remote.address.to_vec());
-        self.place(link, Intent { worker, address, ticket, retries: 0 })
+        self.open_link(link, ConnectArgs { worker, address, ticket, retries: 0 })
     }
 
     fn send(&mut self, link: LinkId, header: Header, payload: &[u8]) -> Result<(), Busy> {
@@ -138,50 +137,47 @@ unsafe impl Transport for Engine {
 
 impl ConnectionManager for Engine {
     fn listen(&mut self, listener: ListenerId, address: SocketAddr) -> Result<SocketAddr, Error> {
-        let address = self.host.confine(address);
-        self.acceptor
-            .listen(listener, address.ok_or(NOT_LOOPBACK.with_kind(ErrorKind::InvalidInput))?)
+        let outside = NOT_LOOPBACK.with_kind(ErrorKind::InvalidInput);
+        self.acceptor.listen(listener, self.host.confine(address).ok_or(outside)?)
     }
 
     fn stop(&mut self, listener: ListenerId) {
         self.acceptor.stop(listener);
     }
 
-    fn dial(&mut self, link: LinkId, server: SocketAddr, greeting: &[u8]) -> Result<(), Error> {
-        if greeting.len() > MAX_PRIVATE_DATA {
+    fn dial(&mut self, link: LinkId, server: SocketAddr, data: &[u8]) -> Result<(), Error> {
+        if data.len() > MAX_PRIVATE_DATA {
             return Err(TOO_LONG);
         }
         let path = self.host.confine(server).ok_or(NOT_LOOPBACK.with_peer(server))?;
-        let goal = Goal::Listener { greeting: greeting.to_vec() };
-        let dial = self.dialler.start(goal, vec![path], link)?;
+        let dial = self.dialler.start(Target::Listener(data.to_vec()), vec![path], link)?;
         self.mux.await_dial(link, dial, None);
         Ok(())
     }
 
-    /// A call whose answer is too long stays open.
-    fn accept(&mut self, call: CallId, link: LinkId, answer: &[u8]) -> Result<(), Error> {
-        if answer.len() > MAX_PRIVATE_DATA {
+    /// If the private data is too long, the request stays pending.
+    fn accept(&mut self, request: CallId, link: LinkId, data: &[u8]) -> Result<(), Error> {
+        if data.len() > MAX_PRIVATE_DATA {
             return Err(TOO_LONG);
         }
-        let visitor = Some(VisitorId(call.0)).filter(|&id| self.acceptor.is_call(id));
-        let established =
-            visitor.and_then(|id| self.acceptor.welcome(id, answer)).ok_or(NO_CALL)?;
+        let id = self.acceptor.pending(request).ok_or(NO_REQUEST)?;
+        let established = self.acceptor.accept(id, data).ok_or(NO_REQUEST)?;
         let connection = self.adopt(established);
-        self.mux.open_call(link, connection);
+        self.mux.open_cm_link(link, connection);
         Ok(())
     }
 
-    fn reject(&mut self, call: CallId) {
-        if self.acceptor.is_call(VisitorId(call.0)) {
-            self.acceptor.refuse(VisitorId(call.0), Reason::Rejected);
+    fn reject(&mut self, request: CallId) {
+        if let Some(id) = self.acceptor.pending(request) {
+            self.acceptor.refuse(id, Reason::Rejected);
         }
     }
 
-    fn detach(&mut self, call: CallId) -> Result<DetachedRequest, Error> {
-        Ok(Box::new(self.acceptor.detach(VisitorId(call.0)).ok_or(NO_CALL)?))
+    fn detach(&mut self, request: CallId) -> Result<DetachedRequest, Error> {
+        Ok(Box::new(self.acceptor.detach(request).ok_or(NO_REQUEST)?))
     }
 
-    fn attach(&mut self, call: DetachedRequest) -> Result<CallId, Error> {
-        self.acceptor.attach(*call.downcast::<Handover>().map_err(|_| FOREIGN_CALL)?)
+    fn attach(&mut self, request: DetachedRequest) -> Result<CallId, Error> {
+        self.acceptor.attach(*request.downcast::<Handover>().map_err(|_| NOT_TCP)?)
     }
 }

@@ -1,4 +1,4 @@
-//! A stream's source.
+//! The source of a zero-copy send.
 
 use std::ptr::NonNull;
 

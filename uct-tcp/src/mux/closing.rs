@@ -1,5 +1,6 @@
 //! How links and connections end.
 
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use uct_api::{Error, ErrorKind, LinkId};
@@ -7,9 +8,9 @@ use uct_api::{Error, ErrorKind, LinkId};
 use super::Mux;
 use super::connection::Phase;
 use super::flush::Flushes;
-use super::link::{Link, Notice, State};
+use super::link::{Deferred, Link, State};
 use crate::limits::{LINGER, MAX_RETRIES};
-use crate::net::{ConnectionId, DialId};
+use crate::net::{ConnectionId, DialId, ack_state};
 use crate::wire::frame::Control;
 
 const CANCELLED: Error = Error::new(ErrorKind::Cancelled, "the link was aborted");
@@ -20,49 +21,50 @@ impl Mux {
     pub(crate) fn abort(&mut self, id: LinkId) -> Option<DialId> {
         let link = self.links.remove(id)?;
         let (state, route) = (link.state, link.route());
-        self.wind_up(id, link, CANCELLED);
+        self.detach_link(id, link, CANCELLED);
         if let Some(route) = route {
             self.send_control(route.connection, Control::Close(route.channel));
         }
-        self.notices.push_back(Notice::Drained(id));
+        self.deferred.push_back(Deferred::Drained(id));
         if let State::Dialling(dial) = state { Some(dial) } else { None }
     }
 
     /// Fails a link. It stays, as `Failed`, until it is aborted.
     pub(crate) fn fail(&mut self, id: LinkId, error: Error) {
         if let Some(link) = self.links.get_mut(id).map(std::mem::take) {
-            self.wind_up(id, link, error);
-            self.notices.push_back(Notice::Failed(id, error));
+            self.detach_link(id, link, error);
+            self.deferred.push_back(Deferred::Failed(id, error));
         }
     }
 
     /// Takes a link off its connection, and ends its operations with `error`.
-    fn wind_up(&mut self, id: LinkId, link: Link, error: Error) {
+    fn detach_link(&mut self, id: LinkId, link: Link, error: Error) {
         if let Some(route) = link.route()
             && let Some(connection) = self.connections.get_mut(route.connection)
         {
             connection.channels.remove(&route.channel);
-            // This must come before the stream's token completes, which frees its source.
-            connection.outbox.end_loan(id);
-            connection.phase = Phase::Thinned;
+            // This must come before the send's token completes and frees its source.
+            connection.outbox.copy_borrowed(id);
+            connection.phase = Phase::LinkEnded;
             self.mark_dirty(route.connection);
         }
-        let tokens = link.stream.map(|stream| stream.token).into_iter().chain(link.flushes);
-        self.notices.extend(tokens.map(|token| Notice::Completed(id, token, Err(error))));
+        let tokens = link.zcopy.map(|zcopy| zcopy.token).into_iter().chain(link.flushes);
+        self.deferred.extend(tokens.map(|token| Deferred::Completed(id, token, Err(error))));
     }
 
     /// Starts to close a connection that has lost its last link.
     pub(super) fn close_if_unused(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(id) else { return };
-        if connection.phase != Phase::Thinned {
+        if connection.phase != Phase::LinkEnded {
             return;
         }
         if !connection.channels.is_empty() {
             connection.phase = Phase::Open;
             return;
         }
-        (connection.phase, connection.flushes) = (Phase::Closing, Flushes::default());
-        connection.outbox.push_control(Control::Goodbye, &mut self.pool);
+        connection.phase = Phase::Closing;
+        connection.flushes = Flushes::default();
+        connection.outbox.push_control(Control::Fin, &mut self.pool);
         connection.is_detached = false;
         connection.waiting.clear();
         self.by_worker.remove(&(connection.peer.id, id));
@@ -71,18 +73,17 @@ impl Mux {
         self.timeouts.set(id, LINGER);
     }
 
-    /// Takes the links that the peer has not accepted off a connection that it has left in order.
-    pub(super) fn rescue_unaccepted(&mut self, id: ConnectionId) {
+    /// After the peer's FIN, moves the links that it has not accepted to those to be reopened.
+    pub(super) fn reopen_unaccepted(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(id) else { return };
         connection.channels.retain(|_, &mut id| {
             let Some(link) = self.links.get_mut(id) else { return true };
-            let Some(mut intent) = link.intent.take_if(|intent| intent.retries < MAX_RETRIES)
-            else {
+            let Some(mut args) = link.args.take_if(|args| args.retries < MAX_RETRIES) else {
                 return true;
             };
-            intent.retries += 1;
+            args.retries += 1;
             link.state = State::Failed;
-            self.orphans.push((id, *intent));
+            self.to_reopen.push((id, *args));
             false
         });
     }
@@ -106,18 +107,18 @@ impl Mux {
                 self.write_last_of(id);
                 self.end_connection(id, SILENT);
             }
-            _ => self.look_again(id),
+            _ => self.poll_flushes(id),
         }
     }
 
-    /// Breaks the link's connection off if the peer's kernel has stopped answering.
+    /// Fails the link's connection if the peer's kernel has stopped acknowledging.
     pub(crate) fn keepalive(&mut self, id: LinkId, now: Instant, keepalive: Duration) {
         if let Some(route) = self.links.get(id).and_then(Link::route)
             && let Some(connection) = self.connections.get_mut(route.connection)
-            && let Ok(vitals) = connection.socket.vitals()
-            && connection.watchdog.is_dead(vitals, now, keepalive)
+            && let Ok(info) = ack_state(connection.socket.as_fd())
+            && connection.watchdog.is_dead(info, now, keepalive)
         {
-            connection.break_off(SILENT);
+            connection.fail(SILENT);
         }
     }
 
@@ -134,10 +135,10 @@ impl Mux {
 
     fn write_last_of(&mut self, id: ConnectionId) {
         self.on_writable(id);
-        self.pump(id);
+        self.write_out(id);
         let Some(connection) = self.connections.get(id) else { return };
         connection.socket.prepare_to_close(!connection.outbox.is_empty());
         self.on_writable(id);
-        self.pump(id);
+        self.write_out(id);
     }
 }

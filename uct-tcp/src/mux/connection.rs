@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::Shutdown;
+use std::os::fd::AsFd;
 
 use slab::Slab;
 use ucs_async::Interest;
 use uct_api::{Error, LinkId};
 
+use super::credit::Credit;
 use super::flush::Flushes;
 use super::inbox::Inbox;
 use super::outbox::Outbox;
-use super::window::Window;
-use crate::net::{ConnectionId, Socket, Source, Watchdog};
+use crate::net::{self, ConnectionId, Socket, Source, Watchdog};
 use crate::session::{Peer, Role};
 use crate::setup::Established;
 use crate::wire::Channel;
@@ -20,8 +21,8 @@ use crate::wire::Channel;
 pub(super) enum Phase {
     Open,
     /// A link has just ended. If it was the last, the connection closes when it is next served.
-    Thinned,
-    /// We have said goodbye, and throw input away until the peer closes too.
+    LinkEnded,
+    /// We have sent our FIN frame, and discard input until the peer closes too.
     Closing,
 }
 
@@ -29,7 +30,7 @@ pub(super) enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Output {
     Flowing,
-    /// Not until epoll says so.
+    /// The send buffer is full, until epoll reports room.
     Stalled,
     /// Never again. What the peer sent is still delivered, and then the links fail with this.
     Broken(Error),
@@ -45,16 +46,17 @@ pub(super) struct Connection {
     last_channel: Channel,
     pub(super) inbox: Inbox,
     pub(super) outbox: Outbox,
-    pub(super) window: Window,
-    /// The offset in the output up to which frames are taken without a closer look.
+    pub(super) credit: Credit,
+    /// The output offset up to which frames are accepted with no further check.
     pub(super) admitted: u64,
     /// The most room that a busy link has asked for and not got since.
     pub(super) wanted: usize,
-    /// The offset in the peer's last nudge, until we have answered it.
-    pub(super) unanswered_nudge: Option<u64>,
+    /// The offset in the peer's last ack request, until we have replied.
+    pub(super) ack_due: Option<u64>,
     pub(super) flushes: Flushes,
-    /// Links whose streams wait for a turn. Like `waiting`, it may name links that have ended.
-    pub(super) streams: VecDeque<LinkId>,
+    /// Links whose zero-copy sends wait for a turn. Like `waiting`, it may name links that have
+    /// ended.
+    pub(super) zcopy_queue: VecDeque<LinkId>,
     /// Links that were busy for lack of room.
     pub(super) waiting: Vec<LinkId>,
     pub(super) watchdog: Watchdog,
@@ -78,12 +80,12 @@ impl Connection {
             last_channel: Channel(if peer.role == Role::Acceptor { 0 } else { 1 }),
             inbox: Inbox::default(),
             outbox: Outbox::new(unsent),
-            window: Window::default(),
+            credit: Credit::default(),
             admitted: 0,
             wanted: 0,
-            unanswered_nudge: None,
+            ack_due: None,
             flushes: Flushes::default(),
-            streams: VecDeque::new(),
+            zcopy_queue: VecDeque::new(),
             waiting: Vec::new(),
             watchdog: Watchdog::default(),
             burst: 0,
@@ -107,7 +109,7 @@ impl Connection {
     /// The offset up to which the peer's kernel has acknowledged the output.
     pub(super) fn acknowledged(&self) -> u64 {
         let written = self.outbox.written();
-        written.saturating_sub(self.socket.unacknowledged().unwrap_or(written))
+        written.saturating_sub(net::unacknowledged(self.socket.as_fd()).unwrap_or(written))
     }
 
     #[inline]
@@ -122,8 +124,8 @@ impl Connection {
         }
     }
 
-    /// Gives up writing. The shutdown makes the input end, and its end fails the links.
-    pub(super) fn break_off(&mut self, error: Error) {
+    /// Shuts the socket down. The read side then sees the end of input, which fails the links.
+    pub(super) fn fail(&mut self, error: Error) {
         if !matches!(self.output, Output::Broken(_)) {
             self.output = Output::Broken(error);
             self.admitted = 0;

@@ -3,9 +3,9 @@
 //! A flush is a mark in its connection's output, and completes when the peer's kernel has
 //! acknowledged all before it. Linux keeps such bytes readable even if a reset follows.
 //!
-//! Nothing signals an acknowledgement, and the kernel may delay one by 40 ms. So we nudge the peer:
-//! its reply brings the acknowledgement and wakes us. For a peer that does not run, we also look
-//! after a time that doubles.
+//! Nothing signals a TCP ACK, and the kernel may delay one by 40 ms. So we send an ack request: the
+//! reply carries the ACK and wakes us. In case the peer is not running, we also poll the socket
+//! with exponential backoff.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -13,12 +13,12 @@ use std::time::Duration;
 use uct_api::{Error, ErrorKind, LinkId, Token};
 
 use super::Mux;
-use super::link::{Notice, State};
+use super::link::{Deferred, State};
 use crate::net::ConnectionId;
 use crate::wire::frame::Control;
 
-const FIRST_LOOK: Duration = Duration::from_millis(1);
-const RAREST_LOOK: Duration = Duration::from_millis(128);
+const FIRST_POLL: Duration = Duration::from_millis(1);
+const MAX_POLL_GAP: Duration = Duration::from_millis(128);
 const NO_LINK: Error = Error::new(ErrorKind::Closed, "the link has ended");
 
 /// A connection's open flushes.
@@ -26,8 +26,8 @@ const NO_LINK: Error = Error::new(ErrorKind::Closed, "the link has ended");
 pub(super) struct Flushes {
     /// Rising marks, each for the oldest flush of its link, unless that link has ended.
     marks: VecDeque<(u64, LinkId)>,
-    needs_nudge: bool,
-    next_look: Duration,
+    needs_ack: bool,
+    poll_gap: Duration,
 }
 
 impl Mux {
@@ -38,7 +38,7 @@ impl Mux {
                 link.unmarked += 1;
                 self.mark_flushes(id);
             }
-            None => self.notices.push_back(Notice::Completed(id, token, Err(NO_LINK))),
+            None => self.deferred.push_back(Deferred::Completed(id, token, Err(NO_LINK))),
         }
     }
 
@@ -51,36 +51,36 @@ impl Mux {
             let mark = (connection.outbox.end(), id);
             let marks = std::iter::repeat_n(mark, std::mem::take(&mut link.unmarked));
             connection.flushes.marks.extend(marks);
-            connection.flushes.needs_nudge = true;
+            connection.flushes.needs_ack = true;
             connection.mark_dirty(&mut self.dirty);
         }
     }
 
-    /// Sends one nudge for all the flushes since the last, unless they are complete already.
-    pub(super) fn nudge_if_needed(&mut self, id: ConnectionId) {
+    /// Sends one ack request for all new flushes, unless they are complete already.
+    pub(super) fn request_ack(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(id) else { return };
-        if !std::mem::take(&mut connection.flushes.needs_nudge) {
+        if !std::mem::take(&mut connection.flushes.needs_ack) {
             return;
         }
-        connection.flushes.next_look = FIRST_LOOK;
-        self.look_again(id);
+        connection.flushes.poll_gap = FIRST_POLL;
+        self.poll_flushes(id);
         if let Some(connection) = self.connections.get_mut(id)
             && !connection.flushes.marks.is_empty()
         {
-            let nudge = Control::Nudge(connection.outbox.end());
-            connection.outbox.push_control(nudge, &mut self.pool);
+            let ack_request = Control::AckRequest(connection.outbox.end());
+            connection.outbox.push_control(ack_request, &mut self.pool);
         }
     }
 
-    /// Completes what can be, and sets the time of the next look at the rest.
-    pub(super) fn look_again(&mut self, id: ConnectionId) {
+    /// Completes the acknowledged flushes, and schedules the next poll for the rest.
+    pub(super) fn poll_flushes(&mut self, id: ConnectionId) {
         self.complete_flushes(id);
-        if let Some(Flushes { marks, next_look, .. }) =
+        if let Some(Flushes { marks, poll_gap, .. }) =
             self.connections.get_mut(id).map(|c| &mut c.flushes)
             && !marks.is_empty()
         {
-            self.timeouts.set(id, *next_look);
-            *next_look = RAREST_LOOK.min(*next_look * 2);
+            self.timeouts.set(id, *poll_gap);
+            *poll_gap = MAX_POLL_GAP.min(*poll_gap * 2);
         }
     }
 
@@ -97,7 +97,7 @@ impl Mux {
         for (_, link) in marks.drain(..count) {
             if let Some(token) = self.links.get_mut(link).and_then(|link| link.flushes.pop_front())
             {
-                self.notices.push_back(Notice::Completed(link, token, Ok(())));
+                self.deferred.push_back(Deferred::Completed(link, token, Ok(())));
             }
         }
         if marks.is_empty() {

@@ -4,11 +4,11 @@
 //! a system call per message, and the kernel a wake-up per packet.
 
 use super::Mux;
+use crate::backoff::Traffic;
 use crate::net::ConnectionId;
-use crate::pace::Traffic;
 
-/// After this many polls in vain, a connection is no longer hot.
-const PATIENCE: u32 = 1024;
+/// After this many empty polls, a connection is no longer hot.
+const MAX_EMPTY_POLLS: u32 = 1024;
 /// After this many reads that gave bytes, with no sleep between, it leaves the epoll set.
 const STREAK: u32 = 16;
 
@@ -43,9 +43,9 @@ impl Mux {
     #[inline]
     pub(crate) fn traffic(&self) -> Traffic {
         match self.hot.connection {
-            None => Traffic::Nowhere,
-            Some(_) if self.hot.is_detached() => Traffic::Focused,
-            Some(_) => Traffic::Scattered,
+            None => Traffic::Idle,
+            Some(_) if self.hot.is_detached() => Traffic::Single,
+            Some(_) => Traffic::Mixed,
         }
     }
 
@@ -70,7 +70,7 @@ impl Mux {
             return;
         }
         self.hot.misses += 1;
-        if self.hot.misses >= PATIENCE {
+        if self.hot.misses >= MAX_EMPTY_POLLS {
             self.attach_hot();
             self.hot.release(id);
         }
@@ -90,7 +90,7 @@ impl Mux {
         }
     }
 
-    /// Brings epoll up to date with a connection. One that cannot be watched would hang, so it ends.
+    /// Updates a connection's epoll interest. If that fails the connection would hang, so it ends.
     pub(super) fn watch(&mut self, id: ConnectionId) {
         if let Some(Err(error)) = self.connections.get_mut(id).map(|connection| connection.watch())
         {

@@ -1,7 +1,7 @@
 //! What has been read but not delivered.
 //!
 //! All connections read into one buffer. Whoever read last owns it, and leaves its incomplete frame
-//! there. That is copied aside only if another connection needs the buffer first.
+//! there. That is copied out only if another connection needs the buffer first.
 
 use super::connection::Connections;
 use super::pool::Pool;
@@ -12,27 +12,28 @@ use crate::wire::frame::Chunk;
 const CAPACITY: usize = 256 << 10;
 const PAGE: usize = 4 << 10;
 /// How much to read when a chunk may come next. What is read with its head must be copied.
-const NIBBLE: usize = 4 << 10;
+const MIN_READ: usize = 4 << 10;
 
-/// One connection's place in its input.
+/// One connection's receive state.
 pub(super) struct Inbox {
-    /// The start of a frame, while another connection has the buffer.
-    aside: Vec<u8>,
+    /// An incomplete frame, saved while another connection has the buffer.
+    partial: Vec<u8>,
     /// The chunk whose body is arriving.
     pub(super) chunk: Option<Chunk>,
     /// How much the next read asks for. It grows while reads fill it.
-    appetite: usize,
+    read_len: usize,
 }
 
 impl Default for Inbox {
     fn default() -> Self {
-        Self { aside: Vec::new(), chunk: None, appetite: NIBBLE }
+        Self { partial: Vec::new(), chunk: None, read_len: MIN_READ }
     }
 }
 
 impl Inbox {
     pub(super) fn begin_chunk(&mut self, chunk: Chunk) {
-        (self.chunk, self.appetite) = (Some(chunk), NIBBLE);
+        self.chunk = Some(chunk);
+        self.read_len = MIN_READ;
     }
 
     /// Notes that `len` bytes of the chunk's body have been delivered.
@@ -84,7 +85,7 @@ impl ReadBuffer {
 
     /// Makes the buffer hold what `id` has read and not delivered.
     #[inline]
-    pub(super) fn claim(
+    pub(super) fn acquire(
         &mut self,
         id: ConnectionId,
         connections: &mut Connections,
@@ -96,23 +97,25 @@ impl ReadBuffer {
         if let Some(owner) = self.owner.and_then(|owner| connections.get_mut(owner))
             && self.start < self.end
         {
-            pool.supply(&mut owner.inbox.aside);
-            owner.inbox.aside.extend_from_slice(self.unread());
+            pool.supply(&mut owner.inbox.partial);
+            owner.inbox.partial.extend_from_slice(self.unread());
         }
         self.bytes.resize(PAGE + CAPACITY, 0);
         self.floor = (PAGE / 2).wrapping_sub(self.bytes.as_ptr().addr()) % PAGE;
-        (self.owner, self.start, self.end) = (Some(id), self.floor, self.floor);
-        if let Some(aside) = connections.get_mut(id).map(|owner| &mut owner.inbox.aside) {
-            self.end += aside.len();
-            self.bytes[self.start..self.end].copy_from_slice(aside);
-            pool.recycle(aside);
+        self.owner = Some(id);
+        self.start = self.floor;
+        self.end = self.floor;
+        if let Some(partial) = connections.get_mut(id).map(|owner| &mut owner.inbox.partial) {
+            self.end += partial.len();
+            self.bytes[self.start..self.end].copy_from_slice(partial);
+            pool.recycle(partial);
         }
     }
 
     /// Forgets whatever belongs to a connection that reads no more.
     pub(super) fn release(&mut self, id: ConnectionId) {
         if self.owner == Some(id) {
-            (self.owner, self.start, self.end, self.is_paused) = (None, 0, 0, false);
+            *self = Self { bytes: std::mem::take(&mut self.bytes), ..Self::default() };
         }
     }
 
@@ -121,15 +124,16 @@ impl ReadBuffer {
     pub(super) fn fill(&mut self, socket: &Socket, inbox: &mut Inbox) -> Received {
         if self.start > self.floor {
             self.bytes.copy_within(self.start..self.end, self.floor);
-            (self.start, self.end) = (self.floor, self.floor + self.end - self.start);
+            self.end -= self.start - self.floor;
+            self.start = self.floor;
         }
-        let wanted = inbox.appetite.max(inbox.chunk.map_or(0, |chunk| chunk.len));
+        let wanted = inbox.read_len.max(inbox.chunk.map_or(0, |chunk| chunk.len));
         let limit = (self.floor + CAPACITY).min(self.end + wanted);
         let received = socket.read(&mut self.bytes[self.end..limit]);
         if let Received::Bytes(len) = received {
             self.end += len;
-            if len == inbox.appetite {
-                inbox.appetite = CAPACITY.min(len * 8);
+            if len == inbox.read_len {
+                inbox.read_len = CAPACITY.min(len * 8);
             }
         }
         received

@@ -16,29 +16,29 @@ pub(super) struct Route {
 }
 
 /// ```text
-/// Dialling ◄──► Opening ──► Open        A call goes from Dialling to Open, an incoming link starts
-///     └────────────┴─────────┴──► Failed    there, and an abort removes a link in any state.
+/// Dialling ◄──► Opening ──► Open            A link to a listener skips Opening, an incoming link
+///     └────────────┴─────────┴──► Failed    starts in Open, and an abort works in any state.
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) enum State {
     Dialling(DialId),
-    /// The peer has been asked for the link.
+    /// The `Open` frame is sent, and the peer has not replied.
     Opening(Route),
     Open(Route),
     #[default]
     Failed,
 }
 
-/// What [`connect`](uct_api::Transport::connect) was asked for.
-pub(crate) struct Intent {
+/// The arguments of [`connect`](uct_api::Transport::connect).
+pub(crate) struct ConnectArgs {
     pub(crate) worker: Identity,
     pub(crate) address: Vec<u8>,
     pub(crate) ticket: Ticket,
     pub(crate) retries: u32,
 }
 
-/// A stream that has not been written to its end. Its link is busy until then, which keeps order.
-pub(super) struct Stream {
+/// A zero-copy send in progress. Its link is busy until it ends, which keeps the order.
+pub(super) struct ZcopySend {
     pub(super) token: Token,
     pub(super) header: Header,
     /// What has not been given to the outbox.
@@ -49,11 +49,11 @@ pub(super) struct Stream {
 pub(super) struct Link {
     pub(super) state: State,
     /// Kept until the peer accepts the link, in case it must be opened again.
-    pub(super) intent: Option<Box<Intent>>,
-    pub(super) stream: Option<Stream>,
+    pub(super) args: Option<Box<ConnectArgs>>,
+    pub(super) zcopy: Option<ZcopySend>,
     /// The open flushes, oldest first.
     pub(super) flushes: VecDeque<Token>,
-    /// How many of the last of them wait for the link to open or its stream to end.
+    /// How many of the last of them wait for the link to open or its zero-copy send to end.
     pub(super) unmarked: usize,
     /// Whether the sink is owed a `writable`.
     pub(super) was_busy: bool,
@@ -67,18 +67,18 @@ impl Link {
         }
     }
 
-    /// The route, if nothing of the link's own is in the way of a new frame.
+    /// The route, if the link is open and has no zero-copy send in progress.
     #[inline]
     pub(super) fn clear_route(&self) -> Option<Route> {
         match self.state {
-            State::Open(route) if self.stream.is_none() => Some(route),
+            State::Open(route) if self.zcopy.is_none() => Some(route),
             _ => None,
         }
     }
 }
 
 /// An event that waits for the sink.
-pub(super) enum Notice {
+pub(super) enum Deferred {
     Writable(LinkId),
     Completed(LinkId, Token, Result<(), Error>),
     Failed(LinkId, Error),

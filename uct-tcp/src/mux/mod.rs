@@ -1,13 +1,14 @@
 //! Links, as channels of established connections.
 //!
-//! Calls and incoming frames only note what must be done: they put a connection on the `dirty`
-//! list, or an event among the notices. [`Mux::settle`] then does it, at most once per poll for each
+//! Operations and incoming frames only note what must be done: they put a connection on the `dirty`
+//! list, or defer an event. [`Mux::serve_dirty`] then does it, at most once per poll for each
 //! connection. So many messages share a write, and an idle connection costs nothing.
 
 #[allow(unsafe_code)]
 mod borrowed;
 mod closing;
 mod connection;
+mod credit;
 mod flush;
 mod hot;
 mod inbox;
@@ -18,7 +19,6 @@ mod pool;
 mod receive;
 mod room;
 mod send;
-mod window;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Instant;
@@ -29,8 +29,8 @@ pub(crate) use self::borrowed::Borrowed;
 use self::connection::Connections;
 use self::hot::Hot;
 use self::inbox::ReadBuffer;
-pub(crate) use self::link::Intent;
-use self::link::{Link, Notice, State};
+pub(crate) use self::link::ConnectArgs;
+use self::link::{Deferred, Link, State};
 use self::pool::Pool;
 use crate::net::ConnectionId;
 use crate::timeouts::Timeouts;
@@ -39,16 +39,16 @@ pub(crate) struct Mux {
     identity: Identity,
     links: LinkMap<Link>,
     connections: Connections,
-    /// The connections that take new links, by the worker that their peer claims to be.
+    /// The connections that take new links, by the worker that their peer says it is.
     by_worker: BTreeSet<(WorkerId, ConnectionId)>,
     /// Connections with something to write or to decide.
     dirty: VecDeque<ConnectionId>,
     /// Connections that epoll found readable, in the order that they get their turn.
     ready: VecDeque<ConnectionId>,
-    notices: VecDeque<Notice>,
+    deferred: VecDeque<Deferred>,
     /// Links that lost their connection before they were accepted, and need another.
-    pub(crate) orphans: Vec<(LinkId, Intent)>,
-    /// For an open connection, when to look at its flushes. For a closing one, when to give up.
+    pub(crate) to_reopen: Vec<(LinkId, ConnectArgs)>,
+    /// For an open connection, when to poll its flushes. For a closing one, when to give up.
     pub(crate) timeouts: Timeouts<ConnectionId>,
     buffer: ReadBuffer,
     pool: Pool,
@@ -57,7 +57,7 @@ pub(crate) struct Mux {
     burst: u64,
     /// False once the process is ending: no poll may follow a send.
     gathers: bool,
-    /// The events given to the sink since [`Mux::report`].
+    /// The events given to the sink since [`Mux::deliver_deferred`].
     events: usize,
 }
 
@@ -70,8 +70,8 @@ impl Mux {
             by_worker: BTreeSet::new(),
             dirty: VecDeque::new(),
             ready: VecDeque::new(),
-            notices: VecDeque::new(),
-            orphans: Vec::new(),
+            deferred: VecDeque::new(),
+            to_reopen: Vec::new(),
             timeouts: Timeouts::new(now),
             buffer: ReadBuffer::default(),
             pool: Pool::default(),
@@ -84,7 +84,7 @@ impl Mux {
 
     /// Ends the burst, and serves each dirty connection once.
     #[inline]
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn serve_dirty(&mut self) {
         self.burst += 1;
         for _ in 0..self.dirty.len() {
             if let Some(id) = self.dirty.pop_front() {
@@ -97,8 +97,8 @@ impl Mux {
         let Some(connection) = self.connections.get_mut(id) else { return };
         connection.is_dirty = false;
         self.close_if_unused(id);
-        self.nudge_if_needed(id);
-        self.pump(id);
+        self.request_ack(id);
+        self.write_out(id);
     }
 
     fn mark_dirty(&mut self, id: ConnectionId) {
@@ -107,36 +107,36 @@ impl Mux {
         }
     }
 
-    /// Hands the notices to the sink, and says how many events it has had since the last report.
+    /// Delivers the deferred events. Returns how many events the sink has had since the last call.
     #[inline]
-    pub(crate) fn report(&mut self, sink: &mut dyn Sink) -> usize {
-        while let Some(notice) = self.notices.pop_front() {
+    pub(crate) fn deliver_deferred(&mut self, sink: &mut dyn Sink) -> usize {
+        while let Some(event) = self.deferred.pop_front() {
             let state = |link| self.links.get(link).map(|link| link.state);
-            match notice {
-                Notice::Writable(link) if matches!(state(link), Some(State::Open(_))) => {
+            match event {
+                Deferred::Writable(link) if matches!(state(link), Some(State::Open(_))) => {
                     sink.writable(link);
                 }
-                Notice::Failed(link, error) if state(link).is_some() => sink.failed(link, error),
-                Notice::Completed(link, token, result) => sink.completed(link, token, result),
-                Notice::Drained(link) => sink.drained(link),
-                Notice::Writable(_) | Notice::Failed(..) => continue,
+                Deferred::Failed(link, error) if state(link).is_some() => sink.failed(link, error),
+                Deferred::Completed(link, token, result) => sink.completed(link, token, result),
+                Deferred::Drained(link) => sink.drained(link),
+                Deferred::Writable(_) | Deferred::Failed(..) => continue,
             }
             self.events += 1;
         }
         std::mem::take(&mut self.events)
     }
 
-    /// Leaves every connection to epoll, and says whether that covers all that there is to do.
+    /// Returns every connection to the epoll set. `Busy` if there is work that epoll would miss.
     pub(crate) fn arm(&mut self) -> Result<(), Busy> {
         self.attach_hot();
-        self.settle();
+        self.serve_dirty();
         if self.has_work() { Err(Busy) } else { Ok(()) }
     }
 
     /// Whether there is something to do that epoll would not report.
     #[inline]
     pub(crate) fn has_work(&self) -> bool {
-        !(self.dirty.is_empty() && self.ready.is_empty() && self.notices.is_empty())
+        !(self.dirty.is_empty() && self.ready.is_empty() && self.deferred.is_empty())
             || self.is_paused()
     }
 }

@@ -1,12 +1,12 @@
-//! How connections are taken on, and how links begin.
+//! Adopting connections, opening links, and handling control frames.
 
 use uct_api::{Error, ErrorKind, Hello, Identity, LinkId, Sink, Ticket};
 
 use super::Mux;
-use super::link::{Intent, Link, Route, State};
+use super::link::{ConnectArgs, Link, Route, State};
 use crate::limits::MAX_BACKLOG;
 use crate::net::{ConnectionId, DialId};
-use crate::session::{Claim, Proof};
+use crate::session::{Proof, Statement};
 use crate::setup::Established;
 use crate::wire::Channel;
 use crate::wire::frame::Control;
@@ -16,11 +16,11 @@ const ABORTED: Error = Error::new(ErrorKind::Reset, "the peer ended the link");
 const UNREAD: Error = Error::new(ErrorKind::Limit, "the peer opens links but does not read");
 
 impl Mux {
-    /// Takes a connection on. It has no link yet.
+    /// Adopts a connection. It has no link yet.
     pub(crate) fn adopt(&mut self, established: Established) -> ConnectionId {
         let connection = self.connections.insert(established);
         if let Err(error) = connection.socket.end_handshake() {
-            connection.break_off(Error::os("setting a socket up", error));
+            connection.fail(Error::os("setting a socket up", error));
         }
         // Serving it sends the rest of the handshake, and has its events reported under its new id.
         connection.mark_dirty(&mut self.dirty);
@@ -36,46 +36,46 @@ impl Mux {
         })
     }
 
-    /// Has a link wait for a dial. A call to a listener has no intent.
-    pub(crate) fn await_dial(&mut self, id: LinkId, dial: DialId, intent: Option<Intent>) {
-        self.enter(id, State::Dialling(dial)).intent = intent.map(Box::new);
+    /// Has a link wait for a dial. A link to a listener has no `args`.
+    pub(crate) fn await_dial(&mut self, id: LinkId, dial: DialId, args: Option<ConnectArgs>) {
+        self.enter(id, State::Dialling(dial)).args = args.map(Box::new);
     }
 
-    /// Asks the peer for a link that has waited for this connection.
+    /// Opens a link that has waited for this connection.
     pub(crate) fn open_waiting(&mut self, id: LinkId, connection: ConnectionId) {
-        if let Some(intent) = self.links.get_mut(id).and_then(|link| link.intent.take()) {
-            self.open(id, connection, *intent);
+        if let Some(args) = self.links.get_mut(id).and_then(|link| link.args.take()) {
+            self.open(id, connection, *args);
         }
     }
 
-    /// Asks the peer for a link.
-    pub(crate) fn open(&mut self, id: LinkId, connection_id: ConnectionId, intent: Intent) {
+    /// Sends the `Open` frame of a link.
+    pub(crate) fn open(&mut self, id: LinkId, connection_id: ConnectionId, args: ConnectArgs) {
         let Some(connection) = self.connections.get_mut(connection_id) else { return };
-        let (channel, ticket) = (connection.new_channel(id), intent.ticket);
+        let (channel, ticket) = (connection.new_channel(id), args.ticket);
         let proof =
-            connection.peer.session.prove(intent.worker.secret, Claim::Link(channel, ticket));
+            connection.peer.session.prove(args.worker.secret, Statement::Link(channel, ticket));
         self.send_control(connection_id, Control::Open(channel, ticket, proof));
         let route = Route { connection: connection_id, channel };
-        self.enter(id, State::Opening(route)).intent = Some(Box::new(intent));
+        self.enter(id, State::Opening(route)).args = Some(Box::new(args));
     }
 
-    /// Makes the link that a call has become, on either side.
-    pub(crate) fn open_call(&mut self, id: LinkId, connection: ConnectionId) {
-        self.establish(id, Route { connection, channel: Channel::CALL });
+    /// Opens the link of an accepted connection request, on either side.
+    pub(crate) fn open_cm_link(&mut self, id: LinkId, connection: ConnectionId) {
+        self.establish(id, Route { connection, channel: Channel::CM });
     }
 
     fn establish(&mut self, id: LinkId, route: Route) {
         if let Some(connection) = self.connections.get_mut(route.connection) {
             connection.channels.insert(route.channel, id);
-            self.enter(id, State::Open(route)).intent = None;
+            self.enter(id, State::Open(route)).args = None;
             self.unblock(id);
         }
     }
 
     /// Moves a link into a state, and makes it first if it is new.
     fn enter(&mut self, id: LinkId, state: State) -> &mut Link {
-        // A stream that left its connection could complete while that still reads its source.
-        if let Some(link) = self.links.get(id).filter(|link| link.stream.is_some()) {
+        // A zero-copy send that changed connection could complete while the old one still reads it.
+        if let Some(link) = self.links.get(id).filter(|link| link.zcopy.is_some()) {
             let stays = matches!(state, State::Open(route) if link.route() == Some(route));
             assert!(stays, "the link's id is in use");
         }
@@ -110,16 +110,16 @@ impl Mux {
                     self.fail(link, error);
                 }
             }
-            Control::Nudge(offset) => {
+            Control::AckRequest(offset) => {
                 if let Some(connection) = self.connections.get_mut(id) {
-                    connection.unanswered_nudge = Some(offset);
+                    connection.ack_due = Some(offset);
                     connection.mark_dirty(&mut self.dirty);
                 }
             }
-            Control::Nudged(offset) => self.on_nudged(id, offset),
+            Control::Ack(offset) => self.on_ack(id, offset),
             Control::Padding => {}
-            Control::Goodbye => {
-                self.rescue_unaccepted(id);
+            Control::Fin => {
+                self.reopen_unaccepted(id);
                 return Err(ABORTED);
             }
         }
@@ -135,7 +135,7 @@ impl Mux {
     ) -> Result<(), Error> {
         let Some(connection) = self.connections.get(route.connection) else { return Ok(()) };
         let (peer, channel) = (&connection.peer, route.channel);
-        if proof != peer.session.prove(self.identity.secret, Claim::Link(channel, ticket)) {
+        if proof != peer.session.prove(self.identity.secret, Statement::Link(channel, ticket)) {
             return Err(Error::protocol("the peer opened a link without our secret"));
         }
         if channel.opener() != peer.role || connection.channels.contains_key(&channel) {

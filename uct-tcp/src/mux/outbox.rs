@@ -1,9 +1,9 @@
 //! What a connection has yet to write.
 //!
 //! ```text
-//!          written │ before the loan │ after the loan
+//!          written │ before the body │ after the body
 //! bytes:  ─────────┼─────────────────┬────────────────
-//!                start               └── at most one chunk's body, still in its stream's source
+//!                start               └── at most one chunk's body, still in the sender's buffer
 //! ```
 
 use rustix::io::Errno;
@@ -16,7 +16,7 @@ use crate::wire::Channel;
 use crate::wire::frame::{self, Chunk, Control, HEAD};
 
 /// The unwritten part of a chunk's body.
-struct Loan {
+struct BorrowedChunk {
     link: LinkId,
     body: Borrowed,
     /// Where among the outbox's own bytes it belongs.
@@ -26,13 +26,13 @@ struct Loan {
 pub(super) struct Outbox {
     bytes: Vec<u8>,
     start: usize,
-    loan: Option<Loan>,
+    borrowed: Option<BorrowedChunk>,
     written: u64,
 }
 
 impl Outbox {
     pub(super) fn new(bytes: Vec<u8>) -> Self {
-        Self { bytes, start: 0, loan: None, written: 0 }
+        Self { bytes, start: 0, borrowed: None, written: 0 }
     }
 
     /// How many bytes of its own the outbox holds.
@@ -41,12 +41,12 @@ impl Outbox {
         self.bytes.len() - self.start
     }
 
-    pub(super) fn has_loan(&self) -> bool {
-        self.loan.is_some()
+    pub(super) fn is_borrowing(&self) -> bool {
+        self.borrowed.is_some()
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.backlog() == 0 && !self.has_loan()
+        self.backlog() == 0 && !self.is_borrowing()
     }
 
     /// How many bytes the kernel has ever taken.
@@ -57,8 +57,8 @@ impl Outbox {
     /// What [`written`](Self::written) will be once the outbox is empty.
     #[inline]
     pub(super) fn end(&self) -> u64 {
-        self.written
-            + (self.backlog() + self.loan.as_ref().map_or(0, |loan| loan.body.len())) as u64
+        let body = self.borrowed.as_ref().map_or(0, |borrowed| borrowed.body.len());
+        self.written + (self.backlog() + body) as u64
     }
 
     pub(super) fn push_control(&mut self, control: Control, pool: &mut Pool) {
@@ -84,12 +84,12 @@ impl Outbox {
         pool: &mut Pool,
     ) {
         pool.supply(&mut self.bytes);
-        let mut draft = Draft { keep: self.bytes.len(), bytes: &mut self.bytes };
-        draft.bytes.extend_from_slice(&[0; HEAD]);
-        let len = Slot::append(draft.bytes, capacity, fill);
-        draft.bytes[draft.keep..][..HEAD]
+        let mut guard = Rollback { keep: self.bytes.len(), bytes: &mut self.bytes };
+        guard.bytes.extend_from_slice(&[0; HEAD]);
+        let len = Slot::append(guard.bytes, capacity, fill);
+        guard.bytes[guard.keep..][..HEAD]
             .copy_from_slice(&frame::message_head(channel, header, len));
-        draft.keep = draft.bytes.len();
+        guard.keep = guard.bytes.len();
     }
 
     /// Adds the head of a frame whose body the kernel will copy from the caller's memory.
@@ -98,7 +98,7 @@ impl Outbox {
         self.bytes.extend_from_slice(&head);
     }
 
-    /// Adds a chunk without copying its body. There must be no other loan.
+    /// Adds a chunk without copying its body. No other chunk may be borrowed.
     pub(super) fn push_chunk(
         &mut self,
         link: LinkId,
@@ -106,16 +106,16 @@ impl Outbox {
         body: Borrowed,
         pool: &mut Pool,
     ) {
-        debug_assert!(!self.has_loan() && chunk.len == body.len());
+        debug_assert!(!self.is_borrowing() && chunk.len == body.len());
         self.push_padded(chunk.head(), pool);
-        self.loan = Some(Loan { link, body, at: self.bytes.len() });
+        self.borrowed = Some(BorrowedChunk { link, body, at: self.bytes.len() });
     }
 
     /// Stops using `link`'s memory. The peer expects the rest of the chunk, so that is copied.
-    pub(super) fn end_loan(&mut self, link: LinkId) {
-        if let Some(loan) = self.loan.take_if(|loan| loan.link == link) {
-            let after = self.bytes.split_off(loan.at);
-            self.bytes.extend_from_slice(loan.body.bytes());
+    pub(super) fn copy_borrowed(&mut self, link: LinkId) {
+        if let Some(borrowed) = self.borrowed.take_if(|borrowed| borrowed.link == link) {
+            let after = self.bytes.split_off(borrowed.at);
+            self.bytes.extend_from_slice(borrowed.body.bytes());
             self.bytes.extend_from_slice(&after);
         }
     }
@@ -127,23 +127,23 @@ impl Outbox {
         socket: &Socket,
         pool: &mut Pool,
     ) -> Result<Option<LinkId>, Errno> {
-        let Some(loan) = &mut self.loan else {
+        let Some(borrowed) = &mut self.borrowed else {
             let len = socket.write(&self.bytes[self.start..])?;
             self.written += len as u64;
             self.advance(len, pool);
             return Ok(None);
         };
-        let (before, after) = (&self.bytes[self.start..loan.at], &self.bytes[loan.at..]);
-        let len = socket.write_parts([before, loan.body.bytes(), after])?;
-        let lent = loan.body.take_front(len.saturating_sub(before.len())).len();
-        let finished = self.loan.take_if(|loan| loan.body.is_empty());
+        let (before, after) = (&self.bytes[self.start..borrowed.at], &self.bytes[borrowed.at..]);
+        let len = socket.write_parts([before, borrowed.body.bytes(), after])?;
+        let taken = borrowed.body.take_front(len.saturating_sub(before.len())).len();
+        let finished = self.borrowed.take_if(|borrowed| borrowed.body.is_empty());
         self.written += len as u64;
-        self.advance(len - lent, pool);
-        Ok(finished.map(|loan| loan.link))
+        self.advance(len - taken, pool);
+        Ok(finished.map(|borrowed| borrowed.link))
     }
 
-    /// Writes the backlog and then a message, and copies only what the socket does not take. There
-    /// must be no loan.
+    /// Writes the backlog and then a message, and copies only what the socket does not take. No
+    /// chunk may be borrowed.
     pub(super) fn write_through(
         &mut self,
         socket: &Socket,
@@ -151,7 +151,7 @@ impl Outbox {
         payload: &[u8],
         pool: &mut Pool,
     ) -> Result<(), Errno> {
-        debug_assert!(!self.has_loan());
+        debug_assert!(!self.is_borrowing());
         self.push_padded(head, pool);
         let len = socket.write_parts([&self.bytes[self.start..], payload, &[]])?;
         let own = len.min(self.backlog());
@@ -168,8 +168,8 @@ impl Outbox {
         if self.start < self.backlog() {
             return;
         }
-        if let Some(loan) = &mut self.loan {
-            loan.at -= self.start;
+        if let Some(borrowed) = &mut self.borrowed {
+            borrowed.at -= self.start;
         }
         if self.backlog() == 0 {
             pool.recycle(&mut self.bytes);
@@ -181,12 +181,12 @@ impl Outbox {
 }
 
 /// Cuts a buffer back to `keep` bytes when it is dropped.
-struct Draft<'a> {
+struct Rollback<'a> {
     bytes: &'a mut Vec<u8>,
     keep: usize,
 }
 
-impl Drop for Draft<'_> {
+impl Drop for Rollback<'_> {
     #[inline]
     fn drop(&mut self) {
         self.bytes.truncate(self.keep);

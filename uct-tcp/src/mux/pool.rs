@@ -3,8 +3,8 @@
 /// The most capacity that the pool keeps, in bytes.
 const KEPT: usize = 4 << 20;
 
-/// Lends buffers to connections while they have bytes to hold. So an idle connection has none, and a
-/// busy one does not allocate.
+/// Gives buffers to connections while they have bytes to hold. So an idle connection has none, and
+/// a busy one does not allocate.
 #[derive(Default)]
 pub(super) struct Pool {
     spare: Vec<Vec<u8>>,

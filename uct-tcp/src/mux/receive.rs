@@ -13,13 +13,12 @@ const ENDED: Error = Error::new(ErrorKind::Reset, "the peer's process or worker 
 impl Connection {
     /// Reads more of a chunk's body straight into its destination, if the sink names one.
     #[inline]
-    fn land(&mut self, sink: &mut dyn Sink) -> Option<(Received, Flow)> {
+    fn recv_in_place(&mut self, sink: &mut dyn Sink) -> Option<(Received, Flow)> {
         let chunk = self.inbox.chunk?;
         let link = *self.channels.get(&chunk.channel)?;
-        let landing =
-            sink.recv_in_place(link, chunk.header).filter(|landing| !landing.is_empty())?;
-        let len = landing.len().min(chunk.len);
-        let received = self.socket.read_uninit(&mut landing[..len]);
+        let target = sink.recv_in_place(link, chunk.header).filter(|target| !target.is_empty())?;
+        let len = target.len().min(chunk.len);
+        let received = self.socket.read_uninit(&mut target[..len]);
         let Received::Bytes(len) = received else { return Some((received, Flow::Continue)) };
         self.inbox.advance_chunk(len);
         Some((received, sink.received_in_place(link, chunk.header, len)))
@@ -42,8 +41,8 @@ impl Mux {
         self.buffer.is_paused()
     }
 
-    /// Goes on after a pause. Otherwise reads each ready connection once, and the hot one if
-    /// epoll does not speak for it.
+    /// Resumes after a pause. Otherwise reads each ready connection once, and the hot one if it is
+    /// out of the epoll set.
     #[inline]
     pub(crate) fn receive(&mut self, sink: &mut dyn Sink) {
         if let Some(id) = self.buffer.resume() {
@@ -64,12 +63,12 @@ impl Mux {
     }
 
     fn read(&mut self, id: ConnectionId, sink: &mut dyn Sink) -> Flow {
-        self.buffer.claim(id, &mut self.connections, &mut self.pool);
+        self.buffer.acquire(id, &mut self.connections, &mut self.pool);
         let Some(connection) = self.connections.get_mut(id) else { return Flow::Continue };
         connection.is_ready = false;
-        let (received, landed) = if connection.phase == Phase::Closing {
+        let (received, in_place) = if connection.phase == Phase::Closing {
             (connection.socket.discard(), None)
-        } else if let Some((received, flow)) = connection.land(sink) {
+        } else if let Some((received, flow)) = connection.recv_in_place(sink) {
             (received, Some(flow))
         } else {
             (self.buffer.fill(&connection.socket, &mut connection.inbox), None)
@@ -78,13 +77,13 @@ impl Mux {
             (Received::Nothing, _) => self.note_miss(id),
             (Received::Bytes(_), _) if connection.phase == Phase::Closing => {}
             (Received::Bytes(_), _) => {
-                if !(connection.waiting.is_empty() && connection.streams.is_empty()) {
-                    // The peer's window may have opened, and its reply may be far behind these bytes.
+                if !(connection.waiting.is_empty() && connection.zcopy_queue.is_empty()) {
+                    // The peer's rwnd may have opened, and its ack may be far behind these bytes.
                     connection.mark_dirty(&mut self.dirty);
                 }
                 self.note_hit(id);
-                self.events += usize::from(landed.is_some());
-                return landed.unwrap_or_else(|| self.deliver(id, sink));
+                self.events += usize::from(in_place.is_some());
+                return in_place.unwrap_or_else(|| self.deliver(id, sink));
             }
             (_, &Output::Broken(error)) => self.end_connection(id, error),
             (Received::End, _) => self.end_connection(id, ENDED),

@@ -1,17 +1,20 @@
-//! Whether a connection takes more bytes: its outbox and the peer's [window](super::window) decide.
+//! Send admission: a connection takes more bytes if its outbox and its [credit](super::credit)
+//! allow.
+
+use std::os::fd::AsFd;
 
 use uct_api::{Busy, LinkId, MAX_RESERVE};
 
 use super::Mux;
 use super::connection::{Connection, Output};
-use super::link::{Notice, Route};
+use super::link::{Deferred, Route};
 use super::pool::Pool;
 use crate::limits::{BUSY_BACKLOG, MAX_CHUNK, MAX_MESSAGE};
-use crate::net::ConnectionId;
+use crate::net::{ConnectionId, peer_rwnd};
 use crate::wire::frame::{Control, OVERHEAD};
 
-/// A stream waits for room rather than send a shorter chunk. Chunks that are cut to fit are multiples
-/// of this, which keeps the rest of the source aligned.
+/// A zero-copy send waits for room rather than send a shorter chunk. Chunks that are cut to fit are
+/// multiples of this, which keeps the rest of the source aligned.
 const MIN_CHUNK: usize = 64 << 10;
 
 impl Connection {
@@ -20,18 +23,18 @@ impl Connection {
         self.outbox.backlog() < BUSY_BACKLOG && !matches!(self.output, Output::Broken(_))
     }
 
-    /// The room in the peer's window. If `len` more bytes would leave little, this asks the kernel and
-    /// may queue a nudge. If the room is less than `len`, the reply to a nudge is sure to come.
+    /// The credit. If `len` more bytes would leave little, this reads the peer's rwnd and may queue
+    /// an ack request. If the credit is less than `len`, an ack is sure to come.
     fn room(&mut self, len: usize, pool: &mut Pool) -> usize {
         let end = self.outbox.end();
-        if end + len as u64 > self.window.check_at() {
+        if end + len as u64 > self.credit.check_at() {
             // In this order, an acknowledgement between the two calls only makes the edge too low.
-            let edge = self.acknowledged() + self.socket.peer_window().unwrap_or(0);
-            if self.window.update(edge, end, len) {
-                self.outbox.push_control(Control::Nudge(end), pool);
+            let edge = self.acknowledged() + peer_rwnd(self.socket.as_fd()).unwrap_or(0);
+            if self.credit.update(edge, end, len) {
+                self.outbox.push_control(Control::AckRequest(end), pool);
             }
         }
-        self.window.room(end)
+        self.credit.room(end)
     }
 
     /// Admits the next `len` bytes if there is room, and as many more as need no further check.
@@ -45,11 +48,11 @@ impl Connection {
         }
         let end = self.outbox.end();
         let full = end + BUSY_BACKLOG.saturating_sub(self.outbox.backlog()) as u64;
-        self.admitted = full.min(self.window.check_at()).max(end + len as u64);
+        self.admitted = full.min(self.credit.check_at()).max(end + len as u64);
         true
     }
 
-    /// The length of the next chunk of a stream that has `rest` bytes left, if there is room for one.
+    /// The length of the next chunk of a send that has `rest` bytes left, if there is room for one.
     /// It leaves room for the other links' messages.
     pub(super) fn chunk_len(&mut self, rest: usize, pool: &mut Pool) -> Option<usize> {
         let kept = self.wanted.max(MAX_MESSAGE + OVERHEAD) + OVERHEAD;
@@ -89,7 +92,7 @@ impl Mux {
         {
             let has_room = connection.make_room(len, &mut self.pool);
             if !connection.outbox.is_empty() {
-                // It may hold a new nudge.
+                // It may hold a new ack request.
                 connection.mark_dirty(&mut self.dirty);
             }
             if has_room {
@@ -115,15 +118,15 @@ impl Mux {
         }
         for id in connection.waiting.drain(..) {
             if self.links.get_mut(id).is_some_and(|link| std::mem::take(&mut link.was_busy)) {
-                self.notices.push_back(Notice::Writable(id));
+                self.deferred.push_back(Deferred::Writable(id));
             }
         }
     }
 
-    /// The peer has read our output up to `offset`, or says so.
-    pub(super) fn on_nudged(&mut self, id: ConnectionId, offset: u64) {
+    /// Handles an ack: the peer says that it has read our output up to `offset`.
+    pub(super) fn on_ack(&mut self, id: ConnectionId, offset: u64) {
         if let Some(connection) = self.connections.get_mut(id) {
-            connection.window.on_nudged(offset.min(connection.outbox.written()));
+            connection.credit.on_ack(offset.min(connection.outbox.written()));
             connection.mark_dirty(&mut self.dirty);
         }
         self.complete_flushes(id);

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use uct_api::{Busy, Error, Header, LinkId, Slot, Token};
 
 use super::connection::{Connection, Output, Phase};
-use super::link::{Link, Notice, Route, Stream};
+use super::link::{Deferred, Link, Route, ZcopySend};
 use super::pool::Pool;
 use super::{Borrowed, Mux};
 use crate::limits::MAX_MESSAGE;
@@ -30,23 +30,23 @@ impl Connection {
         (self.burst != burst || self.outbox.backlog() + extra >= GATHER) && self.is_flowing()
     }
 
-    /// Answers the peer's last nudge. A full outbox puts that off, which bounds the replies that a
-    /// peer can pile up by not reading.
+    /// Replies to the peer's last ack request. A full outbox delays that, which bounds the acks
+    /// that a peer can pile up by not reading.
     #[inline]
-    fn answer_nudge(&mut self, pool: &mut Pool) {
-        if let Some(offset) = self.unanswered_nudge
+    fn send_ack(&mut self, pool: &mut Pool) {
+        if let Some(offset) = self.ack_due
             && self.can_queue()
             && self.phase != Phase::Closing
         {
-            self.unanswered_nudge = None;
-            self.outbox.push_control(Control::Nudged(offset), pool);
+            self.ack_due = None;
+            self.outbox.push_control(Control::Ack(offset), pool);
         }
     }
 
-    /// Takes note of how a write ended. One that left something behind has filled the socket.
+    /// Records the result of a write. A partial write means that the socket is full.
     fn after_write(&mut self, error: Option<Errno>) {
         match error {
-            Some(errno) => self.break_off(Error::os("sending", errno)),
+            Some(errno) => self.fail(Error::os("sending", errno)),
             None if self.outbox.is_empty() => {}
             None => self.output = Output::Stalled,
         }
@@ -66,7 +66,7 @@ impl Mux {
         let connection = self.connections.get_mut(route.connection).ok_or(Busy)?;
         let head = frame::message_head(route.channel, header, payload.len());
         let is_due = connection.is_due(self.burst, payload.len());
-        if is_due && payload.len() >= WRITE_THROUGH && !connection.outbox.has_loan() {
+        if is_due && payload.len() >= WRITE_THROUGH && !connection.outbox.is_borrowing() {
             let result =
                 connection.outbox.write_through(&connection.socket, head, payload, &mut self.pool);
             connection.after_write(result.err());
@@ -108,11 +108,11 @@ impl Mux {
         source: Borrowed,
         token: Token,
     ) -> Result<(), Busy> {
-        assert!(!source.is_empty(), "a stream is never empty");
+        assert!(!source.is_empty(), "a zero-copy send is never empty");
         let route = self.admit(id, OVERHEAD)?;
         let connection = self.connections.get_mut(route.connection).ok_or(Busy)?;
-        self.links.get_mut(id).ok_or(Busy)?.stream = Some(Stream { token, header, rest: source });
-        connection.streams.push_back(id);
+        self.links.get_mut(id).ok_or(Busy)?.zcopy = Some(ZcopySend { token, header, rest: source });
+        connection.zcopy_queue.push_back(id);
         self.write_now(route.connection);
         Ok(())
     }
@@ -130,17 +130,17 @@ impl Mux {
                 connection.burst = self.burst;
             }
             self.hot.expect_reply(id);
-            self.pump(id);
+            self.write_out(id);
         }
     }
 
     /// Writes what the connection has, for as long as the socket takes it and its turn lasts.
-    pub(super) fn pump(&mut self, id: ConnectionId) {
+    pub(super) fn write_out(&mut self, id: ConnectionId) {
         let mut turn_is_over = true;
         for _ in 0..WRITES_PER_TURN {
             self.queue_chunk(id);
             let Some(connection) = self.connections.get_mut(id) else { return };
-            connection.answer_nudge(&mut self.pool);
+            connection.send_ack(&mut self.pool);
             if !connection.is_flowing() || connection.outbox.is_empty() {
                 turn_is_over = false;
                 break;
@@ -153,7 +153,7 @@ impl Mux {
         }
         self.wake_waiting(id);
         let Some(connection) = self.connections.get_mut(id) else { return };
-        // A stream that is left waits for the peer's window, unless its turn has run out.
+        // A remaining zero-copy send waits for credit, unless its turn has run out.
         if connection.is_flowing() && (turn_is_over || !connection.outbox.is_empty()) {
             connection.mark_dirty(&mut self.dirty);
         }
@@ -163,43 +163,43 @@ impl Mux {
         self.watch(id);
     }
 
-    /// Gives the outbox a chunk of the stream whose turn it is, if it has none and there is room.
+    /// Gives the outbox a chunk of the send whose turn it is, if it has none and there is room.
     fn queue_chunk(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(id) else { return };
         while connection.is_flowing()
-            && !connection.outbox.has_loan()
-            && let Some(&link) = connection.streams.front()
+            && !connection.outbox.is_borrowing()
+            && let Some(&link) = connection.zcopy_queue.front()
         {
             if let Some(state) = self.links.get_mut(link)
-                && let (Some(Route { channel, .. }), Some(stream)) =
-                    (state.route(), &mut state.stream)
+                && let (Some(Route { channel, .. }), Some(zcopy)) =
+                    (state.route(), &mut state.zcopy)
             {
-                let Some(len) = connection.chunk_len(stream.rest.len(), &mut self.pool) else {
+                let Some(len) = connection.chunk_len(zcopy.rest.len(), &mut self.pool) else {
                     return;
                 };
-                let body = stream.rest.take_front(len);
-                let chunk = Chunk { channel, header: stream.header, len };
+                let body = zcopy.rest.take_front(len);
+                let chunk = Chunk { channel, header: zcopy.header, len };
                 connection.outbox.push_chunk(link, chunk, body, &mut self.pool);
             }
-            connection.streams.pop_front();
+            connection.zcopy_queue.pop_front();
         }
     }
 
-    /// Completes the link's stream, or sends it to the back of the queue.
+    /// Completes the link's zero-copy send, or moves it to the back of the queue.
     fn after_chunk(&mut self, connection: ConnectionId, id: LinkId) {
-        let Some(Link { stream, .. }) = self.links.get_mut(id) else { return };
-        if let Some(stream) = stream.take_if(|stream| stream.rest.is_empty()) {
-            self.notices.push_back(Notice::Completed(id, stream.token, Ok(())));
+        let Some(Link { zcopy, .. }) = self.links.get_mut(id) else { return };
+        if let Some(zcopy) = zcopy.take_if(|zcopy| zcopy.rest.is_empty()) {
+            self.deferred.push_back(Deferred::Completed(id, zcopy.token, Ok(())));
             self.unblock(id);
         } else if let Some(connection) = self.connections.get_mut(connection) {
-            connection.streams.push_back(id);
+            connection.zcopy_queue.push_back(id);
         }
     }
 
-    /// Lets go on what waited for the link to open, or for its stream to end.
+    /// Resumes the sends and flushes that waited for the link to open or its zero-copy send to end.
     pub(super) fn unblock(&mut self, id: LinkId) {
         if self.links.get_mut(id).is_some_and(|link| std::mem::take(&mut link.was_busy)) {
-            self.notices.push_back(Notice::Writable(id));
+            self.deferred.push_back(Deferred::Writable(id));
         }
         self.mark_flushes(id);
     }

@@ -27,7 +27,7 @@ pub(crate) struct Interface {
 }
 
 impl Interface {
-    fn is_beside(&self, ip: IpAddr) -> bool {
+    fn is_on_subnet(&self, ip: IpAddr) -> bool {
         match (self.ip, self.mask, ip) {
             (IpAddr::V4(own), Some(IpAddr::V4(mask)), IpAddr::V4(ip)) => own & mask == ip & mask,
             (IpAddr::V6(own), Some(IpAddr::V6(mask)), IpAddr::V6(ip)) => own & mask == ip & mask,
@@ -61,12 +61,10 @@ impl Host {
         names: Option<&[String]>,
         only: Option<IpVersion>,
     ) -> Result<Self, Error> {
-        let mut interfaces =
-            super::interfaces().map_err(|error| Error::os("listing network interfaces", error))?;
+        let mut interfaces = super::interfaces()?;
         if let Some(names) = names {
-            if let Some(name) =
-                names.iter().find(|&name| interfaces.iter().all(|i| i.name != *name))
-            {
+            let is_unknown = |name: &&String| interfaces.iter().all(|i| i.name != **name);
+            if let Some(name) = names.iter().find(is_unknown) {
                 ucs_log::warn!("no TCP device {name} is up");
                 return Err(UNKNOWN_DEVICE);
             }
@@ -79,27 +77,23 @@ impl Host {
         Ok(Self { id: host_id(), interfaces, named: names.is_some() })
     }
 
-    /// Where to take links: on each address of the named interfaces, or else on all at once.
-    pub(crate) fn places(&self) -> Vec<SocketAddr> {
+    /// Where to listen: on each address of the named interfaces, or else on the wildcard addresses.
+    pub(crate) fn bind_addresses(&self) -> Vec<SocketAddr> {
         if self.named {
-            return self
-                .interfaces
-                .iter()
-                .take(MAX_ADDRESSES)
-                .map(|i| scoped(i.ip, 0, i.scope))
-                .collect();
+            let named = self.interfaces.iter().take(MAX_ADDRESSES);
+            return named.map(|i| scoped(i.ip, 0, i.scope)).collect();
         }
         let any = [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()].into_iter();
         let used = any.filter(|&any| self.interfaces.iter().any(|i| covers(any, i.ip)));
         used.map(|any| SocketAddr::new(any, 0)).collect()
     }
 
-    /// The address of a worker that listens on these [`places`](Self::places).
+    /// The worker address for these bound [addresses](Self::bind_addresses).
     pub(crate) fn address(&self, bound: &[SocketAddr]) -> Address {
         let mut sockets = Vec::new();
         for ip in self.interfaces.iter().map(|i| i.ip) {
-            let places = bound.iter().filter(|place| covers(place.ip(), ip));
-            for socket in places.map(|place| SocketAddr::new(ip, place.port())) {
+            let covering = bound.iter().filter(|local| covers(local.ip(), ip));
+            for socket in covering.map(|local| SocketAddr::new(ip, local.port())) {
                 if sockets.len() < MAX_ADDRESSES && !sockets.contains(&socket) {
                     sockets.push(socket);
                 }
@@ -114,7 +108,7 @@ impl Host {
         for socket in &to.sockets {
             let (ip, port) = (socket.ip().to_canonical(), socket.port());
             match self.rank(ip, to.host == self.id) {
-                // Nothing tells which of our links the address is on, so each is tried.
+                // Nothing tells which interface the address is on, so each is tried.
                 Some(rank) if is_link_local(ip) => {
                     let links = self.interfaces.iter().filter(|i| is_link_local(i.ip));
                     paths.extend(links.map(|link| (rank, scoped(ip, port, link.scope))));
@@ -140,15 +134,15 @@ impl Host {
             Some(Rank::Shadowed)
         } else if is_link_local(ip) {
             Some(Rank::LinkLocal)
-        } else if ours.any(|i| i.is_beside(ip)) {
+        } else if ours.any(|i| i.is_on_subnet(ip)) {
             Some(Rank::SameNetwork)
         } else {
             Some(Rank::Routed)
         }
     }
 
-    /// What a listener's address stands for. If only loopback may be used, "any" shrinks to that,
-    /// and other addresses are out of reach.
+    /// Restricts a listener's address to the devices. With only loopback, the wildcard address
+    /// becomes the loopback one, and any other address gives `None`.
     pub(crate) fn confine(&self, mut address: SocketAddr) -> Option<SocketAddr> {
         if !self.named || self.interfaces.iter().any(|i| !i.ip.is_loopback()) {
             return Some(address);
@@ -178,7 +172,8 @@ fn scoped(ip: IpAddr, port: u16, scope: u32) -> SocketAddr {
     }
 }
 
-/// A wrong match costs only time, since the handshake finds out. So without `/proc` the name serves.
+/// A wrong match costs only time, since the handshake finds out. So without `/proc`, use the host
+/// name.
 fn host_id() -> HostId {
     let mut hasher = SipHasher13::new();
     let boot = fs::read("/proc/sys/kernel/random/boot_id");

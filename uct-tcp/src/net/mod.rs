@@ -9,9 +9,9 @@ mod sys;
 
 pub(crate) use host::Host;
 pub(crate) use liveness::Watchdog;
-pub(crate) use reactor::{ConnectionId, DialId, PortId, Reactor, Source, VisitorId};
+pub(crate) use reactor::{ConnectionId, DialId, IncomingId, PortId, Reactor, Source};
 pub(crate) use socket::{Binding, Received, Socket};
-pub(crate) use sys::interfaces;
+pub(crate) use sys::{ack_state, interfaces, peer_rwnd, unacknowledged};
 
 #[cfg(test)]
 mod tests;

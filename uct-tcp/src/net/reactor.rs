@@ -11,7 +11,7 @@ use uct_api::Error;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     Port(PortId),
-    Visitor(VisitorId),
+    Incoming(IncomingId),
     Dial(DialId),
     Connection(ConnectionId),
 }
@@ -20,7 +20,7 @@ impl Source {
     pub(super) fn to_key(self) -> u64 {
         match self {
             Self::Port(id) => id.0 << 2,
-            Self::Visitor(id) => id.0 << 2 | 1,
+            Self::Incoming(id) => id.0 << 2 | 1,
             Self::Dial(id) => id.0 << 2 | 2,
             Self::Connection(id) => (id.0 as u64) << 2 | 3,
         }
@@ -29,7 +29,7 @@ impl Source {
     pub(crate) fn from_key(key: u64) -> Self {
         match key & 3 {
             0 => Self::Port(PortId(key >> 2)),
-            1 => Self::Visitor(VisitorId(key >> 2)),
+            1 => Self::Incoming(IncomingId(key >> 2)),
             2 => Self::Dial(DialId(key >> 2)),
             _ => Self::Connection(ConnectionId((key >> 2) as usize)),
         }
@@ -42,7 +42,7 @@ pub(crate) struct PortId(pub(crate) u64);
 
 /// Names an accepted socket until its handshake is over. It is never reused, and rises with time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct VisitorId(pub(crate) u64);
+pub(crate) struct IncomingId(pub(crate) u64);
 
 /// Names the attempts to reach one worker or listener. It is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,9 +1,9 @@
-//! A socket that never blocks, raises no signal, and looks after its place in the epoll set.
+//! A socket that never blocks, raises no signal, and manages its own epoll registration.
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,8 +13,7 @@ use socket2::{Domain, SockAddr, SockRef, Type};
 use ucs_async::{CloseOnFork, Interest};
 use uct_api::Error;
 
-use super::liveness::{self, Vitals};
-use super::{Reactor, Source, sys};
+use super::{Reactor, Source, liveness, sys};
 use crate::limits::PEER_BUFFER;
 
 /// The outcome of a read.
@@ -134,8 +133,8 @@ impl Socket {
     /// Starts to connect. Until that is over, reads and writes do nothing or report its failure.
     pub(crate) fn connect(reactor: &Arc<Reactor>, to: SocketAddr) -> io::Result<Self> {
         let socket = Self::new(reactor, to)?;
-        // A handshake is too short to close a window, so this ends only a path that is dead.
-        socket.inner().set_tcp_user_timeout(reactor.keepalive.map(liveness::kernel_patience))?;
+        // A handshake is too short to fill the rwnd, so this ends only a path that is dead.
+        socket.inner().set_tcp_user_timeout(reactor.keepalive.map(liveness::kernel_timeout))?;
         match socket.inner().connect(&to.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(socket),
@@ -160,27 +159,27 @@ impl Socket {
     /// that fill little of their memory.
     pub(crate) fn grow_receive_buffer(&self) {
         for mark in [4 * PEER_BUFFER, 1] {
-            let _ = sys::set_low_water_mark(self.fd.as_fd(), mark);
+            let _ = sys::set_low_water_mark(self.as_fd(), mark);
         }
     }
 
     /// Prepares the kernel to deliver the output without us, and to take more of it if it `is_full`.
     pub(crate) fn prepare_to_close(&self, is_full: bool) {
         // The kernel gives a closed socket up once its backoff has reached the bound.
-        let _ = sys::set_max_backoff(self.fd.as_fd(), Duration::MAX);
+        let _ = sys::set_max_backoff(self.as_fd(), Duration::MAX);
         if is_full {
             // The kernel cuts this to twice `wmem_max`.
             let _ = self.inner().set_send_buffer_size(i32::MAX as usize / 2);
         }
     }
 
-    /// Prepares for traffic, and for a window that may stay closed for as long as the peer likes.
+    /// Prepares for traffic, and for an rwnd that may stay zero for as long as the peer likes.
     pub(crate) fn end_handshake(&self) -> io::Result<()> {
         self.stop_pacing_if_local();
         self.grow_receive_buffer();
         let Some(keepalive) = self.reactor.keepalive else { return Ok(()) };
-        // An older kernel has no such option, and is slower to notice a death behind a closed window.
-        let _ = sys::set_max_backoff(self.fd.as_fd(), keepalive / 4);
+        // An older kernel has no such option, and is slower to notice a death behind a zero rwnd.
+        let _ = sys::set_max_backoff(self.as_fd(), keepalive / 4);
         self.inner().set_tcp_user_timeout(None)
     }
 
@@ -235,26 +234,18 @@ impl Socket {
     /// Reads what has arrived, and throws it away.
     pub(crate) fn discard(&self) -> Received {
         let errno = |error| Errno::from_io_error(&error).unwrap_or(Errno::IO);
-        sys::discard(self.fd.as_fd()).map_err(errno).into()
+        sys::discard(self.as_fd()).map_err(errno).into()
     }
 
     /// This fails only if the connection is over already.
     pub(crate) fn shut_down(&self, how: Shutdown) {
         let _ = self.inner().shutdown(how);
     }
+}
 
-    /// How many of the bytes that were written the peer's kernel has not acknowledged.
-    pub(crate) fn unacknowledged(&self) -> io::Result<u64> {
-        sys::unacknowledged(self.fd.as_fd())
-    }
-
-    /// The receive window that the peer's kernel has advertised. It is 0 before Linux 5.4.
-    pub(crate) fn peer_window(&self) -> io::Result<u64> {
-        sys::peer_window(self.fd.as_fd())
-    }
-
-    pub(crate) fn vitals(&self) -> io::Result<Vitals> {
-        sys::vitals(self.fd.as_fd())
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
     }
 }
 

@@ -6,8 +6,10 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 use std::{io, mem, ptr};
 
+use uct_api::Error;
+
 use super::host::Interface;
-use super::liveness::Vitals;
+use super::liveness::AckState;
 
 /// From Linux 6.15.
 const TCP_RTO_MAX_MS: c_int = 44;
@@ -19,10 +21,11 @@ fn check(result: c_int) -> io::Result<()> {
 }
 
 /// Each IP address of each interface that is up.
-pub(crate) fn interfaces() -> io::Result<Vec<Interface>> {
+pub(crate) fn interfaces() -> Result<Vec<Interface>, Error> {
     let mut list = ptr::null_mut();
     // SAFETY: `list` is a place for the result.
-    check(unsafe { libc::getifaddrs(&mut list) })?;
+    let listed = check(unsafe { libc::getifaddrs(&mut list) });
+    listed.map_err(|error| Error::os("listing network interfaces", error))?;
     let (mut interfaces, mut next) = (Vec::new(), list);
     // SAFETY: until it is freed, the list's entries are valid, their names are C strings, and their
     // addresses are null or as long as their families say. Nothing that is kept points into it.
@@ -67,7 +70,7 @@ unsafe fn read_address(address: *const libc::sockaddr) -> Option<(IpAddr, u32)> 
 }
 
 /// How many of the bytes that were written the peer's kernel has not acknowledged.
-pub(super) fn unacknowledged(fd: BorrowedFd<'_>) -> io::Result<u64> {
+pub(crate) fn unacknowledged(fd: BorrowedFd<'_>) -> io::Result<u64> {
     let mut bytes: c_int = 0;
     // SAFETY: on a socket this request is `SIOCOUTQ`, which writes one `int`.
     check(unsafe { libc::ioctl(fd.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) })?;
@@ -81,35 +84,37 @@ pub(super) fn discard(fd: BorrowedFd<'_>) -> io::Result<usize> {
     usize::try_from(len).map_err(|_| io::Error::last_os_error())
 }
 
-/// What the kernel knows about the peer's answers.
-pub(super) fn vitals(fd: BorrowedFd<'_>) -> io::Result<Vitals> {
+/// The front of `struct tcp_info`. What the kernel does not have is zero.
+///
+/// # Safety
+/// `T` consists of integers.
+unsafe fn tcp_info<T>(fd: BorrowedFd<'_>) -> io::Result<T> {
+    // SAFETY: any bytes are a `T`, and the call writes at most `len`, which is its size.
+    unsafe {
+        let (mut info, mut len) = (mem::zeroed::<T>(), size_of::<T>() as libc::socklen_t);
+        let to = ptr::from_mut(&mut info).cast();
+        check(libc::getsockopt(fd.as_raw_fd(), libc::SOL_TCP, libc::TCP_INFO, to, &mut len))?;
+        Ok(info)
+    }
+}
+
+pub(crate) fn ack_state(fd: BorrowedFd<'_>) -> io::Result<AckState> {
     // SAFETY: the structure is all integers.
-    let mut info: libc::tcp_info = unsafe { mem::zeroed() };
-    let (place, mut len) = (ptr::from_mut(&mut info).cast(), size_of_val(&info) as libc::socklen_t);
-    // SAFETY: the call writes at most `len` bytes, which is the size of `info`.
-    check(unsafe {
-        libc::getsockopt(fd.as_raw_fd(), libc::SOL_TCP, libc::TCP_INFO, place, &mut len)
-    })?;
-    Ok(Vitals {
+    let info: libc::tcp_info = unsafe { tcp_info(fd) }?;
+    Ok(AckState {
         silence: Duration::from_millis(info.tcpi_last_ack_recv.into()),
-        data_unanswered: info.tcpi_unacked > 0
-            && info.tcpi_last_data_sent <= info.tcpi_last_ack_recv,
-        probes_unanswered: info.tcpi_probes,
+        data_unacked: info.tcpi_unacked > 0 && info.tcpi_last_data_sent <= info.tcpi_last_ack_recv,
+        keepalives_unacked: info.tcpi_probes,
     })
 }
 
-/// The receive window that the peer has advertised, or 0 if the kernel does not tell.
-pub(super) fn peer_window(fd: BorrowedFd<'_>) -> io::Result<u64> {
-    let mut info = [0_u32; TCPI_SND_WND + 1];
-    let (place, mut len) = (info.as_mut_ptr().cast(), size_of_val(&info) as libc::socklen_t);
-    // SAFETY: the call writes at most `len` bytes, which is the size of `info`.
-    check(unsafe {
-        libc::getsockopt(fd.as_raw_fd(), libc::SOL_TCP, libc::TCP_INFO, place, &mut len)
-    })?;
-    Ok(info[TCPI_SND_WND].into())
+/// The peer's rwnd, or 0 if the kernel does not tell.
+pub(crate) fn peer_rwnd(fd: BorrowedFd<'_>) -> io::Result<u64> {
+    // SAFETY: the array is all integers.
+    unsafe { tcp_info::<[u32; TCPI_SND_WND + 1]>(fd) }.map(|info| info[TCPI_SND_WND].into())
 }
 
-/// Bounds the time between retransmissions, and between probes of a closed window.
+/// Bounds the time between retransmissions, and between keepalives for a zero rwnd.
 pub(super) fn set_max_backoff(fd: BorrowedFd<'_>, time: Duration) -> io::Result<()> {
     set_option(fd, libc::SOL_TCP, TCP_RTO_MAX_MS, time.as_millis().clamp(1000, 120_000) as c_int)
 }
@@ -120,7 +125,7 @@ pub(super) fn set_low_water_mark(fd: BorrowedFd<'_>, bytes: usize) -> io::Result
 }
 
 fn set_option(fd: BorrowedFd<'_>, level: c_int, name: c_int, value: c_int) -> io::Result<()> {
-    let (place, len) = (ptr::from_ref(&value).cast(), size_of::<c_int>() as libc::socklen_t);
+    let (from, len) = (ptr::from_ref(&value).cast(), size_of::<c_int>() as libc::socklen_t);
     // SAFETY: the call reads `len` bytes, which is the size of `value`.
-    check(unsafe { libc::setsockopt(fd.as_raw_fd(), level, name, place, len) })
+    check(unsafe { libc::setsockopt(fd.as_raw_fd(), level, name, from, len) })
 }

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use super::host::{Host, Interface};
-use super::liveness::{Vitals, Watchdog};
+use super::liveness::{AckState, Watchdog};
 use crate::wire::address::{Address, HostId};
 
 const HERE: HostId = HostId(1);
@@ -61,23 +61,23 @@ fn a_link_local_address_is_tried_on_each_of_our_links() {
 #[test]
 fn one_socket_for_each_version_serves_all_interfaces() {
     let us = host(false, &["127.0.0.1", "10.0.0.1", "fd00::1"]);
-    let mut places = us.places();
-    assert_eq!(format!("{places:?}"), "[0.0.0.0:0, [::]:0]");
-    places[0].set_port(4);
-    places[1].set_port(6);
-    let sockets = us.address(&places).sockets;
+    let mut bound = us.bind_addresses();
+    assert_eq!(format!("{bound:?}"), "[0.0.0.0:0, [::]:0]");
+    bound[0].set_port(4);
+    bound[1].set_port(6);
+    let sockets = us.address(&bound).sockets;
     assert_eq!(format!("{sockets:?}"), "[127.0.0.1:4, 10.0.0.1:4, [fd00::1]:6]");
-    assert_eq!(format!("{:?}", host(false, &["fd00::1"]).places()), "[[::]:0]");
+    assert_eq!(format!("{:?}", host(false, &["fd00::1"]).bind_addresses()), "[[::]:0]");
 }
 
 /// The first second at which the watchdog gives up, looking every 5 s with a keepalive of 20 s.
-fn verdict(vitals_at: impl Fn(u64) -> (u64, bool, u8)) -> Option<u64> {
+fn verdict(info_at: impl Fn(u64) -> (u64, bool, u8)) -> Option<u64> {
     let (start, mut watchdog) = (Instant::now(), Watchdog::default());
     (4..1000).step_by(5).find(|&second| {
-        let (silence, data_unanswered, probes_unanswered) = vitals_at(second);
-        let vitals =
-            Vitals { silence: Duration::from_secs(silence), data_unanswered, probes_unanswered };
-        watchdog.is_dead(vitals, start + Duration::from_secs(second), Duration::from_secs(20))
+        let (silence, data_unacked, keepalives_unacked) = info_at(second);
+        let info =
+            AckState { silence: Duration::from_secs(silence), data_unacked, keepalives_unacked };
+        watchdog.is_dead(info, start + Duration::from_secs(second), Duration::from_secs(20))
     })
 }
 
@@ -88,7 +88,7 @@ fn a_black_hole_is_dead_within_the_keepalive() {
 }
 
 #[test]
-fn a_closed_window_is_not_dead_though_probes_are_rare_or_one_is_lost() {
+fn a_zero_rwnd_is_not_dead_though_keepalives_are_rare_or_one_is_lost() {
     assert_eq!(verdict(|second| (second % 120, false, 0)), None);
     assert_eq!(verdict(|second| (second % 240, false, (second % 240 / 120) as u8)), None);
 }

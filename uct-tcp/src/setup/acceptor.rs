@@ -1,4 +1,4 @@
-//! The worker's ports and listeners, and those who connect to them.
+//! The passive side: the worker's ports and listeners, and the sockets that they accept.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,47 +10,47 @@ use ucs_async::Interest;
 use uct_api::{CallId, Error, ErrorKind, Identity, ListenerId};
 
 use super::exchange::Exchange;
+use super::incoming::{Incoming, Progress, Stage};
 use super::port::{BoundPort, Port};
-use super::visitor::{Progress, Stage, Visitor};
 use super::{Established, Handover};
-use crate::limits::{CALL_TIMEOUT, HELLO_GRACE, SILENT_GRACE, STRANGER_TIMEOUT};
-use crate::net::{Binding, PortId, Reactor, Socket, Source, VisitorId};
+use crate::limits::{CALL_TIMEOUT, HELLO_GRACE, MAX_STRANGERS, SILENT_GRACE, STRANGER_TIMEOUT};
+use crate::net::{Binding, IncomingId, PortId, Reactor, Socket, Source};
 use crate::session::Peer;
 use crate::timeouts::Timeouts;
 use crate::wire::handshake::Reason;
 
 /// The most sockets to accept for one event.
 const BATCH: usize = 64;
-/// How long a port that cannot take a client is left alone. It stays readable, so it would spin.
-const REST: Duration = Duration::from_millis(25);
+/// How long a port that cannot accept stays out of the epoll set, where it would spin.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(25);
 
 /// What the transport must act on.
-pub(crate) enum Arrival {
-    /// A worker has shown our secret, and waits to be welcomed or refused.
-    Worker(VisitorId, Peer),
-    Call(ListenerId, CallId, SocketAddr, Vec<u8>),
-    HungUp(ListenerId, CallId),
+pub(crate) enum AcceptEvent {
+    /// A worker has proved our secret, and waits to be accepted or refused.
+    Worker(IncomingId, Peer),
+    Request(ListenerId, CallId, SocketAddr, Vec<u8>),
+    Disconnected(ListenerId, CallId),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timeout {
     Port(PortId),
-    Visitor(VisitorId),
+    Incoming(IncomingId),
 }
 
 pub(crate) struct Acceptor {
     identity: Identity,
     reactor: Arc<Reactor>,
     ports: BTreeMap<PortId, Port>,
-    visitors: BTreeMap<VisitorId, Visitor>,
+    incoming: BTreeMap<IncomingId, Incoming>,
     pub(crate) timeouts: Timeouts<Timeout>,
     serial: u64,
 }
 
 impl Acceptor {
     pub(crate) fn new(identity: Identity, reactor: Arc<Reactor>, now: Instant) -> Self {
-        let (ports, visitors) = Default::default();
-        Self { identity, reactor, ports, visitors, timeouts: Timeouts::new(now), serial: 0 }
+        let (ports, incoming) = Default::default();
+        Self { identity, reactor, ports, incoming, timeouts: Timeouts::new(now), serial: 0 }
     }
 
     /// Starts to take workers' connections at one of the worker's own ports.
@@ -72,54 +72,58 @@ impl Acceptor {
         self.serial += 1;
         let id = PortId(self.serial);
         socket.watch(Source::Port(id), Some(Interest::READ))?;
-        self.ports.insert(id, Port::new(socket, listener));
+        let (handshakes, overdue) = Default::default();
+        self.ports.insert(id, Port { socket, listener, handshakes, overdue, starved: false });
         Ok(())
     }
 
-    /// Closes a listener's port and turns its strangers away. Its calls still wait for an answer.
+    /// Closes a listener's port and its unfinished handshakes. Reported requests stay pending.
     pub(crate) fn stop(&mut self, listener: ListenerId) {
         let found = self.ports.iter().find(|(_, port)| port.listener == Some(listener));
-        let Some((id, port)) = found.map(|(&id, _)| id).and_then(|id| self.ports.remove_entry(&id))
-        else {
-            return;
-        };
+        let Some((&id, _)) = found else { return };
         self.timeouts.cancel(Timeout::Port(id));
-        port.strangers.into_iter().for_each(|stranger| self.refuse(stranger, Reason::Closing));
+        for incoming in self.ports.remove(&id).into_iter().flat_map(|port| port.handshakes) {
+            self.refuse(incoming, Reason::Closing);
+        }
     }
 
-    /// Closes every port, and turns every visitor away.
+    /// Closes every port, and refuses every incoming socket.
     pub(crate) fn close(&mut self) {
         self.ports.clear();
-        while let Some(&id) = self.visitors.keys().next() {
-            self.refuse(id, if self.is_call(id) { Reason::Rejected } else { Reason::Closing });
+        while let Some(&id) = self.incoming.keys().next() {
+            self.refuse(id, if self.is_pending(id) { Reason::Rejected } else { Reason::Closing });
         }
     }
 
-    /// Whether the visitor is a call that waits for its answer.
-    pub(crate) fn is_call(&self, id: VisitorId) -> bool {
-        self.visitors.get(&id).and_then(Visitor::called).is_some()
+    /// Whether the socket is a connection request that waits to be accepted or rejected.
+    fn is_pending(&self, id: IncomingId) -> bool {
+        self.incoming.get(&id).and_then(Incoming::pending_listener).is_some()
     }
 
-    pub(crate) fn welcome(&mut self, id: VisitorId, answer: &[u8]) -> Option<Established> {
-        self.remove(id)?.welcome(answer)
+    pub(crate) fn pending(&self, request: CallId) -> Option<IncomingId> {
+        Some(IncomingId(request.0)).filter(|&id| self.is_pending(id))
     }
 
-    pub(crate) fn refuse(&mut self, id: VisitorId, reason: Reason) {
-        if let Some(visitor) = self.remove(id) {
-            visitor.exchange.refuse(reason);
+    pub(crate) fn accept(&mut self, id: IncomingId, data: &[u8]) -> Option<Established> {
+        self.remove(id)?.accept(data)
+    }
+
+    pub(crate) fn refuse(&mut self, id: IncomingId, reason: Reason) {
+        if let Some(incoming) = self.remove(id) {
+            incoming.exchange.refuse(reason);
         }
     }
 
-    /// Takes a call out, for any worker to [`attach`](Self::attach).
-    pub(crate) fn detach(&mut self, id: VisitorId) -> Option<Handover> {
-        self.is_call(id).then(|| self.remove(id))?.map(Handover::new)
+    /// Takes a request out, for any worker to [`attach`](Self::attach).
+    pub(crate) fn detach(&mut self, request: CallId) -> Option<Handover> {
+        self.remove(self.pending(request)?).map(Handover::new)
     }
 
-    pub(crate) fn attach(&mut self, call: Handover) -> Result<CallId, Error> {
+    pub(crate) fn attach(&mut self, request: Handover) -> Result<CallId, Error> {
         self.serial += 1;
-        let id = VisitorId(self.serial);
-        self.visitors.insert(id, call.finish(id, self.identity, &self.reactor)?);
-        self.timeouts.set(Timeout::Visitor(id), CALL_TIMEOUT);
+        let id = IncomingId(self.serial);
+        self.incoming.insert(id, request.finish(id, self.identity, &self.reactor)?);
+        self.timeouts.set(Timeout::Incoming(id), CALL_TIMEOUT);
         Ok(CallId(id.0))
     }
 
@@ -127,9 +131,10 @@ impl Acceptor {
     pub(crate) fn on_port(&mut self, id: PortId) {
         for _ in 0..BATCH {
             let Some(port) = self.ports.get_mut(&id) else { return };
-            let (full, overdue) = (port.is_full(), port.overdue.first().copied());
+            let full = port.handshakes.len() >= MAX_STRANGERS;
+            let overdue = port.overdue.first().copied();
             if full && overdue.is_none() {
-                return self.rest(id);
+                return self.back_off(id);
             }
             let needs_room = match port.socket.accept() {
                 Ok((socket, from)) => {
@@ -143,59 +148,59 @@ impl Acceptor {
                     if !std::mem::replace(&mut port.starved, true) {
                         ucs_log::warn!("clients must wait: {}", Error::os("accepting", error));
                     }
-                    return self.rest(id);
+                    return self.back_off(id);
                 }
             };
-            if let Some(stranger) = overdue.filter(|_| needs_room) {
-                self.refuse(stranger, Reason::Retry);
+            if let Some(oldest) = overdue.filter(|_| needs_room) {
+                self.refuse(oldest, Reason::Retry);
             }
         }
     }
 
     fn admit(&mut self, port_id: PortId, socket: Socket, from: SocketAddr) {
         self.serial += 1;
-        let id = VisitorId(self.serial);
-        let mut exchange = Exchange::new(socket, Source::Visitor(id));
+        let id = IncomingId(self.serial);
+        let mut exchange = Exchange::new(socket, Source::Incoming(id));
         let (Some(port), Ok(())) = (self.ports.get_mut(&port_id), exchange.resume()) else {
             return exchange.refuse(Reason::Retry);
         };
         port.starved = false;
-        port.strangers.insert(id);
+        port.handshakes.insert(id);
         let (listener, stage) = (port.listener, Stage::Silent);
-        self.visitors.insert(id, Visitor { exchange, from, port: Some(port_id), listener, stage });
-        self.timeouts.set(Timeout::Visitor(id), SILENT_GRACE);
+        self.incoming.insert(id, Incoming { exchange, from, port: Some(port_id), listener, stage });
+        self.timeouts.set(Timeout::Incoming(id), SILENT_GRACE);
     }
 
-    pub(crate) fn on_visitor(&mut self, id: VisitorId) -> Option<Arrival> {
-        let visitor = self.visitors.get_mut(&id)?;
-        match visitor.advance(id, self.identity) {
+    pub(crate) fn on_incoming(&mut self, id: IncomingId) -> Option<AcceptEvent> {
+        let incoming = self.incoming.get_mut(&id)?;
+        match incoming.advance(id, self.identity) {
             Ok(Progress::Waiting) => None,
             Ok(Progress::Challenged) => {
-                self.ports.get_mut(&visitor.port?)?.overdue.remove(&id);
-                self.timeouts.set(Timeout::Visitor(id), HELLO_GRACE);
+                self.ports.get_mut(&incoming.port?)?.overdue.remove(&id);
+                self.timeouts.set(Timeout::Incoming(id), HELLO_GRACE);
                 None
             }
-            Ok(Progress::Requested { peer, greeting }) => {
-                let Some(listener) = visitor.listener else {
-                    return Some(Arrival::Worker(id, peer));
+            Ok(Progress::Requested { peer, data }) => {
+                let Some(listener) = incoming.listener else {
+                    return Some(AcceptEvent::Worker(id, peer));
                 };
-                let port = visitor.port?;
+                let port = incoming.port?;
                 self.release(port, id);
-                self.timeouts.set(Timeout::Visitor(id), CALL_TIMEOUT);
-                Some(Arrival::Call(listener, CallId(id.0), peer.address, greeting))
+                self.timeouts.set(Timeout::Incoming(id), CALL_TIMEOUT);
+                Some(AcceptEvent::Request(listener, CallId(id.0), peer.address, data))
             }
-            Err(reason) => self.dismiss(id, reason),
+            Err(reason) => self.disconnect(id, reason),
         }
     }
 
-    pub(crate) fn on_timeout(&mut self, timeout: Timeout) -> Option<Arrival> {
+    pub(crate) fn on_timeout(&mut self, timeout: Timeout) -> Option<AcceptEvent> {
         match timeout {
             Timeout::Port(id) => self.resume(id),
-            Timeout::Visitor(id) if self.is_call(id) => {
-                return self.dismiss(id, Reason::Unanswered);
+            Timeout::Incoming(id) if self.is_pending(id) => {
+                return self.disconnect(id, Reason::TimedOut);
             }
-            Timeout::Visitor(id) => {
-                if self.ports.get_mut(&self.visitors.get(&id)?.port?)?.overdue.insert(id) {
+            Timeout::Incoming(id) => {
+                if self.ports.get_mut(&self.incoming.get(&id)?.port?)?.overdue.insert(id) {
                     self.timeouts.set(timeout, STRANGER_TIMEOUT);
                 } else {
                     self.refuse(id, Reason::Retry);
@@ -205,36 +210,36 @@ impl Acceptor {
         None
     }
 
-    /// Turns a visitor away unasked, which the sink must hear of if it knows the visitor.
-    fn dismiss(&mut self, id: VisitorId, reason: Reason) -> Option<Arrival> {
-        let visitor = self.visitors.get(&id)?;
-        let called = visitor.port.and(visitor.called());
+    /// Refuses a socket on our own account. If its request was reported, so is the disconnect.
+    fn disconnect(&mut self, id: IncomingId, reason: Reason) -> Option<AcceptEvent> {
+        let incoming = self.incoming.get(&id)?;
+        let listener = incoming.port.and(incoming.pending_listener());
         self.refuse(id, reason);
-        Some(Arrival::HungUp(called?, CallId(id.0)))
+        Some(AcceptEvent::Disconnected(listener?, CallId(id.0)))
     }
 
-    fn remove(&mut self, id: VisitorId) -> Option<Visitor> {
-        let visitor = self.visitors.remove(&id)?;
-        self.timeouts.cancel(Timeout::Visitor(id));
-        if let Some(port) = visitor.port {
+    fn remove(&mut self, id: IncomingId) -> Option<Incoming> {
+        let incoming = self.incoming.remove(&id)?;
+        self.timeouts.cancel(Timeout::Incoming(id));
+        if let Some(port) = incoming.port {
             self.release(port, id);
         }
-        Some(visitor)
+        Some(incoming)
     }
 
-    /// Stops counting a visitor as a stranger, which makes room for the next.
-    fn release(&mut self, port_id: PortId, id: VisitorId) {
+    /// Stops counting a socket against its port's limit, which makes room for the next.
+    fn release(&mut self, port_id: PortId, id: IncomingId) {
         if let Some(port) = self.ports.get_mut(&port_id) {
-            port.strangers.remove(&id);
+            port.handshakes.remove(&id);
             port.overdue.remove(&id);
             self.resume(port_id);
         }
     }
 
-    fn rest(&mut self, id: PortId) {
+    fn back_off(&mut self, id: PortId) {
         if let Some(port) = self.ports.get_mut(&id) {
             port.socket.unwatch();
-            self.timeouts.set(Timeout::Port(id), REST);
+            self.timeouts.set(Timeout::Port(id), ACCEPT_BACKOFF);
         }
     }
 
@@ -242,7 +247,7 @@ impl Acceptor {
         let Some(port) = self.ports.get_mut(&id) else { return };
         match port.socket.watch(Source::Port(id), Some(Interest::READ)) {
             Ok(()) => self.timeouts.cancel(Timeout::Port(id)),
-            Err(_) => self.rest(id),
+            Err(_) => self.back_off(id),
         }
     }
 }

@@ -8,29 +8,28 @@ use uct_api::{Error, ErrorKind, Identity, Secret};
 use super::Established;
 use super::exchange::{CLOSED, Exchange};
 use crate::net::{Reactor, Socket, Source};
-use crate::session::{Claim, Party, Peer, Proof, Role, Session};
+use crate::session::{Party, Peer, Proof, Role, Session, Statement};
 use crate::wire::handshake::{MALFORMED, Reason, Step};
 
-const SPEECHLESS: Error = Error::new(
+const NO_REPLY: Error = Error::new(
     ErrorKind::Incompatible,
-    "the peer closed the connection without a word: it speaks another protocol, or has just exited",
+    "the peer closed the connection with no reply: it speaks another protocol, or has just exited",
 );
 
-/// Whom a dial is for.
-pub(crate) enum Goal {
+/// What a dial connects to.
+pub(crate) enum Target {
     Worker(Identity),
-    Listener { greeting: Vec<u8> },
+    /// With the client's private data.
+    Listener(Vec<u8>),
 }
 
-/// What an attempt has come to.
+/// The result of one step of an attempt.
 pub(super) enum Progress {
     Waiting,
-    /// The path leads to the goal, and our request is on its way.
+    /// The path leads to the target, and our request is on its way.
     Confirmed,
-    Welcomed {
-        peer: Peer,
-        answer: Vec<u8>,
-    },
+    /// With the server's private data.
+    Accepted(Peer, Vec<u8>),
     /// The acceptor asks us to dial again.
     Retry,
 }
@@ -50,22 +49,22 @@ impl Attempt {
         source: Source,
         path: SocketAddr,
         us: Party,
-        goal: &Goal,
+        target: &Target,
     ) -> Result<Self, Error> {
-        let socket =
-            Socket::connect(reactor, path).map_err(|error| match error.raw_os_error() {
-                Some(libc::EADDRNOTAVAIL | libc::EAFNOSUPPORT) => {
-                    Error::os("finding a local address and port", error)
-                        .with_kind(ErrorKind::Unreachable)
-                }
-                _ => Error::os("connecting", error),
-            })?;
-        let to = match goal {
-            Goal::Worker(worker) => Some(worker.id),
-            Goal::Listener { .. } => None,
+        let failed = |error: std::io::Error| match error.raw_os_error() {
+            Some(libc::EADDRNOTAVAIL | libc::EAFNOSUPPORT) => {
+                Error::os("finding a local address and port", error)
+                    .with_kind(ErrorKind::Unreachable)
+            }
+            _ => Error::os("connecting", error),
+        };
+        let socket = Socket::connect(reactor, path).map_err(failed)?;
+        let to = match target {
+            Target::Worker(worker) => Some(worker.id),
+            Target::Listener(_) => None,
         };
         let mut exchange = Exchange::new(socket, source);
-        exchange.say(&Step::Hello { from: us, to })?;
+        exchange.send(&Step::Hello { from: us, to })?;
         Ok(Self { exchange, path, us, confirmed: None })
     }
 
@@ -74,10 +73,10 @@ impl Attempt {
     }
 
     /// Handles the acceptor's next message, if it has come.
-    pub(super) fn advance(&mut self, goal: &Goal, secret: Secret) -> Result<Progress, Error> {
-        let step = match self.exchange.hear() {
-            Err(CLOSED) if self.confirmed.is_none() => return Err(SPEECHLESS),
-            heard => heard?,
+    pub(super) fn advance(&mut self, target: &Target, secret: Secret) -> Result<Progress, Error> {
+        let step = match self.exchange.receive() {
+            Err(CLOSED) if self.confirmed.is_none() => return Err(NO_REPLY),
+            result => result?,
         };
         match (step, self.confirmed) {
             (None, _) => Ok(Progress::Waiting),
@@ -85,33 +84,35 @@ impl Attempt {
                 let session = Session { dialler: self.us, acceptor: from };
                 let (id, address) = (from.id, self.path);
                 let peer = Peer { id, address, role: Role::Acceptor, session, credential };
-                self.request(peer, goal, secret).map(|()| Progress::Confirmed)
+                self.request(peer, target, secret).map(|()| Progress::Confirmed)
             }
             (Some(Step::Handover { to, credential }), Some(peer))
-                if matches!(goal, Goal::Listener { .. }) =>
+                if matches!(target, Target::Listener(_)) =>
             {
                 self.confirmed = Some(Peer { id: to, credential, ..peer });
                 Ok(Progress::Waiting)
             }
-            (Some(Step::Welcome { answer }), Some(peer)) => Ok(Progress::Welcomed { peer, answer }),
+            (Some(Step::Accept { data }), Some(peer)) => Ok(Progress::Accepted(peer, data)),
             (Some(Step::Refusal(Reason::Retry)), _) => Ok(Progress::Retry),
             (Some(Step::Refusal(reason)), _) => Err(reason.into()),
             (Some(_), _) => Err(MALFORMED),
         }
     }
 
-    fn request(&mut self, peer: Peer, goal: &Goal, secret: Secret) -> Result<(), Error> {
-        let (access, greeting) = match goal {
-            Goal::Worker(worker) if peer.id != worker.id => return Err(Reason::WrongPort.into()),
-            Goal::Worker(worker) if !peer.is(*worker) => return Err(Reason::WrongSecret.into()),
-            Goal::Worker(worker) => (peer.session.prove(worker.secret, Claim::Access), Vec::new()),
-            Goal::Listener { greeting } => (Proof([0; 16]), greeting.clone()),
+    fn request(&mut self, peer: Peer, target: &Target, secret: Secret) -> Result<(), Error> {
+        let (access, data) = match target {
+            Target::Worker(worker) if peer.id != worker.id => return Err(Reason::WrongPort.into()),
+            Target::Worker(worker) if !peer.is(*worker) => return Err(Reason::WrongSecret.into()),
+            Target::Worker(worker) => {
+                (peer.session.prove(worker.secret, Statement::Access), Vec::new())
+            }
+            Target::Listener(data) => (Proof([0; 16]), data.clone()),
         };
-        let credential = peer.session.prove(secret, Claim::Identity(Role::Dialler));
+        let credential = peer.session.prove(secret, Statement::Identity(Role::Dialler));
         self.confirmed = Some(peer);
         // The acceptor may send as soon as it has the request, and we may be stopped by then.
         self.exchange.socket.grow_receive_buffer();
-        self.exchange.say(&Step::Request { credential, access, greeting })
+        self.exchange.send(&Step::Request { credential, access, data })
     }
 
     pub(super) fn finish(self, peer: Peer) -> Established {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use uct_api::{Error, ErrorKind, Identity, LinkId, WorkerId};
 
 use super::Established;
-use super::attempt::{Attempt, Goal, Progress};
+use super::attempt::{Attempt, Progress, Target};
 use crate::limits::{MAX_RETRIES, PATH_DELAY};
 use crate::net::{DialId, Reactor, Source};
 use crate::session::{Nonce, Party, Peer, Role};
@@ -32,7 +32,7 @@ pub(crate) enum Dialled {
 }
 
 struct Dial {
-    goal: Goal,
+    target: Target,
     links: BTreeSet<LinkId>,
     paths: Vec<SocketAddr>,
     tried: usize,
@@ -42,7 +42,7 @@ struct Dial {
 }
 
 impl Dial {
-    /// Keeps the error that says most. An answer from a transport says more than a dead end.
+    /// Keeps the most specific error. A refusal by a transport outranks a network error.
     fn note(&mut self, error: Error, path: SocketAddr) {
         let weight = |error: Error| match error.kind() {
             ErrorKind::Rejected => 4,
@@ -76,18 +76,18 @@ impl Dialler {
     /// Starts a dial for `link`. It fails here only if no path can even be tried.
     pub(crate) fn start(
         &mut self,
-        goal: Goal,
+        target: Target,
         paths: Vec<SocketAddr>,
         link: LinkId,
     ) -> Result<DialId, Error> {
         self.serial += 1;
         let id = DialId(self.serial);
-        if let Goal::Worker(worker) = goal {
+        if let Target::Worker(worker) = target {
             self.by_worker.insert((worker.id, id));
         }
         let (links, attempts) = ([link].into(), Vec::new());
         self.dials
-            .insert(id, Dial { goal, links, paths, tried: 0, attempts, retries: 0, error: None });
+            .insert(id, Dial { target, links, paths, tried: 0, attempts, retries: 0, error: None });
         match self.try_next_path(id) {
             Some(Dialled::Failed(error, _)) => Err(error),
             _ => Ok(id),
@@ -96,7 +96,7 @@ impl Dialler {
 
     /// Has `link` wait for the dial to this worker, if there is one.
     pub(crate) fn join(&mut self, worker: Identity, link: LinkId) -> Option<DialId> {
-        let id = self.find(worker.id, |goal| goal == worker)?;
+        let id = self.find(worker.id, |target| target == worker)?;
         self.dials.get_mut(&id)?.links.insert(link);
         Some(id)
     }
@@ -112,14 +112,14 @@ impl Dialler {
 
     /// Gives up the dial to a peer that is now connected some other way, and returns its links.
     pub(crate) fn supersede(&mut self, peer: &Peer) -> BTreeSet<LinkId> {
-        let id = self.find(peer.id, |goal| peer.is(goal));
+        let id = self.find(peer.id, |target| peer.is(target));
         id.and_then(|id| self.remove(id)).map(|dial| dial.links).unwrap_or_default()
     }
 
     /// Whether a peer's request must yield to our own dial. If two requests cross, each side sees
     /// the other's after sending its own, and both keep that of the lower id.
     pub(crate) fn outranks(&self, peer: &Peer) -> bool {
-        let dial = self.find(peer.id, |goal| peer.is(goal)).and_then(|id| self.dials.get(&id));
+        let dial = self.find(peer.id, |target| peer.is(target)).and_then(|id| self.dials.get(&id));
         self.identity.id < peer.id
             && dial.is_some_and(|dial| dial.attempts.iter().any(Attempt::is_confirmed))
     }
@@ -127,23 +127,24 @@ impl Dialler {
     /// Handles an event on any of a dial's sockets.
     pub(crate) fn on_event(&mut self, id: DialId) -> Option<Dialled> {
         let dial = self.dials.get_mut(&id)?;
-
         let mut lost_one = false;
         for mut attempt in std::mem::take(&mut dial.attempts) {
-            match attempt.advance(&dial.goal, self.identity.secret) {
+            match attempt.advance(&dial.target, self.identity.secret) {
                 Ok(Progress::Waiting) => dial.attempts.push(attempt),
                 Ok(Progress::Confirmed) => {
-                    (dial.attempts, dial.error) = (vec![attempt], None);
+                    dial.attempts = vec![attempt];
+                    dial.error = None;
                     dial.tried = dial.paths.len();
                     self.timeouts.cancel(id);
                     return None;
                 }
-                Ok(Progress::Welcomed { peer, answer }) => {
-                    return self.finish(id, attempt.finish(peer), answer);
+                Ok(Progress::Accepted(peer, data)) => {
+                    return self.finish(id, attempt.finish(peer), data);
                 }
                 Ok(Progress::Retry) if dial.retries < MAX_RETRIES => {
                     self.timeouts.set(id, RETRY_DELAY * (1 << dial.retries));
-                    (dial.attempts, dial.tried) = (Vec::new(), 0);
+                    dial.attempts.clear();
+                    dial.tried = 0;
                     dial.retries += 1;
                     return None;
                 }
@@ -164,7 +165,7 @@ impl Dialler {
             self.serial += 1;
             let nonce = Nonce::new(self.identity.secret, Role::Dialler, self.serial);
             let us = Party { id: self.identity.id, nonce };
-            match Attempt::start(&self.reactor, Source::Dial(id), path, us, &dial.goal) {
+            match Attempt::start(&self.reactor, Source::Dial(id), path, us, &dial.target) {
                 Ok(attempt) => {
                     dial.attempts.push(attempt);
                     break;
@@ -182,24 +183,24 @@ impl Dialler {
         None
     }
 
-    fn finish(&mut self, id: DialId, connection: Established, answer: Vec<u8>) -> Option<Dialled> {
+    fn finish(&mut self, id: DialId, connection: Established, data: Vec<u8>) -> Option<Dialled> {
         let dial = self.remove(id)?;
-        Some(match dial.goal {
-            Goal::Worker(_) => Dialled::Worker(connection, dial.links),
-            Goal::Listener { .. } => Dialled::Listener(connection, *dial.links.first()?, answer),
+        Some(match dial.target {
+            Target::Worker(_) => Dialled::Worker(connection, dial.links),
+            Target::Listener(_) => Dialled::Listener(connection, *dial.links.first()?, data),
         })
     }
 
     fn find(&self, worker: WorkerId, matches: impl Fn(Identity) -> bool) -> Option<DialId> {
         let ids = self.by_worker.range((worker, DialId(0))..=(worker, DialId(u64::MAX)));
         ids.map(|&(_, id)| id).find(|id| {
-            matches!(self.dials.get(id), Some(Dial { goal: Goal::Worker(goal), .. }) if matches(*goal))
+            matches!(self.dials.get(id), Some(Dial { target: Target::Worker(target), .. }) if matches(*target))
         })
     }
 
     fn remove(&mut self, id: DialId) -> Option<Dial> {
         let mut dial = self.dials.remove(&id)?;
-        if let Goal::Worker(worker) = dial.goal {
+        if let Target::Worker(worker) = dial.target {
             self.by_worker.remove(&(worker.id, id));
         }
         self.timeouts.cancel(id);

@@ -35,7 +35,7 @@ impl Exchange {
     }
 
     /// Sends a message, now or as soon as the socket takes it.
-    pub(super) fn say(&mut self, step: &Step) -> Result<(), Error> {
+    pub(super) fn send(&mut self, step: &Step) -> Result<(), Error> {
         step.encode(&mut self.output);
         self.resume()
     }
@@ -61,7 +61,7 @@ impl Exchange {
     }
 
     /// The peer's next message, once it is whole. Nothing beyond it is read: that may be frames.
-    pub(super) fn hear(&mut self) -> Result<Option<Step>, Error> {
+    pub(super) fn receive(&mut self) -> Result<Option<Step>, Error> {
         self.resume()?;
         let mut piece = [0; 2048];
         loop {
@@ -81,8 +81,8 @@ impl Exchange {
         }
     }
 
-    /// Whether the peer has closed the connection, or has spoken when it should wait.
-    pub(super) fn is_disturbed(&self) -> bool {
+    /// Whether the peer has closed the connection, or has sent bytes out of turn.
+    pub(super) fn has_input(&self) -> bool {
         !matches!(self.socket.discard(), Received::Nothing)
     }
 
@@ -94,7 +94,7 @@ impl Exchange {
 
     /// Closes a socket that the acceptor may already count as established.
     pub(super) fn withdraw(mut self) {
-        Control::Goodbye.encode(&mut self.output);
+        Control::Fin.encode(&mut self.output);
         self.write();
     }
 

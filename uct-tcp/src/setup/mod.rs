@@ -5,13 +5,13 @@ mod attempt;
 mod dialler;
 mod exchange;
 mod handover;
+mod incoming;
 mod port;
-mod visitor;
 
-pub(crate) use acceptor::{Acceptor, Arrival};
-pub(crate) use attempt::Goal;
+pub(crate) use acceptor::{AcceptEvent, Acceptor};
+pub(crate) use attempt::Target;
 pub(crate) use dialler::{Dialled, Dialler};
-pub(crate) use handover::{Handover, NO_CALL};
+pub(crate) use handover::{Handover, NO_REQUEST};
 pub(crate) use port::BoundPort;
 
 use crate::net::Socket;

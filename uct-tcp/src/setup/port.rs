@@ -1,4 +1,4 @@
-//! A listening socket with the count of its strangers, and a worker's port before it listens.
+//! A listening socket with its unfinished handshakes, and a worker's port before it listens.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -8,8 +8,7 @@ use std::sync::Arc;
 
 use uct_api::{Error, ErrorKind, ListenerId};
 
-use crate::limits::MAX_STRANGERS;
-use crate::net::{Binding, Reactor, Socket, VisitorId};
+use crate::net::{Binding, IncomingId, Reactor, Socket};
 
 const OPENING: &str = "opening the worker's TCP port";
 const EMPTY_RANGE: Error = Error::new(ErrorKind::InvalidInput, "the TCP port range is empty");
@@ -20,22 +19,11 @@ pub(super) struct Port {
     pub(super) socket: Socket,
     /// `None` if it is one of the worker's own ports.
     pub(super) listener: Option<ListenerId>,
-    pub(super) strangers: BTreeSet<VisitorId>,
-    /// The strangers that have outstayed their grace.
-    pub(super) overdue: BTreeSet<VisitorId>,
+    pub(super) handshakes: BTreeSet<IncomingId>,
+    /// Those that are past their grace period, and may be evicted.
+    pub(super) overdue: BTreeSet<IncomingId>,
     /// Whether the last try to accept failed for want of descriptors or memory.
     pub(super) starved: bool,
-}
-
-impl Port {
-    pub(super) fn new(socket: Socket, listener: Option<ListenerId>) -> Self {
-        let (strangers, overdue) = Default::default();
-        Self { socket, listener, strangers, overdue, starved: false }
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.strangers.len() >= MAX_STRANGERS
-    }
 }
 
 /// One of the worker's own ports. It refuses connections, and no other worker can get it.
@@ -47,20 +35,20 @@ pub(crate) struct BoundPort {
 }
 
 impl BoundPort {
-    /// Binds `place` to a free port of the range. `None` if the address cannot be used, as when it
+    /// Binds `local` to a free port of the range. `None` if the address cannot be used, as when it
     /// is new and the kernel is still checking that nobody else has it.
     ///
     /// The search starts where `seed` says, so that the workers of a host do not all try the same ports.
     pub(crate) fn in_range(
         reactor: &Arc<Reactor>,
-        mut place: SocketAddr,
+        mut local: SocketAddr,
         ports: &RangeInclusive<u16>,
         seed: u64,
     ) -> Result<Option<Self>, Error> {
         let first = seed.checked_rem(ports.len() as u64).ok_or(EMPTY_RANGE)? as usize;
         for port in ports.clone().cycle().skip(first).take(ports.len()) {
-            place.set_port(port);
-            match Self::bind(reactor, place) {
+            local.set_port(port);
+            match Self::bind(reactor, local) {
                 Ok(bound) => return Ok(Some(bound)),
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
                 Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => return Ok(None),
@@ -72,12 +60,12 @@ impl BoundPort {
 
     /// A port that still has connections of its last owner can be bound only with `SO_REUSEADDR`. But
     /// the kernel lets any number of such sockets share a port until one listens, so they take a lock.
-    fn bind(reactor: &Arc<Reactor>, place: SocketAddr) -> io::Result<Self> {
-        match Socket::bind(reactor, place, Binding::Exclusive) {
+    fn bind(reactor: &Arc<Reactor>, local: SocketAddr) -> io::Result<Self> {
+        match Socket::bind(reactor, local, Binding::Exclusive) {
             Ok((socket, address)) => Ok(Self { address, socket, lock: None }),
-            Err(error) if error.kind() == io::ErrorKind::AddrInUse && place.port() != 0 => {
-                let lock = Some(Socket::lock(reactor, &format!("ucx-tcp-port-{place}"))?);
-                let (socket, address) = Socket::bind(reactor, place, Binding::Reusing)?;
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse && local.port() != 0 => {
+                let lock = Some(Socket::lock(reactor, &format!("ucx-tcp-port-{local}"))?);
+                let (socket, address) = Socket::bind(reactor, local, Binding::Reusing)?;
                 // This keeps most other programs off the port as well.
                 socket.set_reuse_address(false)?;
                 Ok(Self { address, socket, lock })

@@ -36,14 +36,14 @@ fn closed_port() -> (Socket, SocketAddr) {
     (socket, address)
 }
 
-fn say(stream: &mut TcpStream, step: &Step) {
+fn send(stream: &mut TcpStream, step: &Step) {
     let mut bytes = Vec::new();
     step.encode(&mut bytes);
     stream.write_all(&bytes).unwrap();
 }
 
 /// The next message, or `None` at the end of the input.
-fn hear(rig: &mut Rig, stream: &mut TcpStream) -> Option<Step> {
+fn receive(rig: &mut Rig, stream: &mut TcpStream) -> Option<Step> {
     stream.set_nonblocking(true).unwrap();
     let mut bytes = Vec::new();
     rig.wait_for("a handshake message", |_| {
@@ -96,10 +96,10 @@ fn an_impostor_at_a_wrong_address_hears_nothing_but_hello() {
     let impostor = TcpListener::bind("127.0.0.1:0").unwrap();
     let near = connect_by(&mut rig, a, b, &[impostor.local_addr().unwrap()]);
     let (mut stream, _) = impostor.accept().unwrap();
-    assert!(matches!(hear(&mut rig, &mut stream), Some(Step::Hello { .. })));
+    assert!(matches!(receive(&mut rig, &mut stream), Some(Step::Hello { .. })));
     let from = Party { id: rig.identity(b).id, nonce: Nonce([1; 16]) };
-    say(&mut stream, &Step::Challenge { from, credential: Proof([0; 16]) });
-    assert_eq!(hear(&mut rig, &mut stream), None);
+    send(&mut stream, &Step::Challenge { from, credential: Proof([0; 16]) });
+    assert_eq!(receive(&mut rig, &mut stream), None);
     assert_eq!(rig.failure(near).kind(), ErrorKind::Rejected);
 }
 
@@ -108,11 +108,11 @@ fn a_worker_port_wants_the_secret() {
     let (mut rig, _, b) = pair();
     let mut stream = TcpStream::connect(port_of(&rig, b)).unwrap();
     let from = Party { id: WorkerId::new(7).unwrap(), nonce: Nonce([1; 16]) };
-    say(&mut stream, &Step::Hello { from, to: Some(rig.identity(b).id) });
-    let Some(Step::Challenge { credential, .. }) = hear(&mut rig, &mut stream) else { panic!() };
-    // The worker's own proof is the best that a stranger has.
-    say(&mut stream, &Step::Request { credential, access: credential, greeting: Vec::new() });
-    assert_eq!(hear(&mut rig, &mut stream), Some(Step::Refusal(Reason::WrongSecret)));
+    send(&mut stream, &Step::Hello { from, to: Some(rig.identity(b).id) });
+    let Some(Step::Challenge { credential, .. }) = receive(&mut rig, &mut stream) else { panic!() };
+    // The worker's own proof is the best that an outsider has.
+    send(&mut stream, &Step::Request { credential, access: credential, data: Vec::new() });
+    assert_eq!(receive(&mut rig, &mut stream), Some(Step::Refusal(Reason::WrongSecret)));
     assert_eq!(rig.recorder(b).events, 0);
 }
 

@@ -22,7 +22,7 @@ const FOREIGN: Error =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct HostId(pub(crate) u64);
 
-/// Where a worker takes links.
+/// Where a worker listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
     pub(crate) host: HostId,

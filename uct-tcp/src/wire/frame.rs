@@ -23,9 +23,9 @@ const OPEN: u8 = 0;
 const ACCEPT: u8 = 1;
 const DECLINE: u8 = 2;
 const CLOSE: u8 = 3;
-const NUDGE: u8 = 4;
-const NUDGED: u8 = 5;
-const GOODBYE: u8 = 6;
+const ACK_REQUEST: u8 = 4;
+const ACK: u8 = 5;
+const FIN: u8 = 6;
 const PADDING: u8 = 7;
 
 /// The body of [`Control::Padding`], which is the longest of any control frame.
@@ -39,8 +39,8 @@ pub(crate) const OVERHEAD: usize = 2 * HEAD + BLANK.len();
 pub(crate) struct Channel(pub(crate) u32);
 
 impl Channel {
-    /// The link that a call to a listener becomes.
-    pub(crate) const CALL: Self = Self(0);
+    /// The link of an accepted connection request.
+    pub(crate) const CM: Self = Self(0);
 
     /// The side that may open this channel.
     pub(crate) fn opener(self) -> Role {
@@ -52,12 +52,12 @@ impl Channel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Frame<'a> {
     Message(Channel, Header, &'a [u8]),
-    /// The head of a piece of a stream. Its body is passed on as it arrives.
+    /// The head of a chunk. Its body is passed on as it arrives.
     Chunk(Chunk),
     Control(Control),
 }
 
-/// A piece of a stream, of which `len` bytes are still to come.
+/// A fragment of a zero-copy send, of which `len` bytes are still to come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Chunk {
     pub(crate) channel: Channel,
@@ -65,7 +65,7 @@ pub(crate) struct Chunk {
     pub(crate) len: usize,
 }
 
-/// What two transports say to each other.
+/// A control frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Control {
     /// Asks for a link. The opener sends nothing on it until it is accepted.
@@ -74,14 +74,14 @@ pub(crate) enum Control {
     Decline(Channel),
     /// The link was aborted. There is no reply.
     Close(Channel),
-    /// Asks for a reply, and gives its own offset in the sender's output. The reply brings the TCP
-    /// acknowledgement that a flush waits for without delay.
-    Nudge(u64),
-    /// The sender has read up to the nudge with this offset. It answers earlier nudges too.
-    Nudged(u64),
-    /// The sender has no links left and hears no more. A link that it has not accepted by now has
+    /// Asks for an `Ack`, and gives its own offset in the sender's output. The reply also carries
+    /// the TCP ACK that a flush waits for, without delay.
+    AckRequest(u64),
+    /// The sender has read up to the ack request with this offset. Acks are cumulative.
+    Ack(u64),
+    /// The sender has no links left and reads no more. A link that it has not accepted by now has
     /// left no trace there, and may be opened again on another connection.
-    Goodbye,
+    Fin,
     /// Means nothing. It puts the body of the next frame 128 bytes into a write, and so into one of the kernel's
     /// pages. On AMD's Zen 3, the kernel's copy takes three times as long if its target is 1 to 31 bytes further
     /// into a page than its source, and a head alone would make that so for any buffer that starts a page.
@@ -107,9 +107,9 @@ impl Control {
             Self::Accept(channel) => (ACCEPT, *channel, 0, &[]),
             Self::Decline(channel) => (DECLINE, *channel, 0, &[]),
             Self::Close(channel) => (CLOSE, *channel, 0, &[]),
-            Self::Nudge(offset) => (NUDGE, Channel(0), *offset, &[]),
-            Self::Nudged(offset) => (NUDGED, Channel(0), *offset, &[]),
-            Self::Goodbye => (GOODBYE, Channel(0), 0, &[]),
+            Self::AckRequest(offset) => (ACK_REQUEST, Channel(0), *offset, &[]),
+            Self::Ack(offset) => (ACK, Channel(0), *offset, &[]),
+            Self::Fin => (FIN, Channel(0), 0, &[]),
             Self::Padding => (PADDING, Channel(0), 0, &BLANK),
         };
         bytes.extend_from_slice(&head(CONTROL, channel, Header::new(kind, word), body.len()));
@@ -124,9 +124,9 @@ impl Control {
             ACCEPT => Some(Self::Accept(channel)),
             DECLINE => Some(Self::Decline(channel)),
             CLOSE => Some(Self::Close(channel)),
-            NUDGE => Some(Self::Nudge(header.word)),
-            NUDGED => Some(Self::Nudged(header.word)),
-            GOODBYE => Some(Self::Goodbye),
+            ACK_REQUEST => Some(Self::AckRequest(header.word)),
+            ACK => Some(Self::Ack(header.word)),
+            FIN => Some(Self::Fin),
             _ => None,
         }
     }
@@ -138,7 +138,7 @@ fn head(class: u32, channel: Channel, header: Header, len: usize) -> [u8; HEAD] 
     (u128::from(first) | u128::from(channel.0) << 32 | u128::from(header.word) << 64).to_le_bytes()
 }
 
-/// A frame that no honest peer sends. It is smaller than an [`Error`], which the hot path notices.
+/// A frame that no correct peer sends. It is smaller than an [`Error`], which the hot path notices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Malformed;
 

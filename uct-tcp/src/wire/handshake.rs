@@ -5,11 +5,11 @@
 //!    Hello ─────────────────────────►
 //!      ◄───────────────────────── Challenge     is this the right worker?
 //!    Request ───────────────────────►           may this dialler connect?
-//!      ◄───────────────────────── Welcome       frames follow
+//!      ◄───────────────────────── Accept        frames follow
 //! ```
 //!
-//! The acceptor may send a refusal in place of either reply. If a call has moved to another worker,
-//! that sends a handover before its welcome. Each message is
+//! The acceptor may send a refusal in place of either reply. If the request has moved to another
+//! worker, that sends a handover before it accepts. Each message is
 //!
 //! ```text
 //! magic: [u8; 8] | version: u16 | step: u16 | length: u32 | body
@@ -30,7 +30,7 @@ const MAX_BODY: usize = MAX_PRIVATE_DATA + 2 * size_of::<Proof>();
 const HELLO: u16 = 0;
 const CHALLENGE: u16 = 1;
 const REQUEST: u16 = 2;
-const WELCOME: u16 = 3;
+const ACCEPT: u16 = 3;
 const REFUSAL: u16 = 4;
 const HANDOVER: u16 = 5;
 
@@ -46,7 +46,7 @@ pub(crate) const MALFORMED: Error =
 /// One step of a handshake.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
-    /// `to` is the worker that is wanted, or `None` in a call to a listener.
+    /// `to` is the worker that is wanted, or `None` for a listener.
     Hello {
         from: Party,
         to: Option<WorkerId>,
@@ -55,19 +55,19 @@ pub(crate) enum Step {
         from: Party,
         credential: Proof,
     },
-    /// A listener looks only at the greeting, and a worker's port only at `access`.
+    /// A listener looks only at the private data, and a worker's port only at `access`.
     Request {
         credential: Proof,
         access: Proof,
-        greeting: Vec<u8>,
+        data: Vec<u8>,
     },
     /// The connection now leads to this worker, and not to the one that sent the challenge.
     Handover {
         to: WorkerId,
         credential: Proof,
     },
-    Welcome {
-        answer: Vec<u8>,
+    Accept {
+        data: Vec<u8>,
     },
     Refusal(Reason),
 }
@@ -81,9 +81,9 @@ pub(crate) enum Reason {
     WrongPort,
     WrongSecret,
     Rejected,
-    Unanswered,
+    TimedOut,
     Closing,
-    Garbled,
+    BadMessage,
 }
 
 impl Reason {
@@ -92,9 +92,9 @@ impl Reason {
         Self::WrongPort,
         Self::WrongSecret,
         Self::Rejected,
-        Self::Unanswered,
+        Self::TimedOut,
         Self::Closing,
-        Self::Garbled,
+        Self::BadMessage,
     ];
 }
 
@@ -104,10 +104,10 @@ impl From<Reason> for Error {
             Reason::Retry => (ErrorKind::Limit, "the peer dropped the handshake again and again"),
             Reason::WrongPort => (ErrorKind::Refused, "another worker or listener has the port"),
             Reason::WrongSecret => (ErrorKind::Rejected, "the worker has another secret"),
-            Reason::Rejected => (ErrorKind::Rejected, "the server turned the call down"),
-            Reason::Unanswered => (ErrorKind::TimedOut, "the server did not answer the call"),
+            Reason::Rejected => (ErrorKind::Rejected, "the server rejected the connection request"),
+            Reason::TimedOut => (ErrorKind::TimedOut, "the server left the request unanswered"),
             Reason::Closing => (ErrorKind::Refused, "the peer has stopped listening"),
-            Reason::Garbled => (ErrorKind::Incompatible, "the peer did not understand us"),
+            Reason::BadMessage => (ErrorKind::Incompatible, "the peer did not understand us"),
         };
         Self::new(kind, cause)
     }
@@ -132,13 +132,13 @@ impl Step {
             Self::Challenge { from, credential } => {
                 (CHALLENGE, [&id(from)[..], &from.nonce.0, &credential.0].concat())
             }
-            Self::Request { credential, access, greeting } => {
-                (REQUEST, [&credential.0[..], &access.0, greeting].concat())
+            Self::Request { credential, access, data } => {
+                (REQUEST, [&credential.0[..], &access.0, data].concat())
             }
             Self::Handover { to, credential } => {
                 (HANDOVER, [&to.get().to_le_bytes()[..], &credential.0].concat())
             }
-            Self::Welcome { answer } => (WELCOME, answer.clone()),
+            Self::Accept { data } => (ACCEPT, data.clone()),
             Self::Refusal(reason) => (REFUSAL, vec![*reason as u8]),
         };
         bytes.extend(MAGIC);
@@ -176,13 +176,13 @@ impl Step {
             REQUEST => Self::Request {
                 credential: Proof(fields.array()?),
                 access: Proof(fields.array()?),
-                greeting: text(&mut fields)?,
+                data: private_data(&mut fields)?,
             },
             HANDOVER => Self::Handover {
                 to: WorkerId::new(fields.u64()?)?,
                 credential: Proof(fields.array()?),
             },
-            WELCOME => Self::Welcome { answer: text(&mut fields)? },
+            ACCEPT => Self::Accept { data: private_data(&mut fields)? },
             REFUSAL => Self::Refusal(*Reason::ALL.get(usize::from(fields.u8()?))?),
             _ => return None,
         };
@@ -194,7 +194,7 @@ fn party(fields: &mut Fields<'_>) -> Option<Party> {
     Some(Party { id: WorkerId::new(fields.u64()?)?, nonce: Nonce(fields.array()?) })
 }
 
-/// A greeting or an answer, which is the rest of its message.
-fn text(fields: &mut Fields<'_>) -> Option<Vec<u8>> {
+/// Private data, which is the rest of its message.
+fn private_data(fields: &mut Fields<'_>) -> Option<Vec<u8>> {
     (fields.0.len() <= MAX_PRIVATE_DATA).then(|| std::mem::take(&mut fields.0).to_vec())
 }

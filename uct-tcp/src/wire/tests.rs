@@ -38,9 +38,9 @@ fn controls() -> impl Strategy<Value = Control> {
             Control::Accept(channel),
             Control::Decline(channel),
             Control::Close(channel),
-            Control::Nudge(ticket),
-            Control::Nudged(ticket),
-            Control::Goodbye,
+            Control::AckRequest(ticket),
+            Control::Ack(ticket),
+            Control::Fin,
             Control::Padding,
         ][which]
     })
@@ -56,12 +56,12 @@ fn steps() -> impl Strategy<Value = Step> {
         (party.clone(), proof())
             .prop_map(|(to, credential)| Step::Handover { to: to.id, credential }),
         (party, proof()).prop_map(|(from, credential)| Step::Challenge { from, credential }),
-        (proof(), proof(), bytes()).prop_map(|(credential, access, greeting)| Step::Request {
+        (proof(), proof(), bytes()).prop_map(|(credential, access, data)| Step::Request {
             credential,
             access,
-            greeting
+            data
         }),
-        bytes().prop_map(|answer| Step::Welcome { answer }),
+        bytes().prop_map(|data| Step::Accept { data }),
         prop::sample::select(&Reason::ALL[..]).prop_map(Step::Refusal),
     ]
 }

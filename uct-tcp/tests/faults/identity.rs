@@ -44,7 +44,7 @@ fn claiming_a_workers_id_does_not_get_its_links() {
 }
 
 #[test]
-fn a_worker_calls_its_own_listener() {
+fn a_worker_dials_its_own_listener() {
     let (mut rig, _, server, address) = listening();
     let (near, far) = rig.link_by_call(server, server, address);
     let (second, second_far) = rig.link(server, server);

@@ -71,7 +71,7 @@ fn a_flush_needs_no_reader_whatever_traffic_came_before() {
 }
 
 #[test]
-fn completed_streams_and_messages_beside_an_open_one_outlive_their_sender() {
+fn completed_zcopy_sends_and_messages_beside_an_open_one_outlive_their_sender() {
     let (mut rig, a, b) = pair();
     let [(bulk, bulk_far), (near, far)] = [(); 2].map(|()| rig.link(a, b));
     let (bytes, mut completed) = (pattern(1, 300_000), 0);
@@ -82,7 +82,7 @@ fn completed_streams_and_messages_beside_an_open_one_outlive_their_sender() {
     }
     assert!(completed > 0);
     let sent = fill(&mut rig, near, 1000, false);
-    assert!(sent > 0, "the stream left no room for messages");
+    assert!(sent > 0, "the zcopy send left no room for messages");
     leave(&mut rig, near, far);
 
     assert_eq!(rig.receive(far, sent).len(), sent);

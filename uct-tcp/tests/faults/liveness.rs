@@ -13,7 +13,7 @@ use crate::{listen, listening, pair, tcp};
 
 const KEEPALIVE: Duration = Duration::from_secs(2);
 
-fn impatient_pair() -> (Rig, Node, Node) {
+fn short_keepalive_pair() -> (Rig, Node, Node) {
     let mut rig = Rig::new(&Subject::new(tcp()));
     rig.sleep_when_idle();
     let [a, b] =
@@ -27,10 +27,10 @@ fn black_hole(socket: SockRef<'_>) {
     socket.attach_filter(&[SockFilter::new(RETURN, 0, 0, 0)]).unwrap();
 }
 
-/// Probes as a worker does, until the link fails or `time` has passed.
-fn probe_for(rig: &mut Rig, end: End, time: Duration) {
+/// Runs keepalives as a worker does, until the link fails or `time` has passed.
+fn keepalive_for(rig: &mut Rig, end: End, time: Duration) {
     let (start, mut last) = (Instant::now(), Instant::now());
-    rig.until("the probing to end", |rig| {
+    rig.until("the keepalives to end", |rig| {
         if last.elapsed() >= KEEPALIVE / 4 {
             last = Instant::now();
             let now = rig.now();
@@ -43,7 +43,7 @@ fn probe_for(rig: &mut Rig, end: End, time: Duration) {
 #[test]
 #[ignore = "needs root, for a filter on a TCP socket"]
 fn an_idle_link_into_a_black_hole_times_out() {
-    let (mut rig, server, _) = impatient_pair();
+    let (mut rig, server, _) = short_keepalive_pair();
     let address = listen(&mut rig, server);
     let (raw, end) = Raw::accepted(&mut rig, server, address);
     let token = rig.flush(end);
@@ -55,13 +55,13 @@ fn an_idle_link_into_a_black_hole_times_out() {
 #[test]
 #[ignore = "needs root, for a filter on a TCP socket"]
 fn data_into_a_black_hole_times_out() {
-    let (mut rig, server, _) = impatient_pair();
+    let (mut rig, server, _) = short_keepalive_pair();
     let address = listen(&mut rig, server);
     let (raw, end) = Raw::accepted(&mut rig, server, address);
     black_hole(SockRef::from(&raw.stream));
     rig.send(end, &numbered(0, 8));
     let token = rig.flush(end);
-    probe_for(&mut rig, end, KEEPALIVE * 5);
+    keepalive_for(&mut rig, end, KEEPALIVE * 5);
     let error = rig.log(end).failure.expect("a failure");
     let from = raw.stream.local_addr().unwrap();
     assert_eq!((error.kind(), error.peer()), (ErrorKind::TimedOut, Some(from.into())));
@@ -71,7 +71,7 @@ fn data_into_a_black_hole_times_out() {
 #[test]
 #[ignore = "needs root, for a filter on a TCP socket"]
 fn a_dial_into_a_black_hole_times_out() {
-    let (mut rig, client, _) = impatient_pair();
+    let (mut rig, client, _) = short_keepalive_pair();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     black_hole(SockRef::from(&listener));
     let near = rig.dial(client, listener.local_addr().unwrap(), b"").unwrap();
@@ -79,12 +79,12 @@ fn a_dial_into_a_black_hole_times_out() {
 }
 
 #[test]
-fn a_stopped_peer_with_a_closed_window_is_alive() {
-    let (mut rig, a, b) = impatient_pair();
+fn a_stopped_peer_with_a_zero_rwnd_is_alive() {
+    let (mut rig, a, b) = short_keepalive_pair();
     let (near, _) = rig.link(a, b);
     rig.freeze(b);
     let token = rig.send_zcopy(near, Header::new(1, 1), &pattern(1, 64 << 20)).unwrap();
-    probe_for(&mut rig, near, KEEPALIVE * 3);
+    keepalive_for(&mut rig, near, KEEPALIVE * 3);
     assert!(rig.log(near).failure.is_none() && !rig.log(near).completed.contains_key(&token));
     rig.thaw(b);
     assert_eq!(rig.completion(near, token), Ok(()));
@@ -92,11 +92,11 @@ fn a_stopped_peer_with_a_closed_window_is_alive() {
 
 #[test]
 fn a_connect_waits_for_a_stopped_peer() {
-    let (mut rig, a, b) = impatient_pair();
+    let (mut rig, a, b) = short_keepalive_pair();
     rig.freeze(b);
     let (near, ticket) = rig.connect(a, b);
     rig.skip(Duration::from_secs(3600));
-    probe_for(&mut rig, near, KEEPALIVE * 2);
+    keepalive_for(&mut rig, near, KEEPALIVE * 2);
     rig.thaw(b);
     let far = rig.far_end(b, ticket);
     rig.exchange(near, far);
@@ -114,7 +114,7 @@ fn a_dialler_that_was_stopped_in_its_handshake_dials_again() {
         rig.settle();
         rig.skip(wait);
     }
-    assert_eq!(rig.peek(server).deadline(), None, "the strangers are still there");
+    assert_eq!(rig.peek(server).deadline(), None, "the handshakes are still there");
     rig.thaw(client);
     rig.thaw(worker);
     let far = rig.far_end(server, ticket);
@@ -142,10 +142,10 @@ fn timeouts_start_at_a_tick_and_not_at_a_stale_time() {
     let (mut rig, client, server, address) = listening();
     rig.skip(Duration::from_secs(3600));
     let near = rig.dial(client, address, b"hi").unwrap();
-    // Polls alone take the call, so the transport does not learn the time.
+    // Polls alone take the request, so the transport does not learn the time.
     let mut sink = std::mem::take(rig.recorder(server));
     rig.freeze(server);
-    rig.until("the call", |rig| rig.transport(server).poll(&mut sink) > 0);
+    rig.until("the request", |rig| rig.transport(server).poll(&mut sink) > 0);
     *rig.recorder(server) = sink;
     rig.thaw(server);
     rig.settle();

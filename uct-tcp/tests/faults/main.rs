@@ -1,5 +1,6 @@
 //! What the conformance suite cannot ask of every transport. All traffic stays on loopback.
 
+mod clients;
 mod harness;
 mod identity;
 mod leaving;
@@ -9,7 +10,6 @@ mod raw;
 mod servers;
 mod settings;
 mod sharing;
-mod strangers;
 
 use std::net::SocketAddr;
 

@@ -75,7 +75,9 @@ fn a_pair_has_one_connection_which_closes_with_its_last_link() {
                 rig.exchange(near, far);
             }
             rig.until("one connection", |_| descriptors() == before + 2);
-            started.iter().for_each(|&((near, _), _)| rig.abort(near));
+            for ((near, _), _) in started {
+                rig.abort(near);
+            }
             rig.until("no connection", |_| descriptors() == before);
         }
     });
@@ -168,7 +170,7 @@ fn steady_traffic_does_not_allocate() {
 }
 
 #[test]
-fn out_of_descriptors_fails_one_call_and_recovers() {
+fn out_of_descriptors_fails_one_connect_and_recovers() {
     isolated(|| {
         let (mut rig, client, server, address) = listening();
         let third = rig.add();

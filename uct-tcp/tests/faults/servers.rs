@@ -15,16 +15,16 @@ fn dial(server: impl FnOnce(Raw) -> Option<Raw>) -> Error {
     let address = listener.local_addr().unwrap();
     let near = rig.dial(client, address, b"").unwrap();
     let mut raw = Raw::new(listener.accept().unwrap().0);
-    rig.until("the hello", |_| !raw.has_ended() && raw.heard.len() == 48);
+    rig.until("the hello", |_| !raw.has_ended() && raw.received.len() == 48);
     let _kept = server(raw);
     let error = rig.failure(near);
     assert_eq!(error.peer(), Some(address.into()));
     error
 }
 
-fn dial_and_hear(reply: &[u8]) -> Error {
+fn dial_and_get(reply: &[u8]) -> Error {
     dial(|mut raw| {
-        raw.say(reply);
+        raw.send(reply);
         Some(raw)
     })
 }
@@ -43,9 +43,9 @@ fn nobody_listening_is_refused() {
 #[test]
 fn another_protocol_or_version_is_incompatible() {
     let errors = [
-        (dial_and_hear(b"HTTP/1.1 400 Bad Request\r\n\r\n"), "another protocol"),
-        (dial_and_hear(&prefix(1, 4, 1)), "another wire version"),
-        (dial(|_| None), "without a word"),
+        (dial_and_get(b"HTTP/1.1 400 Bad Request\r\n\r\n"), "another protocol"),
+        (dial_and_get(&prefix(1, 4, 1)), "another wire version"),
+        (dial(|_| None), "with no reply"),
     ];
     for (error, cause) in errors {
         assert!(
@@ -58,7 +58,7 @@ fn another_protocol_or_version_is_incompatible() {
 #[test]
 fn a_malformed_reply_is_a_protocol_error() {
     for reply in [prefix(2, 1, u32::MAX), prefix(2, 1, 0), prefix(2, 3, 0)] {
-        assert_eq!(dial_and_hear(&reply).kind(), ErrorKind::Protocol);
+        assert_eq!(dial_and_get(&reply).kind(), ErrorKind::Protocol);
     }
 }
 
@@ -72,7 +72,7 @@ fn a_reset_is_a_reset() {
 }
 
 #[test]
-fn a_server_that_goes_resets_its_links_and_rejects_its_calls() {
+fn a_server_that_goes_resets_its_links_and_rejects_its_requests() {
     let (mut rig, client, server, address) = listening();
     let (near, _) = rig.link_by_call(client, server, address);
     let waiting = rig.dial(client, address, b"waiting").unwrap();

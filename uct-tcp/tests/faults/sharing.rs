@@ -5,31 +5,31 @@ use uct_api::{Header, Remote, Ticket};
 
 use crate::pair;
 
-const STREAM: Header = Header::new(9, 9);
+const ZCOPY: Header = Header::new(9, 9);
 
 #[test]
-fn a_long_stream_lets_other_links_through() {
+fn a_long_zcopy_send_lets_other_links_through() {
     let (mut rig, a, b) = pair();
     let [long, short, chat] = [(); 3].map(|()| rig.link(a, b));
     let bytes = pattern(1, 96 << 20);
-    let token = rig.send_zcopy(long.0, STREAM, &bytes).unwrap();
-    let other = rig.send_zcopy(short.0, STREAM, &bytes[..2 << 20]).unwrap();
+    let token = rig.send_zcopy(long.0, ZCOPY, &bytes).unwrap();
+    let other = rig.send_zcopy(short.0, ZCOPY, &bytes[..2 << 20]).unwrap();
     rig.exchange(chat.0, chat.1);
     rig.completion(short.0, other).unwrap();
-    assert!(!rig.log(long.0).completed.contains_key(&token), "the others waited for the stream");
+    assert!(!rig.log(long.0).completed.contains_key(&token), "the others waited for the long send");
     rig.completion(long.0, token).unwrap();
 }
 
 #[test]
-fn most_of_a_stream_lands_without_a_copy() {
+fn most_of_a_zcopy_send_is_received_in_place() {
     let (mut rig, a, b) = pair();
     let (near, far) = rig.link(a, b);
     rig.recorder(b).landing = Some(1 << 20);
-    rig.send_zcopy(near, STREAM, &pattern(1, 8 << 20)).unwrap();
+    rig.send_zcopy(near, ZCOPY, &pattern(1, 8 << 20)).unwrap();
     rig.send(near, &numbered(0, 8));
-    rig.until("the end of the stream", |rig| rig.log(far).messages.last() == Some(&numbered(0, 8)));
-    // Up to a page of each chunk is read with its head. Chunks are shorter until the window has grown.
-    assert!(rig.log(far).landed >= (8 << 20) - 32 * 4096, "{} bytes landed", rig.log(far).landed);
+    rig.until("the end of the send", |rig| rig.log(far).messages.last() == Some(&numbered(0, 8)));
+    // Up to a page of each chunk is read with its head. Chunks are shorter until the rwnd has grown.
+    assert!(rig.log(far).landed >= (8 << 20) - 32 * 4096, "{} bytes in place", rig.log(far).landed);
 }
 
 #[test]
@@ -52,20 +52,19 @@ fn only_the_first_message_of_a_burst_goes_out_before_the_next_poll() {
 fn a_fill_that_panics_leaves_the_connection_whole() {
     let (mut rig, a, b) = pair();
     let (near, far) = rig.link(a, b);
-    let overflow =
-        || rig.transport(a).send_with(near.link, STREAM, 4, &mut |slot| slot.put_word(1));
+    let overflow = || rig.transport(a).send_with(near.link, ZCOPY, 4, &mut |slot| slot.put_word(1));
     assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(overflow)).is_err());
     rig.exchange(near, far);
 }
 
 #[test]
 #[should_panic = "the link's id is in use"]
-fn a_link_with_an_open_stream_cannot_be_opened_again() {
+fn a_link_with_an_open_zcopy_send_cannot_be_opened_again() {
     let (mut rig, a, b) = pair();
     let (near, _) = rig.link(a, b);
     let c = rig.add();
     rig.freeze(b);
-    rig.send_zcopy(near, STREAM, &pattern(1, 16 << 20)).unwrap();
+    rig.send_zcopy(near, ZCOPY, &pattern(1, 16 << 20)).unwrap();
     let (identity, address) = (rig.identity(c), rig.address(c));
     let _ = rig.transport(a).connect(near.link, Remote::new(identity, &address), Ticket::NONE);
 }
@@ -86,7 +85,11 @@ fn churn_loses_no_link() {
             let (from, to) = if random.bool() { (a, b) } else { (b, a) };
             match random.u8(..6) {
                 0 if new.len() < 2 => new.push((rig.connect(from, to), to)),
-                1 | 2 => old.pop().into_iter().for_each(|end| rig.abort(end)),
+                1 | 2 => {
+                    if let Some(end) = old.pop() {
+                        rig.abort(end);
+                    }
+                }
                 _ => {
                     rig.freeze(to);
                     rig.step();

@@ -32,7 +32,7 @@ fn junk_drops_only_its_socket() {
         for input in &inputs {
             let mut raw = Raw::connect(port, input);
             rig.until("the socket to be dropped", |_| raw.has_ended());
-            assert!(raw.heard.starts_with(MAGIC), "the stranger was not told our version");
+            assert!(raw.received.starts_with(MAGIC), "the client was not told our version");
         }
     }
     assert_eq!(rig.recorder(server).events, events);
@@ -88,7 +88,7 @@ fn a_client_cannot_deliver_before_it_is_accepted() {
 }
 
 #[test]
-fn a_call_waits_long_but_not_for_ever() {
+fn a_connection_request_waits_long_but_not_for_ever() {
     let (mut rig, client, server, address) = listening();
     let near = rig.dial(client, address, b"hi").unwrap();
     rig.call(server, b"hi");
@@ -116,7 +116,7 @@ fn a_bad_frame_fails_only_its_connection() {
     ];
     for bad in frames {
         let (mut raw, end) = Raw::accepted(&mut rig, server, address);
-        raw.say(&[frame(0, 1, 0, 2, b"ok"), frame(0, 1, 8, 2, b"no"), bad].concat());
+        raw.send(&[frame(0, 1, 0, 2, b"ok"), frame(0, 1, 8, 2, b"no"), bad].concat());
         let (error, from) = (rig.failure(end), raw.stream.local_addr().unwrap());
         assert_eq!((error.kind(), error.peer()), (ErrorKind::Protocol, Some(from.into())));
         assert_eq!(rig.log(end).messages.len(), 1);
@@ -136,7 +136,7 @@ fn frames_that_trickle_in_from_two_clients_stay_apart() {
     });
     for at in 0..92 {
         for (raw, _, bytes, _) in &mut clients {
-            raw.say(&bytes[at..=at]);
+            raw.send(&bytes[at..=at]);
             rig.step();
         }
     }
@@ -148,14 +148,14 @@ fn frames_that_trickle_in_from_two_clients_stay_apart() {
 }
 
 #[test]
-fn a_peer_that_talks_on_after_our_goodbye_is_dropped_in_time_and_starves_nobody() {
+fn a_peer_that_talks_on_after_our_fin_is_dropped_in_time_and_starves_nobody() {
     let (mut rig, client, server, address) = listening();
     let (near, far) = rig.link_by_call(client, server, address);
     let (mut raw, end) = Raw::accepted(&mut rig, server, address);
     rig.send(end, &numbered(0, 8));
     rig.drain(end);
     for _ in 0..100 {
-        raw.say(b"still here");
+        raw.send(b"still here");
         rig.exchange(near, far);
     }
     assert!(raw.has_ended() && rig.peek(server).deadline().is_some());
