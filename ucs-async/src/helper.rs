@@ -130,9 +130,7 @@ pub struct TaskHandle {
 impl TaskHandle {
     /// Makes the task run soon, or run again if it is running now. Never waits for a running task.
     pub fn wake(&self) {
-        if !self.runner.is_inherited() {
-            self.runner.wake(self.id);
-        }
+        self.runner.wake(self.id);
     }
 
     /// A waker that does the same. It does not keep the task on its helper.
@@ -145,9 +143,7 @@ struct TaskWaker(Arc<Runner>, u64);
 
 impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
-        if !self.0.is_inherited() {
-            self.0.wake(self.1);
-        }
+        self.0.wake(self.1);
     }
 }
 

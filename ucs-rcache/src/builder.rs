@@ -1,6 +1,10 @@
 //! The settings of a cache.
 
+use std::sync::Arc;
+
+use crate::arena::Arena;
 use crate::fork::Process;
+use crate::reports::REPORTS;
 use crate::shared::{Limits, Shared, Source};
 use crate::uffd::{self, Monitor};
 use crate::{BuildError, Cache, Invalidation, Registrar, Uncached};
@@ -84,6 +88,20 @@ impl Builder {
             Invalidation::Userfaultfd => Monitor::get().map_or_else(Source::Nobody, Source::Kernel),
             Invalidation::None => Source::Nobody(Uncached::NoInvalidation),
         };
-        Ok(Cache::new(Shared::new(registrar, source, limits, alignment, process)))
+        let shared = Arc::new(Shared {
+            registrar,
+            source,
+            limits,
+            alignment,
+            process,
+            index: Default::default(),
+            slots: Arena::new(),
+            stamps: Default::default(),
+            reports_applied: REPORTS.count().into(),
+            hit_correction: 0.into(),
+            backlog: Default::default(),
+            ledger: Default::default(),
+        });
+        Ok(Cache { shared })
     }
 }

@@ -17,14 +17,10 @@ use crate::{Access, COLLECT_BATCH, Error, Region, Registrar, Span, Stats, Uncach
 /// In a forked child an inherited cache refuses lookups and ignores other calls. It never
 /// deregisters or drops its registrar there, since both are still the parent's.
 pub struct Cache<R: Registrar> {
-    shared: Arc<Shared<R>>,
+    pub(crate) shared: Arc<Shared<R>>,
 }
 
 impl<R: Registrar> Cache<R> {
-    pub(crate) fn new(shared: Shared<R>) -> Self {
-        Self { shared: Arc::new(shared) }
-    }
-
     /// A region that covers `span` with at least the rights in `access`.
     ///
     /// A hit takes no lock, unless there are new reports to apply. A

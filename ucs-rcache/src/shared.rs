@@ -54,29 +54,6 @@ pub(crate) struct Shared<R: Registrar> {
 }
 
 impl<R: Registrar> Shared<R> {
-    pub(crate) fn new(
-        registrar: R,
-        source: Source,
-        limits: Limits,
-        alignment: usize,
-        process: Process,
-    ) -> Self {
-        Self {
-            registrar,
-            source,
-            limits,
-            alignment,
-            process,
-            index: Index::default(),
-            slots: Arena::new(),
-            stamps: Stamps::default(),
-            reports_applied: AtomicU64::new(REPORTS.count()),
-            hit_correction: AtomicU64::new(0),
-            backlog: CachePadded::default(),
-            ledger: CachePadded::default(),
-        }
-    }
-
     pub(crate) fn slot(&self, id: SlotId) -> &Slot<Registration<R>> {
         self.slots.get_or_grow(id)
     }

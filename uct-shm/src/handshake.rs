@@ -74,7 +74,7 @@ impl ConnReply {
 #[repr(C)]
 pub(crate) struct Locality {
     version: u32,
-    user: u32,
+    pub(crate) user: u32,
     network_namespace: u64,
     boot: [u8; 16],
 }
@@ -87,10 +87,6 @@ impl Locality {
         let namespace = rustix::fs::stat("/proc/thread-self/ns/net").map_or(0, |info| info.st_ino);
         let (version, user) = (VERSION.into(), rustix::process::geteuid().as_raw());
         Self { version, user, network_namespace: namespace, boot: boot.to_le_bytes() }
-    }
-
-    pub(crate) fn user(&self) -> u32 {
-        self.user
     }
 
     /// Whether the worker with this address can be reached.

@@ -7,6 +7,7 @@ use std::ptr::{self, NonNull};
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+pub(crate) use rustix::param::page_size;
 use uct_api::{Error, ErrorKind};
 
 use crate::doorbell::Doorbell;
@@ -123,10 +124,6 @@ pub(crate) fn is_sealed_at(file: impl AsFd, len: usize) -> bool {
     // A huge-page file can fault for lack of pages even though it is sealed.
     let plain = fs::fstatfs(&file).is_ok_and(|info| info.f_type == libc::TMPFS_MAGIC);
     sealed && plain && fs::fstat(&file).is_ok_and(|info| info.st_size == len as i64)
-}
-
-pub(crate) fn page_size() -> usize {
-    rustix::param::page_size()
 }
 
 /// A [`Doorbell`] in shared memory.

@@ -71,8 +71,8 @@ impl Runner {
     }
 
     pub(super) fn wake(&self, id: u64) {
-        let was_woken = self.lock().get(id).map(|entry| std::mem::replace(&mut entry.woken, true));
-        if was_woken == Some(false) {
+        let wake = |entry: &mut Entry| !std::mem::replace(&mut entry.woken, true);
+        if !self.is_inherited() && self.lock().get(id).is_some_and(wake) {
             self.notify();
         }
     }

@@ -6,17 +6,9 @@
 //! [`ConnectionManager`](crate::ConnectionManager):
 //!
 //! ```no_run
-//! # fn my_component() -> impl uct_api::Component { Never }
-//! # #[derive(Debug)] struct Never;
-//! # impl uct_api::Component for Never {
-//! #     fn name(&self) -> &'static str { "never" }
-//! #     fn open(&self, _: &uct_api::Params) -> Result<Box<dyn uct_api::Transport>, uct_api::Error> {
-//! #         unreachable!()
-//! #     }
-//! # }
 //! use uct_api::conformance::Subject;
 //!
-//! uct_api::conformance_tests!(Subject::new(my_component()));
+//! uct_api::conformance_tests!(Subject::new(MyComponent));
 //! ```
 //!
 //! A rule about something that the transport does not offer checks that it is refused. A rule that

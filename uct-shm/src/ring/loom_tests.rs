@@ -93,14 +93,14 @@ fn loom_draining_the_doorbell_loses_no_bell() {
             (sender, consumer)
         };
         let [(first, a), (second, b)] = [0, 1].map(spawn);
-        let mut answered = [false; 2];
-        let mut answer = || doorbell.drain(|bell| answered[bell] = [&a, &b][bell].is_ready());
-        answer();
+        let mut seen = [false; 2];
+        let mut drain = || doorbell.drain(|bell| seen[bell] = [&a, &b][bell].is_ready());
+        drain();
         [first, second].into_iter().for_each(|sender| sender.join().unwrap());
         if doorbell.is_rung() {
-            answer();
+            drain();
         }
-        assert_eq!(answered, [true; 2]);
+        assert_eq!(seen, [true; 2]);
     });
 }
 

@@ -44,7 +44,7 @@ impl Iface {
         for _ in 0..BACKLOG {
             match rustix::net::accept_with(&self.listener, handshake::SOCKET_FLAGS) {
                 Ok(socket) => {
-                    let Ok(pid) = same_user(&socket, self.locality.user()) else { continue };
+                    let Ok(pid) = same_user(&socket, self.locality.user) else { continue };
                     let index = self.incoming.vacant_key();
                     let timeout = self.timeouts.insert(self.now + REQUEST_TIMEOUT, index);
                     self.incoming.insert(Incoming { socket, pid, timeout });

@@ -118,7 +118,7 @@ impl Iface {
             }
         }
         // Anyone can take the name of a worker that has gone, so check before sending the secret.
-        let pid = same_user(socket, self.locality.user())?;
+        let pid = same_user(socket, self.locality.user)?;
         let files = [outgoing.memory.as_fd(), self.doorbell_file.as_fd()];
         match handshake::send(socket, outgoing.request.as_bytes(), &files) {
             Ok(()) => {}

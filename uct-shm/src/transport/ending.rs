@@ -23,12 +23,6 @@ impl Iface {
         self.deferred.push_back(Deferred::Failed(link));
     }
 
-    pub(super) fn abort_link(&mut self, link: LinkId) {
-        if self.remove_link(link).is_some() {
-            self.deferred.push_back(Deferred::Drained(link));
-        }
-    }
-
     pub(super) fn remove_link(&mut self, link: LinkId) -> Option<Link> {
         self.disconnect(link, Error::new(ErrorKind::Cancelled, "the link was aborted"));
         let state = self.links.remove(link)?;

@@ -238,7 +238,9 @@ unsafe impl Transport for Iface {
     }
 
     fn abort(&mut self, link: LinkId) {
-        self.abort_link(link);
+        if self.remove_link(link).is_some() {
+            self.deferred.push_back(Deferred::Drained(link));
+        }
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> usize {

@@ -43,13 +43,9 @@ impl Draft {
     }
 
     pub(super) fn of_libucp(prefix: Option<&str>, file: Option<&Path>) -> Result<Self, SetupError> {
-        let folders = [
-            Some(SYSTEM_FOLDER.into()),
-            folder("HOME"),
-            folder("UCX_CONFIG_DIR"),
-            Some(".".into()),
-        ];
-        Self::of_this_process(&files_in(folders.into_iter().flatten()), prefix, file)
+        let folders = [Some(SYSTEM_FOLDER.into()), folder("HOME"), folder("UCX_CONFIG_DIR")];
+        let files = files_in(folders.into_iter().flatten().chain([".".into()]));
+        Self::of_this_process(&files, prefix, file)
     }
 
     /// From the files that were `found`, the `file` that the program names, and the environment.

@@ -150,6 +150,7 @@ pub fn an_index_is_reused_with_a_new_generation(subject: &Subject) {
         rig.exchange(near, far);
         rig.failure(old_far);
         rig.drain(old_far);
-        (old, old_far) = (near, far);
+        old = near;
+        old_far = far;
     }
 }

@@ -27,7 +27,7 @@ pub fn a_window_is_reached_by_its_key(subject: &Subject) {
             unsafe { mapped.memory().cast::<u8>().add(LEN - 1).write_volatile(7) };
             assert_eq!(window.read(LEN - 1, 1), [7]);
             drop(window);
-            assert!(!mapped.stands(), "a window stands after its drop");
+            assert!(!mapped.stands(), "a window is valid after its drop");
         }
         Reach::Device { start, atomics } => {
             let at =
