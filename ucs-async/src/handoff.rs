@@ -1,4 +1,4 @@
-//! An asymmetric lock: nearly free for its owner, and dear for a rare visitor.
+//! An asymmetric (biased) lock: nearly free for its owner, and costly for the rare other side.
 //!
 //! A mutex costs two atomic read-modify-writes for each entry, which is as much as sending a short
 //! message. Here the two sides follow Dekker's protocol instead, and the visitor pays for the fence:
@@ -7,10 +7,10 @@
 //! owner                              visitor, holding the mutex
 //!   inside = true                      state |= NUDGED        (one visit earlier)
 //!   barrier::light()                   barrier::heavy()
-//!   if state != CLEAR: take mutex      if inside: go away
+//!   if state != CLEAR: take mutex      if inside: back off
 //! ```
 //!
-//! At least one sees the other's store. So either the visitor goes away, or the owner queues on the
+//! At least one sees the other's store. So either the visitor backs off, or the owner queues on the
 //! mutex, which the visitor holds for as long as it has the value. Only the owner clears `state`.
 //!
 //! Without the barrier, `LOCKED` keeps `state` from ever being `CLEAR`. Every entry then passes
@@ -28,15 +28,16 @@ pub use visitor::{Visitor, VisitorGuard};
 
 /// The owner may enter without the mutex.
 const CLEAR: u8 = 0;
-/// The visitor has called since the owner's last entry.
+/// The visitor has tried the lock since the owner's last entry.
 const NUDGED: u8 = 1;
-/// The visitor has had the value since the owner's last entry. Implies `NUDGED`.
-const CLAIMED: u8 = 2;
+/// The visitor has held the lock since the owner's last entry. Implies `NUDGED`.
+const VISITED: u8 = 2;
 /// Every entry takes the mutex, so the visitor needs no barrier.
 const LOCKED: u8 = 4;
 
-/// Shares `value` between an owner, who uses it all the time, and a visitor, who gets it only when
-/// the owner stays away. The value is dropped with the last of the two.
+/// Puts `value` under a biased lock. The owner is the thread that uses it all the time. The visitor
+/// is a background thread, which gets it only when the owner has been idle. The value is dropped
+/// with the last of the two.
 ///
 /// The pair works as an ordinary lock until [`barrier::prepare`](crate::barrier::prepare) has taken
 /// effect, and wherever `membarrier(2)` is denied.
@@ -49,6 +50,7 @@ const LOCKED: u8 = 4;
 /// *visitor.visit().expect("the owner has not entered since the last visit") += 1;
 /// assert_eq!(*owner.enter(|_, why| assert_eq!(why, Resumed::AfterVisit)), 1);
 /// ```
+#[doc(alias = "UCS_ASYNC_BLOCK")]
 pub fn handoff<T>(value: T) -> (Owner<T>, Visitor<T>) {
     let shared = Arc::new(Shared {
         inside: AtomicBool::new(false),

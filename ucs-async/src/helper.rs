@@ -44,6 +44,7 @@ pub enum Next {
 /// Dropping it waits for the running task and joins the thread. Handles may outlive it. The thread
 /// does not survive a `fork`, so in a child the parent's helper takes no tasks, and waking or
 /// dropping does nothing.
+#[doc(alias = "ucs_async_thread")]
 pub struct Helper {
     runner: Arc<Runner>,
     thread: Option<JoinHandle<()>>,

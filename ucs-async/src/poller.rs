@@ -93,6 +93,7 @@ impl fmt::Debug for Events {
 
 /// A set of fds to wait on. Its own fd is readable while any of them is ready, so pollers nest.
 #[derive(Debug)]
+#[doc(alias = "ucs_event_set")]
 pub struct Poller(OwnedFd);
 
 impl Poller {

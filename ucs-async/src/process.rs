@@ -7,8 +7,8 @@ static HANDLER_INSTALLED: AtomicBool = AtomicBool::new(false);
 
 /// A process, as distinct from the children that it forks.
 ///
-/// A child's copy of a descriptor or a shared mapping is still its parent's. A value that owns one
-/// keeps the process that made it, and leaves it alone anywhere else.
+/// A child's copy of a descriptor or a shared mapping still refers to its parent's. A value that
+/// owns one records the process that made it, and does not use or shut it down in any other.
 ///
 /// It counts the C library's `fork`, and so misses a raw `clone(2)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

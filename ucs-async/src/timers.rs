@@ -25,6 +25,7 @@ impl TimerId {
 ///
 /// Operations take logarithmic time. Entries due at the same time fire in insertion order.
 #[derive(Debug)]
+#[doc(alias = "ucs_timerq")]
 pub struct Timers<T> {
     entries: BTreeMap<TimerId, T>,
     inserted: u64,

@@ -40,6 +40,7 @@
 //! assert_eq!(log, ["poll", "poll", "done"]);
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![forbid(unsafe_code)]
 
 mod control;

@@ -12,6 +12,7 @@ pub const DEFAULT_ONCE_LIMIT: usize = 64;
 /// Callbacks over a context `C`. Each returns how much work it did.
 ///
 /// Dropping the queue drops its one-shots without running them, remote ones too.
+#[doc(alias = "ucs_callbackq")]
 pub struct CallbackQueue<C> {
     callbacks: Vec<Callback<C>>,
     control: Control<C>,

@@ -17,22 +17,23 @@
 //! assert!(!ucs_log::is_pending());
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
 mod macros;
 #[allow(unsafe_code)]
+mod output;
+#[allow(unsafe_code)]
 mod per_process;
 mod queue;
 mod record;
-#[allow(unsafe_code)]
-mod sink;
 
 pub use tracing::Level;
 pub use tracing::level_filters::LevelFilter;
 
+pub use self::output::{Output, REPORT_TARGET, host_name, set_levels, set_output};
 pub use self::queue::{deliver, deliver_in_background, is_pending};
 pub use self::record::has_subscriber;
-pub use self::sink::{Output, REPORT_TARGET, host_name, set_levels, set_output};
 
 /// What the macros expand to.
 #[doc(hidden)]

@@ -1,7 +1,7 @@
 //! The records that wait for a subscriber, and their delivery.
 //!
-//! One thread delivers at a time, which keeps the order. Another that wants to leaves its records to
-//! that one and does not wait, since it may hold a lock that the subscriber needs. No subscriber runs,
+//! One thread delivers at a time, which keeps the order. A second one leaves its records to the
+//! first and does not wait, since it may hold a lock that the subscriber needs. No subscriber runs,
 //! or is dropped, under the queue's lock.
 
 use std::cell::Cell;
@@ -31,7 +31,7 @@ thread_local! {
 struct Queue {
     records: VecDeque<Record>,
     bytes: usize,
-    /// While a thread delivers: how many more records it has been asked to.
+    /// While a thread delivers: how many records it has left to deliver.
     due: Option<usize>,
 }
 
@@ -41,7 +41,7 @@ fn lock() -> MutexGuard<'static, Queue> {
 
 impl Queue {
     /// Makes all records due. Returns their number if the caller is to deliver them.
-    fn claim(&mut self) -> Option<usize> {
+    fn begin(&mut self) -> Option<usize> {
         PENDING.store(false, Ordering::Relaxed);
         let count = self.records.len();
         (count > 0 && self.due.replace(count).is_none()).then_some(count)
@@ -96,8 +96,8 @@ fn deliver_here() {
     if IN_SUBSCRIBER.get() {
         return;
     }
-    let claimed = lock().claim();
-    if let Some(count) = claimed {
+    let begun = lock().begin();
+    if let Some(count) = begun {
         drain(count);
     }
 }
@@ -108,13 +108,13 @@ pub fn deliver_in_background() {
     if !is_pending() {
         return;
     }
-    let Some(count) = lock().claim() else { return };
+    let Some(count) = lock().begin() else { return };
     if thread::Builder::new().name("ucx-log".to_owned()).spawn(move || drain(count)).is_err() {
         lock().release();
     }
 }
 
-/// Delivers after a claim of `count` records.
+/// Delivers the `count` records that `begin` returned, and some that other threads add meanwhile.
 fn drain(count: usize) {
     IN_SUBSCRIBER.set(true);
     let mut queue = lock();

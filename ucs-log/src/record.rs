@@ -10,7 +10,7 @@ use tracing::{Event, Level, Metadata};
 use tracing_core::callsite::DefaultCallsite;
 use tracing_core::metadata::Kind;
 
-use crate::{queue, sink};
+use crate::{output, queue};
 
 static LOSS_CALLSITE: DefaultCallsite = DefaultCallsite::new(&LOSS);
 static LOSS: Metadata<'static> = tracing_core::metadata! {
@@ -26,7 +26,7 @@ static LOSS: Metadata<'static> = tracing_core::metadata! {
 pub(crate) struct Record {
     metadata: &'static Metadata<'static>,
     message: String,
-    /// That of the thread that logged, since the one that delivers may have another or none.
+    /// The logging thread's subscriber. The delivering thread may have another, or none.
     subscriber: Dispatch,
     /// How many records after this one found the queue full.
     pub(crate) lost_after: u64,
@@ -72,11 +72,11 @@ pub fn has_subscriber() -> bool {
 /// See [`enabled!`](crate::enabled).
 pub fn enabled(target: &str, level: Level) -> bool {
     let for_subscriber = level <= STATIC_MAX_LEVEL && level <= LevelFilter::current();
-    let for_sink = sink::enabled(target, level);
-    if for_subscriber == for_sink {
-        return for_sink;
+    let for_output = output::enabled(target, level);
+    if for_subscriber == for_output {
+        return for_output;
     }
-    if has_subscriber() { for_subscriber } else { for_sink }
+    if has_subscriber() { for_subscriber } else { for_output }
 }
 
 /// Queues or writes a record that is [`enabled`].
@@ -87,6 +87,6 @@ pub fn log(metadata: &'static Metadata<'static>, message: fmt::Arguments<'_>) {
         let subscriber = dispatcher::get_default(Dispatch::clone);
         queue::push(Record { metadata, message, subscriber, lost_after: 0 });
     } else {
-        sink::write(*metadata.level(), &message);
+        output::write(*metadata.level(), &message);
     }
 }

@@ -1,4 +1,4 @@
-//! The rights of a registration, and which may stand in for which.
+//! The rights of a registration, and which rights can serve a lookup for which.
 
 bitflags::bitflags! {
     /// What a device may do with registered memory. It may always read it for local use, so

@@ -100,7 +100,7 @@ impl Builder {
             reports_applied: REPORTS.count().into(),
             hit_correction: 0.into(),
             backlog: Default::default(),
-            ledger: Default::default(),
+            inventory: Default::default(),
         });
         Ok(Cache { shared })
     }

@@ -1,10 +1,10 @@
-//! The cache's calls.
+//! The cache's public methods.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, mem};
 
-use crate::ledger::Locked;
+use crate::locked::Locked;
 use crate::shared::{Shared, Source};
 use crate::{Access, COLLECT_BATCH, Error, Region, Registrar, Span, Stats, Uncached};
 
@@ -16,6 +16,7 @@ use crate::{Access, COLLECT_BATCH, Error, Region, Registrar, Span, Stats, Uncach
 ///
 /// In a forked child an inherited cache refuses lookups and ignores other calls. It never
 /// deregisters or drops its registrar there, since both are still the parent's.
+#[doc(alias = "ucs_rcache")]
 pub struct Cache<R: Registrar> {
     pub(crate) shared: Arc<Shared<R>>,
 }
@@ -36,14 +37,14 @@ impl<R: Registrar> Cache<R> {
         if !shared.process.is_current() {
             return Err(Error::Forked);
         }
-        let settled = shared.settle();
-        if settled.is_ok()
+        let synced = shared.sync();
+        if synced.is_ok()
             && !shared.is_behind()
             && let Some(region) = shared.find(span, access)
         {
             return Ok(region);
         }
-        self.get_locked(span, access, settled)
+        self.get_locked(span, access, synced)
     }
 
     /// Registers exactly `span` with exactly `access`, outside the cache.
@@ -120,22 +121,22 @@ impl<R: Registrar> Cache<R> {
         &self,
         span: Span,
         access: Access,
-        settled: Result<(), Uncached>,
+        synced: Result<(), Uncached>,
     ) -> Result<Region<R>, Error<R::Error>> {
         let mut locked = self.lock_for(access)?;
-        if settled == Err(Uncached::MonitorLost) {
+        if synced == Err(Uncached::MonitorLost) {
             locked.invalidate_all();
         }
         if locked.apply_reports() {
-            // A hit owes the backlog nothing but its bound.
+            // A hit deregisters only what the backlog's limit requires.
             locked.collect(0);
         }
-        if settled.is_ok()
+        if synced.is_ok()
             && let Some(region) = self.shared.find(span, access)
         {
             return Ok(region);
         }
-        locked.miss(span, access, settled)
+        locked.miss(span, access, synced)
     }
 
     fn lock_for(&self, access: Access) -> Result<Locked<'_, R>, Error<R::Error>> {

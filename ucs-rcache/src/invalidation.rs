@@ -9,10 +9,10 @@ use std::io;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Invalidation {
-    /// The owner vouches that it invalidates memory before freeing it. The cache has no thread,
+    /// The owner promises that it invalidates memory before freeing it. The cache has no thread,
     /// clock or randomness, and does not hear [`report_unmap`](crate::report_unmap).
     Explicit,
-    /// The host vouches that it calls [`report_unmap`](crate::report_unmap) whenever pages leave
+    /// The host promises that it calls [`report_unmap`](crate::report_unmap) whenever pages leave
     /// the process, before their addresses can be used again.
     Host,
     /// The kernel reports `munmap`, `mmap` over a mapping, `mremap`, `brk` and `madvise`, however

@@ -56,6 +56,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
 mod access;
@@ -67,7 +68,7 @@ mod error;
 mod fork;
 mod index;
 mod invalidation;
-mod ledger;
+mod locked;
 mod recency;
 #[allow(unsafe_code)]
 mod region;
@@ -85,7 +86,7 @@ pub use builder::Builder;
 pub use cache::Cache;
 pub use error::{BuildError, Error};
 pub use invalidation::{Invalidation, Uncached};
-pub use ledger::{COLLECT_BATCH, MAX_REGISTRATIONS};
+pub use locked::{COLLECT_BATCH, MAX_REGISTRATIONS};
 pub use region::Region;
 pub use registrar::Registrar;
 pub use reports::{REPORT_CAPACITY, report_unmap};

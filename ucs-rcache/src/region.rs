@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::arena::SlotId;
-use crate::ledger::Locked;
+use crate::locked::Locked;
 use crate::shared::Shared;
 use crate::slot::{HITS_PER_LAP, Slot};
 use crate::{Access, Registrar, Span, Uncached};

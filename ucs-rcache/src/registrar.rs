@@ -10,6 +10,7 @@ use crate::{Access, Span};
 /// reaches the caller and leaves the cache usable.
 ///
 /// Live registrations may overlap. A mechanism that does not nest, such as `mlock`, has to count.
+#[doc(alias = "ucs_rcache_ops")]
 pub trait Registrar: Send + Sync + 'static {
     /// One registration: a memory region with its keys, say, or a buffer index.
     type Handle: Send + Sync + 'static;

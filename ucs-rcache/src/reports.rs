@@ -19,7 +19,7 @@ use crate::Span;
 pub const REPORT_CAPACITY: usize = 4096;
 
 /// How often a reader yields to an unfinished report before it counts it as lost.
-const PATIENCE: usize = 256;
+const MAX_YIELDS: usize = 256;
 
 pub(crate) static REPORTS: Log<REPORT_CAPACITY> = Log::new();
 
@@ -95,9 +95,9 @@ impl<const N: usize> Log<N> {
     /// all the same, so readers know that they lack it.
     fn write(&self, number: u64, span: Span) {
         let (entry, done) = (self.entry(number), finished(number));
-        let claim = |version: u64| (version & 1 == 0 && version < done).then_some(done - 1);
-        if entry.version.fetch_update(Acquire, Relaxed, claim).is_ok() {
-            // Pairs with the fence in `read`: whoever sees the new span sees the claim.
+        let lock = |version: u64| (version & 1 == 0 && version < done).then_some(done - 1);
+        if entry.version.fetch_update(Acquire, Relaxed, lock).is_ok() {
+            // Pairs with the fence in `read`: whoever sees the new span sees the odd version.
             fence(Release);
             entry.start.store(span.start(), Relaxed);
             entry.end.store(span.end(), Relaxed);
@@ -108,7 +108,7 @@ impl<const N: usize> Log<N> {
 
     fn read(&self, number: u64) -> Result<Span, Lost> {
         let (entry, done) = (self.entry(number), finished(number));
-        for _ in 0..PATIENCE {
+        for _ in 0..MAX_YIELDS {
             if entry.version.load(Acquire) >= done {
                 let span = Span::between(entry.start.load(Relaxed), entry.end.load(Relaxed));
                 fence(Acquire);

@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 use crate::arena::{Arena, SlotId};
 use crate::fork::Process;
 use crate::index::{Index, Item};
-use crate::ledger::Ledger;
+use crate::locked::Inventory;
 use crate::recency::Stamps;
 use crate::region::Registration;
 use crate::reports::REPORTS;
@@ -50,7 +50,7 @@ pub(crate) struct Shared<R: Registrar> {
     /// How many regions were deferred when the lock was last released.
     pub(crate) backlog: CachePadded<AtomicUsize>,
     /// Padded, so that a miss does not write the lines that hits read.
-    pub(crate) ledger: CachePadded<Mutex<Ledger>>,
+    pub(crate) inventory: CachePadded<Mutex<Inventory>>,
 }
 
 impl<R: Registrar> Shared<R> {
@@ -65,10 +65,10 @@ impl<R: Registrar> Shared<R> {
 
     /// Makes sure that every unmap so far is among the reports, or says why that is not certain.
     #[inline]
-    pub(crate) fn settle(&self) -> Result<(), Uncached> {
+    pub(crate) fn sync(&self) -> Result<(), Uncached> {
         match self.source {
             Source::Owner | Source::Host => Ok(()),
-            Source::Kernel(monitor) => monitor.settle(),
+            Source::Kernel(monitor) => monitor.sync(),
             Source::Nobody(why) => Err(why),
         }
     }

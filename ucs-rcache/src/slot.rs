@@ -1,4 +1,4 @@
-//! The home of one registration, and the word that says who may use it.
+//! The storage of one registration, and its atomic state and reference count.
 //!
 //! | State | `CACHED` | `NOTIFY` | Guards | Leaves by |
 //! |---|---|---|---|---|

@@ -34,23 +34,26 @@
 //! | use many slices at once | [`Worker::scope`] |
 //! | use raw pointers | [`raw`] |
 //!
-//! # Beyond tags
+//! # The names, by subject
 //!
-//! | For | Start at |
-//! |---|---|
-//! | put, get and atomics | [`Context::allocate_window`], [`RemoteWindow`] |
-//! | active messages | [`Worker::set_handler`], [`Endpoint::send_active`] |
-//! | streams | [`Endpoint::stream_send`], [`Stream`] |
-//! | iov and generic datatypes | [`Packed`], [`Unpacking`] |
-//!
-//! # Settings and diagnostics
-//!
-//! | To learn | Use |
-//! |---|---|
-//! | what is set, and by whom | [`Context::settings`] |
-//! | why a transport is missing | [`Context::absent_transports`] |
-//! | which transport and protocols an endpoint has, and why | [`Endpoint::explain`] |
-//! | what a job is waiting for | [`Worker::dump`], [`Worker::counters`] |
+//! | Subject | Start at | Names |
+//! |---|---|---|
+//! | contexts | [`Context::new`] | [`Context`], [`Builder`], [`Device`] |
+//! | settings | [`Context::settings`] | [`Settings`], [`Setting`], [`Origin`], [`Note`] |
+//! | workers and endpoints | [`Worker::connect`] | [`Worker`], [`WorkerId`], [`Address`], [`Endpoint`] |
+//! | clients and servers | [`Worker::listen`] | [`Listener`], [`ConnectionRequest`], [`Referral`] |
+//! | tag matching | [`Endpoint::send`] | [`Selector`], [`Envelope`], [`Message`], [`SendRequest`], [`RecvRequest`] |
+//! | active messages | [`Worker::set_handler`], [`Endpoint::send_active`] | [`ActiveMessage`], [`MAX_HEADER`] |
+//! | put, get and atomics | [`Context::allocate_window`] | [`Window`], [`RemoteWindow`], [`Rights`], [`Atomic`], [`AtomicWord`] |
+//! | streams | [`Endpoint::stream_send`] | [`Stream`], [`Fill`] |
+//! | requests | [`Request::wait`] | [`Request`], [`Deadline`], [`Cancel`]; each [`Operation`]: [`Sending`], [`Receiving`], [`Probing`], [`Getting`], [`Fetching`] |
+//! | buffers | [`Worker::scope`] | [`SendBuffer`], [`RecvBuffer`], [`Buffer`], [`Scope`], [`ScopedSend`], [`ScopedRecv`], [`raw`] |
+//! | iov and generic datatypes | [`Packed`] | [`Iov`], [`Pack`], [`Packed`], [`Unpack`], [`Unpacking`] |
+//! | threads | [`Threading`] | [`Threading`], [`Local`], [`Shared`], [`SharedWorker`], [`SharedEndpoint`], [`Detached`], [`Signal`] |
+//! | errors | [`Error::kind`] | [`Error`], [`ErrorKind`], [`PeerName`], [`Failed`], [`AddressError`], [`SetupError`] |
+//! | which transports are used, and why | [`Endpoint::explain`], [`Context::absent_transports`] | [`Explanation`], [`Presence`], [`Absence`] |
+//! | what a job waits for | [`Worker::dump`], [`Worker::counters`] | [`Dump`], [`Counters`] |
+//! | extending and embedding | [`Builder::component`] | [`transport`], [`sim`], and with RDMA `report_unmap` |
 //!
 //! # Guarantees
 //!
@@ -72,6 +75,7 @@
 //! | `futures-io` | the `futures-io` traits for [`Stream`] |
 //! | `bytes` | `Bytes` and `BytesMut` as buffers |
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
 mod aliases;

@@ -7,16 +7,16 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{CLAIMED, CLEAR, LOCKED, NUDGED, Shared};
+use super::{CLEAR, LOCKED, NUDGED, Shared, VISITED};
 use crate::barrier;
 
 /// What the visitor did since the owner's last entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Resumed {
-    /// It called but did not get the value: the owner should do the periodic work itself.
+    /// It tried the lock and did not get it: the owner should do the periodic work itself.
     Nudged,
-    /// It has had the value.
+    /// It has held the lock.
     AfterVisit,
 }
 
@@ -38,10 +38,10 @@ impl<T> Owner<T> {
         Self { shared, not_sync: PhantomData }
     }
 
-    /// Takes the value, waiting for the visitor to leave if it is there.
+    /// Takes the lock, and waits if the visitor holds it.
     ///
-    /// If the visitor has called since the last entry, `on_return` runs first and is told what
-    /// happened. The visitor is not blocked while it runs.
+    /// If the visitor has tried the lock since the last entry, `on_return` runs first and is told
+    /// what happened. The visitor is not blocked while it runs.
     ///
     /// # Panics
     ///
@@ -82,7 +82,7 @@ fn resume<T>(shared: &Shared<T>, on_return: impl FnOnce(&mut T, Resumed)) {
         shared.state.swap(next, Ordering::Acquire)
     };
     if state & NUDGED != 0 {
-        let why = if state & CLAIMED != 0 { Resumed::AfterVisit } else { Resumed::Nudged };
+        let why = if state & VISITED != 0 { Resumed::AfterVisit } else { Resumed::Nudged };
         // This guard leaves if `on_return` panics. Otherwise the caller's takes over from it.
         let mut guard = OwnerGuard { shared, not_send: PhantomData };
         on_return(&mut guard, why);
@@ -121,7 +121,7 @@ impl<T> Deref for OwnerGuard<'_, T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: `enter` saw the visitor out, and `inside` keeps it and any second guard out.
+        // SAFETY: the visitor had left by `enter`, and `inside` keeps it and any second guard out.
         unsafe { &*self.shared.value() }
     }
 }

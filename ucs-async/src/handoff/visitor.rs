@@ -8,13 +8,14 @@ use std::sync::{Arc, TryLockError};
 use std::time::{Duration, Instant};
 
 use super::sync::MutexGuard;
-use super::{CLAIMED, LOCKED, NUDGED, Shared};
+use super::{LOCKED, NUDGED, Shared, VISITED};
 use crate::barrier;
 
-/// Far longer than a processor keeps a store to itself.
-const STORES_SETTLE: Duration = Duration::from_micros(200);
+/// Far longer than a store stays in a processor's store buffer.
+const STORE_BUFFER_DRAIN: Duration = Duration::from_micros(200);
 
-/// The side of a [`handoff`](crate::handoff()) that stands in for an absent owner.
+/// The side of a [`handoff`](crate::handoff()) that a background thread uses while the owner is
+/// idle.
 pub struct Visitor<T> {
     shared: Arc<Shared<T>>,
 }
@@ -24,8 +25,8 @@ impl<T> Visitor<T> {
         Self { shared }
     }
 
-    /// Takes the value if the owner has not entered since the previous visit or nudge, and is not
-    /// inside now. Otherwise it nudges the owner. Call it periodically.
+    /// Takes the lock if the owner has not entered since the previous visit or nudge, and is not
+    /// inside now. Otherwise it [nudges](Self::nudge) the owner. Call it periodically.
     ///
     /// It never waits for the owner to leave, and costs one heavy barrier for each absence of the
     /// owner. Like a mutex, it waits for any other [`VisitorGuard`].
@@ -33,11 +34,12 @@ impl<T> Visitor<T> {
         let shared = &*self.shared;
         let lock = shared.lock();
         let state = shared.state.fetch_or(NUDGED, Ordering::AcqRel);
-        // The look at `inside` is only a hint, which spares an owner in a long call the interrupt.
+        // This load of `inside` is only a hint. It spares an owner in a long call the barrier's
+        // IPI.
         if state & NUDGED == 0 || shared.inside.load(Ordering::Relaxed) {
             return None;
         }
-        if state & (CLAIMED | LOCKED) == 0 && !barrier::heavy() {
+        if state & (VISITED | LOCKED) == 0 && !barrier::heavy() {
             self.fall_back();
             return None;
         }
@@ -45,15 +47,15 @@ impl<T> Visitor<T> {
         if shared.inside.load(Ordering::Acquire) {
             return None;
         }
-        shared.state.fetch_or(CLAIMED, Ordering::Relaxed);
+        shared.state.fetch_or(VISITED, Ordering::Relaxed);
         Some(VisitorGuard { shared, _lock: lock, value: PhantomData })
     }
 
-    /// Takes the value even from an owner that keeps entering, as soon as it has left. `None` means that the
-    /// owner or another visitor has kept it for all of `patience`.
-    pub fn seize(&self, patience: Duration) -> Option<VisitorGuard<'_, T>> {
+    /// Takes the lock even from an owner that keeps entering, as soon as it has left. `None` means
+    /// that the owner or another visitor held it for all of `timeout`.
+    pub fn seize(&self, timeout: Duration) -> Option<VisitorGuard<'_, T>> {
         let (shared, start) = (&*self.shared, Instant::now());
-        let wait = || (start.elapsed() < patience).then(std::thread::yield_now);
+        let wait = || (start.elapsed() < timeout).then(std::thread::yield_now);
         let lock = loop {
             match shared.mutex.try_lock() {
                 Ok(lock) => break lock,
@@ -62,14 +64,14 @@ impl<T> Visitor<T> {
             }
         };
         let state = shared.state.fetch_or(NUDGED, Ordering::AcqRel);
-        if state & (CLAIMED | LOCKED) == 0 && !barrier::heavy() {
+        if state & (VISITED | LOCKED) == 0 && !barrier::heavy() {
             self.fall_back();
         }
         // These acquire the releases in the drop of `OwnerGuard`, and in the owner's slow path.
         while shared.inside.load(Ordering::Acquire) && !shared.queued.load(Ordering::Acquire) {
             wait()?;
         }
-        shared.state.fetch_or(CLAIMED, Ordering::Relaxed);
+        shared.state.fetch_or(VISITED, Ordering::Relaxed);
         Some(VisitorGuard { shared, _lock: lock, value: PhantomData })
     }
 
@@ -80,8 +82,8 @@ impl<T> Visitor<T> {
         self.shared.state.fetch_or(NUDGED, Ordering::Release);
     }
 
-    /// Turns to the mutex after the barrier was denied. The barrier never becomes ready again, so
-    /// the owner keeps `LOCKED` set from here on.
+    /// Falls back to the mutex after the barrier was denied. The barrier never becomes ready again,
+    /// so the owner keeps `LOCKED` set from here on.
     ///
     /// One entry may have read `CLEAR` just before the nudge, with its store to `inside` still in
     /// its processor's store buffer. Nothing can force that store out now, so this visit declines.
@@ -94,7 +96,7 @@ impl<T> Visitor<T> {
         self.shared.state.fetch_or(LOCKED, Ordering::SeqCst);
         let start = Instant::now();
         // No sleep: the filter that denied the barrier may deny that too.
-        while start.elapsed() < STORES_SETTLE {
+        while start.elapsed() < STORE_BUFFER_DRAIN {
             std::hint::spin_loop();
         }
     }
@@ -133,7 +135,8 @@ impl<T> Deref for VisitorGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: `visit` saw the owner out, and its next entry needs the mutex that we hold.
+        // SAFETY: the owner was outside at `visit`, and its next entry needs the mutex that we
+        // hold.
         unsafe { &*self.shared.value() }
     }
 }

@@ -16,7 +16,7 @@ use crate::{Clock, Events, Interest, Notifier, Poller, Process};
 
 /// The notifier's key. Every other key is a task's id.
 const NOTIFIER: u64 = 0;
-/// How often to look if epoll itself is refused.
+/// How often to poll the tasks if epoll itself fails.
 const RETRY: Duration = Duration::from_millis(1);
 /// A century: as good as for ever, and it cannot overflow an `Instant`.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -61,7 +61,7 @@ impl Runner {
         let mut schedule = self.lock();
         let id = schedule.next_id();
         if let (Some(fds), Some(fd)) = (&self.fds, &fd) {
-            // Registered now, though disarmed, so that the caller is the one to hear of a failure.
+            // Registered now, though disarmed, so that the caller gets any error.
             fds.poller.add(fd, id, Interest::NONE.once())?;
         }
         schedule.push(Entry::new(id, task, fd, self.clock.now()));

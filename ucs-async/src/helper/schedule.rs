@@ -96,7 +96,7 @@ impl Schedule {
         }
     }
 
-    /// Presumes an event for every task that has no other reason to run.
+    /// Marks every task that waits for its fd as fired, unless it was woken.
     pub(super) fn fire_all(&mut self) {
         for entry in &mut self.entries {
             if entry.wait == Wait::Event && !entry.woken {

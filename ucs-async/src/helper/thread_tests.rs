@@ -31,7 +31,7 @@ fn reporting<T: Send + 'static>(
 }
 
 /// Returns once the thread has been through several more wakeups.
-fn settle(helper: &Helper) {
+fn await_ticks(helper: &Helper) {
     let (ticker, ticks) = reporting(Next::After(MS), |_, _| ());
     let _handle = helper.add(ticker, None).unwrap();
     (0..4).for_each(|_| next(&ticks));
@@ -69,7 +69,7 @@ fn an_event_task_runs_only_for_its_fd_or_a_wake() {
         handle.wake();
         assert_eq!(next(&runs), (false, false));
     }
-    settle(&helper);
+    await_ticks(&helper);
     assert!(runs.try_recv().is_err());
 }
 
@@ -88,7 +88,7 @@ fn a_task_on_a_timer_ignores_its_fd() {
     handle.wake();
     next(&runs);
     notifier.notify(); // Still armed from the first run.
-    settle(&helper);
+    await_ticks(&helper);
     assert!(runs.try_recv().is_err());
 }
 
@@ -135,7 +135,7 @@ fn dropping_a_handle_waits_for_the_run_and_releases_the_task() {
 fn the_thread_outlives_a_panic_and_a_handle_outlives_the_thread() {
     let helper = helper();
     let handle = helper.add(task(|_, _| panic!("task")), None).unwrap();
-    settle(&helper);
+    await_ticks(&helper);
     drop(helper);
     handle.wake();
 }

@@ -3,7 +3,7 @@
 //! A tree would cost a cache miss per level, and a page table an entry per page. Instead there are
 //! sixteen grids over the address space, with cells of 1, 16, 256... bytes. A region belongs to the
 //! grid whose cells are nearest its size, so it touches a few cells, and shares each with a few
-//! others. One hash table maps cells to slots, and a lookup probes it once for each grid in use.
+//! others. One hash table maps cells to slots, and a lookup searches it once for each grid in use.
 //!
 //! The table gives hints, which the slot confirms, so a reader who races with the writer comes to
 //! no harm. That is why it needs none of a concurrent map's deferred reclamation. Outgrown tables
@@ -42,13 +42,13 @@ pub(crate) struct Index {
 
 /// The writer's counts. Changing the index takes `&mut` of this, so there is one writer.
 #[derive(Default)]
-pub(crate) struct Census {
+pub(crate) struct Counts {
     entries: usize,
     regions: [[u32; GRIDS]; Access::COMBINATIONS],
 }
 
 impl Index {
-    /// Offers `confirm` the slots that may hold `address` with exactly these rights, until it
+    /// Passes `confirm` the slots that may hold `address` with exactly these rights, until it
     /// accepts one.
     pub(crate) fn find<T>(
         &self,
@@ -88,35 +88,37 @@ impl Index {
     /// Adds `item`. If the table must grow, it is refilled from `others`, the items already in it.
     pub(crate) fn insert(
         &self,
-        census: &mut Census,
+        counts: &mut Counts,
         item: Item,
         others: impl Iterator<Item = Item>,
     ) {
-        census.entries += entries(item).count();
-        let roomy = self.table().filter(|table| census.entries <= table.capacity());
+        counts.entries += entries(item).count();
+        let roomy = self.table().filter(|table| counts.entries <= table.capacity());
         let table = roomy.unwrap_or_else(|| self.grow(others));
         entries(item).for_each(|entry| table.insert(entry));
         let (rights, grid) = (item.access.index(), grid_of(item.span));
-        census.regions[rights][grid as usize] += 1;
-        if census.regions[rights][grid as usize] == 1 {
+        counts.regions[rights][grid as usize] += 1;
+        if counts.regions[rights][grid as usize] == 1 {
             self.grids[rights].fetch_or(1 << grid, Relaxed);
         }
     }
 
-    pub(crate) fn remove(&self, census: &mut Census, item: Item) {
-        census.entries -= entries(item).count();
+    pub(crate) fn remove(&self, counts: &mut Counts, item: Item) {
+        counts.entries -= entries(item).count();
         let table = self.table().expect("the item was inserted");
         entries(item).for_each(|entry| table.remove(entry));
         let (rights, grid) = (item.access.index(), grid_of(item.span));
-        census.regions[rights][grid as usize] -= 1;
-        if census.regions[rights][grid as usize] == 0 {
+        counts.regions[rights][grid as usize] -= 1;
+        if counts.regions[rights][grid as usize] == 0 {
             self.grids[rights].fetch_and(!(1 << grid), Relaxed);
         }
     }
 
-    pub(crate) fn clear(&self, census: &mut Census) {
-        *census = Census::default();
-        self.grids.iter().for_each(|grids| grids.store(0, Relaxed));
+    pub(crate) fn clear(&self, counts: &mut Counts) {
+        *counts = Counts::default();
+        for grids in &self.grids {
+            grids.store(0, Relaxed);
+        }
         if let Some(table) = self.table() {
             table.clear();
         }

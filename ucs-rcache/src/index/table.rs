@@ -88,7 +88,7 @@ impl Table {
         self.0.len() * LANES / 2
     }
 
-    /// The first slot that `find` would offer, if that is in the home bucket.
+    /// The first slot that `find` would try, if that is in the home bucket.
     #[inline]
     pub(super) fn guess(&self, key: Key, part: u8) -> Option<SlotId> {
         let bucket = self.0.get(key.home & (self.0.len() - 1))?;
@@ -101,7 +101,7 @@ impl Table {
         part: u8,
         mut confirm: impl FnMut(SlotId) -> Option<T>,
     ) -> Option<T> {
-        for bucket in self.probe(key) {
+        for bucket in self.buckets(key) {
             for lane in bucket.matches(key.tag, part) {
                 if let Some(found) = confirm(SlotId(bucket.ids[lane].load(Relaxed))) {
                     return Some(found);
@@ -115,7 +115,7 @@ impl Table {
     }
 
     pub(super) fn insert(&self, entry: Entry) {
-        for bucket in self.probe(entry.key) {
+        for bucket in self.buckets(entry.key) {
             if let Some(lane) = lanes(!bucket.lasts.load(Relaxed)).next() {
                 bucket.ids[lane].store(entry.id.0, Relaxed);
                 set_lane(&bucket.tags, lane, entry.key.tag);
@@ -129,7 +129,7 @@ impl Table {
 
     /// Removes an entry that was inserted. No other of its slot may have the same tag.
     pub(super) fn remove(&self, entry: Entry) {
-        for bucket in self.probe(entry.key) {
+        for bucket in self.buckets(entry.key) {
             let mut candidates = bucket.matches(entry.key.tag, entry.first);
             if let Some(lane) = candidates.find(|&at| bucket.ids[at].load(Relaxed) == entry.id.0) {
                 return set_lane(&bucket.lasts, lane, 0);
@@ -147,7 +147,7 @@ impl Table {
     }
 
     /// Every bucket once: the stride is odd, and their number a power of two.
-    fn probe(&self, key: Key) -> impl Iterator<Item = &Bucket> {
+    fn buckets(&self, key: Key) -> impl Iterator<Item = &Bucket> {
         let (mask, stride) = (self.0.len() - 1, 2 * usize::from(key.tag) + 1);
         let offsets = (0..self.0.len()).map(move |step| step.wrapping_mul(stride));
         offsets.map(move |offset| &self.0[key.home.wrapping_add(offset) & mask])

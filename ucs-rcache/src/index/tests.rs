@@ -3,7 +3,7 @@ use super::*;
 #[derive(Default)]
 struct Fixture {
     index: Index,
-    census: Census,
+    counts: Counts,
     items: Vec<Item>,
 }
 
@@ -11,7 +11,7 @@ impl Fixture {
     fn insert(&mut self, start: usize, size: usize, id: usize) -> Span {
         let span = Span::new(start, size).unwrap();
         let item = Item { span, access: Access::empty(), id: SlotId(id as u32) };
-        self.index.insert(&mut self.census, item, self.items.iter().copied());
+        self.index.insert(&mut self.counts, item, self.items.iter().copied());
         self.items.push(item);
         span
     }
@@ -33,7 +33,7 @@ fn a_region_of_any_size_has_few_entries_and_is_found_throughout() {
         for size in [1 << bits, (1 << bits) + 1, usize::MAX >> bits] {
             let mut fixture = Fixture::default();
             let span = fixture.insert(random.usize(..=usize::MAX - size), size, 3);
-            assert!(fixture.census.entries <= if grid_of(span) == 15 { 16 } else { 5 }, "{span}");
+            assert!(fixture.counts.entries <= if grid_of(span) == 15 { 16 } else { 5 }, "{span}");
             for address in [span.start(), random.usize(span.start()..span.end()), span.end() - 1] {
                 assert_eq!(fixture.hints(address), [SlotId(3)], "{address:#x} in {span}");
             }
@@ -49,14 +49,14 @@ fn growth_and_removal_lose_nothing_and_leave_nothing() {
             fixture.insert(random.usize(..1 << 16), random.usize(1..1 << (1 + id % 14)), id);
             if random.bool() {
                 let item = fixture.items.swap_remove(random.usize(..fixture.items.len()));
-                fixture.index.remove(&mut fixture.census, item);
+                fixture.index.remove(&mut fixture.counts, item);
                 assert!(!fixture.hints(item.span.start()).contains(&item.id), "seed {seed}");
             }
         }
         while let Some(item) = fixture.items.pop() {
             let address = random.usize(item.span.start()..item.span.end());
             assert!(fixture.hints(address).contains(&item.id), "seed {seed}");
-            fixture.index.remove(&mut fixture.census, item);
+            fixture.index.remove(&mut fixture.counts, item);
         }
         assert_eq!(fixture.index.table().unwrap().overflowing(), 0.0, "seed {seed}");
     }

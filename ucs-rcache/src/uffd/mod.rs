@@ -11,7 +11,7 @@
 //! reading. But batch systems would count the memory twice, and it would keep the privileges that
 //! its host gives up.
 //!
-//! The log alone is late in two ways, and [`Monitor::settle`] makes up for both:
+//! The log alone can be stale in two ways, and [`Monitor::sync`] covers both:
 //!
 //! 1. `munmap` returns when its event is read, which is before it is logged. The monitor brackets
 //!    the read with a sequence counter, and a lookup waits for an open bracket to close.
@@ -115,7 +115,7 @@ impl Monitor {
 
     /// Returns once every unmap that freed an address before this call is in the log.
     #[inline(never)]
-    pub(crate) fn settle(&self) -> Result<(), Uncached> {
+    pub(crate) fn sync(&self) -> Result<(), Uncached> {
         // In this order: an event is outstanding until after the bracket around its read opens.
         self.await_outstanding()?;
         let sequence = self.sequence.load(SeqCst);

@@ -1,7 +1,7 @@
 //! Proof at start-up that this kernel does what the monitor relies on.
 //!
 //! A second thread discards, moves and unmaps scratch pages. Each step must raise its event, and
-//! the kernel must admit to an outstanding event before every read. A move raises two events, which
+//! the kernel must report an outstanding event before every read. A move raises two events, which
 //! catches kernels before 5.15: they keep a flag, not a count, and the first read clears it.
 
 use std::time::Duration;
@@ -25,7 +25,7 @@ fn passes(fd: &Userfaultfd) -> io::Result<bool> {
     if maps::private_anonymous(first)?.is_none() {
         return Ok(false);
     }
-    let (mut events, mut admitted) = (Vec::new(), true);
+    let (mut events, mut reported) = (Vec::new(), true);
     thread::scope(|scope| {
         let disturb = || fd.watch(first.hull(second)).and_then(|()| scratch.disturb());
         let other =
@@ -33,7 +33,7 @@ fn passes(fd: &Userfaultfd) -> io::Result<bool> {
         let mut observe = || {
             while !other.is_finished() {
                 if fd.wait(Some(Duration::from_millis(1)))? {
-                    admitted &= matches!(fd.has_outstanding_event(), Ok(true));
+                    reported &= matches!(fd.has_outstanding_event(), Ok(true));
                     fd.read(|event, span| events.push((event, span)))?;
                 }
             }
@@ -50,5 +50,5 @@ fn passes(fd: &Userfaultfd) -> io::Result<bool> {
         (Event::Unmapped, first),
     ];
     let complete = expected.iter().all(|event| events.contains(event));
-    Ok(complete && admitted && matches!(fd.has_outstanding_event(), Ok(false)))
+    Ok(complete && reported && matches!(fd.has_outstanding_event(), Ok(false)))
 }

@@ -21,7 +21,8 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    /// Whoever can write to the working folder has no say, unless `UCX_CONFIG_DIR` names it.
+    /// Skips the working folder, which others may be able to write, unless `UCX_CONFIG_DIR` names
+    /// it.
     pub(crate) fn of_rust_program(
         prefix: Option<&str>,
         file: Option<&Path>,
@@ -56,12 +57,14 @@ impl Draft {
     ) -> Result<Self, SetupError> {
         let mut draft = Self::default();
         for path in found {
-            // Nobody has named this file, so it stops no job if it cannot be read.
+            // This file was only found by a search, so failing to read it is a warning.
             if let Err(error) = draft.add_named_file(path, prefix) {
                 draft.note(Note::mistake(error.to_string()));
             }
         }
-        file.map(|path| draft.add_named_file(path, prefix)).transpose()?;
+        if let Some(path) = file {
+            draft.add_named_file(path, prefix)?;
+        }
         let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         draft.add_environment(std::env::vars_os().map(|(n, v)| (lossy(n), lossy(v))), prefix);
         Ok(draft)
@@ -102,7 +105,9 @@ impl Draft {
                 ))),
             }
         }
-        prefixed.into_iter().for_each(|(name, value, origin)| self.add(name, value, origin));
+        for (name, value, origin) in prefixed {
+            self.add(name, value, origin);
+        }
     }
 
     pub(super) fn add_environment(
@@ -121,10 +126,12 @@ impl Draft {
             .collect();
         // A prefix wins, and then the usual spelling. The order of the environment does not count.
         ours.sort();
-        ours.iter().for_each(|(_, name, value)| self.add(name, value, Origin::Environment));
+        for (_, name, value) in &ours {
+            self.add(name, value, Origin::Environment);
+        }
     }
 
-    /// A program that names no setting at all has a bug, so it gets an error and no note.
+    /// An unknown name from the program is a bug, so it is an error and not a note.
     pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<(), SetupError> {
         if let Meaning::Unknown(nearest) = names::meaning(name) {
             let problem = names::no_such_setting(name, nearest.as_deref());

@@ -1,7 +1,7 @@
 //! The lines of a `ucx.conf`.
 //!
-//! It looks like an INI file, but a section is only a scope for conditions, names may repeat, and job
-//! scripts lend it their `export` and their quotes.
+//! It looks like an INI file, but a section is only a scope for conditions, names may repeat, and a
+//! shell's `export` and quotes are accepted.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -40,7 +40,7 @@ pub(super) fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
-/// The lines that say something, with their numbers.
+/// The lines that are not blank, comments or headings, with their numbers.
 pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, Line<'_>)> {
     let mut conditional = false;
     (1..).zip(text.lines().flat_map(|line| line.split('\r'))).filter_map(move |(number, line)| {
@@ -67,10 +67,8 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, Line<'_>)> {
             [export, name] if export.eq_ignore_ascii_case("export") => name,
             _ => return Some((number, Line::Malformed(line))),
         };
-        Some((
-            number,
-            if conditional { Line::Conditional(name) } else { Line::Setting(name, value) },
-        ))
+        let line = if conditional { Line::Conditional(name) } else { Line::Setting(name, value) };
+        Some((number, line))
     })
 }
 

@@ -48,12 +48,12 @@ impl List {
     }
 }
 
-/// Whether `name` in a list means `device`. It may have a range, as in `mlx5_[0-3]:1`, and without a
-/// port it means all of a card's.
+/// Whether `name` in a list means `device`. It may have a range, as in `mlx5_[0-3]:1`, and without
+/// a port it means all ports of an HCA.
 pub(crate) fn names_device(name: &str, device: &str) -> bool {
     let (name, device) = (name.to_ascii_lowercase(), device.to_ascii_lowercase());
-    let card = device.split_once(':').map_or(&*device, |(card, _)| card);
-    [&*device, card].iter().any(|device| name == *device || in_range(&name, device) == Some(true))
+    let hca = device.split_once(':').map_or(&*device, |(hca, _)| hca);
+    [&*device, hca].iter().any(|device| name == *device || in_range(&name, device) == Some(true))
 }
 
 fn in_range(name: &str, device: &str) -> Option<bool> {

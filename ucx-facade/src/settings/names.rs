@@ -1,4 +1,4 @@
-//! Telling our variables from those of C UCX, and both from slips of the pen.
+//! Classifying variable names: ours, C UCX's, or misspelt.
 
 use std::sync::LazyLock;
 
@@ -22,7 +22,7 @@ pub(super) enum Meaning {
     Folder,
     /// Only C UCX has it. One of ours may do the same.
     Foreign(Option<&'static str>),
-    /// Nobody has it. Another name may be close.
+    /// Unknown to both. It holds the nearest known name, if one is close.
     Unknown(Option<String>),
 }
 

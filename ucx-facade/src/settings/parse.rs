@@ -73,7 +73,7 @@ pub(super) fn time(text: &str) -> Parsed<Option<Duration>> {
         .ok_or_else(|| expected("a time such as 20s, 500ms, 50us or 2m, or inf or auto", &text))
 }
 
-/// A time for a timer that repeats, which would take the processor if it were shorter.
+/// A time for a timer that repeats, which must not be so short that it spins.
 pub(super) fn period(text: &str) -> Parsed<Option<Duration>> {
     match time(text)? {
         Some(time) if time < Duration::from_millis(10) => Err("the minimum is 10ms".to_owned()),

@@ -9,8 +9,8 @@ use ucs_log::LevelFilter;
 use super::Note;
 use super::list::List;
 
-/// What the variables mean. Each [stores](super::variables::Variable::store) its value or its default
-/// here, so the `Default` of this type is only a blank.
+/// What the variables mean. Each [stores](super::variables::Variable::store) its value or its
+/// default here, so the `Default` of this type is only a placeholder.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Values {
     pub(crate) transports: List,

@@ -51,8 +51,8 @@ pub(super) const VARIABLES: &[Variable] = &[
         name: "UCX_SOCKADDR_TLS_PRIORITY",
         default: "tcp",
         syntax: LIST,
-        help: "How to listen and dial: the first of tcp and rdmacm in this list that is there. A \
-               client and its server must agree.",
+        help: "The connection manager: the first of tcp and rdmacm in this list that is available. \
+               A client and its server must agree.",
         store: |to, text| parse::prefers_rdmacm(text).map(|it| to.prefers_rdmacm = it),
     },
     Variable {
@@ -67,8 +67,8 @@ pub(super) const VARIABLES: &[Variable] = &[
         name: "UCX_RNDV_THRESH",
         default: "auto",
         syntax: "size, or intra:size,inter:size",
-        help: "The length from which a tagged or active message waits for its receive. With auto, \
-               one over 256K. intra is for self and shm, and inter for all other transports.",
+        help: "The length from which a tagged or active message uses rendezvous. With auto, one \
+               over 256K does. intra is for self and shm, and inter for all other transports.",
         store: |to, text| {
             [to.thresholds.rendezvous_within_host, to.thresholds.rendezvous_between_hosts] =
                 parse::thresholds(text)?;
@@ -79,17 +79,15 @@ pub(super) const VARIABLES: &[Variable] = &[
         name: "UCX_ZCOPY_THRESH",
         default: "auto",
         syntax: SIZE,
-        help: "The length from which a message that waits for its receive is read from the \
-               sender's buffer, and not copied into the transport. Other messages are always \
-               copied.",
+        help: "The length from which a rendezvous is zero-copy. Eager messages are always copied.",
         store: |to, text| parse::threshold(text).map(|from| to.thresholds.zero_copy = from),
     },
     Variable {
         name: "UCX_UNEXPECTED_BUDGET",
         default: "auto",
         syntax: SIZE,
-        help: "How much a worker holds of messages and streams that its program has not taken. \
-               Beyond that, senders wait. With auto, 64M, which grows if the job would stand still.",
+        help: "How much a worker holds of unexpected messages and unread stream data. Beyond that, \
+               senders wait. With auto, 64M, which grows if the job would deadlock.",
         store: |to, text| parse::size_or_auto(text).map(|bytes| to.unexpected_budget = bytes),
     },
     Variable {
@@ -104,8 +102,7 @@ pub(super) const VARIABLES: &[Variable] = &[
         name: "UCX_MAX_OFFERS",
         default: "4194304",
         syntax: COUNT,
-        help: "How many unmatched sends one endpoint may have announced to a worker. Further ones \
-               wait.",
+        help: "How many unmatched RTS messages one endpoint may have at a worker. Further sends wait.",
         store: |to, text| parse::count(text).map(|count| to.max_offers = count),
     },
     Variable {

@@ -96,7 +96,7 @@ fn a_bad_word_is_told_the_choices_and_the_nearest() {
 }
 
 #[test]
-fn a_device_is_named_alone_by_its_card_or_in_a_range() {
+fn a_device_is_named_alone_by_its_hca_or_in_a_range() {
     for name in ["mlx5_2:1", "MLX5_2:1", "mlx5_2", "mlx5_[0-3]:1", "mlx5_[2-2]", "mlx5_2:[1-2]"] {
         assert!(names_device(name, "mlx5_2:1"), "{name}");
     }

@@ -1,4 +1,4 @@
-//! How regions come in: rounding, merging, and retrying when memory runs out.
+//! The miss path: rounding, merging, and retrying when memory runs out.
 
 use super::{COLLECT_BATCH, Locked, MAX_REGISTRATIONS};
 use crate::shared::Source;
@@ -7,21 +7,21 @@ use crate::{Access, Error, Region, Registrar, Span, Uncached};
 type Outcome<T, R> = Result<T, Error<<R as Registrar>::Error>>;
 
 impl<R: Registrar> Locked<'_, R> {
-    /// Registers what no cached region covers, and caches it if `settled` and the memory allow.
+    /// Registers what no cached region covers, and caches it if its unmapping would be noticed.
     pub(crate) fn miss(
         &mut self,
         span: Span,
         access: Access,
-        settled: Result<(), Uncached>,
+        synced: Result<(), Uncached>,
     ) -> Outcome<Region<R>, R> {
-        self.ledger.stats.misses += 1;
+        self.inventory.stats.misses += 1;
         // Rounding would open the neighbouring bytes to peers.
         let alignment = if access.lets_peers_modify() { 1 } else { self.shared.alignment };
         let rounded = span.aligned(alignment);
-        match settled.and_then(|()| self.prepare_to_cache(rounded)) {
+        match synced.and_then(|()| self.prepare_to_cache(rounded)) {
             Ok(()) => self.register_cached(rounded, access),
             Err(why) => {
-                self.ledger.stats.uncached += 1;
+                self.inventory.stats.uncached += 1;
                 self.register_uncached(span, access, why)
             }
         }
@@ -54,7 +54,7 @@ impl<R: Registrar> Locked<'_, R> {
         let mut merged = span;
         while let Some(id) = self.overlapping(access.index(), span) {
             merged = merged.hull(self.shared.slot(id).span());
-            self.ledger.stats.merges += 1;
+            self.inventory.stats.merges += 1;
             self.retire(id);
         }
         self.collect(COLLECT_BATCH);
@@ -76,14 +76,14 @@ impl<R: Registrar> Locked<'_, R> {
         access: Access,
         uncached: Option<Uncached>,
     ) -> Outcome<Region<R>, R> {
-        if self.ledger.stats.registered.regions == MAX_REGISTRATIONS && !self.reclaim() {
+        if self.inventory.stats.registered.regions == MAX_REGISTRATIONS && !self.reclaim() {
             return Err(Error::TooManyRegions);
         }
         let handle = self.call_registrar(span, access)?;
-        let ledger = &mut *self.ledger;
-        ledger.stats.registrations += 1;
-        ledger.stats.registered.add(span);
-        let id = ledger.take_vacant();
+        let inventory = &mut *self.inventory;
+        inventory.stats.registrations += 1;
+        inventory.stats.registered.add(span);
+        let id = inventory.take_vacant();
         // SAFETY: the slot was listed as vacant, and `self` holds the lock.
         let region = unsafe { Region::create(self.shared, id, (span, access), handle, uncached) };
         if uncached.is_none() {
@@ -109,7 +109,7 @@ impl<R: Registrar> Locked<'_, R> {
                 return Err(Error::OutOfMemory { span, source });
             }
             victims = MAX_REGISTRATIONS.min(victims * 2);
-            self.ledger.stats.retries += 1;
+            self.inventory.stats.retries += 1;
         }
     }
 }

@@ -1,4 +1,4 @@
-//! How regions go out: invalidation, eviction, and the backlog of deregistrations.
+//! Removing regions: invalidation, eviction, and the backlog of deregistrations.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -17,7 +17,7 @@ impl<R: Registrar> Locked<'_, R> {
         }
         let (applied, count) = (self.shared.reports_applied.load(Relaxed), REPORTS.count());
         if REPORTS.replay(applied..count, |span| self.invalidate(span)).is_err() {
-            self.ledger.stats.overflows += 1;
+            self.inventory.stats.overflows += 1;
             self.invalidate_all();
         }
         // Pairs with the load in `is_behind`.
@@ -28,7 +28,7 @@ impl<R: Registrar> Locked<'_, R> {
     pub(crate) fn invalidate(&mut self, span: Span) {
         for rights in 0..Access::COMBINATIONS {
             while let Some(id) = self.overlapping(rights, span) {
-                self.ledger.stats.invalidations += 1;
+                self.inventory.stats.invalidations += 1;
                 self.retire(id);
             }
         }
@@ -36,16 +36,16 @@ impl<R: Registrar> Locked<'_, R> {
 
     /// Takes linear time, because it drops the ordered structures whole.
     pub(crate) fn invalidate_all(&mut self) {
-        let ledger = &mut *self.ledger;
-        if ledger.stats.cached.regions == 0 {
+        let inventory = &mut *self.inventory;
+        if inventory.stats.cached.regions == 0 {
             return;
         }
-        ledger.stats.invalidations += ledger.stats.cached.regions as u64;
-        ledger.stats.cached = Usage::default();
-        ledger.cached.iter_mut().for_each(BTreeMap::clear);
-        ledger.queue.clear();
-        self.shared.index.clear(&mut ledger.census);
-        for id in (0..ledger.fresh).map(SlotId) {
+        inventory.stats.invalidations += inventory.stats.cached.regions as u64;
+        inventory.stats.cached = Usage::default();
+        inventory.cached.iter_mut().for_each(BTreeMap::clear);
+        inventory.queue.clear();
+        self.shared.index.clear(&mut inventory.counts);
+        for id in (0..inventory.fresh).map(SlotId) {
             if self.shared.slot(id).state.is_cached() {
                 self.defer_if_idle(id);
             }
@@ -58,7 +58,7 @@ impl<R: Registrar> Locked<'_, R> {
         for _ in 0..budget.max(excess).min(self.backlog()) {
             self.reclaim();
         }
-        while self.ledger.stats.deferred.bytes > self.shared.limits.deferred_bytes {
+        while self.inventory.stats.deferred.bytes > self.shared.limits.deferred_bytes {
             self.reclaim();
         }
     }
@@ -70,7 +70,7 @@ impl<R: Registrar> Locked<'_, R> {
             Released::StillInUse => {}
             Released::Dead => self.deregister(id),
             Released::Unparked => {
-                self.ledger.queue.push(id, slot.stamp());
+                self.inventory.queue.push(id, slot.stamp());
                 self.trim(None);
             }
         }
@@ -90,15 +90,15 @@ impl<R: Registrar> Locked<'_, R> {
     /// whether there was one.
     pub(super) fn reclaim(&mut self) -> bool {
         let shared = self.shared;
-        if let Some(id) = self.ledger.deferred.pop_front() {
-            self.ledger.stats.deferred.remove(shared.slot(id).span());
+        if let Some(id) = self.inventory.deferred.pop_front() {
+            self.inventory.stats.deferred.remove(shared.slot(id).span());
             self.deregister(id);
             return true;
         }
         // Regions in use leave the queue until they are idle, or every miss would walk past them.
-        while let Some(id) = self.ledger.queue.pop(|id| shared.slot(id).stamp()) {
+        while let Some(id) = self.inventory.queue.pop(|id| shared.slot(id).stamp()) {
             if shared.slot(id).state.evict_or_park() {
-                self.ledger.stats.evictions += 1;
+                self.inventory.stats.evictions += 1;
                 self.unlink(id);
                 self.deregister(id);
                 return true;
@@ -108,7 +108,7 @@ impl<R: Registrar> Locked<'_, R> {
     }
 
     fn exceeds_limits(&self, incoming: Option<Span>) -> bool {
-        let (mut kept, deferred) = (self.ledger.stats.cached, self.ledger.stats.deferred);
+        let (mut kept, deferred) = (self.inventory.stats.cached, self.inventory.stats.deferred);
         if let Some(span) = incoming {
             kept.add(span);
         }
@@ -119,8 +119,8 @@ impl<R: Registrar> Locked<'_, R> {
     fn defer_if_idle(&mut self, id: SlotId) {
         let slot = self.shared.slot(id);
         if slot.state.retire() {
-            self.ledger.stats.deferred.add(slot.span());
-            self.ledger.deferred.push_back(id);
+            self.inventory.stats.deferred.add(slot.span());
+            self.inventory.deferred.push_back(id);
         }
     }
 
@@ -131,9 +131,9 @@ impl<R: Registrar> Locked<'_, R> {
         // SAFETY: each caller has just seen the slot die, or took it from the deferred ones, which
         // are dead. `self` holds the lock.
         let registration = unsafe { slot.empty() };
-        self.ledger.vacant.push(id);
-        self.ledger.stats.deregistrations += 1;
-        self.ledger.stats.registered.remove(span);
+        self.inventory.vacant.push(id);
+        self.inventory.stats.deregistrations += 1;
+        self.inventory.stats.registered.remove(span);
         self.shared.registrar.deregister(registration.handle, span);
     }
 }

@@ -1,4 +1,4 @@
-//! The lines of a program that has no subscriber.
+//! The log output of a program that has no subscriber.
 //!
 //! Nothing here takes a lock, not even that of `std::io::stderr`, which a fork could leave held.
 
@@ -101,7 +101,7 @@ fn line(level: Level, message: &str) -> String {
     let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
     let mut line = format!("[{time:.6}] [{}:{}] UCX {level:>5} ", host_name(), std::process::id());
     for character in message.chars() {
-        // A message may quote a peer, which must not steer the terminal.
+        // A message may quote a peer, which must not send escape codes to the terminal.
         if character.is_control() && !matches!(character, '\n' | '\t') {
             line.extend(character.escape_default());
         } else {
