@@ -5,12 +5,10 @@ use std::ptr;
 pub(crate) mod shared;
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) use std::ptr::{
-    copy_nonoverlapping as copy_long, copy_nonoverlapping as copy_past_cache,
-};
+pub(crate) use std::ptr::copy_nonoverlapping as copy_past_cache;
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) use self::shared::x86_64::{copy_long, load_past_cache as copy_past_cache};
+pub(crate) use self::shared::x86_64::load_past_cache as copy_past_cache;
 
 /// `memcpy`, without the call for up to 64 bytes: there it costs more than the copy, and makes the
 /// caller save its registers.
@@ -24,7 +22,10 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
         if (8..=16).contains(&len) {
             copy_ends::<8>(from, to, len);
         } else if len > 64 {
-            copy_long(from, to, len);
+            #[cfg(target_arch = "x86_64")]
+            shared::x86_64::copy_long::<false>(from, to, len);
+            #[cfg(not(target_arch = "x86_64"))]
+            ptr::copy_nonoverlapping(from, to, len);
         } else if len > 32 {
             copy_ends::<32>(from, to, len);
         } else if len > 16 {

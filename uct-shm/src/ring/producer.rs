@@ -103,9 +103,8 @@ impl<M: Memory> Producer<M> {
         // check of the line behind them, and all of those are in the consumer's cache.
         if len > ONE_LINE {
             let first = if len < PREFETCH_BELOW { LINE } else { size };
-            for line in (first..=size).step_by(LINE) {
-                self.memory.hint(self.offset + line).prefetch();
-            }
+            let lines = (first..=size).step_by(LINE);
+            lines.for_each(|line| self.memory.hint(self.offset + line).prefetch());
         }
     }
 

@@ -98,7 +98,7 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     unsafe {
         if len > 16 {
             if len > 64 {
-                return copy_long(from, to, len);
+                return copy_long::<true>(from, to, len);
             }
             copy_ends!("movups", xmm_reg, "{t}", from, to, len, 0, 16);
             if len > 32 {
@@ -121,15 +121,17 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 }
 
 /// # Safety
-/// As [`opaque_memcpy`].
+/// As [`opaque_memcpy`]. Unless `SHARED`, nothing else accesses the bytes.
 #[inline(never)]
-pub(crate) unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
+pub(crate) unsafe fn copy_long<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise, and the processor has AVX2 if the loop is faster.
     unsafe {
         if len >= LONG && *LOOP_IS_FASTER {
             by_blocks::<BLOCK>(from, to, len, store_blocks);
-        } else {
+        } else if SHARED {
             opaque_memcpy(from, to, len);
+        } else {
+            from.copy_to_nonoverlapping(to, len);
         }
     }
 }
