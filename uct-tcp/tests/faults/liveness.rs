@@ -21,7 +21,7 @@ fn short_keepalive_pair() -> (Rig, Node, Node) {
     (rig, a, b)
 }
 
-/// Makes the kernel drop every packet for this socket without a word.
+/// Makes the kernel drop every packet for this socket, silently.
 fn black_hole(socket: SockRef<'_>) {
     const RETURN: u16 = 6;
     socket.attach_filter(&[SockFilter::new(RETURN, 0, 0, 0)]).unwrap();
