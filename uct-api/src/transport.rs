@@ -155,7 +155,7 @@ pub unsafe trait Transport: Send {
     /// Registers `source` for the peer's [`rndv_get`](Self::rndv_get), if that is possible now.
     ///
     /// # Safety
-    /// `source` must stay readable and unchanged until the rkey is revoked or the link aborted.
+    /// `source` must stay readable and unchanged until `revoke`, `release` or `abort` ends the rkey.
     unsafe fn expose(&mut self, _link: LinkId, _source: NonNull<[u8]>) -> Option<Rkey> {
         None
     }
