@@ -1,7 +1,6 @@
 //! A sink that keeps every event, and checks it against the contract.
 
 use std::collections::HashMap;
-use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 
 use crate::{CallId, Error, Flow, Header, Hello, LinkId, ListenerId, Payload, Sink, Token};
@@ -15,17 +14,17 @@ pub struct Message {
     pub payload: Vec<u8>,
 }
 
-/// A client's call to a listener.
+/// A connection request.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Call {
-    /// The listener that was called.
+    /// The listener that received it.
     pub listener: ListenerId,
-    /// The manager's name for the call.
+    /// The manager's id for it.
     pub id: CallId,
     /// The client's address.
     pub from: SocketAddr,
-    /// What the client said.
+    /// The client's private data.
     pub greeting: Vec<u8>,
     /// Whether [`Sink::disconnected`] came.
     pub disconnected: bool,
@@ -35,7 +34,7 @@ pub struct Call {
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct LinkLog {
-    /// The messages so far, with those that landed.
+    /// The messages so far, including those received in place.
     pub messages: Vec<Message>,
     /// How many of their bytes came through [`Sink::received_in_place`].
     pub landed: usize,
@@ -43,9 +42,9 @@ pub struct LinkLog {
     pub writable: usize,
     /// The results of the tokens that have completed.
     pub completed: HashMap<Token, Result<(), Error>>,
-    /// What [`Sink::failed`] said.
+    /// The error from [`Sink::failed`].
     pub failure: Option<Error>,
-    /// What [`Sink::answered`] said.
+    /// The server's private data, from [`Sink::answered`].
     pub answer: Option<Vec<u8>>,
     /// Whether [`Sink::drained`] came.
     pub drained: bool,
@@ -58,13 +57,14 @@ pub struct LinkLog {
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Recorder {
-    /// Whether to turn incoming links down.
+    /// Whether to reject incoming links.
     pub decline: bool,
     /// Whether to answer each message with [`Flow::Pause`].
     pub pause: bool,
-    /// The length of the landing to offer, if any.
+    /// The length of the buffer that a [`Rig`](super::Rig) gives to [`Sink::recv_in_place`], if
+    /// any.
     pub landing: Option<usize>,
-    /// Each [`Sink::incoming`], with the answer that it got.
+    /// Each [`Sink::incoming`], with what it returned.
     pub incoming: Vec<(Hello, Option<LinkId>)>,
     /// Each [`Sink::called`].
     pub calls: Vec<Call>,
@@ -73,8 +73,6 @@ pub struct Recorder {
     links: HashMap<LinkId, LinkLog>,
     indices: u32,
     drained: Vec<LinkId>,
-    strip: Vec<u8>,
-    offered: Option<(LinkId, Header)>,
 }
 
 impl Recorder {
@@ -118,19 +116,15 @@ impl Recorder {
         assert!(!log.drained, "{what} on {link:?} after it drained");
         log
     }
-
-    fn record(&mut self, link: LinkId, header: Header, payload: Vec<u8>) -> Flow {
-        let log = self.event(link, "a message");
-        assert!(!log.aborted, "a message on {link:?} after its abort");
-        assert!(log.failure.is_none(), "a message on {link:?} after it failed");
-        log.messages.push(Message { header, payload });
-        if self.pause { Flow::Pause } else { Flow::Continue }
-    }
 }
 
 impl Sink for Recorder {
     fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        self.record(link, header, payload.to_vec())
+        let log = self.event(link, "a message");
+        assert!(!log.aborted, "a message on {link:?} after its abort");
+        assert!(log.failure.is_none(), "a message on {link:?} after it failed");
+        log.messages.push(Message { header, payload: payload.to_vec() });
+        if self.pause { Flow::Pause } else { Flow::Continue }
     }
 
     fn incoming(&mut self, hello: Hello) -> Option<LinkId> {
@@ -165,46 +159,27 @@ impl Sink for Recorder {
         self.drained.push(link);
     }
 
-    fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
-        let log = self.log(link);
-        assert!(!log.aborted && log.failure.is_none(), "a landing for {link:?}, which has ended");
-        self.strip.resize(self.landing?, 0);
-        self.offered = Some((link, header));
-        let strip = std::ptr::from_mut(self.strip.as_mut_slice()) as *mut [MaybeUninit<u8>];
-        // SAFETY: the layouts are the same, and a transport writes only received bytes there.
-        Some(unsafe { &mut *strip })
+    fn received_in_place(&mut self, link: LinkId, _: Header, _: usize) -> Flow {
+        panic!("bytes were received in place on {link:?} without a buffer")
     }
 
-    fn received_in_place(&mut self, link: LinkId, header: Header, len: usize) -> Flow {
-        assert_eq!(self.offered.take(), Some((link, header)), "bytes landed without a landing");
-        let payload = self.strip.get(..len).expect("more landed than fits").to_vec();
-        self.log_mut(link).landed += len;
-        self.record(link, header, payload)
-    }
-
-    fn called(&mut self, listener: ListenerId, id: CallId, from: SocketAddr, greeting: &[u8]) {
+    fn called(&mut self, listener: ListenerId, id: CallId, from: SocketAddr, data: &[u8]) {
         self.events += 1;
         assert!(self.calls.iter().all(|call| call.id != id), "{id:?} was used again");
-        self.calls.push(Call {
-            listener,
-            id,
-            from,
-            greeting: greeting.to_vec(),
-            disconnected: false,
-        });
+        self.calls.push(Call { listener, id, from, greeting: data.to_vec(), disconnected: false });
     }
 
     fn disconnected(&mut self, listener: ListenerId, id: CallId) {
         self.events += 1;
         let call = self.calls.iter_mut().find(|call| (call.listener, call.id) == (listener, id));
-        let call = call.unwrap_or_else(|| panic!("{id:?} hung up, but never called"));
-        assert!(!std::mem::replace(&mut call.disconnected, true), "{id:?} hung up twice");
+        let call = call.unwrap_or_else(|| panic!("{id:?} disconnected, but sent no request"));
+        assert!(!std::mem::replace(&mut call.disconnected, true), "{id:?} disconnected twice");
     }
 
-    fn answered(&mut self, link: LinkId, answer: &[u8]) {
-        let log = self.event(link, "an answer");
-        assert!(!log.aborted && log.failure.is_none(), "an answer on {link:?}, which has ended");
-        assert!(log.messages.is_empty(), "a message on {link:?} came before its answer");
-        assert!(log.answer.replace(answer.to_vec()).is_none(), "{link:?} was answered twice");
+    fn answered(&mut self, link: LinkId, data: &[u8]) {
+        let log = self.event(link, "a reply");
+        assert!(!log.aborted && log.failure.is_none(), "a reply on {link:?}, which has ended");
+        assert!(log.messages.is_empty(), "a message on {link:?} came before its reply");
+        assert!(log.answer.replace(data.to_vec()).is_none(), "{link:?} had two replies");
     }
 }
