@@ -1,22 +1,23 @@
-//! An active message in two fragments, with no transport: `cargo run -p ucp-am --example deliver`.
+//! An active message in several fragments, between two workers in memory.
 
-use ucp_am::Actives;
-use ucp_core::{Core, Lanes, Limits, Requests, TransportId};
-use uct_api::{Error, WorkerId};
+use ucp_am::ucp_core::Direction;
+use ucp_am::ucp_core::testing::Rig;
+use ucp_am::{ActiveMessages, AmFlags};
 
-fn main() -> Result<(), Error> {
-    let mut core = Core { requests: Requests::default(), lanes: Lanes::new(Limits::default()) };
-    let link = core.lanes.open(TransportId(0), WorkerId::new(1).expect("it is not zero")).id();
-    let mut actives = Actives::default();
+fn main() {
+    let mut rig = Rig::new(ActiveMessages::default);
+    // SAFETY: the op stays on its side, and the request is not used.
+    unsafe {
+        rig.a.start(Direction::Out, &[5; 1000], |a, mut op| {
+            a.protocols.prepare_send(&mut op, (7, AmFlags::default(), b"ping"));
+            a.submit(op);
+        });
+    }
+    rig.settle();
 
-    // For handler 7, with 4 bytes of header and 5 of data.
-    actives.on_first(&mut core, link, 7 | 4 << 16 | 5 << 32, b"pinghe"[..].into())?;
-    assert!(actives.take().is_none());
-    actives.on_more(&mut core, link, b"llo"[..].into())?;
-
-    let delivery = actives.take().expect("it is whole now");
-    assert_eq!(delivery.parts(), (&b"ping"[..], &b"hello"[..]));
-    println!("handler {} gets {:?}", delivery.id(), delivery.parts());
-    actives.release(&mut core, delivery);
-    Ok(())
+    let delivery = rig.b.protocols.take().expect("it has come");
+    let (header, data) = delivery.parts();
+    assert_eq!((header, data), (&b"ping"[..], &[5; 1000][..]));
+    println!("handler {} gets {header:?} and {} bytes", delivery.id(), data.len());
+    rig.b.protocols.release(&mut rig.b.core, delivery);
 }

@@ -161,6 +161,69 @@ static void closing_one_endpoint_leaves_the_others(void) {
     }
 }
 
+static char read_byte(ucp_ep_h endpoint) {
+    char byte = 0;
+    size_t length;
+    CHECK_OK(finish(ucp_stream_recv_nbx(endpoint, &byte, 1, &length, &plain)));
+    return byte;
+}
+
+static void write_byte(ucp_ep_h endpoint, const char *byte) {
+    CHECK_OK(finish(ucp_stream_send_nbx(endpoint, byte, 1, &plain)));
+}
+
+static void the_nth_endpoints_of_two_workers_share_a_stream(void) {
+    ucp_ep_h writer = open_endpoint(alice, bob, (ucp_ep_params_t){0});
+    ucp_ep_h reader = open_endpoint(bob, alice, (ucp_ep_params_t){0});
+    write_byte(writer, "2");
+    write_byte(to_bob, "1");
+    CHECK_EQ(read_byte(to_alice), '1');
+    CHECK_EQ(read_byte(reader), '2');
+}
+
+static void two_endpoints_with_no_loopback_read_each_other(void) {
+    ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_FLAGS,
+                              .flags = UCP_EP_PARAMS_FLAGS_NO_LOOPBACK};
+    ucp_ep_h x = open_endpoint(alice, alice, params), y = open_endpoint(alice, alice, params);
+    write_byte(x, "x");
+    write_byte(y, "y");
+    CHECK_EQ(read_byte(x), 'y');
+    CHECK_EQ(read_byte(y), 'x');
+}
+
+static ucs_status_t note_reply_ep(void *reply_ep, const void *header, size_t header_length,
+                                  void *data, size_t length, const ucp_am_recv_param_t *param) {
+    (void)header, (void)header_length, (void)data, (void)length;
+    *(ucp_ep_h *)reply_ep = param->reply_ep;
+    return UCS_OK;
+}
+
+static void each_endpoint_has_its_own_reply_ep_which_a_later_one_becomes(void) {
+    ucp_ep_h reply_ep, replies[2];
+    ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
+                                                    UCP_AM_HANDLER_PARAM_FIELD_CB |
+                                                    UCP_AM_HANDLER_PARAM_FIELD_ARG,
+                                      .cb = note_reply_ep,
+                                      .arg = &reply_ep};
+    CHECK_OK(ucp_worker_set_am_recv_handler(bob, &handler));
+    ucp_request_param_t ask = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                               .flags = UCP_AM_SEND_FLAG_REPLY};
+    ucp_ep_h askers[2];
+    for (int i = 0; i < 2; i++) {
+        reply_ep = NULL;
+        askers[i] = open_endpoint(alice, bob, (ucp_ep_params_t){0});
+        CHECK_OK(finish(ucp_am_send_nbx(askers[i], 0, NULL, 0, sent, 8, &ask)));
+        AWAIT(reply_ep != NULL);
+        replies[i] = reply_ep;
+    }
+    CHECK(replies[0] != replies[1] && replies[0] != to_alice);
+    write_byte(replies[0], "a");
+    CHECK(open_endpoint(bob, alice, (ucp_ep_params_t){0}) == replies[0]);
+    write_byte(replies[0], "b");
+    CHECK_EQ(read_byte(askers[0]), 'a');
+    CHECK_EQ(read_byte(askers[0]), 'b');
+}
+
 static void a_worker_takes_its_endpoints_with_it(void) {
     check_delivery(to_bob, bob);
     to_bob = to_alice = NULL;
@@ -176,6 +239,9 @@ int main(void) {
     RUN_PAIR(a_worker_reaches_itself);
     RUN_PAIR(closing_delivers_what_was_sent);
     RUN_PAIR(closing_one_endpoint_leaves_the_others);
+    RUN_PAIR(the_nth_endpoints_of_two_workers_share_a_stream);
+    RUN_PAIR(two_endpoints_with_no_loopback_read_each_other);
+    RUN_PAIR(each_endpoint_has_its_own_reply_ep_which_a_later_one_becomes);
     RUN_PAIR(a_worker_takes_its_endpoints_with_it);
     return failures;
 }

@@ -4,16 +4,16 @@ use uct_api::ErrorKind;
 
 use super::*;
 
-fn start(requests: &mut Requests, work: Work, buffer: &mut [u8]) -> (Handle, Op) {
+fn start(requests: &mut Requests, direction: Direction, buffer: &mut [u8]) -> (Handle, Op) {
     // SAFETY: each test keeps its buffers and its one pool until its operations are over.
-    unsafe { requests.start(work, NonNull::from(buffer), None) }
+    unsafe { requests.start(direction, NonNull::from(buffer)) }
 }
 
 #[test]
 fn a_long_message_is_a_truncation_with_its_real_length() {
     let mut requests = Requests::default();
     let mut buffer = [0; 4];
-    let (handle, op) = start(&mut requests, Work::Receive, &mut buffer);
+    let (handle, op) = start(&mut requests, Direction::In, &mut buffer);
     assert_eq!(handle.result(), None);
     requests.received(op, Envelope::new(9, 5, WorkerId::new(1).unwrap()));
     let error = handle.result().unwrap().unwrap_err();
@@ -22,46 +22,59 @@ fn a_long_message_is_a_truncation_with_its_real_length() {
 
 #[test]
 fn a_user_area_is_aligned_stays_put_and_survives_reuse() {
-    let worker = 0x1230 as *const ();
-    let mut requests = Requests::new(Layout { area: UserArea::new(20), worker });
-    let (handle, op) = start(&mut requests, Work::Watch, &mut []);
-    let area = handle.into_raw();
+    let mut requests = Requests::new(20);
+    let (handle, op) = start(&mut requests, Direction::None, &mut []);
+    let area = handle.area();
     assert_eq!(area.addr().get() % 16, 0);
     // SAFETY: the area has 20 bytes.
     unsafe { assert_eq!(area.cast::<[u8; 20]>().replace([7; 20]), [0; 20]) };
 
-    let others: Vec<_> = (0..1_000).map(|_| start(&mut requests, Work::Watch, &mut [])).collect();
+    let others: Vec<_> =
+        (0..1_000).map(|_| start(&mut requests, Direction::None, &mut [])).collect();
     others.into_iter().for_each(|(_, op)| requests.fail(op, Error::protocol("overwrites")));
     requests.succeed(op);
-    // SAFETY: the area came from `into_raw`.
-    let handle = unsafe { Handle::from_raw(area) };
-    assert_eq!((handle.result(), handle.worker()), (Some(Ok(())), worker));
+    assert_eq!(handle.result(), Some(Ok(())));
+    assert_eq!(requests.areas().filter(|&other| other == area).count(), 1);
     requests.release(handle);
 
-    assert_eq!(start(&mut requests, Work::Watch, &mut []).0.into_raw(), area);
+    assert_eq!(start(&mut requests, Direction::None, &mut []).0.area(), area);
     // SAFETY: as above.
     assert_eq!(unsafe { area.cast::<[u8; 20]>().read() }, [7; 20]);
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Number(u64);
+
+impl OpState for Number {
+    const PROTOCOL: ProtocolId = ProtocolId::new(5);
+}
+
+struct Owning(#[expect(dead_code, reason = "it is only dropped")] Arc<()>);
+
+impl OpState for Owning {
+    const PROTOCOL: ProtocolId = ProtocolId::new(5);
+}
+
 #[test]
-fn the_callers_storage_never_joins_the_pool() {
-    let mut requests = Requests::default();
-    let mut storage = MaybeUninit::<Request>::uninit();
-    let storage = NonNull::from(&mut storage).cast();
-    // SAFETY: the storage outlives the operation.
-    let (handle, op) =
-        unsafe { requests.start(Work::Watch, NonNull::from(&[][..]), Some(storage)) };
-    requests.succeed(op);
-    requests.release(handle);
-    assert_ne!(start(&mut requests, Work::Watch, &mut []).0.0, storage);
+fn a_state_is_found_only_by_its_own_type_and_is_dropped_once() {
+    let (mut requests, owned) = (Requests::default(), Arc::new(()));
+    let (_, mut op) = start(&mut requests, Direction::None, &mut []);
+    op.set_state(Owning(owned.clone()));
+    assert!(op.state::<Number>().is_none() && op.take_state::<Number>().is_none());
+    let taken = op.take_state::<Owning>().unwrap();
+    assert!(op.state::<Owning>().is_none());
+    op.set_state(taken);
+    assert_eq!((op.protocol(), Arc::strong_count(&owned)), (Owning::PROTOCOL, 2));
+    requests.fail(op, Error::protocol("fails"));
+    assert_eq!(Arc::strong_count(&owned), 1);
 }
 
 #[test]
 fn an_orphans_buffer_is_dropped_only_by_its_notice() {
     let mut requests = Requests::default();
     let buffer = Arc::new(());
-    let (handle, op) = start(&mut requests, Work::Send, &mut []);
-    assert!(requests.disown(handle, Watcher::Orphan(Some(Box::new(buffer.clone())))).is_none());
+    let (handle, op) = start(&mut requests, Direction::Out, &mut []);
+    requests.orphan(handle, Some(Box::new(buffer.clone())));
     requests.succeed(op);
     assert_eq!(Arc::strong_count(&buffer), 2);
     requests.notices().drain(..).for_each(Notice::deliver);
@@ -72,15 +85,15 @@ fn an_orphans_buffer_is_dropped_only_by_its_notice() {
 fn a_send_that_is_set_aside_no_longer_reads_its_buffer() {
     let mut requests = Requests::default();
     let mut buffer = *b"abcd";
-    let (handle, mut op) = start(&mut requests, Work::Send, &mut buffer);
-    op.set_tag(5);
+    let (handle, mut op) = start(&mut requests, Direction::Out, &mut buffer);
+    op.set_state(Number(5));
     op.advance(2);
-    let original = requests.set_aside(&mut op);
-    assert!(original.is(&handle));
-    requests.succeed(original);
+    requests.set_aside(&mut op, Ok(()));
+    assert_eq!((handle.result(), requests.owed()), (Some(Ok(())), 1));
     buffer.fill(0);
-    assert_eq!((op.tag(), op.sent(), op.data()), (5, 2, &b"abcd"[..]));
+    assert_eq!((op.state(), op.sent(), op.data()), (Some(&Number(5)), 2, &b"abcd"[..]));
     requests.succeed(op);
+    assert_eq!(requests.owed(), 0);
 }
 
 #[test]
@@ -88,7 +101,7 @@ fn tracked_requests_are_told_of_once_in_the_order_that_they_ended() {
     let mut requests = Requests::default();
     let cookies = [(); 3].map(|()| Box::new(0_u8));
     let cookie = |n: usize| NonNull::from(&*cookies[n]).cast();
-    let [a, b, c] = [(); 3].map(|()| start(&mut requests, Work::Watch, &mut []));
+    let [a, b, c] = [(); 3].map(|()| start(&mut requests, Direction::None, &mut []));
     requests.succeed(c.1);
     for (n, handle) in [a.0, b.0, c.0].iter().enumerate() {
         // SAFETY: each is tracked once, and dropped without being released.
@@ -96,12 +109,13 @@ fn tracked_requests_are_told_of_once_in_the_order_that_they_ended() {
     }
     requests.fail(b.1, Error::protocol("fails"));
     requests.succeed(a.1);
+    assert!(requests.take_ended_if(|_, _| false).is_none());
     for (n, succeeded) in [(2, true), (1, false), (0, true)] {
-        let (told, handle) = requests.next_ended().unwrap();
+        let (told, handle) = requests.take_ended_if(|_, _| true).unwrap();
         assert_eq!((told, handle.has_succeeded()), (cookie(n), succeeded));
         requests.release(handle);
     }
-    let (_, reused) = start(&mut requests, Work::Watch, &mut []);
+    let (_, reused) = start(&mut requests, Direction::None, &mut []);
     requests.succeed(reused);
-    assert!(requests.next_ended().is_none());
+    assert!(requests.take_ended_if(|_, _| true).is_none());
 }

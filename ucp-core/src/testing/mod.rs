@@ -11,7 +11,7 @@ use self::pipe::{Arrival, Pipe};
 use crate::{
     Cancellation, Core, Direction, Endpoints, Handle, Interface, Lane, Limits, Op, Protocol,
 };
-use crate::{Report, Requests};
+use crate::{OpState, Report, Requests};
 
 const LINK: LinkId = LinkId::new(0, 0);
 const TRANSPORT: TransportId = TransportId(0);
@@ -65,20 +65,45 @@ impl<P: Protocol> Side<P> {
         Self { interfaces, core, protocols, ep, reports: Vec::new(), pipe }
     }
 
-    /// Starts an operation on a copy of `bytes`.
+    /// Starts an operation on a copy of `bytes`, and has `begin` hand it to this side.
     ///
     /// # Safety
-    /// The op and the request must be used only with this side, and not after it is dropped.
-    pub unsafe fn start(&mut self, direction: Direction, bytes: &[u8]) -> (Request, Op) {
+    /// The op must not go anywhere else, and the request must not be used after this side is dropped.
+    pub unsafe fn start(
+        &mut self,
+        direction: Direction,
+        bytes: &[u8],
+        begin: impl FnOnce(&mut Self, Op),
+    ) -> Request {
         let buffer = NonNull::from(bytes.to_vec().leak());
         // SAFETY: nothing else has the buffer, and the rest is the caller's promise.
         let (handle, op) = unsafe { self.core.requests.start(direction, buffer) };
-        (Request { handle, buffer }, op)
+        begin(self, op);
+        Request { handle, buffer }
     }
 
-    /// As [`Core::submit`].
+    /// [Submits](Core::submit) an op.
     pub fn submit(&mut self, op: Op) {
         self.core.submit(&mut self.protocols, &mut self.interfaces, self.ep, op);
+    }
+
+    /// Starts an operation with this state, and submits it.
+    ///
+    /// # Safety
+    /// As [`start`](Self::start).
+    pub unsafe fn submit_new(
+        &mut self,
+        state: impl OpState,
+        direction: Direction,
+        bytes: &[u8],
+    ) -> Request {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.start(direction, bytes, |side, mut op| {
+                op.set_state(state);
+                side.submit(op);
+            })
+        }
     }
 
     /// As [`Core::flush`].

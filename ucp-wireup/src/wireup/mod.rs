@@ -214,6 +214,3 @@ impl Wireup {
         self.transports.iter().enumerate().filter(|(_, transport)| transport.carries_data)
     }
 }
-
-#[cfg(test)]
-mod tests;

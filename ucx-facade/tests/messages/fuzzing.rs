@@ -22,7 +22,7 @@ fn workers_survive_forged_traffic(target: &str) {
 }
 
 #[test]
-fn forged_addresses_keys_and_greetings_are_refused_or_consistent() {
+fn forged_addresses_keys_and_private_data_are_refused_or_consistent() {
     let accepted = inputs(5000, 40).filter(|input| forgery::formats(input)).count();
     assert!((500..4500).contains(&accepted), "{accepted} were accepted");
 }

@@ -5,10 +5,11 @@ use ucx_facade::{ErrorKind, Fill, Selector};
 
 use crate::common::{on_transports, pattern, seeded};
 use crate::pair::{LONG, MARKER, Pair, SHORT, failure, room, stepped};
-use crate::rogue::kind::{ACTIVE, ACTIVE_MORE, ACTIVE_OFFER, ATOMIC, GET, PUT, PUT_AT, PUT_MORE};
-use crate::rogue::kind::{CLEAR, DATA, DONE, EAGER, FIRST, GOODBYE, MORE, OFFER};
+use crate::rogue::kind::{ACTIVE, ACTIVE_MORE, ACTIVE_RTS, ATOMIC, GET, PUT, PUT_AT, PUT_MORE};
+use crate::rogue::kind::{ATS, DATA, EAGER, FIN, FIRST, MORE, RTR, RTS};
 use crate::rogue::kind::{
-    DEFERRED, DEFERRED_SYNC, FETCH, RETRACT, RETRACTED, STREAM, SYNC, SYNCED,
+    DEFERRED, DEFERRED_SYNC, FETCH, GRANT, RETRACT, RETRACTED, STREAM, SYNC, SYNCED, THROTTLE,
+    UNKNOWN,
 };
 use crate::rogue::{Rogue, words};
 
@@ -16,12 +17,12 @@ on_transports!([shm, tcp]:
     a_malformed_message_ends_its_link,
     ignoring_a_streams_credit_ends_the_link,
     a_receive_fails_when_its_fragments_go_wrong,
-    asking_for_more_than_was_offered_fails_the_send,
+    asking_for_more_than_was_announced_fails_the_send,
     dropping_a_send_that_was_not_retracted_fails_it,
     more_data_than_was_asked_for_fails_the_receive,
     data_that_nobody_asked_for_reaches_no_receive,
     a_peer_cannot_touch_another_links_transfer,
-    an_enormous_offer_sizes_no_allocation,
+    an_enormous_rts_sizes_no_allocation,
     ignoring_credit_ends_the_link_within_the_budget,
     random_messages_harm_no_other_endpoint,
 );
@@ -29,15 +30,15 @@ on_transports!([shm, tcp]:
 fn a_malformed_message_ends_its_link(transport: &str) {
     let pair = Pair::stepped(transport);
     let scripts = [
-        vec![(0, vec![])],
+        vec![(UNKNOWN, vec![])],
         vec![(200, vec![1; 40])],
-        vec![(OFFER, vec![])],
-        vec![(OFFER, vec![0; 39])],
-        vec![(OFFER, words(&[0, u64::MAX, 0, 0, 0]))],
+        vec![(RTS, vec![])],
+        vec![(RTS, vec![0; 39])],
+        vec![(RTS, words(&[0, u64::MAX, 0, 0, 0]))],
         vec![(SYNC, vec![0; 7])],
         vec![(RETRACT, vec![])],
         vec![(RETRACTED, vec![])],
-        vec![(CLEAR, words(&[0, 0]))],
+        vec![(RTR, words(&[0, 0]))],
         vec![(MORE, vec![0; 8])],
         vec![(FIRST, vec![0; 7])],
         vec![(FIRST, words(&[1 << 40]))],
@@ -52,7 +53,7 @@ fn a_malformed_message_ends_its_link(transport: &str) {
         vec![(SYNCED, words(&[1, 0]))],
         vec![(ACTIVE, vec![0])],
         vec![(ACTIVE_MORE, vec![])],
-        vec![(ACTIVE_OFFER, words(&[0; 5]))],
+        vec![(ACTIVE_RTS, words(&[0; 5]))],
     ];
     for script in scripts {
         println!("{script:?}");
@@ -91,7 +92,7 @@ fn answer_an_offer(transport: &str, kind: u8, payload: &[u8]) {
     let pair = Pair::stepped(transport);
     let (mut rogue, endpoint) = Rogue::called_by(transport, &pair.sender);
     let send = endpoint.send(1, pattern(1, LONG));
-    let id = rogue.hear(OFFER);
+    let id = rogue.hear(RTS);
     rogue.say(kind, id, payload);
     rogue.expect_to_be_cut_off();
     assert_eq!(failure(pair.finish(send)), ErrorKind::Protocol);
@@ -99,9 +100,9 @@ fn answer_an_offer(transport: &str, kind: u8, payload: &[u8]) {
     pair.assert_drained();
 }
 
-fn asking_for_more_than_was_offered_fails_the_send(transport: &str) {
-    answer_an_offer(transport, CLEAR, &words(&[0, LONG as u64 + 1]));
-    answer_an_offer(transport, CLEAR, &words(&[0, u64::MAX]));
+fn asking_for_more_than_was_announced_fails_the_send(transport: &str) {
+    answer_an_offer(transport, RTR, &words(&[0, LONG as u64 + 1]));
+    answer_an_offer(transport, RTR, &words(&[0, u64::MAX]));
 }
 
 fn dropping_a_send_that_was_not_retracted_fails_it(transport: &str) {
@@ -114,8 +115,8 @@ fn more_data_than_was_asked_for_fails_the_receive(transport: &str) {
         let outcome = pair.receiver.scope(crate::common::PATIENCE, |scope| {
             scope.recv(1, &mut memory[..wanted]);
             let mut rogue = Rogue::calling(transport, &pair.receiver);
-            rogue.say(OFFER, 1, &words(&[0, wanted as u64, 0, 0, 0]));
-            let id = rogue.hear(CLEAR);
+            rogue.say(RTS, 1, &words(&[0, wanted as u64, 0, 0, 0]));
+            let id = rogue.hear(RTR);
             rogue.say(DATA, id, &vec![0xff; wanted + 1]);
             rogue.expect_to_be_cut_off();
         });
@@ -143,10 +144,10 @@ fn a_peer_cannot_touch_another_links_transfer(transport: &str) {
         let mut rogue = Rogue::calling(transport, worker);
         // An id is an index, and a generation above bit 28.
         for id in (0..4).flat_map(|generation| [generation << 28, generation << 28 | 1]) {
-            rogue.say(DONE, id, &[]);
+            rogue.say(ATS, id, &[]);
             rogue.say(RETRACT, 1, &words(&[id]));
         }
-        rogue.say(0, 0, &[]);
+        rogue.say(UNKNOWN, 0, &[]);
         rogue.expect_to_be_cut_off();
     }
     assert!(!send.is_complete());
@@ -154,10 +155,10 @@ fn a_peer_cannot_touch_another_links_transfer(transport: &str) {
     pair.succeed(send);
 }
 
-fn an_enormous_offer_sizes_no_allocation(transport: &str) {
+fn an_enormous_rts_sizes_no_allocation(transport: &str) {
     let pair = Pair::stepped(transport);
     let mut rogue = Rogue::calling(transport, &pair.receiver);
-    for kind in [OFFER, DEFERRED] {
+    for kind in [RTS, DEFERRED] {
         rogue.say(kind, 1, &words(&[0, 1 << 62, 0, 0, 0]));
         rogue.until(|_| pair.receiver.try_probe(1).is_some());
         let message = pair.receiver.try_claim(1).unwrap();
@@ -191,17 +192,25 @@ fn say_something(rogue: &mut Rogue, rng: &mut Rng) {
         0..3 => rogue.say(EAGER, tag, &bytes),
         3..5 => rogue.say(SYNC, tag, &[words(&[own_id]), bytes].concat()),
         5..9 => {
-            let kind = rng.choice([OFFER, OFFER, DEFERRED, DEFERRED_SYNC]).unwrap();
+            let kind = rng.choice([RTS, RTS, DEFERRED, DEFERRED_SYNC]).unwrap();
             rogue.say(kind, tag, &words(&[own_id, len, rng.u64(..2), rng.u64(..2), rng.u64(..2)]))
         }
         9..13 => rogue.say(DATA, id, &bytes),
-        13..15 => rogue.say(DONE, id, &[]),
+        13..15 => rogue.say(ATS, id, &[]),
         15..17 => rogue.say(RETRACT, tag, &words(&[own_id])),
-        17 => rogue.say(rng.choice([CLEAR, FETCH]).unwrap(), id, &words(&[own_id, len])),
+        17 => rogue.say(rng.choice([RTR, FETCH]).unwrap(), id, &words(&[own_id, len])),
         18 => rogue.say(FIRST, tag, &words(&[len])),
         19 => rogue.say(MORE, 0, &bytes),
-        20..23 => rogue.say(rng.u8(RETRACTED..=GOODBYE), rng.choice([id, u64::MAX]).unwrap(), &[]),
-        _ => rogue.say(rng.u8(..39), rng.u64(..MARKER), &pattern(rng.u64(..), rng.usize(..48))),
+        20..23 => rogue.say(
+            rng.choice([RETRACTED, GRANT, THROTTLE, FIN]).unwrap(),
+            rng.choice([id, u64::MAX]).unwrap(),
+            &[],
+        ),
+        _ => rogue.say(
+            rng.choice([0, 1, 2, 3, 13, 14, 15]).unwrap() << 4 | rng.u8(..10),
+            rng.u64(..MARKER),
+            &pattern(rng.u64(..), rng.usize(..48)),
+        ),
     }
 }
 

@@ -4,6 +4,7 @@
 mod common;
 
 mod pair;
+mod pairing;
 mod rogue;
 mod watched;
 

@@ -12,30 +12,33 @@ use crate::common::unique;
 
 /// The kinds of message, as they are on the wire.
 pub(crate) mod kind {
-    pub(crate) const EAGER: u8 = 1;
-    pub(crate) const FIRST: u8 = 2;
-    pub(crate) const MORE: u8 = 3;
-    pub(crate) const SYNC: u8 = 4;
-    pub(crate) const OFFER: u8 = 5;
-    pub(crate) const CLEAR: u8 = 6;
-    pub(crate) const DATA: u8 = 7;
-    pub(crate) const DONE: u8 = 8;
-    pub(crate) const RETRACT: u8 = 9;
-    pub(crate) const RETRACTED: u8 = 10;
-    pub(crate) const GOODBYE: u8 = 13;
-    pub(crate) const PUT: u8 = 14;
-    pub(crate) const GET: u8 = 15;
-    pub(crate) const ATOMIC: u8 = 17;
-    pub(crate) const SYNCED: u8 = 21;
-    pub(crate) const ACTIVE: u8 = 22;
-    pub(crate) const ACTIVE_MORE: u8 = 23;
-    pub(crate) const ACTIVE_OFFER: u8 = 24;
-    pub(crate) const STREAM: u8 = 25;
-    pub(crate) const PUT_AT: u8 = 28;
-    pub(crate) const PUT_MORE: u8 = 29;
-    pub(crate) const DEFERRED: u8 = 30;
-    pub(crate) const DEFERRED_SYNC: u8 = 31;
-    pub(crate) const FETCH: u8 = 32;
+    pub(crate) const EAGER: u8 = 0x00;
+    pub(crate) const FIRST: u8 = 0x01;
+    pub(crate) const MORE: u8 = 0x02;
+    pub(crate) const SYNC: u8 = 0x03;
+    pub(crate) const RTS: u8 = 0x04;
+    pub(crate) const DEFERRED: u8 = 0x05;
+    pub(crate) const DEFERRED_SYNC: u8 = 0x06;
+    pub(crate) const RETRACT: u8 = 0x0f;
+    pub(crate) const ACTIVE: u8 = 0x10;
+    pub(crate) const ACTIVE_MORE: u8 = 0x11;
+    pub(crate) const ACTIVE_RTS: u8 = 0x12;
+    pub(crate) const STREAM: u8 = 0x20;
+    pub(crate) const PUT: u8 = 0x30;
+    pub(crate) const PUT_AT: u8 = 0x31;
+    pub(crate) const PUT_MORE: u8 = 0x32;
+    pub(crate) const GET: u8 = 0x33;
+    pub(crate) const ATOMIC: u8 = 0x35;
+    pub(crate) const SYNCED: u8 = 0x39;
+    pub(crate) const ATS: u8 = 0xd0;
+    pub(crate) const RETRACTED: u8 = 0xd1;
+    pub(crate) const RTR: u8 = 0xd3;
+    pub(crate) const FETCH: u8 = 0xd4;
+    pub(crate) const DATA: u8 = 0xd5;
+    pub(crate) const FIN: u8 = 0xe2;
+    pub(crate) const GRANT: u8 = 0xf0;
+    pub(crate) const THROTTLE: u8 = 0xf1;
+    pub(crate) const UNKNOWN: u8 = 0x0e;
 }
 
 const LINK: LinkId = LinkId::new(0, 0);
@@ -139,9 +142,9 @@ impl Rogue {
         found.and_then(|(_, word)| word).unwrap()
     }
 
-    /// The ids that the worker has shown in its offers and clears.
+    /// The ids that the worker has shown in its RTSs and RTRs.
     pub(crate) fn known_ids(&self) -> Vec<u64> {
-        let names_one = |kind| matches!(kind, kind::SYNC | kind::OFFER | kind::CLEAR);
+        let names_one = |kind| matches!(kind, kind::SYNC | kind::RTS | kind::RTR);
         let messages = self.inbox.messages.iter().filter(|(header, _)| names_one(header.kind));
         messages.filter_map(|&(_, word)| word).collect()
     }

@@ -1,10 +1,10 @@
-//! Packed addresses, keys and greetings, with checksums that are right.
+//! Packed addresses, keys and clients' private data, with checksums that are right.
 
 use std::sync::LazyLock;
 
 use ucp_rma::Key;
-use ucp_wireup::Greeting;
-use ucx_facade::transport::{Identity, Secret, Ticket};
+use ucp_wireup::ClientData;
+use ucx_facade::transport::{Identity, Secret};
 use ucx_facade::{Address, Context, ErrorKind, Rights, WorkerId};
 
 use super::forger::{Edit, Input};
@@ -28,8 +28,8 @@ pub(crate) fn formats(input: &[u8]) -> bool {
         1 => check_key(&forge_key(&KEY, &mut input)),
         _ => {
             let private_data = vec![5; input.one_of(&[0, 3, 8 << 10])];
-            let greeting = Greeting { ticket: Ticket(1), address: ADDRESS.clone(), private_data };
-            check_greeting(&forge(&greeting.pack().unwrap(), None, &mut input))
+            let data = ClientData::new(1, ADDRESS.clone(), private_data);
+            check_client_data(&forge(&data.pack().unwrap(), None, &mut input))
         }
     }
 }
@@ -78,8 +78,8 @@ fn check_key(bytes: &[u8]) -> bool {
     }
 }
 
-fn check_greeting(bytes: &[u8]) -> bool {
-    let Ok(greeting) = Greeting::unpack(bytes, 1) else { return false };
-    assert_eq!(greeting.pack().unwrap()[1..], bytes[1..]);
+fn check_client_data(bytes: &[u8]) -> bool {
+    let Ok(data) = ClientData::unpack(bytes, 1) else { return false };
+    assert_eq!(data.pack().unwrap()[1..], bytes[1..]);
     true
 }

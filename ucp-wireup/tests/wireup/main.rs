@@ -1,0 +1,6 @@
+//! The wireup with no transport: the tests play the worker.
+
+mod clients;
+mod matrix;
+mod pairing;
+mod worker;
