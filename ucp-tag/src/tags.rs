@@ -174,8 +174,7 @@ impl Protocol for Tags {
         Cancellation::from(match core.requests.state(handle) {
             Some((_, Stage::Posted(key))) => self.posted.remove(key).map(|waiting| waiting.0),
             Some((_, Stage::Probing(key))) => self.probes.remove(key).map(|waiting| waiting.0),
-            Some((_, Stage::InTransit(key))) => self.withdraw_from_transit(core, key),
-            Some((_, Stage::Assembling)) | None => None,
+            Some((_, Stage::Assembling | Stage::InTransit(_))) | None => None,
         })
     }
 

@@ -4,7 +4,7 @@
 //! program has dropped. Either stands in the unexpected queue as any other does. A receive that takes it
 //! waits here until the bytes have come.
 
-use ucp_core::{Answer, Core, Envelope, Id, Keeper, Kept, Op};
+use ucp_core::{Answer, Core, Envelope, Handle, Id, Keeper, Kept, Op};
 use uct_api::{EndpointId, Error, ErrorKind};
 
 use crate::Tags;
@@ -103,8 +103,13 @@ impl Tags {
         core.endpoints.release(ep, Self::ID, envelope.len);
     }
 
-    /// Withdraws the receive that waits for this message, which goes to the next.
-    pub(crate) fn withdraw_from_transit(&mut self, core: &mut Core, key: Id) -> Option<Op> {
+    /// Withdraws a matched receive whose bytes are going to another buffer. The next receive gets them.
+    pub fn withdraw_from_transit(&mut self, core: &mut Core, handle: &Handle) -> Option<Op> {
+        let (_, Stage::InTransit(key)) =
+            core.requests.state(handle).filter(|_| !handle.is_complete())?
+        else {
+            return None;
+        };
         let State::Arriving(receive) = &mut self.transits.get_mut(key)?.state else { return None };
         let mut op = receive.take()?;
         op.clear_match();

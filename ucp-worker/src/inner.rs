@@ -214,10 +214,10 @@ impl<M: Threading> Inner<M> {
         if self.context.is_inherited() {
             return engine.disown();
         }
-        if why == Resumed::AfterVisit {
-            if let Some(stand_in) = &self.background().stand_in {
-                stand_in.wake();
-            }
+        if why == Resumed::AfterVisit
+            && let Some(stand_in) = &self.background().stand_in
+        {
+            stand_in.wake();
         }
         engine.catch_up();
         // The caller may be one that attends to nobody.

@@ -27,12 +27,12 @@ const FIN: u8 = ProtocolId::FLUSH.kind(2);
 const FOR_REQUEST: u8 = ProtocolId::FLUSH.kind(0);
 const FOR_WIREUP: u8 = ProtocolId::FLUSH.kind(1);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Flush {
-    /// It asks the peer only if there are announced sends.
-    New,
-    MustAsk,
-    Asked,
+#[derive(Clone, Copy, Default)]
+struct Flush {
+    /// Whether it has yet to see if there are announced sends to ask about.
+    is_new: bool,
+    /// Whether it has yet to ask behind all that it covers.
+    needs_round_trip: bool,
 }
 
 impl OpState for Flush {
@@ -138,7 +138,7 @@ impl Endpoints {
 
 impl Core {
     /// Completes `op` once all that the endpoint has started so far has reached the peer. With `round_trip`,
-    /// the peer's protocols have also seen it, unless the peer is too slow to answer.
+    /// the peer's protocols have also seen it.
     pub fn flush(
         &mut self,
         protocols: &mut impl Protocol,
@@ -147,7 +147,7 @@ impl Core {
         mut op: Op,
         round_trip: bool,
     ) {
-        op.set_state(if round_trip { Flush::MustAsk } else { Flush::New });
+        op.set_state(Flush { is_new: true, needs_round_trip: round_trip });
         self.submit(protocols, interfaces, ep, op);
         if let Some(endpoint) = self.endpoints.get(ep) {
             endpoint.epoch += 1;
@@ -160,19 +160,27 @@ impl Core {
         lane: &mut Lane<'_>,
         mut op: Op,
     ) -> Started {
-        let (ep, epoch, state) = (lane.ep, op.epoch(), op.state().copied());
-        let asks = state == Some(Flush::MustAsk)
-            || state == Some(Flush::New) && protocols.has_announced(ep);
-        if asks {
+        let (ep, epoch, mut state) =
+            (lane.ep, op.epoch(), op.state::<Flush>().copied().unwrap_or_default());
+        let Some(endpoint) = self.endpoints.get(ep) else { return Started::NoRoom(op) };
+        let asks_for_matches = state.is_new && protocols.has_announced(ep);
+        let is_last = !asks_for_matches
+            && state.needs_round_trip
+            && !endpoint.queues().epochs.holds_up(epoch);
+        if asks_for_matches || is_last {
             if lane.send(ASK, epoch, &[]).is_err() {
                 return Started::NoRoom(op);
             }
+            let asked = &mut endpoint.queues().epochs.asked;
+            asked.insert(asked.partition_point(|&other| other < epoch), epoch);
+        }
+        if asks_for_matches {
             self.endpoints.report(ep, Report::Asked(epoch));
         }
-        op.set_state(Flush::Asked);
-        let Some(endpoint) = self.endpoints.get(ep) else { return Started::NoRoom(op) };
-        let queues = endpoint.queues();
-        queues.epochs.asked.extend(asks.then_some(epoch));
+        state.is_new = false;
+        state.needs_round_trip &= !is_last;
+        op.set_state(state);
+        let queues = self.endpoints.all[ep.index()].queues();
         if queues.epochs.holds_up(epoch) {
             let held = &mut queues.epochs.flushes;
             held.insert(held.partition_point(|other| other.epoch() < epoch), op);

@@ -60,13 +60,23 @@ impl Engine {
 
     /// Cancels an operation that would otherwise wait for a message or a client that nobody wants.
     pub(crate) fn withdraw_unmatched(&mut self, handle: &Handle) {
+        self.leave_transit(handle);
         if self.requests().is_passive(handle) {
             self.cancel(handle);
         }
     }
 
+    fn leave_transit(&mut self, handle: &Handle) {
+        if let Some(op) =
+            self.router.protocols.tags.withdraw_from_transit(&mut self.router.core, handle)
+        {
+            self.requests().fail(op, CANCELLED);
+        }
+    }
+
     /// Completes an operation that could not be cancelled, by letting it go on without its buffer if it can.
     pub(crate) fn set_aside(&mut self, handle: &Handle, has_stalled: bool) {
+        self.leave_transit(handle);
         self.router.core.set_aside(
             &mut self.router.protocols,
             &mut self.interfaces.all,

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ucx_facade::{Error, ErrorKind, Fill, Iov, Pack, Packed, RecvBuffer, SendBuffer};
+use ucx_facade::{Endpoint, Error, ErrorKind, Fill, Iov, Pack, Packed, RecvBuffer, SendBuffer};
 use ucx_facade::{Unpack, Unpacking};
 
 use crate::common::{on_transports, pattern};
@@ -76,9 +76,20 @@ enum Way {
     Stream,
 }
 
-fn carry<R: RecvBuffer>(pair: &Pair, way: Way, source: impl SendBuffer, target: R) -> R {
+fn with_reader(transport: &str) -> (Pair, Endpoint) {
+    let pair = Pair::stepped(transport);
+    let reader = pair.reader();
+    (pair, reader)
+}
+
+/// The endpoint is the one that reads the stream.
+fn carry<R: RecvBuffer>(
+    (pair, reader): &(Pair, Endpoint),
+    way: Way,
+    source: impl SendBuffer,
+    target: R,
+) -> R {
     let (endpoint, receiver) = (&pair.endpoint, &pair.receiver);
-    let reader = receiver.connect(pair.sender.address()).unwrap();
     let (send, receive) = match way {
         Way::Tag => (endpoint.send(1, source), receiver.recv(1, target)),
         Way::SyncTag => (endpoint.send_sync(1, source), receiver.recv(1, target)),
@@ -97,7 +108,12 @@ fn carry<R: RecvBuffer>(pair: &Pair, way: Way, source: impl SendBuffer, target: 
 }
 
 fn every_pairing_works_in_every_protocol(transport: &str) {
-    fn into_each<S: SendBuffer>(pair: &Pair, way: Way, len: usize, source: impl Fn() -> S) {
+    fn into_each<S: SendBuffer>(
+        pair: &(Pair, Endpoint),
+        way: Way,
+        len: usize,
+        source: impl Fn() -> S,
+    ) {
         assert_intact(&carry(pair, way, source(), room(len)), 1, len);
         let scattered =
             carry(pair, way, source(), Unpacking::new(iov(&vec![0; len], 70_001)).unwrap());
@@ -106,7 +122,7 @@ fn every_pairing_works_in_every_protocol(transport: &str) {
         let generic = carry(pair, way, source(), generic).into_inner();
         assert_intact(&inverted(&generic.bytes, &Arc::new(())).bytes, 1, len);
     }
-    let pair = Pair::stepped(transport);
+    let pair = with_reader(transport);
     for way in [Way::Tag, Way::SyncTag, Way::Active, Way::Stream] {
         for len in [0].into_iter().chain(LENGTHS) {
             println!("{way:?}, {len} bytes");
@@ -116,7 +132,7 @@ fn every_pairing_works_in_every_protocol(transport: &str) {
             into_each(&pair, way, len, || Packed::new(inverted(&bytes, &Arc::new(()))).unwrap());
         }
     }
-    pair.assert_drained();
+    pair.0.assert_drained();
 }
 
 fn a_state_is_finished_once_on_every_path(transport: &str) {
@@ -170,10 +186,10 @@ fn a_failing_pack_or_unpack_function_fails_only_its_operation(transport: &str) {
 }
 
 fn allocated_buffers_are_sent_and_received_like_any_other(transport: &str) {
-    let pair = Pair::stepped(transport);
+    let pair = with_reader(transport);
     // Each round's buffers take the descriptors of the last round's.
     for (seed, len) in (0..).zip([0, SHORT, LONG, LONG, 9 << 20, LONG]) {
-        let [mut source, target] = [(); 2].map(|()| pair.context.allocate_buffer(len).unwrap());
+        let [mut source, target] = [(); 2].map(|()| pair.0.context.allocate_buffer(len).unwrap());
         assert!(source.iter().all(|&byte| byte == 0));
         source.copy_from_slice(&pattern(seed, len));
         assert_intact(&carry(&pair, Way::Tag, source, target), seed, len);

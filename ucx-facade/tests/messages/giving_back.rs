@@ -118,7 +118,7 @@ fn the_next_receive_fails_if_the_sender_has_gone_meanwhile(transport: &str) {
 fn reads_give_their_bytes_back_in_order(transport: &str) {
     const LEN: usize = 200_000;
     let (pair, mut random) = (Pair::stepped(transport), seeded());
-    let reader = pair.receiver.connect(pair.sender.address()).unwrap();
+    let reader = pair.reader();
     let (all, mut written, mut seen) = (pattern(1, LEN), 0, Vec::new());
     while seen.len() < LEN {
         let fill = [Fill::Some, Fill::All][random.usize(..2)];

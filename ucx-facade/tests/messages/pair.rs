@@ -1,6 +1,7 @@
 //! A sender and a receiver that one thread drives.
 
 use std::fmt::Debug;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use ucx_facade::{Builder, Context, Endpoint, Envelope, Error, ErrorKind};
@@ -88,6 +89,20 @@ impl Pair {
         let (sender, receiver) = (self.receiver.clone(), self.sender.clone());
         let endpoint = sender.connect(receiver.address()).unwrap();
         Self { endpoint, sender, receiver, context: self.context.clone() }
+    }
+
+    /// The endpoint that reads what ours writes. It is there to be made once. On loopback it is one for
+    /// replies, since ours pairs with itself.
+    pub(crate) fn reader(&self) -> Endpoint {
+        if self.sender.id() != self.receiver.id() {
+            return self.receiver.connect(self.sender.address()).unwrap();
+        }
+        let (tell, told) = mpsc::channel();
+        self.receiver
+            .set_handler(u16::MAX, move |message| tell.send(message.reply_endpoint()).unwrap());
+        self.succeed(self.endpoint.send_active(u16::MAX, b"", ""));
+        self.barrier();
+        told.try_recv().unwrap()
     }
 
     /// Gives the workers this many rounds of progress in all, in turn, starting with the receiver.

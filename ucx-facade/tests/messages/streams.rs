@@ -34,7 +34,7 @@ const BUDGET: usize = 512 << 10;
 /// The pair, and the receiver's endpoint to the sender.
 fn stepped(transport: &str) -> (Pair, Endpoint) {
     let pair = Pair::with(transport, crate::pair::stepped(transport).unexpected_budget(BUDGET));
-    let reader = pair.receiver.connect(pair.sender.address()).unwrap();
+    let reader = pair.reader();
     (pair, reader)
 }
 
