@@ -4,12 +4,14 @@
 //! check of a live region. They are used at once, under the fabric's lock, which dropping a region
 //! takes too. The callers of `post_*` vouch for the segments of requests that are not over, and the
 //! caller of `register` for memory that peers may change. Memory that peers only read may be unmapped.
+//!
+//! Its owner may read or write a window at any time from safe code, so no access to one is a plain copy.
 
 use std::marker::PhantomData;
-use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::{ptr, slice};
 
-use uct_api::DeviceAtomic;
+use uct_api::{DeviceAtomic, Payload, SharedBytes};
 use uct_ib::verbs::{
     Access, Keys, LocalKey, MAX_SEGMENTS, RemoteKey, RemotePlace, Segment, Span, Status,
 };
@@ -177,8 +179,8 @@ impl Regions {
         self.local(segment, Access::LOCAL_WRITE).map(Sink)
     }
 
-    pub(crate) fn remote_sink(&self, place: RemotePlace, len: usize) -> Result<Sink, Status> {
-        self.remote(place, len, Access::REMOTE_WRITE).map(Sink)
+    pub(crate) fn remote_sink(&self, place: RemotePlace, len: usize) -> Result<RemoteSink, Status> {
+        self.remote(place, len, Access::REMOTE_WRITE).map(RemoteSink)
     }
 
     pub(crate) fn lent(&self, place: RemotePlace, len: usize) -> Result<Lent, Status> {
@@ -252,11 +254,24 @@ impl Sink {
     pub(crate) fn write(self, mut offset: usize, source: Source<'_>) {
         assert!(offset + source.len() <= self.0.len, "the device checks lengths before it copies");
         for part in source.parts.into_iter().filter(|part| part.len > 0) {
-            // SAFETY: both ranges are vouched for (see the module's comment), and the bytes fit. They
-            // may overlap, when a host writes to itself.
+            // SAFETY: both ranges are vouched for (see the module's comment), and the bytes fit.
             unsafe { ptr::copy(part.pointer(), self.0.pointer().add(offset), part.len) };
             offset += part.len;
         }
+    }
+}
+
+/// Bytes that a peer may write while their owner uses them.
+#[derive(Clone, Copy)]
+pub(crate) struct RemoteSink(Extent);
+
+impl RemoteSink {
+    pub(crate) fn write(self, source: Source<'_>) {
+        assert_eq!(source.len(), self.0.len, "the device checks lengths before it copies");
+        // Gathered first, since the source may overlap the target when a host writes to itself.
+        let bytes = source.copy_into(Vec::new());
+        // SAFETY: the target is vouched for (see the module's comment), and is as long as the copy.
+        unsafe { Payload::from(&bytes[..]).copy_to_shared(self.0.pointer()) };
     }
 }
 
@@ -284,7 +299,10 @@ impl Lent {
             match std::io::Error::last_os_error().raw_os_error() {
                 // SAFETY: the sink is vouched for. The source is not, but where a sandbox denies the
                 // call there is no other way; the README states this limit.
-                Some(libc::EPERM | libc::ENOSYS) => unsafe { ptr::copy(from, to, left) },
+                Some(libc::EPERM | libc::ENOSYS) => unsafe {
+                    SharedBytes::from_raw(from, left)
+                        .copy_to(slice::from_raw_parts_mut(to.cast(), left));
+                },
                 // SAFETY: this is the rest of the sink.
                 _ => unsafe { ptr::write_bytes(to, JUNK, left) },
             }

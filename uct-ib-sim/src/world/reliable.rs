@@ -114,7 +114,7 @@ impl World {
             Operation::Write(_) if payload.len() == 0 => Ok(()),
             Operation::Write(place) => {
                 let sink = self.host(to.host).regions.remote_sink(place, payload.len());
-                sink.map_err(|status| self.reject(to, status))?.write(0, payload);
+                sink.map_err(|status| self.reject(to, status))?.write(payload);
                 Ok(())
             }
             // The data is fetched now, or else with the response, when later requests have run.
