@@ -119,8 +119,15 @@ unsafe impl<V: Verbs> Queues<V> for Dynamic<V> {
     }
 
     #[inline]
-    fn acquire(&mut self, hub: &mut Hub<V>, link: LinkId, seat: &mut Seat, why: Purpose) -> bool {
-        self.pool.acquire(hub, link, &mut seat.claim, why)
+    fn acquire(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: LinkId,
+        seat: &mut Seat,
+        why: Purpose,
+        count: usize,
+    ) -> bool {
+        self.pool.acquire(hub, link, &mut seat.claim, why, count as u8)
     }
 
     #[inline]

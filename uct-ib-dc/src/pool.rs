@@ -1,7 +1,7 @@
 //! The initiators, and whose turn it is.
 //!
-//! The pool grows on demand to [`USUAL`] initiators. A dead peer holds one for its whole retry time, and
-//! a stopped one for as long as it is stopped. So when links wait and none comes back, the pool doubles,
+//! The pool grows on demand to [`USUAL`] initiators. A dead peer holds one for its whole retry time.
+//! So when links wait and none comes back, the pool doubles,
 //! up to [`MOST`]. Probes, which are mostly for dead peers, get at most half of it.
 
 use std::collections::VecDeque;
@@ -104,13 +104,19 @@ impl<V: Verbs> Pool<V> {
         link: LinkId,
         claim: &mut Claim,
         purpose: Purpose,
+        count: u8,
     ) -> bool {
-        match &mut claim.lease {
+        let granted = match &mut claim.lease {
             Some(_) if self.senders.is_empty() && self.probers.is_empty() => true,
             // Once the quota is spent its requests run out, and then it lines up like the others.
             Some(lease) => lease.quota.checked_sub(1).map(|left| lease.quota = left).is_some(),
             None => self.lend(hub, link, claim, purpose),
+        };
+        // The packets of a reservation must all go, whatever is left of the quota.
+        if let Some(lease) = claim.lease.as_mut().filter(|_| granted && count > 1) {
+            lease.quota = lease.quota.max(count);
         }
+        granted
     }
 
     fn lend(&mut self, hub: &Hub<V>, link: LinkId, claim: &mut Claim, purpose: Purpose) -> bool {

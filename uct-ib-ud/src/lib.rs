@@ -39,7 +39,9 @@ use std::time::Duration;
 
 use uct_api::{Attributes, Busy, Error, Header, LinkId, Payload, Refusal, Sink, Slot, Token};
 use uct_ib::Rdma;
-use uct_ib::carrier::{Carrier, Frame, Hub, LINK_ENDED, Needs, OTHER_MTU, Peer, Terms, Time};
+use uct_ib::carrier::{
+    Carrier, Frame, Hub, LINK_ENDED, Needs, OTHER_MTU, Peer, ReceiveBuffers, Terms, Time,
+};
 use uct_ib::verbs::{Port, Verbs};
 use zerocopy::transmute;
 
@@ -86,13 +88,13 @@ unsafe impl<V: Verbs> Carrier<V> for Datagrams<V> {
     const REACHES_MEMORY: bool = false;
     const PROBES_DEVICE: bool = false;
 
-    fn needs(port: &Port, receives: u32) -> Needs {
+    fn needs(port: &Port, receives: ReceiveBuffers) -> Needs {
         // Twice as many, because packets are smaller than RC's, and one that finds no receive is lost.
-        let datagram_receives = (2 * receives).min(port.max_entries / 2);
+        let datagram_receives = (2 * receives.initial).min(port.max_entries / 2);
         Needs::new(port.mtu.into(), datagram_receives, 0)
     }
 
-    fn new(hub: &mut Hub<V>, _: u32) -> Result<Self, Error> {
+    fn new(hub: &mut Hub<V>, _: ReceiveBuffers) -> Result<Self, Error> {
         Ok(Self {
             max_payload: usize::from(hub.verbs().port().mtu) - FRONT,
             timers: Timers::default(),

@@ -9,11 +9,12 @@ use uct_api::{Refusal, Sink, Slot, Token};
 
 use crate::Mishap;
 pub use crate::channel::{Channel, FRONT, Posting};
+pub use crate::component::ReceiveBuffers;
 pub use crate::device::Pinned;
 pub use crate::hub::{Backlog, Hub};
 pub use crate::link::{Link, LinkKey, Links, Peer};
 pub use crate::pool::Buffer;
-pub use crate::time::{Patience, Time};
+pub use crate::time::{Patience, Retry, Time};
 use crate::verbs::{Completion, Port, Verbs};
 pub use crate::wire::{Frame, Terms};
 
@@ -80,16 +81,21 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     const REACHES_MEMORY: bool;
 
     /// What it needs in order to have `receives` buffers for incoming packets.
-    fn needs(port: &Port, receives: u32) -> Needs;
+    fn needs(port: &Port, receives: ReceiveBuffers) -> Needs;
 
     /// Makes its queues.
-    fn new(hub: &mut Hub<V>, receives: u32) -> Result<Self, Error>;
+    fn new(hub: &mut Hub<V>, receives: ReceiveBuffers) -> Result<Self, Error>;
 
     /// Its costs. `max_message` is the longest payload of one packet, and below 64 KiB.
     fn attributes(&self, hub: &Hub<V>) -> Attributes;
 
     /// Makes our end of a link, and says what the peer must know.
     fn open(&mut self, hub: &mut Hub<V>) -> Result<(Self::State, Terms), Error>;
+
+    /// Completes the terms of a link that is now in the table, and so is sure to be stopped in the end.
+    fn amend_terms(&mut self, _: &mut Hub<V>, _: &mut Link<V, Self::State>, terms: Terms) -> Terms {
+        terms
+    }
 
     /// Joins it to the far end, whose terms may be forged. From now on it takes packets.
     fn establish(
@@ -111,8 +117,17 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     ) -> Result<(), Busy>;
 
     /// Checks that the peer has room for one more packet. [`Busy`] is as for [`send`](Self::send).
-    fn check_credit(&mut self, _link: &mut Link<V, Self::State>) -> Result<(), Busy> {
+    fn check_credit(
+        &mut self,
+        _hub: &mut Hub<V>,
+        _link: &mut Link<V, Self::State>,
+    ) -> Result<(), Busy> {
         Ok(())
+    }
+
+    /// Handles what the peer has given to [`Hub::send_credit`].
+    fn on_credit(&mut self, hub: &mut Hub<V>, _link: &mut Link<V, Self::State>, _body: &[u8]) {
+        hub.note(Mishap::Malformed);
     }
 
     /// As [`Transport::reserve`](uct_api::Transport::reserve), for so many packets.

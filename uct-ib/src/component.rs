@@ -11,10 +11,21 @@ use crate::carrier::Carrier;
 use crate::node::Node;
 use crate::verbs::Verbs;
 
+/// How many buffers a worker has for incoming packets.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ReceiveBuffers {
+    /// At first. See [`Rdma::receive_buffers`].
+    pub initial: u32,
+    /// What an SRQ grows to, which is no less. See [`Rdma::receive_budget`].
+    pub budget: u32,
+}
+
 /// The transport that carrier `C` makes of a device.
 pub struct Rdma<V: Verbs, C> {
     pub(crate) device: Device<V>,
-    pub(crate) receives: u32,
+    receives: u32,
+    budget: u32,
     pub(crate) manages: bool,
     carrier: PhantomData<fn() -> C>,
 }
@@ -22,15 +33,32 @@ pub struct Rdma<V: Verbs, C> {
 impl<V: Verbs, C> Rdma<V, C> {
     /// The transport on this device, with no connection manager.
     pub fn new(device: Device<V>) -> Self {
-        Self { device, receives: 256, manages: false, carrier: PhantomData }
+        Self { device, receives: 256, budget: 4096, manages: false, carrier: PhantomData }
     }
 
-    /// How many buffers each worker has for incoming packets: 256 by default, and from 64 to 16,384, or
-    /// what the device allows. One link may fill half of them.
+    /// How many buffers each worker has for incoming packets at first: 256 by default, and from 64 to
+    /// 16,384, or what the device allows. A link's window is at most half of that.
     #[must_use]
     pub fn receive_buffers(mut self, count: u32) -> Self {
-        self.receives = count.min(self.device.verbs().port().max_entries / 2).clamp(64, 16_384);
+        self.receives = count;
         self
+    }
+
+    /// How many the SRQ of RC and DC grows to as links come and get busy: 4,096 by default, with the same
+    /// bounds, and no fewer than at first. Beyond that, links share them. It grows to twice as many only
+    /// while senders that hold credit do not answer.
+    #[must_use]
+    pub fn receive_budget(mut self, count: u32) -> Self {
+        self.budget = count;
+        self
+    }
+
+    pub(crate) fn receives(&self) -> ReceiveBuffers {
+        // Twice the budget must fit the SRQ, and the CQ beside the completions of sends.
+        let most =
+            (self.device.verbs().port().max_entries.saturating_sub(4096) / 2).clamp(64, 16_384);
+        let initial = self.receives.clamp(64, most);
+        ReceiveBuffers { initial, budget: self.budget.clamp(initial, most) }
     }
 
     /// Whether it listens and dials, through rdmacm.

@@ -6,11 +6,13 @@ use std::hash::BuildHasher;
 
 use uct_api::{Error, LinkId, Payload, Sink, Token};
 
-use crate::carrier::{Channel, Frame, Link, Patience, Time};
+use crate::carrier::{Channel, Frame, Link, LinkKey, Patience, Peer, Time};
 use crate::keyed::Keyed;
 use crate::link::Phase;
+use crate::mail::Mail;
 use crate::routes::Routes;
 use crate::verbs::Verbs;
+use crate::wire::Verb;
 use crate::{Device, Mishap};
 
 /// What has happened to a link, to be acted on before the current or the next poll returns.
@@ -28,6 +30,7 @@ pub(crate) enum Event {
 pub struct Hub<V: Verbs> {
     /// The datagram queue pair.
     pub channel: Channel<V>,
+    pub(crate) mail: Mail<V>,
     pub(crate) routes: Routes<V>,
     pub(crate) cq: V::Cq,
     pub(crate) device: Device<V>,
@@ -116,6 +119,18 @@ impl<V: Verbs> Hub<V> {
         match frame.deliver(link.id, payload, sink) {
             Ok(count) => self.reported += count,
             Err(error) => self.fail(link, error),
+        }
+    }
+
+    pub(crate) fn send_letter(&mut self, ends: (LinkKey, &Peer<V>), verb: Verb, body: &[u8]) {
+        self.mail.send(&mut self.channel, ends, verb, body);
+    }
+
+    /// Sends a few bytes to the [`on_credit`](crate::carrier::Carrier::on_credit) of the link's peer, if
+    /// that is known. They may be lost, doubled or reordered.
+    pub fn send_credit<S>(&mut self, link: &Link<V, S>, body: &[u8]) {
+        if let (Some(peer), Phase::Accepting | Phase::Open) = (&link.peer, link.phase) {
+            self.send_letter((link.key, peer), Verb::Credit, body);
         }
     }
 

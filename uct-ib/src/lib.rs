@@ -44,6 +44,8 @@ mod hub;
 mod keyed;
 mod link;
 #[allow(unsafe_code)]
+mod mail;
+#[allow(unsafe_code)]
 mod node;
 #[allow(unsafe_code)]
 mod pool;

@@ -139,6 +139,11 @@ impl<V: Verbs, S> Link<V, S> {
         self.phase <= Phase::Open
     }
 
+    /// Whether it has accepted messages that the carrier has not been given yet.
+    pub fn holds_bundle(&self) -> bool {
+        self.held.is_some()
+    }
+
     /// Whether it can send.
     pub(crate) fn is_open(&self) -> bool {
         self.phase == Phase::Open
@@ -166,6 +171,16 @@ impl<V: Verbs, S> Links<V, S> {
     #[inline]
     pub fn open(&mut self, link: LinkId) -> Option<&mut Link<V, S>> {
         self.get(link).filter(|link| link.phase == Phase::Open)
+    }
+
+    /// All links, in whatever phase.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Link<V, S>> {
+        self.0.iter_mut().map(|(_, link)| link)
+    }
+
+    /// A bound on their number.
+    pub fn span(&self) -> usize {
+        self.0.span()
     }
 
     /// The link that a packet names, if that takes packets.

@@ -12,21 +12,21 @@ use crate::wire::{Letter, Mailbox, Verb};
 /// How many letters may wait for room. Further ones are dropped, as the network might have done.
 const MAX_WAITING: usize = 1 << 14;
 
-/// Those of resets, which come by the thousand, are short.
-type Body = SmallVec<[u8; 8]>;
+/// Those of resets and credit updates, which come by the thousand, are short.
+type Body = SmallVec<[u8; 16]>;
 
-pub(super) struct Mail<V: Verbs> {
+pub(crate) struct Mail<V: Verbs> {
     carrier: u8,
     ours: Mailbox,
     waiting: VecDeque<(Peer<V>, Letter, Body)>,
 }
 
 impl<V: Verbs> Mail<V> {
-    pub(super) fn new(carrier: u8, ours: Mailbox) -> Self {
+    pub(crate) fn new(carrier: u8, ours: Mailbox) -> Self {
         Self { carrier, ours, waiting: VecDeque::new() }
     }
 
-    pub(super) fn send(
+    pub(crate) fn send(
         &mut self,
         channel: &mut Channel<V>,
         (from, to): (LinkKey, &Peer<V>),
@@ -41,12 +41,12 @@ impl<V: Verbs> Mail<V> {
     }
 
     #[inline]
-    pub(super) fn waiting(&self) -> usize {
+    pub(crate) fn waiting(&self) -> usize {
         self.waiting.len()
     }
 
     /// Sends those that there is room for now.
-    pub(super) fn catch_up(&mut self, channel: &mut Channel<V>) {
+    pub(crate) fn catch_up(&mut self, channel: &mut Channel<V>) {
         while self.waiting.front().is_some_and(|(to, letter, body)| post(channel, to, letter, body))
         {
             self.waiting.pop_front();

@@ -138,10 +138,20 @@ impl<V: Verbs> Pool<V> {
         Self { blocks: Vec::new(), free: Vec::new(), size, stunted: false }
     }
 
-    /// Makes sure that a buffer is free, if that is possible.
+    /// Makes sure that `count` buffers are free, if that is possible.
     #[inline]
-    pub(crate) fn has_room(&mut self, device: &Device<V>) -> bool {
-        !self.free.is_empty() || self.can_grow() && self.grow(device).is_ok()
+    pub(crate) fn has_room(&mut self, device: &Device<V>, count: usize) -> bool {
+        while self.free.len() < count {
+            if !self.can_grow() || self.grow(device).is_err() {
+                return false;
+            }
+        }
+        true
+    }
+
+    #[inline]
+    pub(crate) fn in_use(&self) -> usize {
+        self.blocks.len() * GROWTH - self.free.len()
     }
 
     #[inline]
@@ -152,7 +162,7 @@ impl<V: Verbs> Pool<V> {
     /// Whether so many are in use that the rest should go to links which have few.
     #[inline]
     pub(crate) fn is_crowded(&self) -> bool {
-        self.blocks.len() * GROWTH - self.free.len() >= MAX_BUFFERS / 4 * 3
+        self.in_use() >= MAX_BUFFERS / 4 * 3
     }
 
     fn can_grow(&self) -> bool {

@@ -3,6 +3,9 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+use crate::carrier::Hub;
+use crate::verbs::Verbs;
+
 /// A moment, as the nanoseconds since a transport was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(u64);
@@ -63,5 +66,40 @@ impl Patience {
         const MAX: u32 = 18;
         let units = self.0.map_or(u128::MAX, |patience| patience.as_nanos() / 8 / 4096);
         units.max(2).ilog2().min(MAX) as u8
+    }
+}
+
+/// The waits between the tries of a datagram: 10 ms at first, and doubling up to a limit. Values are
+/// ordered by when they are due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Retry {
+    pub(crate) due: Time,
+    wait: Duration,
+    pub(crate) waited: Duration,
+}
+
+impl Retry {
+    /// Starts the first wait.
+    pub fn start<V: Verbs>(hub: &Hub<V>) -> Self {
+        Self::after(hub, Duration::from_millis(10).min(hub.patience.longest_wait()))
+    }
+
+    /// Starts a first wait of another length.
+    pub fn after<V: Verbs>(hub: &Hub<V>, wait: Duration) -> Self {
+        Self { due: hub.now + wait, wait, waited: Duration::ZERO }
+    }
+
+    /// When the present wait is over.
+    pub fn due(self) -> Time {
+        self.due
+    }
+
+    /// Starts the next wait. It is cut short at random, so that many senders whose datagrams have overrun
+    /// one receive queue do not all come back at once.
+    pub fn again<V: Verbs>(&mut self, hub: &mut Hub<V>) {
+        self.waited += self.wait;
+        let full = (self.wait * 2).min(hub.patience.longest_wait());
+        self.wait = full - full / 1024 * u32::from(hub.random() as u8);
+        self.due = hub.now + self.wait;
     }
 }

@@ -68,10 +68,16 @@ impl Station {
                 IbUd::new(device.clone()).receive_buffers(buffers).connection_manager(rdmacm),
             ),
             Transport::Rc => builder.component(
-                IbRc::new(device.clone()).receive_buffers(buffers).connection_manager(rdmacm),
+                IbRc::new(device.clone())
+                    .receive_buffers(buffers)
+                    .receive_budget(2 * buffers)
+                    .connection_manager(rdmacm),
             ),
             Transport::Dc => builder.component(
-                IbDc::new(device.clone()).receive_buffers(buffers).connection_manager(rdmacm),
+                IbDc::new(device.clone())
+                    .receive_buffers(buffers)
+                    .receive_budget(2 * buffers)
+                    .connection_manager(rdmacm),
             ),
         };
         let context = context.build()?;

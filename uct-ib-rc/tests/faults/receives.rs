@@ -1,13 +1,12 @@
 //! The shared receive queue: not running it dry, and not losing its buffers.
 
-use uct_api::conformance::numbered;
 use uct_ib_sim::{Faults, QueueKind};
 
 use crate::RC;
-use crate::support::{MILLISECOND, Net, RECEIVES};
+use crate::support::{MILLISECOND, Net};
 
-/// So many receives may wait to be posted again, as a batch.
-const UNPOSTED: usize = 15;
+/// How many receives the SRQ grows to by default.
+const BUDGET: usize = 4096;
 
 #[test]
 fn one_sender_never_finds_the_receiver_not_ready() {
@@ -25,14 +24,14 @@ fn one_sender_never_finds_the_receiver_not_ready() {
 }
 
 #[test]
-fn several_senders_wait_for_receives_and_lose_nothing() {
+fn several_senders_wait_for_credit_and_lose_nothing() {
     let mut net = Net::new(RC, 1);
     let hub = net.add();
     let spokes = net.star(&hub, 8);
     net.pass(MILLISECOND);
     net.freeze(hub.node);
     let sent = net.clog(&spokes.iter().map(|spoke| spoke.2).collect::<Vec<_>>(), 600);
-    assert!(net.fabric.stats().rnr_retries > 0);
+    assert_eq!(net.fabric.stats().rnr_retries, 0);
     net.thaw(hub.node);
     spokes.iter().zip(sent).for_each(|(spoke, count)| net.expect(spoke.1, 0..count, 600));
 }
@@ -53,15 +52,11 @@ fn thousands_of_aborted_links_leak_no_receive_and_no_queue_pair() {
     net.expect_rest(&b);
     assert_eq!(net.fabric.stats().qps_of(QueueKind::Connected).live, 0);
 
-    // Only a receive that is posted lets a message to a frozen worker be flushed.
-    let links = [(); 2].map(|()| net.link(a.node, b.node).0);
+    // Links are added until there is credit for the whole SRQ. That for a receive which has leaked would
+    // end in RNR retry.
+    let links: Vec<_> = (0..BUDGET / 7).map(|_| net.link(a.node, b.node).0).collect();
     net.pass(MILLISECOND);
     net.freeze(b.node);
-    for number in 0..RECEIVES - UNPOSTED {
-        let near = links[number % 2];
-        net.send(near, &numbered(number, 600));
-        let flush = net.flush(near);
-        net.pass(MILLISECOND);
-        assert_eq!(net.log(near).completed.get(&flush), Some(&Ok(())), "message {number}");
-    }
+    assert!(net.clog(&links, 600).iter().sum::<usize>() > BUDGET - 4);
+    assert_eq!(net.fabric.stats().rnr_retries, 0);
 }

@@ -113,7 +113,7 @@ impl<V: Verbs> Channel<V> {
     /// Whether a buffer is free.
     #[inline]
     pub fn has_buffer(&mut self) -> bool {
-        self.pool.has_room(&self.device)
+        self.pool.has_room(&self.device, 1)
     }
 
     /// Whether the buffers that are left should go to links which have few.

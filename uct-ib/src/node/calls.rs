@@ -94,7 +94,8 @@ impl<V: Verbs, C: Carrier<V>> ConnectionManager for Node<V, C> {
         let key = self.new_key(id)?;
         let (state, terms) = self.carrier.open(&mut self.hub)?;
         self.calls.resolver(&self.hub)?.ask(id, server).map_err(|error| error.with_peer(server))?;
-        self.links.0.insert(id, Link::new(id, key, Phase::Dialling, None, state));
+        let link = self.links.0.insert(id, Link::new(id, key, Phase::Dialling, None, state));
+        let terms = self.carrier.amend_terms(&mut self.hub, link, terms);
         let greeting = greeting.to_vec();
         self.assign(id, Task::Call { server, terms, greeting, delivered: false });
         Ok(())
@@ -110,7 +111,7 @@ impl<V: Verbs, C: Carrier<V>> ConnectionManager for Node<V, C> {
         let (peer, theirs) = client.ok_or(Error::new(ErrorKind::Reset, "the client has left"))?;
         let (state, terms) = self.join(&peer, &theirs)?;
         self.calls.waiting.remove(&key);
-        self.admit(id, peer, state, Task::Accept { terms, answer: answer.to_vec() });
+        self.admit(id, peer, (state, terms), answer.to_vec());
         Ok(())
     }
 
@@ -186,7 +187,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             sink.called(call.listener, CallId(key.to_bits()), call.from, &greeting);
         }
         if let Some((peer, _)) = &call.client {
-            self.mail.send(&mut self.hub.channel, (key, peer), Verb::Wait, &[]);
+            self.hub.send_letter((key, peer), Verb::Wait, &[]);
         }
         Ok(())
     }

@@ -8,9 +8,9 @@ use uct_api::{Error, ErrorKind, LinkId, Sink};
 use zerocopy::TryFromBytes;
 
 use super::Node;
-use super::errand::{Retry, Subject, Task};
+use super::errand::{Subject, Task};
 use crate::Mishap;
-use crate::carrier::{Carrier, LINK_ENDED, Link, LinkKey, Peer};
+use crate::carrier::{Carrier, LINK_ENDED, Link, LinkKey, Peer, Retry};
 use crate::hub::Event;
 use crate::keyed::{Keyed, KeyedMap};
 use crate::link::Phase;
@@ -125,7 +125,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         };
         let [a, b, c, d] = last_word.unwrap_or(0).to_le_bytes();
         let body = &[*reason as u8, a, b, c, d][..if last_word.is_some() { 5 } else { 1 }];
-        self.mail.send(&mut self.hub.channel, (key, peer), Verb::Reset, body);
+        self.hub.send_letter((key, peer), Verb::Reset, body);
     }
 
     /// Answers a letter that belongs to no link with a reset, which is not repeated.
@@ -136,7 +136,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
 
     fn answer_stranger(&mut self, letter: &Letter, verb: Verb, body: &[u8]) {
         if let Some(peer) = self.stranger(letter) {
-            self.mail.send(&mut self.hub.channel, (letter.to(), &peer), verb, body);
+            self.hub.send_letter((letter.to(), &peer), verb, body);
         }
     }
 
@@ -172,7 +172,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         self.hub.fail(link, reason.into());
         if let Some(peer) = &link.peer {
             let peer = Peer { key: letter.from(), ..peer.clone() };
-            self.mail.send(&mut self.hub.channel, (link.key, &peer), Verb::Gone, &[]);
+            self.hub.send_letter((link.key, &peer), Verb::Gone, &[]);
         }
         Ok(())
     }

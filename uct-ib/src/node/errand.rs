@@ -12,40 +12,15 @@ use zerocopy::IntoBytes;
 
 use super::Node;
 use super::text::{self, Text};
-use crate::carrier::{Carrier, Hub, LinkKey, Terms, Time};
+use crate::carrier::{Carrier, Hub, LinkKey, Retry, Terms, Time};
 use crate::verbs::Verbs;
 use crate::wire::{Introduction, Verb};
 
-const FIRST_WAIT: Duration = Duration::from_millis(10);
 /// How long the device may take to give back the requests of a link that has ended.
 const DRAIN_TIME: Duration = Duration::from_secs(1);
 
 const NO_ANSWER: Error = Error::new(ErrorKind::TimedOut, "the peer does not answer the handshake");
 const SILENT: Error = Error::new(ErrorKind::TimedOut, "the peer has stopped answering");
-
-/// Waits that double, up to a limit.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Retry {
-    pub(super) due: Time,
-    wait: Duration,
-    pub(super) waited: Duration,
-}
-
-impl Retry {
-    pub(super) fn start<V: Verbs>(hub: &Hub<V>) -> Self {
-        let wait = FIRST_WAIT.min(hub.patience.longest_wait());
-        Self { due: hub.now + wait, wait, waited: Duration::ZERO }
-    }
-
-    /// The wait is over, and the next begins. It is cut short at random, so that a crowd whose letters
-    /// have overrun one worker does not come back all at once.
-    pub(super) fn again<V: Verbs>(&mut self, hub: &mut Hub<V>) {
-        self.waited += self.wait;
-        let full = (self.wait * 2).min(hub.patience.longest_wait());
-        self.wait = full - full / 1024 * u32::from(hub.random() as u8);
-        self.due = hub.now + self.wait;
-    }
-}
 
 #[derive(Debug)]
 pub(super) enum Task {
@@ -142,8 +117,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     pub(super) fn try_errand(&mut self, id: LinkId) {
         let Some(link) = self.links.get(id) else { return };
         let Some((errand, peer)) = link.errand.as_ref().zip(link.peer.as_ref()) else { return };
-        let mut send =
-            |verb, body: &[u8]| self.mail.send(&mut self.hub.channel, (link.key, peer), verb, body);
+        let mut send = |verb, body: &[u8]| self.hub.send_letter((link.key, peer), verb, body);
         match &errand.task {
             Task::Connect(introduction) => send(Verb::Connect, introduction.as_bytes()),
             Task::Call { terms, greeting, delivered, .. } => {

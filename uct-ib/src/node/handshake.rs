@@ -68,7 +68,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         let peer = self.peer_at(self.address.resolve(remote.address)?, LinkKey::NONE)?;
         let key = self.new_key(id)?;
         let (state, terms) = self.carrier.open(&mut self.hub)?;
-        self.links.0.insert(id, Link::new(id, key, Phase::Connecting, Some(peer), state));
+        let link = Link::new(id, key, Phase::Connecting, Some(peer), state);
+        let terms = self.carrier.amend_terms(&mut self.hub, self.links.0.insert(id, link), terms);
         let introduction = Introduction {
             terms,
             to: remote.identity.id.get().into(),
@@ -138,7 +139,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
                 self.hub.reported += 1;
                 match sink.incoming(hello) {
                     Some(id) => {
-                        self.admit(id, peer, state, Task::Accept { terms, answer: Vec::new() });
+                        self.admit(id, peer, (state, terms), Vec::new());
                         return Ok(());
                     }
                     None => Reason::Declined,
@@ -164,14 +165,23 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         Ok((state, ours))
     }
 
-    pub(super) fn admit(&mut self, id: LinkId, peer: Peer<V>, state: C::State, accept: Task) {
+    pub(super) fn admit(
+        &mut self,
+        id: LinkId,
+        peer: Peer<V>,
+        (state, terms): (C::State, Terms),
+        answer: Vec<u8>,
+    ) {
         let key = self.new_key(id);
         let (caller, fallback) = ((peer.mailbox(), peer.key), LinkKey::NONE);
         let link = Link::new(id, key.unwrap_or(fallback), Phase::Accepting, Some(peer), state);
         let link = self.links.0.insert(id, link);
         self.acquaintances.keys.insert(caller, link.key);
         match key {
-            Ok(_) => self.assign(id, accept),
+            Ok(_) => {
+                let terms = self.carrier.amend_terms(&mut self.hub, link, terms);
+                self.assign(id, Task::Accept { terms, answer });
+            }
             Err(error) => self.hub.fail(link, error),
         }
     }
@@ -227,6 +237,9 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             }
             (Verb::Ping, Phase::Accepting | Phase::Open, _) => self.reply(id, Verb::Pong),
             (Verb::Pong, Phase::Open, _) => link.errand = None,
+            (Verb::Credit, Phase::Accepting | Phase::Open, _) => {
+                self.carrier.on_credit(&mut self.hub, link, body);
+            }
             // It has come twice, or late.
             _ => {}
         }
@@ -257,7 +270,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
 
     fn reply(&mut self, id: LinkId, verb: Verb) {
         if let Some(Link { key, peer: Some(peer), .. }) = self.links.get(id) {
-            self.mail.send(&mut self.hub.channel, (*key, peer), verb, &[]);
+            self.hub.send_letter((*key, peer), verb, &[]);
         }
     }
 }

@@ -8,7 +8,6 @@ mod ending;
 mod errand;
 mod handshake;
 mod health;
-mod mail;
 mod polling;
 mod sending;
 mod text;
@@ -30,13 +29,13 @@ use self::errand::Agenda;
 pub(crate) use self::errand::Errand;
 use self::handshake::Acquaintances;
 use self::health::Watch;
-use self::mail::Mail;
 use self::sending::Gathering;
 pub(crate) use self::sending::Held;
 use crate::Rdma;
 use crate::carrier::{Carrier, Channel, Hub, Links, Patience, Time, Transfer};
 use crate::channel::SENDS;
 use crate::keyed::Keyed;
+use crate::mail::Mail;
 use crate::routes::Routes;
 use crate::verbs::{Atomicity, Verbs};
 use crate::wire::{Address, LETTER, RECORD, WindowKey};
@@ -47,7 +46,6 @@ pub(crate) struct Node<V: Verbs, C: Carrier<V>> {
     carrier: C,
     calls: Calls<V>,
     farewells: Farewells<V>,
-    mail: Mail<V>,
     hub: Hub<V>,
     acquaintances: Acquaintances,
     agenda: Agenda,
@@ -63,14 +61,17 @@ pub(crate) struct Node<V: Verbs, C: Carrier<V>> {
 impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     pub(crate) fn new(component: &Rdma<V, C>, params: &Params) -> Result<Self, Error> {
         let device = component.device.clone();
-        let needs = C::needs(device.verbs().port(), component.receives);
+        let needs = C::needs(device.verbs().port(), component.receives());
         let cq_entries = SENDS as u32 + needs.datagram_receives + needs.completions;
         // SAFETY: the node owns the queue and all that is made for it, and is used through `&mut`.
         let cq = unsafe { device.verbs().create_lone_cq(cq_entries) }?;
         let size = needs.datagram.max(LETTER);
         let hasher = Keyed(params.seed);
+        let channel = Channel::new(&device, &cq, size, needs.datagram_receives)?;
+        let address = Address::new(device.verbs().port(), C::CODE, channel.number());
         let mut hub = Hub {
-            channel: Channel::new(&device, &cq, size, needs.datagram_receives)?,
+            channel,
+            mail: Mail::new(C::CODE, address.mailbox()),
             routes: Routes::new(hasher),
             cq,
             device,
@@ -84,15 +85,13 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             polled: 0,
             cq_entries,
         };
-        let carrier = C::new(&mut hub, component.receives)?;
-        let address = Address::new(hub.verbs().port(), C::CODE, hub.channel.number());
+        let carrier = C::new(&mut hub, component.receives())?;
         Ok(Self {
             links: Links(LinkMap::default()),
             max_packet: carrier.attributes(&hub).max_message,
             carrier,
             calls: Calls::new(component.manages),
             farewells: Farewells::new(hasher),
-            mail: Mail::new(C::CODE, address.mailbox()),
             hub,
             acquaintances: Acquaintances::new(hasher),
             agenda: Agenda::default(),

@@ -89,8 +89,8 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         if self.hub.channel.is_broken() && self.watch.next_recovery == Time::NEVER {
             self.recover();
         }
-        if self.mail.waiting() > 0 {
-            self.mail.catch_up(&mut self.hub.channel);
+        if self.hub.mail.waiting() > 0 {
+            self.hub.mail.catch_up(&mut self.hub.channel);
         }
         self.carrier.catch_up(&mut self.hub, &mut self.links);
     }
@@ -144,7 +144,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
                     self.watch.early.push(completion);
                 }
             }
-            self.mail.catch_up(&mut self.hub.channel);
+            self.hub.mail.catch_up(&mut self.hub.channel);
             if self.hub.channel.is_settled() {
                 return true;
             }

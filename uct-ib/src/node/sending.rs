@@ -114,7 +114,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
             return self.carrier.send(&mut self.hub, link, Frame::single(header), capacity, fill);
         }
         if link.held.is_none() {
-            self.carrier.check_credit(link)?;
+            self.carrier.check_credit(&mut self.hub, link)?;
         }
         let held = link.held.get_or_insert_with(|| {
             self.gathering.links.push(id);

@@ -24,7 +24,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     pub(super) unsafe fn start_access(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         transfer: Transfer,
         memory: NonNull<[u8]>,
         token: Token,
@@ -67,7 +67,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     unsafe fn post_short(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         operation: Operation,
         memory: NonNull<[u8]>,
         token: Token,
@@ -97,7 +97,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     unsafe fn post_long(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         operation: Operation,
         (memory, pinned): (NonNull<[u8]>, Pinned<V>),
         token: Token,

@@ -5,8 +5,9 @@ use std::mem::MaybeUninit;
 use uct_api::{Error, ErrorKind, LinkId};
 
 use super::ledger::{Last, Work};
-use super::{Flush, Link, Queues, Reliable, State};
-use crate::carrier::{Buffer, Hub, LINK_ENDED, Links};
+use super::posting::FAIR_SHARE;
+use super::{Flush, Link, Links, Queues, Reliable, State};
+use crate::carrier::{Buffer, Hub, LINK_ENDED};
 use crate::verbs::{Status, Transition, Verbs};
 
 const WITHDRAWN: Error =
@@ -35,7 +36,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     pub(super) fn on_sent(
         &mut self,
         hub: &mut Hub<V>,
-        links: &mut Links<V, State<Q::Seat>>,
+        links: &mut Links<V, Q::Seat>,
         number: u64,
         status: Status,
     ) {
@@ -65,6 +66,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         (self.unsignalled, link.state.unsignalled) =
             (self.unsignalled - gone, link.state.unsignalled - gone as u8);
         if link.is_alive() {
+            link.state.share = FAIR_SHARE;
             let are_over = |flush: &Flush| usize::from(added.wrapping_sub(flush.requests)) >= left;
             link.state.finish_flushes(hub, link.id, Ok(()), are_over);
             self.release_if_idle(link);
@@ -75,7 +77,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     }
 
     #[inline]
-    pub(super) fn release_if_idle(&mut self, link: &mut Link<V, Q>) {
+    pub(super) fn release_if_idle(&mut self, link: &mut Link<V, Q::Seat>) {
         if link.state.list.len() == 0 {
             self.queues.release(&mut link.state.seat);
         }
@@ -85,7 +87,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     fn finish(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         work: Work<V>,
         result: Result<(), Error>,
     ) {
@@ -105,7 +107,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
 
     /// Puts the link's queue pair in the error state, which flushes its requests. Those that have
     /// succeeded unsignalled give no completion, so a marker goes behind them.
-    pub(super) fn start_to_drain(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    pub(super) fn start_to_drain(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) {
         let state = &mut link.state;
         state.stopping = true;
         state.finish_flushes(hub, link.id, Err(LINK_ENDED), |_| true);
@@ -122,13 +124,13 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         }
     }
 
-    fn finish_stop(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    fn finish_stop(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) {
         link.state.stopping = false;
         self.queues.retire(hub, &mut link.state.seat);
         hub.stopped(link.id);
     }
 
-    pub(super) fn drain_by_force(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    pub(super) fn drain_by_force(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) {
         if std::mem::take(&mut link.state.stopping) {
             self.queues.destroy(hub, &mut link.state.seat);
             self.unsignalled -= usize::from(std::mem::take(&mut link.state.unsignalled));

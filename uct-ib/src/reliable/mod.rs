@@ -1,11 +1,5 @@
 //! The carrier for queue pairs that the device makes reliable: RC and DC.
 //!
-//! # Flow control
-//!
-//! All links receive into one shared queue. Each may have half of it under way, and learns of more room
-//! from the count that every packet of its peer carries. That takes two counters and no queue. Several
-//! senders together can still empty the shared queue; their devices then wait and try again.
-//!
 //! # Errors
 //!
 //! A queue pair serves one link for as long as it has requests. So a failure has one owner, and the
@@ -13,6 +7,7 @@
 
 mod access;
 mod completing;
+mod credit;
 mod exposure;
 mod ledger;
 mod loans;
@@ -20,10 +15,12 @@ mod packets;
 mod posting;
 mod pulls;
 mod queues;
+mod srq;
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::ptr::NonNull;
+use std::time::Duration;
 
 pub use queues::{DEPTH, Path, Purpose, QueueTerms, Queues, retries};
 use slab::Slab;
@@ -31,15 +28,22 @@ use uct_api::{Attributes, Busy, Error, LinkId, Refusal, Rkey, RndvGet, Sink, Slo
 use zerocopy::little_endian::U16;
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
+use self::credit::{Granter, MAX_CREDIT, Requester, RxCredit, TxCredit, Update};
 use self::ledger::{ENTRIES, Ledger, List};
 use self::loans::{Loans, Tables};
-use self::packets::{BUFFER, Credit, MAX_PACKET, Receives};
-use self::posting::Wants;
+use self::packets::{BUFFER, MAX_PACKET};
+use self::posting::{FAIR_SHARE, Wants};
 use self::pulls::Pulling;
-use crate::carrier::{Carrier, Frame, Hub, Links, Needs, Peer, Terms, Time, Transfer};
+use crate::Mishap;
+use crate::carrier::{
+    Backlog, Carrier, Frame, Hub, Needs, Peer, ReceiveBuffers, Terms, Time, Transfer,
+};
 use crate::pool::Pool;
 use crate::request_id::Queue;
 use crate::verbs::{Completion, Port, Verbs};
+
+/// How long the packets of a link that has ended may still arrive.
+const QUARANTINE: Duration = Duration::from_millis(4);
 
 /// [`Terms`], as this carrier reads them.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -72,7 +76,10 @@ pub struct State<Seat> {
     unsure: bool,
     stopping: bool,
     wants: Wants,
-    credit: Credit,
+    /// How many requests it may have while the ledger or the pool is crowded.
+    share: u8,
+    tx: TxCredit,
+    rx: RxCredit,
     loans: u16,
     /// Where the peer keeps the state of its loans.
     tables: Tables,
@@ -80,21 +87,25 @@ pub struct State<Seat> {
     flushes: Option<Box<VecDeque<Flush>>>,
 }
 
-type Link<V, Q> = crate::carrier::Link<V, State<<Q as Queues<V>>::Seat>>;
+type Link<V, X> = crate::carrier::Link<V, State<X>>;
+type Links<V, X> = crate::carrier::Links<V, State<X>>;
 
 /// The carrier, on the queue pairs of `Q`.
 pub struct Reliable<V: Verbs, Q> {
     // First, so that queue pairs go before the memory that they use.
     queues: Q,
-    receives: Receives<V>,
+    granter: Granter<V>,
+    requester: Requester,
+    /// The credits of ended links, each until a time has come and a backlog is polled.
+    quarantine: VecDeque<(Time, Backlog, usize)>,
     ledger: Ledger<V>,
     pool: Pool<V>,
     loans: Loans<V>,
     pulls: Slab<Pulling<V>>,
     /// The sum of all links' `unsignalled`.
     unsignalled: usize,
-    /// Links that wait for an entry of the ledger or for a buffer.
-    starved: VecDeque<LinkId>,
+    /// Links that wait for entries of the ledger or for buffers, each with how many.
+    starved: VecDeque<(LinkId, usize)>,
 }
 
 // SAFETY: an access's memory is in requests only while their last entry is in the ledger, and its token
@@ -108,19 +119,25 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
     const REACHES_MEMORY: bool = true;
     const PROBES_DEVICE: bool = true;
 
-    fn needs(_: &Port, receives: u32) -> Needs {
-        Needs { datagram: 0, datagram_receives: 256, completions: ENTRIES as u32 + receives }
+    fn needs(_: &Port, receives: ReceiveBuffers) -> Needs {
+        Needs {
+            datagram: 0,
+            datagram_receives: 256,
+            completions: ENTRIES as u32 + 2 * receives.budget,
+        }
     }
 
-    fn new(hub: &mut Hub<V>, receives: u32) -> Result<Self, Error> {
-        let (receives, mut pool) = (Receives::new(hub, receives)?, Pool::new(BUFFER));
+    fn new(hub: &mut Hub<V>, receives: ReceiveBuffers) -> Result<Self, Error> {
+        let (granter, mut pool) = (Granter::new(hub, receives)?, Pool::new(BUFFER));
         pool.grow(hub.device())?;
         let loans = Loans::new(hub.device())?;
-        let queues = Q::new(hub, receives.srq())?;
+        let queues = Q::new(hub, &granter.srq.queue)?;
         let (ledger, starved) = (Ledger::new(), VecDeque::new());
         Ok(Self {
             queues,
-            receives,
+            granter,
+            requester: Requester::default(),
+            quarantine: VecDeque::new(),
             ledger,
             pool,
             loans,
@@ -137,12 +154,12 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
     }
 
     fn open(&mut self, hub: &mut Hub<V>) -> Result<(Self::State, Terms), Error> {
-        let (seat, queue) = self.queues.open(hub, self.receives.srq())?;
+        let (seat, queue) = self.queues.open(hub, &self.granter.srq.queue)?;
         let port = hub.verbs().port();
         let offer = Offer {
             queue,
             tables: self.loans.tables(),
-            window: self.receives.window().into(),
+            window: 0.into(),
             mtu: port.mtu.into(),
             reads: port.max_reads,
             unused: [0; 3],
@@ -154,12 +171,24 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
             unsure: false,
             stopping: false,
             wants: Wants::empty(),
-            credit: Credit::default(),
+            share: FAIR_SHARE,
+            tx: TxCredit::default(),
+            rx: RxCredit::default(),
             loans: 0,
             tables: Tables::default(),
             flushes: None,
         };
         Ok((state, transmute!(offer)))
+    }
+
+    fn amend_terms(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q::Seat>,
+        terms: Terms,
+    ) -> Terms {
+        let window = self.granter.first_window(hub, link).into();
+        transmute!(Offer { window, ..transmute!(terms) })
     }
 
     fn establish(
@@ -171,10 +200,10 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
     ) -> Result<(), Error> {
         let offer: Offer = transmute!(*terms);
         let (peer_mtu, window) = (offer.mtu.get(), offer.window.get());
-        if !matches!(peer_mtu, 256 | 512 | 1024 | 2048 | 4096) || !(1..1 << 15).contains(&window) {
+        if !matches!(peer_mtu, 256 | 512 | 1024 | 2048 | 4096) || window > MAX_CREDIT {
             return Err(Error::protocol("the peer's terms for the link make no sense"));
         }
-        state.credit.window = window;
+        state.tx.add(window);
         state.tables = offer.tables;
         let path = Path { peer_mtu, retries: retries(hub, offer.reads) };
         self.queues.establish(hub, &mut state.seat, peer, offer.queue, path)
@@ -184,7 +213,7 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
     fn send(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         frame: Frame,
         capacity: usize,
         fill: impl FnOnce(&mut Slot<'_>),
@@ -193,50 +222,60 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
     }
 
     #[inline]
-    fn check_credit(&mut self, link: &mut Link<V, Q>) -> Result<(), Busy> {
-        link.state.check_credit(1)
+    fn check_credit(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) -> Result<(), Busy> {
+        self.requester.check(hub, link, 1)
+    }
+
+    fn on_credit(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>, body: &[u8]) {
+        let Ok(update) = Update::read_from_bytes(body) else { return hub.note(Mishap::Malformed) };
+        self.requester.on_update(hub, link, &update);
+        self.granter.on_update(hub, link, &update);
     }
 
     fn reserve(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         packets: usize,
     ) -> Result<(), Busy> {
         self.reserve_packets(hub, link, packets)
     }
 
-    fn flush(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, token: Token) {
+    fn flush(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>, token: Token) {
         if link.state.list.len() == 0 {
             return hub.complete(link.id, token, Ok(()));
         }
         self.signal_tail(hub, link);
-        let State { list, credit, flushes, .. } = &mut link.state;
-        let flush = Flush { token, requests: list.added, packets: credit.sent };
+        let State { list, tx, flushes, .. } = &mut link.state;
+        let flush = Flush { token, requests: list.added, packets: tx.sent };
         flushes.get_or_insert_default().push_back(flush);
     }
 
-    fn keepalive(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    fn keepalive(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) {
         self.send_probe(hub, link);
     }
 
     fn last_word(&self, state: &Self::State) -> u32 {
-        state.credit.received.into()
+        state.rx.received.into()
     }
 
-    fn hear_last_word(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, word: u32) {
+    fn hear_last_word(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>, word: u32) {
         // The reset may have overtaken the device's last acknowledgement.
-        let sent = link.state.credit.sent;
+        let sent = link.state.tx.sent;
         let lost = sent.wrapping_sub(word as u16);
         link.state
             .finish_flushes(hub, link.id, Ok(()), |flush| sent.wrapping_sub(flush.packets) >= lost);
     }
 
-    fn stop(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    fn stop(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) {
+        let credits = Granter::<V>::stop(&mut link.state.rx);
+        if credits > 0 {
+            self.quarantine.push_back((hub.now() + QUARANTINE, hub.backlog(), credits));
+        }
         self.start_to_drain(hub, link);
     }
 
-    fn halt(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    fn halt(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) {
         self.drain_by_force(hub, link);
     }
 
@@ -248,7 +287,7 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
     fn on_completion(
         &mut self,
         hub: &mut Hub<V>,
-        links: &mut Links<V, Self::State>,
+        links: &mut Links<V, Q::Seat>,
         completion: &Completion,
         sink: &mut dyn Sink,
     ) {
@@ -259,8 +298,8 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
     }
 
     #[inline]
-    fn catch_up(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Self::State>) {
-        self.receives.repost(hub.verbs());
+    fn catch_up(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Q::Seat>) {
+        self.granter.catch_up(hub, links);
         if self.is_behind(hub) {
             self.wake_waiters(hub, links);
         }
@@ -268,24 +307,37 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
 
     #[inline]
     fn is_behind(&mut self, hub: &mut Hub<V>) -> bool {
-        self.queues.turns() > 0 || !self.starved.is_empty() && self.has_common_room(hub)
+        self.queues.turns() > 0 || self.can_wake_starved(hub)
     }
 
-    fn tick(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Self::State>) {
+    fn tick(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Q::Seat>) {
         self.pool.tick();
-        self.receives.tick(hub);
+        while let Some(&(due, backlog, credits)) = self.quarantine.front()
+            && due <= hub.now()
+            && hub.has_polled(backlog)
+        {
+            self.granter.release(credits);
+            self.quarantine.pop_front();
+        }
+        self.granter.tick(hub, links);
+        self.requester.tick(hub, links);
         self.queues.tick(hub);
         self.reclaim_tails(hub, links);
     }
 
     fn deadline(&self) -> Time {
-        self.queues.deadline().min(self.receives.deadline())
+        let release = self.quarantine.front().map_or(Time::NEVER, |next| next.0);
+        self.queues
+            .deadline()
+            .min(self.granter.deadline())
+            .min(self.requester.deadline())
+            .min(release)
     }
 
     unsafe fn transfer(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         transfer: Transfer,
         buffer: NonNull<[u8]>,
         token: Token,
@@ -297,7 +349,7 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
     unsafe fn expose(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         source: NonNull<[u8]>,
     ) -> Option<Rkey> {
         // SAFETY: the caller's promise. A link that ends settles its loans.
@@ -310,7 +362,7 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         self.loans.revoke(hub.device(), loan);
     }
 
-    fn try_revoke(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Rkey) -> bool {
+    fn try_revoke(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>, loan: Rkey) -> bool {
         let revoked = self.loans.try_revoke(hub.device(), loan);
         if !revoked && link.is_open() {
             self.give_notice(hub, link, loan);
@@ -318,7 +370,7 @@ unsafe impl<V: Verbs, Q: Queues<V>> Carrier<V> for Reliable<V, Q> {
         revoked
     }
 
-    fn release(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Rkey) {
+    fn release(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>, loan: Rkey) {
         if link.state.loans > 0 && self.loans.release(hub.device(), loan) {
             link.state.loans -= 1;
         }

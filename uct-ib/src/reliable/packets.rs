@@ -1,20 +1,18 @@
 //! Sending and receiving packets.
 
 use std::mem::MaybeUninit;
-use std::time::Duration;
 
-use uct_api::{Busy, Error, ErrorKind, Header, Sink, Slot};
-use zerocopy::little_endian::{U16, U64};
+use uct_api::{Busy, Error, Header, Sink, Slot};
+use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
+use super::credit::MAX_NEED;
 use super::ledger::Work;
-use super::posting::{Request, USABLE_DEPTH, Wants};
-use super::{Link, Queues, Reliable, State};
+use super::posting::{Request, Wants};
+use super::{Link, Links, Queues, Reliable};
 use crate::Mishap;
-use crate::carrier::{Frame, Hub, LinkKey, Links, Time};
-use crate::pool::Block;
-use crate::request_id::Queue;
-use crate::verbs::{Access, Completion, LocalKey, Operation, RecvRequest, Segment, Status, Verbs};
+use crate::carrier::{Frame, Hub, LinkKey};
+use crate::verbs::{Completion, LocalKey, Operation, Segment, Verbs};
 
 /// The size of every buffer, on both sides.
 pub(super) const BUFFER: usize = 8 << 10;
@@ -22,193 +20,54 @@ pub(super) const MAX_PACKET: usize = BUFFER - FRONT;
 const FRONT: usize = size_of::<Front>();
 /// The longest packet that is put together on the stack, to be sent inline.
 const INLINE: usize = 128;
-/// Receives are posted again in batches of this size.
-const REPOST: usize = 16;
-/// How often receives that were refused are offered again, and how many times before giving up.
-const RETRY_PERIOD: Duration = Duration::from_millis(1);
-const MAX_REFUSALS: u32 = 1000;
 
-const REFUSED: Error = Error::new(ErrorKind::System, "the shared receive queue takes no receives");
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Content {
-    Message = 1,
-    Bundle = 2,
-    /// Only the count of packets received. It needs no credit.
-    Grant = 3,
-}
+const NO_CREDIT: Error = Error::protocol("the peer has sent a packet without credit");
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Front {
     key: U64,
     word: U64,
-    /// How many of the receiver's packets the sender has had.
-    received: U16,
     kind: u8,
-    content: u8,
-}
-
-/// Counts of a link's packets, modulo 2¹⁶.
-#[derive(Debug, Default)]
-pub(super) struct Credit {
-    pub(super) sent: u16,
-    /// How many of those the peer has had, and how many more it has room for.
-    delivered: u16,
-    pub(super) window: u16,
-    pub(super) received: u16,
-    /// How many of those the peer knows of.
-    told: u16,
-}
-
-/// The shared receive queue, and its buffers.
-pub(super) struct Receives<V: Verbs> {
-    srq: V::Srq,
-    buffers: Block<V>,
-    count: u32,
-    spent: Vec<RecvRequest>,
-    /// While the queue refuses receives: when to try again, and how many tries have failed.
-    retry_at: Time,
-    refusals: u32,
-}
-
-impl<V: Verbs> Receives<V> {
-    pub(super) fn new(hub: &Hub<V>, count: u32) -> Result<Self, Error> {
-        let buffers = Block::new(hub.device(), count as usize * BUFFER, Access::LOCAL_WRITE)?;
-        let srq = hub.verbs().create_srq(hub.cq(), count)?;
-        let mut receives =
-            Self { srq, buffers, count, spent: Vec::new(), retry_at: Time::NEVER, refusals: 0 };
-        receives.spent = (0..count.into()).map(|index| receives.request(index)).collect();
-        receives.repost(hub.verbs());
-        if receives.spent.is_empty() { Ok(receives) } else { Err(REFUSED) }
-    }
-
-    pub(super) fn srq(&self) -> &V::Srq {
-        &self.srq
-    }
-
-    /// How many packets one link may have under way.
-    pub(super) fn window(&self) -> u16 {
-        (self.count / 2) as u16
-    }
-
-    #[inline]
-    fn request(&self, index: u64) -> RecvRequest {
-        let segment = self.buffers.piece(index as usize, BUFFER).segment(BUFFER);
-        RecvRequest { id: Queue::ReliableReceive.id(index), segment }
-    }
-
-    #[inline]
-    pub(super) fn repost(&mut self, verbs: &V) {
-        if self.spent.len() >= REPOST {
-            // SAFETY: the buffers outlive the queue and its queue pairs, and their packets were handled.
-            let taken = unsafe { verbs.post_shared_recv(&mut self.srq, &self.spent) };
-            self.spent.drain(..taken.min(self.spent.len()));
-        }
-    }
-
-    pub(super) fn tick(&mut self, hub: &mut Hub<V>) {
-        self.repost(hub.verbs());
-        if self.spent.len() < REPOST {
-            (self.retry_at, self.refusals) = (Time::NEVER, 0);
-        } else if self.deadline() <= hub.now() {
-            (self.retry_at, self.refusals) = (hub.now() + RETRY_PERIOD, self.refusals + 1);
-            if self.refusals == MAX_REFUSALS {
-                hub.give_up(REFUSED);
-            }
-        }
-    }
-
-    /// A queue that has refused its receives may get no completion that would have them posted again.
-    pub(super) fn deadline(&self) -> Time {
-        match self.refusals {
-            0 if self.spent.len() >= REPOST => Time::START,
-            1..MAX_REFUSALS => self.retry_at,
-            _ => Time::NEVER,
-        }
-    }
-}
-
-impl<Seat> State<Seat> {
-    /// Checks that the peer has room for so many more packets.
-    #[inline(always)]
-    pub(super) fn check_credit(&mut self, packets: usize) -> Result<(), Busy> {
-        let Credit { sent, delivered, window, .. } = self.credit;
-        if usize::from(sent.wrapping_sub(delivered)) + packets > window.into() {
-            self.wants |= Wants::WRITABLE;
-            return Err(Busy);
-        }
-        Ok(())
-    }
+    /// Not zero if the payload is a bundle of messages.
+    bundled: u8,
 }
 
 impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
-    /// Checks the link's credit and send queue. It cannot answer for what links share: buffers and DCIs.
+    /// Checks all that so many packets take: credit, the send queue, the ledger, buffers and a QP.
     pub(super) fn reserve_packets(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         packets: usize,
     ) -> Result<(), Busy> {
-        // A peer grants credit by half windows, so more than that might never be free.
-        link.state.check_credit(packets.min(usize::from(link.state.credit.window / 2) + 1))?;
-        if link.state.list.len() + packets.min(USABLE_DEPTH - 1) > USABLE_DEPTH {
-            self.signal_tail(hub, link);
-            link.state.wants |= Wants::WRITABLE;
-            return Err(Busy);
+        if packets > MAX_NEED.into() {
+            return Ok(());
         }
-        Ok(())
+        self.requester.check(hub, link, packets as u16)?;
+        self.admit_packets(hub, link, packets)
     }
 
     #[inline(always)]
     pub(super) fn send_packet(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         frame: Frame,
         capacity: usize,
         fill: impl FnOnce(&mut Slot<'_>),
     ) -> Result<(), Busy> {
-        link.state.check_credit(1)?;
+        self.requester.check(hub, link, 1)?;
         if !self.admit(hub, link, 1, Wants::WRITABLE) {
             return Err(Busy);
         }
-        link.state.credit.sent = link.state.credit.sent.wrapping_add(1);
-        let content = if frame.bundled { Content::Bundle } else { Content::Message };
-        self.post_packet(hub, link, (frame.header, content), capacity, fill);
-        Ok(())
-    }
-
-    #[inline(never)]
-    pub(super) fn send_grant(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
-        if self.owes_grant(link) && self.admit(hub, link, 1, Wants::GRANT) {
-            self.post_packet(hub, link, (Header::new(0, 0), Content::Grant), 0, |_| {});
-        }
-    }
-
-    #[inline]
-    fn owes_grant(&self, link: &Link<V, Q>) -> bool {
-        let Credit { received, told, .. } = link.state.credit;
-        received.wrapping_sub(told) >= self.receives.window() / 2
-    }
-
-    #[inline(always)]
-    fn post_packet(
-        &mut self,
-        hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
-        (header, content): (Header, Content),
-        capacity: usize,
-        fill: impl FnOnce(&mut Slot<'_>),
-    ) {
-        let credit = &mut link.state.credit;
-        credit.told = credit.received;
+        link.state.tx.available -= 1;
+        link.state.tx.sent = link.state.tx.sent.wrapping_add(1);
         let front = Front {
             key: link.peer.as_ref().map_or(0, |peer| peer.key.to_bits()).into(),
-            word: header.word.into(),
-            received: credit.received.into(),
-            kind: header.kind,
-            content: content as u8,
+            word: frame.header.word.into(),
+            kind: frame.header.kind,
+            bundled: frame.bundled.into(),
         };
         let write = |slot: &mut Slot<'_>| {
             slot.put(front.as_bytes());
@@ -232,28 +91,22 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
             // SAFETY: the work has the buffer.
             unsafe { self.post(hub, link, request, Work::Packet(buffer)) };
         }
+        Ok(())
     }
 
     #[inline]
     pub(super) fn on_packet(
         &mut self,
         hub: &mut Hub<V>,
-        links: &mut Links<V, State<Q::Seat>>,
+        links: &mut Links<V, Q::Seat>,
         index: u64,
         completion: &Completion,
         sink: &mut dyn Sink,
     ) {
-        if index >= self.receives.count.into() {
-            return;
-        }
-        self.receives.spent.push(self.receives.request(index));
-        // The sender's request has failed too, and its reset will say which link that was.
-        if completion.status != Status::SUCCESS {
-            return;
-        }
-        let buffer = self.receives.buffers.piece(index as usize, BUFFER);
-        // SAFETY: the device has written that much, and the buffer is posted again after the batch.
-        let mut payload = unsafe { buffer.payload(0, completion.len as usize) };
+        // SAFETY: the SRQ is next called by the refill, after the packet was delivered.
+        let packet = unsafe { self.granter.srq.on_completion(index, completion) };
+        // If the receive has failed so has the send, and the sender ends the link.
+        let Some(mut payload) = packet else { return };
         let Some(front) = payload.take::<FRONT>() else {
             return hub.device.note(Mishap::Malformed);
         };
@@ -261,20 +114,11 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         let Some(link) = links.receiver(LinkKey::from_bits(front.key.get())) else {
             return hub.device.note(Mishap::Stray);
         };
-        let credit = &mut link.state.credit;
-        let granted = std::mem::replace(&mut credit.delivered, front.received.get());
-        let granted = granted != credit.delivered;
-        if front.content != Content::Grant as u8 {
-            credit.received = credit.received.wrapping_add(1);
-            let header = Header::new(front.kind, front.word.get());
-            let frame = Frame { header, bundled: front.content == Content::Bundle as u8 };
-            hub.deliver(link, frame, payload, sink);
-            if self.owes_grant(link) && link.is_alive() {
-                self.send_grant(hub, link);
-            }
+        if !self.granter.on_packet(&mut link.state.rx) {
+            return hub.fail(link, NO_CREDIT);
         }
-        if granted {
-            self.wake(hub, link);
-        }
+        let header = Header::new(front.kind, front.word.get());
+        hub.deliver(link, Frame { header, bundled: front.bundled != 0 }, payload, sink);
+        self.granter.refill(hub, link);
     }
 }

@@ -4,9 +4,11 @@
 //! kept for the markers that end those. From half on, only links with few requests get more: so peers
 //! that are stopped or dead cannot take it all.
 
+use uct_api::Busy;
+
 use super::ledger::{ENTRIES, Work};
-use super::{DEPTH, Link, Purpose, Queues, Reliable, State};
-use crate::carrier::{Hub, Links};
+use super::{DEPTH, Link, Links, Purpose, Queues, Reliable, State};
+use crate::carrier::Hub;
 use crate::verbs::{Operation, RemotePlace, Segment, SendRequest, Verbs};
 
 /// The most requests of one operation.
@@ -16,7 +18,7 @@ pub(super) const USABLE_DEPTH: usize = DEPTH as usize - 2;
 /// At least one in so many of a link's requests is signalled.
 const SIGNAL_EVERY: u8 = 16;
 /// How many requests a link may have while the ledger or the pool is crowded.
-const FAIR_SHARE: usize = 2;
+pub(super) const FAIR_SHARE: u8 = 2;
 /// How many starved links are woken at once.
 const WAKE: usize = 16;
 
@@ -25,10 +27,9 @@ bitflags::bitflags! {
     #[derive(Clone, Copy, Debug)]
     pub(super) struct Wants: u8 {
         const WRITABLE = 1;
-        const GRANT = 1 << 1;
-        const PROBE = 1 << 2;
+        const PROBE = 1 << 1;
         /// It is among the starved links.
-        const COMMON_ROOM = 1 << 3;
+        const COMMON_ROOM = 1 << 2;
     }
 }
 
@@ -49,8 +50,20 @@ impl<'a> Request<'a> {
 
 impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     #[inline]
-    pub(super) fn has_common_room(&mut self, hub: &Hub<V>) -> bool {
-        self.ledger.len() + MAX_CHAIN <= ENTRIES / 4 * 3 && self.pool.has_room(hub.device())
+    fn has_common_room(&mut self, hub: &Hub<V>, requests: usize, buffers: usize) -> bool {
+        self.ledger.len() + requests <= ENTRIES / 4 * 3 && self.pool.has_room(hub.device(), buffers)
+    }
+
+    /// A pool that cannot grow that far has done what it can once all its buffers are free.
+    fn has_room_for_packets(&mut self, hub: &Hub<V>, count: usize) -> bool {
+        self.has_common_room(hub, count, count)
+            || self.pool.in_use() == 0 && self.has_common_room(hub, count, 1)
+    }
+
+    #[inline]
+    pub(super) fn can_wake_starved(&mut self, hub: &Hub<V>) -> bool {
+        let next = self.starved.front().copied();
+        next.is_some_and(|(_, count)| self.has_room_for_packets(hub, count))
     }
 
     /// Whether the link may post `count` requests, with one buffer. If not, it does what it `wants` once
@@ -59,35 +72,58 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     pub(super) fn admit(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         count: usize,
         wants: Wants,
     ) -> bool {
         let posted = link.state.list.len();
         let crowded = self.ledger.len() >= ENTRIES / 2 || self.pool.is_crowded();
         let purpose = if wants.contains(Wants::PROBE) { Purpose::Probe } else { Purpose::Traffic };
-        if posted + count > USABLE_DEPTH || crowded && posted >= FAIR_SHARE {
+        if posted + count > USABLE_DEPTH || crowded && posted >= link.state.share.into() {
             self.signal_tail(hub, link);
-        } else if !self.has_common_room(hub) {
-            self.starve(link);
-        } else if self.queues.acquire(hub, link.id, &mut link.state.seat, purpose) {
+        } else if !self.has_common_room(hub, count, 1) {
+            self.starve(link, count);
+        } else if self.queues.acquire(hub, link.id, &mut link.state.seat, purpose, 1) {
             return true;
         }
         link.state.wants |= wants;
         false
     }
 
+    /// Whether the link's next `count` packets would all be admitted. If not, it is writable later.
+    pub(super) fn admit_packets(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q::Seat>,
+        count: usize,
+    ) -> Result<(), Busy> {
+        let posted = link.state.list.len();
+        let crowded = self.ledger.len() >= ENTRIES / 2 || self.pool.is_crowded();
+        if posted + count > USABLE_DEPTH || crowded && posted >= FAIR_SHARE.into() {
+            self.signal_tail(hub, link);
+        } else if !self.has_room_for_packets(hub, count) {
+            self.starve(link, count);
+        } else if self.queues.acquire(hub, link.id, &mut link.state.seat, Purpose::Traffic, count) {
+            link.state.share = FAIR_SHARE.max((posted + count) as u8);
+            // If nothing is sent after all, that takes the QP back.
+            self.starve(link, 0);
+            return Ok(());
+        }
+        link.state.wants |= Wants::WRITABLE;
+        Err(Busy)
+    }
+
     #[cold]
-    fn starve(&mut self, link: &mut Link<V, Q>) {
+    fn starve(&mut self, link: &mut Link<V, Q::Seat>, count: usize) {
         if !link.state.wants.contains(Wants::COMMON_ROOM) {
             link.state.wants |= Wants::COMMON_ROOM;
-            self.starved.push_back(link.id);
+            self.starved.push_back((link.id, count));
         }
     }
 
     /// The longest inline request of a link that was admitted.
     #[inline]
-    pub(super) fn max_inline(&mut self, hub: &Hub<V>, link: &mut Link<V, Q>) -> usize {
+    pub(super) fn max_inline(&mut self, hub: &Hub<V>, link: &mut Link<V, Q::Seat>) -> usize {
         let queue =
             link.peer.as_ref().and_then(|peer| self.queues.queue(&mut link.state.seat, peer));
         queue.map_or(0, |(qp, _)| hub.verbs().max_inline(qp))
@@ -101,7 +137,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     pub(super) unsafe fn post(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         request: Request<'_>,
         work: Work<V>,
     ) {
@@ -134,7 +170,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
 
     /// Posts a request that does nothing but complete, after all earlier ones and the peer's device.
     #[inline(never)]
-    pub(super) fn post_marker(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    pub(super) fn post_marker(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) {
         if self.ledger.len() < ENTRIES && link.state.list.len() < DEPTH as usize {
             let marker = Request::new(Operation::Write(RemotePlace::default()), &[]);
             // SAFETY: it has no memory.
@@ -144,14 +180,14 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
 
     /// Makes sure that a completion will tell when all the link's requests are over.
     #[inline]
-    pub(super) fn signal_tail(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    pub(super) fn signal_tail(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) {
         if link.state.unsignalled > 0 {
             self.post_marker(hub, link);
         }
     }
 
     /// Idle links keep their unsignalled requests. When they have many, busy links get the entries back.
-    pub(super) fn reclaim_tails(&mut self, hub: &mut Hub<V>, links: &mut Links<V, State<Q::Seat>>) {
+    pub(super) fn reclaim_tails(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Q::Seat>) {
         if self.unsignalled >= ENTRIES / 8 {
             for id in self.ledger.recent_owners() {
                 links.alive(id).into_iter().for_each(|link| self.signal_tail(hub, link));
@@ -160,7 +196,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     }
 
     /// A request that is outstanding is as good as a probe.
-    pub(super) fn send_probe(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    pub(super) fn send_probe(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) {
         if link.state.list.len() > 0 {
             self.signal_tail(hub, link);
         } else if self.admit(hub, link, 1, Wants::PROBE) {
@@ -170,15 +206,12 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
 
     /// Lets a link do what it has wanted to.
     #[inline]
-    pub(super) fn wake(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>) {
+    pub(super) fn wake(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q::Seat>) {
         let wants = link.state.wants - Wants::COMMON_ROOM;
         if wants.is_empty() || !link.is_alive() {
             return;
         }
         link.state.wants -= wants;
-        if wants.contains(Wants::GRANT) {
-            self.send_grant(hub, link);
-        }
         if wants.contains(Wants::WRITABLE) {
             hub.writable(link.id);
         }
@@ -188,7 +221,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     }
 
     #[inline(never)]
-    pub(super) fn wake_waiters(&mut self, hub: &mut Hub<V>, links: &mut Links<V, State<Q::Seat>>) {
+    pub(super) fn wake_waiters(&mut self, hub: &mut Hub<V>, links: &mut Links<V, Q::Seat>) {
         for _ in 0..self.queues.turns() {
             if let Some(link) = self.queues.next_turn().and_then(|id| links.alive(id)) {
                 self.queues.give_turn(&mut link.state.seat);
@@ -196,10 +229,11 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
             }
         }
         for _ in 0..WAKE {
-            let next = self.has_common_room(hub).then(|| self.starved.pop_front()).flatten();
-            let Some(id) = next else { return };
+            let next = self.can_wake_starved(hub).then(|| self.starved.pop_front()).flatten();
+            let Some((id, _)) = next else { return };
             if let Some(link) = links.alive(id) {
                 link.state.wants -= Wants::COMMON_ROOM;
+                self.release_if_idle(link);
                 self.wake(hub, link);
             }
         }

@@ -77,7 +77,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     pub(super) unsafe fn start_pull(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         (loan, offset): (Rkey, usize),
         target: NonNull<[u8]>,
         token: Token,
@@ -118,7 +118,7 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
     pub(super) fn advance_pull(
         &mut self,
         hub: &mut Hub<V>,
-        link: &mut Link<V, Q>,
+        link: &mut Link<V, Q::Seat>,
         index: usize,
         result: Result<(), Error>,
     ) {
@@ -137,7 +137,12 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
 
     /// Tells the reader of a loan of ours to start no more reads, unless the link has no room now.
     #[cold]
-    pub(super) fn give_notice(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, loan: Rkey) {
+    pub(super) fn give_notice(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q::Seat>,
+        loan: Rkey,
+    ) {
         if self.admit(hub, link, 1, Wants::empty())
             && let Some(mut buffer) = self.pool.take()
         {
@@ -149,7 +154,13 @@ impl<V: Verbs, Q: Queues<V>> Reliable<V, Q> {
         }
     }
 
-    fn post_step(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Q>, index: usize, step: Step) {
+    fn post_step(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, Q::Seat>,
+        index: usize,
+        step: Step,
+    ) {
         let pull = &mut self.pulls[index];
         pull.step = step;
         let (source, target) = match step {

@@ -69,9 +69,16 @@ pub unsafe trait Queues<V: Verbs>: Send + Sized + 'static {
         path: Path,
     ) -> Result<(), Error>;
 
-    /// Says whether the link may post now. If not, it gets a [turn](Self::next_turn) later, or has
+    /// Says whether the link may start so many operations now. If not, it gets a [turn](Self::next_turn) later, or has
     /// requests whose completion will let it.
-    fn acquire(&mut self, _: &mut Hub<V>, _: LinkId, _: &mut Self::Seat, _: Purpose) -> bool {
+    fn acquire(
+        &mut self,
+        _: &mut Hub<V>,
+        _: LinkId,
+        _: &mut Self::Seat,
+        _: Purpose,
+        _: usize,
+    ) -> bool {
         true
     }
 

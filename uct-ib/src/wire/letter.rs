@@ -39,6 +39,8 @@ pub(crate) enum Verb {
     /// The link is over. The body is a [`Reason`] and, if the link existed, its 32-bit last word.
     Reset = 8,
     Gone = 9,
+    /// Flow control. The body is the carrier's.
+    Credit = 10,
 }
 
 /// The front of every letter.

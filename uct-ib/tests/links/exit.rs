@@ -1,7 +1,7 @@
 //! What a link has accepted needs nothing more from the peer's process.
 
 use uct_api::conformance::numbered;
-use uct_api::{Busy, ErrorKind};
+use uct_api::{Busy, ErrorKind, MAX_RESERVE};
 
 use crate::support::{MILLISECOND, Net};
 use crate::{on_all, on_reliable};
@@ -91,6 +91,8 @@ fn what_is_reserved_is_accepted_and_room_comes_back() {
         net.thaw(b.node);
         net.expect(far, 0..sent, longest);
         net.pass(MILLISECOND);
-        assert_eq!(net.transport(a.node).reserve(near.link, (256 << 10) + 8), Ok(()));
+        // That is one packet more than a window.
+        net.retry(near, |rig| rig.transport(a.node).reserve(near.link, MAX_RESERVE));
+        assert_eq!(net.fill(near, 0, longest), MAX_RESERVE.div_ceil(longest));
     });
 }

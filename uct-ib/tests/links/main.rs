@@ -1,6 +1,7 @@
 //! Faults that all three carriers must survive, on the software device.
 
 mod calls;
+mod credit;
 mod device;
 mod exit;
 mod letters;

@@ -51,7 +51,7 @@ fn probes_spare_a_frozen_peer_until_it_dies() {
         let ends = links.map(|(near, _)| near);
         net.pass(MILLISECOND);
         net.freeze(b.node);
-        // Three links are enough to use up the peer's receives, and the fourth is idle.
+        // Three links use up their credit, and the fourth is idle.
         let sent = net.clog(&ends[..3], 600);
         net.probe_for(&ends, 10 * KEEPALIVE);
         net.thaw(b.node);

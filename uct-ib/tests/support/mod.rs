@@ -31,6 +31,11 @@ pub(crate) fn component<C: Carrier<Host>>(rdma: Rdma<Host, C>) -> Arc<dyn Compon
     Arc::new(rdma.receive_buffers(RECEIVES as u32).connection_manager(true))
 }
 
+/// The same with the smallest budget, so that a few links have to share their credit.
+pub(crate) fn frugal<C: Carrier<Host>>(rdma: Rdma<Host, C>) -> Arc<dyn Component> {
+    component(rdma.receive_budget(RECEIVES as u32))
+}
+
 /// A worker, with a host of its own.
 #[derive(Clone)]
 pub(crate) struct Worker {
@@ -42,6 +47,11 @@ pub(crate) struct Worker {
 impl Worker {
     pub(crate) fn count_of(&self, mishap: Mishap) -> u64 {
         self.device.count_of(mishap)
+    }
+
+    /// How many bytes it has registered.
+    pub(crate) fn pinned(&self) -> usize {
+        self.device.cache_stats().registered.bytes as usize
     }
 }
 

@@ -80,7 +80,8 @@ fn a_full_window_of_completed_sends_waits_for_a_stopped_receiver(transport: &str
             (0..2000).for_each(|tag| send(&endpoint, tag, LEN));
             parent.lines.expect("the receiver is stopped");
             let sends = (0..).map(|tag| endpoint.send(tag, pattern(tag, LEN)));
-            return parent.lines.say(sends.take_while(|send| send.completes_by(A_WHILE)).count());
+            let completed = sends.take_while(|send| send.completes_by(A_WHILE));
+            return parent.lines.say(completed.map_while(|send| send.wait().ok()).count());
         }
         (0..2000).for_each(|tag| receive(&worker, &endpoint, tag, LEN));
         stop_here();
