@@ -12,7 +12,7 @@ mod settings;
 // Private parsers, and what they need, under the names that they have in their own crates.
 #[path = "../../uct-tcp/src/limits.rs"]
 mod limits;
-#[path = "../../uct-ib/src/card/resolver/wire.rs"]
+#[path = "../../uct-ib-verbs/src/resolver/wire.rs"]
 mod rdmacm;
 #[path = "../../uct-tcp/src/session.rs"]
 mod session;
@@ -21,8 +21,6 @@ mod wire;
 
 use std::env;
 use std::sync::LazyLock;
-
-use uct_ib::verbs;
 
 static TARGET: LazyLock<String> =
     LazyLock::new(|| env::var("FUZZ_TARGET").expect("FUZZ_TARGET names a target"));

@@ -34,7 +34,7 @@ mod lossy {
 }
 
 mod card {
-    use uct_ib::card::Card;
+    use uct_ib_verbs::Card;
 
     use super::*;
 

@@ -110,7 +110,6 @@ unsafe impl Verbs for Host {
             QpSpec::Connected { sends, srq } => (QueueKind::Connected, sends, 0, Some(srq), no_key),
             QpSpec::DcInitiator { sends } => (QueueKind::DcInitiator, sends, 0, None, no_key),
             QpSpec::DcTarget { srq, key } => (QueueKind::DcTarget, 0, 0, Some(srq), key),
-            _ => return Err(Error::new(ErrorKind::Unsupported, "no such kind of queue pair")),
         };
         let parent = srq.map_or(&cq.queue, |srq| &srq.0);
         if parent.cq.as_ref().is_some_and(|own| !Arc::ptr_eq(own, &cq.queue)) {

@@ -83,7 +83,8 @@ impl<V: Verbs> Device<V> {
     /// The same, with any invalidation.
     ///
     /// ```compile_fail,E0133
-    /// # use uct_ib::{Device, card::Card, rcache::{Builder, Invalidation}};
+    /// # use uct_ib_verbs::Card;
+    /// # use uct_ib::{Device, rcache::{Builder, Invalidation}};
     /// Device::with_cache_unchecked(Card::first()?, Builder::new(Invalidation::Host))?;
     /// # Ok::<(), uct_api::Error>(())
     /// ```
@@ -119,7 +120,8 @@ impl<V: Verbs> Device<V> {
     /// and may be larger, so peers get none.
     ///
     /// ```compile_fail,E0133
-    /// # use uct_ib::{Device, card::Card, verbs::Access};
+    /// # use uct_ib_verbs::Card;
+    /// # use uct_ib::{Device, verbs::Access};
     /// Device::new(Card::first()?)?.pin(b"bytes"[..].into(), Access::empty())?;
     /// # Ok::<(), uct_api::Error>(())
     /// ```

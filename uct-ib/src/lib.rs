@@ -3,7 +3,6 @@
 //! | Part | Its job |
 //! |---|---|
 //! | [`verbs::Verbs`] | the device, as a trait |
-//! | [`card`] | that trait on the system's libibverbs and librdmacm |
 //! | [`Device`] | a port with its registration cache, and the memory domain of windows |
 //! | [`Rdma`] | a transport: link set-up, probes, resets, listeners, gathering and sleeping |
 //! | [`carrier`] | what it is made from, by `uct-ib-ud`, `uct-ib-rc` and `uct-ib-dc` |
@@ -23,16 +22,18 @@
 //! # Example
 //!
 //! ```
-//! match uct_ib::card::ports() {
-//!     Ok(ports) => ports.iter().for_each(|port| println!("{}: {:?}", port.name, port.usable)),
-//!     Err(why) => println!("no RDMA here: {why}"),
-//! }
+//! use uct_ib::verbs::{Access, Verbs};
+//!
+//! let port = uct_ib_sim::Fabric::new(1, Default::default()).add_host(); // or `Card::first()?`
+//! let (device, bytes) = (uct_ib::Device::new(port)?, vec![0_u8; 1 << 20]);
+//! // SAFETY: the bytes are borrowed.
+//! let pinned = unsafe { device.pin(bytes[..].into(), Access::empty()) }?;
+//! println!("{:?} on {}", pinned.keys().local, device.verbs().port().name);
+//! # Ok::<(), uct_ib::Error>(())
 //! ```
 
 #![deny(unsafe_code)]
 
-#[allow(unsafe_code)]
-pub mod card;
 #[allow(unsafe_code)]
 pub mod carrier;
 #[allow(unsafe_code)]
@@ -62,3 +63,4 @@ pub use component::Rdma;
 pub use device::{Device, Mishap};
 /// The registration cache, for the settings of a [`Device`].
 pub use ucs_rcache as rcache;
+pub use uct_api::Error;

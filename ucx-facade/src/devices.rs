@@ -28,7 +28,7 @@ pub(crate) fn interfaces() -> Result<Vec<String>, Error> {
 /// Each with what is wrong with it. This opens every card.
 fn ports() -> Vec<(String, Option<Error>)> {
     #[cfg(feature = "verbs")]
-    return uct_ib::card::ports().into_iter().flatten().map(|p| (p.name, p.usable.err())).collect();
+    return uct_ib_verbs::ports().into_iter().flatten().map(|p| (p.name, p.usable.err())).collect();
     #[cfg(not(feature = "verbs"))]
     Vec::new()
 }

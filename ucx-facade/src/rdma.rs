@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use ucs_rcache::Invalidation;
 use uct_api::{Component, Error, ErrorKind, MemoryDomain, Params, Registration, Rights, Transport};
-use uct_ib::card::{self, Addressing, Card};
 use uct_ib::carrier::Carrier;
 use uct_ib::verbs::Verbs;
 use uct_ib::{Device, Rdma};
+use uct_ib_verbs::{Addressing, Card};
 
 use crate::settings::Values;
 use crate::{Settings, SetupError};
@@ -17,7 +17,7 @@ use crate::{Settings, SetupError};
 /// promise of [`Builder::host_reports_unmaps`](crate::Builder::host_reports_unmaps).
 #[allow(unsafe_code)]
 pub(crate) fn open(values: &Values, host_reports_unmaps: bool) -> Result<Device<Card>, Error> {
-    let ports = card::ports()?;
+    let ports = uct_ib_verbs::ports()?;
     let allowed = ports.iter().filter(|port| values.net_devices.allows_device(&port.name));
     // The first of several that are equally good.
     let port = allowed.min_by_key(|port| port.usable.is_err());

@@ -124,7 +124,6 @@ impl World {
                 self.read(attempt, to, place, now)
             }
             Operation::Atomic(place, atomic) => self.run_atomic(attempt, to, place, atomic),
-            _ => Err(Status::LOCAL_OPERATION.into()),
         }
     }
 

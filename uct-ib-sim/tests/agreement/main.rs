@@ -15,9 +15,9 @@ use std::fmt::Display;
 
 use rig::{Node, Pace};
 use ucs_async::Clock;
-use uct_ib::card::{self, Addressing, Card};
 use uct_ib::verbs::{Completion, Status, Verbs};
 use uct_ib_sim::{Fabric, Host};
+use uct_ib_verbs::{Addressing, Card};
 
 /// What a script has observed.
 #[derive(Default)]
@@ -107,7 +107,7 @@ impl Expected {
     }
 
     fn check_driver(&self, script: Script<Card>) {
-        let ports = card::ports().unwrap();
+        let ports = uct_ib_verbs::ports().unwrap();
         let name = &ports.iter().find(|port| port.usable.is_ok()).expect("no port is usable").name;
         let node = || {
             let card = Card::open(name, &Addressing::default()).unwrap();

@@ -31,7 +31,6 @@ pub struct Location {
 
 /// What a port is plugged into. Only ports of one kind reach each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum LinkLayer {
     /// InfiniBand.
     InfiniBand,

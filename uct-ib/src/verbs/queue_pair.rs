@@ -18,7 +18,6 @@ pub struct DcKey(pub u64);
 
 /// What kind of queue pair to make. Each count is of requests that may be outstanding.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum QpSpec<'a, Srq> {
     /// Unreliable datagrams. All such queue pairs have one Q_Key.
     Datagram {
@@ -84,7 +83,6 @@ impl Retries {
 
 /// The state to put a queue pair in. The first three go in this order, from the reset state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Transition {
     /// Receives can be posted.
     Init,

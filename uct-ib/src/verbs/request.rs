@@ -51,7 +51,6 @@ pub struct RemotePlace {
 
 /// What a send request does with its segments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Operation {
     /// Sends them to a posted receive.
     Send,
@@ -65,7 +64,6 @@ pub enum Operation {
 
 /// Where a send request goes.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Target<'a, Ah> {
     /// To the far end of the connection.
     Connected,

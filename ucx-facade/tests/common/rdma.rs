@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use uct_ib::Device;
-use uct_ib::card::Card;
 use uct_ib::verbs::Verbs;
 use uct_ib_sim::{Audit, Fabric, Host};
+use uct_ib_verbs::Card;
 use ucx_facade::sim::Clock;
 // It has compiled the transports for the software device, which saves each test binary doing so.
 use ucx_facade::{Builder, Context, Endpoint, ErrorKind, Operation, Request, Worker};

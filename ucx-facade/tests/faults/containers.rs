@@ -4,8 +4,8 @@ use std::env;
 use std::process::Command;
 
 use uct_ib::Device;
-use uct_ib::card::Card;
 use uct_ib::verbs::Verbs;
+use uct_ib_verbs::Card;
 use ucx_facade::{Address, Context, Endpoint, ErrorKind, Rights, Window, Worker};
 
 use crate::cast::{add_peer, await_death, meet, pair};

@@ -1,11 +1,11 @@
 //! Which transport an endpoint gets.
 
 use uct_ib::Device;
-use uct_ib::card::Card;
 use uct_ib::verbs::Verbs;
 use uct_ib_rc::IbRc;
 use uct_ib_sim::Host;
 use uct_ib_ud::IbUd;
+use uct_ib_verbs::Card;
 use ucx_facade::{Builder, Context, ErrorKind};
 
 use crate::common::rdma::{fabric, on_device};

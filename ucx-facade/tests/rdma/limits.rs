@@ -2,8 +2,8 @@
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 use uct_ib::Device;
-use uct_ib::card::Card;
 use uct_ib::verbs::Verbs;
+use uct_ib_verbs::Card;
 use ucx_facade::{Context, Error, ErrorKind, Rights};
 
 use crate::common::rdma::{Rank, fabric, finish, has_remote_access, on_device};

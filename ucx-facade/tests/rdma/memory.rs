@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering;
 use std::thread;
 
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
-use uct_ib::card::Card;
 use uct_ib::verbs::{Atomicity, Verbs};
+use uct_ib_verbs::Card;
 use ucx_facade::raw::RawBuffer;
 use ucx_facade::{Atomic, ErrorKind, Rights};
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use uct_ib::card::Card;
 use uct_ib::verbs::{Span, Verbs};
 use uct_ib_sim::Host;
+use uct_ib_verbs::Card;
 use ucx_facade::ErrorKind;
 
 use crate::common::rdma::{Rank, fabric, finish};

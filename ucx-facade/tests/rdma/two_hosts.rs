@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use uct_ib::card::Card;
 use uct_ib::{Device, Mishap};
+use uct_ib_verbs::Card;
 use ucx_facade::{Atomic, Endpoint, Fill, Rights, Worker};
 
 use crate::common::rdma::on_device;

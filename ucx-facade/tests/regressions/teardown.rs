@@ -4,8 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use uct_ib::card::Card;
 use uct_ib_sim::Fabric;
+use uct_ib_verbs::Card;
 use ucx_facade::sim::{Clock, Helper};
 use ucx_facade::{Atomic, Builder, Context, Error, Pack, Packed, Rights};
 

@@ -79,7 +79,7 @@ pub(crate) fn on_the_software_device() {
 
 /// A real device cannot be held, so the close comes after more and more rounds of progress.
 pub(crate) fn on_a_card() {
-    let [sender, receiver] = [(); 2].map(|()| rank(uct_ib::card::Card::first().unwrap()));
+    let [sender, receiver] = [(); 2].map(|()| rank(uct_ib_verbs::Card::first().unwrap()));
     let (bystander, mut cancelled) = (sender.connect(&receiver), 0);
     for rounds in [1, 2, 3, 5, 8, 13, 21] {
         let (endpoint, send, _, check) = start(&sender, &receiver);

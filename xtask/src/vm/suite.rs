@@ -25,7 +25,7 @@ const SUITE: &[Row] = &[
     row("ucx-facade", "faults",      CARD,                    Machine::One),
     row("ucx-facade", "allocation",  CARD,                    Machine::One),
     // Last, and one test at a time, because it takes the port down.
-    row("uct-ib",     "card",        &["--ignored", SERIAL],  Machine::One),
+    row("uct-ib-verbs", "card",      &["--ignored", SERIAL],  Machine::One),
     row("ucx-facade", "rdma",        &["--ignored", SERIAL, "two_hosts"], LOSSY),
 ];
 
