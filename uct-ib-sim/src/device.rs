@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, OnceLock};
 
 use ucs_async::Notifier;
-use uct_api::{Error, ErrorKind};
+use uct_api::Error;
 use uct_ib::verbs::{
     Access, Completion, DcKey, Health, Keys, Location, Port, QpNumber, QpSpec, RecvRequest,
     RemoteKey, SendRequest, Span, Target, Transition, Verbs,

@@ -33,7 +33,6 @@ mod timers;
 mod wire;
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::ptr::NonNull;
 use std::time::Duration;
 
@@ -60,6 +59,7 @@ type Links<V> = uct_ib::carrier::Links<V, State<V>>;
 const STREAM_FROM: usize = 64 << 10;
 
 /// One worker's reliable datagrams.
+#[derive(Debug)]
 pub struct Datagrams<V: Verbs> {
     /// The longest payload of a packet.
     max_payload: usize,
@@ -85,13 +85,12 @@ unsafe impl<V: Verbs> Carrier<V> for Datagrams<V> {
 
     const NAME: &'static str = "ud";
     const CODE: u8 = 2;
-    const REACHES_MEMORY: bool = false;
-    const PROBES_DEVICE: bool = false;
+    const RELIABLE: bool = false;
 
     fn needs(port: &Port, receives: ReceiveBuffers) -> Needs {
         // Twice as many, because packets are smaller than RC's, and one that finds no receive is lost.
         let datagram_receives = (2 * receives.initial).min(port.max_entries / 2);
-        Needs::new(port.mtu.into(), datagram_receives, 0)
+        Needs { datagram: port.mtu.into(), datagram_receives, completions: 0 }
     }
 
     fn new(hub: &mut Hub<V>, _: ReceiveBuffers) -> Result<Self, Error> {
@@ -116,10 +115,13 @@ unsafe impl<V: Verbs> Carrier<V> for Datagrams<V> {
         attributes
     }
 
-    fn open(&mut self, hub: &mut Hub<V>) -> Result<(State<V>, Terms), Error> {
+    fn open(&mut self, _: &mut Hub<V>) -> Result<State<V>, Error> {
+        Ok(State::new())
+    }
+
+    fn terms(&mut self, hub: &mut Hub<V>, _: &mut Link<V>) -> Terms {
         let (mtu, window) = (hub.verbs().port().mtu, hub.channel.depth().div_ceil(2) as u16);
-        let offer = Offer { mtu: mtu.into(), window: window.into(), unused: [0; 36] };
-        Ok((State::new(), transmute!(offer)))
+        transmute!(Offer { mtu: mtu.into(), window: window.into(), unused: [0; 36] })
     }
 
     fn establish(
@@ -232,11 +234,5 @@ unsafe impl<V: Verbs> Carrier<V> for Datagrams<V> {
 
     fn deadline(&self) -> Time {
         self.timers.next_due()
-    }
-}
-
-impl<V: Verbs> fmt::Debug for Datagrams<V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Datagrams").field("kept", &self.kept).finish_non_exhaustive()
     }
 }

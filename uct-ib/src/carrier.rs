@@ -13,7 +13,8 @@ pub use crate::component::ReceiveBuffers;
 pub use crate::device::Pinned;
 pub use crate::hub::{Backlog, Hub};
 pub use crate::link::{Link, LinkKey, Links, Peer};
-pub use crate::pool::Buffer;
+pub use crate::pool::{Block, Buffer, Pool};
+pub use crate::request_id::Queue;
 pub use crate::time::{Patience, Retry, Time};
 use crate::verbs::{Completion, Port, Verbs};
 pub use crate::wire::{Frame, Terms};
@@ -27,7 +28,6 @@ pub const OTHER_MTU: Error =
 
 /// The queues that a carrier needs.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Needs {
     /// The longest datagram that it sends on the [channel](Hub::channel), or zero.
     pub datagram: usize,
@@ -37,16 +37,8 @@ pub struct Needs {
     pub completions: u32,
 }
 
-impl Needs {
-    /// From the fields of these names.
-    pub const fn new(datagram: usize, datagram_receives: u32, completions: u32) -> Self {
-        Self { datagram, datagram_receives, completions }
-    }
-}
-
 /// An access to a peer's memory, as [`Transport`](uct_api::Transport) describes it.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Transfer {
     /// From the buffer to a window.
     Put(RemoteAddress),
@@ -56,6 +48,17 @@ pub enum Transfer {
     Pull(Rkey, usize),
     /// The buffer is for the word's old value.
     Atomic(RemoteAddress, DeviceAtomic),
+}
+
+/// How an rkey is to end: as by the method of [`Transport`](uct_api::Transport) of that name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RkeyEnd {
+    /// At once.
+    Revoke,
+    /// Unless that could fail the link.
+    TryRevoke,
+    /// For good.
+    Release,
 }
 
 /// Moves the packets of links that [`Rdma`](crate::Rdma) has set up.
@@ -77,8 +80,9 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     const NAME: &'static str;
     /// Tells its addresses and letters from those of other carriers.
     const CODE: u8;
-    /// Whether it does [`transfer`](Self::transfer)s, so that windows are worth registering.
-    const REACHES_MEMORY: bool;
+    /// Whether its QPs are reliable. It then does [`transfer`](Self::transfer)s, and has a
+    /// [`keepalive`](Self::keepalive).
+    const RELIABLE: bool;
 
     /// What it needs in order to have `receives` buffers for incoming packets.
     fn needs(port: &Port, receives: ReceiveBuffers) -> Needs;
@@ -89,13 +93,11 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     /// Its costs. `max_message` is the longest payload of one packet, and below 64 KiB.
     fn attributes(&self, hub: &Hub<V>) -> Attributes;
 
-    /// Makes our end of a link, and says what the peer must know.
-    fn open(&mut self, hub: &mut Hub<V>) -> Result<(Self::State, Terms), Error>;
+    /// Makes our end of a link. It may be dropped with no further call.
+    fn open(&mut self, hub: &mut Hub<V>) -> Result<Self::State, Error>;
 
-    /// Completes the terms of a link that is now in the table, and so is sure to be stopped in the end.
-    fn amend_terms(&mut self, _: &mut Hub<V>, _: &mut Link<V, Self::State>, terms: Terms) -> Terms {
-        terms
-    }
+    /// What the peer must know. It is asked once, of a link that is sure to be stopped in the end.
+    fn terms(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Self::State>) -> Terms;
 
     /// Joins it to the far end, whose terms may be forged. From now on it takes packets.
     fn establish(
@@ -143,10 +145,7 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     /// Completes `token` once the peer has all that was sent so far.
     fn flush(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Self::State>, token: Token);
 
-    /// Whether it can ask the peer's *device* if the peer is there, which a stopped process passes too.
-    const PROBES_DEVICE: bool;
-
-    /// Does so, and fails the link if the answer is no.
+    /// Fails the link unless the peer's *device* answers, which it does for a stopped process too.
     fn keepalive(&mut self, _hub: &mut Hub<V>, _link: &mut Link<V, Self::State>) {}
 
     /// How much has been received. It goes with our reset, in place of any last acknowledgement.
@@ -158,6 +157,9 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
     /// Takes the link's requests back from the device, completes its tokens, and then calls
     /// [`Hub::stopped`].
     fn stop(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Self::State>);
+
+    /// The link has stopped, and its QP may go.
+    fn on_drained(&mut self, _hub: &mut Hub<V>, _link: &mut Link<V, Self::State>) {}
 
     /// Finishes a stop by force, because the device does not answer.
     fn halt(&mut self, hub: &mut Hub<V>, link: &mut Link<V, Self::State>);
@@ -241,20 +243,14 @@ pub unsafe trait Carrier<V: Verbs>: Send + Sized + 'static {
         None
     }
 
-    /// As [`Transport::revoke`](uct_api::Transport::revoke).
-    fn revoke(&mut self, _hub: &mut Hub<V>, _loan: Rkey) {}
-
-    /// As [`Transport::try_revoke`](uct_api::Transport::try_revoke).
-    fn try_revoke(
+    /// Ends an rkey from [`expose`](Self::expose). Returns false if it is still valid.
+    fn end_rkey(
         &mut self,
-        hub: &mut Hub<V>,
-        _link: &mut Link<V, Self::State>,
-        loan: Rkey,
+        _: &mut Hub<V>,
+        _: &mut Link<V, Self::State>,
+        _: Rkey,
+        _: RkeyEnd,
     ) -> bool {
-        self.revoke(hub, loan);
         true
     }
-
-    /// As [`Transport::release`](uct_api::Transport::release).
-    fn release(&mut self, _hub: &mut Hub<V>, _link: &mut Link<V, Self::State>, _loan: Rkey) {}
 }

@@ -79,7 +79,7 @@ impl<V: Verbs, C: Carrier<V>> Component for Rdma<V, C> {
     }
 
     fn domain(&self) -> Option<Arc<dyn MemoryDomain>> {
-        C::REACHES_MEMORY.then(|| Arc::new(self.device.clone()) as _)
+        C::RELIABLE.then(|| Arc::new(self.device.clone()) as _)
     }
 
     fn fallback(&self) -> Option<String> {

@@ -138,7 +138,7 @@ impl<V: Verbs> Device<V> {
     ///
     /// # Safety
     /// As [`Verbs::register`].
-    pub(crate) unsafe fn pin_exactly(
+    pub unsafe fn pin_exactly(
         &self,
         memory: NonNull<[u8]>,
         access: Access,
@@ -179,7 +179,7 @@ impl<V: Verbs> Device<V> {
     }
 }
 
-pub(crate) fn span(memory: NonNull<[u8]>) -> Result<Span, Error> {
+fn span(memory: NonNull<[u8]>) -> Result<Span, Error> {
     Span::new(memory.as_ptr().expose_provenance(), memory.len()).map_err(|_| NO_SPAN)
 }
 
@@ -215,7 +215,8 @@ impl<V: Verbs> Pinned<V> {
         self.0.handle().1
     }
 
-    pub(crate) fn region(&self) -> &V::Mr {
+    /// That region.
+    pub fn region(&self) -> &V::Mr {
         &self.0.handle().0
     }
 }

@@ -1,7 +1,6 @@
 //! What a carrier works with.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::hash::BuildHasher;
 
 use uct_api::{Error, LinkId, Payload, Sink, Token};
@@ -27,6 +26,7 @@ pub(crate) enum Event {
 }
 
 /// The parts of a worker's transport that are the same for all carriers.
+#[derive(Debug)]
 pub struct Hub<V: Verbs> {
     /// The datagram queue pair.
     pub channel: Channel<V>,
@@ -166,11 +166,5 @@ impl<V: Verbs> Hub<V> {
     /// Whether that is the last thing that has happened.
     pub(crate) fn has_just_stopped(&self, link: LinkId) -> bool {
         matches!(self.events.back(), Some(&(last, Event::Stopped)) if last == link)
-    }
-}
-
-impl<V: Verbs> fmt::Debug for Hub<V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hub").field("channel", &self.channel).finish_non_exhaustive()
     }
 }

@@ -6,7 +6,6 @@
 //! | [`Device`] | a port with its registration cache, and the memory domain of windows |
 //! | [`Rdma`] | a transport: link set-up, probes, resets, listeners, gathering and sleeping |
 //! | [`carrier`] | what it is made from, by `uct-ib-ud`, `uct-ib-rc` and `uct-ib-dc` |
-//! | [`reliable`] | the carrier that RC and DC share: flow control, the send ledger, RDMA and loans |
 //!
 //! # Invariants
 //!
@@ -50,8 +49,6 @@ mod mail;
 mod node;
 #[allow(unsafe_code)]
 mod pool;
-#[allow(unsafe_code)]
-pub mod reliable;
 mod request_id;
 mod routes;
 mod time;

@@ -1,6 +1,5 @@
 //! One end of a link, and the table of them.
 
-use std::fmt;
 use std::sync::Arc;
 
 use uct_api::{LinkId, LinkMap};
@@ -40,6 +39,7 @@ impl LinkKey {
 }
 
 /// The far end of a link.
+#[derive(Debug)]
 pub struct Peer<V: Verbs> {
     pub(crate) route: Arc<Route<V>>,
     pub(crate) qp: QpNumber,
@@ -72,12 +72,6 @@ impl<V: Verbs> Peer<V> {
 impl<V: Verbs> Clone for Peer<V> {
     fn clone(&self) -> Self {
         Self { route: self.route.clone(), qp: self.qp, key: self.key }
-    }
-}
-
-impl<V: Verbs> fmt::Debug for Peer<V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} at {:?}", self.qp, self.route.location)
     }
 }
 
@@ -145,7 +139,7 @@ impl<V: Verbs, S> Link<V, S> {
     }
 
     /// Whether it can send.
-    pub(crate) fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         self.phase == Phase::Open
     }
 }

@@ -15,6 +15,7 @@ const MAX_WAITING: usize = 1 << 14;
 /// Those of resets and credit updates, which come by the thousand, are short.
 type Body = SmallVec<[u8; 16]>;
 
+#[derive(Debug)]
 pub(crate) struct Mail<V: Verbs> {
     carrier: u8,
     ours: Mailbox,

@@ -7,7 +7,7 @@ use uct_api::{Error, ErrorKind, Payload, Slot};
 
 use crate::Device;
 use crate::carrier::Pinned;
-use crate::verbs::{Access, Keys, LocalKey, Segment, Verbs};
+use crate::verbs::{Access, LocalKey, Segment, Verbs};
 
 /// How many buffers a pool grows by.
 const GROWTH: usize = 32;
@@ -16,66 +16,49 @@ const MAX_BUFFERS: usize = 4096;
 
 /// Bytes on the heap that start at a page.
 #[derive(Debug)]
-pub(crate) struct Pages(NonNull<u8>, Layout);
-
-impl Pages {
-    fn new(len: usize) -> Result<Self, Error> {
-        let no_memory = Error::new(ErrorKind::Limit, "there is no memory for RDMA buffers");
-        let layout = Layout::from_size_align(len.max(1), 4096).map_err(|_| no_memory)?;
-        // SAFETY: the layout is not empty.
-        Ok(Self(NonNull::new(unsafe { alloc::alloc(layout) }).ok_or(no_memory)?, layout))
-    }
-
-    pub(crate) fn zeroed(len: usize) -> Result<Self, Error> {
-        let pages = Self::new(len)?;
-        // SAFETY: they are new, and at least that long.
-        unsafe { pages.0.write_bytes(0, len) };
-        Ok(pages)
-    }
-
-    pub(crate) fn start(&self) -> NonNull<u8> {
-        self.0
-    }
-}
+struct Pages(NonNull<u8>, Layout);
 
 // SAFETY: it owns plain bytes.
 unsafe impl Send for Pages {}
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: `new` got it with this layout.
+        // SAFETY: it was allocated with this layout.
         unsafe { alloc::dealloc(self.0.as_ptr(), self.1) };
     }
 }
 
-/// Registered bytes, not initialised, to which peers have no right. It must outlive the queues that have
-/// requests for them.
+/// Registered bytes, not initialised, to which peers have no right.
 #[derive(Debug)]
-pub(crate) struct Block<V: Verbs> {
+pub struct Block<V: Verbs> {
     // In this order, so that the region goes before its memory.
     pinned: Pinned<V>,
     pages: Pages,
 }
 
 impl<V: Verbs> Block<V> {
-    pub(crate) fn new(device: &Device<V>, len: usize, access: Access) -> Result<Self, Error> {
-        let pages = Pages::new(len)?;
-        let memory = NonNull::slice_from_raw_parts(pages.0, pages.1.size());
+    /// Allocates and registers `len` bytes, which the device writes only with
+    /// [`LOCAL_WRITE`](Access::LOCAL_WRITE).
+    ///
+    /// # Safety
+    /// It must outlive its pieces, and the WRs that name them. No two pieces that are in use may overlap.
+    pub unsafe fn new(device: &Device<V>, len: usize, access: Access) -> Result<Self, Error> {
+        let no_memory = Error::new(ErrorKind::Limit, "there is no memory for RDMA buffers");
+        let layout = Layout::from_size_align(len.max(1), 4096).map_err(|_| no_memory)?;
+        // SAFETY: the layout is not empty.
+        let pages = Pages(NonNull::new(unsafe { alloc::alloc(layout) }).ok_or(no_memory)?, layout);
+        let memory = NonNull::slice_from_raw_parts(pages.0, layout.size());
         // SAFETY: the region has no remote rights.
         let pinned = unsafe { device.pin_exactly(memory, access & Access::LOCAL_WRITE) }?;
         Ok(Self { pinned, pages })
     }
 
-    pub(crate) fn keys(&self) -> Keys {
-        self.pinned.keys()
-    }
-
-    /// The `index`th piece of `len` bytes, which the caller must hand out only once at a time.
+    /// The `index`th piece of `len` bytes.
     #[inline]
-    pub(crate) fn piece(&self, index: usize, len: usize) -> Buffer {
+    pub fn piece(&self, index: usize, len: usize) -> Buffer {
         assert!((index + 1) * len <= self.pages.1.size(), "the piece is beyond its block");
         let address = (self.pages.0.as_ptr().expose_provenance() + index * len) as u64;
-        Buffer { address, len: len as u32, key: self.keys().local }
+        Buffer { address, len: len as u32, key: self.pinned.keys().local }
     }
 }
 
@@ -96,7 +79,7 @@ impl Buffer {
 
     /// Has `fill` write up to `capacity` bytes from `offset` on, and says how many it wrote.
     #[inline(always)]
-    pub(crate) fn fill(
+    pub fn fill(
         &mut self,
         offset: usize,
         capacity: usize,
@@ -115,7 +98,7 @@ impl Buffer {
     /// # Safety
     /// They must have been written, and the buffer must not be posted during `'a`.
     #[inline]
-    pub(crate) unsafe fn payload<'a>(&self, from: usize, to: usize) -> Payload<'a> {
+    pub unsafe fn payload<'a>(&self, from: usize, to: usize) -> Payload<'a> {
         let to = to.min(self.len as usize);
         let start = ptr::with_exposed_provenance(self.address as usize + from.min(to));
         // SAFETY: the caller's promise.
@@ -125,7 +108,7 @@ impl Buffer {
 
 /// Buffers of one size, as many as are needed, up to a limit.
 #[derive(Debug)]
-pub(crate) struct Pool<V: Verbs> {
+pub struct Pool<V: Verbs> {
     blocks: Vec<Block<V>>,
     free: Vec<Buffer>,
     size: usize,
@@ -134,13 +117,18 @@ pub(crate) struct Pool<V: Verbs> {
 }
 
 impl<V: Verbs> Pool<V> {
-    pub(crate) fn new(size: usize) -> Self {
-        Self { blocks: Vec::new(), free: Vec::new(), size, stunted: false }
+    /// A pool with its first buffers of `size` bytes.
+    ///
+    /// # Safety
+    /// It must outlive its buffers, and the WRs that name them. It gets back only its own.
+    pub unsafe fn new(device: &Device<V>, size: usize) -> Result<Self, Error> {
+        let mut pool = Self { blocks: Vec::new(), free: Vec::new(), size, stunted: false };
+        pool.grow(device).map(|()| pool)
     }
 
     /// Makes sure that `count` buffers are free, if that is possible.
     #[inline]
-    pub(crate) fn has_room(&mut self, device: &Device<V>, count: usize) -> bool {
+    pub fn has_room(&mut self, device: &Device<V>, count: usize) -> bool {
         while self.free.len() < count {
             if !self.can_grow() || self.grow(device).is_err() {
                 return false;
@@ -149,8 +137,9 @@ impl<V: Verbs> Pool<V> {
         true
     }
 
+    /// How many buffers are taken.
     #[inline]
-    pub(crate) fn in_use(&self) -> usize {
+    pub fn in_use(&self) -> usize {
         self.blocks.len() * GROWTH - self.free.len()
     }
 
@@ -161,7 +150,7 @@ impl<V: Verbs> Pool<V> {
 
     /// Whether so many are in use that the rest should go to links which have few.
     #[inline]
-    pub(crate) fn is_crowded(&self) -> bool {
+    pub fn is_crowded(&self) -> bool {
         self.in_use() >= MAX_BUFFERS / 4 * 3
     }
 
@@ -170,8 +159,9 @@ impl<V: Verbs> Pool<V> {
     }
 
     #[cold]
-    pub(crate) fn grow(&mut self, device: &Device<V>) -> Result<(), Error> {
-        let block = Block::new(device, GROWTH * self.size, Access::LOCAL_WRITE);
+    fn grow(&mut self, device: &Device<V>) -> Result<(), Error> {
+        // SAFETY: the pool keeps the block, and makes each piece once.
+        let block = unsafe { Block::new(device, GROWTH * self.size, Access::LOCAL_WRITE) };
         self.stunted = block.is_err();
         let block = block?;
         self.free.extend((0..GROWTH).rev().map(|index| block.piece(index, self.size)));
@@ -179,17 +169,20 @@ impl<V: Verbs> Pool<V> {
         Ok(())
     }
 
-    pub(crate) fn tick(&mut self) {
+    /// Lets it try to grow again, after a registration has failed.
+    pub fn tick(&mut self) {
         self.stunted = false;
     }
 
+    /// Takes a free buffer.
     #[inline]
-    pub(crate) fn take(&mut self) -> Option<Buffer> {
+    pub fn take(&mut self) -> Option<Buffer> {
         self.free.pop()
     }
 
+    /// Gives back a buffer that no WR names any more.
     #[inline]
-    pub(crate) fn give(&mut self, buffer: Buffer) {
+    pub fn give(&mut self, buffer: Buffer) {
         self.free.push(buffer);
     }
 }

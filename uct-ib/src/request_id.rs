@@ -1,24 +1,28 @@
 //! Which queue a completion belongs to. Its id must tell, since a failed one has nothing else.
 
-/// The queues that share a worker's completion queue.
+/// The queues that share a worker's CQ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Queue {
+pub enum Queue {
+    /// The receive queue of the UD QP.
     DatagramReceive,
+    /// Its send queue.
     DatagramSend,
+    /// The SRQ.
     ReliableReceive,
+    /// The send queue of any RC QP or DCI.
     ReliableSend,
 }
 
 impl Queue {
-    /// The id of this queue's request `number`, which has up to 62 bits.
+    /// The id of this queue's WR `number`, which has up to 62 bits.
     #[inline]
-    pub(crate) fn id(self, number: u64) -> u64 {
+    pub fn id(self, number: u64) -> u64 {
         number << 2 | self as u64
     }
 
     /// The inverse of [`id`](Self::id).
     #[inline]
-    pub(crate) fn of(id: u64) -> (Self, u64) {
+    pub fn of(id: u64) -> (Self, u64) {
         let queue = match id & 3 {
             0 => Self::DatagramReceive,
             1 => Self::DatagramSend,

@@ -11,11 +11,13 @@ use crate::verbs::{Location, Verbs};
 const KEPT: usize = 4096;
 const MAX_ROUTES: usize = 1 << 17;
 
+#[derive(Debug)]
 pub(crate) struct Route<V: Verbs> {
     pub(crate) location: Location,
     pub(crate) ah: V::Ah,
 }
 
+#[derive(Debug)]
 pub(crate) struct Routes<V: Verbs> {
     table: KeyedMap<Location, Arc<Route<V>>>,
     sweep_at: usize,

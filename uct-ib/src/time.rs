@@ -60,12 +60,9 @@ impl Patience {
         self.0.map_or(MAX, |patience| (patience / 16).clamp(MIN, MAX))
     }
 
-    /// The exponent for a device's timeout, whose seven tries must fit in.
-    pub(crate) fn device_timeout(self) -> u8 {
-        // About a second. A longer wait would make each lost packet as costly.
-        const MAX: u32 = 18;
-        let units = self.0.map_or(u128::MAX, |patience| patience.as_nanos() / 8 / 4096);
-        units.max(2).ilog2().min(MAX) as u8
+    /// The whole time, unless peers are waited for without end.
+    pub fn limit(self) -> Option<Duration> {
+        self.0
     }
 }
 

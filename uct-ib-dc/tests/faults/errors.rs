@@ -57,6 +57,8 @@ fn many_peers_dying_together_cost_the_others_nothing() {
     }
     for number in 0..40 {
         living.iter().for_each(|spoke| net.send(spoke.1, &numbered(number, 600)));
+        // The dying take no turn that they are given, so they must find DCIs free.
+        net.pass(MILLISECOND);
         dying.iter().for_each(|spoke| _ = net.fill(spoke.1, 0, 600));
         net.pass(KEEPALIVE / 40);
     }

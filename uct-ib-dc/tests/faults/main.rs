@@ -2,6 +2,7 @@
 
 mod errors;
 mod pool;
+mod remote_access;
 #[path = "../../../uct-ib/tests/support/mod.rs"]
 mod support;
 

@@ -3,5 +3,6 @@
 mod receives;
 #[path = "../../../uct-ib/tests/support/mod.rs"]
 mod support;
+mod teardown;
 
 const RC: support::Kind = |device| support::component(uct_ib_rc::IbRc::new(device));

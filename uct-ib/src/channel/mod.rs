@@ -7,7 +7,6 @@ mod receiving;
 mod sending;
 
 use std::collections::VecDeque;
-use std::fmt;
 
 use smallvec::SmallVec;
 use uct_api::{Error, LinkId};
@@ -35,6 +34,7 @@ const MAX_REFUSALS: u8 = 16;
 pub struct Posting(u64);
 
 /// The queue pair, its buffers, and the ledger of its sends.
+#[derive(Debug)]
 pub struct Channel<V: Verbs> {
     /// First, so that it is dropped before its buffers. There is none after a fatal error.
     qp: Option<V::Qp>,
@@ -76,6 +76,13 @@ impl<V: Verbs> Channel<V> {
         let verbs = device.verbs();
         let qp = verbs.create_qp(cq, QpSpec::Datagram { sends: SENDS as u32, receives })?;
         let receive_size = (GRH + size).next_multiple_of(64);
+        // SAFETY: the QP is dropped first, each piece serves one WR at a time, and a carrier gives a
+        // buffer back only to its channel.
+        let (fronts, pool, receive_block) = unsafe {
+            let fronts = Block::new(device, SENDS * FRONT, Access::empty())?;
+            let len = receives as usize * receive_size;
+            (fronts, Pool::new(device, size)?, Block::new(device, len, Access::LOCAL_WRITE)?)
+        };
         let mut channel = Self {
             number: verbs.qp_number(&qp),
             inline: verbs.max_inline(&qp),
@@ -88,17 +95,16 @@ impl<V: Verbs> Channel<V> {
             signalled: 0,
             retired: 0,
             staged: SmallVec::new(),
-            fronts: Block::new(device, SENDS * FRONT, Access::empty())?,
+            fronts,
             owners: vec![None; SENDS],
-            pool: Pool::new(size),
+            pool,
             in_use: VecDeque::new(),
-            receives: Block::new(device, receives as usize * receive_size, Access::LOCAL_WRITE)?,
+            receives: receive_block,
             receive_count: receives,
             receive_size,
             spent: Vec::new(),
             epoch: 0,
         };
-        channel.pool.grow(device)?;
         channel.start()?;
         Ok(channel)
     }
@@ -174,11 +180,5 @@ impl<V: Verbs> Channel<V> {
 
     pub(crate) fn tick(&mut self) {
         self.pool.tick();
-    }
-}
-
-impl<V: Verbs> fmt::Debug for Channel<V> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Channel").field("number", &self.number).finish_non_exhaustive()
     }
 }

@@ -92,10 +92,10 @@ impl<V: Verbs, C: Carrier<V>> ConnectionManager for Node<V, C> {
         }
         self.watch.check_usable()?;
         let key = self.new_key(id)?;
-        let (state, terms) = self.carrier.open(&mut self.hub)?;
+        let state = self.carrier.open(&mut self.hub)?;
         self.calls.resolver(&self.hub)?.ask(id, server).map_err(|error| error.with_peer(server))?;
         let link = self.links.0.insert(id, Link::new(id, key, Phase::Dialling, None, state));
-        let terms = self.carrier.amend_terms(&mut self.hub, link, terms);
+        let terms = self.carrier.terms(&mut self.hub, link);
         let greeting = greeting.to_vec();
         self.assign(id, Task::Call { server, terms, greeting, delivered: false });
         Ok(())
@@ -109,9 +109,9 @@ impl<V: Verbs, C: Carrier<V>> ConnectionManager for Node<V, C> {
         let key = LinkKey::from_bits(call.0);
         let client = self.calls.waiting.get(&key).and_then(|call| call.client.clone());
         let (peer, theirs) = client.ok_or(Error::new(ErrorKind::Reset, "the client has left"))?;
-        let (state, terms) = self.join(&peer, &theirs)?;
+        let state = self.join(&peer, &theirs)?;
         self.calls.waiting.remove(&key);
-        self.admit(id, peer, (state, terms), answer.to_vec());
+        self.admit(id, peer, state, answer.to_vec());
         Ok(())
     }
 

@@ -222,6 +222,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     fn on_stopped(&mut self, id: LinkId) {
         if let Some(link) = self.links.get(id).filter(|link| link.phase == Phase::Stopping) {
             (link.phase, link.errand) = (Phase::Stopped, None);
+            self.carrier.on_drained(&mut self.hub, link);
             // Behind the completions of any flushes that were started meanwhile.
             if link.aborted {
                 self.hub.events.push_back((id, Event::Drained));

@@ -158,7 +158,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
                 self.carrier.halt(&mut self.hub, link);
             }
             // The peer may only be stopped, which its device can tell.
-            Task::Ping if C::PROBES_DEVICE && waited >= patience.longest_wait() / 2 => {
+            Task::Ping if C::RELIABLE && waited >= patience.longest_wait() / 2 => {
                 link.errand = None;
                 if link.is_alive() {
                     self.carrier.keepalive(&mut self.hub, link);

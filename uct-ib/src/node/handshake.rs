@@ -67,9 +67,9 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         self.watch.check_usable()?;
         let peer = self.peer_at(self.address.resolve(remote.address)?, LinkKey::NONE)?;
         let key = self.new_key(id)?;
-        let (state, terms) = self.carrier.open(&mut self.hub)?;
+        let state = self.carrier.open(&mut self.hub)?;
         let link = Link::new(id, key, Phase::Connecting, Some(peer), state);
-        let terms = self.carrier.amend_terms(&mut self.hub, self.links.0.insert(id, link), terms);
+        let terms = self.carrier.terms(&mut self.hub, self.links.0.insert(id, link));
         let introduction = Introduction {
             terms,
             to: remote.identity.id.get().into(),
@@ -135,11 +135,11 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         let peer = self.peer_at(letter.sender, letter.from()).map_err(|_| Mishap::Stray)?;
         let hello = Hello::new(from, Ticket(introduction.ticket.get()));
         let reason = match self.join(&peer, &introduction.terms) {
-            Ok((state, terms)) => {
+            Ok(state) => {
                 self.hub.reported += 1;
                 match sink.incoming(hello) {
                     Some(id) => {
-                        self.admit(id, peer, (state, terms), Vec::new());
+                        self.admit(id, peer, state, Vec::new());
                         return Ok(());
                     }
                     None => Reason::Declined,
@@ -155,23 +155,13 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
     }
 
     /// Makes our end of a link that the peer has asked for.
-    pub(super) fn join(
-        &mut self,
-        peer: &Peer<V>,
-        theirs: &Terms,
-    ) -> Result<(C::State, Terms), Error> {
-        let (mut state, ours) = self.carrier.open(&mut self.hub)?;
+    pub(super) fn join(&mut self, peer: &Peer<V>, theirs: &Terms) -> Result<C::State, Error> {
+        let mut state = self.carrier.open(&mut self.hub)?;
         self.carrier.establish(&mut self.hub, &mut state, peer, theirs)?;
-        Ok((state, ours))
+        Ok(state)
     }
 
-    pub(super) fn admit(
-        &mut self,
-        id: LinkId,
-        peer: Peer<V>,
-        (state, terms): (C::State, Terms),
-        answer: Vec<u8>,
-    ) {
+    pub(super) fn admit(&mut self, id: LinkId, peer: Peer<V>, state: C::State, answer: Vec<u8>) {
         let key = self.new_key(id);
         let (caller, fallback) = ((peer.mailbox(), peer.key), LinkKey::NONE);
         let link = Link::new(id, key.unwrap_or(fallback), Phase::Accepting, Some(peer), state);
@@ -179,7 +169,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         self.acquaintances.keys.insert(caller, link.key);
         match key {
             Ok(_) => {
-                let terms = self.carrier.amend_terms(&mut self.hub, link, terms);
+                let terms = self.carrier.terms(&mut self.hub, link);
                 self.assign(id, Task::Accept { terms, answer });
             }
             Err(error) => self.hub.fail(link, error),

@@ -32,7 +32,7 @@ use self::health::Watch;
 use self::sending::Gathering;
 pub(crate) use self::sending::Held;
 use crate::Rdma;
-use crate::carrier::{Carrier, Channel, Hub, Links, Patience, Time, Transfer};
+use crate::carrier::{Carrier, Channel, Hub, Links, Patience, RkeyEnd, Time, Transfer};
 use crate::channel::SENDS;
 use crate::keyed::Keyed;
 use crate::mail::Mail;
@@ -103,6 +103,12 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         })
     }
 
+    fn end_rkey(&mut self, link: LinkId, rkey: Rkey, how: RkeyEnd) -> bool {
+        self.links
+            .get(link)
+            .is_none_or(|link| self.carrier.end_rkey(&mut self.hub, link, rkey, how))
+    }
+
     /// # Safety
     /// As [`Carrier::transfer`].
     #[inline]
@@ -113,7 +119,7 @@ impl<V: Verbs, C: Carrier<V>> Node<V, C> {
         buffer: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
-        if !C::REACHES_MEMORY {
+        if !C::RELIABLE {
             return Err(Refusal::Unsupported);
         }
         let link = self.links.open(link).ok_or(Busy)?;
@@ -222,20 +228,16 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
         unsafe { self.carrier.expose(&mut self.hub, link, source) }
     }
 
-    fn revoke(&mut self, link: LinkId, loan: Rkey) {
-        if self.links.get(link).is_some() {
-            self.carrier.revoke(&mut self.hub, loan);
-        }
+    fn revoke(&mut self, link: LinkId, rkey: Rkey) {
+        self.end_rkey(link, rkey, RkeyEnd::Revoke);
     }
 
-    fn try_revoke(&mut self, link: LinkId, loan: Rkey) -> bool {
-        self.links.get(link).is_none_or(|link| self.carrier.try_revoke(&mut self.hub, link, loan))
+    fn try_revoke(&mut self, link: LinkId, rkey: Rkey) -> bool {
+        self.end_rkey(link, rkey, RkeyEnd::TryRevoke)
     }
 
-    fn release(&mut self, link: LinkId, loan: Rkey) {
-        if let Some(link) = self.links.get(link) {
-            self.carrier.release(&mut self.hub, link, loan);
-        }
+    fn release(&mut self, link: LinkId, rkey: Rkey) {
+        self.end_rkey(link, rkey, RkeyEnd::Release);
     }
 
     unsafe fn rndv_get(
@@ -252,7 +254,7 @@ unsafe impl<V: Verbs, C: Carrier<V>> uct_api::Transport for Node<V, C> {
 
     fn reach(&mut self, _: LinkId, key: &[u8]) -> Reach {
         let atomics = self.hub.verbs().port().atomicity != Atomicity::None;
-        if C::REACHES_MEMORY { WindowKey::reach(key, atomics) } else { Reach::Messages }
+        if C::RELIABLE { WindowKey::reach(key, atomics) } else { Reach::Messages }
     }
 
     unsafe fn put(

@@ -34,19 +34,19 @@ use uct_api::Error;
 /// atomic all of its segments.
 pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// A memory region.
-    type Mr: Send + Sync + 'static;
+    type Mr: fmt::Debug + Send + Sync + 'static;
     /// A memory window (MW) of type 1. Dropping it unbinds it.
-    type Mw: Send + 'static;
+    type Mw: fmt::Debug + Send + 'static;
     /// An address handle.
-    type Ah: Send + Sync + 'static;
+    type Ah: fmt::Debug + Send + Sync + 'static;
     /// A completion queue, with its event channel.
-    type Cq: Send + 'static;
+    type Cq: fmt::Debug + Send + 'static;
     /// A shared receive queue.
-    type Srq: Send + 'static;
+    type Srq: fmt::Debug + Send + 'static;
     /// A queue pair.
-    type Qp: Send + 'static;
+    type Qp: fmt::Debug + Send + 'static;
     /// What turns socket addresses into ports.
-    type Resolver: Resolver + 'static;
+    type Resolver: fmt::Debug + Resolver + 'static;
 
     /// What the port is and can do. It does not change.
     fn port(&self) -> &Port;

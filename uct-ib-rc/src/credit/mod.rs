@@ -21,24 +21,25 @@
 mod granter;
 mod requester;
 
-pub(super) use granter::{Granter, RxCredit};
-pub(super) use requester::{Requester, TxCredit};
+pub(crate) use granter::{Granter, RxCredit};
+pub(crate) use requester::{Requester, TxCredit};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Link, State};
-use crate::carrier::Hub;
-use crate::verbs::Verbs;
+use crate::Link;
+use crate::connection::State;
+use uct_ib::carrier::Hub;
+use uct_ib::verbs::Verbs;
 
 /// The most credits that a link waits for at once: those of the longest `reserve`.
-pub(super) const MAX_NEED: u16 = 33;
+pub(crate) const MAX_NEED: u16 = 33;
 /// The most credits that a link can have.
-pub(super) const MAX_CREDIT: u16 = 1 << 14;
+pub(crate) const MAX_CREDIT: u16 = 1 << 14;
 
 /// The state of both directions of a link, as counts of credits since it opened, modulo 2³².
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(super) struct Update {
+pub(crate) struct Update {
     /// What we have granted to the peer.
     granted: U32,
     /// What we have given back of the peer's grants.

@@ -7,16 +7,15 @@ use std::ptr::NonNull;
 
 use uct_api::{LinkId, Token};
 
-use crate::carrier::{Buffer, Pinned};
-use crate::request_id::Queue;
-use crate::verbs::{Status, Verbs};
+use uct_ib::carrier::{Buffer, Pinned, Queue};
+use uct_ib::verbs::{Status, Verbs};
 
 /// How many requests there can be.
-pub(super) const ENTRIES: usize = 3072;
+pub(crate) const ENTRIES: usize = 3072;
 
 /// What is left to do when an access has succeeded on the wire.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Last {
+pub(crate) enum Last {
     Nothing,
     /// Copy the buffer here.
     CopyTo(NonNull<[u8]>),
@@ -29,7 +28,7 @@ unsafe impl Send for Last {}
 
 /// What a request owns. One that owns anything is signalled.
 #[derive(Debug)]
-pub(super) enum Work<V: Verbs> {
+pub(crate) enum Work<V: Verbs> {
     Nothing,
     /// A request of an access, other than the last. It owns nothing.
     Piece,
@@ -56,40 +55,40 @@ struct Entry<V: Verbs> {
 
 /// One link's requests.
 #[derive(Debug, Default)]
-pub(super) struct List {
+pub(crate) struct List {
     oldest: u16,
     newest: u16,
     /// How many have ever been added and taken, modulo 2¹⁶.
-    pub(super) added: u16,
-    pub(super) taken: u16,
+    pub(crate) added: u16,
+    pub(crate) taken: u16,
 }
 
 impl List {
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.added.wrapping_sub(self.taken).into()
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Ledger<V: Verbs> {
+pub(crate) struct Ledger<V: Verbs> {
     entries: Vec<Entry<V>>,
     free: Vec<u16>,
 }
 
 impl<V: Verbs> Ledger<V> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { entries: Vec::new(), free: Vec::new() }
     }
 
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.entries.len() - self.free.len()
     }
 
     /// Adds a request to a link's list, and returns its id. There must be fewer than [`ENTRIES`].
     #[inline]
-    pub(super) fn add(&mut self, link: LinkId, list: &mut List, work: Work<V>) -> u64 {
+    pub(crate) fn add(&mut self, link: LinkId, list: &mut List, work: Work<V>) -> u64 {
         let index = self.free.pop().unwrap_or_else(|| {
             self.entries.push(Entry { link, generation: 0, next: 0, work: Work::Nothing });
             self.entries.len() as u16 - 1
@@ -104,21 +103,16 @@ impl<V: Verbs> Ledger<V> {
         Queue::ReliableSend.id(u64::from(entry.generation) << 16 | u64::from(index))
     }
 
-    /// Whose request has this number, unless it has been taken.
+    /// The link and the work of the WR with this number, unless that has been taken.
     #[inline]
-    pub(super) fn owner(&self, number: u64) -> Option<LinkId> {
+    pub(crate) fn find(&self, number: u64) -> Option<(LinkId, &Work<V>)> {
         let entry = self.entries.get(number as u16 as usize)?;
-        (u64::from(entry.generation) == number >> 16).then_some(entry.link)
-    }
-
-    /// Whether the request of this number, which has an [owner](Self::owner), is a step of a pull.
-    pub(super) fn is_pull(&self, number: u64) -> bool {
-        matches!(self.entries[usize::from(number as u16)].work, Work::Pull(_))
+        (u64::from(entry.generation) == number >> 16).then_some((entry.link, &entry.work))
     }
 
     /// Takes a list's oldest request, and returns it with its number.
     #[inline]
-    pub(super) fn take(&mut self, list: &mut List) -> Option<(u64, Work<V>)> {
+    pub(crate) fn take(&mut self, list: &mut List) -> Option<(u64, Work<V>)> {
         let index = (list.len() > 0).then_some(list.oldest)?;
         let entry = &mut self.entries[usize::from(index)];
         let number = u64::from(entry.generation) << 16 | u64::from(index);
@@ -130,7 +124,7 @@ impl<V: Verbs> Ledger<V> {
 
     /// A piece of the list's oldest access has failed.
     #[cold]
-    pub(super) fn blame_access(&mut self, list: &List, status: Status) {
+    pub(crate) fn blame_access(&mut self, list: &List, status: Status) {
         let mut index = list.oldest;
         for _ in 0..list.len() {
             let entry = &mut self.entries[usize::from(index)];
@@ -143,7 +137,7 @@ impl<V: Verbs> Ledger<V> {
     }
 
     /// The links that have had requests lately, some several times.
-    pub(super) fn recent_owners(&self) -> Vec<LinkId> {
+    pub(crate) fn recent_owners(&self) -> Vec<LinkId> {
         self.entries.iter().map(|entry| entry.link).collect()
     }
 }

@@ -7,10 +7,9 @@ use std::ptr::NonNull;
 
 use uct_api::Error;
 
-use crate::Device;
-use crate::carrier::Pinned;
-use crate::device::span;
-use crate::verbs::{Access, RemoteKey, Span, Verbs};
+use uct_ib::Device;
+use uct_ib::carrier::Pinned;
+use uct_ib::verbs::{Access, RemoteKey, Span, Verbs};
 
 /// How many buffers one MW serves. Each takes two of its 256 tags, so it never has an rkey twice.
 const MAX_USES: u8 = 127;
@@ -19,33 +18,36 @@ const MAX_IDLE: usize = 256;
 /// After so many failures in a row, a worker does without MWs.
 const MAX_FAILURES: u8 = 3;
 
+#[derive(Debug)]
 struct Window<V: Verbs> {
     mw: V::Mw,
     uses: u8,
 }
 
 /// A buffer that peers can read. Dropping this closes it too, but wastes the MW.
-pub(super) struct Exposure<V: Verbs> {
+#[derive(Debug)]
+pub(crate) struct Exposure<V: Verbs> {
     // In this order, so that the MW goes before its region.
     window: Option<Window<V>>,
     pinned: Pinned<V>,
-    pub(super) key: RemoteKey,
+    pub(crate) key: RemoteKey,
 }
 
 /// A worker's MWs that are not in use.
-pub(super) struct Exposer<V: Verbs> {
+#[derive(Debug)]
+pub(crate) struct Exposer<V: Verbs> {
     idle: Vec<Window<V>>,
     failures: u8,
 }
 
 impl<V: Verbs> Exposer<V> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { idle: Vec::new(), failures: 0 }
     }
 
     /// # Safety
     /// `memory` must stay allocated, and fit for peers to read, for as long as the result lives.
-    pub(super) unsafe fn open(
+    pub(crate) unsafe fn open(
         &mut self,
         device: &Device<V>,
         memory: NonNull<[u8]>,
@@ -71,7 +73,7 @@ impl<V: Verbs> Exposer<V> {
         if !fits || self.failures >= MAX_FAILURES || device.why_uncached().is_some() {
             return None;
         }
-        let span = span(memory).ok()?;
+        let span = Span::new(memory.as_ptr().expose_provenance(), memory.len()).ok()?;
         // SAFETY: the caller's promise. It fails for read-only pages, and nothing is ever written.
         let pinned = unsafe { device.pin(memory, Access::LOCAL_WRITE) }.ok()?;
         // SAFETY: the caller's promise, and the exposure keeps the region for longer than the MW.
@@ -99,7 +101,7 @@ impl<V: Verbs> Exposer<V> {
     }
 
     /// An MW that is not unbound here is freed, which closes it as well.
-    pub(super) fn close(&mut self, device: &Device<V>, mut exposure: Exposure<V>) {
+    pub(crate) fn close(&mut self, device: &Device<V>, mut exposure: Exposure<V>) {
         let Some(mut window) = exposure.window.take() else { return };
         if window.uses < MAX_USES && self.idle.len() < MAX_IDLE && self.failures < MAX_FAILURES {
             // SAFETY: `open_window` has bound it to this region.

@@ -1,24 +1,7 @@
-//! Buffers that peers may read.
+//! The sender's side: its rkeys, and the tables of their words.
 //!
-//! Ending a loan kills its rkey, and a read with a dead rkey puts the QPs of an RC link in the error
-//! state. So the two ends agree first. Each loan has two words here. Its *validity word* holds its serial
-//! number while it stands, and a reader writes the loan's key to its *claim word*.
-//!
-//! ```text
-//! reader: write the claim, read the validity word, and only if that is right read the data
-//! lender: clear the validity word, read the claim, and only if there is none kill the rkey
-//! ```
-//!
-//! Whatever the timing, at least one of them sees the other's write. Peers can only read the one table
-//! and only write the other, so neither tells them an rkey.
-//!
-//! A reader may be stopped between its claim and its read, and the lender cannot wait for ever. So a
-//! lender that finds a claim writes a *notice* to the reader, who looks there just before each read of
-//! data. Once the reads under way have had time to end, the rkey can be killed after all. Only a reader
-//! that was stopped between that look and its post still meets the dead rkey.
-//!
-//! A loan's key is its rkey, and then its serial number: 20 bits of a counter and the 12-bit index of its
-//! words.
+//! The key of an [`Rkey`] is the device's rkey, and then a serial number: 20 bits of a counter and the
+//! 12-bit index of its words.
 
 use std::num::NonZeroU64;
 use std::ptr::NonNull;
@@ -30,10 +13,9 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::exposure::{Exposer, Exposure};
-use crate::Device;
-use crate::carrier::Pinned;
-use crate::pool::Pages;
-use crate::verbs::{Access, RemoteKey, RemotePlace, Verbs};
+use uct_ib::Device;
+use uct_ib::carrier::Pinned;
+use uct_ib::verbs::{Access, RemoteKey, RemotePlace, Verbs};
 
 const INDEX_BITS: u32 = 12;
 /// How many loans a worker can have. Further long messages are sent by copying.
@@ -43,27 +25,29 @@ const MAX_COUNTER: u64 = (1 << (32 - INDEX_BITS)) - 1;
 const NOTICE_BITS: u32 = 9;
 /// How many words peers can write.
 const WRITABLE: usize = LOANS + (1 << NOTICE_BITS);
-const WORD: usize = size_of::<u64>();
+pub(super) const WORD: usize = size_of::<u64>();
+/// The words of a page.
+const PAGE: usize = 512;
 
 /// Where a worker's words are: the claims, the notices and the validity words, in this order.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(super) struct Tables {
+pub(crate) struct Tables {
     address: U64,
     write_key: U32,
     read_key: U32,
 }
 
 impl Tables {
-    pub(super) fn claim(self, loan: Rkey) -> RemotePlace {
+    pub(crate) fn claim(self, loan: Rkey) -> RemotePlace {
         self.place(index_of(loan), self.write_key)
     }
 
-    pub(super) fn notice(self, loan: Rkey) -> RemotePlace {
+    pub(crate) fn notice(self, loan: Rkey) -> RemotePlace {
         self.place(notice_of(loan), self.write_key)
     }
 
-    pub(super) fn validity(self, loan: Rkey) -> RemotePlace {
+    pub(crate) fn validity(self, loan: Rkey) -> RemotePlace {
         self.place(WRITABLE + index_of(loan), self.read_key)
     }
 
@@ -74,13 +58,13 @@ impl Tables {
 }
 
 /// Where a loan's bytes from `offset` on are.
-pub(super) fn data(loan: Rkey, offset: usize) -> RemotePlace {
+pub(crate) fn data(loan: Rkey, offset: usize) -> RemotePlace {
     let key = RemoteKey((loan.key.get() >> 32) as u32);
     RemotePlace { address: loan.address.wrapping_add(offset as u64), key }
 }
 
 /// What a loan's validity word holds while it stands.
-pub(super) fn serial(loan: Rkey) -> u64 {
+pub(crate) fn serial(loan: Rkey) -> u64 {
     loan.key.get() & u64::from(u32::MAX)
 }
 
@@ -93,6 +77,7 @@ fn notice_of(loan: Rkey) -> usize {
     LOANS + (loan.key.get().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - NOTICE_BITS)) as usize
 }
 
+#[derive(Debug)]
 struct Lent<V: Verbs> {
     link: LinkId,
     loan: Rkey,
@@ -100,35 +85,42 @@ struct Lent<V: Verbs> {
     exposure: Option<Exposure<V>>,
 }
 
-pub(super) struct Loans<V: Verbs> {
+/// Page-aligned, so that the tables share no pinned page with other memory.
+#[derive(Debug)]
+#[repr(align(4096))]
+struct Page([AtomicU64; PAGE]);
+
+#[derive(Debug)]
+pub(crate) struct Rkeys<V: Verbs> {
     lent: Slab<Lent<V>>,
     exposer: Exposer<V>,
     // In this order, so that the regions go before their memory.
     writable: Pinned<V>,
     readable: Pinned<V>,
-    words: Pages,
+    words: Vec<Page>,
     counter: u64,
 }
 
-impl<V: Verbs> Loans<V> {
-    pub(super) fn new(device: &Device<V>) -> Result<Self, Error> {
-        let words = Pages::zeroed((WRITABLE + LOANS) * WORD)?;
-        // Local write, because the kernel may otherwise pin a page that our first store replaces.
-        // SAFETY: each table holds only zeros, is used only as atomics, and outlives its region.
-        let register = |first: usize, count: usize, right| unsafe {
-            let table =
-                NonNull::slice_from_raw_parts(words.start().add(first * WORD), count * WORD);
-            device.pin_exactly(table, right | Access::LOCAL_WRITE)
+impl<V: Verbs> Rkeys<V> {
+    pub(crate) fn new(device: &Device<V>) -> Result<Self, Error> {
+        let zeros = |_| Page([const { AtomicU64::new(0) }; PAGE]);
+        let words: Vec<Page> = (0..(WRITABLE + LOANS) / PAGE).map(zeros).collect();
+        let register = |table: &[Page], right| {
+            let bytes =
+                NonNull::slice_from_raw_parts(NonNull::from(table).cast(), size_of_val(table));
+            // Local write, because the kernel may otherwise pin a page that our first store replaces.
+            // SAFETY: the table holds only zeros, is made of atomics, and outlives its region.
+            unsafe { device.pin_exactly(bytes, right | Access::LOCAL_WRITE) }
         };
-        let writable = register(0, WRITABLE, Access::REMOTE_WRITE)?;
-        let readable = register(WRITABLE, LOANS, Access::REMOTE_READ)?;
+        let writable = register(&words[..WRITABLE / PAGE], Access::REMOTE_WRITE)?;
+        let readable = register(&words[WRITABLE / PAGE..], Access::REMOTE_READ)?;
         let (lent, exposer) = (Slab::new(), Exposer::new());
         Ok(Self { lent, exposer, writable, readable, words, counter: 0 })
     }
 
-    pub(super) fn tables(&self) -> Tables {
+    pub(crate) fn tables(&self) -> Tables {
         Tables {
-            address: (self.words.start().as_ptr().expose_provenance() as u64).into(),
+            address: (self.words.as_ptr().expose_provenance() as u64).into(),
             write_key: self.writable.keys().remote.0.into(),
             read_key: self.readable.keys().remote.0.into(),
         }
@@ -136,7 +128,7 @@ impl<V: Verbs> Loans<V> {
 
     /// # Safety
     /// As [`Transport::expose`](uct_api::Transport::expose).
-    pub(super) unsafe fn expose(
+    pub(crate) unsafe fn expose(
         &mut self,
         device: &Device<V>,
         link: LinkId,
@@ -158,7 +150,7 @@ impl<V: Verbs> Loans<V> {
     }
 
     /// Makes new pulls fail. Kills the rkey too, and returns true, unless a reader has claimed the loan.
-    pub(super) fn try_revoke(&mut self, device: &Device<V>, loan: Rkey) -> bool {
+    pub(crate) fn try_revoke(&mut self, device: &Device<V>, loan: Rkey) -> bool {
         if self.find(loan).is_none_or(|lent| lent.exposure.is_none()) {
             return true;
         }
@@ -171,7 +163,7 @@ impl<V: Verbs> Loans<V> {
     }
 
     /// Kills the rkey, whoever is reading.
-    pub(super) fn revoke(&mut self, device: &Device<V>, loan: Rkey) {
+    pub(crate) fn revoke(&mut self, device: &Device<V>, loan: Rkey) {
         if let Some(exposure) = self.find(loan).and_then(|lent| lent.exposure.take()) {
             self.invalidate(loan);
             self.exposer.close(device, exposure);
@@ -179,12 +171,12 @@ impl<V: Verbs> Loans<V> {
     }
 
     /// Revokes and forgets a loan. Says whether it was known.
-    pub(super) fn release(&mut self, device: &Device<V>, loan: Rkey) -> bool {
+    pub(crate) fn release(&mut self, device: &Device<V>, loan: Rkey) -> bool {
         self.revoke(device, loan);
         self.find(loan).is_some() && self.lent.try_remove(index_of(loan)).is_some()
     }
 
-    pub(super) fn settle_all(&mut self, device: &Device<V>, link: LinkId) {
+    pub(crate) fn release_all(&mut self, device: &Device<V>, link: LinkId) {
         let ours = self.lent.iter().filter(|(_, lent)| lent.link == link);
         for loan in ours.map(|(_, lent)| lent.loan).collect::<Vec<_>>() {
             self.release(device, loan);
@@ -192,7 +184,7 @@ impl<V: Verbs> Loans<V> {
     }
 
     /// Whether the lender of a peer's loan has given notice that it will kill the rkey.
-    pub(super) fn has_notice(&self, loan: Rkey) -> bool {
+    pub(crate) fn has_notice(&self, loan: Rkey) -> bool {
         self.names(notice_of(loan), loan)
     }
 
@@ -212,8 +204,6 @@ impl<V: Verbs> Loans<V> {
     }
 
     fn word(&self, index: usize) -> &AtomicU64 {
-        let index = index % (WRITABLE + LOANS);
-        // SAFETY: the pages have that many aligned and initialised words, used only as atomics.
-        unsafe { self.words.start().cast::<AtomicU64>().add(index).as_ref() }
+        &self.words[index / PAGE].0[index % PAGE]
     }
 }

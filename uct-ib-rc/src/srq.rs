@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use uct_api::{Error, ErrorKind, Payload};
 
-use super::packets::BUFFER;
-use crate::carrier::{Buffer, Hub, Time};
-use crate::pool::Block;
-use crate::request_id::Queue;
-use crate::verbs::{Access, Completion, RecvRequest, Status, Verbs};
+use crate::packets::BUFFER;
+use uct_ib::carrier::{Block, Buffer, Hub, Queue, Time};
+use uct_ib::verbs::{Access, Completion, RecvRequest, Status, Verbs};
 
 /// Receives are reposted in batches of this size.
 const REPOST: usize = 16;
@@ -20,8 +18,9 @@ const MAX_FAILURES: u32 = 1000;
 
 const REFUSED: Error = Error::new(ErrorKind::System, "the shared receive queue takes no receives");
 
-pub(super) struct Srq<V: Verbs> {
-    pub(super) queue: V::Srq,
+#[derive(Debug)]
+pub(crate) struct Srq<V: Verbs> {
+    pub(crate) queue: V::Srq,
     blocks: Vec<Block<V>>,
     buffers: Vec<Buffer>,
     /// The receives that are neither posted nor waiting in the CQ.
@@ -35,7 +34,7 @@ pub(super) struct Srq<V: Verbs> {
 
 impl<V: Verbs> Srq<V> {
     /// A queue with room for `capacity` receives, of which `count` are posted.
-    pub(super) fn new(hub: &Hub<V>, count: u32, capacity: u32) -> Result<Self, Error> {
+    pub(crate) fn new(hub: &Hub<V>, count: u32, capacity: u32) -> Result<Self, Error> {
         let mut srq = Self {
             queue: hub.verbs().create_srq(hub.cq(), capacity)?,
             blocks: Vec::new(),
@@ -50,7 +49,8 @@ impl<V: Verbs> Srq<V> {
     }
 
     fn grow(&mut self, hub: &Hub<V>, count: usize) -> Result<(), Error> {
-        let block = Block::new(hub.device(), count * BUFFER, Access::LOCAL_WRITE)?;
+        // SAFETY: the block is dropped after the queue, and each piece is made once.
+        let block = unsafe { Block::new(hub.device(), count * BUFFER, Access::LOCAL_WRITE) }?;
         for index in 0..count {
             let buffer = block.piece(index, BUFFER);
             let id = Queue::ReliableReceive.id(self.buffers.len() as u64);
@@ -63,12 +63,12 @@ impl<V: Verbs> Srq<V> {
     }
 
     /// How many receives are posted, counting those whose completions have not been polled.
-    pub(super) fn posted(&self) -> usize {
+    pub(crate) fn posted(&self) -> usize {
         self.buffers.len() - self.unposted.len()
     }
 
     /// Tries to have `wanted` receives posted, growing to at most `limit` buffers. Returns how many are.
-    pub(super) fn provide(&mut self, hub: &Hub<V>, wanted: usize, limit: usize) -> usize {
+    pub(crate) fn provide(&mut self, hub: &Hub<V>, wanted: usize, limit: usize) -> usize {
         if self.posted() < wanted && !self.unposted.is_empty() {
             self.post(hub);
         }
@@ -84,7 +84,7 @@ impl<V: Verbs> Srq<V> {
     /// # Safety
     /// The packet must not be used after the next call on the queue, which may repost its buffer.
     #[inline]
-    pub(super) unsafe fn on_completion<'a>(
+    pub(crate) unsafe fn on_completion<'a>(
         &mut self,
         index: u64,
         completion: &Completion,
@@ -97,7 +97,7 @@ impl<V: Verbs> Srq<V> {
     }
 
     #[inline]
-    pub(super) fn repost(&mut self, hub: &Hub<V>) {
+    pub(crate) fn repost(&mut self, hub: &Hub<V>) {
         if self.unposted.len() >= REPOST {
             self.post(hub);
         }
@@ -109,7 +109,7 @@ impl<V: Verbs> Srq<V> {
         self.unposted.drain(..taken.min(self.unposted.len()));
     }
 
-    pub(super) fn tick(&mut self, hub: &mut Hub<V>) {
+    pub(crate) fn tick(&mut self, hub: &mut Hub<V>) {
         self.can_grow = true;
         self.repost(hub);
         if self.unposted.len() < REPOST {
@@ -124,7 +124,7 @@ impl<V: Verbs> Srq<V> {
     }
 
     /// After a failed repost there may be no completion to cause another, so a timer does.
-    pub(super) fn deadline(&self) -> Time {
+    pub(crate) fn deadline(&self) -> Time {
         match self.failures {
             0 if self.unposted.len() >= REPOST => Time::START,
             1..MAX_FAILURES => self.retry_at,

@@ -10,10 +10,10 @@ use std::collections::VecDeque;
 use uct_api::LinkId;
 
 use super::{MAX_CREDIT, MAX_NEED, Update, advance, send_update};
-use crate::carrier::{Hub, ReceiveBuffers, Retry, Time};
-use crate::reliable::srq::Srq;
-use crate::reliable::{Link, Links};
-use crate::verbs::Verbs;
+use crate::srq::Srq;
+use crate::{Link, Links};
+use uct_ib::carrier::{Hub, ReceiveBuffers, Retry, Time};
+use uct_ib::verbs::Verbs;
 
 /// The first window of a link for which the SRQ has to grow.
 const BASE_WINDOW: usize = 8;
@@ -38,6 +38,14 @@ pub(crate) struct RxCredit {
     is_holder: bool,
 }
 
+impl RxCredit {
+    /// The credits of a link that has ended. They stay reserved until they are [released](Granter::release).
+    pub(crate) fn take_outstanding(&mut self) -> usize {
+        std::mem::take(&mut self.outstanding).into()
+    }
+}
+
+#[derive(Debug)]
 pub(crate) struct Granter<V: Verbs> {
     pub(crate) srq: Srq<V>,
     budget: usize,
@@ -215,12 +223,6 @@ impl<V: Verbs> Granter<V> {
         if !self.waiting.is_empty() {
             self.stall.get_or_insert_with(|| Retry::start(hub));
         }
-    }
-
-    /// Ends a link's grants. Returns its credits, which stay reserved until they are
-    /// [released](Self::release).
-    pub(crate) fn stop(rx: &mut RxCredit) -> usize {
-        std::mem::take(&mut rx.outstanding).into()
     }
 
     /// No packet can come any more for so many credits of ended links.

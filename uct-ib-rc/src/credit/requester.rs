@@ -7,9 +7,9 @@ use std::time::Duration;
 use uct_api::{Busy, LinkId};
 
 use super::{MAX_CREDIT, Update, advance, send_update};
-use crate::carrier::{Hub, Retry, Time};
-use crate::reliable::{Link, Links};
-use crate::verbs::Verbs;
+use crate::{Link, Links};
+use uct_ib::carrier::{Hub, Retry, Time};
+use uct_ib::verbs::Verbs;
 
 /// How long a recall spares a new grant, so that the worker has a turn to use it.
 const GRACE: Duration = Duration::from_micros(50);
@@ -29,7 +29,7 @@ enum Wait {
 /// What a link may send.
 #[derive(Debug, Default)]
 pub(crate) struct TxCredit {
-    pub(crate) available: u16,
+    available: u16,
     /// Packets sent, modulo 2¹⁶.
     pub(crate) sent: u16,
     pub(super) granted: u32,
@@ -44,6 +44,13 @@ impl TxCredit {
     pub(crate) fn add(&mut self, credits: u16) {
         self.granted = self.granted.wrapping_add(credits.into());
         self.available += credits;
+    }
+
+    /// Uses a credit that was [checked](Requester::check) for.
+    #[inline]
+    pub(crate) fn spend(&mut self) {
+        self.available -= 1;
+        self.sent = self.sent.wrapping_add(1);
     }
 
     pub(super) fn shortfall(&self) -> u16 {

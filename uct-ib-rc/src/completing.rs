@@ -1,0 +1,109 @@
+//! Send completions: taking WRs out of the ledger, and finishing what they were for.
+
+use std::mem::MaybeUninit;
+
+use uct_api::{Error, ErrorKind, LinkId};
+use uct_ib::carrier::{Buffer, Hub, LINK_ENDED, Queue};
+use uct_ib::verbs::{Completion, Status, Verbs};
+
+use crate::Link;
+use crate::connection::Flush;
+use crate::ledger::{Last, Work};
+use crate::ops::RcOps;
+
+const WITHDRAWN: Error =
+    Error::new(ErrorKind::Reset, "the peer has ended the link while its message was being read");
+
+impl<V: Verbs, X> RcOps<V, X> {
+    /// The link whose send has completed, unless its QP was destroyed since.
+    #[inline]
+    pub fn sender(&self, completion: &Completion) -> Option<LinkId> {
+        self.sends.ledger.find(Queue::of(completion.id).1).map(|(link, _)| link)
+    }
+
+    /// What the completion means for that link.
+    #[inline]
+    pub fn outcome(&self, completion: &Completion) -> Result<(), Error> {
+        // The peer's abort kills its rkeys, and the denial may come before its disconnect.
+        if completion.status == Status::REMOTE_ACCESS
+            && let Some((_, Work::Pull(_))) = self.sends.ledger.find(Queue::of(completion.id).1)
+        {
+            return Err(WITHDRAWN);
+        }
+        completion.status.result()
+    }
+
+    /// Finishes the WRs of the [sender](Self::sender), up to the one that has completed.
+    #[inline]
+    pub fn retire(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>, completion: &Completion) {
+        let (number, status) = (Queue::of(completion.id).1, completion.status);
+        // After a post has failed, an access may lack some of its WRs.
+        let result = status.result().and(if link.state.sends.post_failed {
+            Err(LINK_ENDED)
+        } else {
+            Ok(())
+        });
+        while let Some((taken, work)) = self.sends.ledger.take(&mut link.state.sends.list) {
+            if taken == number {
+                if matches!(work, Work::Piece)
+                    && !matches!(status, Status::SUCCESS | Status::FLUSHED)
+                {
+                    self.sends.ledger.blame_access(&link.state.sends.list, status);
+                }
+                self.finish(hub, link, work, result);
+                break;
+            }
+            // An earlier WR that owns anything was signalled. It has not completed, so it never ran.
+            self.finish(hub, link, work, Err(LINK_ENDED));
+        }
+        if link.is_alive() {
+            let (left, added) = (link.state.sends.list.len(), link.state.sends.list.added);
+            let are_over = |flush: &Flush| usize::from(added.wrapping_sub(flush.requests)) >= left;
+            link.state.finish_flushes(hub, link.id(), Ok(()), are_over);
+        } else {
+            crate::drain::check_drained(hub, link);
+        }
+        self.sends.on_retired(hub, link);
+    }
+
+    #[inline]
+    pub(crate) fn finish(
+        &mut self,
+        hub: &mut Hub<V>,
+        link: &mut Link<V, X>,
+        work: Work<V>,
+        result: Result<(), Error>,
+    ) {
+        match work {
+            Work::Nothing | Work::Piece => {}
+            Work::Packet(buffer) => self.sends.pool.give(buffer),
+            Work::Access { token, pinned, buffer, last } => {
+                let result = if let Last::Fail(status) = last { status.result() } else { result };
+                let result = result.and_then(|()| conclude(last, buffer.as_ref()));
+                if let Some(buffer) = buffer {
+                    self.sends.pool.give(buffer);
+                }
+                drop(pinned);
+                hub.complete(link.id(), token, result);
+            }
+            Work::Pull(index) => {
+                self.gets.advance(&mut self.sends, &self.rkeys, hub, link, index, result)
+            }
+        }
+    }
+}
+
+/// The last step of an access whose requests have succeeded.
+fn conclude(last: Last, buffer: Option<&Buffer>) -> Result<(), Error> {
+    // SAFETY: the device has filled the segment, and the buffer is not given back yet.
+    let read = |len| buffer.map(|buffer| unsafe { buffer.payload(0, len) }).ok_or(LINK_ENDED);
+    match last {
+        Last::Nothing => Ok(()),
+        Last::Fail(status) => status.result(),
+        Last::CopyTo(target) => {
+            // SAFETY: the target is writable until its token completes.
+            let room = unsafe { &mut *(target.as_ptr() as *mut [MaybeUninit<u8>]) };
+            read(target.len()).map(|bytes| _ = bytes.copy_to(room))
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The end of a link: draining its QP, and destroying that later.
+//!
+//! A drain needs nothing from the peer. The QP goes to the error state, which flushes its WRs, and the link
+//! has stopped when the last of them has completed.
+
+use std::mem::take;
+use std::time::Duration;
+
+use uct_ib::carrier::{Backlog, Hub, LINK_ENDED, Time};
+use uct_ib::verbs::Verbs;
+
+use crate::Link;
+use crate::ops::RcOps;
+
+/// How long packets for a link that has ended may still arrive.
+const QUARANTINE: Duration = Duration::from_millis(4);
+/// How many QPs one tick destroys, since each takes a system call.
+const BATCH: usize = 256;
+
+impl<V: Verbs, X> RcOps<V, X> {
+    /// Fails the link's flushes and ends its rkeys. It is reported as stopped once it has no WR left.
+    pub fn start_drain(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+        link.state.is_draining = true;
+        link.state.finish_flushes(hub, link.id(), Err(LINK_ENDED), |_| true);
+        if take(&mut link.state.rkeys) > 0 {
+            self.rkeys.release_all(hub.device(), link.id());
+        }
+        check_drained(hub, link);
+    }
+
+    /// Destroys the QP, which ends its WRs with no completion.
+    pub(crate) fn drain_by_force(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+        if link.state.is_draining {
+            link.state.qp = None;
+            while let Some((_, work)) = self.sends.ledger.take(&mut link.state.sends.list) {
+                self.finish(hub, link, work, Err(LINK_ENDED));
+            }
+            self.sends.on_retired(hub, link);
+            check_drained(hub, link);
+        }
+    }
+}
+
+pub(crate) fn check_drained<V: Verbs, X>(hub: &mut Hub<V>, link: &mut Link<V, X>) {
+    if link.state.is_idle() && take(&mut link.state.is_draining) {
+        hub.stopped(link.id());
+    }
+}
+
+/// The QPs of links that have ended, and the credits that their peers had.
+#[derive(Debug)]
+struct Remains<V: Verbs> {
+    qps: Vec<V::Qp>,
+    credits: usize,
+}
+
+impl<V: Verbs> Remains<V> {
+    const NONE: Self = Self { qps: Vec::new(), credits: 0 };
+
+    fn is_empty(&self) -> bool {
+        self.qps.is_empty() && self.credits == 0
+    }
+}
+
+/// Destroying a QP erases its completions that have not been polled, so a receive that it had taken from
+/// the SRQ would never come back. Nor may such a receive be granted to another link. So both wait for the
+/// quarantine, and then until everything in the CQ has been polled.
+#[derive(Debug)]
+pub(crate) struct DeferredDestroy<V: Verbs> {
+    /// What has come since the present quarantine began.
+    new: Remains<V>,
+    quarantined: Remains<V>,
+    until: Time,
+    /// What waits for the completions of `backlog`.
+    polling: Remains<V>,
+    backlog: Backlog,
+}
+
+impl<V: Verbs> DeferredDestroy<V> {
+    pub(crate) fn new() -> Self {
+        let [new, quarantined, polling] = [Remains::NONE; 3];
+        Self { new, quarantined, until: Time::NEVER, polling, backlog: Backlog::default() }
+    }
+
+    pub(crate) fn add(&mut self, qp: Option<V::Qp>, credits: usize) {
+        self.new.qps.extend(qp);
+        self.new.credits += credits;
+    }
+
+    /// Destroys some QPs, and returns how many credits are free again.
+    pub(crate) fn tick(&mut self, hub: &Hub<V>) -> usize {
+        let mut credits = 0;
+        if hub.has_polled(self.backlog) {
+            self.polling.qps.truncate(self.polling.qps.len().saturating_sub(BATCH));
+            credits = take(&mut self.polling.credits);
+        }
+        if self.polling.is_empty() && self.until <= hub.now() {
+            self.polling = std::mem::replace(&mut self.quarantined, Remains::NONE);
+            self.backlog = hub.backlog();
+            self.until = Time::NEVER;
+        }
+        if self.quarantined.is_empty() && !self.new.is_empty() {
+            std::mem::swap(&mut self.quarantined, &mut self.new);
+            self.until = hub.now() + QUARANTINE;
+        }
+        credits
+    }
+
+    pub(crate) fn deadline(&self) -> Time {
+        let at_once =
+            !self.polling.is_empty() || self.quarantined.is_empty() && !self.new.is_empty();
+        if at_once { Time::START } else { self.until }
+    }
+}

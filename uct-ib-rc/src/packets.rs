@@ -1,0 +1,99 @@
+//! Sending and receiving packets.
+
+use std::mem::MaybeUninit;
+
+use uct_api::{Error, Header, Sink, Slot};
+use uct_ib::Mishap;
+use uct_ib::carrier::{Frame, Hub, LinkKey};
+use uct_ib::verbs::{Completion, LocalKey, Operation, Segment, Verbs};
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
+
+use crate::credit::Granter;
+use crate::ledger::Work;
+use crate::posting::{SendQueues, max_inline};
+use crate::{Link, Links};
+
+/// The size of every buffer, on both sides.
+pub(crate) const BUFFER: usize = 8 << 10;
+pub(crate) const MAX_PACKET: usize = BUFFER - FRONT;
+const FRONT: usize = size_of::<Front>();
+/// The longest packet that is put together on the stack, to be sent inline.
+const INLINE: usize = 128;
+
+const NO_CREDIT: Error = Error::protocol("the peer has sent a packet without credit");
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Front {
+    key: U64,
+    word: U64,
+    kind: u8,
+    /// Not zero if the payload is a bundle of messages.
+    bundled: u8,
+}
+
+/// Posts a packet for a link that was admitted, and has spent a credit.
+#[inline(always)]
+pub(crate) fn post<V: Verbs, X>(
+    sends: &mut SendQueues<V>,
+    hub: &mut Hub<V>,
+    link: &mut Link<V, X>,
+    frame: Frame,
+    capacity: usize,
+    fill: impl FnOnce(&mut Slot<'_>),
+) {
+    let front = Front {
+        key: link.peer.as_ref().map_or(0, |peer| peer.key().to_bits()).into(),
+        word: frame.header.word.into(),
+        kind: frame.header.kind,
+        bundled: frame.bundled.into(),
+    };
+    let write = |slot: &mut Slot<'_>| {
+        slot.put(front.as_bytes());
+        slot.nest(capacity, fill);
+    };
+    if FRONT + capacity <= max_inline(hub, link).min(INLINE) {
+        let mut packet = [MaybeUninit::<u8>::uninit(); INLINE];
+        let start = packet.as_mut_ptr().cast::<u8>();
+        // SAFETY: the array is ours, and nothing refers to it.
+        let mut slot = unsafe { Slot::from_raw(start, INLINE) };
+        write(&mut slot);
+        let (address, len) = (start.expose_provenance() as u64, slot.filled() as u32);
+        let segments = [Segment { address, len, key: LocalKey(0) }];
+        // SAFETY: it is inline.
+        unsafe { sends.post(hub, link, (Operation::Send, &segments), true, Work::Nothing) };
+    } else if let Some(mut buffer) = sends.pool.take() {
+        let len = buffer.fill(0, FRONT + capacity, write);
+        let segments = [buffer.segment(len)];
+        // SAFETY: the work has the buffer.
+        unsafe { sends.post(hub, link, (Operation::Send, &segments), false, Work::Packet(buffer)) };
+    }
+}
+
+/// Handles the completion of the SRQ's receive `index`.
+#[inline]
+pub(crate) fn receive<V: Verbs, X>(
+    granter: &mut Granter<V>,
+    hub: &mut Hub<V>,
+    links: &mut Links<V, X>,
+    index: u64,
+    completion: &Completion,
+    sink: &mut dyn Sink,
+) {
+    // SAFETY: the SRQ is next called by the refill, after the packet was delivered.
+    let packet = unsafe { granter.srq.on_completion(index, completion) };
+    // If the receive has failed so has the send, and the sender ends the link.
+    let Some(mut payload) = packet else { return };
+    let Some(front) = payload.take::<FRONT>() else { return hub.note(Mishap::Malformed) };
+    let front: Front = transmute!(front);
+    let Some(link) = links.receiver(LinkKey::from_bits(front.key.get())) else {
+        return hub.note(Mishap::Stray);
+    };
+    if !granter.on_packet(&mut link.state.rx) {
+        return hub.fail(link, NO_CREDIT);
+    }
+    let header = Header::new(front.kind, front.word.get());
+    hub.deliver(link, Frame { header, bundled: front.bundled != 0 }, payload, sink);
+    granter.refill(hub, link);
+}
