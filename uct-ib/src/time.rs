@@ -15,6 +15,12 @@ impl Time {
     pub const START: Self = Self(0);
     /// Later than any other moment.
     pub const NEVER: Self = Self(u64::MAX);
+
+    /// The nanoseconds since the [start](Self::START).
+    #[inline]
+    pub fn as_nanos(self) -> u64 {
+        self.0
+    }
 }
 
 impl Add<Duration> for Time {

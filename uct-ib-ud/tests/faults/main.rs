@@ -2,8 +2,8 @@
 
 mod idle;
 mod recovery;
-mod streams;
 #[path = "../../../uct-ib/tests/support/mod.rs"]
 mod support;
+mod zcopy;
 
 const UD: support::Kind = |device| support::component(uct_ib_ud::IbUd::new(device));

@@ -3,8 +3,8 @@
 use uct_api::conformance::{End, pattern};
 use uct_api::{ErrorKind, Header, Token};
 use uct_ib::Mishap;
-use uct_ib::verbs::Span;
-use uct_ib_sim::Faults;
+use uct_ib::verbs::{Span, Status};
+use uct_ib_sim::{Faults, QueueKind};
 
 use crate::UD;
 use crate::support::{MILLISECOND, Net, Worker};
@@ -48,7 +48,7 @@ fn a_stream_waits_for_its_acknowledgement_and_for_every_copy() {
 }
 
 #[test]
-fn an_aborted_stream_waits_for_the_device_and_others_go_on() {
+fn ud_force_close_with_zcopy_in_flight() {
     let mut net = Net::new(UD, 1);
     let (a, b) = (net.add(), net.add());
     let [(near, _), (other, its_far)] = [(); 2].map(|()| net.link(a.node, b.node));
@@ -64,6 +64,16 @@ fn an_aborted_stream_waits_for_the_device_and_others_go_on() {
     assert_eq!(net.completion(other, kept), Ok(()));
     assert!(arrived(&net, its_far) == pattern(1, LEN));
     assert_eq!((a.host.stats().errors().count(), a.count_of(Mishap::Recovered)), (0, 0));
+
+    // The error that a deregistered buffer would have caused, had it come anyway.
+    let (near, _) = net.link(a.node, b.node);
+    net.pass(50 * MILLISECOND);
+    a.host.fail_next_send(QueueKind::Datagram, Status::LOCAL_PROTECTION);
+    let (failed, kept) = (start(&mut net, near), start(&mut net, other));
+    assert_eq!(Err(net.failure(near)), Status::LOCAL_PROTECTION.result());
+    assert!(net.completion(near, failed).is_err() && !is_in_use(&mut net, &a, near, failed));
+    assert_eq!(net.completion(other, kept), Ok(()));
+    assert!(arrived(&net, its_far) == pattern(1, LEN).repeat(2));
 }
 
 #[test]

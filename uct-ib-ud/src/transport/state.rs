@@ -6,7 +6,7 @@ use uct_api::{Error, Header, Token};
 use uct_ib::carrier::{Buffer, Channel, Frame, Pinned, Posting, Time};
 use uct_ib::verbs::{LocalKey, Segment, Verbs};
 
-use crate::machine::{Receiver, Sender, Serial};
+use crate::reliability::{Receiver, Sender, Serial};
 
 /// The longest payload that is kept in the packet itself, and takes no buffer.
 pub(crate) const SHORT: usize = 48;
@@ -108,7 +108,7 @@ bitflags::bitflags! {
         /// It was busy, and so owes a `writable`.
         const BUSY = 1 << 5;
         /// Its next acknowledgement asks for one in return.
-        const ASKS = 1 << 6;
+        const ACK_REQUEST = 1 << 6;
         const STOPPING = 1 << 7;
     }
 }

@@ -6,10 +6,10 @@ use uct_ib::carrier::{Hub, LinkKey};
 use uct_ib::verbs::Verbs;
 use zerocopy::transmute;
 
-use crate::machine::{Ack, Arrival, Owed, Serial};
-use crate::state::Early;
-use crate::wire::{FRONT, Front, content};
-use crate::{Datagrams, Link, Links};
+use super::state::Early;
+use super::wire::{FRONT, Front, content};
+use super::{Datagrams, Link, Links};
+use crate::reliability::{Ack, AckDue, Arrival, Serial};
 
 /// How many bytes of early packets a worker keeps. Further ones count as lost.
 const MAX_KEPT: usize = 32 << 20;
@@ -30,14 +30,14 @@ impl<V: Verbs> Datagrams<V> {
         let link = links.receiver(LinkKey::from_bits(front.key.get())).ok_or(Mishap::Stray)?;
         let next = Serial(front.delivered.get());
         if front.content == content::ACK {
-            let beyond = payload.take().filter(|_| payload.is_empty()).ok_or(Mishap::Malformed)?;
+            let sack = payload.take().filter(|_| payload.is_empty()).ok_or(Mishap::Malformed)?;
             self.on_delivered(hub, link, next);
             link.state
                 .sender
-                .on_ack(&Ack { next, echo: Serial(front.stamp.get()), beyond }, hub.now());
+                .on_ack(&Ack { next, echo: Serial(front.stamp.get()), sack }, hub.now().as_nanos());
             self.advance(hub, link);
-            if front.asks != 0 {
-                link.state.receiver.on_question();
+            if front.ack_request != 0 {
+                link.state.receiver.on_ack_request();
             }
         } else {
             self.on_packet(hub, link, &front, payload, sink);
@@ -45,10 +45,10 @@ impl<V: Verbs> Datagrams<V> {
                 self.advance(hub, link);
             }
         }
-        match link.state.receiver.owed() {
-            Owed::Nothing => {}
-            Owed::Later => self.answer_later(link, hub.now()),
-            Owed::Now => self.answer_soon(link),
+        match link.state.receiver.ack_due() {
+            AckDue::No => {}
+            AckDue::Later => self.answer_later(link, hub.now()),
+            AckDue::Now => self.answer_soon(link),
         }
         Ok(())
     }
@@ -77,7 +77,7 @@ impl<V: Verbs> Datagrams<V> {
                 self.kept += early.cost();
                 link.state.receiver.keep(front.transmission().number, early);
             }
-            Arrival::Early | Arrival::Useless => {}
+            Arrival::Early | Arrival::Discard => {}
         }
     }
 

@@ -4,14 +4,15 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
+use std::time::Duration;
 
 use uct_api::{Error, ErrorKind, LinkId};
 use uct_ib::carrier::{Hub, Time};
 use uct_ib::verbs::Verbs;
 
-use crate::machine::{ACK_DELAY, Verdict};
-use crate::state::Marks;
-use crate::{Datagrams, Link, Links};
+use super::state::Marks;
+use super::{Datagrams, Link, Links};
+use crate::reliability::{ACK_DELAY, Timeouts, Timer};
 
 /// With each such number of timeouts, the peer is asked whether it knows the link. A packet has no
 /// return address, so it cannot say that it does not.
@@ -48,9 +49,7 @@ impl<V: Verbs> Datagrams<V> {
     pub(crate) fn touch(&mut self, link: &mut Link<V>) {
         if link.state.marks.add(Marks::TOUCHED) {
             self.timers.touched.push(link.id());
-            if link.state.sender.flight.capacity() == 0 {
-                link.state.sender.flight = self.spare_flights.pop().unwrap_or_default();
-            }
+            link.state.sender.reuse_storage(&mut self.spare_flights);
         }
     }
 
@@ -86,17 +85,19 @@ impl<V: Verbs> Datagrams<V> {
     }
 
     fn check_sender(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) {
-        let due = match link.state.sender.on_time(hub.now(), hub.patience()) {
-            Verdict::Idle => {
-                let flight = std::mem::take(&mut link.state.sender.flight);
-                if flight.capacity() > 0 && self.spare_flights.len() < SPARE_FLIGHTS {
-                    self.spare_flights.push(flight);
-                }
+        let limits = Timeouts {
+            longest_wait: hub.patience().longest_wait(),
+            give_up: hub.patience().limit(),
+        };
+        let due = match link.state.sender.on_time(hub.now().as_nanos(), limits) {
+            Timer::Idle => {
+                let has_room = self.spare_flights.len() < SPARE_FLIGHTS;
+                self.spare_flights.extend(link.state.sender.take_storage().filter(|_| has_room));
                 return;
             }
-            Verdict::GiveUp => return hub.fail(link, SILENT),
-            Verdict::Wait(due) => due,
-            Verdict::Resend(timeouts, due) => {
+            Timer::GiveUp => return hub.fail(link, SILENT),
+            Timer::Wait(due) => due,
+            Timer::Resend(timeouts, due) => {
                 if timeouts.is_multiple_of(DOUBT_EVERY) {
                     hub.doubt(link.id());
                 }
@@ -104,6 +105,7 @@ impl<V: Verbs> Datagrams<V> {
                 due
             }
         };
+        let due = Time::START + Duration::from_nanos(due);
         // An entry that is due too soon just finds that it has to wait.
         if due < link.state.timer {
             link.state.timer = due;

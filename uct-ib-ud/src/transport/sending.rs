@@ -1,28 +1,24 @@
 //! Handing packets to the device, for the first time and again.
 
-use std::ptr::NonNull;
-
-use uct_api::{Busy, Header, Refusal, Slot, Token};
+use uct_api::{Busy, Slot};
 use uct_ib::Mishap;
 use uct_ib::carrier::{Channel, Frame, Hub, LinkKey, Posting};
-use uct_ib::verbs::{Access, Segment, Verbs};
+use uct_ib::verbs::Verbs;
 use zerocopy::IntoBytes;
 
-use crate::machine::{Owed, Serial, Transmission};
-use crate::state::{Body, Goal, Marks, Packet, SHORT, Source, Wait};
-use crate::wire::Front;
-use crate::{Datagrams, Link, Links};
+use super::state::{Body, Marks, Packet, SHORT};
+use super::wire::Front;
+use super::{Datagrams, Link, Links};
+use crate::reliability::{AckDue, Serial, Transmission};
 
 /// How many packets a link may have under way while buffers are scarce.
 const FAIR_SHARE: usize = 2;
-/// The longest stream: the numbers of its packets must stay comparable.
-const MAX_STREAM: usize = 1 << 38;
 /// How many starved links are served at once.
 const WAKE: usize = 16;
 
 /// Adds a packet to the channel's chain, which has room.
 #[inline(always)]
-fn stage<V: Verbs>(
+pub(super) fn stage<V: Verbs>(
     channel: &mut Channel<V>,
     (key, delivered): (LinkKey, Serial),
     (transmission, packet): (Transmission, &mut Packet),
@@ -58,8 +54,7 @@ impl<V: Verbs> Datagrams<V> {
         if !link.state.sender.has_room() || link.state.source().is_some() {
             return Err(self.wait_for_peer(link));
         }
-        if needs_buffer && hub.channel.is_crowded() && link.state.sender.flight.len() >= FAIR_SHARE
-        {
+        if needs_buffer && hub.channel.is_crowded() && link.state.sender.in_flight() >= FAIR_SHARE {
             return Err(self.wait_for_peer(link));
         }
         if hub.channel.room() == 0 || needs_buffer && !hub.channel.has_buffer() {
@@ -81,18 +76,18 @@ impl<V: Verbs> Datagrams<V> {
         let (id, state, Some(peer)) = (link.id(), &mut link.state, &link.peer) else {
             return Ok(());
         };
-        let sent = state.sender.push(Packet { frame, body }, false, hub.now());
-        stage(&mut hub.channel, (peer.key(), state.receiver.ride_along()), sent);
+        let sent = state.sender.push(Packet { frame, body }, false, hub.now().as_nanos());
+        stage(&mut hub.channel, (peer.key(), state.receiver.piggyback_ack()), sent);
         hub.channel.post(peer, Some(id), false);
         Ok(())
     }
 
     /// The link has packets under way, whose acknowledgement will make room.
     #[cold]
-    fn wait_for_peer(&mut self, link: &mut Link<V>) -> Busy {
+    pub(super) fn wait_for_peer(&mut self, link: &mut Link<V>) -> Busy {
         link.state.marks |= Marks::BUSY;
-        if link.state.source().is_none() && link.state.sender.hurry() {
-            link.state.marks |= Marks::ASKS;
+        if link.state.source().is_none() && link.state.sender.needs_ack_request() {
+            link.state.marks |= Marks::ACK_REQUEST;
             self.answer_soon(link);
         }
         Busy
@@ -103,35 +98,6 @@ impl<V: Verbs> Datagrams<V> {
         if link.state.marks.add(Marks::STARVED) {
             self.starved.push_back(link.id());
         }
-    }
-
-    /// # Safety
-    /// As [`Transport::send_zcopy`](uct_api::Transport::send_zcopy).
-    pub(crate) unsafe fn start_stream(
-        &mut self,
-        hub: &mut Hub<V>,
-        link: &mut Link<V>,
-        header: Header,
-        source: NonNull<[u8]>,
-        token: Token,
-    ) -> Result<(), Refusal> {
-        if link.state.source().is_some() {
-            return Err(self.wait_for_peer(link).into());
-        }
-        if source.len() > MAX_STREAM {
-            return Err(Refusal::Unsupported);
-        }
-        // SAFETY: the caller keeps the memory until the token completes.
-        let pinned = unsafe { hub.device().pin(source, Access::empty()) };
-        let pinned = pinned.map_err(|_| Refusal::Unsupported)?;
-        let (address, key) = (source.as_ptr().expose_provenance() as u64, pinned.keys().local);
-        let end = link.state.sender.next().plus(source.len().div_ceil(self.max_payload));
-        let goal = Goal::Stream { _pinned: pinned, posting: Posting::default() };
-        let bulk = link.state.bulk.get_or_insert_default();
-        bulk.waits.push_back(Wait { token, end, goal, failure: None });
-        bulk.source = Some(Source { header, address, len: source.len(), key });
-        self.advance(hub, link);
-        Ok(())
     }
 
     /// Sends what the link may now: lost packets, then those of its stream, then its caller's.
@@ -153,31 +119,6 @@ impl<V: Verbs> Datagrams<V> {
         if has_room && link.state.marks.take(Marks::BUSY) {
             hub.writable(link.id());
         }
-    }
-
-    /// Sends one chain of the stream's packets.
-    fn send_pieces(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) {
-        let (id, state, Some(peer)) = (link.id(), &mut link.state, &link.peer) else { return };
-        let Some(bulk) = &mut state.bulk else { return };
-        let (first, mut last) = (state.sender.next(), Posting::default());
-        while hub.channel.room() > 0
-            && state.sender.has_room()
-            && let Some(source) = &mut bulk.source
-        {
-            let len = source.len.min(self.max_payload);
-            let body = Body::Borrowed(Segment {
-                address: source.address,
-                len: len as u32,
-                key: source.key,
-            });
-            let packet = Packet { frame: Frame::single(source.header), body };
-            (source.address, source.len) = (source.address + len as u64, source.len - len);
-            let is_last = bulk.source.take_if(|source| source.len == 0).is_some();
-            let sent = state.sender.push(packet, is_last, hub.now());
-            last = stage(&mut hub.channel, (peer.key(), state.receiver.ride_along()), sent);
-        }
-        hub.channel.post(peer, Some(id), true);
-        state.note_posting(first, last);
     }
 
     /// Has an acknowledgement sent at the end of this poll, or by the next.
@@ -211,39 +152,13 @@ impl<V: Verbs> Datagrams<V> {
             }
         }
     }
-
-    /// Completes the streams and flushes that are over.
-    pub(crate) fn finish_waits(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) {
-        let (id, state) = (link.id(), &mut link.state);
-        while let Some(bulk) = &mut state.bulk {
-            let Some(wait) = bulk.waits.front() else {
-                state.bulk = None;
-                break;
-            };
-            if wait.failure.is_none() && !state.sender.has_delivered(wait.end) {
-                return;
-            }
-            if matches!(wait.goal, Goal::Stream { posting, .. } if !hub.channel.is_over(posting)) {
-                if state.marks.add(Marks::DRAINING) {
-                    self.draining.push(id);
-                }
-                return;
-            }
-            let (token, result) = (wait.token, wait.failure.map_or(Ok(()), Err));
-            bulk.waits.pop_front();
-            hub.complete(id, token, result);
-        }
-        if state.marks.take(Marks::STOPPING) {
-            hub.stopped(id);
-        }
-    }
 }
 
 fn resend<V: Verbs>(hub: &mut Hub<V>, link: &mut Link<V>) {
     let (id, state, Some(peer)) = (link.id(), &mut link.state, &link.peer) else { return };
-    let Some(sent) = state.sender.resend(hub.now()) else { return };
+    let Some(sent) = state.sender.resend(hub.now().as_nanos()) else { return };
     let (number, is_borrowed) = (sent.0.number, matches!(sent.1.body, Body::Borrowed(_)));
-    let posting = stage(&mut hub.channel, (peer.key(), state.receiver.ride_along()), sent);
+    let posting = stage(&mut hub.channel, (peer.key(), state.receiver.piggyback_ack()), sent);
     hub.channel.post(peer, Some(id), is_borrowed);
     if is_borrowed {
         state.note_posting(number, posting);
@@ -255,12 +170,12 @@ fn resend<V: Verbs>(hub: &mut Hub<V>, link: &mut Link<V>) {
 fn send_ack<V: Verbs>(hub: &mut Hub<V>, link: &mut Link<V>) {
     let (state, Some(peer)) = (&mut link.state, &link.peer) else { return };
     state.marks -= Marks::ANSWERING;
-    let asks = state.marks.take(Marks::ASKS);
-    if asks || state.receiver.owed() != Owed::Nothing {
+    let ack_request = state.marks.take(Marks::ACK_REQUEST);
+    if ack_request || state.receiver.ack_due() != AckDue::No {
         let ack = state.receiver.ack();
-        let front = Front::of_ack(peer.key(), ack.next, ack.echo, asks);
+        let front = Front::of_ack(peer.key(), ack.next, ack.echo, ack_request);
         // SAFETY: there is room, and all of it is copied.
-        unsafe { hub.channel.stage(front.as_bytes(), &ack.beyond, None) };
+        unsafe { hub.channel.stage(front.as_bytes(), &ack.sack, None) };
         hub.channel.post(peer, None, false);
     }
 }

@@ -5,7 +5,7 @@ use uct_ib::carrier::{Frame, LinkKey};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::machine::{Serial, Transmission};
+use crate::reliability::{Serial, Transmission};
 
 pub(crate) const FRONT: usize = size_of::<Front>();
 
@@ -13,7 +13,7 @@ pub(crate) const FRONT: usize = size_of::<Front>();
 pub(crate) mod content {
     pub(crate) const MESSAGE: u8 = 1;
     pub(crate) const BUNDLE: u8 = 2;
-    /// The bits of an [`Ack`](crate::machine::Ack), whose echo is in place of the stamp.
+    /// The bits of an [`Ack`](crate::reliability::Ack), whose echo is in place of the stamp.
     pub(crate) const ACK: u8 = 3;
 }
 
@@ -22,7 +22,7 @@ pub(crate) mod content {
 pub(crate) struct Front {
     pub(crate) content: u8,
     /// Whether an acknowledgement should come without delay.
-    pub(crate) asks: u8,
+    pub(crate) ack_request: u8,
     kind: u8,
     unused: u8,
     number: U32,
@@ -43,7 +43,7 @@ impl Front {
     ) -> Self {
         Self {
             content: if frame.bundled { content::BUNDLE } else { content::MESSAGE },
-            asks: transmission.asks.into(),
+            ack_request: transmission.ack_request.into(),
             kind: frame.header.kind,
             unused: 0,
             number: transmission.number.0.into(),
@@ -54,9 +54,16 @@ impl Front {
         }
     }
 
-    pub(crate) fn of_ack(key: LinkKey, delivered: Serial, echo: Serial, asks: bool) -> Self {
+    pub(crate) fn of_ack(key: LinkKey, delivered: Serial, echo: Serial, ack_request: bool) -> Self {
         let (key, delivered, stamp) = (key.to_bits().into(), delivered.0.into(), echo.0.into());
-        Self { content: content::ACK, asks: asks.into(), stamp, delivered, key, ..Self::default() }
+        Self {
+            content: content::ACK,
+            ack_request: ack_request.into(),
+            stamp,
+            delivered,
+            key,
+            ..Self::default()
+        }
     }
 
     #[inline]
@@ -68,7 +75,7 @@ impl Front {
     #[inline]
     pub(crate) fn transmission(&self) -> Transmission {
         let (number, stamp) = (Serial(self.number.get()), Serial(self.stamp.get()));
-        Transmission { number, stamp, asks: self.asks != 0 }
+        Transmission { number, stamp, ack_request: self.ack_request != 0 }
     }
 }
 
