@@ -12,7 +12,7 @@ mod settings;
 // Private parsers, and what they need, under the names that they have in their own crates.
 #[path = "../../uct-tcp/src/limits.rs"]
 mod limits;
-#[path = "../../uct-ib-verbs/src/resolver/wire.rs"]
+#[path = "../../uct-ib-verbs/src/cm/wire.rs"]
 mod rdmacm;
 #[path = "../../uct-tcp/src/session.rs"]
 mod session;

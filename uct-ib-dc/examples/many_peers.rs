@@ -1,4 +1,4 @@
-//! One worker sends to a hundred others at once, with a handful of queue pairs, on the software device.
+//! One worker sends to a hundred others at once, with a handful of QPs, on the software device.
 
 use uct_api::Error;
 use uct_api::conformance::{Rig, Subject, numbered};

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use uct_api::{Busy, Error, LinkId};
-use uct_ib::carrier::{Hub, Time};
+use uct_ib::ops::{Iface, Time};
 use uct_ib::verbs::Verbs;
 
 use crate::pool::Pool;
@@ -58,8 +58,8 @@ pub(crate) struct Arbiter<V: Verbs> {
 }
 
 impl<V: Verbs> Arbiter<V> {
-    pub(crate) fn new(hub: &Hub<V>) -> Result<Self, Error> {
-        let (pool, lines) = (Pool::new(hub)?, Default::default());
+    pub(crate) fn new(iface: &Iface<V>) -> Result<Self, Error> {
+        let (pool, lines) = (Pool::new(iface)?, Default::default());
         Ok(Self { pool, limit: USUAL, lines, stalled_at: Time::NEVER, failures: 0 })
     }
 
@@ -67,13 +67,13 @@ impl<V: Verbs> Arbiter<V> {
     #[inline(always)]
     pub(crate) fn acquire(
         &mut self,
-        hub: &Hub<V>,
+        iface: &Iface<V>,
         link: &mut Link<V>,
         purpose: Purpose,
     ) -> Result<(), Busy> {
         let (is_first, assignment) = (self.waiting() == 0, &mut link.state.extra);
         if assignment.dci.is_none() {
-            if is_first && self.assign(hub, link, purpose) {
+            if is_first && self.assign(iface, link, purpose) {
                 return Ok(());
             }
         } else if is_first || assignment.quota > 0 {
@@ -88,34 +88,34 @@ impl<V: Verbs> Arbiter<V> {
     }
 
     #[inline]
-    fn assign(&mut self, hub: &Hub<V>, link: &mut Link<V>, purpose: Purpose) -> bool {
-        let is_probe = purpose == Purpose::Keepalive;
-        if is_probe && self.probe_room() == 0 {
+    fn assign(&mut self, iface: &Iface<V>, link: &mut Link<V>, purpose: Purpose) -> bool {
+        let for_keepalive = purpose == Purpose::Keepalive;
+        if for_keepalive && self.keepalive_room() == 0 {
             return false;
         }
         if self.pool.free() == 0 && self.pool.count < self.limit {
             // If the device has no more, the links share what there is.
-            let _ = self.pool.grow(hub);
+            let _ = self.pool.grow(iface);
         }
         link.state.extra.quota = QUOTA;
-        self.pool.assign(link, is_probe)
+        self.pool.assign(link, for_keepalive)
     }
 
-    fn probe_room(&self) -> usize {
-        (self.limit / 2).saturating_sub(self.pool.probing)
+    fn keepalive_room(&self) -> usize {
+        (self.limit / 2).saturating_sub(self.pool.keepalives)
     }
 
     /// How many keepalives wait and are within their share.
     #[inline]
-    fn probes(&self) -> usize {
+    fn waiting_keepalives(&self) -> usize {
         let waiting = self.lines[Purpose::Keepalive as usize].len();
-        if waiting == 0 { 0 } else { waiting.min(self.probe_room()) }
+        if waiting == 0 { 0 } else { waiting.min(self.keepalive_room()) }
     }
 
     /// How many links would take a free DCI.
     #[inline]
     fn waiting(&self) -> usize {
-        self.lines[Purpose::Traffic as usize].len() + self.probes()
+        self.lines[Purpose::Traffic as usize].len() + self.waiting_keepalives()
     }
 
     #[inline]
@@ -130,7 +130,8 @@ impl<V: Verbs> Arbiter<V> {
         &mut self,
         links: &'l mut Links<V>,
     ) -> Option<(&'l mut Link<V>, Purpose)> {
-        let purpose = if self.probes() > 0 { Purpose::Keepalive } else { Purpose::Traffic };
+        let purpose =
+            if self.waiting_keepalives() > 0 { Purpose::Keepalive } else { Purpose::Traffic };
         let link = links.alive(self.lines[purpose as usize].pop_front()?)?;
         link.state.extra.in_line[purpose as usize] = false;
         link.state.extra.quota = QUOTA;
@@ -146,30 +147,30 @@ impl<V: Verbs> Arbiter<V> {
         self.lines = Default::default();
     }
 
-    pub(crate) fn tick(&mut self, hub: &mut Hub<V>, links: &mut Links<V>) {
-        self.pool.tick(hub.now(), links);
+    pub(crate) fn tick(&mut self, iface: &mut Iface<V>, links: &mut Links<V>) {
+        self.pool.tick(iface.now(), links);
         if std::mem::take(&mut self.pool.has_moved) {
             self.stalled_at = Time::NEVER;
         }
-        if self.stalled_at <= hub.now() {
+        if self.stalled_at <= iface.now() {
             self.stalled_at = Time::NEVER;
-            if self.pool.count >= self.limit || self.probe_room() == 0 {
+            if self.pool.count >= self.limit || self.keepalive_room() == 0 {
                 self.limit = (self.limit * 2).min(MOST);
             }
-            let grown = self.grow_for_lines(hub);
+            let grown = self.grow_for_lines(iface);
             self.failures = if self.pool.count == 0 { self.failures + 1 } else { 0 };
             if let (Err(error), MAX_FAILURES) = (grown, self.failures) {
-                hub.give_up(error);
+                iface.give_up(error);
             }
         }
         if self.stalled_at == Time::NEVER && self.may_stall() {
-            self.stalled_at = hub.now() + STALL;
+            self.stalled_at = iface.now() + STALL;
         }
     }
 
-    fn grow_for_lines(&mut self, hub: &Hub<V>) -> Result<(), Error> {
+    fn grow_for_lines(&mut self, iface: &Iface<V>) -> Result<(), Error> {
         while self.pool.free() < self.waiting() && self.pool.count < self.limit {
-            self.pool.grow(hub)?;
+            self.pool.grow(iface)?;
         }
         Ok(())
     }

@@ -46,5 +46,5 @@ pub const NO_DC: Error = Error::new(
 );
 
 type State<V> = uct_ib_rc::protocol::State<V, Assignment>;
-type Link<V> = uct_ib::carrier::Link<V, State<V>>;
-type Links<V> = uct_ib::carrier::Links<V, State<V>>;
+type Link<V> = uct_ib::ops::Link<V, State<V>>;
+type Links<V> = uct_ib::ops::Links<V, State<V>>;

@@ -4,8 +4,8 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 use uct_api::{Attributes, Busy, Error, Refusal, Rkey, Sink, Slot, Token};
-use uct_ib::carrier::{Carrier, Frame, Hub, Needs, OTHER_MTU, Peer, Queue, ReceiveBuffers};
-use uct_ib::carrier::{RkeyEnd, Terms, Time, Transfer};
+use uct_ib::ops::{Frame, Iface, Needs, OTHER_MTU, Peer, Queue, ReceiveBuffers, TransportOps};
+use uct_ib::ops::{QpParams, RkeyEnd, Time, Transfer};
 use uct_ib::verbs::{Completion, DcKey, Port, QpNumber, QpSpec, Transition, Verbs};
 use uct_ib_rc::protocol::{Options, Path, RcOps};
 
@@ -33,7 +33,7 @@ pub struct DcOps<V: Verbs> {
 
 // SAFETY: RC's protocol gets the calls that we get. A DCI leaves its link only while that has no WR, or to
 // be destroyed.
-unsafe impl<V: Verbs> Carrier<V> for DcOps<V> {
+unsafe impl<V: Verbs> TransportOps<V> for DcOps<V> {
     type State = State<V>;
 
     const NAME: &'static str = "dc";
@@ -44,116 +44,116 @@ unsafe impl<V: Verbs> Carrier<V> for DcOps<V> {
         RcOps::<V, Assignment>::needs(port, receives)
     }
 
-    fn new(hub: &mut Hub<V>, receives: ReceiveBuffers) -> Result<Self, Error> {
-        if !hub.verbs().port().has_dc {
+    fn new(iface: &mut Iface<V>, receives: ReceiveBuffers) -> Result<Self, Error> {
+        if !iface.verbs().port().has_dc {
             return Err(NO_DC);
         }
-        let (rc, key) = (RcOps::with(hub, receives, OPTIONS)?, DcKey(hub.random()));
-        let mut dct = hub.verbs().create_qp(hub.cq(), QpSpec::DcTarget { srq: rc.srq(), key })?;
-        hub.verbs().modify(&mut dct, Transition::Init)?;
-        hub.verbs().modify(&mut dct, Transition::ReadyToReceive(None))?;
-        Ok(Self { arbiter: Arbiter::new(hub)?, dct: Some(dct), rc, key })
+        let (rc, key) = (RcOps::with(iface, receives, OPTIONS)?, DcKey(iface.random()));
+        let mut dct = iface.verbs().create_qp(iface.cq(), QpSpec::Dct { srq: rc.srq(), key })?;
+        iface.verbs().modify(&mut dct, Transition::Init)?;
+        iface.verbs().modify(&mut dct, Transition::ReadyToReceive(None))?;
+        Ok(Self { arbiter: Arbiter::new(iface)?, dct: Some(dct), rc, key })
     }
 
-    fn attributes(&self, hub: &Hub<V>) -> Attributes {
-        let mut attributes = self.rc.attributes(hub);
+    fn attributes(&self, iface: &Iface<V>) -> Attributes {
+        let mut attributes = self.rc.attributes(iface);
         attributes.latency += Duration::from_nanos(100);
         attributes
     }
 
-    fn open(&mut self, _: &mut Hub<V>) -> Result<State<V>, Error> {
+    fn open(&mut self, _: &mut Iface<V>) -> Result<State<V>, Error> {
         Ok(State::new(None, Path::Dct(QpNumber(0), DcKey(0)), Assignment::default()))
     }
 
-    fn terms(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) -> Terms {
-        let dct = self.dct.as_ref().map(|dct| hub.verbs().qp_number(dct));
-        self.rc.params(hub, link, dct.unwrap_or_default(), self.key.0)
+    fn qp_params(&mut self, iface: &mut Iface<V>, link: &mut Link<V>) -> QpParams {
+        let dct = self.dct.as_ref().map(|dct| iface.verbs().qp_number(dct));
+        self.rc.params(iface, link, dct.unwrap_or_default(), self.key.0)
     }
 
     fn establish(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         state: &mut State<V>,
         _: &Peer<V>,
-        terms: &Terms,
+        qp_params: &QpParams,
     ) -> Result<(), Error> {
-        let theirs = state.take_params(terms)?;
+        let theirs = state.take_params(qp_params)?;
         state.path = Path::Dct(theirs.qp, DcKey(theirs.key));
         // A DCI has one MTU for all its peers.
-        if theirs.mtu == hub.verbs().port().mtu { Ok(()) } else { Err(OTHER_MTU) }
+        if theirs.mtu == iface.verbs().port().mtu { Ok(()) } else { Err(OTHER_MTU) }
     }
 
     #[inline(always)]
     fn send(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V>,
         frame: Frame,
         capacity: usize,
         fill: impl FnOnce(&mut Slot<'_>),
     ) -> Result<(), Busy> {
-        self.rc.check_credit(hub, link)?;
-        self.arbiter.acquire(hub, link, Purpose::Traffic)?;
-        let sent = self.rc.send(hub, link, frame, capacity, fill);
+        self.rc.check_credit(iface, link)?;
+        self.arbiter.acquire(iface, link, Purpose::Traffic)?;
+        let sent = self.rc.send(iface, link, frame, capacity, fill);
         self.arbiter.pool.on_activity(link);
         sent
     }
 
     #[inline]
-    fn check_credit(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) -> Result<(), Busy> {
-        self.rc.check_credit(hub, link)
+    fn check_credit(&mut self, iface: &mut Iface<V>, link: &mut Link<V>) -> Result<(), Busy> {
+        self.rc.check_credit(iface, link)
     }
 
-    fn on_credit(&mut self, hub: &mut Hub<V>, link: &mut Link<V>, body: &[u8]) {
-        self.rc.on_credit(hub, link, body);
+    fn on_credit(&mut self, iface: &mut Iface<V>, link: &mut Link<V>, body: &[u8]) {
+        self.rc.on_credit(iface, link, body);
     }
 
     fn reserve(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V>,
         packets: usize,
     ) -> Result<(), Busy> {
-        self.rc.reserve(hub, link, packets)?;
-        self.arbiter.acquire(hub, link, Purpose::Traffic)?;
+        self.rc.reserve(iface, link, packets)?;
+        self.arbiter.acquire(iface, link, Purpose::Traffic)?;
         link.state.extra.allow(packets);
         self.arbiter.pool.start_timer();
         Ok(())
     }
 
-    fn flush(&mut self, hub: &mut Hub<V>, link: &mut Link<V>, token: Token) {
-        self.rc.flush(hub, link, token);
+    fn flush(&mut self, iface: &mut Iface<V>, link: &mut Link<V>, token: Token) {
+        self.rc.flush(iface, link, token);
     }
 
-    fn keepalive(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) {
+    fn keepalive(&mut self, iface: &mut Iface<V>, link: &mut Link<V>) {
         // A WR that is outstanding is as good.
-        if link.state.is_idle() && self.arbiter.acquire(hub, link, Purpose::Keepalive).is_ok() {
-            self.rc.keepalive(hub, link);
+        if link.state.is_idle() && self.arbiter.acquire(iface, link, Purpose::Keepalive).is_ok() {
+            self.rc.keepalive(iface, link);
             self.arbiter.pool.on_activity(link);
         }
     }
 
-    fn last_word(&self, state: &State<V>) -> u32 {
-        self.rc.last_word(state)
+    fn final_ack(&self, state: &State<V>) -> u32 {
+        self.rc.final_ack(state)
     }
 
-    fn hear_last_word(&mut self, hub: &mut Hub<V>, link: &mut Link<V>, received: u32) {
-        self.rc.hear_last_word(hub, link, received);
+    fn on_final_ack(&mut self, iface: &mut Iface<V>, link: &mut Link<V>, received: u32) {
+        self.rc.on_final_ack(iface, link, received);
     }
 
-    fn stop(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) {
-        self.arbiter.pool.on_ending(&mut self.rc, hub, link, Event::LinkEnded);
-        self.rc.start_drain(hub, link);
+    fn stop(&mut self, iface: &mut Iface<V>, link: &mut Link<V>) {
+        self.arbiter.pool.on_ending(&mut self.rc, iface, link, Event::LinkEnded);
+        self.rc.start_drain(iface, link);
     }
 
-    fn on_drained(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) {
-        self.arbiter.pool.on_ending(&mut self.rc, hub, link, Event::Drained);
-        self.rc.on_drained(hub, link);
+    fn on_drained(&mut self, iface: &mut Iface<V>, link: &mut Link<V>) {
+        self.arbiter.pool.on_ending(&mut self.rc, iface, link, Event::Drained);
+        self.rc.on_drained(iface, link);
     }
 
-    fn halt(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) {
-        self.arbiter.pool.on_ending(&mut self.rc, hub, link, Event::DrainTimedOut);
-        self.rc.halt(hub, link);
+    fn halt(&mut self, iface: &mut Iface<V>, link: &mut Link<V>) {
+        self.arbiter.pool.on_ending(&mut self.rc, iface, link, Event::DrainTimedOut);
+        self.rc.halt(iface, link);
     }
 
     fn close(&mut self) {
@@ -164,42 +164,42 @@ unsafe impl<V: Verbs> Carrier<V> for DcOps<V> {
     #[inline]
     fn on_completion(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         links: &mut Links<V>,
         completion: &Completion,
         sink: &mut dyn Sink,
     ) {
         if Queue::of(completion.id).0 == Queue::ReliableReceive {
-            self.rc.on_completion(hub, links, completion, sink);
+            self.rc.on_completion(iface, links, completion, sink);
         } else if let Some(link) = self.rc.sender(completion).and_then(|id| links.get(id)) {
             if let Err(error) = self.rc.outcome(completion) {
-                self.arbiter.pool.on_send_error(hub, link, error);
+                self.arbiter.pool.on_send_error(iface, link, error);
             }
-            self.rc.retire(hub, link, completion);
+            self.rc.retire(iface, link, completion);
             self.arbiter.pool.on_activity(link);
         }
     }
 
     #[inline]
-    fn catch_up(&mut self, hub: &mut Hub<V>, links: &mut Links<V>) {
-        self.rc.catch_up(hub, links);
+    fn catch_up(&mut self, iface: &mut Iface<V>, links: &mut Links<V>) {
+        self.rc.catch_up(iface, links);
         while self.arbiter.has_turn() {
             match self.arbiter.next_turn(links) {
-                Some((link, Purpose::Traffic)) => hub.writable(link.id()),
-                Some((link, Purpose::Keepalive)) => self.keepalive(hub, link),
+                Some((link, Purpose::Traffic)) => iface.writable(link.id()),
+                Some((link, Purpose::Keepalive)) => self.keepalive(iface, link),
                 None => {}
             }
         }
     }
 
     #[inline]
-    fn is_behind(&mut self, hub: &mut Hub<V>) -> bool {
-        self.arbiter.has_turn() || self.rc.is_behind(hub)
+    fn is_behind(&mut self, iface: &mut Iface<V>) -> bool {
+        self.arbiter.has_turn() || self.rc.is_behind(iface)
     }
 
-    fn tick(&mut self, hub: &mut Hub<V>, links: &mut Links<V>) {
-        self.rc.tick(hub, links);
-        self.arbiter.tick(hub, links);
+    fn tick(&mut self, iface: &mut Iface<V>, links: &mut Links<V>) {
+        self.rc.tick(iface, links);
+        self.arbiter.tick(iface, links);
     }
 
     fn deadline(&self) -> Time {
@@ -208,35 +208,41 @@ unsafe impl<V: Verbs> Carrier<V> for DcOps<V> {
 
     unsafe fn transfer(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V>,
         transfer: Transfer,
         buffer: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
-        self.arbiter.acquire(hub, link, Purpose::Traffic)?;
+        self.arbiter.acquire(iface, link, Purpose::Traffic)?;
         // SAFETY: the caller's promise.
-        let started = unsafe { self.rc.transfer(hub, link, transfer, buffer, token) };
+        let started = unsafe { self.rc.transfer(iface, link, transfer, buffer, token) };
         self.arbiter.pool.on_activity(link);
         started
     }
 
     unsafe fn expose(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V>,
         source: NonNull<[u8]>,
     ) -> Option<Rkey> {
         // SAFETY: the caller's promise.
-        unsafe { self.rc.expose(hub, link, source) }
+        unsafe { self.rc.expose(iface, link, source) }
     }
 
-    fn end_rkey(&mut self, hub: &mut Hub<V>, link: &mut Link<V>, rkey: Rkey, how: RkeyEnd) -> bool {
+    fn end_rkey(
+        &mut self,
+        iface: &mut Iface<V>,
+        link: &mut Link<V>,
+        rkey: Rkey,
+        how: RkeyEnd,
+    ) -> bool {
         // A receiver that has claimed the rkey gets a notice, if there is a DCI for it.
         if how == RkeyEnd::TryRevoke && link.is_open() {
-            let _ = self.arbiter.acquire(hub, link, Purpose::Traffic);
+            let _ = self.arbiter.acquire(iface, link, Purpose::Traffic);
         }
-        let has_ended = self.rc.end_rkey(hub, link, rkey, how);
+        let has_ended = self.rc.end_rkey(iface, link, rkey, how);
         if how == RkeyEnd::TryRevoke {
             self.arbiter.pool.on_activity(link);
         }

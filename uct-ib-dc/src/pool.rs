@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use uct_api::{Error, LinkId};
 use uct_ib::Mishap;
-use uct_ib::carrier::{Hub, Time};
+use uct_ib::ops::{Iface, Time};
 use uct_ib::verbs::{Psn, QpSpec, Transition, Verbs};
 use uct_ib_rc::protocol::{DEPTH, RcOps, retries};
 
@@ -23,7 +23,7 @@ struct Dci<V: Verbs> {
     qp: Option<V::Qp>,
     /// The link of the last assignment, and whether that was for a keepalive.
     link: Option<LinkId>,
-    is_probing: bool,
+    for_keepalive: bool,
 }
 
 #[derive(Debug)]
@@ -32,7 +32,7 @@ pub(crate) struct Pool<V: Verbs> {
     free: Vec<u8>,
     /// How many are not destroyed, and how many of those are assigned for keepalives.
     pub(crate) count: usize,
-    pub(crate) probing: usize,
+    pub(crate) keepalives: usize,
     /// Whether one has come back since this was cleared.
     pub(crate) has_moved: bool,
     /// When the next [`Event::Timer`] is due.
@@ -40,11 +40,11 @@ pub(crate) struct Pool<V: Verbs> {
 }
 
 impl<V: Verbs> Pool<V> {
-    pub(crate) fn new(hub: &Hub<V>) -> Result<Self, Error> {
+    pub(crate) fn new(iface: &Iface<V>) -> Result<Self, Error> {
         let (dcis, free) = Default::default();
         let mut pool =
-            Self { dcis, free, count: 0, probing: 0, has_moved: false, timer: Time::NEVER };
-        pool.grow(hub).map(|()| pool)
+            Self { dcis, free, count: 0, keepalives: 0, has_moved: false, timer: Time::NEVER };
+        pool.grow(iface).map(|()| pool)
     }
 
     #[inline]
@@ -54,15 +54,15 @@ impl<V: Verbs> Pool<V> {
 
     /// Makes one more DCI, in place of a destroyed one if there is any.
     #[cold]
-    pub(crate) fn grow(&mut self, hub: &Hub<V>) -> Result<(), Error> {
-        let mut qp = hub.verbs().create_qp(hub.cq(), QpSpec::DcInitiator { sends: DEPTH })?;
-        make_ready(hub, &mut qp)?;
+    pub(crate) fn grow(&mut self, iface: &Iface<V>) -> Result<(), Error> {
+        let mut qp = iface.verbs().create_qp(iface.cq(), QpSpec::Dci { sends: DEPTH })?;
+        make_ready(iface, &mut qp)?;
         if self.count == self.dcis.len() {
             self.dcis.push(Dci {
                 state: State::Destroyed,
                 qp: None,
                 link: None,
-                is_probing: false,
+                for_keepalive: false,
             });
         }
         if let Some((index, dci)) =
@@ -78,13 +78,13 @@ impl<V: Verbs> Pool<V> {
 
     /// Gives a free DCI to a link that has none. Returns false if none is free.
     #[inline]
-    pub(crate) fn assign(&mut self, link: &mut Link<V>, is_probing: bool) -> bool {
+    pub(crate) fn assign(&mut self, link: &mut Link<V>, for_keepalive: bool) -> bool {
         let Some(index) = self.free.pop() else { return false };
         let dci = &mut self.dcis[usize::from(index)];
         dci.state.handle(Event::Assign);
         dci.link = Some(link.id());
-        dci.is_probing = is_probing;
-        self.probing += usize::from(is_probing);
+        dci.for_keepalive = for_keepalive;
+        self.keepalives += usize::from(for_keepalive);
         link.state.qp = dci.qp.take();
         link.state.extra.dci = Some(index);
         true
@@ -114,9 +114,9 @@ impl<V: Verbs> Pool<V> {
 
     /// A WR of the link has completed with an error.
     #[cold]
-    pub(crate) fn on_send_error(&mut self, hub: &mut Hub<V>, link: &mut Link<V>, error: Error) {
+    pub(crate) fn on_send_error(&mut self, iface: &mut Iface<V>, link: &mut Link<V>, error: Error) {
         if self.step(link, Event::SendError) == Some(Action::Blame) {
-            hub.fail(link, error);
+            iface.fail(link, error);
         }
     }
 
@@ -124,31 +124,33 @@ impl<V: Verbs> Pool<V> {
     pub(crate) fn on_ending(
         &mut self,
         rc: &mut RcOps<V, Assignment>,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V>,
         event: Event,
     ) {
         match (self.step(link, event), &mut link.state.qp) {
             (Some(Action::Drain), Some(qp)) => {
                 // If this fails, the WRs complete in their own time, or the drain times out.
-                let _ = hub.verbs().modify(qp, Transition::Error);
+                let _ = iface.verbs().modify(qp, Transition::Error);
                 // After a failed post, the last WR in the ledger may have no completion of its own.
                 if !link.state.is_idle() {
-                    rc.post_marker(hub, link);
+                    rc.post_marker(iface, link);
                 }
             }
             (Some(Action::Reset), Some(qp)) => {
-                let reset =
-                    hub.verbs().modify(qp, Transition::Reset).and_then(|()| make_ready(hub, qp));
+                let reset = iface
+                    .verbs()
+                    .modify(qp, Transition::Reset)
+                    .and_then(|()| make_ready(iface, qp));
                 match reset {
-                    Ok(()) => hub.note(Mishap::Recovered),
+                    Ok(()) => iface.note(Mishap::Recovered),
                     Err(error) => {
                         ucs_log::warn!("a DCI could not be reset, so it is replaced: {error}")
                     }
                 }
                 self.on_ending(
                     rc,
-                    hub,
+                    iface,
                     link,
                     reset.map_or(Event::ResetFailed, |()| Event::ResetDone),
                 );
@@ -163,7 +165,7 @@ impl<V: Verbs> Pool<V> {
     fn take_back(&mut self, link: &mut Link<V>) {
         let Some(index) = link.state.extra.dci.take() else { return };
         let (dci, qp) = (&mut self.dcis[usize::from(index)], link.state.qp.take());
-        self.probing -= usize::from(dci.is_probing);
+        self.keepalives -= usize::from(dci.for_keepalive);
         if dci.state == State::Free {
             dci.qp = qp;
             self.free.push(index);
@@ -192,9 +194,9 @@ impl<V: Verbs> Pool<V> {
 }
 
 /// Takes a DCI from the reset state to RTS.
-fn make_ready<V: Verbs>(hub: &Hub<V>, qp: &mut V::Qp) -> Result<(), Error> {
-    let verbs = hub.verbs();
+fn make_ready<V: Verbs>(iface: &Iface<V>, qp: &mut V::Qp) -> Result<(), Error> {
+    let verbs = iface.verbs();
     verbs.modify(qp, Transition::Init)?;
     verbs.modify(qp, Transition::ReadyToReceive(None))?;
-    verbs.modify(qp, Transition::ReadyToSend(Psn(0), Some(retries(hub, u8::MAX))))
+    verbs.modify(qp, Transition::ReadyToSend(Psn(0), Some(retries(iface, u8::MAX))))
 }

@@ -6,7 +6,7 @@
 use std::ptr::NonNull;
 
 use uct_api::{Refusal, RemoteAddress, Token};
-use uct_ib::carrier::Hub;
+use uct_ib::ops::Iface;
 use uct_ib::verbs::{Access, LocalKey, Operation, RemoteKey, RemotePlace, Segment, Verbs};
 
 use crate::Link;
@@ -22,10 +22,10 @@ pub(crate) fn remote(place: RemoteAddress) -> RemotePlace {
 }
 
 /// # Safety
-/// As [`Carrier::transfer`](uct_ib::carrier::Carrier::transfer).
+/// As [`TransportOps::transfer`](uct_ib::ops::TransportOps::transfer).
 pub(crate) unsafe fn start<V: Verbs, X>(
     sends: &mut SendQueues<V>,
-    hub: &mut Hub<V>,
+    iface: &mut Iface<V>,
     link: &mut Link<V, X>,
     operation: Operation,
     memory: NonNull<[u8]>,
@@ -33,13 +33,13 @@ pub(crate) unsafe fn start<V: Verbs, X>(
 ) -> Result<(), Refusal> {
     let (start, len) = (memory.as_ptr().expose_provenance(), memory.len());
     let (piece, is_put) =
-        (hub.verbs().port().max_transfer as usize, matches!(operation, Operation::Write(_)));
+        (iface.verbs().port().max_transfer as usize, matches!(operation, Operation::Write(_)));
     if !(1..=MAX_PIECES).contains(&len.div_ceil(piece)) {
         return Err(Refusal::Unsupported);
     }
-    sends.admit(hub, link, len.div_ceil(piece))?;
+    sends.admit(iface, link, len.div_ceil(piece))?;
     if len <= BUFFER.min(piece) {
-        let inline = is_put && len <= max_inline(hub, link);
+        let inline = is_put && len <= max_inline(iface, link);
         let mut buffer = if inline { None } else { sends.pool.take() };
         if let Some(buffer) = buffer.as_mut().filter(|_| is_put) {
             // SAFETY: a put's memory is readable.
@@ -50,13 +50,13 @@ pub(crate) unsafe fn start<V: Verbs, X>(
         let last = if is_put { Last::Nothing } else { Last::CopyTo(memory) };
         let work = Work::Access { token, pinned: None, buffer, last };
         // SAFETY: it is inline, or the work has the buffer.
-        unsafe { sends.post(hub, link, (operation, &segments), inline, work) };
+        unsafe { sends.post(iface, link, (operation, &segments), inline, work) };
         return Ok(());
     }
 
     let access = if is_put { Access::empty() } else { Access::LOCAL_WRITE };
     // SAFETY: the caller keeps the memory until the token completes.
-    let pinned = unsafe { hub.device().pin(memory, access) }.map_err(|_| Refusal::Unsupported)?;
+    let pinned = unsafe { iface.device().pin(memory, access) }.map_err(|_| Refusal::Unsupported)?;
     let (key, mut pinned) = (pinned.keys().local, Some(pinned));
     for offset in (0..len).step_by(piece) {
         let size = piece.min(len - offset);
@@ -66,7 +66,7 @@ pub(crate) unsafe fn start<V: Verbs, X>(
             pinned => Work::Access { token, pinned, buffer: None, last: Last::Nothing },
         };
         // SAFETY: the work of the last WR has the registration, and completes the token.
-        unsafe { sends.post(hub, link, (at(operation, offset), &segments), false, work) };
+        unsafe { sends.post(iface, link, (at(operation, offset), &segments), false, work) };
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use uct_api::{Error, ErrorKind, LinkId};
-use uct_ib::carrier::{Buffer, Hub, LINK_ENDED, Queue};
+use uct_ib::ops::{Buffer, Iface, LINK_ENDED, Queue};
 use uct_ib::verbs::{Completion, Status, Verbs};
 
 use crate::Link;
@@ -26,7 +26,7 @@ impl<V: Verbs, X> RcOps<V, X> {
     pub fn outcome(&self, completion: &Completion) -> Result<(), Error> {
         // The peer's abort kills its rkeys, and the denial may come before its disconnect.
         if completion.status == Status::REMOTE_ACCESS
-            && let Some((_, Work::Pull(_))) = self.sends.ledger.find(Queue::of(completion.id).1)
+            && let Some((_, Work::RndvGet(_))) = self.sends.ledger.find(Queue::of(completion.id).1)
         {
             return Err(WITHDRAWN);
         }
@@ -35,7 +35,7 @@ impl<V: Verbs, X> RcOps<V, X> {
 
     /// Finishes the WRs of the [sender](Self::sender), up to the one that has completed.
     #[inline]
-    pub fn retire(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>, completion: &Completion) {
+    pub fn retire(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>, completion: &Completion) {
         let (number, status) = (Queue::of(completion.id).1, completion.status);
         // After a post has failed, an access may lack some of its WRs.
         let result = status.result().and(if link.state.sends.post_failed {
@@ -50,26 +50,26 @@ impl<V: Verbs, X> RcOps<V, X> {
                 {
                     self.sends.ledger.blame_access(&link.state.sends.list, status);
                 }
-                self.finish(hub, link, work, result);
+                self.finish(iface, link, work, result);
                 break;
             }
             // An earlier WR that owns anything was signalled. It has not completed, so it never ran.
-            self.finish(hub, link, work, Err(LINK_ENDED));
+            self.finish(iface, link, work, Err(LINK_ENDED));
         }
         if link.is_alive() {
             let (left, added) = (link.state.sends.list.len(), link.state.sends.list.added);
             let are_over = |flush: &Flush| usize::from(added.wrapping_sub(flush.requests)) >= left;
-            link.state.finish_flushes(hub, link.id(), Ok(()), are_over);
+            link.state.finish_flushes(iface, link.id(), Ok(()), are_over);
         } else {
-            crate::drain::check_drained(hub, link);
+            crate::drain::check_drained(iface, link);
         }
-        self.sends.on_retired(hub, link);
+        self.sends.on_retired(iface, link);
     }
 
     #[inline]
     pub(crate) fn finish(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         work: Work<V>,
         result: Result<(), Error>,
@@ -84,10 +84,10 @@ impl<V: Verbs, X> RcOps<V, X> {
                     self.sends.pool.give(buffer);
                 }
                 drop(pinned);
-                hub.complete(link.id(), token, result);
+                iface.complete(link.id(), token, result);
             }
-            Work::Pull(index) => {
-                self.gets.advance(&mut self.sends, &self.rkeys, hub, link, index, result)
+            Work::RndvGet(index) => {
+                self.gets.advance(&mut self.sends, &self.rkeys, iface, link, index, result)
             }
         }
     }

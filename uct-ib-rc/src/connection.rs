@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use uct_api::{Error, LinkId, Token};
-use uct_ib::carrier::{Hub, LINK_ENDED, Peer, Terms};
+use uct_ib::ops::{Iface, LINK_ENDED, Peer, QpParams};
 use uct_ib::verbs::{Connection, DcKey, Psn, QpNumber, QpSpec, Retries, Transition, Verbs};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
@@ -94,8 +94,8 @@ impl<V: Verbs, X> State<V, X> {
     }
 
     /// Takes the first window and the rkey tables of the peer's parameters, and returns the rest.
-    pub fn take_params(&mut self, terms: &Terms) -> Result<PeerParams, Error> {
-        let params: Params = transmute!(*terms);
+    pub fn take_params(&mut self, qp_params: &QpParams) -> Result<PeerParams, Error> {
+        let params: Params = transmute!(*qp_params);
         let (mtu, window) = (params.mtu.get(), params.window.get());
         if !matches!(mtu, 256 | 512 | 1024 | 2048 | 4096) || window > MAX_CREDIT {
             return Err(Error::protocol("the peer's QP parameters make no sense"));
@@ -107,21 +107,22 @@ impl<V: Verbs, X> State<V, X> {
     }
 
     /// Makes an RC QP.
-    pub(crate) fn open(hub: &mut Hub<V>, srq: &V::Srq, extra: X) -> Result<Self, Error> {
-        let psn = Psn(hub.random() as u32 & LOW_24_BITS);
-        let mut qp = hub.verbs().create_qp(hub.cq(), QpSpec::Connected { sends: DEPTH, srq })?;
-        hub.verbs().modify(&mut qp, Transition::Init)?;
+    pub(crate) fn open(iface: &mut Iface<V>, srq: &V::Srq, extra: X) -> Result<Self, Error> {
+        let psn = Psn(iface.random() as u32 & LOW_24_BITS);
+        let mut qp =
+            iface.verbs().create_qp(iface.cq(), QpSpec::Connected { sends: DEPTH, srq })?;
+        iface.verbs().modify(&mut qp, Transition::Init)?;
         Ok(Self::new(Some(qp), Path::Connected(psn), extra))
     }
 
     /// Connects it to the peer's.
     pub(crate) fn connect(
         &mut self,
-        hub: &Hub<V>,
+        iface: &Iface<V>,
         peer: &Peer<V>,
-        terms: &Terms,
+        qp_params: &QpParams,
     ) -> Result<(), Error> {
-        let (verbs, theirs) = (hub.verbs(), self.take_params(terms)?);
+        let (verbs, theirs) = (iface.verbs(), self.take_params(qp_params)?);
         let (Some(qp), Path::Connected(psn)) = (&mut self.qp, self.path) else {
             return Err(LINK_ENDED);
         };
@@ -132,20 +133,20 @@ impl<V: Verbs, X> State<V, X> {
             mtu: theirs.mtu.min(verbs.port().mtu),
         };
         verbs.modify(qp, Transition::ReadyToReceive(Some(connection)))?;
-        verbs.modify(qp, Transition::ReadyToSend(psn, Some(retries(hub, theirs.reads))))
+        verbs.modify(qp, Transition::ReadyToSend(psn, Some(retries(iface, theirs.reads))))
     }
 
     /// Completes flushes, oldest first, for as long as they `are_over`.
     pub(crate) fn finish_flushes(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: LinkId,
         result: Result<(), Error>,
         are_over: impl Fn(&Flush) -> bool,
     ) {
         let Some(flushes) = &mut self.flushes else { return };
         while let Some(flush) = flushes.front().filter(|flush| are_over(flush)) {
-            hub.complete(link, flush.token, result);
+            iface.complete(link, flush.token, result);
             flushes.pop_front();
         }
         self.flushes.take_if(|flushes| flushes.is_empty());
@@ -155,27 +156,33 @@ impl<V: Verbs, X> State<V, X> {
 impl<V: Verbs, X> RcOps<V, X> {
     /// Grants a new link its first window, and returns its parameters, with these for the
     /// [peer's](PeerParams) `qp` and `key`.
-    pub fn params(&mut self, hub: &Hub<V>, link: &mut Link<V, X>, qp: QpNumber, key: u64) -> Terms {
+    pub fn params(
+        &mut self,
+        iface: &Iface<V>,
+        link: &mut Link<V, X>,
+        qp: QpNumber,
+        key: u64,
+    ) -> QpParams {
         transmute!(Params {
             qp: qp.0.into(),
             key: key.into(),
             tables: self.rkeys.tables(),
-            window: self.granter.first_window(hub, link).into(),
-            mtu: hub.verbs().port().mtu.into(),
-            reads: hub.verbs().port().max_reads,
+            window: self.granter.first_window(iface, link).into(),
+            mtu: iface.verbs().port().mtu.into(),
+            reads: iface.verbs().port().max_reads,
             unused: [0; 7],
         })
     }
 }
 
 /// How a QP sends to a port that takes `reads` reads at once.
-pub fn retries<V: Verbs>(hub: &Hub<V>, reads: u8) -> Retries {
+pub fn retries<V: Verbs>(iface: &Iface<V>, reads: u8) -> Retries {
     // About a second. A longer wait would make each lost packet as costly.
     const MAX_TIMEOUT: u32 = 18;
     // All tries must fit the time for which a peer may be silent.
-    let units = hub.patience().limit().map_or(u128::MAX, |limit| limit.as_nanos() / 8 / 4096);
+    let units = iface.timeout().limit().map_or(u128::MAX, |limit| limit.as_nanos() / 8 / 4096);
     let timeout = units.max(2).ilog2().min(MAX_TIMEOUT) as u8;
-    let reads = reads.min(hub.verbs().port().max_reads).max(1);
+    let reads = reads.min(iface.verbs().port().max_reads).max(1);
     // Soft-RoCE takes a count of 7 to mean for ever, as every device does for RNR retries.
     Retries { timeout, count: 6, not_ready: 7, reads }
 }

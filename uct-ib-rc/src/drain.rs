@@ -6,7 +6,7 @@
 use std::mem::take;
 use std::time::Duration;
 
-use uct_ib::carrier::{Backlog, Hub, LINK_ENDED, Time};
+use uct_ib::ops::{Backlog, Iface, LINK_ENDED, Time};
 use uct_ib::verbs::Verbs;
 
 use crate::Link;
@@ -19,31 +19,31 @@ const BATCH: usize = 256;
 
 impl<V: Verbs, X> RcOps<V, X> {
     /// Fails the link's flushes and ends its rkeys. It is reported as stopped once it has no WR left.
-    pub fn start_drain(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+    pub fn start_drain(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
         link.state.is_draining = true;
-        link.state.finish_flushes(hub, link.id(), Err(LINK_ENDED), |_| true);
+        link.state.finish_flushes(iface, link.id(), Err(LINK_ENDED), |_| true);
         if take(&mut link.state.rkeys) > 0 {
-            self.rkeys.release_all(hub.device(), link.id());
+            self.rkeys.release_all(iface.device(), link.id());
         }
-        check_drained(hub, link);
+        check_drained(iface, link);
     }
 
     /// Destroys the QP, which ends its WRs with no completion.
-    pub(crate) fn drain_by_force(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+    pub(crate) fn drain_by_force(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
         if link.state.is_draining {
             link.state.qp = None;
             while let Some((_, work)) = self.sends.ledger.take(&mut link.state.sends.list) {
-                self.finish(hub, link, work, Err(LINK_ENDED));
+                self.finish(iface, link, work, Err(LINK_ENDED));
             }
-            self.sends.on_retired(hub, link);
-            check_drained(hub, link);
+            self.sends.on_retired(iface, link);
+            check_drained(iface, link);
         }
     }
 }
 
-pub(crate) fn check_drained<V: Verbs, X>(hub: &mut Hub<V>, link: &mut Link<V, X>) {
+pub(crate) fn check_drained<V: Verbs, X>(iface: &mut Iface<V>, link: &mut Link<V, X>) {
     if link.state.is_idle() && take(&mut link.state.is_draining) {
-        hub.stopped(link.id());
+        iface.stopped(link.id());
     }
 }
 
@@ -88,20 +88,20 @@ impl<V: Verbs> DeferredDestroy<V> {
     }
 
     /// Destroys some QPs, and returns how many credits are free again.
-    pub(crate) fn tick(&mut self, hub: &Hub<V>) -> usize {
+    pub(crate) fn tick(&mut self, iface: &Iface<V>) -> usize {
         let mut credits = 0;
-        if hub.has_polled(self.backlog) {
+        if iface.has_polled(self.backlog) {
             self.polling.qps.truncate(self.polling.qps.len().saturating_sub(BATCH));
             credits = take(&mut self.polling.credits);
         }
-        if self.polling.is_empty() && self.until <= hub.now() {
+        if self.polling.is_empty() && self.until <= iface.now() {
             self.polling = std::mem::replace(&mut self.quarantined, Remains::NONE);
-            self.backlog = hub.backlog();
+            self.backlog = iface.backlog();
             self.until = Time::NEVER;
         }
         if self.quarantined.is_empty() && !self.new.is_empty() {
             std::mem::swap(&mut self.quarantined, &mut self.new);
-            self.until = hub.now() + QUARANTINE;
+            self.until = iface.now() + QUARANTINE;
         }
         credits
     }

@@ -1,13 +1,13 @@
 //! Every request of a worker's reliable send queues, with what it keeps alive.
 //!
 //! A link's requests are over in the order posted, so each link has a list through one table. The table
-//! is no larger than the completion queue, which so has room even if every request is flushed.
+//! is no larger than the CQ, which so has room even if every request is flushed.
 
 use std::ptr::NonNull;
 
 use uct_api::{LinkId, Token};
 
-use uct_ib::carrier::{Buffer, Pinned, Queue};
+use uct_ib::ops::{Buffer, Pinned, Queue};
 use uct_ib::verbs::{Status, Verbs};
 
 /// How many requests there can be.
@@ -40,14 +40,14 @@ pub(crate) enum Work<V: Verbs> {
         buffer: Option<Buffer>,
         last: Last,
     },
-    /// A step of the pull that has this index.
-    Pull(usize),
+    /// A step of the get that has this index.
+    RndvGet(usize),
 }
 
 #[derive(Debug)]
 struct Entry<V: Verbs> {
     link: LinkId,
-    /// Changes when the entry is freed, so that a completion from a destroyed queue pair finds nothing.
+    /// Changes when the entry is freed, so that a completion from a destroyed QP finds nothing.
     generation: u32,
     next: u16,
     work: Work<V>,

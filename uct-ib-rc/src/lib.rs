@@ -58,5 +58,5 @@ pub mod protocol {
     pub use crate::posting::DEPTH;
 }
 
-type Link<V, X> = uct_ib::carrier::Link<V, protocol::State<V, X>>;
-type Links<V, X> = uct_ib::carrier::Links<V, protocol::State<V, X>>;
+type Link<V, X> = uct_ib::ops::Link<V, protocol::State<V, X>>;
+type Links<V, X> = uct_ib::ops::Links<V, protocol::State<V, X>>;

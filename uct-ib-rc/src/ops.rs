@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use uct_api::{Attributes, Busy, Error, Refusal, Rkey, RndvGet, Sink, Slot, Token};
 use uct_ib::Mishap;
-use uct_ib::carrier::{Carrier, Frame, Hub, Needs, Peer, Queue, ReceiveBuffers};
-use uct_ib::carrier::{RkeyEnd, Terms, Time, Transfer};
+use uct_ib::ops::{Frame, Iface, Needs, Peer, Queue, ReceiveBuffers, TransportOps};
+use uct_ib::ops::{QpParams, RkeyEnd, Time, Transfer};
 use uct_ib::verbs::{Completion, Operation, Port, Transition, Verbs};
 use zerocopy::FromBytes;
 
@@ -45,13 +45,17 @@ pub struct RcOps<V: Verbs, X = ()> {
 
 impl<V: Verbs, X> RcOps<V, X> {
     /// Makes the SRQ, the buffers and the rkey tables.
-    pub fn with(hub: &Hub<V>, receives: ReceiveBuffers, options: Options) -> Result<Self, Error> {
+    pub fn with(
+        iface: &Iface<V>,
+        receives: ReceiveBuffers,
+        options: Options,
+    ) -> Result<Self, Error> {
         Ok(Self {
             deferred: DeferredDestroy::new(),
-            granter: Granter::new(hub, receives)?,
+            granter: Granter::new(iface, receives)?,
             requester: Requester::default(),
-            sends: SendQueues::new(hub, options.signal_every)?,
-            rkeys: Rkeys::new(hub.device())?,
+            sends: SendQueues::new(iface, options.signal_every)?,
+            rkeys: Rkeys::new(iface.device())?,
             gets: Gets::new(options.rechecks_rkeys),
             extra: PhantomData,
         })
@@ -63,15 +67,15 @@ impl<V: Verbs, X> RcOps<V, X> {
     }
 
     /// Posts a WR that only completes, after all earlier ones and once the peer's device has answered.
-    pub fn post_marker(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
-        self.sends.post_marker(hub, link);
+    pub fn post_marker(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
+        self.sends.post_marker(iface, link);
     }
 }
 
 // SAFETY: an access's memory is in WRs only while the last of them is in the ledger, and its token completes
 // when that is taken out: after its completion, or after its QP was destroyed. Exposed memory is only
 // readable, and only until its rkey ends: see `rndv`.
-unsafe impl<V: Verbs, X: Default + Send + 'static> Carrier<V> for RcOps<V, X> {
+unsafe impl<V: Verbs, X: Default + Send + 'static> TransportOps<V> for RcOps<V, X> {
     type State = State<V, X>;
 
     const NAME: &'static str = "rc";
@@ -86,167 +90,169 @@ unsafe impl<V: Verbs, X: Default + Send + 'static> Carrier<V> for RcOps<V, X> {
         }
     }
 
-    fn new(hub: &mut Hub<V>, receives: ReceiveBuffers) -> Result<Self, Error> {
+    fn new(iface: &mut Iface<V>, receives: ReceiveBuffers) -> Result<Self, Error> {
         // A late read finds the QP of an ended link dead, so an rkey needs no second check.
-        Self::with(hub, receives, Options { signal_every: 16, rechecks_rkeys: false })
+        Self::with(iface, receives, Options { signal_every: 16, rechecks_rkeys: false })
     }
 
-    fn attributes(&self, hub: &Hub<V>) -> Attributes {
-        let (latency, bandwidth) = (Duration::from_nanos(1000), hub.verbs().port().bandwidth);
+    fn attributes(&self, iface: &Iface<V>) -> Attributes {
+        let (latency, bandwidth) = (Duration::from_nanos(1000), iface.verbs().port().bandwidth);
         let mut attributes = Attributes::new(MAX_PACKET, latency, bandwidth);
         attributes.rndv_get = RndvGet::Always;
         attributes
     }
 
-    fn open(&mut self, hub: &mut Hub<V>) -> Result<Self::State, Error> {
-        State::open(hub, self.srq(), X::default())
+    fn open(&mut self, iface: &mut Iface<V>) -> Result<Self::State, Error> {
+        State::open(iface, self.srq(), X::default())
     }
 
-    fn terms(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) -> Terms {
-        let qp = link.state.qp.as_ref().map(|qp| hub.verbs().qp_number(qp));
+    fn qp_params(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) -> QpParams {
+        let qp = link.state.qp.as_ref().map(|qp| iface.verbs().qp_number(qp));
         let psn = if let Path::Connected(psn) = link.state.path { psn.0 } else { 0 };
-        self.params(hub, link, qp.unwrap_or_default(), psn.into())
+        self.params(iface, link, qp.unwrap_or_default(), psn.into())
     }
 
     fn establish(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         state: &mut Self::State,
         peer: &Peer<V>,
-        terms: &Terms,
+        qp_params: &QpParams,
     ) -> Result<(), Error> {
-        state.connect(hub, peer, terms)
+        state.connect(iface, peer, qp_params)
     }
 
     #[inline(always)]
     fn send(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         frame: Frame,
         capacity: usize,
         fill: impl FnOnce(&mut Slot<'_>),
     ) -> Result<(), Busy> {
-        self.requester.check(hub, link, 1)?;
-        self.sends.admit(hub, link, 1)?;
+        self.requester.check(iface, link, 1)?;
+        self.sends.admit(iface, link, 1)?;
         link.state.tx.spend();
-        packets::post(&mut self.sends, hub, link, frame, capacity, fill);
+        packets::post(&mut self.sends, iface, link, frame, capacity, fill);
         Ok(())
     }
 
     #[inline]
-    fn check_credit(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) -> Result<(), Busy> {
-        self.requester.check(hub, link, 1)
+    fn check_credit(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) -> Result<(), Busy> {
+        self.requester.check(iface, link, 1)
     }
 
-    fn on_credit(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>, body: &[u8]) {
-        let Ok(update) = Update::read_from_bytes(body) else { return hub.note(Mishap::Malformed) };
-        self.requester.on_update(hub, link, &update);
-        self.granter.on_update(hub, link, &update);
+    fn on_credit(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>, body: &[u8]) {
+        let Ok(update) = Update::read_from_bytes(body) else {
+            return iface.note(Mishap::Malformed);
+        };
+        self.requester.on_update(iface, link, &update);
+        self.granter.on_update(iface, link, &update);
     }
 
     fn reserve(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         packets: usize,
     ) -> Result<(), Busy> {
         if packets > MAX_NEED.into() {
             return Ok(());
         }
-        self.requester.check(hub, link, packets as u16)?;
-        self.sends.reserve(hub, link, packets)
+        self.requester.check(iface, link, packets as u16)?;
+        self.sends.reserve(iface, link, packets)
     }
 
-    fn flush(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>, token: Token) {
+    fn flush(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>, token: Token) {
         if link.state.is_idle() {
-            return hub.complete(link.id(), token, Ok(()));
+            return iface.complete(link.id(), token, Ok(()));
         }
-        self.sends.signal_tail(hub, link);
+        self.sends.signal_tail(iface, link);
         let State { sends, tx, flushes, .. } = &mut link.state;
         let flush = Flush { token, requests: sends.list.added, packets: tx.sent };
         flushes.get_or_insert_default().push_back(flush);
     }
 
-    fn keepalive(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+    fn keepalive(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
         // Any signalled WR will do. With no room for one, the next keepalive tries again.
         if !link.state.is_idle() {
-            self.sends.signal_tail(hub, link);
-        } else if self.sends.admit(hub, link, 1).is_ok() {
-            self.sends.post_marker(hub, link);
+            self.sends.signal_tail(iface, link);
+        } else if self.sends.admit(iface, link, 1).is_ok() {
+            self.sends.post_marker(iface, link);
         }
     }
 
-    fn last_word(&self, state: &Self::State) -> u32 {
+    fn final_ack(&self, state: &Self::State) -> u32 {
         state.rx.received.into()
     }
 
-    fn hear_last_word(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>, received: u32) {
+    fn on_final_ack(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>, received: u32) {
         // The disconnect may have overtaken the device's last acknowledgement.
         let (id, sent) = (link.id(), link.state.tx.sent);
         let lost = sent.wrapping_sub(received as u16);
         link.state
-            .finish_flushes(hub, id, Ok(()), |flush| sent.wrapping_sub(flush.packets) >= lost);
+            .finish_flushes(iface, id, Ok(()), |flush| sent.wrapping_sub(flush.packets) >= lost);
     }
 
-    fn stop(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+    fn stop(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
         if let Some(qp) = &mut link.state.qp {
             // If this fails, the WRs complete in their own time, or the link is halted.
-            let _ = hub.verbs().modify(qp, Transition::Error);
+            let _ = iface.verbs().modify(qp, Transition::Error);
         }
-        self.start_drain(hub, link);
+        self.start_drain(iface, link);
         // WRs that have succeeded unsignalled are not flushed, nor are those that were never posted.
         if !link.state.is_idle()
             && (link.state.sends.unsignalled > 0 || link.state.sends.post_failed)
         {
-            self.sends.post_marker(hub, link);
+            self.sends.post_marker(iface, link);
         }
     }
 
-    fn on_drained(&mut self, _: &mut Hub<V>, link: &mut Link<V, X>) {
+    fn on_drained(&mut self, _: &mut Iface<V>, link: &mut Link<V, X>) {
         self.deferred.add(link.state.qp.take(), link.state.rx.take_outstanding());
     }
 
-    fn halt(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
-        self.drain_by_force(hub, link);
+    fn halt(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
+        self.drain_by_force(iface, link);
     }
 
     #[inline]
     fn on_completion(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         links: &mut Links<V, X>,
         completion: &Completion,
         sink: &mut dyn Sink,
     ) {
         if let (Queue::ReliableReceive, index) = Queue::of(completion.id) {
-            packets::receive(&mut self.granter, hub, links, index, completion, sink);
+            packets::receive(&mut self.granter, iface, links, index, completion, sink);
         } else if let Some(link) = self.sender(completion).and_then(|id| links.get(id)) {
             if let Err(error) = self.outcome(completion) {
-                hub.fail(link, error);
+                iface.fail(link, error);
             }
-            self.retire(hub, link, completion);
+            self.retire(iface, link, completion);
         }
     }
 
     #[inline]
-    fn catch_up(&mut self, hub: &mut Hub<V>, links: &mut Links<V, X>) {
-        self.granter.catch_up(hub, links);
-        if self.sends.can_wake(hub) {
-            self.sends.wake_starved(hub, links);
+    fn catch_up(&mut self, iface: &mut Iface<V>, links: &mut Links<V, X>) {
+        self.granter.catch_up(iface, links);
+        if self.sends.can_wake(iface) {
+            self.sends.wake_starved(iface, links);
         }
     }
 
     #[inline]
-    fn is_behind(&mut self, hub: &mut Hub<V>) -> bool {
-        self.sends.can_wake(hub)
+    fn is_behind(&mut self, iface: &mut Iface<V>) -> bool {
+        self.sends.can_wake(iface)
     }
 
-    fn tick(&mut self, hub: &mut Hub<V>, links: &mut Links<V, X>) {
-        self.granter.release(self.deferred.tick(hub));
-        self.granter.tick(hub, links);
-        self.requester.tick(hub, links);
-        self.sends.tick(hub, links);
+    fn tick(&mut self, iface: &mut Iface<V>, links: &mut Links<V, X>) {
+        self.granter.release(self.deferred.tick(iface));
+        self.granter.tick(iface, links);
+        self.requester.tick(iface, links);
+        self.sends.tick(iface, links);
     }
 
     fn deadline(&self) -> Time {
@@ -255,7 +261,7 @@ unsafe impl<V: Verbs, X: Default + Send + 'static> Carrier<V> for RcOps<V, X> {
 
     unsafe fn transfer(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         transfer: Transfer,
         buffer: NonNull<[u8]>,
@@ -265,43 +271,45 @@ unsafe impl<V: Verbs, X: Default + Send + 'static> Carrier<V> for RcOps<V, X> {
             Transfer::Put(to) => Operation::Write(remote(to)),
             Transfer::Get(from) => Operation::Read(remote(from)),
             Transfer::Atomic(at, atomic) => Operation::Atomic(remote(at), atomic),
-            Transfer::Pull(rkey, at) => {
+            Transfer::RndvGet(rkey, at) => {
                 // SAFETY: the caller's promise.
                 return unsafe {
-                    self.gets.start(&mut self.sends, hub, link, (rkey, at), buffer, token)
+                    self.gets.start(&mut self.sends, iface, link, (rkey, at), buffer, token)
                 };
             }
         };
         // SAFETY: the caller's promise.
-        unsafe { access::start(&mut self.sends, hub, link, operation, buffer, token) }
+        unsafe { access::start(&mut self.sends, iface, link, operation, buffer, token) }
     }
 
     unsafe fn expose(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         source: NonNull<[u8]>,
     ) -> Option<Rkey> {
         // SAFETY: the caller's promise. A link that ends releases its rkeys.
-        let rkey = unsafe { self.rkeys.expose(hub.device(), link.id(), source) }?;
+        let rkey = unsafe { self.rkeys.expose(iface.device(), link.id(), source) }?;
         link.state.rkeys += 1;
         Some(rkey)
     }
 
     fn end_rkey(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         rkey: Rkey,
         how: RkeyEnd,
     ) -> bool {
         match how {
-            RkeyEnd::Revoke => self.rkeys.revoke(hub.device(), rkey),
-            RkeyEnd::TryRevoke if !self.rkeys.try_revoke(hub.device(), rkey) => {
-                rndv::give_notice(&mut self.sends, hub, link, rkey);
+            RkeyEnd::Revoke => self.rkeys.revoke(iface.device(), rkey),
+            RkeyEnd::TryRevoke if !self.rkeys.try_revoke(iface.device(), rkey) => {
+                rndv::give_notice(&mut self.sends, iface, link, rkey);
                 return false;
             }
-            RkeyEnd::Release if link.state.rkeys > 0 && self.rkeys.release(hub.device(), rkey) => {
+            RkeyEnd::Release
+                if link.state.rkeys > 0 && self.rkeys.release(iface.device(), rkey) =>
+            {
                 link.state.rkeys -= 1;
             }
             RkeyEnd::TryRevoke | RkeyEnd::Release => {}

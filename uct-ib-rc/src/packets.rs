@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use uct_api::{Error, Header, Sink, Slot};
 use uct_ib::Mishap;
-use uct_ib::carrier::{Frame, Hub, LinkKey};
+use uct_ib::ops::{Frame, Iface, LinkKey};
 use uct_ib::verbs::{Completion, LocalKey, Operation, Segment, Verbs};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
@@ -16,8 +16,8 @@ use crate::{Link, Links};
 
 /// The size of every buffer, on both sides.
 pub(crate) const BUFFER: usize = 8 << 10;
-pub(crate) const MAX_PACKET: usize = BUFFER - FRONT;
-const FRONT: usize = size_of::<Front>();
+pub(crate) const MAX_PACKET: usize = BUFFER - HEADER;
+const HEADER: usize = size_of::<PacketHeader>();
 /// The longest packet that is put together on the stack, to be sent inline.
 const INLINE: usize = 128;
 
@@ -25,7 +25,7 @@ const NO_CREDIT: Error = Error::protocol("the peer has sent a packet without cre
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Front {
+struct PacketHeader {
     key: U64,
     word: U64,
     kind: u8,
@@ -37,23 +37,23 @@ struct Front {
 #[inline(always)]
 pub(crate) fn post<V: Verbs, X>(
     sends: &mut SendQueues<V>,
-    hub: &mut Hub<V>,
+    iface: &mut Iface<V>,
     link: &mut Link<V, X>,
     frame: Frame,
     capacity: usize,
     fill: impl FnOnce(&mut Slot<'_>),
 ) {
-    let front = Front {
+    let head = PacketHeader {
         key: link.peer.as_ref().map_or(0, |peer| peer.key().to_bits()).into(),
         word: frame.header.word.into(),
         kind: frame.header.kind,
         bundled: frame.bundled.into(),
     };
     let write = |slot: &mut Slot<'_>| {
-        slot.put(front.as_bytes());
+        slot.put(head.as_bytes());
         slot.nest(capacity, fill);
     };
-    if FRONT + capacity <= max_inline(hub, link).min(INLINE) {
+    if HEADER + capacity <= max_inline(iface, link).min(INLINE) {
         let mut packet = [MaybeUninit::<u8>::uninit(); INLINE];
         let start = packet.as_mut_ptr().cast::<u8>();
         // SAFETY: the array is ours, and nothing refers to it.
@@ -62,12 +62,14 @@ pub(crate) fn post<V: Verbs, X>(
         let (address, len) = (start.expose_provenance() as u64, slot.filled() as u32);
         let segments = [Segment { address, len, key: LocalKey(0) }];
         // SAFETY: it is inline.
-        unsafe { sends.post(hub, link, (Operation::Send, &segments), true, Work::Nothing) };
+        unsafe { sends.post(iface, link, (Operation::Send, &segments), true, Work::Nothing) };
     } else if let Some(mut buffer) = sends.pool.take() {
-        let len = buffer.fill(0, FRONT + capacity, write);
+        let len = buffer.fill(0, HEADER + capacity, write);
         let segments = [buffer.segment(len)];
         // SAFETY: the work has the buffer.
-        unsafe { sends.post(hub, link, (Operation::Send, &segments), false, Work::Packet(buffer)) };
+        unsafe {
+            sends.post(iface, link, (Operation::Send, &segments), false, Work::Packet(buffer))
+        };
     }
 }
 
@@ -75,7 +77,7 @@ pub(crate) fn post<V: Verbs, X>(
 #[inline]
 pub(crate) fn receive<V: Verbs, X>(
     granter: &mut Granter<V>,
-    hub: &mut Hub<V>,
+    iface: &mut Iface<V>,
     links: &mut Links<V, X>,
     index: u64,
     completion: &Completion,
@@ -85,15 +87,15 @@ pub(crate) fn receive<V: Verbs, X>(
     let packet = unsafe { granter.srq.on_completion(index, completion) };
     // If the receive has failed so has the send, and the sender ends the link.
     let Some(mut payload) = packet else { return };
-    let Some(front) = payload.take::<FRONT>() else { return hub.note(Mishap::Malformed) };
-    let front: Front = transmute!(front);
-    let Some(link) = links.receiver(LinkKey::from_bits(front.key.get())) else {
-        return hub.note(Mishap::Stray);
+    let Some(head) = payload.take::<HEADER>() else { return iface.note(Mishap::Malformed) };
+    let head: PacketHeader = transmute!(head);
+    let Some(link) = links.receiver(LinkKey::from_bits(head.key.get())) else {
+        return iface.note(Mishap::Stray);
     };
     if !granter.on_packet(&mut link.state.rx) {
-        return hub.fail(link, NO_CREDIT);
+        return iface.fail(link, NO_CREDIT);
     }
-    let header = Header::new(front.kind, front.word.get());
-    hub.deliver(link, Frame { header, bundled: front.bundled != 0 }, payload, sink);
-    granter.refill(hub, link);
+    let header = Header::new(head.kind, head.word.get());
+    iface.deliver(link, Frame { header, bundled: head.bundled != 0 }, payload, sink);
+    granter.refill(iface, link);
 }

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use uct_api::{Busy, Error, LinkId};
-use uct_ib::carrier::{Hub, LINK_ENDED, Pool};
+use uct_ib::ops::{Iface, LINK_ENDED, Pool};
 use uct_ib::verbs::{Operation, RemotePlace, Segment, SendRequest, Target, Verbs};
 
 use crate::connection::{Path, State};
@@ -50,9 +50,9 @@ pub(crate) struct SendQueues<V: Verbs> {
 }
 
 impl<V: Verbs> SendQueues<V> {
-    pub(crate) fn new(hub: &Hub<V>, signal_every: u8) -> Result<Self, Error> {
+    pub(crate) fn new(iface: &Iface<V>, signal_every: u8) -> Result<Self, Error> {
         // SAFETY: QPs are dropped before the transport, whose other buffers are the SRQ's and stay there.
-        let pool = unsafe { Pool::new(hub.device(), BUFFER) }?;
+        let pool = unsafe { Pool::new(iface.device(), BUFFER) }?;
         Ok(Self {
             ledger: Ledger::new(),
             pool,
@@ -66,12 +66,12 @@ impl<V: Verbs> SendQueues<V> {
     #[inline(always)]
     pub(crate) fn admit<X>(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         count: usize,
     ) -> Result<(), Busy> {
-        if self.must_wait_for_own(&link.state.sends, count) || !self.has_room(hub, count, 1) {
-            return Err(self.refuse(hub, link, count));
+        if self.must_wait_for_own(&link.state.sends, count) || !self.has_room(iface, count, 1) {
+            return Err(self.refuse(iface, link, count));
         }
         Ok(())
     }
@@ -79,15 +79,15 @@ impl<V: Verbs> SendQueues<V> {
     /// The same for `count` packets, each of which is then admitted.
     pub(crate) fn reserve<X>(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         count: usize,
     ) -> Result<(), Busy> {
         link.state.sends.reserved = 0;
         if self.must_wait_for_own(&link.state.sends, count)
-            || !self.has_room_for_packets(hub, count)
+            || !self.has_room_for_packets(iface, count)
         {
-            return Err(self.refuse(hub, link, count));
+            return Err(self.refuse(iface, link, count));
         }
         link.state.sends.reserved = (link.state.sends.list.len() + count) as u8;
         Ok(())
@@ -102,20 +102,22 @@ impl<V: Verbs> SendQueues<V> {
     }
 
     #[inline]
-    fn has_room(&mut self, hub: &Hub<V>, requests: usize, buffers: usize) -> bool {
-        self.ledger.len() + requests <= ENTRIES / 4 * 3 && self.pool.has_room(hub.device(), buffers)
+    fn has_room(&mut self, iface: &Iface<V>, requests: usize, buffers: usize) -> bool {
+        self.ledger.len() + requests <= ENTRIES / 4 * 3
+            && self.pool.has_room(iface.device(), buffers)
     }
 
     /// A pool that cannot grow that far has done what it can once all its buffers are free.
-    fn has_room_for_packets(&mut self, hub: &Hub<V>, count: usize) -> bool {
-        self.has_room(hub, count, count) || self.pool.in_use() == 0 && self.has_room(hub, count, 1)
+    fn has_room_for_packets(&mut self, iface: &Iface<V>, count: usize) -> bool {
+        self.has_room(iface, count, count)
+            || self.pool.in_use() == 0 && self.has_room(iface, count, 1)
     }
 
     #[cold]
-    fn refuse<X>(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>, count: usize) -> Busy {
+    fn refuse<X>(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>, count: usize) -> Busy {
         link.state.sends.was_busy = true;
         if self.must_wait_for_own(&link.state.sends, count) {
-            self.signal_tail(hub, link);
+            self.signal_tail(iface, link);
         } else if !std::mem::replace(&mut link.state.sends.is_starved, true) {
             self.starved.push_back((link.id(), count));
         }
@@ -129,7 +131,7 @@ impl<V: Verbs> SendQueues<V> {
     #[inline(always)]
     pub(crate) unsafe fn post<X>(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         (operation, segments): (Operation, &[Segment]),
         inline: bool,
@@ -155,52 +157,52 @@ impl<V: Verbs> SendQueues<V> {
             SendRequest { id, operation, target, segments, signalled, inline, fenced: false };
         let posted = match qp {
             // SAFETY: the caller's promise. The link keeps its AH for longer than its WRs.
-            Some(qp) => unsafe { hub.verbs().post_send(qp, &[request]) },
+            Some(qp) => unsafe { iface.verbs().post_send(qp, &[request]) },
             None => Err(LINK_ENDED),
         };
         if let Err(error) = posted {
             sends.post_failed = true;
-            hub.fail(link, error);
+            iface.fail(link, error);
         }
     }
 
     /// Posts a signalled RDMA write of no bytes.
     #[inline(never)]
-    pub(crate) fn post_marker<X>(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+    pub(crate) fn post_marker<X>(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
         if self.ledger.len() < ENTRIES && link.state.sends.list.len() < DEPTH as usize {
             let write = Operation::Write(RemotePlace::default());
             // SAFETY: it has no memory.
-            unsafe { self.post(hub, link, (write, &[]), false, Work::Nothing) };
+            unsafe { self.post(iface, link, (write, &[]), false, Work::Nothing) };
         }
     }
 
     /// Makes sure that a completion will tell when all the link's WRs are over.
     #[inline]
-    pub(crate) fn signal_tail<X>(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+    pub(crate) fn signal_tail<X>(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
         if link.state.sends.unsignalled > 0 {
-            self.post_marker(hub, link);
+            self.post_marker(iface, link);
         }
     }
 
     /// Some of the link's WRs have left the ledger.
     #[inline]
-    pub(crate) fn on_retired<X>(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+    pub(crate) fn on_retired<X>(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
         let sends = &mut link.state.sends;
         // An unsignalled WR that fails has a completion after all.
         let gone = usize::from(sends.unsignalled).saturating_sub(sends.list.len());
         self.unsignalled -= gone;
         sends.unsignalled -= gone as u8;
         sends.reserved = 0;
-        wake(hub, link);
+        wake(iface, link);
     }
 
     /// Idle links keep their unsignalled WRs. When those are many, markers get the entries back.
-    pub(crate) fn tick<X>(&mut self, hub: &mut Hub<V>, links: &mut Links<V, X>) {
+    pub(crate) fn tick<X>(&mut self, iface: &mut Iface<V>, links: &mut Links<V, X>) {
         self.pool.tick();
         if self.unsignalled >= ENTRIES / 8 {
             for id in self.ledger.recent_owners() {
                 if let Some(link) = links.alive(id) {
-                    self.signal_tail(hub, link);
+                    self.signal_tail(iface, link);
                 }
             }
         }
@@ -208,35 +210,35 @@ impl<V: Verbs> SendQueues<V> {
 
     /// Whether there is room for the link that has starved longest.
     #[inline]
-    pub(crate) fn can_wake(&mut self, hub: &Hub<V>) -> bool {
+    pub(crate) fn can_wake(&mut self, iface: &Iface<V>) -> bool {
         self.starved
             .front()
             .copied()
-            .is_some_and(|(_, count)| self.has_room_for_packets(hub, count))
+            .is_some_and(|(_, count)| self.has_room_for_packets(iface, count))
     }
 
     #[inline(never)]
-    pub(crate) fn wake_starved<X>(&mut self, hub: &mut Hub<V>, links: &mut Links<V, X>) {
+    pub(crate) fn wake_starved<X>(&mut self, iface: &mut Iface<V>, links: &mut Links<V, X>) {
         for _ in 0..WAKE {
-            if self.can_wake(hub)
+            if self.can_wake(iface)
                 && let Some(link) = self.starved.pop_front().and_then(|(id, _)| links.alive(id))
             {
                 link.state.sends.is_starved = false;
-                wake(hub, link);
+                wake(iface, link);
             }
         }
     }
 }
 
 #[inline]
-fn wake<V: Verbs, X>(hub: &mut Hub<V>, link: &mut Link<V, X>) {
+fn wake<V: Verbs, X>(iface: &mut Iface<V>, link: &mut Link<V, X>) {
     if std::mem::take(&mut link.state.sends.was_busy) && link.is_alive() {
-        hub.writable(link.id());
+        iface.writable(link.id());
     }
 }
 
 /// The longest inline WR that the link's QP takes.
 #[inline]
-pub(crate) fn max_inline<V: Verbs, X>(hub: &Hub<V>, link: &Link<V, X>) -> usize {
-    link.state.qp.as_ref().map_or(0, |qp| hub.verbs().max_inline(qp))
+pub(crate) fn max_inline<V: Verbs, X>(iface: &Iface<V>, link: &Link<V, X>) -> usize {
+    link.state.qp.as_ref().map_or(0, |qp| iface.verbs().max_inline(qp))
 }

@@ -1,11 +1,11 @@
-//! The shared receive queue (SRQ) and its buffers.
+//! The SRQ (SRQ) and its buffers.
 
 use std::time::Duration;
 
 use uct_api::{Error, ErrorKind, Payload};
 
 use crate::packets::BUFFER;
-use uct_ib::carrier::{Block, Buffer, Hub, Queue, Time};
+use uct_ib::ops::{Block, Buffer, Iface, Queue, Time};
 use uct_ib::verbs::{Access, Completion, RecvRequest, Status, Verbs};
 
 /// Receives are reposted in batches of this size.
@@ -34,9 +34,9 @@ pub(crate) struct Srq<V: Verbs> {
 
 impl<V: Verbs> Srq<V> {
     /// A queue with room for `capacity` receives, of which `count` are posted.
-    pub(crate) fn new(hub: &Hub<V>, count: u32, capacity: u32) -> Result<Self, Error> {
+    pub(crate) fn new(iface: &Iface<V>, count: u32, capacity: u32) -> Result<Self, Error> {
         let mut srq = Self {
-            queue: hub.verbs().create_srq(hub.cq(), capacity)?,
+            queue: iface.verbs().create_srq(iface.cq(), capacity)?,
             blocks: Vec::new(),
             buffers: Vec::new(),
             unposted: Vec::new(),
@@ -44,13 +44,13 @@ impl<V: Verbs> Srq<V> {
             retry_at: Time::NEVER,
             failures: 0,
         };
-        srq.grow(hub, count as usize)?;
+        srq.grow(iface, count as usize)?;
         if srq.unposted.is_empty() { Ok(srq) } else { Err(REFUSED) }
     }
 
-    fn grow(&mut self, hub: &Hub<V>, count: usize) -> Result<(), Error> {
+    fn grow(&mut self, iface: &Iface<V>, count: usize) -> Result<(), Error> {
         // SAFETY: the block is dropped after the queue, and each piece is made once.
-        let block = unsafe { Block::new(hub.device(), count * BUFFER, Access::LOCAL_WRITE) }?;
+        let block = unsafe { Block::new(iface.device(), count * BUFFER, Access::LOCAL_WRITE) }?;
         for index in 0..count {
             let buffer = block.piece(index, BUFFER);
             let id = Queue::ReliableReceive.id(self.buffers.len() as u64);
@@ -58,7 +58,7 @@ impl<V: Verbs> Srq<V> {
             self.buffers.push(buffer);
         }
         self.blocks.push(block);
-        self.post(hub);
+        self.post(iface);
         Ok(())
     }
 
@@ -68,13 +68,14 @@ impl<V: Verbs> Srq<V> {
     }
 
     /// Tries to have `wanted` receives posted, growing to at most `limit` buffers. Returns how many are.
-    pub(crate) fn provide(&mut self, hub: &Hub<V>, wanted: usize, limit: usize) -> usize {
+    pub(crate) fn provide(&mut self, iface: &Iface<V>, wanted: usize, limit: usize) -> usize {
         if self.posted() < wanted && !self.unposted.is_empty() {
-            self.post(hub);
+            self.post(iface);
         }
         let owned = self.buffers.len();
         if owned < wanted.min(limit) && self.can_grow {
-            self.can_grow = self.grow(hub, (wanted - owned).max(GROWTH).min(limit - owned)).is_ok();
+            self.can_grow =
+                self.grow(iface, (wanted - owned).max(GROWTH).min(limit - owned)).is_ok();
         }
         self.posted()
     }
@@ -97,28 +98,28 @@ impl<V: Verbs> Srq<V> {
     }
 
     #[inline]
-    pub(crate) fn repost(&mut self, hub: &Hub<V>) {
+    pub(crate) fn repost(&mut self, iface: &Iface<V>) {
         if self.unposted.len() >= REPOST {
-            self.post(hub);
+            self.post(iface);
         }
     }
 
-    fn post(&mut self, hub: &Hub<V>) {
+    fn post(&mut self, iface: &Iface<V>) {
         // SAFETY: the buffers outlive the SRQ and its QPs, and their packets have been handled.
-        let taken = unsafe { hub.verbs().post_shared_recv(&mut self.queue, &self.unposted) };
+        let taken = unsafe { iface.verbs().post_shared_recv(&mut self.queue, &self.unposted) };
         self.unposted.drain(..taken.min(self.unposted.len()));
     }
 
-    pub(crate) fn tick(&mut self, hub: &mut Hub<V>) {
+    pub(crate) fn tick(&mut self, iface: &mut Iface<V>) {
         self.can_grow = true;
-        self.repost(hub);
+        self.repost(iface);
         if self.unposted.len() < REPOST {
             self.failures = 0;
-        } else if self.deadline() <= hub.now() {
-            self.retry_at = hub.now() + RETRY_PERIOD;
+        } else if self.deadline() <= iface.now() {
+            self.retry_at = iface.now() + RETRY_PERIOD;
             self.failures += 1;
             if self.failures == MAX_FAILURES {
-                hub.give_up(REFUSED);
+                iface.give_up(REFUSED);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Connects every host to every other over RC, on a manual clock, and measures the device itself.
 //!
-//! Usage: `all_to_all [HOSTS [ROUNDS]]`. In each round, every queue pair sends one checked message.
+//! Usage: `all_to_all [HOSTS [ROUNDS]]`. In each round, every QP sends one checked message.
 
 use std::error::Error;
 use std::mem::MaybeUninit;

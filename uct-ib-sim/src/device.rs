@@ -14,7 +14,7 @@ use uct_ib::verbs::{
 use crate::memory::Source;
 use crate::objects::Parent;
 use crate::world::Blueprint;
-use crate::{Ah, Call, Cq, Host, Mr, Mw, Qp, QueueKind, SimResolver, Srq};
+use crate::{Ah, Call, Cq, Host, Mr, Mw, Qp, QueueKind, SimCm, Srq};
 
 impl Host {
     fn misuse(&self, what: &'static str) -> Error {
@@ -47,7 +47,7 @@ impl Cq {
 }
 
 // SAFETY: all access to memory is in `memory`, by events that look their request up first. A request
-// leaves its queue when it completes, and when its queue pair is reset or dropped. Each access checks a
+// leaves its queue when it completes, and when its QP is reset or dropped. Each access checks a
 // live region, under the lock that dropping one takes. A success is reported after the bytes are copied.
 unsafe impl Verbs for Host {
     type Mr = Mr;
@@ -56,7 +56,7 @@ unsafe impl Verbs for Host {
     type Cq = Cq;
     type Srq = Srq;
     type Qp = Qp;
-    type Resolver = SimResolver;
+    type RdmaCm = SimCm;
 
     fn port(&self) -> &Port {
         self.description()
@@ -108,8 +108,8 @@ unsafe impl Verbs for Host {
                 (QueueKind::Datagram, sends, receives, None, no_key)
             }
             QpSpec::Connected { sends, srq } => (QueueKind::Connected, sends, 0, Some(srq), no_key),
-            QpSpec::DcInitiator { sends } => (QueueKind::DcInitiator, sends, 0, None, no_key),
-            QpSpec::DcTarget { srq, key } => (QueueKind::DcTarget, 0, 0, Some(srq), key),
+            QpSpec::Dci { sends } => (QueueKind::Dci, sends, 0, None, no_key),
+            QpSpec::Dct { srq, key } => (QueueKind::Dct, 0, 0, Some(srq), key),
         };
         let parent = srq.map_or(&cq.queue, |srq| &srq.0);
         if parent.cq.as_ref().is_some_and(|own| !Arc::ptr_eq(own, &cq.queue)) {
@@ -123,7 +123,7 @@ unsafe impl Verbs for Host {
                 world.host(self.id()).max_inline,
             ))
         })?;
-        let shows_number = kind != QueueKind::DcTarget;
+        let shows_number = kind != QueueKind::Dct;
         Ok(Qp { parent: Arc::clone(parent), number, max_inline, shows_number })
     }
 
@@ -211,9 +211,9 @@ unsafe impl Verbs for Host {
         }
     }
 
-    fn create_resolver(&self, cq: &Cq) -> Result<SimResolver, Error> {
+    fn create_cm(&self, cq: &Cq) -> Result<SimCm, Error> {
         self.check_owns(&cq.queue.host)?;
-        let index = self.shared().peek(|world| world.create_resolver(self.id(), cq.queue.index))?;
-        Ok(SimResolver { cq: Arc::clone(&cq.queue), index })
+        let index = self.shared().peek(|world| world.create_cm(self.id(), cq.queue.index))?;
+        Ok(SimCm { cq: Arc::clone(&cq.queue), index })
     }
 }

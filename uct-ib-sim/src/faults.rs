@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A kind of queue pair.
+/// A kind of QP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum QueueKind {
@@ -11,13 +11,13 @@ pub enum QueueKind {
     /// RC.
     Connected,
     /// The sending half of DC.
-    DcInitiator,
+    Dci,
     /// The receiving half of DC.
-    DcTarget,
+    Dct,
 }
 
 impl QueueKind {
-    pub(crate) const COUNT: usize = Self::DcTarget as usize + 1;
+    pub(crate) const COUNT: usize = Self::Dct as usize + 1;
 }
 
 /// A method of [`Verbs`](uct_ib::verbs::Verbs) that can be made to fail.
@@ -34,8 +34,8 @@ pub enum Call {
     CreateSrq,
     /// `create_qp`.
     CreateQp,
-    /// `create_resolver`.
-    CreateResolver,
+    /// `create_cm`.
+    CreateCm,
     /// `modify`, to any state.
     Modify,
     /// `post_send`. Some requests of the chain may be posted, but never the last.
@@ -94,7 +94,7 @@ impl Faults {
         Self::new().loss(0.02).duplication(0.02).reordering(0.02, late).reliable_delay(0.02, late)
     }
 
-    /// Loses datagrams, and the questions and answers of resolvers.
+    /// Loses datagrams, and the SIDR requests and answers of CMs.
     pub fn loss(self, rate: f64) -> Self {
         Self { loss: rate, ..self }
     }
@@ -115,7 +115,7 @@ impl Faults {
         Self { reliable_delay: Delay { rate, longest }, ..self }
     }
 
-    /// Fails requests on queue pairs of this kind. Half of the reliable ones run at the target first.
+    /// Fails requests on QPs of this kind. Half of the reliable ones run at the target first.
     pub fn send_errors(mut self, kind: QueueKind, rate: f64) -> Self {
         self.send_errors[kind as usize] = rate;
         self

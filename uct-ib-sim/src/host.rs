@@ -67,7 +67,7 @@ impl Host {
         self.0.id
     }
 
-    /// Its address for resolvers. It means nothing outside the fabric.
+    /// Its address for CMs. It means nothing outside the fabric.
     pub fn ip(&self) -> IpAddr {
         self.0.ip
     }
@@ -90,12 +90,12 @@ impl Host {
         self.shared().peek(|world| world.exposed(self.id()))
     }
 
-    /// Sets the longest inline request of queue pairs that are made from now on. It starts at 128.
+    /// Sets the longest inline request of QPs that are made from now on. It starts at 128.
     pub fn set_max_inline(&self, bytes: u16) {
         self.shared().peek(|world| world.host(self.id()).max_inline = bytes);
     }
 
-    /// Ends the host as if its process had died: its queue pairs, regions and listeners vanish, and
+    /// Ends the host as if its process had died: its QPs, regions and listeners vanish, and
     /// nothing answers. Its objects can still be dropped, in any order. Every other call fails.
     pub fn kill(&self) {
         self.shared().caught_up(|world| world.kill(self.id()));
@@ -107,7 +107,7 @@ impl Host {
     }
 
     /// Breaks the device for good. It takes requests but never completes or flushes them, makes no
-    /// more objects, and moves queue pairs only to the error and reset states.
+    /// more objects, and moves QPs only to the error and reset states.
     pub fn fail_fatally(&self) {
         self.shared().caught_up(|world| world.fail_fatally(self.id()));
     }
@@ -117,29 +117,30 @@ impl Host {
         self.shared().peek(|world| world.host(self.id()).lock_limit = bytes);
     }
 
-    /// Fails the next request that the device gets to on a queue pair of this kind, without running
+    /// Fails the next request that the device gets to on a QP of this kind, without running
     /// it. Several calls fail as many requests.
     ///
     /// # Panics
     /// If `status` is success.
     pub fn fail_next_send(&self, kind: QueueKind, status: Status) {
         assert_ne!(status, Status::SUCCESS, "a request cannot fail with success");
-        self.shared()
-            .caught_up(|world| world.host(self.id()).doomed_sends[kind as usize].push_back(status));
+        self.shared().caught_up(|world| {
+            world.host(self.id()).failing_sends[kind as usize].push_back(status)
+        });
     }
 
     /// Fails the next `count` calls of this kind. It replaces any earlier count.
     pub fn fail_next_calls(&self, call: Call, count: u32) {
-        self.shared().peek(|world| world.host(self.id()).doomed_calls[call as usize] = count);
+        self.shared().peek(|world| world.host(self.id()).failing_calls[call as usize] = count);
     }
 
     /// Keeps the device from its send queues, so that their requests neither run nor complete, or
-    /// lets it go on. A queue pair that is in error still flushes.
+    /// lets it go on. A QP that is in error still flushes.
     pub fn hold_sends(&self, hold: bool) {
         self.shared().caught_up(|world| world.hold_sends(self.id(), hold));
     }
 
-    /// The numbers of its datagram queue pairs, oldest first.
+    /// The numbers of its UD QPs, oldest first.
     pub fn datagram_qps(&self) -> Vec<QpNumber> {
         self.shared().peek(|world| world.host(self.id()).datagram_qps.clone())
     }

@@ -1,7 +1,7 @@
 //! A software RDMA device behind [`Verbs`](uct_ib::verbs::Verbs), for tests and simulation.
 //!
 //! A [`Fabric`] is a network within one process, and each [`Host`] is a port on it, with UD, RC, shared
-//! receive queues, DC and a resolver. The device is as awkward as the specification allows, fails on
+//! receive queues, DC and a CM. The device is as awkward as the specification allows, fails on
 //! demand ([`Faults`], and the methods of [`Host`]), and reports what a card would silently suffer
 //! ([`Fabric::violations`]). The README lists its habits.
 //!
@@ -11,7 +11,7 @@
 //! - With a manual clock, the same seed and the same calls give the same run. No thread is started, and
 //!   the only system calls are for remote reads and for descriptors that were asked for.
 //! - With the system clock, a thread runs the events too, so the device works while its users sleep.
-//! - No request costs time in proportion to the number of hosts or queue pairs.
+//! - No request costs time in proportion to the number of hosts or QPs.
 //!
 //! # Example
 //!
@@ -76,5 +76,5 @@ pub use audit::Audit;
 pub use fabric::Fabric;
 pub use faults::{Call, Faults, QueueKind};
 pub use host::{Host, HostId};
-pub use objects::{Ah, Cq, Mr, Mw, Qp, SimResolver, Srq};
+pub use objects::{Ah, Cq, Mr, Mw, Qp, SimCm, Srq};
 pub use stats::{Gauge, Stats};

@@ -1,6 +1,6 @@
 //! Regions, and every access that the device makes to its users' memory.
 //!
-//! Memory is reached only through a [`Source`], a [`Sink`] or a [`Lent`], and those come only from a
+//! Memory is reached only through a [`Source`], a [`Sink`] or a [`RemoteSource`], and those come only from a
 //! check of a live region. They are used at once, under the fabric's lock, which dropping a region
 //! takes too. The callers of `post_*` vouch for the segments of requests that are not over, and the
 //! caller of `register` for memory that peers may change. Memory that peers only read may be unmapped.
@@ -183,8 +183,12 @@ impl Regions {
         self.remote(place, len, Access::REMOTE_WRITE).map(RemoteSink)
     }
 
-    pub(crate) fn lent(&self, place: RemotePlace, len: usize) -> Result<Lent, Status> {
-        self.remote(place, len, Access::REMOTE_READ).map(Lent)
+    pub(crate) fn remote_source(
+        &self,
+        place: RemotePlace,
+        len: usize,
+    ) -> Result<RemoteSource, Status> {
+        self.remote(place, len, Access::REMOTE_READ).map(RemoteSource)
     }
 
     pub(crate) fn word(&self, place: RemotePlace) -> Result<Word, Status> {
@@ -278,9 +282,9 @@ impl RemoteSink {
 /// Bytes that a peer may read. A card would have pinned their pages, so their owner may have freed or
 /// unmapped them, or be changing them.
 #[derive(Clone, Copy)]
-pub(crate) struct Lent(Extent);
+pub(crate) struct RemoteSource(Extent);
 
-impl Lent {
+impl RemoteSource {
     /// Has the kernel copy the bytes, which cannot fault. `process` is our own id.
     pub(crate) fn fetch(self, into: Sink, process: u32) {
         assert_eq!(self.0.len, into.0.len, "a read is as long as its segment");

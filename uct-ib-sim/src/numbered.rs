@@ -2,9 +2,9 @@
 //!
 //! Numbers are handed out in rising order, and an entry sits at its number modulo the table's size. A
 //! number whose place is taken is skipped. So a lookup is one memory access, with no hashing and no
-//! second table, which matters when millions of queue pairs miss every cache.
+//! second table, which matters when millions of QPs miss every cache.
 
-/// Zero names nothing, and queue pairs 0 and 1 are special on a card.
+/// Zero names nothing, and QPs 0 and 1 are special on a card.
 const LOWEST: u32 = 2;
 
 pub(crate) struct Numbered<T> {

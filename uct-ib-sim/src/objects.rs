@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use ucs_async::Notifier;
 use uct_api::{Error, LinkId, ListenerId};
-use uct_ib::verbs::{LocalKey, Question, Record, Resolver, ResolverEvent};
+use uct_ib::verbs::{CmEvent, LocalKey, RdmaCm, SidrReply, SidrRequest};
 
 use crate::Host;
 use crate::world::QpId;
@@ -36,7 +36,7 @@ impl Drop for Mw {
     }
 }
 
-/// An address handle of the software device.
+/// An AH of the software device.
 #[derive(Debug)]
 pub struct Ah {
     pub(crate) host: Host,
@@ -54,7 +54,7 @@ impl Drop for Ah {
 pub(crate) struct Parent {
     pub(crate) host: Host,
     pub(crate) index: u32,
-    /// The completion queue of a shared receive queue. `None` if this is a completion queue.
+    /// The CQ of an SRQ. `None` if this is a CQ.
     pub(crate) cq: Option<Arc<Parent>>,
 }
 
@@ -67,7 +67,7 @@ impl Drop for Parent {
     }
 }
 
-/// A completion queue of the software device.
+/// A CQ of the software device.
 #[derive(Debug)]
 pub struct Cq {
     pub(crate) queue: Arc<Parent>,
@@ -75,17 +75,17 @@ pub struct Cq {
     pub(crate) notifier: OnceLock<Arc<Notifier>>,
 }
 
-/// A shared receive queue of the software device.
+/// An SRQ of the software device.
 #[derive(Debug)]
 pub struct Srq(pub(crate) Arc<Parent>);
 
-/// A queue pair of the software device.
+/// A QP of the software device.
 #[derive(Debug)]
 pub struct Qp {
     pub(crate) parent: Arc<Parent>,
     pub(crate) number: u32,
     pub(crate) max_inline: u16,
-    /// False for a DC target that has never been ready to receive.
+    /// False for a DCT that has never been ready to receive.
     pub(crate) shows_number: bool,
 }
 
@@ -101,14 +101,14 @@ impl Drop for Qp {
     }
 }
 
-/// The [`Resolver`] of the software device. It knows only the addresses of its fabric's hosts.
+/// The [`RdmaCm`] of the software device. It knows only the addresses of its fabric's hosts.
 #[derive(Debug)]
-pub struct SimResolver {
+pub struct SimCm {
     pub(crate) cq: Arc<Parent>,
     pub(crate) index: u32,
 }
 
-impl Resolver for SimResolver {
+impl RdmaCm for SimCm {
     fn listen(&mut self, listener: ListenerId, address: SocketAddr) -> Result<SocketAddr, Error> {
         self.cq.host.shared().caught_up(|world| world.listen(self.index, listener, address))
     }
@@ -117,25 +117,25 @@ impl Resolver for SimResolver {
         self.cq.host.shared().caught_up(|world| world.stop_listening(self.index, listener));
     }
 
-    fn ask(&mut self, link: LinkId, server: SocketAddr) -> Result<(), Error> {
-        self.cq.host.shared().caught_up(|world| world.ask(self.index, link, server))
+    fn lookup(&mut self, link: LinkId, server: SocketAddr) -> Result<(), Error> {
+        self.cq.host.shared().caught_up(|world| world.lookup(self.index, link, server))
     }
 
     fn cancel(&mut self, link: LinkId) {
-        self.cq.host.shared().caught_up(|world| world.cancel_ask(self.index, link));
+        self.cq.host.shared().caught_up(|world| world.cancel_lookup(self.index, link));
     }
 
-    fn answer(&mut self, question: Question, record: Option<&Record>) {
-        self.cq.host.shared().caught_up(|world| world.answer(self.index, question, record));
+    fn answer(&mut self, request: SidrRequest, record: Option<&SidrReply>) {
+        self.cq.host.shared().caught_up(|world| world.answer(self.index, request, record));
     }
 
-    fn next_event(&mut self) -> Option<ResolverEvent> {
-        self.cq.host.shared().caught_up(|world| world.next_resolver_event(self.index))
+    fn next_event(&mut self) -> Option<CmEvent> {
+        self.cq.host.shared().caught_up(|world| world.next_cm_event(self.index))
     }
 }
 
-impl Drop for SimResolver {
+impl Drop for SimCm {
     fn drop(&mut self) {
-        self.cq.host.shared().with(|world| world.destroy_resolver(self.index));
+        self.cq.host.shared().with(|world| world.destroy_cm(self.index));
     }
 }

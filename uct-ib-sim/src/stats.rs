@@ -35,13 +35,13 @@ pub struct Stats {
     pub regions: Gauge,
     /// Memory windows.
     pub mws: Gauge,
-    /// Address handles.
+    /// AHs.
     pub ahs: Gauge,
-    /// Completion queues.
+    /// CQs.
     pub cqs: Gauge,
-    /// Shared receive queues.
+    /// SRQs.
     pub srqs: Gauge,
-    /// Queue pairs of all kinds.
+    /// QPs of all kinds.
     pub qps: Gauge,
     /// Registrations that succeeded.
     pub registrations: u64,
@@ -60,7 +60,7 @@ pub struct Stats {
 }
 
 impl Stats {
-    /// Queue pairs of one kind.
+    /// QPs of one kind.
     pub fn qps_of(&self, kind: QueueKind) -> Gauge {
         self.qps_by_kind[kind as usize]
     }

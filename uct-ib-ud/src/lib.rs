@@ -31,4 +31,4 @@ pub mod reliability;
 mod transport;
 
 #[cfg(feature = "transport")]
-pub use {transport::Datagrams, transport::IbUd, uct_api, uct_ib::Device};
+pub use {transport::IbUd, transport::UdOps, uct_api, uct_ib::Device};

@@ -1,4 +1,4 @@
-//! Completion queues, and the descriptor to sleep on.
+//! CQs, and the descriptor to sleep on.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -21,7 +21,7 @@ pub(crate) const POLL_FAILED: Error =
 /// How many completions one call of `ibv_poll_cq` takes.
 const BATCH: usize = 32;
 
-/// Whether several threads may use a completion queue and its queues at once.
+/// Whether several threads may use a CQ and its queues at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sharing {
     Threads,
@@ -66,7 +66,7 @@ impl Drop for Watching {
     }
 }
 
-/// The part of a completion queue that its queue pairs keep alive.
+/// The part of a CQ that its QPs keep alive.
 #[derive(Debug)]
 pub(crate) struct Queue {
     handle: Handle<ibv_cq>,
@@ -100,7 +100,7 @@ impl Queue {
     }
 }
 
-/// A completion queue of a [`Card`](crate::Card).
+/// A CQ of a [`Card`](crate::Card).
 #[derive(Debug)]
 pub struct Cq {
     pub(crate) queue: Arc<Queue>,

@@ -1,4 +1,4 @@
-//! Dynamically connected queue pairs, which only libmlx5 has.
+//! Dynamically connected QPs, which only libmlx5 has.
 
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -34,11 +34,10 @@ fn library(device: &Device) -> Result<&'static Mlx5, Error> {
 pub(crate) fn is_present(device: &Arc<Device>) -> bool {
     let attempt = || {
         library(device)?;
-        let mut initiator =
-            Qp::new(&Cq::new(device, 1, Sharing::Threads)?, QpSpec::DcInitiator { sends: 1 })?;
-        // The firmware first sees a queue pair's path here.
-        initiator.modify(Transition::Init)?;
-        initiator.modify(Transition::ReadyToReceive(None))
+        let mut dci = Qp::new(&Cq::new(device, 1, Sharing::Threads)?, QpSpec::Dci { sends: 1 })?;
+        // The firmware first sees a QP's path here.
+        dci.modify(Transition::Init)?;
+        dci.modify(Transition::ReadyToReceive(None))
     };
     let result = attempt().inspect_err(|error| ucs_log::debug!("trying DC: {error}"));
     // A limit says nothing about the card, and is reported when the transport meets it again.
@@ -50,7 +49,7 @@ pub(crate) fn why_absent(device: &Device) -> Error {
     library(device).err().unwrap_or(disabled)
 }
 
-pub(crate) fn create_initiator(queue: &Queue, cap: &mut ibv_qp_cap) -> io::Result<Handle<ibv_qp>> {
+pub(crate) fn create_dci(queue: &Queue, cap: &mut ibv_qp_cap) -> io::Result<Handle<ibv_qp>> {
     let mut operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ;
     if queue.device().has_atomics {
         operations |= IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP;
@@ -67,7 +66,7 @@ pub(crate) fn create_initiator(queue: &Queue, cap: &mut ibv_qp_cap) -> io::Resul
     Ok(handle)
 }
 
-pub(crate) fn create_target(
+pub(crate) fn create_dct(
     queue: &Queue,
     srq: *mut ibv_srq,
     key: DcKey,
@@ -98,7 +97,7 @@ fn create(
     }
 }
 
-/// The views of an initiator through which requests are built in its queue. An `ibv_send_wr` has no
+/// The views of a DCI through which requests are built in its queue. An `ibv_send_wr` has no
 /// place for a DC address.
 #[derive(Debug)]
 pub(crate) struct Builder {
@@ -107,16 +106,15 @@ pub(crate) struct Builder {
     has_atomics: bool,
 }
 
-// SAFETY: they point into the queue pair that owns this, and go where that goes.
+// SAFETY: they point into the QP that owns this, and go where that goes.
 unsafe impl Send for Builder {}
 
 impl Builder {
-    pub(crate) fn new(queue: &Queue, initiator: &Handle<ibv_qp>) -> Result<Self, Error> {
+    pub(crate) fn new(queue: &Queue, dci: &Handle<ibv_qp>) -> Result<Self, Error> {
         let (device, library) = (queue.device(), library(queue.device())?);
-        // SAFETY: the queue pair is live, and is one of libmlx5.
+        // SAFETY: the QP is live, and is one of libmlx5.
         unsafe {
-            let qp =
-                NonNull::new((device.verbs().ibv_qp_to_qp_ex)(initiator.get())).ok_or(NO_DC)?;
+            let qp = NonNull::new((device.verbs().ibv_qp_to_qp_ex)(dci.get())).ok_or(NO_DC)?;
             let mlx5 = NonNull::new((library.mlx5dv_qp_ex_from_ibv_qp_ex)(qp.as_ptr()));
             Ok(Self { qp, mlx5: mlx5.ok_or(NO_DC)?, has_atomics: device.has_atomics })
         }
@@ -125,7 +123,7 @@ impl Builder {
     /// Posts all of the requests or none.
     ///
     /// # Safety
-    /// As [`Verbs::post_send`](uct_ib::verbs::Verbs::post_send), and the initiator must be live.
+    /// As [`Verbs::post_send`](uct_ib::verbs::Verbs::post_send), and the DCI must be live.
     #[inline]
     pub(crate) unsafe fn post(&mut self, requests: &[SendRequest<'_, Ah>]) -> Result<(), Error> {
         let qp = self.qp.as_ptr();
@@ -151,7 +149,7 @@ impl Builder {
         if segments.len() > MAX_SEGMENTS {
             return None;
         }
-        // SAFETY: the initiator was made with each operation that is called. A request is complete
+        // SAFETY: the DCI was made with each operation that is called. A request is complete
         // once it has its operation, then its address and its data.
         unsafe {
             (*qp).wr_id = request.id;

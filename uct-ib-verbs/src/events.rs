@@ -1,6 +1,6 @@
 //! The asynchronous events of a device.
 //!
-//! They come on one descriptor, which the poller of every completion queue watches. Whichever thread
+//! They come on one descriptor, which the poller of every CQ watches. Whichever thread
 //! reads an event takes it from all the others, so it writes the news down here and wakes them. It also
 //! acknowledges the event at once: destroying an object waits for that.
 
@@ -22,7 +22,7 @@ const CQ_FAILED: Error =
     Error::new(ErrorKind::System, "the RDMA completion queue has overflowed or failed");
 const SRQ_FAILED: Error = Error::new(ErrorKind::System, "an RDMA shared receive queue has failed");
 
-/// Names a completion queue. It is the context of that queue and of its shared receive queues, and no
+/// Names a CQ. It is the context of that queue and of its SRQs, and no
 /// pointer, so an event of a queue that could not be destroyed does no harm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WatchId(usize);
@@ -58,7 +58,7 @@ impl State {
     }
 }
 
-/// The health of a port and of its completion queues.
+/// The health of a port and of its CQs.
 pub(crate) struct Events {
     port: u8,
     state: Mutex<State>,
@@ -89,7 +89,7 @@ impl Events {
         self.lock().watches.remove(&id);
     }
 
-    /// Ends one completion queue, or with `None` all of them.
+    /// Ends one CQ, or with `None` all of them.
     #[cold]
     pub(crate) fn fail(&self, queue: Option<WatchId>, error: Error) {
         let mut state = self.lock();
@@ -155,7 +155,7 @@ impl Events {
             }
             IBV_EVENT_DEVICE_FATAL => _ = state.failure.get_or_insert(DEVICE_FAILED),
             IBV_EVENT_CQ_ERR => {
-                // SAFETY: the event is of a completion queue, which is still there.
+                // SAFETY: the event is of a CQ, which is still there.
                 state.fail_queue(WatchId(unsafe { (*element.cq).cq_context }.addr()), CQ_FAILED);
             }
             IBV_EVENT_SRQ_ERR => {
@@ -163,7 +163,7 @@ impl Events {
                 state.fail_queue(WatchId(unsafe { (*element.srq).srq_context }.addr()), SRQ_FAILED);
             }
             IBV_EVENT_QP_FATAL | IBV_EVENT_QP_REQ_ERR | IBV_EVENT_QP_ACCESS_ERR => {
-                // SAFETY: the event is of a queue pair, which is still there.
+                // SAFETY: the event is of a QP, which is still there.
                 let qp = unsafe { (*element.qp).qp_num };
                 ucs_log::debug!("queue pair {qp} has failed with event {kind}");
                 return false;

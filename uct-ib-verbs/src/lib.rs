@@ -4,8 +4,8 @@
 //! protection domain of its own. DC and the lock-free queues have run only against a recording stand-in
 //! for libmlx5, and the rest on Soft-RoCE.
 //!
-//! On RoCE, making an address handle or connecting a queue pair waits while the kernel finds the peer's
-//! Ethernet address. A DC target has no way back to the error or the reset state, and must be dropped.
+//! On RoCE, making an AH or connecting a QP waits while the kernel finds the peer's
+//! Ethernet address. A DCT has no way back to the error or the reset state, and must be dropped.
 //!
 //! ```
 //! use uct_ib_verbs::{Addressing, Card};
@@ -21,6 +21,7 @@
 //! ```
 
 mod addressing;
+mod cm;
 mod context;
 mod cq;
 mod dc;
@@ -32,7 +33,6 @@ mod limits;
 mod memory;
 mod post;
 mod qp;
-mod resolver;
 mod transition;
 mod window;
 
@@ -41,13 +41,13 @@ use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use addressing::Addressing;
+pub use cm::CardCm;
 pub use cq::Cq;
 use cq::Sharing;
 use device::Device;
 pub use discovery::{PortInfo, ports};
 pub use memory::{Ah, Mr};
 pub use qp::{Qp, Srq};
-pub use resolver::CmResolver;
 pub use uct_api::Error;
 pub use uct_ib::verbs;
 use window::Binder;
@@ -110,7 +110,7 @@ unsafe impl Verbs for Card {
     type Cq = Cq;
     type Srq = Srq;
     type Qp = Qp;
-    type Resolver = CmResolver;
+    type RdmaCm = CardCm;
 
     #[inline]
     fn port(&self) -> &Port {
@@ -154,7 +154,7 @@ unsafe impl Verbs for Card {
 
     fn create_qp(&self, cq: &Cq, spec: QpSpec<'_, Srq>) -> Result<Qp, Error> {
         match spec {
-            QpSpec::DcInitiator { .. } | QpSpec::DcTarget { .. } if !self.port.has_dc => {
+            QpSpec::Dci { .. } | QpSpec::Dct { .. } if !self.port.has_dc => {
                 Err(dc::why_absent(&self.device))
             }
             spec => Qp::new(cq, spec),
@@ -214,7 +214,7 @@ unsafe impl Verbs for Card {
         cq.take_events()
     }
 
-    fn create_resolver(&self, cq: &Cq) -> Result<CmResolver, Error> {
-        CmResolver::new(cq.poller())
+    fn create_cm(&self, cq: &Cq) -> Result<CardCm, Error> {
+        CardCm::new(cq.poller())
     }
 }

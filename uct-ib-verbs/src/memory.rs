@@ -1,4 +1,4 @@
-//! Memory regions and address handles.
+//! Memory regions and AHs.
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use uct_ib::verbs::{Access, Keys, LocalKey, Location, RemoteKey, Span};
 /// A memory region of a [`Card`](crate::Card).
 ///
 /// If the driver refuses to drop it, its keys still open the pages that it has pinned. Then the whole
-/// card is reported as [failed](uct_ib::verbs::Health::Fatal), so that its queue pairs are dropped.
+/// card is reported as [failed](uct_ib::verbs::Health::Fatal), so that its QPs are dropped.
 #[derive(Debug)]
 pub struct Mr {
     handle: Handle<ibv_mr>,
@@ -71,7 +71,7 @@ impl Drop for Mr {
     }
 }
 
-/// An address handle of a [`Card`](crate::Card).
+/// An AH of a [`Card`](crate::Card).
 #[derive(Debug)]
 pub struct Ah {
     handle: Handle<ibv_ah>,

@@ -29,7 +29,7 @@ const _: () = assert!(
 /// As [`Verbs::post_send`](uct_ib::verbs::Verbs::post_send).
 #[inline]
 pub(crate) unsafe fn sends(qp: &mut Qp, requests: &[SendRequest<'_, Ah>]) -> Result<(), Error> {
-    // SAFETY: the queue pair is live, and the caller vouches for the segments.
+    // SAFETY: the QP is live, and the caller vouches for the segments.
     unsafe {
         match (requests, &mut qp.builder) {
             (_, Some(builder)) => builder.post(requests),
@@ -56,13 +56,13 @@ unsafe fn send_chains(qp: &mut Qp, requests: &[SendRequest<'_, Ah>]) -> Result<(
             // SAFETY: a part is no longer than the room.
             unsafe { next.write(work) };
         }
-        // SAFETY: the queue pair is live, and the caller vouches for the segments.
+        // SAFETY: the QP is live, and the caller vouches for the segments.
         posted(unsafe { ibv_post_send(qp.get(), first, &mut ptr::null_mut()) })?;
     }
     Ok(())
 }
 
-/// The request as verbs writes it, unless the provider would misread it for this kind of queue pair.
+/// The request as verbs writes it, unless the provider would misread it for this kind of QP.
 #[inline]
 fn work_request(kind: Kind, request: &SendRequest<'_, Ah>) -> Option<ibv_send_wr> {
     let mut work = ibv_send_wr {
@@ -130,7 +130,7 @@ pub(crate) unsafe fn receives(qp: &mut Qp, requests: &[RecvRequest]) -> Result<(
     if qp.kind != Kind::Datagram {
         return Err(MISFIT);
     }
-    // SAFETY: the queue pair is live, and the caller vouches for the segments.
+    // SAFETY: the QP is live, and the caller vouches for the segments.
     receive_chains(requests, |first| unsafe {
         ibv_post_recv(qp.get(), first, &mut ptr::null_mut())
     })

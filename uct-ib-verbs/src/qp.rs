@@ -1,4 +1,4 @@
-//! Making and dropping queue pairs and shared receive queues.
+//! Making and dropping QPs and SRQs.
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ struct SharedQueue {
     queue: Arc<Queue>,
 }
 
-/// A shared receive queue of a [`Card`](crate::Card).
+/// An SRQ of a [`Card`](crate::Card).
 #[derive(Debug)]
 pub struct Srq(Arc<SharedQueue>);
 
@@ -55,7 +55,7 @@ impl Srq {
     }
 }
 
-/// A queue pair of a [`Card`](crate::Card).
+/// A QP of a [`Card`](crate::Card).
 ///
 /// If the driver refuses to destroy it, it is reset, or else put in the error state: either stops it. If
 /// that fails as well the device takes no commands, and the whole card is reported as
@@ -64,7 +64,7 @@ impl Srq {
 pub struct Qp {
     handle: Handle<ibv_qp>,
     pub(crate) kind: Kind,
-    /// A DC initiator's way to post.
+    /// A DCI's way to post.
     pub(crate) builder: Option<dc::Builder>,
     max_inline: u32,
     _srq: Option<Arc<SharedQueue>>,
@@ -77,8 +77,8 @@ impl Qp {
         let (kind, sends, receives, srq) = match spec {
             QpSpec::Datagram { sends, receives } => (Kind::Datagram, sends, receives, None),
             QpSpec::Connected { sends, srq } => (Kind::Connected, sends, 0, Some(srq)),
-            QpSpec::DcInitiator { sends } => (Kind::DcInitiator, sends, 0, None),
-            QpSpec::DcTarget { srq, .. } => (Kind::DcTarget, 0, 0, Some(srq)),
+            QpSpec::Dci { sends } => (Kind::Dci, sends, 0, None),
+            QpSpec::Dct { srq, .. } => (Kind::Dct, 0, 0, Some(srq)),
         };
         if srq.is_some_and(|srq| !Arc::ptr_eq(&srq.0.queue, &queue)) {
             return Err(FOREIGN_SRQ);
@@ -95,9 +95,9 @@ impl Qp {
             let handle = match spec {
                 QpSpec::Datagram { .. } => create_plain(&queue, IBV_QPT_UD, shared, &mut cap),
                 QpSpec::Connected { .. } => create_plain(&queue, IBV_QPT_RC, shared, &mut cap),
-                QpSpec::DcInitiator { .. } => dc::create_initiator(&queue, &mut cap),
-                QpSpec::DcTarget { key, .. } => {
-                    return Ok((dc::create_target(&queue, shared, key)?, 0));
+                QpSpec::Dci { .. } => dc::create_dci(&queue, &mut cap),
+                QpSpec::Dct { key, .. } => {
+                    return Ok((dc::create_dct(&queue, shared, key)?, 0));
                 }
             };
             Ok((handle?, cap.max_inline_data))
@@ -110,7 +110,7 @@ impl Qp {
             let short = "making a queue pair; raise the limit on locked memory (ulimit -l)";
             pinning("making a queue pair", short, error)
         })?;
-        let builder = (kind == Kind::DcInitiator).then(|| dc::Builder::new(&queue, &handle));
+        let builder = (kind == Kind::Dci).then(|| dc::Builder::new(&queue, &handle));
         let (builder, srq) = (builder.transpose()?, srq.map(|srq| srq.0.clone()));
         Ok(Self { handle, kind, builder, max_inline, _srq: srq, queue })
     }
@@ -122,7 +122,7 @@ impl Qp {
 
     #[inline]
     pub(crate) fn number(&self) -> QpNumber {
-        // SAFETY: the queue pair is live, and only `modify` changes its number.
+        // SAFETY: the QP is live, and only `modify` changes its number.
         QpNumber(unsafe { (*self.get()).qp_num })
     }
 
@@ -132,9 +132,9 @@ impl Qp {
     }
 
     pub(crate) fn modify(&mut self, to: Transition) -> Result<(), Error> {
-        // SAFETY: the queue pair is live, and only this method changes the state that libibverbs notes.
+        // SAFETY: the QP is live, and only this method changes the state that libibverbs notes.
         let is_reset = unsafe { (*self.get()).state } == IBV_QPS_RESET;
-        if to == Transition::Error && is_reset && self.kind != Kind::DcTarget {
+        if to == Transition::Error && is_reset && self.kind != Kind::Dct {
             // The kernel has no direct way from there.
             self.step(Transition::Init)?;
             return self.step(to).inspect_err(|_| _ = self.step(Transition::Reset));
@@ -145,7 +145,7 @@ impl Qp {
     fn step(&mut self, to: Transition) -> Result<(), Error> {
         let device = self.queue.device();
         let (mut attr, mask) = transition::attributes(device, self.kind, to)?;
-        // SAFETY: the queue pair is live.
+        // SAFETY: the QP is live.
         let code = unsafe { (device.verbs().ibv_modify_qp)(self.get(), &mut attr, mask as c_int) };
         check(code).map_err(|error| match to {
             Transition::ReadyToReceive(Some(_)) => routing("connecting a queue pair", error),
@@ -175,7 +175,7 @@ fn create_plain(
     let (verbs, send_cq, recv_cq) = (queue.device().verbs(), queue.get(), queue.get());
     let mut attr =
         ibv_qp_init_attr { send_cq, recv_cq, srq, cap: *cap, qp_type, ..Default::default() };
-    // SAFETY: the queues and the domain are live, and the queue pair is new.
+    // SAFETY: the queues and the domain are live, and the QP is new.
     let handle =
         unsafe { Handle::new((verbs.ibv_create_qp)(queue.pd(), &mut attr), verbs.ibv_destroy_qp) }?;
     *cap = attr.cap;

@@ -9,7 +9,7 @@ use crate::device::Device;
 use crate::limits::mtu_code;
 use uct_ib::verbs::{Connection, Psn, Retries, Transition};
 
-/// The Q_Key of all our datagram queue pairs. One with the top bit set would need privileges.
+/// The Q_Key of all our UD QPs. One with the top bit set would need privileges.
 pub(crate) const QKEY: u32 = u32::from_be_bytes(*b"UCXr");
 /// The code for 0.16 ms, which a sender waits after it has found no receive posted.
 const RNR_TIMER: u8 = 8;
@@ -17,8 +17,8 @@ const LOW_24_BITS: u32 = 0xff_ffff;
 
 const MISFIT: Error =
     Error::new(ErrorKind::InvalidInput, "this kind of queue pair has no such change of state");
-const TARGET_STAYS: Error =
-    Error::new(ErrorKind::Unsupported, "a DC target can be stopped only by dropping it");
+const DCT_STAYS: Error =
+    Error::new(ErrorKind::Unsupported, "a DCT can be stopped only by dropping it");
 const BAD_CONNECTION: Error =
     Error::new(ErrorKind::InvalidInput, "a connection's MTU or queue pair number is not valid");
 const BAD_RETRIES: Error =
@@ -28,8 +28,8 @@ const BAD_RETRIES: Error =
 pub(crate) enum Kind {
     Datagram,
     Connected,
-    DcInitiator,
-    DcTarget,
+    Dci,
+    Dct,
 }
 
 /// The arguments of `ibv_modify_qp`.
@@ -45,8 +45,8 @@ pub(crate) fn attributes(
         Transition::ReadyToSend(psn, retries) => {
             (IBV_QPS_RTS, send(kind, psn, retries, &mut attr)?)
         }
-        Transition::Error | Transition::Reset if kind == Kind::DcTarget => {
-            return Err(TARGET_STAYS);
+        Transition::Error | Transition::Reset if kind == Kind::Dct => {
+            return Err(DCT_STAYS);
         }
         Transition::Error => (IBV_QPS_ERR, 0),
         Transition::Reset => (IBV_QPS_RESET, 0),
@@ -63,12 +63,12 @@ fn init(device: &Device, kind: Kind, attr: &mut ibv_qp_attr) -> ibv_qp_attr_mask
             attr.qkey = QKEY;
             IBV_QP_QKEY
         }
-        Kind::Connected | Kind::DcTarget => {
+        Kind::Connected | Kind::Dct => {
             let atomics = if device.has_atomics { IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
             attr.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | atomics;
             IBV_QP_ACCESS_FLAGS
         }
-        Kind::DcInitiator => 0,
+        Kind::Dci => 0,
     };
     IBV_QP_PORT | IBV_QP_PKEY_INDEX | own
 }
@@ -91,14 +91,14 @@ fn receive(
             attr.max_dest_rd_atomic = device.max_reads;
             IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER
         }
-        (Kind::DcInitiator, None) => 0,
-        (Kind::DcTarget, None) => IBV_QP_MIN_RNR_TIMER,
+        (Kind::Dci, None) => 0,
+        (Kind::Dct, None) => IBV_QP_MIN_RNR_TIMER,
         _ => return Err(MISFIT),
     };
     attr.min_rnr_timer = RNR_TIMER;
     attr.path_mtu = mtu_code(mtu).filter(|_| mtu <= device.mtu).ok_or(BAD_CONNECTION)?;
     attr.ah_attr = source.path_to(to)?;
-    if kind == Kind::DcTarget {
+    if kind == Kind::Dct {
         // Its answers to another subnet take their GID and their hop limit from here.
         source.route_globally(&mut attr.ah_attr, to.gid);
     }
@@ -114,7 +114,7 @@ fn send(
     attr.sq_psn = psn.0 & LOW_24_BITS;
     let retries = match (kind, retries) {
         (Kind::Datagram, None) => return Ok(IBV_QP_SQ_PSN),
-        (Kind::Connected | Kind::DcInitiator, Some(retries)) => retries,
+        (Kind::Connected | Kind::Dci, Some(retries)) => retries,
         _ => return Err(MISFIT),
     };
     // A device would cut these to their bits, and a timeout of zero is for ever.

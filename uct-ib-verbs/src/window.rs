@@ -1,4 +1,4 @@
-//! Type 1 memory windows, and the queue pair that binds them.
+//! Type 1 memory windows, and the QP that binds them.
 //!
 //! A bind is a work request. On a link's own QP it would wait behind sends that a stopped peer does not
 //! take, and its failure would end the link. So a card has one more RC QP, connected to itself, that
@@ -81,7 +81,7 @@ impl Binder {
             qp_type: IBV_QPT_RC,
             ..Default::default()
         };
-        // SAFETY: the queue and the domain are live, and the queue pair is new.
+        // SAFETY: the queue and the domain are live, and the QP is new.
         let qp = unsafe {
             Handle::new((verbs.ibv_create_qp)(device.pd.get(), &mut attr), verbs.ibv_destroy_qp)
         };
@@ -92,7 +92,7 @@ impl Binder {
 
     fn connect_to_itself(&self) -> Result<(), Error> {
         let device = &*self.device;
-        // SAFETY: the queue pair is live.
+        // SAFETY: the QP is live.
         let qp = QpNumber(unsafe { (*self.qp.get()).qp_num });
         let itself =
             Connection { location: device.source.location, qp, psn: Psn(0), mtu: device.mtu };
@@ -104,7 +104,7 @@ impl Binder {
         ] {
             let (mut attr, mask) = transition::attributes(device, Kind::Connected, to)?;
             attr.qp_access_flags = 0;
-            // SAFETY: the queue pair is live.
+            // SAFETY: the QP is live.
             let code =
                 unsafe { (device.verbs().ibv_modify_qp)(self.qp.get(), &mut attr, mask as c_int) };
             check(code).map_err(|error| {

@@ -1,12 +1,12 @@
 //! The real back end on a real driver: the first usable port, which talks to itself.
 //!
-//! The resolver's tests need RoCE. Those in `link` change the port's network interface, so they need
+//! The CM's tests need RoCE. Those in `link` change the port's network interface, so they need
 //! root and Soft-RoCE with an address from a range for documentation, as in a virtual machine.
 
 mod card {
+    mod cm;
     mod link;
     mod objects;
-    mod resolver;
     mod rig;
     mod transfers;
     mod windows;

@@ -1,4 +1,4 @@
-//! A carrier on a device, as a context's component.
+//! A transport on a device, as a context's component.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,8 +7,8 @@ use std::sync::Arc;
 use uct_api::{Component, Error, MemoryDomain, Params, Transport};
 
 use crate::Device;
-use crate::carrier::Carrier;
-use crate::node::Node;
+use crate::ops::TransportOps;
+use crate::transport::IbTransport;
 use crate::verbs::Verbs;
 
 /// How many buffers a worker has for incoming packets.
@@ -21,19 +21,19 @@ pub struct ReceiveBuffers {
     pub budget: u32,
 }
 
-/// The transport that carrier `C` makes of a device.
+/// The transport that transport `C` makes of a device.
 pub struct Rdma<V: Verbs, C> {
     pub(crate) device: Device<V>,
     receives: u32,
     budget: u32,
     pub(crate) manages: bool,
-    carrier: PhantomData<fn() -> C>,
+    ops: PhantomData<fn() -> C>,
 }
 
 impl<V: Verbs, C> Rdma<V, C> {
     /// The transport on this device, with no connection manager.
     pub fn new(device: Device<V>) -> Self {
-        Self { device, receives: 256, budget: 4096, manages: false, carrier: PhantomData }
+        Self { device, receives: 256, budget: 4096, manages: false, ops: PhantomData }
     }
 
     /// How many buffers each worker has for incoming packets at first: 256 by default, and from 64 to
@@ -69,13 +69,13 @@ impl<V: Verbs, C> Rdma<V, C> {
     }
 }
 
-impl<V: Verbs, C: Carrier<V>> Component for Rdma<V, C> {
+impl<V: Verbs, C: TransportOps<V>> Component for Rdma<V, C> {
     fn name(&self) -> &'static str {
         C::NAME
     }
 
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error> {
-        Ok(Box::new(Node::new(self, params)?))
+        Ok(Box::new(IbTransport::new(self, params)?))
     }
 
     fn domain(&self) -> Option<Arc<dyn MemoryDomain>> {
@@ -91,7 +91,7 @@ impl<V: Verbs, C: Carrier<V>> Component for Rdma<V, C> {
     }
 }
 
-impl<V: Verbs, C: Carrier<V>> fmt::Debug for Rdma<V, C> {
+impl<V: Verbs, C: TransportOps<V>> fmt::Debug for Rdma<V, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple(C::NAME).field(&self.device).finish()
     }

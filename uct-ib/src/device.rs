@@ -48,7 +48,7 @@ pub enum Mishap {
     Malformed,
     /// A datagram was sent again.
     Resent,
-    /// A queue pair that links share was brought back from an error.
+    /// A QP that links share was brought back from an error.
     Recovered,
 }
 

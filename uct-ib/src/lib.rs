@@ -4,8 +4,8 @@
 //! |---|---|
 //! | [`verbs::Verbs`] | the device, as a trait |
 //! | [`Device`] | a port with its registration cache, and the memory domain of windows |
-//! | [`Rdma`] | a transport: link set-up, probes, resets, listeners, gathering and sleeping |
-//! | [`carrier`] | what it is made from, by `uct-ib-ud`, `uct-ib-rc` and `uct-ib-dc` |
+//! | [`Rdma`] | a transport: link set-up, keepalives, resets, listeners, gathering and sleeping |
+//! | [`ops`] | what it is made from, by `uct-ib-ud`, `uct-ib-rc` and `uct-ib-dc` |
 //!
 //! # Invariants
 //!
@@ -13,8 +13,8 @@
 //! - No failure of the device is fatal to the process. It ends one link if it can be blamed on one, and
 //!   otherwise all of the worker's.
 //! - A link stops without its peer. If the device does not give its requests back within a second, their
-//!   queue pair is reset or destroyed.
-//! - Cached regions have no remote rights. A lent buffer can be read to the byte, until its loan ends.
+//!   QP is reset or destroyed.
+//! - Cached regions have no remote rights. An exposed buffer can be read to the byte, until its rkey ends.
 //! - A packet counts only if it names its link's random key. Others are dropped and
 //!   [counted](Device::count_of).
 //!
@@ -33,28 +33,28 @@
 
 #![deny(unsafe_code)]
 
-#[allow(unsafe_code)]
-pub mod carrier;
-#[allow(unsafe_code)]
-mod channel;
+mod ah_cache;
 mod component;
 #[allow(unsafe_code)]
 mod device;
-mod hub;
+mod iface;
 mod keyed;
 mod link;
 #[allow(unsafe_code)]
-mod mail;
-#[allow(unsafe_code)]
-mod node;
+pub mod ops;
 #[allow(unsafe_code)]
 mod pool;
 mod request_id;
-mod routes;
 mod time;
+#[allow(unsafe_code)]
+mod transport;
+#[allow(unsafe_code)]
+mod ud_qp;
 #[allow(unsafe_code)]
 pub mod verbs;
 mod wire;
+#[allow(unsafe_code)]
+mod wireup_queue;
 
 pub use component::Rdma;
 pub use device::{Device, Mishap};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use uct_api::{LinkId, LinkMap};
 
-use crate::node::{Errand, Held};
-use crate::routes::Route;
+use crate::ah_cache::AhEntry;
+use crate::transport::{Held, Retry};
 use crate::verbs::{Location, QpNumber, Verbs};
-use crate::wire::Mailbox;
+use crate::wire::UdAddress;
 
 /// How many low bits of a key are its link's index.
 const INDEX_BITS: u32 = 24;
@@ -41,7 +41,7 @@ impl LinkKey {
 /// The far end of a link.
 #[derive(Debug)]
 pub struct Peer<V: Verbs> {
-    pub(crate) route: Arc<Route<V>>,
+    pub(crate) path: Arc<AhEntry<V>>,
     pub(crate) qp: QpNumber,
     pub(crate) key: LinkKey,
 }
@@ -55,23 +55,23 @@ impl<V: Verbs> Peer<V> {
 
     /// Its port.
     pub fn location(&self) -> Location {
-        self.route.location
+        self.path.location
     }
 
-    pub(crate) fn mailbox(&self) -> Mailbox {
-        Mailbox::new(self.route.location, self.qp)
+    pub(crate) fn ud_address(&self) -> UdAddress {
+        UdAddress::new(self.path.location, self.qp)
     }
 
     /// The handle for sending to its port.
     #[inline]
     pub fn ah(&self) -> &V::Ah {
-        &self.route.ah
+        &self.path.ah
     }
 }
 
 impl<V: Verbs> Clone for Peer<V> {
     fn clone(&self) -> Self {
-        Self { route: self.route.clone(), qp: self.qp, key: self.key }
+        Self { path: self.path.clone(), qp: self.qp, key: self.key }
     }
 }
 
@@ -85,14 +85,14 @@ pub(crate) enum Phase {
     /// Packets are taken, but the peer may not take ours yet.
     Accepting,
     Open,
-    /// It has failed, and its carrier has not been stopped yet.
+    /// It has failed, and its transport has not been stopped yet.
     Failing,
     /// The device is giving back its requests.
     Stopping,
     Stopped,
 }
 
-/// One end of a link, with its carrier's `state`.
+/// One end of a link, with its transport's `state`.
 #[derive(Debug)]
 pub struct Link<V: Verbs, S> {
     pub(crate) id: LinkId,
@@ -100,12 +100,12 @@ pub struct Link<V: Verbs, S> {
     pub(crate) phase: Phase,
     pub(crate) aborted: bool,
     /// Whether the peer has ended the link, and so needs no reset.
-    pub(crate) was_reset: bool,
-    pub(crate) errand: Option<Box<Errand>>,
+    pub(crate) peer_disconnected: bool,
+    pub(crate) retry: Option<Box<Retry>>,
     pub(crate) held: Option<Box<Held>>,
-    /// The far end. It is known before the carrier is asked to send anything.
+    /// The far end. It is known before the transport is asked to send anything.
     pub peer: Option<Peer<V>>,
-    /// What the carrier keeps.
+    /// What the transport keeps.
     pub state: S,
 }
 
@@ -117,8 +117,8 @@ impl<V: Verbs, S> Link<V, S> {
         peer: Option<Peer<V>>,
         state: S,
     ) -> Self {
-        let (aborted, was_reset, errand, held) = (false, false, None, None);
-        Self { id, key, phase, aborted, was_reset, errand, held, peer, state }
+        let (aborted, peer_disconnected, retry, held) = (false, false, None, None);
+        Self { id, key, phase, aborted, peer_disconnected, retry, held, peer, state }
     }
 
     /// The worker's name for the link.
@@ -133,7 +133,7 @@ impl<V: Verbs, S> Link<V, S> {
         self.phase <= Phase::Open
     }
 
-    /// Whether it has accepted messages that the carrier has not been given yet.
+    /// Whether it has accepted messages that the transport has not been given yet.
     pub fn holds_bundle(&self) -> bool {
         self.held.is_some()
     }

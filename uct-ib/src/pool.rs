@@ -6,7 +6,7 @@ use std::ptr::{self, NonNull};
 use uct_api::{Error, ErrorKind, Payload, Slot};
 
 use crate::Device;
-use crate::carrier::Pinned;
+use crate::ops::Pinned;
 use crate::verbs::{Access, LocalKey, Segment, Verbs};
 
 /// How many buffers a pool grows by.
@@ -113,7 +113,7 @@ pub struct Pool<V: Verbs> {
     free: Vec<Buffer>,
     size: usize,
     /// Whether registering has failed. It is tried again after the next tick.
-    stunted: bool,
+    cannot_grow: bool,
 }
 
 impl<V: Verbs> Pool<V> {
@@ -122,7 +122,7 @@ impl<V: Verbs> Pool<V> {
     /// # Safety
     /// It must outlive its buffers, and the WRs that name them. It gets back only its own.
     pub unsafe fn new(device: &Device<V>, size: usize) -> Result<Self, Error> {
-        let mut pool = Self { blocks: Vec::new(), free: Vec::new(), size, stunted: false };
+        let mut pool = Self { blocks: Vec::new(), free: Vec::new(), size, cannot_grow: false };
         pool.grow(device).map(|()| pool)
     }
 
@@ -155,14 +155,14 @@ impl<V: Verbs> Pool<V> {
     }
 
     fn can_grow(&self) -> bool {
-        !self.stunted && self.blocks.len() * GROWTH < MAX_BUFFERS
+        !self.cannot_grow && self.blocks.len() * GROWTH < MAX_BUFFERS
     }
 
     #[cold]
     fn grow(&mut self, device: &Device<V>) -> Result<(), Error> {
         // SAFETY: the pool keeps the block, and makes each piece once.
         let block = unsafe { Block::new(device, GROWTH * self.size, Access::LOCAL_WRITE) };
-        self.stunted = block.is_err();
+        self.cannot_grow = block.is_err();
         let block = block?;
         self.free.extend((0..GROWTH).rev().map(|index| block.piece(index, self.size)));
         self.blocks.push(block);
@@ -171,7 +171,7 @@ impl<V: Verbs> Pool<V> {
 
     /// Lets it try to grow again, after a registration has failed.
     pub fn tick(&mut self) {
-        self.stunted = false;
+        self.cannot_grow = false;
     }
 
     /// Takes a free buffer.

@@ -3,7 +3,7 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
-use crate::carrier::Hub;
+use crate::ops::Iface;
 use crate::verbs::Verbs;
 
 /// A moment, as the nanoseconds since a transport was opened.
@@ -42,10 +42,10 @@ impl Sub for Time {
 
 /// How long a peer may leave us without an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Patience(Option<Duration>);
+pub struct Timeout(Option<Duration>);
 
-impl Patience {
-    /// A probe starts within a quarter of the keepalive time, which leaves the rest for answering it.
+impl Timeout {
+    /// A keepalive starts within a quarter of the keepalive time, which leaves the rest for answering it.
     pub fn of_keepalive(keepalive: Option<Duration>) -> Self {
         Self(keepalive.map(|time| time / 4 * 3))
     }
@@ -55,7 +55,7 @@ impl Patience {
     /// Callers add up the waits that they meant, not the time that passed. So a process that was itself
     /// stopped does not blame its peers.
     pub fn is_spent(self, waited: Duration) -> bool {
-        self.0.is_some_and(|patience| waited >= patience)
+        self.0.is_some_and(|timeout| waited >= timeout)
     }
 
     /// The longest wait between two tries: short enough for 16 of them.
@@ -63,7 +63,7 @@ impl Patience {
         const MAX: Duration = Duration::from_secs(1);
         // A timer that is due again at once would never let its tick end.
         const MIN: Duration = Duration::from_micros(100);
-        self.0.map_or(MAX, |patience| (patience / 16).clamp(MIN, MAX))
+        self.0.map_or(MAX, |timeout| (timeout / 16).clamp(MIN, MAX))
     }
 
     /// The whole time, unless peers are waited for without end.
@@ -75,21 +75,21 @@ impl Patience {
 /// The waits between the tries of a datagram: 10 ms at first, and doubling up to a limit. Values are
 /// ordered by when they are due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Retry {
+pub struct Backoff {
     pub(crate) due: Time,
     wait: Duration,
     pub(crate) waited: Duration,
 }
 
-impl Retry {
+impl Backoff {
     /// Starts the first wait.
-    pub fn start<V: Verbs>(hub: &Hub<V>) -> Self {
-        Self::after(hub, Duration::from_millis(10).min(hub.patience.longest_wait()))
+    pub fn start<V: Verbs>(iface: &Iface<V>) -> Self {
+        Self::after(iface, Duration::from_millis(10).min(iface.timeout.longest_wait()))
     }
 
     /// Starts a first wait of another length.
-    pub fn after<V: Verbs>(hub: &Hub<V>, wait: Duration) -> Self {
-        Self { due: hub.now + wait, wait, waited: Duration::ZERO }
+    pub fn after<V: Verbs>(iface: &Iface<V>, wait: Duration) -> Self {
+        Self { due: iface.now + wait, wait, waited: Duration::ZERO }
     }
 
     /// When the present wait is over.
@@ -99,10 +99,10 @@ impl Retry {
 
     /// Starts the next wait. It is cut short at random, so that many senders whose datagrams have overrun
     /// one receive queue do not all come back at once.
-    pub fn again<V: Verbs>(&mut self, hub: &mut Hub<V>) {
+    pub fn again<V: Verbs>(&mut self, iface: &mut Iface<V>) {
         self.waited += self.wait;
-        let full = (self.wait * 2).min(hub.patience.longest_wait());
-        self.wait = full - full / 1024 * u32::from(hub.random() as u8);
-        self.due = hub.now + self.wait;
+        let full = (self.wait * 2).min(iface.timeout.longest_wait());
+        self.wait = full - full / 1024 * u32::from(iface.random() as u8);
+        self.due = iface.now + self.wait;
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ucs_rcache::Invalidation;
 use uct_api::{Component, Error, ErrorKind, MemoryDomain, Params, Registration, Rights, Transport};
-use uct_ib::carrier::Carrier;
+use uct_ib::ops::TransportOps;
 use uct_ib::verbs::Verbs;
 use uct_ib::{Device, Rdma};
 use uct_ib_verbs::{Addressing, Card};
@@ -83,7 +83,7 @@ pub(crate) fn component(
 }
 
 #[cfg_attr(not(any(feature = "rc", feature = "ud", feature = "dc")), expect(dead_code))]
-fn set_up<V: Verbs, C: Carrier<V>>(
+fn set_up<V: Verbs, C: TransportOps<V>>(
     mut rdma: Rdma<V, C>,
     values: &Values,
     manages: bool,

@@ -181,7 +181,7 @@ fn error_completion(transport: Transport, victim: usize, rng: &mut Rng) -> Fault
     match (transport, rng.u8(..4)) {
         (Transport::Ud, _) | (_, 0) => Fault::ErrorCompletion(victim, QueueKind::Datagram, local),
         (Transport::Rc, _) => Fault::ErrorCompletion(victim, QueueKind::Connected, any),
-        (Transport::Dc, _) => Fault::ErrorCompletion(victim, QueueKind::DcInitiator, any),
+        (Transport::Dc, _) => Fault::ErrorCompletion(victim, QueueKind::Dci, any),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Initiators that fail.
+//! DCIs that fail.
 
 use uct_api::ErrorKind;
 use uct_api::conformance::numbered;
@@ -10,31 +10,31 @@ use crate::DC;
 use crate::support::{KEEPALIVE, MILLISECOND, Net};
 
 #[test]
-fn a_failed_initiator_is_reset_or_else_replaced() {
+fn a_failed_dci_is_reset_or_else_replaced() {
     for failing_calls in [0, 1, 2, 3, 10] {
         let mut net = Net::new(DC, 1);
         let (a, b) = (net.add(), net.add());
         let [(near, _), (other, its_far)] = [(); 2].map(|()| net.link(a.node, b.node));
-        a.host.fail_next_send(QueueKind::DcInitiator, Status::REMOTE_ACCESS);
+        a.host.fail_next_send(QueueKind::Dci, Status::REMOTE_ACCESS);
         a.host.fail_next_calls(Call::Modify, failing_calls);
         net.send_all(near, 0..5, 600);
         assert_eq!(net.failure(near).kind(), ErrorKind::Access);
         net.drain(near);
-        // The first call is for the error state, which the initiator is in already.
+        // The first call is for the error state, which the DCI is in already.
         let is_reset = u64::from(failing_calls < 2);
-        let initiators = || a.host.stats().qps_of(QueueKind::DcInitiator).live;
-        assert_eq!((a.count_of(Mishap::Recovered), initiators()), (is_reset, is_reset));
+        let dcis = || a.host.stats().qps_of(QueueKind::Dci).live;
+        assert_eq!((a.count_of(Mishap::Recovered), dcis()), (is_reset, is_reset));
         net.carry(other, its_far, 200, 600);
-        assert_eq!(initiators(), 1);
+        assert_eq!(dcis(), 1);
     }
 }
 
 #[test]
-fn links_fail_if_no_initiator_can_be_made_any_more() {
+fn links_fail_if_no_dci_can_be_made_any_more() {
     let mut net = Net::new(DC, 1);
     let (a, b) = (net.add(), net.add());
     let [(near, _), (other, _)] = [(); 2].map(|()| net.link(a.node, b.node));
-    a.host.fail_next_send(QueueKind::DcInitiator, Status::REMOTE_ACCESS);
+    a.host.fail_next_send(QueueKind::Dci, Status::REMOTE_ACCESS);
     a.host.fail_next_calls(Call::Modify, u32::MAX);
     net.send_all(near, 0..5, 600);
     assert_eq!(net.failure(near).kind(), ErrorKind::Access);
@@ -77,7 +77,7 @@ fn random_errors_leave_each_link_a_prefix_and_spare_the_rest() {
         let mut net = Net::new(DC, seed);
         let (a, b) = (net.add(), net.add());
         let links = [(); 24].map(|()| net.link(a.node, b.node));
-        let faults = Faults::new().send_errors(QueueKind::DcInitiator, 0.003);
+        let faults = Faults::new().send_errors(QueueKind::Dci, 0.003);
         net.fabric.set_faults(faults.failing_call(Call::Modify, 0.2));
         let mut sent = [0; 24];
         for _ in 0..100 {

@@ -1,4 +1,4 @@
-//! Sharing a few initiators among many peers.
+//! Sharing a few DCIs among many peers.
 
 use uct_api::conformance::{Rig, Subject, numbered};
 use uct_api::{Component, Params};
@@ -19,7 +19,7 @@ fn many_peers_take_few_queue_pairs() {
     }
     spokes.iter().for_each(|spoke| net.expect(spoke.2, 0..20, 600));
     let stats = hub.host.stats();
-    assert_eq!((stats.qps_of(QueueKind::DcInitiator).peak, stats.qps.peak), (8, 10));
+    assert_eq!((stats.qps_of(QueueKind::Dci).peak, stats.qps.peak), (8, 10));
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn links_that_all_flood_get_like_shares() {
 }
 
 #[test]
-fn probes_of_dead_peers_leave_half_of_the_pool_to_traffic() {
+fn keepalives_of_dead_peers_leave_half_of_the_pool_to_traffic() {
     let mut net = Net::new(DC, 1);
     let (a, b, dead) = (net.add(), net.add(), net.add());
     let (near, far) = net.link(a.node, b.node);
@@ -52,11 +52,11 @@ fn probes_of_dead_peers_leave_half_of_the_pool_to_traffic() {
     net.pass(MILLISECOND);
     net.freeze(dead.node);
     dead.host.kill();
-    net.probe_for(&doomed, KEEPALIVE / 4);
-    assert_eq!(a.host.stats().qps_of(QueueKind::DcInitiator).live, 64);
+    net.keepalive_for(&doomed, KEEPALIVE / 4);
+    assert_eq!(a.host.stats().qps_of(QueueKind::Dci).live, 64);
     net.carry(near, far, 500, 600);
-    assert!(doomed.iter().all(|&end| net.log(end).failure.is_none()), "it waited for a probe");
-    net.probe_for(&doomed, 3 * KEEPALIVE);
+    assert!(doomed.iter().all(|&end| net.log(end).failure.is_none()), "it waited for a keepalive");
+    net.keepalive_for(&doomed, 3 * KEEPALIVE);
     assert!(doomed.iter().all(|&end| net.log(end).failure.is_some()));
     net.expect_rest(&a);
 }

@@ -12,7 +12,7 @@ use uct_api::LinkId;
 use super::{MAX_CREDIT, MAX_NEED, Update, advance, send_update};
 use crate::srq::Srq;
 use crate::{Link, Links};
-use uct_ib::carrier::{Hub, ReceiveBuffers, Retry, Time};
+use uct_ib::ops::{Backoff, Iface, ReceiveBuffers, Time};
 use uct_ib::verbs::Verbs;
 
 /// The first window of a link for which the SRQ has to grow.
@@ -55,7 +55,7 @@ pub(crate) struct Granter<V: Verbs> {
     /// Links whose requests could not be granted, oldest first.
     waiting: VecDeque<LinkId>,
     /// Runs while there are any, and starts anew whenever one is served.
-    stall: Option<Retry>,
+    stall: Option<Backoff>,
     /// Links that were granted credit since their last recall, in the order of their next.
     holders: VecDeque<LinkId>,
     /// How many credits are still to be recalled.
@@ -63,9 +63,9 @@ pub(crate) struct Granter<V: Verbs> {
 }
 
 impl<V: Verbs> Granter<V> {
-    pub(crate) fn new(hub: &Hub<V>, buffers: ReceiveBuffers) -> Result<Self, uct_api::Error> {
+    pub(crate) fn new(iface: &Iface<V>, buffers: ReceiveBuffers) -> Result<Self, uct_api::Error> {
         Ok(Self {
-            srq: Srq::new(hub, buffers.initial, 2 * buffers.budget)?,
+            srq: Srq::new(iface, buffers.initial, 2 * buffers.budget)?,
             budget: buffers.budget as usize,
             max_window: buffers.initial as usize / 2,
             reserved: 0,
@@ -81,11 +81,11 @@ impl<V: Verbs> Granter<V> {
     }
 
     /// Grants a new link its first window, which is empty once the budget is nearly spent.
-    pub(crate) fn first_window<X>(&mut self, hub: &Hub<V>, link: &mut Link<V, X>) -> u16 {
+    pub(crate) fn first_window<X>(&mut self, iface: &Iface<V>, link: &mut Link<V, X>) -> u16 {
         let spare = if self.free() >= self.max_window { self.max_window } else { self.free() / 2 };
         let window = spare.max(BASE_WINDOW).min(self.budget.saturating_sub(self.reserved) / 4);
         if self.waiting.is_empty() {
-            self.grant(hub, link, window, self.budget);
+            self.grant(iface, link, window, self.budget);
         }
         link.state.rx.outstanding
     }
@@ -94,14 +94,14 @@ impl<V: Verbs> Granter<V> {
     /// nothing, and returns false, unless that covers what the peer waits for.
     fn grant<X>(
         &mut self,
-        hub: &Hub<V>,
+        iface: &Iface<V>,
         link: &mut Link<V, X>,
         window: usize,
         limit: usize,
     ) -> bool {
         let (id, rx) = (link.id(), &mut link.state.rx);
         let wanted = window.saturating_sub(rx.outstanding.into()).max(rx.need.into());
-        self.srq.provide(hub, self.reserved + wanted, limit);
+        self.srq.provide(iface, self.reserved + wanted, limit);
         let credits = wanted.min(self.free()) as u16;
         if credits < rx.need.max(1) {
             return false;
@@ -135,27 +135,27 @@ impl<V: Verbs> Granter<V> {
 
     /// Fills a window that is half used, unless other links wait. It may repost any receive.
     #[inline]
-    pub(crate) fn refill<X>(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+    pub(crate) fn refill<X>(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
         let rx = &link.state.rx;
         if 2 * rx.outstanding < rx.window && self.waiting.is_empty() {
-            self.send_refill(hub, link);
+            self.send_refill(iface, link);
         }
     }
 
     #[inline(never)]
-    fn send_refill<X>(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>) {
+    fn send_refill<X>(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
         // The second half of the budget is for new links, and for those that have run out.
         let grows = self.reserved < self.budget / 2;
         let window = if grows { self.doubled(&link.state.rx) } else { link.state.rx.window.into() };
-        if link.is_alive() && self.grant(hub, link, window, self.budget) {
-            send_update(hub, link, false);
+        if link.is_alive() && self.grant(iface, link, window, self.budget) {
+            send_update(iface, link, false);
         }
     }
 
     /// Takes the return and the request of an update.
     pub(crate) fn on_update<X>(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         update: &Update,
     ) {
@@ -171,7 +171,7 @@ impl<V: Verbs> Granter<V> {
         }
         match advance(update.wanted, rx.granted, MAX_NEED) {
             // The grant has crossed the request, or was lost.
-            0 => send_update(hub, link, false),
+            0 => send_update(iface, link, false),
             need => {
                 rx.need = need;
                 if !std::mem::replace(&mut rx.is_waiting, true) {
@@ -184,44 +184,44 @@ impl<V: Verbs> Granter<V> {
 
     /// Serves the requests that wait, and recalls what they lack.
     #[inline]
-    pub(crate) fn catch_up<X>(&mut self, hub: &mut Hub<V>, links: &mut Links<V, X>) {
-        self.srq.repost(hub);
+    pub(crate) fn catch_up<X>(&mut self, iface: &mut Iface<V>, links: &mut Links<V, X>) {
+        self.srq.repost(iface);
         if !self.waiting.is_empty() {
-            self.serve(hub, links, self.budget);
+            self.serve(iface, links, self.budget);
         }
     }
 
     #[inline(never)]
-    fn serve<X>(&mut self, hub: &mut Hub<V>, links: &mut Links<V, X>, limit: usize) {
-        let supply = self.srq.provide(hub, self.reserved + self.demand, self.budget);
+    fn serve<X>(&mut self, iface: &mut Iface<V>, links: &mut Links<V, X>, limit: usize) {
+        let supply = self.srq.provide(iface, self.reserved + self.demand, self.budget);
         let mut missing = (self.reserved + std::mem::take(&mut self.demand)).saturating_sub(supply);
         while missing > 0
             && let Some(id) = self.holders.pop_front()
         {
             if let Some(link) = links.alive(id) {
                 link.state.rx.is_holder = false;
-                missing = missing.saturating_sub(recall(hub, link));
+                missing = missing.saturating_sub(recall(iface, link));
             }
         }
         while let Some(&id) = self.waiting.front() {
             if let Some(link) = links.alive(id) {
                 let window = self.doubled(&link.state.rx);
-                if link.state.rx.need > 0 && !self.grant(hub, link, window, limit) {
+                if link.state.rx.need > 0 && !self.grant(iface, link, window, limit) {
                     break;
                 }
                 link.state.rx.is_waiting = false;
                 // While others still wait, the grant comes with its own recall.
                 if self.waiting.len() > 1 && self.free() == 0 || missing > 0 {
-                    recall(hub, link);
+                    recall(iface, link);
                 } else {
-                    send_update(hub, link, false);
+                    send_update(iface, link, false);
                 }
             }
             self.waiting.pop_front();
             self.stall = None;
         }
         if !self.waiting.is_empty() {
-            self.stall.get_or_insert_with(|| Retry::start(hub));
+            self.stall.get_or_insert_with(|| Backoff::start(iface));
         }
     }
 
@@ -230,16 +230,16 @@ impl<V: Verbs> Granter<V> {
         self.reserved -= credits;
     }
 
-    pub(crate) fn tick<X>(&mut self, hub: &mut Hub<V>, links: &mut Links<V, X>) {
-        self.srq.tick(hub);
-        if self.stall.is_some_and(|stall| stall.due() <= hub.now()) {
-            self.serve(hub, links, 2 * self.budget);
+    pub(crate) fn tick<X>(&mut self, iface: &mut Iface<V>, links: &mut Links<V, X>) {
+        self.srq.tick(iface);
+        if self.stall.is_some_and(|stall| stall.due() <= iface.now()) {
+            self.serve(iface, links, 2 * self.budget);
         }
-        if let Some(stall) = self.stall.as_mut().filter(|stall| stall.due() <= hub.now()) {
+        if let Some(stall) = self.stall.as_mut().filter(|stall| stall.due() <= iface.now()) {
             // The SRQ cannot grow, and recalls or their answers may have been lost.
-            stall.again(hub);
+            stall.again(iface);
             for link in links.iter_mut().filter(|link| link.is_alive()) {
-                recall(hub, link);
+                recall(iface, link);
             }
         }
         // With enough credit for all, nothing else takes ended links out of the list.
@@ -249,15 +249,15 @@ impl<V: Verbs> Granter<V> {
     }
 
     pub(crate) fn deadline(&self) -> Time {
-        self.stall.map_or(Time::NEVER, Retry::due).min(self.srq.deadline())
+        self.stall.map_or(Time::NEVER, Backoff::due).min(self.srq.deadline())
     }
 }
 
 /// Asks the peer for the credit that it does not use. Returns how much that may be.
-fn recall<V: Verbs, X>(hub: &mut Hub<V>, link: &mut Link<V, X>) -> usize {
+fn recall<V: Verbs, X>(iface: &mut Iface<V>, link: &mut Link<V, X>) -> usize {
     link.state.rx.window = 0;
     if link.state.rx.outstanding > 0 {
-        send_update(hub, link, true);
+        send_update(iface, link, true);
     }
     link.state.rx.outstanding.into()
 }

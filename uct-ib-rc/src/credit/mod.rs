@@ -28,7 +28,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Link;
 use crate::connection::State;
-use uct_ib::carrier::Hub;
+use uct_ib::ops::Iface;
 use uct_ib::verbs::Verbs;
 
 /// The most credits that a link waits for at once: those of the longest `reserve`.
@@ -51,7 +51,7 @@ pub(crate) struct Update {
     recalls: u8,
 }
 
-fn send_update<V: Verbs, X>(hub: &mut Hub<V>, link: &Link<V, X>, recalls: bool) {
+fn send_update<V: Verbs, X>(iface: &mut Iface<V>, link: &Link<V, X>, recalls: bool) {
     let State { tx, rx, .. } = &link.state;
     let update = Update {
         granted: rx.granted.into(),
@@ -60,7 +60,7 @@ fn send_update<V: Verbs, X>(hub: &mut Hub<V>, link: &Link<V, X>, recalls: bool) 
         requests: u8::from(tx.shortfall() > 0),
         recalls: recalls.into(),
     };
-    hub.send_credit(link, update.as_bytes());
+    iface.send_credit(link, update.as_bytes());
 }
 
 /// How far a peer's counter is ahead of ours. One that is behind, or ahead by over `most`, is old or

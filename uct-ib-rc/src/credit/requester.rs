@@ -8,7 +8,7 @@ use uct_api::{Busy, LinkId};
 
 use super::{MAX_CREDIT, Update, advance, send_update};
 use crate::{Link, Links};
-use uct_ib::carrier::{Hub, Retry, Time};
+use uct_ib::ops::{Backoff, Iface, Time};
 use uct_ib::verbs::Verbs;
 
 /// How long a recall spares a new grant, so that the worker has a turn to use it.
@@ -60,39 +60,44 @@ impl TxCredit {
 
 /// The timers of a worker's requests and deferred returns.
 #[derive(Debug, Default)]
-pub(crate) struct Requester(BinaryHeap<Reverse<(Retry, LinkId, u16)>>);
+pub(crate) struct Requester(BinaryHeap<Reverse<(Backoff, LinkId, u16)>>);
 
 impl Requester {
     /// Checks that the link has `need` credits. If not, it asks for them, and is writable when they come.
     #[inline(always)]
     pub(crate) fn check<V: Verbs, X>(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         need: u16,
     ) -> Result<(), Busy> {
-        if link.state.tx.available >= need { Ok(()) } else { Err(self.request(hub, link, need)) }
+        if link.state.tx.available >= need { Ok(()) } else { Err(self.request(iface, link, need)) }
     }
 
     #[cold]
-    fn request<V: Verbs, X>(&mut self, hub: &mut Hub<V>, link: &mut Link<V, X>, need: u16) -> Busy {
+    fn request<V: Verbs, X>(
+        &mut self,
+        iface: &mut Iface<V>,
+        link: &mut Link<V, X>,
+        need: u16,
+    ) -> Busy {
         if !matches!(link.state.tx.wait, Wait::For(requested) if requested >= need) {
             link.state.tx.wait = Wait::For(need);
-            self.set_timer(link, Retry::start(hub));
-            send_update(hub, link, false);
+            self.set_timer(link, Backoff::start(iface));
+            send_update(iface, link, false);
         }
         Busy
     }
 
-    fn set_timer<V: Verbs, X>(&mut self, link: &mut Link<V, X>, retry: Retry) {
+    fn set_timer<V: Verbs, X>(&mut self, link: &mut Link<V, X>, backoff: Backoff) {
         link.state.tx.timer = link.state.tx.timer.wrapping_add(1);
-        self.0.push(Reverse((retry, link.id(), link.state.tx.timer)));
+        self.0.push(Reverse((backoff, link.id(), link.state.tx.timer)));
     }
 
     /// Takes the grant and the recall of an update.
     pub(crate) fn on_update<V: Verbs, X>(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         update: &Update,
     ) {
@@ -100,7 +105,7 @@ impl Requester {
         let credits = advance(update.granted, tx.granted, MAX_CREDIT - tx.available);
         tx.add(credits);
         if let (Wait::For(need), 1..) = (tx.wait, credits) {
-            hub.writable(id);
+            iface.writable(id);
             if tx.available >= need {
                 tx.wait = Wait::Granted(tx.sent);
             }
@@ -110,31 +115,31 @@ impl Requester {
         }
         if tx.wait == Wait::Granted(tx.sent) {
             tx.wait = Wait::Recalled;
-            self.set_timer(link, Retry::after(hub, GRACE));
+            self.set_timer(link, Backoff::after(iface, GRACE));
         } else {
             // Also with nothing to return: the answer to an earlier recall may have been lost.
             give_back(link);
-            send_update(hub, link, false);
+            send_update(iface, link, false);
         }
     }
 
-    pub(crate) fn tick<V: Verbs, X>(&mut self, hub: &mut Hub<V>, links: &mut Links<V, X>) {
-        while self.deadline() <= hub.now()
-            && let Some(Reverse((mut retry, id, timer))) = self.0.pop()
+    pub(crate) fn tick<V: Verbs, X>(&mut self, iface: &mut Iface<V>, links: &mut Links<V, X>) {
+        while self.deadline() <= iface.now()
+            && let Some(Reverse((mut backoff, id, timer))) = self.0.pop()
         {
             let Some(link) = links.alive(id).filter(|link| link.state.tx.timer == timer) else {
                 continue;
             };
             match link.state.tx.wait {
                 Wait::For(_) => {
-                    retry.again(hub);
-                    self.set_timer(link, retry);
-                    send_update(hub, link, false);
+                    backoff.again(iface);
+                    self.set_timer(link, backoff);
+                    send_update(iface, link, false);
                 }
                 Wait::Recalled => {
                     link.state.tx.wait = Wait::None;
                     if give_back(link) > 0 {
-                        send_update(hub, link, false);
+                        send_update(iface, link, false);
                     }
                 }
                 Wait::None | Wait::Granted(_) => {}
@@ -143,7 +148,7 @@ impl Requester {
     }
 
     pub(crate) fn deadline(&self) -> Time {
-        self.0.peek().map_or(Time::NEVER, |Reverse((retry, ..))| retry.due())
+        self.0.peek().map_or(Time::NEVER, |Reverse((backoff, ..))| backoff.due())
     }
 }
 

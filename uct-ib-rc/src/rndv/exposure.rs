@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use uct_api::Error;
 
 use uct_ib::Device;
-use uct_ib::carrier::Pinned;
+use uct_ib::ops::Pinned;
 use uct_ib::verbs::{Access, RemoteKey, Span, Verbs};
 
 /// How many buffers one MW serves. Each takes two of its 256 tags, so it never has an rkey twice.
@@ -19,7 +19,7 @@ const MAX_IDLE: usize = 256;
 const MAX_FAILURES: u8 = 3;
 
 #[derive(Debug)]
-struct Window<V: Verbs> {
+struct MemoryWindow<V: Verbs> {
     mw: V::Mw,
     uses: u8,
 }
@@ -28,7 +28,7 @@ struct Window<V: Verbs> {
 #[derive(Debug)]
 pub(crate) struct Exposure<V: Verbs> {
     // In this order, so that the MW goes before its region.
-    window: Option<Window<V>>,
+    window: Option<MemoryWindow<V>>,
     pinned: Pinned<V>,
     pub(crate) key: RemoteKey,
 }
@@ -36,7 +36,7 @@ pub(crate) struct Exposure<V: Verbs> {
 /// A worker's MWs that are not in use.
 #[derive(Debug)]
 pub(crate) struct Exposer<V: Verbs> {
-    idle: Vec<Window<V>>,
+    idle: Vec<MemoryWindow<V>>,
     failures: u8,
 }
 
@@ -89,10 +89,10 @@ impl<V: Verbs> Exposer<V> {
         verbs: &V,
         pinned: &Pinned<V>,
         span: Span,
-    ) -> Result<(Window<V>, RemoteKey), Error> {
+    ) -> Result<(MemoryWindow<V>, RemoteKey), Error> {
         let mut window = match self.idle.pop() {
             Some(window) => window,
-            None => Window { mw: verbs.create_mw()?, uses: 0 },
+            None => MemoryWindow { mw: verbs.create_mw()?, uses: 0 },
         };
         window.uses += 1;
         // SAFETY: the caller's promise.

@@ -18,8 +18,8 @@
 //! that was stopped between that look and its post still meets the dead rkey.
 
 mod exposure;
-mod loans;
-mod pulls;
+mod gets;
+mod rkeys;
 
-pub(crate) use loans::{Rkeys, Tables};
-pub(crate) use pulls::{Gets, give_notice};
+pub(crate) use gets::{Gets, give_notice};
+pub(crate) use rkeys::{Rkeys, Tables};

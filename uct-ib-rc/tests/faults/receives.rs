@@ -1,4 +1,4 @@
-//! The shared receive queue: not running it dry, and not losing its buffers.
+//! The SRQ: not running it dry, and not losing its buffers.
 
 use uct_ib_sim::{Faults, QueueKind};
 

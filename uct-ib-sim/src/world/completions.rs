@@ -1,4 +1,4 @@
-//! Completion queues and their descriptors.
+//! CQs and their descriptors.
 
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
@@ -25,7 +25,7 @@ pub(super) struct CompletionQueue {
     armed: bool,
     /// It has fired or its health has changed, and nobody has taken that event.
     has_event: bool,
-    resolver_events: usize,
+    cm_events: usize,
     notifier: Option<Arc<Notifier>>,
     readable: bool,
 }
@@ -33,7 +33,7 @@ pub(super) struct CompletionQueue {
 struct Entry {
     completion: Completion,
     frees: Frees,
-    /// The queue pair's when this was added. They differ after a reset.
+    /// The QP's when this was added. They differ after a reset.
     epoch: u16,
     erasable: bool,
 }
@@ -47,7 +47,7 @@ pub(super) enum Frees {
 
 impl CompletionQueue {
     fn update_descriptor(&mut self) {
-        let readable = self.has_event || self.resolver_events > 0;
+        let readable = self.has_event || self.cm_events > 0;
         if let Some(notifier) = &self.notifier
             && std::mem::replace(&mut self.readable, readable) != readable
         {
@@ -85,7 +85,7 @@ impl World {
             overrun: false,
             armed: false,
             has_event: false,
-            resolver_events: 0,
+            cm_events: 0,
             notifier: None,
             readable: false,
         }) as u32;
@@ -214,10 +214,10 @@ impl World {
         self.wake(host);
     }
 
-    /// Notes that a resolver of this queue had `before` events, and has `after`.
-    pub(super) fn count_resolver_events(&mut self, index: u32, before: usize, after: usize) {
+    /// Notes that a CM of this queue had `before` events, and has `after`.
+    pub(super) fn count_cm_events(&mut self, index: u32, before: usize, after: usize) {
         let cq = &mut self.cqs[index as usize];
-        cq.resolver_events = cq.resolver_events + after - before;
+        cq.cm_events = cq.cm_events + after - before;
         cq.update_descriptor();
     }
 }

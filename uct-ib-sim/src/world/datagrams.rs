@@ -2,7 +2,7 @@
 
 use uct_ib::verbs::{QpNumber, Status};
 
-use super::agenda::Event;
+use super::events::Event;
 use super::queue_pairs::State;
 use super::sends::{Attempt, Setback};
 use super::{Nanos, QpId, World};

@@ -1,20 +1,20 @@
 //! The whole state of a fabric. It reads no clock and takes no lock.
 //!
-//! A request that is posted (`posting`) joins the list of its queue pair (`sends`). One event takes it
+//! A request that is posted (`posting`) joins the list of its QP (`sends`). One event takes it
 //! to its target (`datagrams`, `reliable`), where it may use up a receive (`receives`). A second brings
-//! the outcome back and reports it (`completions`). `agenda` orders the events.
+//! the outcome back and reports it (`completions`). `events` orders the events.
 //!
-//! Objects refer to each other by index. Only queue pairs, regions and send queues can vanish while
+//! Objects refer to each other by index. Only QPs, regions and send queues can vanish while
 //! something names them, and their names are not soon reused.
 
-mod agenda;
+mod cm;
 mod completions;
 mod datagrams;
+mod events;
 mod posting;
 mod queue_pairs;
 mod receives;
 mod reliable;
-mod resolver;
 mod resources;
 mod sends;
 mod trouble;
@@ -27,16 +27,16 @@ use fastrand::Rng;
 use slab::Slab;
 use uct_ib::verbs::{Location, Port, QpNumber, Status};
 
-use self::agenda::{Agenda, Event};
-pub(crate) use self::agenda::{Nanos, nanos};
+use self::cm::Directory;
 use self::completions::CompletionQueue;
 use self::datagrams::Straggler;
+use self::events::{Event, EventQueue};
+pub(crate) use self::events::{Nanos, nanos};
 use self::posting::Use;
 use self::queue_pairs::QueuePair;
 pub(crate) use self::queue_pairs::{Blueprint, QpId};
 use self::receives::ReceiveQueue;
 use self::reliable::Latch;
-use self::resolver::Directory;
 use self::resources::AddressHandle;
 use self::sends::{Request, SendQueue};
 use self::trouble::Life;
@@ -48,14 +48,14 @@ use crate::{Call, Faults, HostId, QueueKind, Stats};
 const NONE: u32 = u32::MAX;
 /// Where a location that no host has leads.
 const NOWHERE: HostId = HostId(NONE);
-/// The bits of a queue pair's number, and of a packet's.
+/// The bits of a QP's number, and of a packet's.
 const LOW_24: u32 = 0xff_ffff;
 
 pub(crate) struct World {
     /// The clock's time in a call, and the event's own in an event, however late that runs.
     now: Nanos,
     rng: Rng,
-    agenda: Agenda,
+    events: EventQueue,
     hosts: Vec<HostState>,
     locations: BTreeMap<Location, HostId>,
     last_ip: Ipv4Addr,
@@ -94,8 +94,8 @@ pub(crate) struct HostState {
     pub(crate) datagram_qps: Vec<QpNumber>,
     pub(crate) max_inline: u16,
     pub(crate) lock_limit: Option<usize>,
-    pub(crate) doomed_sends: [VecDeque<Status>; QueueKind::COUNT],
-    pub(crate) doomed_calls: [u32; Call::COUNT],
+    pub(crate) failing_sends: [VecDeque<Status>; QueueKind::COUNT],
+    pub(crate) failing_calls: [u32; Call::COUNT],
     pub(crate) stats: Stats,
 }
 
@@ -104,7 +104,7 @@ impl World {
         Self {
             now: 0,
             rng: Rng::with_seed(seed),
-            agenda: Agenda::default(),
+            events: EventQueue::default(),
             hosts: Vec::new(),
             locations: BTreeMap::new(),
             last_ip: Ipv4Addr::new(10, 0, 0, 0),
@@ -153,8 +153,8 @@ impl World {
             datagram_qps: Vec::new(),
             max_inline: 128,
             lock_limit: None,
-            doomed_sends: Default::default(),
-            doomed_calls: [0; Call::COUNT],
+            failing_sends: Default::default(),
+            failing_calls: [0; Call::COUNT],
             stats: Stats::default(),
         });
         id

@@ -53,7 +53,7 @@ impl World {
         let (ah, qp, key) = match (self.qp(id).kind, request.target) {
             (QueueKind::Connected, Target::Connected) => (NONE, 0, DcKey::default()),
             (QueueKind::Datagram, Target::Datagram(ah, qp)) => (ah.index, qp.0, DcKey::default()),
-            (QueueKind::DcInitiator, Target::Dc(ah, qp, key)) => (ah.index, qp.0, key),
+            (QueueKind::Dci, Target::Dc(ah, qp, key)) => (ah.index, qp.0, key),
             _ => return Err(self.misuse_of(id, "a request has a target that its QP lacks")),
         };
         if let Some(what) = self.flaw(id, request, max_inline) {

@@ -1,4 +1,4 @@
-//! Queue pairs and their states.
+//! QPs and their states.
 
 use std::mem::take;
 
@@ -31,7 +31,7 @@ pub(super) enum State {
     Init,
     ReadyToReceive,
     ReadyToSend,
-    /// A datagram queue pair flushes its sends, and still receives.
+    /// A UD QP flushes its sends, and still receives.
     SendError,
     /// The user asked for the error state.
     Error,
@@ -53,7 +53,7 @@ impl State {
     }
 }
 
-/// All that an idle queue pair costs. There may be millions.
+/// All that an idle QP costs. There may be millions.
 pub(super) struct QueuePair {
     pub(super) kind: QueueKind,
     pub(super) state: State,
@@ -78,7 +78,7 @@ pub(super) struct QueuePair {
     pub(super) retries: Retries,
     pub(super) mtu: u16,
     pub(super) peer: QpId,
-    /// A connection's next packet numbers, `[OUTGOING, INCOMING]`, or the halves of a DC target's key.
+    /// A connection's next packet numbers, `[OUTGOING, INCOMING]`, or the halves of a DCT's key.
     pub(super) words: [u32; 2],
 }
 
@@ -92,7 +92,7 @@ pub(super) fn halves(key: DcKey) -> [u32; 2] {
 }
 
 impl World {
-    /// A queue pair that is known to exist.
+    /// A QP that is known to exist.
     pub(super) fn qp(&mut self, id: QpId) -> &mut QueuePair {
         self.host(id.host).qps.get_mut(id.number).expect("only a killed host loses queue pairs")
     }
@@ -100,11 +100,11 @@ impl World {
     pub(crate) fn create_qp(&mut self, host: HostId, blueprint: Blueprint) -> Result<u32, Error> {
         let Blueprint { kind, cq, sends, receives, srq, key } = blueprint;
         self.admit_working(host, Call::CreateQp)?;
-        let is_dc = matches!(kind, QueueKind::DcInitiator | QueueKind::DcTarget);
+        let is_dc = matches!(kind, QueueKind::Dci | QueueKind::Dct);
         if is_dc && !self.host(host).port.has_dc {
             return Err(Error::new(ErrorKind::Unsupported, "the device has no DC"));
         }
-        if kind != QueueKind::DcTarget {
+        if kind != QueueKind::Dct {
             self.check_depth(host, sends)?;
         }
         if kind == QueueKind::Datagram {
@@ -143,7 +143,7 @@ impl World {
     }
 
     pub(crate) fn destroy_qp(&mut self, id: QpId) {
-        // The queue pairs of a killed host are gone before their handles.
+        // The QPs of a killed host are gone before their handles.
         let Some(&QueuePair { kind, receives, .. }) = self.host(id.host).qps.get(id.number) else {
             return;
         };
@@ -160,15 +160,15 @@ impl World {
     }
 
     pub(crate) fn modify(&mut self, id: QpId, to: Transition) -> Result<(), Error> {
-        use QueueKind::{Connected, Datagram, DcInitiator, DcTarget};
+        use QueueKind::{Connected, Datagram, Dci, Dct};
         match to {
             Transition::Error | Transition::Reset => self.admit(id.host, Call::Modify)?,
             _ => self.admit_working(id.host, Call::Modify)?,
         }
         let QueuePair { kind, state, .. } = *self.qp(id);
         match (state, to, kind) {
-            (_, Transition::Error | Transition::Reset, DcTarget) => {
-                return Err(Error::new(ErrorKind::Unsupported, "a DC target can only be dropped"));
+            (_, Transition::Error | Transition::Reset, Dct) => {
+                return Err(Error::new(ErrorKind::Unsupported, "a DCT can only be dropped"));
             }
             (_, Transition::Reset, _) => self.reset(id),
             (_, Transition::Error, _) => self.stop(id, State::Error),
@@ -176,7 +176,7 @@ impl World {
             (State::Init, Transition::ReadyToReceive(Some(connection)), Connected) => {
                 self.connect(id, connection)?;
             }
-            (State::Init, Transition::ReadyToReceive(None), Datagram | DcInitiator | DcTarget) => {
+            (State::Init, Transition::ReadyToReceive(None), Datagram | Dci | Dct) => {
                 self.qp(id).state = State::ReadyToReceive;
             }
             (State::ReadyToReceive, Transition::ReadyToSend(_, None), Datagram) => {
@@ -185,7 +185,7 @@ impl World {
             (
                 State::ReadyToReceive,
                 Transition::ReadyToSend(psn, Some(retries)),
-                Connected | DcInitiator,
+                Connected | Dci,
             ) => {
                 self.check_retries(id, retries)?;
                 let pair = self.qp(id);
@@ -193,7 +193,7 @@ impl World {
                 pair.retries = retries;
                 pair.state = State::ReadyToSend;
             }
-            // A packet can fail a queue pair between two calls, so this is no misuse.
+            // A packet can fail a QP between two calls, so this is no misuse.
             (State::Failed, Transition::ReadyToSend(..), _) => {
                 return Err(Error::new(ErrorKind::System, "the queue pair is in the error state"));
             }

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use uct_api::Error;
 use uct_ib::verbs::{GRH, RecvRequest, Status};
 
-use super::agenda::Event;
 use super::completions::Frees;
+use super::events::Event;
 use super::queue_pairs::State;
-use super::sends::Ticket;
+use super::sends::QueueRef;
 use super::trouble::Life;
 use super::{QpId, World};
 use crate::memory::Source;
@@ -26,7 +26,7 @@ pub(super) struct ReceiveQueue {
 
 #[derive(Clone, Copy)]
 struct Waiter {
-    ticket: Ticket,
+    queue_ref: QueueRef,
     from: HostId,
     to: QpId,
 }
@@ -114,7 +114,7 @@ impl World {
         Some(request)
     }
 
-    /// Flushes a queue pair's own receives. Shared ones stay for the others.
+    /// Flushes a QP's own receives. Shared ones stay for the others.
     pub(super) fn flush_receives(&mut self, id: QpId) {
         let queue = self.qp(id).receives;
         if self.qp(id).kind == QueueKind::Datagram && self.host(id.host).life == Life::Working {
@@ -146,11 +146,11 @@ impl World {
     }
 
     /// Keeps a sender until `to` has a receive, or can no longer be reached.
-    pub(super) fn park(&mut self, ticket: Ticket, from: HostId, to: QpId) {
+    pub(super) fn park(&mut self, queue_ref: QueueRef, from: HostId, to: QpId) {
         let pair = self.qp(to);
         pair.awaited = true;
         let queue = pair.receives as usize;
-        self.receive_queues[queue].waiting.push_back(Waiter { ticket, from, to });
+        self.receive_queues[queue].waiting.push_back(Waiter { queue_ref, from, to });
     }
 
     /// Senders run here and not in events of their own, so that one which takes no receive after all
@@ -160,13 +160,13 @@ impl World {
             && !queue.posted.is_empty()
             && let Some(waiter) = queue.waiting.pop_front()
         {
-            if self.is_current(waiter.ticket) {
-                self.transmit(waiter.ticket);
+            if self.is_current(waiter.queue_ref) {
+                self.transmit(waiter.queue_ref);
             }
         }
     }
 
-    /// Has those who wait for a queue pair find out that it has stopped.
+    /// Has those who wait for a QP find out that it has stopped.
     pub(super) fn rouse_senders_to(&mut self, id: QpId) {
         let pair = self.qp(id);
         if std::mem::take(&mut pair.awaited) {
@@ -188,7 +188,7 @@ impl World {
         waiting.retain(|waiter| {
             let roused = concerns(self, waiter);
             if roused {
-                self.schedule_soon(Event::Transmit(waiter.ticket));
+                self.schedule_soon(Event::Transmit(waiter.queue_ref));
             }
             !roused
         });

@@ -6,7 +6,7 @@ use uct_api::DeviceAtomic;
 use uct_ib::verbs::{Atomicity, Operation, RemotePlace, Status};
 
 use super::queue_pairs::{INCOMING, OUTGOING, State, halves};
-use super::sends::{Attempt, Setback, Ticket};
+use super::sends::{Attempt, QueueRef, Setback};
 use super::{LOW_24, NONE, Nanos, QpId, World, nanos};
 use crate::QueueKind;
 use crate::memory::Source;
@@ -19,7 +19,7 @@ const FOR_EVER: u8 = 7;
 /// The word that a device without global atomics has loaded, and will soon store over.
 #[derive(Clone, Copy)]
 pub(super) struct Latch {
-    owner: Ticket,
+    owner: QueueRef,
     address: u64,
     value: u64,
 }
@@ -41,8 +41,8 @@ impl World {
         let target = self.hosts[to.host.index()].qps.get(to.number);
         target.filter(|target| target.state.receives()).is_some_and(|target| match target.kind {
             QueueKind::Connected => attempt.work.ah == NONE && target.peer == attempt.from,
-            QueueKind::DcTarget => attempt.work.ah != NONE,
-            QueueKind::Datagram | QueueKind::DcInitiator => false,
+            QueueKind::Dct => attempt.work.ah != NONE,
+            QueueKind::Datagram | QueueKind::Dci => false,
         })
     }
 
@@ -133,7 +133,7 @@ impl World {
         // It is an answer, so the peer is alive.
         request.silences = 0;
         let setback = if allowed == FOR_EVER {
-            self.park(attempt.ticket, attempt.from.host, to);
+            self.park(attempt.queue_ref, attempt.from.host, to);
             Setback::Parked
         } else if request.refusals < allowed {
             request.refusals += 1;
@@ -154,10 +154,10 @@ impl World {
         fetch: bool,
     ) -> Result<(), Setback> {
         let segment = &attempt.work.segments()[0];
-        let lent = self.host(to.host).regions.lent(place, segment.len as usize);
-        let lent = lent.map_err(|status| self.reject(to, status))?;
+        let remote_source = self.host(to.host).regions.remote_source(place, segment.len as usize);
+        let remote_source = remote_source.map_err(|status| self.reject(to, status))?;
         if fetch {
-            lent.fetch(self.host(attempt.from.host).regions.sink(segment)?, self.process);
+            remote_source.fetch(self.host(attempt.from.host).regions.sink(segment)?, self.process);
         }
         Ok(())
     }
@@ -177,7 +177,7 @@ impl World {
             Atomicity::None => return Err(self.reject(to, Status::REMOTE_INVALID)),
             Atomicity::Global => request.old = word.update(atomic),
             Atomicity::Device if !replace(&mut request.loaded, true) => {
-                let (owner, address) = (attempt.ticket, place.address);
+                let (owner, address) = (attempt.queue_ref, place.address);
                 host.latch = Some(Latch { owner, address, value: word.load() });
                 return Err(Setback::Retry(self.latency()));
             }
@@ -185,7 +185,7 @@ impl World {
                 // Taking another's latch on this word makes that atomic load afresh, and so keeps
                 // the device's own atomics atomic against each other.
                 let latch = host.latch.take_if(|latch| latch.address == place.address);
-                let own = latch.filter(|latch| latch.owner == attempt.ticket);
+                let own = latch.filter(|latch| latch.owner == attempt.queue_ref);
                 request.old = own.map_or_else(|| word.load(), |latch| latch.value);
                 word.overwrite(atomic, request.old);
             }
@@ -210,7 +210,7 @@ impl World {
             Operation::Read(place) if !self.requests[request].loaded => Some(place),
             _ => None,
         };
-        // An acknowledgement outlives the queue pair that sent it, but only a live one can repeat it.
+        // An acknowledgement outlives the QP that sent it, but only a live one can repeat it.
         let arrives = if unread.is_some() || self.requests[request].silences > 0 {
             self.is_heard(attempt, to)
         } else {

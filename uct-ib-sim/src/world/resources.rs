@@ -1,4 +1,4 @@
-//! Regions and address handles: what requests need to outlive them.
+//! Regions and AHs: what requests need to outlive them.
 
 use uct_api::{Error, ErrorKind};
 use uct_ib::verbs::{Access, Keys, LocalKey, Location, Span};

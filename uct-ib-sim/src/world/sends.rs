@@ -14,10 +14,10 @@ use std::mem::{replace, take};
 
 use uct_ib::verbs::Status;
 
-use super::agenda::Event;
 use super::completions::Frees;
+use super::events::Event;
 use super::posting::Work;
-use super::trouble::Doom;
+use super::trouble::InjectedError;
 use super::{NONE, Nanos, QpId, World};
 use crate::QueueKind;
 
@@ -26,7 +26,7 @@ const SPARE_INLINE: usize = 256;
 
 /// Names a send queue until it empties, starts to flush or is reset, which so cancels its events.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Ticket {
+pub(super) struct QueueRef {
     queue: u32,
     serial: u32,
 }
@@ -58,7 +58,7 @@ pub(super) struct Request {
     due: Nanos,
     status: Status,
     started: bool,
-    doom: Option<Doom>,
+    injected: Option<InjectedError>,
     /// How often it has met silence, and a target with no receive.
     pub(super) silences: u8,
     pub(super) refusals: u8,
@@ -71,7 +71,7 @@ pub(super) struct Request {
 /// A request in the hands of the device.
 #[derive(Clone, Copy)]
 pub(super) struct Attempt {
-    pub(super) ticket: Ticket,
+    pub(super) queue_ref: QueueRef,
     pub(super) from: QpId,
     pub(super) request: usize,
     pub(super) work: Work,
@@ -94,12 +94,14 @@ impl From<Status> for Setback {
 }
 
 impl World {
-    pub(super) fn is_current(&self, ticket: Ticket) -> bool {
-        self.send_queues.get(ticket.queue as usize).is_some_and(|it| it.serial == ticket.serial)
+    pub(super) fn is_current(&self, queue_ref: QueueRef) -> bool {
+        self.send_queues
+            .get(queue_ref.queue as usize)
+            .is_some_and(|it| it.serial == queue_ref.serial)
     }
 
-    fn queue(&mut self, ticket: Ticket) -> &mut SendQueue {
-        &mut self.send_queues[ticket.queue as usize]
+    fn queue(&mut self, queue_ref: QueueRef) -> &mut SendQueue {
+        &mut self.send_queues[queue_ref.queue as usize]
     }
 
     fn next_serial(&mut self) -> u32 {
@@ -107,12 +109,12 @@ impl World {
         self.last_serial
     }
 
-    fn ticket_of(&mut self, id: QpId) -> Option<Ticket> {
+    fn queue_ref_of(&mut self, id: QpId) -> Option<QueueRef> {
         let queue = self.qp(id).sends;
-        Some(Ticket { queue, serial: self.send_queues.get(queue as usize)?.serial })
+        Some(QueueRef { queue, serial: self.send_queues.get(queue as usize)?.serial })
     }
 
-    fn open_queue(&mut self, qp: QpId) -> Ticket {
+    fn open_queue(&mut self, qp: QpId) -> QueueRef {
         let serial = self.next_serial();
         let queue = self.send_queues.insert(SendQueue {
             qp,
@@ -127,7 +129,7 @@ impl World {
             halted: false,
         }) as u32;
         self.qp(qp).sends = queue;
-        Ticket { queue, serial }
+        QueueRef { queue, serial }
     }
 
     /// The injected delay of one crossing.
@@ -149,15 +151,15 @@ impl World {
             due: self.now + self.latency() + self.extra_delay(kind),
             status: Status::SUCCESS,
             started: false,
-            doom: None,
+            injected: None,
             silences: 0,
             refusals: 0,
             loaded: false,
             old: 0,
         };
         self.requests.insert(request);
-        let ticket = self.ticket_of(id).unwrap_or_else(|| self.open_queue(id));
-        let queue = self.queue(ticket);
+        let queue_ref = self.queue_ref_of(id).unwrap_or_else(|| self.open_queue(id));
+        let queue = self.queue(queue_ref);
         for cursor in [&mut queue.oldest, &mut queue.unanswered, &mut queue.unsent] {
             if *cursor == NONE {
                 *cursor = index;
@@ -167,51 +169,53 @@ impl World {
         if previous != NONE {
             self.requests[previous as usize].next = index;
         }
-        self.resume(ticket);
+        self.resume(queue_ref);
     }
 
     /// Frees a queue that is empty, or else makes sure that it has the event which it needs.
-    fn resume(&mut self, ticket: Ticket) {
-        let SendQueue { qp, oldest, unsent, halted, .. } = *self.queue(ticket);
+    fn resume(&mut self, queue_ref: QueueRef) {
+        let SendQueue { qp, oldest, unsent, halted, .. } = *self.queue(queue_ref);
         if oldest == NONE {
-            self.send_queues.remove(ticket.queue as usize);
+            self.send_queues.remove(queue_ref.queue as usize);
             self.qp(qp).sends = NONE;
         } else if self.qp(qp).state.flushes_sends() {
-            if !replace(&mut self.queue(ticket).concluding, true) {
-                self.schedule_soon(Event::Conclude(ticket));
+            if !replace(&mut self.queue(queue_ref).concluding, true) {
+                self.schedule_soon(Event::Conclude(queue_ref));
             }
-        } else if unsent != NONE && !halted && !replace(&mut self.queue(ticket).transmitting, true)
+        } else if unsent != NONE
+            && !halted
+            && !replace(&mut self.queue(queue_ref).transmitting, true)
         {
             let due = self.requests[unsent as usize].due.max(self.now);
-            self.schedule(due, Event::Transmit(ticket));
+            self.schedule(due, Event::Transmit(queue_ref));
         }
     }
 
     /// Ends the oldest unanswered request.
-    fn finish(&mut self, ticket: Ticket, status: Status) {
-        let queue = &mut self.send_queues[ticket.queue as usize];
+    fn finish(&mut self, queue_ref: QueueRef, status: Status) {
+        let queue = &mut self.send_queues[queue_ref.queue as usize];
         let (qp, index) = (queue.qp, queue.unanswered);
         let Request { work, next, place, .. } = self.requests[index as usize];
         queue.unanswered = next;
         let is_alone = queue.oldest == index;
         self.qp(qp).unreported += 1;
         if work.signalled || status != Status::SUCCESS {
-            self.release_done(ticket);
+            self.release_done(queue_ref);
             let frees = Frees::Sends(take(&mut self.qp(qp).unreported));
             let outcome = if status == Status::SUCCESS { Ok(None) } else { Err(status) };
             self.complete(qp, work.id, outcome, frees);
         } else if is_alone && place == NONE && work.ah == NONE {
             // It is not over, but no oracle can tell, and an idle connection should cost nothing.
-            self.release_done(ticket);
+            self.release_done(queue_ref);
         }
     }
 
-    fn release_done(&mut self, ticket: Ticket) {
-        let SendQueue { qp, mut oldest, unanswered, .. } = *self.queue(ticket);
+    fn release_done(&mut self, queue_ref: QueueRef) {
+        let SendQueue { qp, mut oldest, unanswered, .. } = *self.queue(queue_ref);
         while oldest != unanswered {
             oldest = self.release(qp.host, oldest);
         }
-        let queue = self.queue(ticket);
+        let queue = self.queue(queue_ref);
         queue.oldest = oldest;
         if oldest == NONE {
             queue.newest = NONE;
@@ -221,20 +225,20 @@ impl World {
     /// Cancels what a queue was doing. The flush itself comes a little later, as on a card, and so
     /// leaves out the unsignalled requests that are done.
     pub(super) fn start_flush(&mut self, id: QpId) {
-        let Some(old) = self.ticket_of(id) else { return };
-        let ticket = Ticket { serial: self.next_serial(), ..old };
-        let queue = self.queue(ticket);
-        queue.serial = ticket.serial;
+        let Some(old) = self.queue_ref_of(id) else { return };
+        let queue_ref = QueueRef { serial: self.next_serial(), ..old };
+        let queue = self.queue(queue_ref);
+        queue.serial = queue_ref.serial;
         queue.concluding = false;
-        self.release_done(ticket);
-        self.resume(ticket);
+        self.release_done(queue_ref);
+        self.resume(queue_ref);
     }
 
     pub(super) fn discard_sends(&mut self, id: QpId) {
-        if let Some(ticket) = self.ticket_of(id) {
-            self.queue(ticket).unanswered = NONE;
-            self.release_done(ticket);
-            self.resume(ticket);
+        if let Some(queue_ref) = self.queue_ref_of(id) {
+            self.queue(queue_ref).unanswered = NONE;
+            self.release_done(queue_ref);
+            self.resume(queue_ref);
         }
     }
 }

@@ -22,7 +22,7 @@ pub(super) enum Life {
 
 /// The failure that a request was picked for.
 #[derive(Clone, Copy)]
-pub(super) struct Doom {
+pub(super) struct InjectedError {
     pub(super) status: Status,
     pub(super) runs_first: bool,
 }
@@ -55,9 +55,9 @@ impl World {
         if state.life == Life::Killed {
             return Err(KILLED);
         }
-        let doomed = &mut state.doomed_calls[call as usize];
-        if *doomed > 0 {
-            *doomed -= 1;
+        let failing = &mut state.failing_calls[call as usize];
+        if *failing > 0 {
+            *failing -= 1;
         } else if !self.chance(self.faults.failing_calls[call as usize]) {
             return Ok(());
         }
@@ -86,10 +86,10 @@ impl World {
     }
 
     /// Decides whether the request that the device has just got to will fail.
-    pub(super) fn draw_doom(&mut self, host: HostId, kind: QueueKind) -> Option<Doom> {
+    pub(super) fn draw_error(&mut self, host: HostId, kind: QueueKind) -> Option<InjectedError> {
         use Status as S;
-        if let Some(status) = self.host(host).doomed_sends[kind as usize].pop_front() {
-            return Some(Doom { status, runs_first: false });
+        if let Some(status) = self.host(host).failing_sends[kind as usize].pop_front() {
+            return Some(InjectedError { status, runs_first: false });
         }
         if !self.chance(self.faults.send_errors[kind as usize]) {
             return None;
@@ -101,7 +101,7 @@ impl World {
             _ => &[S::RETRIES_EXCEEDED, S::REMOTE_ACCESS, S::REMOTE_OPERATION, S::LOCAL_PROTECTION],
         };
         let status = statuses[self.rng.u32(..statuses.len() as u32) as usize];
-        Some(Doom { status, runs_first })
+        Some(InjectedError { status, runs_first })
     }
 
     pub(super) fn is_online(&self, host: HostId) -> bool {
@@ -154,7 +154,7 @@ impl World {
         for key in self.host(host).regions.keys() {
             self.deregister(host, key);
         }
-        self.silence_resolvers(host);
+        self.silence_cms(host);
         self.announce_health(host);
     }
 

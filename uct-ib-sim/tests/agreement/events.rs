@@ -1,4 +1,4 @@
-//! The descriptor, and the resolver.
+//! The descriptor, and the CM.
 
 use std::net::SocketAddr;
 
@@ -59,36 +59,36 @@ agree!(
     ])
 );
 
-fn resolver<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trace) {
-    let mut client = a.verbs.create_resolver(&a.cq).unwrap();
-    let mut server = b.verbs.create_resolver(&b.cq).unwrap();
+fn cm<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trace) {
+    let mut client = a.verbs.create_cm(&a.cq).unwrap();
+    let mut server = b.verbs.create_cm(&b.cq).unwrap();
     let address = server.listen(ListenerId(7), SocketAddr::new(b.ip, 0)).unwrap();
     trace.note("has a port", address.ip() == b.ip && address.port() != 0);
     trace.call("that port again", server.listen(ListenerId(8), address));
 
-    let record: Record = std::array::from_fn(|at| at as u8);
+    let record: SidrReply = std::array::from_fn(|at| at as u8);
     let cases = [("answered", Some(&record)), ("turned down", None), ("stopped", None)];
     for (index, (name, reply)) in (0..).zip(cases) {
         if name == "stopped" {
             server.stop(ListenerId(7));
         }
         let link = LinkId::new(index, 1);
-        client.ask(link, address).unwrap();
+        client.lookup(link, address).unwrap();
         // A driver's client takes several steps, so both sides must be called.
         let event = a.pace.until(|| {
             if b.is_readable()
-                && let Some(ResolverEvent::Asked { listener, from, question }) = server.next_event()
+                && let Some(CmEvent::Request { listener, from, request }) = server.next_event()
             {
                 trace.note(
                     "asked",
                     format_args!("{listener:?} by the client: {}", from.ip() == a.ip),
                 );
-                server.answer(question, reply);
+                server.answer(request, reply);
             }
             a.is_readable().then(|| client.next_event()).flatten()
         });
         match event {
-            Some(ResolverEvent::Answered(to, answer)) if to == link => {
+            Some(CmEvent::Reply(to, answer)) if to == link => {
                 let answer = answer.map(|got| got == record).map_err(|error| error.kind());
                 trace.note(name, format_args!("{answer:?}"));
             }
@@ -96,14 +96,14 @@ fn resolver<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trace) {
         }
     }
     trace.call("the freed port", server.listen(ListenerId(9), address));
-    client.ask(LinkId::new(9, 1), address).unwrap();
+    client.lookup(LinkId::new(9, 1), address).unwrap();
     client.cancel(LinkId::new(9, 1));
     a.pace.pause();
     trace.note("cancelled", format_args!("{:?}", client.next_event()));
     trace.note("quiet with no events", stays_quiet(a));
 }
 agree!(
-    resolver,
+    cm,
     Expected::trace(&[
         "has a port: true",
         "that port again: refused",

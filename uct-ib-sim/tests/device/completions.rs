@@ -1,4 +1,4 @@
-//! Completion queues, and the oracles on what is outstanding.
+//! CQs, and the oracles on what is outstanding.
 
 use std::mem::MaybeUninit;
 

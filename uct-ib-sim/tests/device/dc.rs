@@ -11,7 +11,7 @@ use crate::{FLUSHED, OK, each_seed};
 #[test]
 fn a_target_has_a_number_only_once_it_is_ready_and_never_goes_back() {
     each_seed(|_, a, _| {
-        let spec = QpSpec::DcTarget { srq: &a.srq, key: DC_KEY };
+        let spec = QpSpec::Dct { srq: &a.srq, key: DC_KEY };
         let mut target = a.verbs.create_qp(&a.cq, spec).unwrap();
         a.verbs.modify(&mut target, Transition::Init).unwrap();
         assert_eq!(a.number(&target), QpNumber(0));
@@ -27,18 +27,18 @@ fn a_target_has_a_number_only_once_it_is_ready_and_never_goes_back() {
 fn a_port_without_dc_says_so() {
     each_seed(|sim, _, _| {
         let node = sim.node_with(|port| port.has_dc = false);
-        let error = node.verbs.create_qp(&node.cq, QpSpec::DcInitiator { sends: 1 }).unwrap_err();
+        let error = node.verbs.create_qp(&node.cq, QpSpec::Dci { sends: 1 }).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Unsupported);
     });
 }
 
 #[test]
-fn one_initiator_serves_several_targets_in_order() {
+fn one_dci_serves_several_targets_in_order() {
     each_seed(|sim, a, b| {
         let c = sim.node();
         let (to_b, to_c, at_b, at_c) = (a.ah_to(b), a.ah_to(&c), b.target(), c.target());
         let (in_b, in_c) = (b.number(&at_b), c.number(&at_c));
-        let mut initiator = a.initiator();
+        let mut dci = a.dci();
         let add = DeviceAtomic::FetchAdd(5);
         let posts = [
             Post::send(1, a.put(0, "hello")).via_dc(&to_b, in_b, DC_KEY),
@@ -46,7 +46,7 @@ fn one_initiator_serves_several_targets_in_order() {
             Post::read(3, a.segment(16, 5), c.place(0)).via_dc(&to_c, in_c, DC_KEY),
             Post::atomic(4, a.segment(24, 8), b.place(8), add).via_dc(&to_b, in_b, DC_KEY),
         ];
-        a.try_post(&mut initiator, &posts).unwrap();
+        a.try_post(&mut dci, &posts).unwrap();
         assert_eq!((a.settle(0), c.text(0, 5)), (Vec::new(), ".....".into()));
         b.share(9, 0, 8).unwrap();
         assert_eq!(a.outcomes(4), [(1, OK), (2, OK), (3, OK), (4, OK)]);
@@ -57,10 +57,10 @@ fn one_initiator_serves_several_targets_in_order() {
 }
 
 #[test]
-fn errors_fail_the_initiator_until_it_is_reset_and_spare_the_target() {
+fn errors_fail_the_dci_until_it_is_reset_and_spare_the_target() {
     each_seed(|_, a, b| {
         let (ah, target, (_, connected)) = (a.ah_to(b), b.target(), a.pair(b, RETRIES));
-        let (number, mut initiator) = (b.number(&target), a.initiator());
+        let (number, mut dci) = (b.number(&target), a.dci());
         b.share(9, 0, 1).unwrap();
         let bytes = a.put(0, "xy");
         let denied = Post::write(1, bytes, RemotePlace::default());
@@ -72,11 +72,11 @@ fn errors_fail_the_initiator_until_it_is_reset_and_spare_the_target() {
         ];
         for (post, status) in cases {
             let probe = |id| Post::probe(id).via_dc(&ah, number, DC_KEY);
-            a.try_post(&mut initiator, &[post, probe(2).unsignalled()]).unwrap();
+            a.try_post(&mut dci, &[post, probe(2).unsignalled()]).unwrap();
             assert_eq!(a.outcomes(2), [(1, status), (2, FLUSHED)]);
-            a.verbs.modify(&mut initiator, Transition::Reset).unwrap();
-            a.start(&mut initiator, Some(RETRIES));
-            a.post(&mut initiator, probe(3));
+            a.verbs.modify(&mut dci, Transition::Reset).unwrap();
+            a.start(&mut dci, Some(RETRIES));
+            a.post(&mut dci, probe(3));
             assert_eq!(a.outcomes(1), [(3, OK)]);
         }
         assert_eq!(b.outcomes(1), [(9, Status::LOCAL_LENGTH)]);

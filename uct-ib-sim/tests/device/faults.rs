@@ -120,12 +120,12 @@ fn the_lock_limit_counts_live_regions_and_names_its_fix() {
 fn a_chosen_failure_waits_for_its_kind_of_queue() {
     each_seed(|_, a, b| {
         let (mut ours, _theirs) = a.pair(b, RETRIES);
-        let (ah, target, mut initiator) = (a.ah_to(b), b.target(), a.initiator());
-        a.verbs.fail_next_send(QueueKind::DcInitiator, Status(7));
+        let (ah, target, mut dci) = (a.ah_to(b), b.target(), a.dci());
+        a.verbs.fail_next_send(QueueKind::Dci, Status(7));
         a.post(&mut ours, Post::probe(1));
         assert_eq!(a.outcomes(1), [(1, OK)]);
         let write = Post::write(2, a.put(0, "x"), b.place(0));
-        a.post(&mut initiator, write.via_dc(&ah, b.number(&target), DC_KEY));
+        a.post(&mut dci, write.via_dc(&ah, b.number(&target), DC_KEY));
         assert_eq!((a.outcomes(1), b.text(0, 1)), (vec![(2, Status(7))], ".".into()));
         assert_eq!(a.verbs.stats().errors().collect::<Vec<_>>(), [(Status(7), 1)]);
     });
@@ -155,7 +155,7 @@ fn each_kind_of_call_fails_on_its_own() {
         CreateCq,
         CreateSrq,
         CreateQp,
-        CreateResolver,
+        CreateCm,
         Modify,
         PostSend,
         PostRecv,
@@ -171,8 +171,8 @@ fn each_kind_of_call_fails_on_its_own() {
                 host.create_ah(host.port().location).map(drop),
                 host.create_cq(1).map(drop),
                 host.create_srq(&a.cq, 1).map(drop),
-                host.create_qp(&a.cq, QpSpec::DcInitiator { sends: 1 }).map(drop),
-                host.create_resolver(&a.cq).map(drop),
+                host.create_qp(&a.cq, QpSpec::Dci { sends: 1 }).map(drop),
+                host.create_cm(&a.cq).map(drop),
                 host.modify(&mut datagrams, Transition::Error),
                 a.try_post(&mut ours, &[Post::probe(1)]),
                 a.receive(&mut datagrams, 2, a.segment(0, 64)),

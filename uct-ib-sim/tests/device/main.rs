@@ -1,6 +1,7 @@
 //! The software device's own habits, faults and oracles. What it shares with a driver is in `agreement`.
 
 mod atomics;
+mod cm;
 mod completions;
 mod connections;
 mod datagrams;
@@ -8,7 +9,6 @@ mod dc;
 mod faults;
 mod misuse;
 mod replay;
-mod resolver;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod threads;

@@ -11,9 +11,9 @@ use uct_ib_sim::{Ah, Call, Faults, Qp, QueueKind};
 use crate::rig::{DC_KEY, DEPTH, Post, RETRIES};
 use crate::{Node, Sim};
 
-const KINDS: [QueueKind; 3] = [QueueKind::Datagram, QueueKind::Connected, QueueKind::DcInitiator];
+const KINDS: [QueueKind; 3] = [QueueKind::Datagram, QueueKind::Connected, QueueKind::Dci];
 
-/// One of two ends, with a queue pair of each of `KINDS`.
+/// One of two ends, with a QP of each of `KINDS`.
 struct End {
     qps: [Qp; 3],
     /// For each, the requests that still owe a completion or may give one.
@@ -25,7 +25,7 @@ struct End {
 
 impl End {
     fn new(node: Node, connected: Qp, ah: Ah) -> Self {
-        let mut qps = [node.datagram_qp(), connected, node.initiator()];
+        let mut qps = [node.datagram_qp(), connected, node.dci()];
         (0..DEPTH).for_each(|_| node.receive(&mut qps[0], 0, node.segment(0, 256)).unwrap());
         let mut end = Self { qps, open: Default::default(), target: node.target(), ah, node };
         (0..DEPTH).for_each(|_| end.node.share(0, 256, 256).unwrap());

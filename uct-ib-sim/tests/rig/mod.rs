@@ -71,7 +71,7 @@ impl Pace {
     }
 }
 
-/// Queue pairs must be dropped before their node, whose fields are in the order of their drop.
+/// QPs must be dropped before their node, whose fields are in the order of their drop.
 pub(crate) struct Node<V: Verbs> {
     pub(crate) srq: V::Srq,
     pub(crate) cq: V::Cq,
@@ -156,7 +156,7 @@ impl<V: Verbs> Node<V> {
         self.verbs.qp_number(qp)
     }
 
-    /// Takes a queue pair that has no connection from the reset state to its last.
+    /// Takes a QP that has no connection from the reset state to its last.
     pub(crate) fn start(&self, qp: &mut V::Qp, retries: Option<Retries>) {
         self.verbs.modify(qp, Transition::Init).unwrap();
         self.verbs.modify(qp, Transition::ReadyToReceive(None)).unwrap();
@@ -170,21 +170,21 @@ impl<V: Verbs> Node<V> {
         qp
     }
 
-    pub(crate) fn initiator(&self) -> V::Qp {
-        let mut qp = self.verbs.create_qp(&self.cq, QpSpec::DcInitiator { sends: DEPTH }).unwrap();
+    pub(crate) fn dci(&self) -> V::Qp {
+        let mut qp = self.verbs.create_qp(&self.cq, QpSpec::Dci { sends: DEPTH }).unwrap();
         self.start(&mut qp, Some(RETRIES));
         qp
     }
 
     pub(crate) fn target(&self) -> V::Qp {
-        let spec = QpSpec::DcTarget { srq: &self.srq, key: DC_KEY };
+        let spec = QpSpec::Dct { srq: &self.srq, key: DC_KEY };
         let mut qp = self.verbs.create_qp(&self.cq, spec).unwrap();
         self.verbs.modify(&mut qp, Transition::Init).unwrap();
         self.verbs.modify(&mut qp, Transition::ReadyToReceive(None)).unwrap();
         qp
     }
 
-    /// An RC queue pair in the reset state.
+    /// An RC QP in the reset state.
     pub(crate) fn unconnected(&self) -> V::Qp {
         self.verbs.create_qp(&self.cq, QpSpec::Connected { sends: DEPTH, srq: &self.srq }).unwrap()
     }
@@ -212,7 +212,7 @@ impl<V: Verbs> Node<V> {
 
     pub(crate) fn try_post(&self, qp: &mut V::Qp, posts: &[Post<'_, V::Ah>]) -> Result<(), Error> {
         let requests: Vec<_> = posts.iter().map(Post::request).collect();
-        // SAFETY: segments come from nodes, whose memory is atomic and outlives their queue pairs.
+        // SAFETY: segments come from nodes, whose memory is atomic and outlives their QPs.
         unsafe { self.verbs.post_send(qp, &requests) }
     }
 

@@ -2,13 +2,13 @@
 
 use uct_api::{Busy, Slot};
 use uct_ib::Mishap;
-use uct_ib::carrier::{Channel, Frame, Hub, LinkKey, Posting};
+use uct_ib::ops::{Frame, Iface, LinkKey, Posting, UdQp};
 use uct_ib::verbs::Verbs;
 use zerocopy::IntoBytes;
 
 use super::state::{Body, Marks, Packet, SHORT};
-use super::wire::Front;
-use super::{Datagrams, Link, Links};
+use super::wire::PacketHeader;
+use super::{Link, Links, UdOps};
 use crate::reliability::{AckDue, Serial, Transmission};
 
 /// How many packets a link may have under way while buffers are scarce.
@@ -19,32 +19,32 @@ const WAKE: usize = 16;
 /// Adds a packet to the channel's chain, which has room.
 #[inline(always)]
 pub(super) fn stage<V: Verbs>(
-    channel: &mut Channel<V>,
+    ud_qp: &mut UdQp<V>,
     (key, delivered): (LinkKey, Serial),
     (transmission, packet): (Transmission, &mut Packet),
 ) -> Posting {
-    let front = Front::of_packet(key, packet.frame, transmission, delivered);
-    // SAFETY: a buffer is given back with its last posting. A borrowed piece belongs to a stream, which
+    let head = PacketHeader::of_packet(key, packet.frame, transmission, delivered);
+    // SAFETY: a buffer is given back with its last posting. A borrowed piece belongs to a zero-copy send, which
     // the callers tell of the posting, and which does not complete before that is over.
     unsafe {
         match &mut packet.body {
             Body::Short { len, bytes } => {
-                channel.stage(front.as_bytes(), &bytes[..usize::from(*len)], None)
+                ud_qp.stage(head.as_bytes(), &bytes[..usize::from(*len)], None)
             }
             Body::Copied { buffer, len, posting } => {
-                *posting = channel.stage(front.as_bytes(), &[], Some(buffer.segment(*len)));
+                *posting = ud_qp.stage(head.as_bytes(), &[], Some(buffer.segment(*len)));
                 *posting
             }
-            Body::Borrowed(piece) => channel.stage(front.as_bytes(), &[], Some(*piece)),
+            Body::Borrowed(piece) => ud_qp.stage(head.as_bytes(), &[], Some(*piece)),
         }
     }
 }
 
-impl<V: Verbs> Datagrams<V> {
+impl<V: Verbs> UdOps<V> {
     #[inline(always)]
     pub(crate) fn send_copy(
         &mut self,
-        hub: &mut Hub<V>,
+        iface: &mut Iface<V>,
         link: &mut Link<V>,
         frame: Frame,
         capacity: usize,
@@ -54,16 +54,16 @@ impl<V: Verbs> Datagrams<V> {
         if !link.state.sender.has_room() || link.state.source().is_some() {
             return Err(self.wait_for_peer(link));
         }
-        if needs_buffer && hub.channel.is_crowded() && link.state.sender.in_flight() >= FAIR_SHARE {
+        if needs_buffer && iface.ud_qp.is_crowded() && link.state.sender.in_flight() >= FAIR_SHARE {
             return Err(self.wait_for_peer(link));
         }
-        if hub.channel.room() == 0 || needs_buffer && !hub.channel.has_buffer() {
+        if iface.ud_qp.room() == 0 || needs_buffer && !iface.ud_qp.has_buffer() {
             link.state.marks |= Marks::BUSY;
             self.starve(link);
             return Err(Busy);
         }
         let body = if needs_buffer {
-            let (buffer, len) = hub.channel.fill_buffer(capacity, fill).ok_or(Busy)?;
+            let (buffer, len) = iface.ud_qp.fill_buffer(capacity, fill).ok_or(Busy)?;
             Body::Copied { buffer, len, posting: Posting::default() }
         } else {
             let mut bytes = [0; SHORT];
@@ -76,9 +76,9 @@ impl<V: Verbs> Datagrams<V> {
         let (id, state, Some(peer)) = (link.id(), &mut link.state, &link.peer) else {
             return Ok(());
         };
-        let sent = state.sender.push(Packet { frame, body }, false, hub.now().as_nanos());
-        stage(&mut hub.channel, (peer.key(), state.receiver.piggyback_ack()), sent);
-        hub.channel.post(peer, Some(id), false);
+        let sent = state.sender.push(Packet { frame, body }, false, iface.now().as_nanos());
+        stage(&mut iface.ud_qp, (peer.key(), state.receiver.piggyback_ack()), sent);
+        iface.ud_qp.post(peer, Some(id), false);
         Ok(())
     }
 
@@ -88,7 +88,7 @@ impl<V: Verbs> Datagrams<V> {
         link.state.marks |= Marks::BUSY;
         if link.state.source().is_none() && link.state.sender.needs_ack_request() {
             link.state.marks |= Marks::ACK_REQUEST;
-            self.answer_soon(link);
+            self.ack_now(link);
         }
         Busy
     }
@@ -100,82 +100,82 @@ impl<V: Verbs> Datagrams<V> {
         }
     }
 
-    /// Sends what the link may now: lost packets, then those of its stream, then its caller's.
-    pub(crate) fn advance(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) {
+    /// Sends what the link may now: lost packets, then those of its zero-copy send, then its caller's.
+    pub(crate) fn advance(&mut self, iface: &mut Iface<V>, link: &mut Link<V>) {
         while link.state.sender.has_lost()
             || link.state.source().is_some() && link.state.sender.has_room()
         {
-            if hub.channel.room() == 0 {
+            if iface.ud_qp.room() == 0 {
                 return self.starve(link);
             }
             if link.state.sender.has_lost() {
-                resend(hub, link);
+                resend(iface, link);
             } else {
                 self.touch(link);
-                self.send_pieces(hub, link);
+                self.send_pieces(iface, link);
             }
         }
         let has_room = link.state.sender.has_room() && link.state.source().is_none();
         if has_room && link.state.marks.take(Marks::BUSY) {
-            hub.writable(link.id());
+            iface.writable(link.id());
         }
     }
 
     /// Has an acknowledgement sent at the end of this poll, or by the next.
     #[inline]
-    pub(crate) fn answer_soon(&mut self, link: &mut Link<V>) {
-        if link.state.marks.add(Marks::ANSWERING) {
-            self.answering.push_back(link.id());
+    pub(crate) fn ack_now(&mut self, link: &mut Link<V>) {
+        if link.state.marks.add(Marks::ACK_QUEUED) {
+            self.acks_due.push_back(link.id());
         }
     }
 
     /// Uses the room that the device has made.
     #[inline(never)]
-    pub(crate) fn serve_links(&mut self, hub: &mut Hub<V>, links: &mut Links<V>) {
-        while hub.channel.room() > 0
-            && let Some(id) = self.answering.pop_front()
+    pub(crate) fn serve_links(&mut self, iface: &mut Iface<V>, links: &mut Links<V>) {
+        while iface.ud_qp.room() > 0
+            && let Some(id) = self.acks_due.pop_front()
         {
-            links.alive(id).into_iter().for_each(|link| send_ack(hub, link));
+            links.alive(id).into_iter().for_each(|link| send_ack(iface, link));
         }
         for _ in 0..self.starved.len().min(WAKE) {
             // Without a buffer it may be woken in vain, but it may also be what frees some.
-            let next = (hub.channel.room() > 0).then(|| self.starved.pop_front()).flatten();
+            let next = (iface.ud_qp.room() > 0).then(|| self.starved.pop_front()).flatten();
             if let Some(link) = next.and_then(|id| links.alive(id)) {
                 link.state.marks -= Marks::STARVED;
-                self.advance(hub, link);
+                self.advance(iface, link);
             }
         }
         for id in std::mem::take(&mut self.draining) {
             if let Some(link) = links.get(id) {
                 link.state.marks -= Marks::DRAINING;
-                self.finish_waits(hub, link);
+                self.finish_waits(iface, link);
             }
         }
     }
 }
 
-fn resend<V: Verbs>(hub: &mut Hub<V>, link: &mut Link<V>) {
+fn resend<V: Verbs>(iface: &mut Iface<V>, link: &mut Link<V>) {
     let (id, state, Some(peer)) = (link.id(), &mut link.state, &link.peer) else { return };
-    let Some(sent) = state.sender.resend(hub.now().as_nanos()) else { return };
+    let Some(sent) = state.sender.resend(iface.now().as_nanos()) else { return };
     let (number, is_borrowed) = (sent.0.number, matches!(sent.1.body, Body::Borrowed(_)));
-    let posting = stage(&mut hub.channel, (peer.key(), state.receiver.piggyback_ack()), sent);
-    hub.channel.post(peer, Some(id), is_borrowed);
+    let posting = stage(&mut iface.ud_qp, (peer.key(), state.receiver.piggyback_ack()), sent);
+    iface.ud_qp.post(peer, Some(id), is_borrowed);
     if is_borrowed {
         state.note_posting(number, posting);
     }
-    hub.note(Mishap::Resent);
+    iface.note(Mishap::Resent);
 }
 
 /// The channel has room.
-fn send_ack<V: Verbs>(hub: &mut Hub<V>, link: &mut Link<V>) {
+fn send_ack<V: Verbs>(iface: &mut Iface<V>, link: &mut Link<V>) {
     let (state, Some(peer)) = (&mut link.state, &link.peer) else { return };
-    state.marks -= Marks::ANSWERING;
+    state.marks -= Marks::ACK_QUEUED;
     let ack_request = state.marks.take(Marks::ACK_REQUEST);
     if ack_request || state.receiver.ack_due() != AckDue::No {
         let ack = state.receiver.ack();
-        let front = Front::of_ack(peer.key(), ack.next, ack.echo, ack_request);
+        let head = PacketHeader::of_ack(peer.key(), ack.next, ack.echo, ack_request);
         // SAFETY: there is room, and all of it is copied.
-        unsafe { hub.channel.stage(front.as_bytes(), &ack.sack, None) };
-        hub.channel.post(peer, None, false);
+        unsafe { iface.ud_qp.stage(head.as_bytes(), &ack.sack, None) };
+        iface.ud_qp.post(peer, None, false);
     }
 }

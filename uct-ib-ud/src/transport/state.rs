@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use uct_api::{Error, Header, Token};
-use uct_ib::carrier::{Buffer, Channel, Frame, Pinned, Posting, Time};
+use uct_ib::ops::{Buffer, Frame, Pinned, Posting, Time, UdQp};
 use uct_ib::verbs::{LocalKey, Segment, Verbs};
 
 use crate::reliability::{Receiver, Sender, Serial};
@@ -22,7 +22,7 @@ pub(crate) enum Body {
         len: usize,
         posting: Posting,
     },
-    /// A piece of a stream's own memory.
+    /// A piece of a zero-copy send's own memory.
     Borrowed(Segment),
 }
 
@@ -34,9 +34,9 @@ pub(crate) struct Packet {
 
 impl Packet {
     #[inline]
-    pub(crate) fn free<V: Verbs>(self, channel: &mut Channel<V>) {
+    pub(crate) fn free<V: Verbs>(self, ud_qp: &mut UdQp<V>) {
         if let Body::Copied { buffer, posting, .. } = self.body {
-            channel.give_back(buffer, posting);
+            ud_qp.give_back(buffer, posting);
         }
     }
 }
@@ -52,7 +52,7 @@ impl Early {
     }
 }
 
-/// What is left of a stream that is being cut into packets.
+/// What is left of a zero-copy send that is being cut into packets.
 #[derive(Debug)]
 pub(crate) struct Source {
     pub(crate) header: Header,
@@ -64,8 +64,8 @@ pub(crate) struct Source {
 #[derive(Debug)]
 pub(crate) enum Goal<V: Verbs> {
     Flush,
-    /// A stream, with its registration, and the last posting of any of its packets.
-    Stream {
+    /// A zero-copy send, with its registration, and the last posting of any of its packets.
+    Zcopy {
         _pinned: Pinned<V>,
         posting: Posting,
     },
@@ -81,7 +81,7 @@ pub(crate) struct Wait<V: Verbs> {
     pub(crate) failure: Option<Error>,
 }
 
-/// What a link has only while a stream or a flush is open.
+/// What a link has only while a zero-copy send or a flush is open.
 #[derive(Debug)]
 pub(crate) struct Bulk<V: Verbs> {
     pub(crate) waits: VecDeque<Wait<V>>,
@@ -95,11 +95,11 @@ impl<V: Verbs> Default for Bulk<V> {
 }
 
 bitflags::bitflags! {
-    /// Which of the carrier's lists a link is in, and what it has to do.
+    /// Which of the transport's lists a link is in, and what it has to do.
     #[derive(Clone, Copy, Debug)]
     pub(crate) struct Marks: u8 {
         const STARVED = 1;
-        const ANSWERING = 1 << 1;
+        const ACK_QUEUED = 1 << 1;
         const DRAINING = 1 << 2;
         /// Its retransmission timer is to be looked at by the next tick.
         const TOUCHED = 1 << 3;
@@ -127,7 +127,7 @@ impl Marks {
     }
 }
 
-/// What the `ud` carrier keeps for a link. An idle one has nothing on the heap.
+/// What the `ud` transport keeps for a link. An idle one has nothing on the heap.
 #[derive(Debug)]
 pub struct State<V: Verbs> {
     pub(crate) sender: Sender<Packet>,
@@ -154,11 +154,11 @@ impl<V: Verbs> State<V> {
         self.sender.next().plus(self.source().map_or(0, |source| source.len.div_ceil(max_payload)))
     }
 
-    /// Packets of the stream that has packet `first` were posted, the last of them as `last`.
+    /// Packets of the zero-copy send that has packet `first` were posted, the last of them as `last`.
     pub(crate) fn note_posting(&mut self, first: Serial, last: Posting) {
         let waits = self.bulk.iter_mut().flat_map(|bulk| &mut bulk.waits);
         for wait in waits.filter(|wait| wait.end.after(first) > 0) {
-            if let Goal::Stream { posting, .. } = &mut wait.goal {
+            if let Goal::Zcopy { posting, .. } = &mut wait.goal {
                 *posting = last;
                 return;
             }

@@ -7,18 +7,18 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::time::Duration;
 
 use uct_api::{Error, ErrorKind, LinkId};
-use uct_ib::carrier::{Hub, Time};
+use uct_ib::ops::{Iface, Time};
 use uct_ib::verbs::Verbs;
 
 use super::state::Marks;
-use super::{Datagrams, Link, Links};
+use super::{Link, Links, UdOps};
 use crate::reliability::{ACK_DELAY, Timeouts, Timer};
 
 /// With each such number of timeouts, the peer is asked whether it knows the link. A packet has no
 /// return address, so it cannot say that it does not.
-const DOUBT_EVERY: u8 = 4;
+const PING_EVERY: u8 = 4;
 /// How many idle links' room for packets is kept for others.
-const SPARE_FLIGHTS: usize = 64;
+const SPARE_STORAGE: usize = 64;
 
 const SILENT: Error = Error::new(ErrorKind::TimedOut, "the peer acknowledges no datagrams");
 
@@ -43,65 +43,65 @@ impl Timers {
     }
 }
 
-impl<V: Verbs> Datagrams<V> {
+impl<V: Verbs> UdOps<V> {
     /// The link is about to send, or has had an acknowledgement.
     #[inline]
     pub(crate) fn touch(&mut self, link: &mut Link<V>) {
         if link.state.marks.add(Marks::TOUCHED) {
             self.timers.touched.push(link.id());
-            link.state.sender.reuse_storage(&mut self.spare_flights);
+            link.state.sender.reuse_storage(&mut self.spare_storage);
         }
     }
 
     #[inline]
-    pub(crate) fn answer_later(&mut self, link: &mut Link<V>, now: Time) {
+    pub(crate) fn ack_later(&mut self, link: &mut Link<V>, now: Time) {
         if link.state.marks.add(Marks::DELAYING) {
             self.timers.acks.push_back((now + ACK_DELAY, link.id()));
         }
     }
 
-    pub(crate) fn run_timers(&mut self, hub: &mut Hub<V>, links: &mut Links<V>) {
-        while let Some(&(_, id)) = self.timers.acks.front().filter(|next| next.0 <= hub.now()) {
+    pub(crate) fn run_timers(&mut self, iface: &mut Iface<V>, links: &mut Links<V>) {
+        while let Some(&(_, id)) = self.timers.acks.front().filter(|next| next.0 <= iface.now()) {
             self.timers.acks.pop_front();
             if let Some(link) = links.alive(id) {
                 link.state.marks -= Marks::DELAYING;
-                self.answer_soon(link);
+                self.ack_now(link);
             }
         }
-        while self.timers.next_retransmission() <= hub.now()
+        while self.timers.next_retransmission() <= iface.now()
             && let Some(Reverse((due, id))) = self.timers.retransmissions.pop()
         {
             if let Some(link) = links.alive(id).filter(|link| link.state.timer == due) {
                 link.state.timer = Time::NEVER;
-                self.check_sender(hub, link);
+                self.check_sender(iface, link);
             }
         }
         while let Some(id) = self.timers.touched.pop() {
             if let Some(link) = links.alive(id) {
                 link.state.marks -= Marks::TOUCHED;
-                self.check_sender(hub, link);
+                self.check_sender(iface, link);
             }
         }
     }
 
-    fn check_sender(&mut self, hub: &mut Hub<V>, link: &mut Link<V>) {
+    fn check_sender(&mut self, iface: &mut Iface<V>, link: &mut Link<V>) {
         let limits = Timeouts {
-            longest_wait: hub.patience().longest_wait(),
-            give_up: hub.patience().limit(),
+            longest_wait: iface.timeout().longest_wait(),
+            give_up: iface.timeout().limit(),
         };
-        let due = match link.state.sender.on_time(hub.now().as_nanos(), limits) {
+        let due = match link.state.sender.on_time(iface.now().as_nanos(), limits) {
             Timer::Idle => {
-                let has_room = self.spare_flights.len() < SPARE_FLIGHTS;
-                self.spare_flights.extend(link.state.sender.take_storage().filter(|_| has_room));
+                let has_room = self.spare_storage.len() < SPARE_STORAGE;
+                self.spare_storage.extend(link.state.sender.take_storage().filter(|_| has_room));
                 return;
             }
-            Timer::GiveUp => return hub.fail(link, SILENT),
+            Timer::GiveUp => return iface.fail(link, SILENT),
             Timer::Wait(due) => due,
             Timer::Resend(timeouts, due) => {
-                if timeouts.is_multiple_of(DOUBT_EVERY) {
-                    hub.doubt(link.id());
+                if timeouts.is_multiple_of(PING_EVERY) {
+                    iface.schedule_ping(link.id());
                 }
-                self.advance(hub, link);
+                self.advance(iface, link);
                 due
             }
         };

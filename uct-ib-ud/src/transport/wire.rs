@@ -1,15 +1,15 @@
 //! The two kinds of datagram. All numbers are little-endian.
 
 use uct_api::Header;
-use uct_ib::carrier::{Frame, LinkKey};
+use uct_ib::ops::{Frame, LinkKey};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::reliability::{Serial, Transmission};
 
-pub(crate) const FRONT: usize = size_of::<Front>();
+pub(crate) const HEADER: usize = size_of::<PacketHeader>();
 
-/// What follows the front. It is never zero, which is a letter's first byte.
+/// What follows the front. It is never zero, which is a wireup datagram's first byte.
 pub(crate) mod content {
     pub(crate) const MESSAGE: u8 = 1;
     pub(crate) const BUNDLE: u8 = 2;
@@ -19,7 +19,7 @@ pub(crate) mod content {
 
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(crate) struct Front {
+pub(crate) struct PacketHeader {
     pub(crate) content: u8,
     /// Whether an acknowledgement should come without delay.
     pub(crate) ack_request: u8,
@@ -33,7 +33,7 @@ pub(crate) struct Front {
     word: U64,
 }
 
-impl Front {
+impl PacketHeader {
     #[inline]
     pub(crate) fn of_packet(
         key: LinkKey,
@@ -79,10 +79,10 @@ impl Front {
     }
 }
 
-/// [`Terms`](uct_ib::carrier::Terms), as this carrier reads them.
+/// [`QpParams`](uct_ib::ops::QpParams), as this transport reads them.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(crate) struct Offer {
+pub(crate) struct UdParams {
     pub(crate) mtu: U16,
     /// How many packets the peer may have under way.
     pub(crate) window: U16,

@@ -37,8 +37,8 @@ static ALLOCATOR: Counting = Counting;
 #[test]
 fn a_link_that_has_gone_idle_holds_no_more_than_a_new_one() {
     const LINKS: usize = 500;
-    type State = <uct_ib_ud::Datagrams<Host> as uct_ib::carrier::Carrier<Host>>::State;
-    assert!(size_of::<uct_ib::carrier::Link<Host, State>>() <= 256);
+    type State = <uct_ib_ud::UdOps<Host> as uct_ib::ops::TransportOps<Host>>::State;
+    assert!(size_of::<uct_ib::ops::Link<Host, State>>() <= 256);
     let mut net = Net::new(UD, 1);
     let (a, b) = (net.add(), net.add());
     let links: Vec<_> = (0..2 * LINKS).map(|_| net.link(a.node, b.node)).collect();

@@ -1,4 +1,4 @@
-//! Recovery from loss, and from errors of the queue pair.
+//! Recovery from loss, and from errors of the QP.
 
 use uct_api::conformance::numbered;
 use uct_ib::Mishap;

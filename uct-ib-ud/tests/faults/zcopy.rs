@@ -1,4 +1,4 @@
-//! When a stream's memory comes back.
+//! When a zero-copy send's memory comes back.
 
 use uct_api::conformance::{End, pattern};
 use uct_api::{ErrorKind, Header, Token};
@@ -12,7 +12,7 @@ use crate::support::{MILLISECOND, Net, Worker};
 const LEN: usize = 50_000;
 
 fn start(net: &mut Net, end: End) -> Token {
-    net.send_zcopy(end, Header::new(1, 1), &pattern(1, LEN)).expect("streams are offered")
+    net.send_zcopy(end, Header::new(1, 1), &pattern(1, LEN)).expect("zero-copy sends are offered")
 }
 
 fn is_in_use(net: &mut Net, worker: &Worker, end: End, token: Token) -> bool {
@@ -24,7 +24,7 @@ fn arrived(net: &Net, end: End) -> Vec<u8> {
 }
 
 #[test]
-fn a_stream_waits_for_its_acknowledgement_and_for_every_copy() {
+fn a_zcopy_send_waits_for_its_acknowledgement_and_for_every_copy() {
     let mut net = Net::new(UD, 1);
     let (a, b) = (net.add(), net.add());
     let (near, far) = net.link(a.node, b.node);
@@ -77,7 +77,7 @@ fn ud_force_close_with_zcopy_in_flight() {
 }
 
 #[test]
-fn on_a_bad_network_no_stream_completes_while_the_device_has_it() {
+fn on_a_bad_network_no_zcopy_send_completes_while_the_device_has_it() {
     for seed in 0..100 {
         let mut net = Net::new(UD, seed);
         let (a, b) = (net.add(), net.add());

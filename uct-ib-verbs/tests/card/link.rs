@@ -7,7 +7,7 @@ use uct_api::{Error, ErrorKind};
 use uct_ib::verbs::*;
 use uct_ib_verbs::{Addressing, Card};
 
-use super::resolver::{Side, exchange};
+use super::cm::{Side, exchange};
 use super::rig::{PATIENCE, Rig, eventually, interface_of, ip, open, readable, turn};
 
 /// Runs `ip` with these arguments when it is dropped, so that a failure spares the other tests.

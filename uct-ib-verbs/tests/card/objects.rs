@@ -47,9 +47,9 @@ fn a_port_describes_itself() {
     assert_ne!(port.link_layer, LinkLayer::RoceV1);
 
     let cq = card.create_cq(port.max_entries).unwrap();
-    let initiator = card.create_qp(&cq, QpSpec::DcInitiator { sends: 1 });
+    let dci = card.create_qp(&cq, QpSpec::Dci { sends: 1 });
     let refusal = (!port.has_dc).then_some(ErrorKind::Unsupported);
-    assert_eq!(initiator.err().map(|error| error.kind()), refusal);
+    assert_eq!(dci.err().map(|error| error.kind()), refusal);
 }
 
 #[test]
@@ -106,16 +106,16 @@ fn any_drop_order_frees_everything_even_with_events_unread() {
     }
     // librdmacm keeps descriptors of its own for the life of the process.
     let warm = Rig::new();
-    drop(warm.card.create_resolver(&warm.cq).unwrap());
+    drop(warm.card.create_cm(&warm.cq).unwrap());
     drop(warm);
     let before = open_descriptors();
     for seed in 0..20 {
         let mut rig = Rig::new();
         let [mut qp, peer] = rig.connected_pair();
-        let (datagram, resolver) = (rig.datagram_qp(), rig.card.create_resolver(&rig.cq).unwrap());
+        let (datagram, cm) = (rig.datagram_qp(), rig.card.create_cm(&rig.cq).unwrap());
         let ah = rig.card.create_ah(rig.card.port().location).unwrap();
         rig.card.arm(&mut rig.cq).unwrap();
-        // This leaves a completion event, and on most devices an event of the peer's queue pair.
+        // This leaves a completion event, and on most devices an event of the peer's QP.
         let forbidden = Operation::Write(RemotePlace::default());
         rig.post(&mut qp, &[request(1, forbidden, &[rig.segment(0, 8)])]);
         assert!(readable(rig.card.event_fd(&rig.cq), PATIENCE));
@@ -136,7 +136,7 @@ fn any_drop_order_frees_everything_even_with_events_unread() {
             Box::new(peer),
             Box::new(datagram),
             Box::new(ah),
-            Box::new(resolver),
+            Box::new(cm),
         ];
         fastrand::Rng::with_seed(seed).shuffle(&mut objects);
         drop(objects);

@@ -1,4 +1,4 @@
-//! A card with one completion queue and one registered buffer.
+//! A card with one CQ and one registered buffer.
 
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, Ipv6Addr};

@@ -1,4 +1,4 @@
-//! DC targets and initiators.
+//! DCTs and DCIs.
 
 use uct_api::{DeviceAtomic, ErrorKind};
 use uct_ib::verbs::*;
@@ -15,7 +15,7 @@ fn a_target_has_a_key_and_a_shared_queue_and_gets_its_number_last() {
     with_stand_in(|device| {
         let (card, cq) = device.open();
         let srq = card.create_srq(&cq, 100).unwrap();
-        let mut target = card.create_qp(&cq, QpSpec::DcTarget { srq: &srq, key: KEY }).unwrap();
+        let mut target = card.create_qp(&cq, QpSpec::Dct { srq: &srq, key: KEY }).unwrap();
         card.modify(&mut target, Transition::Init).unwrap();
         assert_eq!(card.qp_number(&target), QpNumber(0));
         card.modify(&mut target, Transition::ReadyToReceive(None)).unwrap();
@@ -44,19 +44,19 @@ fn a_target_has_a_key_and_a_shared_queue_and_gets_its_number_last() {
 
 #[test]
 #[ignore = "needs a C compiler and the headers of libibverbs-dev"]
-fn an_initiator_starts_and_recovers_by_the_same_steps() {
+fn a_dci_starts_and_recovers_by_the_same_steps() {
     with_stand_in(|device| {
         use Transition::{Error, Init, ReadyToReceive, ReadyToSend, Reset};
         let (card, cq) = device.open();
-        let mut initiator = card.create_qp(&cq, QpSpec::DcInitiator { sends: 64 }).unwrap();
+        let mut dci = card.create_qp(&cq, QpSpec::Dci { sends: 64 }).unwrap();
         device.expect(&["create DCI mask=PD|SEND_OPS_FLAGS \
              operations=SEND|WRITE|READ|CMP_AND_SWP|FETCH_AND_ADD \
              pd=1 sends=64x2 receives=0x0 inline=128 srq=0"]);
-        assert_eq!(card.max_inline(&initiator), 156);
+        assert_eq!(card.max_inline(&dci), 156);
         for _ in 0..2 {
             for to in [Init, ReadyToReceive(None), ReadyToSend(Psn(5), Some(RETRIES)), Error, Reset]
             {
-                card.modify(&mut initiator, to).unwrap();
+                card.modify(&mut dci, to).unwrap();
             }
             device.expect(&[
                 "modify_qp INIT PKEY_INDEX=1 PORT=2",
@@ -74,7 +74,7 @@ fn an_initiator_starts_and_recovers_by_the_same_steps() {
 fn every_request_has_its_own_dc_address() {
     with_stand_in(|device| {
         let (card, cq) = device.open();
-        let mut qp = card.create_qp(&cq, QpSpec::DcInitiator { sends: 64 }).unwrap();
+        let mut qp = card.create_qp(&cq, QpSpec::Dci { sends: 64 }).unwrap();
         let [near, far] = [5, 6].map(|lid| card.create_ah(location("fe80::1", lid)).unwrap());
         let (a, b) =
             (Target::Dc(&near, QpNumber(70), KEY), Target::Dc(&far, QpNumber(80), DcKey(9)));
@@ -121,11 +121,11 @@ fn every_request_has_its_own_dc_address() {
 
 #[test]
 #[ignore = "needs a C compiler and the headers of libibverbs-dev"]
-fn a_request_that_the_initiator_cannot_take_aborts_its_batch() {
+fn a_request_that_the_dci_cannot_take_aborts_its_batch() {
     with_stand_in(|device| {
         device.set("no atomics", 1);
         let (card, cq) = device.open();
-        let mut qp = card.create_qp(&cq, QpSpec::DcInitiator { sends: 64 }).unwrap();
+        let mut qp = card.create_qp(&cq, QpSpec::Dci { sends: 64 }).unwrap();
         assert!(device.calls()[0].contains(" operations=SEND|WRITE|READ pd"));
         let ah = card.create_ah(location("fe80::1", 5)).unwrap();
         let to = Target::Dc(&ah, QpNumber(70), DcKey(9));
@@ -155,7 +155,7 @@ fn dc_is_found_by_trying_and_libmlx5_is_loaded_only_for_its_make() {
             device.set(setting, value);
             let (card, cq) = device.open();
             device.set(setting, 0);
-            let result = card.create_qp(&cq, QpSpec::DcInitiator { sends: 1 });
+            let result = card.create_qp(&cq, QpSpec::Dci { sends: 1 });
             assert_eq!(card.port().has_dc, result.is_ok());
             result.err().map(|error| (error.kind(), error.to_string().contains("no DC")))
         };

@@ -56,7 +56,7 @@ fn other_ports_and_queue_pairs_do_not_change_the_health() {
     with_stand_in(|device| {
         let (card, mut cq) = device.open();
         let other = lone_cq(&card, 1).unwrap();
-        let qp = card.create_qp(&cq, QpSpec::DcInitiator { sends: 1 }).unwrap();
+        let qp = card.create_qp(&cq, QpSpec::Dci { sends: 1 }).unwrap();
         device.raise(sys::IBV_EVENT_PORT_ERR, 1);
         device.raise(sys::IBV_EVENT_QP_FATAL, 0);
         device.raise(sys::IBV_EVENT_LID_CHANGE, 2);
@@ -118,7 +118,7 @@ fn a_lack_of_lockable_memory_names_the_limit() {
                 lone_cq(&card, 1).unwrap_err(),
                 card.create_srq(&cq, 1).unwrap_err(),
                 card.create_qp(&cq, QpSpec::Datagram { sends: 1, receives: 1 }).unwrap_err(),
-                card.create_qp(&cq, QpSpec::DcInitiator { sends: 1 }).unwrap_err(),
+                card.create_qp(&cq, QpSpec::Dci { sends: 1 }).unwrap_err(),
             ];
             for error in errors {
                 let blames =

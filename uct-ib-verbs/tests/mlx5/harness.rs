@@ -103,7 +103,7 @@ impl StandIn {
         assert_eq!(self.calls(), calls);
     }
 
-    /// A card and a completion queue, whose making is left out of the record.
+    /// A card and a CQ, whose making is left out of the record.
     pub(crate) fn open(&self) -> (Card, Cq) {
         let mut addressing = Addressing::default();
         (addressing.service_level, addressing.traffic_class) = (3, 96);
@@ -135,7 +135,7 @@ pub(crate) fn request<'a>(
     SendRequest { id, operation, target, segments, signalled: false, inline: false, fenced: false }
 }
 
-/// A completion queue as the transports make one.
+/// A CQ as the transports make one.
 pub(crate) fn lone_cq(card: &Card, entries: u32) -> Result<uct_ib_verbs::Cq, uct_api::Error> {
     // SAFETY: each test has one thread.
     unsafe { card.create_lone_cq(entries) }

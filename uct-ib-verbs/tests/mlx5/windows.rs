@@ -42,7 +42,7 @@ fn a_window_is_bound_on_a_queue_pair_of_its_own_which_is_replaced_after_a_failur
             card.bind(&mut window, &region, part).unwrap();
             assert_eq!(card.take_events(&mut cq), Health::Up);
 
-            // A window that cannot be freed may still be open, so the queue pairs must go.
+            // A window that cannot be freed may still be open, so the QPs must go.
             device.set("dealloc_mw", libc::EIO);
             drop(window);
             assert!(matches!(card.take_events(&mut cq), Health::Fatal(_)));

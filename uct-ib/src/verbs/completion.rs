@@ -9,10 +9,10 @@ use super::QpNumber;
 pub struct Completion {
     /// The request's id.
     pub id: u64,
-    /// How it went. Any failure on a reliable queue pair puts that in the error state. A failed send
-    /// on a datagram queue pair stops its send queue at least.
+    /// How it went. Any failure on a reliable QP puts that in the error state. A failed send
+    /// on a UD QP stops its send queue at least.
     pub status: Status,
-    /// The queue pair.
+    /// The QP.
     pub qp: QpNumber,
     /// The length of a message that was received. It is junk in any other completion.
     pub len: u32,
@@ -57,11 +57,11 @@ impl Status {
     pub const SUCCESS: Self = Self(0);
     /// A message did not fit its receive, or a send was too long.
     pub const LOCAL_LENGTH: Self = Self(1);
-    /// The request made no sense for its queue pair.
+    /// The request made no sense for its QP.
     pub const LOCAL_OPERATION: Self = Self(2);
     /// A segment was not within the span and rights of its key.
     pub const LOCAL_PROTECTION: Self = Self(4);
-    /// The queue pair was in the error state.
+    /// The QP was in the error state.
     pub const FLUSHED: Self = Self(5);
     /// A memory window could not be bound.
     pub const BIND: Self = Self(6);
@@ -94,7 +94,7 @@ impl Status {
     }
 }
 
-/// How a port and a completion queue are.
+/// How a port and a CQ are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Health {
@@ -102,7 +102,7 @@ pub enum Health {
     Up,
     /// The port has no link. It may come back.
     PortDown,
-    /// The device, the queue or one of its shared receive queues has failed for good. Requests may
+    /// The device, the queue or one of its SRQs has failed for good. Requests may
     /// never complete.
     Fatal(Error),
 }

@@ -3,16 +3,17 @@
 //! The names follow the InfiniBand specification, and so do the rules, except where a comment here says
 //! more. Each object is destroyed by its drop, which cannot fail, and keeps alive what it was made from.
 
+mod cm;
 mod completion;
 mod port;
 mod queue_pair;
 mod request;
-mod resolver;
 
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 
+pub use cm::{CmEvent, RdmaCm, SidrReply, SidrRequest};
 pub use completion::{Completion, Health, Status};
 pub use port::{Atomicity, Gid, LinkLayer, Location, Port};
 pub use queue_pair::{Connection, DcKey, Psn, QpNumber, QpSpec, Retries, Transition};
@@ -20,7 +21,6 @@ pub use request::{
     GRH, Keys, LocalKey, MAX_SEGMENTS, Operation, RecvRequest, RemoteKey, RemotePlace, Segment,
     SendRequest, Target,
 };
-pub use resolver::{Question, Record, Resolver, ResolverEvent};
 pub use ucs_rcache::{Access, Span};
 use uct_api::Error;
 
@@ -37,16 +37,16 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     type Mr: fmt::Debug + Send + Sync + 'static;
     /// A memory window (MW) of type 1. Dropping it unbinds it.
     type Mw: fmt::Debug + Send + 'static;
-    /// An address handle.
+    /// An AH.
     type Ah: fmt::Debug + Send + Sync + 'static;
-    /// A completion queue, with its event channel.
+    /// A CQ, with its event channel.
     type Cq: fmt::Debug + Send + 'static;
-    /// A shared receive queue.
+    /// An SRQ.
     type Srq: fmt::Debug + Send + 'static;
-    /// A queue pair.
+    /// A QP.
     type Qp: fmt::Debug + Send + 'static;
     /// What turns socket addresses into ports.
-    type Resolver: fmt::Debug + Resolver + 'static;
+    type RdmaCm: fmt::Debug + RdmaCm + 'static;
 
     /// What the port is and can do. It does not change.
     fn port(&self) -> &Port;
@@ -62,12 +62,12 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// Makes a window that is not bound. It fails on a device that has none.
     fn create_mw(&self) -> Result<Self::Mw, Error>;
 
-    /// Lets peers read `span` through any queue pair, with the key that this returns. The span lies in
+    /// Lets peers read `span` through any QP, with the key that this returns. The span lies in
     /// `region`, whose only right is local write, and is no longer than [`Port::max_window`].
     ///
     /// This call and [`unbind`](Self::unbind) wait for the local device, but never for a peer, and have
     /// taken effect when they return. Each adds one to the low 8 bits of the window's key. A failure
-    /// harms no queue pair, but the window may or may not be bound then, and can only be dropped.
+    /// harms no QP, but the window may or may not be bound then, and can only be dropped.
     ///
     /// # Safety
     /// Both objects must be of this device. Until the window is unbound or dropped, peers may read the
@@ -99,28 +99,28 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
         self.create_cq(entries)
     }
 
-    /// Makes a queue for so many receives, for queue pairs of `cq`.
+    /// Makes a queue for so many receives, for QPs of `cq`.
     fn create_srq(&self, cq: &Self::Cq, entries: u32) -> Result<Self::Srq, Error>;
 
-    /// Makes a queue pair in the reset state. Its sends and receives both complete on `cq`.
+    /// Makes a QP in the reset state. Its sends and receives both complete on `cq`.
     fn create_qp(&self, cq: &Self::Cq, spec: QpSpec<'_, Self::Srq>) -> Result<Self::Qp, Error>;
 
-    /// The queue pair's number, which a reset keeps. A DC target has one only once it is ready to
+    /// The QP's number, which a reset keeps. A DCT has one only once it is ready to
     /// receive.
     fn qp_number(&self, qp: &Self::Qp) -> QpNumber;
 
-    /// The longest [inline](SendRequest::inline) request that the queue pair takes.
+    /// The longest [inline](SendRequest::inline) request that the QP takes.
     fn max_inline(&self, qp: &Self::Qp) -> usize;
 
-    /// Changes a queue pair's state. After an error the state is as it was.
+    /// Changes a QP's state. After an error the state is as it was.
     fn modify(&self, qp: &mut Self::Qp, to: Transition) -> Result<(), Error>;
 
     /// Posts requests, as one chain. After an error, any number of the first ones may have been posted.
-    /// A queue pair in the error state takes requests, and flushes them.
+    /// A QP in the error state takes requests, and flushes them.
     ///
     /// # Safety
     /// Until a request is over, its segments must stay unchanged if it reads them, and unused if it
-    /// writes them. Those of an inline request need only last for the call. Its address handle must be
+    /// writes them. Those of an inline request need only last for the call. Its AH must be
     /// of this device, and live for as long.
     unsafe fn post_send(
         &self,
@@ -128,7 +128,7 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
         requests: &[SendRequest<'_, Self::Ah>],
     ) -> Result<(), Error>;
 
-    /// Posts receives to a datagram queue pair that has left the reset state. After an error, any
+    /// Posts receives to a UD QP that has left the reset state. After an error, any
     /// number of the first ones may have been posted.
     ///
     /// # Safety
@@ -138,7 +138,7 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// Posts receives to a shared queue, and says how many of the first ones it took.
     ///
     /// # Safety
-    /// As [`post_recv`](Self::post_recv). A request is also over once the queue and all its queue pairs
+    /// As [`post_recv`](Self::post_recv). A request is also over once the queue and all its QPs
     /// have been dropped.
     unsafe fn post_shared_recv(&self, srq: &mut Self::Srq, requests: &[RecvRequest]) -> usize;
 
@@ -154,12 +154,12 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     fn arm(&self, cq: &mut Self::Cq) -> Result<(), Error>;
 
     /// The descriptor that is readable after an [armed](Self::arm) queue has fired, after the
-    /// [`Health`] has changed, and while a resolver of this queue has events.
+    /// [`Health`] has changed, and while a CM of this queue has events.
     fn event_fd<'c>(&self, cq: &'c Self::Cq) -> BorrowedFd<'c>;
 
     /// Consumes the first two kinds of event, and says how the port and the queue are. It never blocks.
     fn take_events(&self, cq: &mut Self::Cq) -> Health;
 
     /// Opens the connection manager, whose events show on the descriptor of `cq`.
-    fn create_resolver(&self, cq: &Self::Cq) -> Result<Self::Resolver, Error>;
+    fn create_cm(&self, cq: &Self::Cq) -> Result<Self::RdmaCm, Error>;
 }

@@ -65,7 +65,7 @@ pub struct Port {
     pub mtu: u16,
     /// The longest read or write of one request.
     pub max_transfer: u32,
-    /// How many reads and atomics a queue pair can have under way, as origin and as target.
+    /// How many reads and atomics a QP can have under way, as origin and as target.
     pub max_reads: u8,
     /// The most entries of any one queue.
     pub max_entries: u32,
@@ -73,7 +73,7 @@ pub struct Port {
     pub bandwidth: u64,
     /// What its atomics are good for.
     pub atomicity: Atomicity,
-    /// Whether it has dynamically connected queue pairs.
+    /// Whether it has dynamically connected QPs.
     pub has_dc: bool,
     /// The longest memory window. It is zero if the device has none, or does not keep peers within them.
     pub max_window: u32,

@@ -1,10 +1,10 @@
-//! The kinds and states of queue pairs.
+//! The kinds and states of QPs.
 
 use std::time::Duration;
 
 use super::Location;
 
-/// A queue pair's number on its port, of 24 bits.
+/// A QP's number on its port, of 24 bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct QpNumber(pub u32);
 
@@ -12,14 +12,14 @@ pub struct QpNumber(pub u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Psn(pub u32);
 
-/// What an initiator must show to a DC target.
+/// What a DCI must show to a DCT.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DcKey(pub u64);
 
-/// What kind of queue pair to make. Each count is of requests that may be outstanding.
+/// What kind of QP to make. Each count is of requests that may be outstanding.
 #[derive(Debug)]
 pub enum QpSpec<'a, Srq> {
-    /// Unreliable datagrams. All such queue pairs have one Q_Key.
+    /// Unreliable datagrams. All such QPs have one Q_Key.
     Datagram {
         /// The depth of the send queue.
         sends: u32,
@@ -34,15 +34,15 @@ pub enum QpSpec<'a, Srq> {
         srq: &'a Srq,
     },
     /// The sending half of DC.
-    DcInitiator {
+    Dci {
         /// The depth of the send queue.
         sends: u32,
     },
     /// The receiving half of DC. It stops at [`Transition::ReadyToReceive`].
-    DcTarget {
+    Dct {
         /// Where its receives come from.
         srq: &'a Srq,
-        /// What initiators must show.
+        /// What DCIs must show.
         key: DcKey,
     },
 }
@@ -52,7 +52,7 @@ pub enum QpSpec<'a, Srq> {
 pub struct Connection {
     /// Its port.
     pub location: Location,
-    /// Its queue pair.
+    /// Its QP.
     pub qp: QpNumber,
     /// The number of its first packet.
     pub psn: Psn,
@@ -60,7 +60,7 @@ pub struct Connection {
     pub mtu: u16,
 }
 
-/// How a reliable queue pair sends.
+/// How a reliable QP sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retries {
     /// It waits 4.096 µs times 2 to this power for an acknowledgement: from 1 to 31.
@@ -81,19 +81,19 @@ impl Retries {
     }
 }
 
-/// The state to put a queue pair in. The first three go in this order, from the reset state.
+/// The state to put a QP in. The first three go in this order, from the reset state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transition {
     /// Receives can be posted.
     Init,
-    /// Packets are taken. Only a [connected](QpSpec::Connected) queue pair has a connection.
+    /// Packets are taken. Only a [connected](QpSpec::Connected) QP has a connection.
     ReadyToReceive(Option<Connection>),
-    /// Sends can be posted. A datagram queue pair has no retries.
+    /// Sends can be posted. A UD QP has no retries.
     ReadyToSend(Psn, Option<Retries>),
-    /// Every send that has not run yet completes as flushed, signalled or not. A DC target has neither
+    /// Every send that has not run yet completes as flushed, signalled or not. A DCT has neither
     /// this state nor the next.
     Error,
-    /// Every request is over, with no completion. The queue pair's completions that
+    /// Every request is over, with no completion. The QP's completions that
     /// have not been polled may vanish, as they may when it is dropped.
     Reset,
 }

@@ -67,9 +67,9 @@ pub enum Operation {
 pub enum Target<'a, Ah> {
     /// To the far end of the connection.
     Connected,
-    /// To a datagram queue pair.
+    /// To a UD QP.
     Datagram(&'a Ah, QpNumber),
-    /// To a DC target.
+    /// To a DCT.
     Dc(&'a Ah, QpNumber, DcKey),
 }
 

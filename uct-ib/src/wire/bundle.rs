@@ -24,7 +24,7 @@ impl Record {
     }
 }
 
-/// What a carrier carries besides a payload.
+/// What a transport carries besides a payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
     /// The header of a single message.

@@ -1,35 +1,35 @@
 //! What the transports put in addresses, keys and datagrams. All numbers are little-endian.
 //!
-//! A datagram whose first byte is zero is a [`Letter`], and any other is its carrier's.
+//! A datagram whose first byte is zero is a [`WireupHeader`], and any other is its transport's.
 
 mod bundle;
-mod letter;
+mod wireup;
 
 pub use bundle::Frame;
 pub(crate) use bundle::{RECORD, append_record, append_tiny};
-pub(crate) use letter::{Introduction, LETTER, Letter, PART, Part, Reason, Verb};
 use uct_api::{Error, ErrorKind, Reach, RemoteAddress};
+pub(crate) use wireup::{ConnectRequest, MAX_WIREUP, Opcode, PART, Part, Reason, WireupHeader};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::verbs::{Gid, LinkLayer, Location, Port, QpNumber, Record, RemoteKey};
+use crate::verbs::{Gid, LinkLayer, Location, Port, QpNumber, RemoteKey, SidrReply};
 
-/// The version of all of these formats, and of the carriers' own.
+/// The version of all of these formats, and of the transports' own.
 pub(crate) const VERSION: u8 = 2;
 
-/// What one end of a link tells the other's carrier.
-pub type Terms = [u8; 40];
+/// What one end of a link tells the other's transport.
+pub type QpParams = [u8; 40];
 
 /// Where a worker's datagrams go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub(crate) struct Mailbox {
+pub(crate) struct UdAddress {
     gid: [u8; 16],
     lid: U16,
     qp: U32,
 }
 
-impl Mailbox {
+impl UdAddress {
     pub(crate) fn new(location: Location, qp: QpNumber) -> Self {
         Self { gid: location.gid.0, lid: location.lid.into(), qp: qp.0.into() }
     }
@@ -48,21 +48,22 @@ impl Mailbox {
 #[repr(C)]
 pub(crate) struct Address {
     version: u8,
-    carrier: u8,
+    transport: u8,
     link_layer: u8,
-    mailbox: Mailbox,
+    ud_address: UdAddress,
     checksum: U32,
 }
 
 impl Address {
-    pub(crate) fn new(port: &Port, carrier: u8, qp: QpNumber) -> Self {
+    pub(crate) fn new(port: &Port, transport: u8, qp: QpNumber) -> Self {
         let link_layer = match port.link_layer {
             LinkLayer::InfiniBand => 1,
             LinkLayer::RoceV1 => 2,
             LinkLayer::RoceV2 => 3,
         };
-        let mailbox = Mailbox::new(port.location, qp);
-        let address = Self { version: VERSION, carrier, link_layer, mailbox, checksum: U32::ZERO };
+        let ud_address = UdAddress::new(port.location, qp);
+        let address =
+            Self { version: VERSION, transport, link_layer, ud_address, checksum: U32::ZERO };
         Self { checksum: address.sum().into(), ..address }
     }
 
@@ -70,38 +71,38 @@ impl Address {
         crc32fast::hash(&self.as_bytes()[..size_of::<Self>() - 4])
     }
 
-    pub(crate) fn mailbox(&self) -> Mailbox {
-        self.mailbox
+    pub(crate) fn ud_address(&self) -> UdAddress {
+        self.ud_address
     }
 
     /// The mailbox in a peer's address, if we can send to it.
-    pub(crate) fn resolve(&self, peer: &[u8]) -> Result<Mailbox, Error> {
+    pub(crate) fn resolve(&self, peer: &[u8]) -> Result<UdAddress, Error> {
         let unreachable = |cause| Err(Error::new(ErrorKind::Unreachable, cause));
         if peer.first().is_some_and(|&version| version != VERSION) {
             return Err(Reason::Version.into());
         }
         match Self::read_from_bytes(peer).ok().filter(|peer| peer.checksum == peer.sum()) {
             None => unreachable("the peer's RDMA address is damaged"),
-            Some(peer) if peer.carrier != self.carrier => {
+            Some(peer) if peer.transport != self.transport => {
                 unreachable("the peer listens with another RDMA transport; check UCX_TLS")
             }
             Some(peer) if peer.link_layer != self.link_layer => {
                 unreachable("the peer's port is on another kind of RDMA network")
             }
-            Some(peer) => Ok(peer.mailbox),
+            Some(peer) => Ok(peer.ud_address),
         }
     }
 
     /// A listener's answer: this address, and the key that the client's call must name.
-    pub(crate) fn to_record(self, call: u64) -> Record {
-        let mut record = [0; size_of::<Record>()];
+    pub(crate) fn to_sidr_reply(self, call: u64) -> SidrReply {
+        let mut record = [0; size_of::<SidrReply>()];
         record[..8].copy_from_slice(&call.to_le_bytes());
         record[8..][..size_of::<Self>()].copy_from_slice(self.as_bytes());
         record
     }
 
-    /// The inverse of a peer's [`to_record`](Self::to_record).
-    pub(crate) fn resolve_record(&self, record: &Record) -> Result<(Mailbox, u64), Error> {
+    /// The inverse of a peer's [`to_sidr_reply`](Self::to_sidr_reply).
+    pub(crate) fn resolve_sidr_reply(&self, record: &SidrReply) -> Result<(UdAddress, u64), Error> {
         let call = u64::from_le_bytes(std::array::from_fn(|index| record[index]));
         Ok((self.resolve(&record[8..][..size_of::<Self>()])?, call))
     }

@@ -34,8 +34,8 @@ fn live(kind: Kind, call: Call, count: u32, from: usize, side: usize) {
         let sent = (0..MESSAGES).take_while(|&number| send(&mut net, near, number)).count();
         let flushed = flush(&mut net, near);
         step(3);
-        let loan = far.and_then(|far| net.expose(far, &[1; 20_000]));
-        let _ = loan.map(|loan| net.try_pull(near, loan, 0, 20_000));
+        let rkey = far.and_then(|far| net.expose(far, &[1; 20_000]));
+        let _ = rkey.map(|rkey| net.try_pull(near, rkey, 0, 20_000));
         net.pass(MILLISECOND);
         if let Some(far) = far {
             let log = net.log(far);
@@ -63,7 +63,7 @@ fn wait(net: &mut Net, end: End, done: impl Fn(&Net) -> bool) -> bool {
     let start = net.time();
     while !done(net) && net.log(end).failure.is_none() {
         assert!(net.time() - start < 3 * KEEPALIVE, "{end:?} neither works nor fails");
-        net.probe_for(&[end], KEEPALIVE / 4);
+        net.keepalive_for(&[end], KEEPALIVE / 4);
     }
     done(net)
 }
@@ -127,7 +127,7 @@ fn a_recovery_that_fails_is_tried_again() {
             net.pass(MILLISECOND);
             a.host.fail_next_calls(call, 5);
             a.host.fail_next_calls(Call::PostSend, 1);
-            net.probe_for(&[near], KEEPALIVE);
+            net.keepalive_for(&[near], KEEPALIVE);
             assert_eq!(a.count_of(uct_ib::Mishap::Recovered), 1);
             net.exchange(near, far);
         }
@@ -152,12 +152,12 @@ fn opening_fails_with_any_call_and_leaves_nothing() {
 }
 
 #[test]
-fn a_resolver_that_cannot_be_made_fails_only_that_call() {
+fn a_cm_that_cannot_be_made_fails_only_that_call() {
     on_all(|kind| {
         let mut net = Net::new(kind, 1);
         let (a, b) = (net.add(), net.add());
         let (listener, any) = (ListenerId(1), SocketAddr::new(b.host.ip(), 0));
-        [&a, &b].iter().for_each(|worker| worker.host.fail_next_calls(Call::CreateResolver, 1));
+        [&a, &b].iter().for_each(|worker| worker.host.fail_next_calls(Call::CreateCm, 1));
         assert!(net.manager(b.node).listen(listener, any).is_err());
         let server = net.manager(b.node).listen(listener, any).unwrap();
         assert!(net.dial(a.node, server, b"").is_err());

@@ -14,10 +14,10 @@ const LONG: usize = 100_000;
 /// Starts an operation for which the device uses the caller's memory.
 fn start_long(net: &mut Net, near: End, far: End) -> Token {
     match net.expose(far, &[7; LONG]) {
-        Some(loan) => net.rndv_get(near, loan, 0, LONG),
+        Some(rkey) => net.rndv_get(near, rkey, 0, LONG),
         None => net.send_zcopy(near, Header::new(1, 1), &[7; LONG]),
     }
-    .expect("a transport pulls or streams")
+    .expect("a transport pulls or zero-copy sends")
 }
 
 fn is_in_use(net: &mut Net, worker: &Worker, end: End, token: Token) -> bool {
@@ -41,7 +41,7 @@ fn links_ride_out_a_short_outage_and_blame_a_long_one_on_the_port() {
         net.expect(far, 0..10, 600);
 
         a.host.set_port_down(true);
-        net.probe_for(&[near], KEEPALIVE);
+        net.keepalive_for(&[near], KEEPALIVE);
         let error = net.log(near).failure.expect("the link has failed");
         assert!(error.to_string().contains("port is down"), "{error}");
         net.drain(near);
@@ -78,7 +78,7 @@ fn a_fatal_device_ends_every_link_and_every_operation() {
         let (address, identity) = (net.address(b.node), net.identity(b.node));
         assert!(net.try_connect(a.node, Remote::new(identity, &address), Ticket(0)).is_err());
         net.expect_rest(&a);
-        net.probe_for(&[far], KEEPALIVE);
+        net.keepalive_for(&[far], KEEPALIVE);
         assert!(net.log(far).failure.is_some());
     });
 }
@@ -108,7 +108,7 @@ fn an_abort_ends_though_the_device_never_gives_requests_back() {
 #[test]
 fn each_status_reaches_its_link_and_bystanders_lose_nothing() {
     for (kind, queue) in
-        [(RC, QueueKind::Connected), (UD, QueueKind::Datagram), (DC, QueueKind::DcInitiator)]
+        [(RC, QueueKind::Connected), (UD, QueueKind::Datagram), (DC, QueueKind::Dci)]
     {
         let mut net = Net::new(kind, 1);
         let (a, b) = (net.add(), net.add());
@@ -121,7 +121,7 @@ fn each_status_reaches_its_link_and_bystanders_lose_nothing() {
             a.host.fail_next_send(queue, status);
             net.send(near, &numbered(0, 600));
             let flush = net.flush(near);
-            // On a queue pair of its own, a bystander's request could otherwise be the next.
+            // On a QP of its own, a bystander's request could otherwise be the next.
             if queue != QueueKind::Datagram {
                 net.until("the error", |_| a.host.stats().errors_of(status) > 0);
             }

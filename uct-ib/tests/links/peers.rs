@@ -2,13 +2,13 @@
 
 use uct_api::ErrorKind;
 use uct_api::conformance::numbered;
-use uct_ib::carrier::OTHER_MTU;
+use uct_ib::ops::OTHER_MTU;
 
 use crate::support::{KEEPALIVE, MILLISECOND, Net};
 use crate::{DC, RC, UD, on_all, on_reliable};
 
 #[test]
-fn probes_find_a_dead_or_cut_off_peer_within_the_keepalive() {
+fn keepalives_find_a_dead_or_cut_off_peer_within_the_keepalive() {
     on_all(|kind| {
         let mut net = Net::new(kind, 1);
         let a = net.add();
@@ -18,7 +18,7 @@ fn probes_find_a_dead_or_cut_off_peer_within_the_keepalive() {
         net.freeze(peers[0].0.node);
         peers[0].0.host.kill();
         net.fabric.set_cut(&a.host, &peers[1].0.host, true);
-        net.probe_for(&[dead, cut_off, healthy], KEEPALIVE);
+        net.keepalive_for(&[dead, cut_off, healthy], KEEPALIVE);
         for end in [dead, cut_off] {
             assert_eq!(net.log(end).failure.map(|error| error.kind()), Some(ErrorKind::TimedOut));
             net.drain(end);
@@ -43,7 +43,7 @@ fn a_connect_to_a_dead_peer_times_out() {
 }
 
 #[test]
-fn probes_spare_a_frozen_peer_until_it_dies() {
+fn keepalives_spare_a_frozen_peer_until_it_dies() {
     on_reliable(|kind| {
         let mut net = Net::new(kind, 1);
         let (a, b) = (net.add(), net.add());
@@ -53,7 +53,7 @@ fn probes_spare_a_frozen_peer_until_it_dies() {
         net.freeze(b.node);
         // Three links use up their credit, and the fourth is idle.
         let sent = net.clog(&ends[..3], 600);
-        net.probe_for(&ends, 10 * KEEPALIVE);
+        net.keepalive_for(&ends, 10 * KEEPALIVE);
         net.thaw(b.node);
         links.iter().zip(sent).for_each(|(&(_, far), count)| net.expect(far, 0..count, 600));
         links.iter().for_each(|&(near, far)| net.exchange(near, far));
@@ -61,7 +61,7 @@ fn probes_spare_a_frozen_peer_until_it_dies() {
         net.freeze(b.node);
         net.clog(&ends[..3], 600);
         b.host.kill();
-        net.probe_for(&ends, KEEPALIVE);
+        net.keepalive_for(&ends, KEEPALIVE);
         assert!(ends.iter().all(|&end| net.log(end).failure.is_some()));
     });
 }
@@ -75,7 +75,7 @@ fn a_worker_that_was_itself_stopped_blames_nobody() {
         net.pass(MILLISECOND);
         net.freeze(b.node);
         net.send(near, &numbered(0, 600));
-        net.probe_for(&[near], KEEPALIVE / 4);
+        net.keepalive_for(&[near], KEEPALIVE / 4);
         net.freeze(a.node);
         net.pass(10 * KEEPALIVE);
         net.thaw(a.node);

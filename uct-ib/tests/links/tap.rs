@@ -1,4 +1,4 @@
-//! A bare queue pair that shows a test what a worker sends.
+//! A bare QP that shows a test what a worker sends.
 
 use std::mem::MaybeUninit;
 
@@ -11,14 +11,14 @@ use crate::support::{Net, Worker};
 
 const RECEIVES: usize = 1024;
 const SIZE: usize = GRH + 4096;
-/// Where the queue pair's number is in an address, and the sender's in a letter.
+/// Where the QP's number is in an address, and the sender's in a wireup datagram.
 const QP_IN_ADDRESS: usize = 21;
-const QP_IN_LETTER: usize = 22;
-/// Where a letter has its verb, and the key of its receiver.
-pub(crate) const VERB: usize = 2;
+const QP_IN_WIREUP: usize = 22;
+/// Where a wireup datagram has its verb, and the key of its receiver.
+pub(crate) const OPCODE: usize = 2;
 pub(crate) const TO: usize = 26;
 
-/// It is on a worker's host, so that it can stand in for that worker's datagram queue pair.
+/// It is on a worker's host, so that it can stand in for that worker's UD QP.
 pub(crate) struct Tap {
     qp: Qp,
     cq: Cq,
@@ -43,7 +43,7 @@ impl Tap {
         for offset in (0..memory.len()).step_by(SIZE) {
             let segment =
                 Segment { address: (start + offset) as u64, len: SIZE as u32, key: keys.local };
-            // SAFETY: the memory outlives the queue pair, and a piece is read only after its completion.
+            // SAFETY: the memory outlives the QP, and a piece is read only after its completion.
             unsafe { host.post_recv(&mut qp, &[RecvRequest { id: offset as u64, segment }]) }
                 .unwrap();
         }
@@ -90,10 +90,10 @@ impl Tap {
         (near, net.far_end(to, ticket))
     }
 
-    /// Makes itself the sender of a letter.
-    pub(crate) fn sign(&self, letter: &mut [u8]) {
-        letter[4..20].copy_from_slice(&self.behind.host.port().location.gid.0);
-        letter[QP_IN_LETTER..][..4].copy_from_slice(&self.number());
+    /// Makes itself the sender of a wireup datagram.
+    pub(crate) fn sign(&self, header: &mut [u8]) {
+        header[4..20].copy_from_slice(&self.behind.host.port().location.gid.0);
+        header[QP_IN_WIREUP..][..4].copy_from_slice(&self.number());
     }
 }
 

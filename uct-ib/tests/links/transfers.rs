@@ -15,12 +15,12 @@ fn under_a_lock_limit_long_transfers_are_refused_and_messages_go_on() {
         let (a, b) = (net.add(), net.add());
         let (near, far) = net.link(a.node, b.node);
         let (bytes, header) = (pattern(1, LONG), Header::new(1, 1));
-        let (window, loan) = (net.window(&b, near, LONG), net.expose(far, &bytes));
+        let (window, rkey) = (net.window(&b, near, LONG), net.expose(far, &bytes));
         a.host.set_lock_limit(Some(0));
         assert_eq!((net.expose(near, &bytes), net.send_zcopy(near, header, &bytes)), (None, None));
-        if let Some(((_, place), loan)) = window.as_ref().zip(loan) {
+        if let Some(((_, place), rkey)) = window.as_ref().zip(rkey) {
             assert_eq!((net.put(near, &bytes, *place), net.get(near, *place, LONG)), (None, None));
-            assert_eq!(net.rndv_get(near, loan, 0, LONG), None);
+            assert_eq!(net.rndv_get(near, rkey, 0, LONG), None);
         }
         net.carry(near, far, 500, 2000);
 
@@ -47,8 +47,8 @@ fn transfers_longer_than_the_port_takes_go_in_pieces() {
             let put = net.put(near, &bytes, place).unwrap();
             assert_eq!(net.completion(near, put), Ok(()));
             assert!(window.read(0, len) == bytes);
-            let loan = net.expose(far, &bytes).unwrap();
-            let reads = [net.get(near, place, len), net.rndv_get(near, loan, 0, len)];
+            let rkey = net.expose(far, &bytes).unwrap();
+            let reads = [net.get(near, place, len), net.rndv_get(near, rkey, 0, len)];
             for token in reads.map(Option::unwrap) {
                 assert_eq!(net.completion(near, token), Ok(()));
                 assert!(net.buffer(near, token) == bytes);
@@ -79,12 +79,12 @@ fn an_access_of_several_requests_completes_with_the_first_failure() {
     on_reliable(|kind| {
         let mut net = Net::new(kind, 1);
         let (a, b) = (net.add_with(|port| port.max_transfer = 16 << 10), net.add());
-        let [(putter, _), (puller, lender)] = [(); 2].map(|()| net.link(a.node, b.node));
+        let [(putter, _), (getter, sender)] = [(); 2].map(|()| net.link(a.node, b.node));
         let (_window, place) = net.window(&b, putter, 40_000).unwrap();
         let put = net.put(putter, &[1; LONG], place).unwrap();
-        let loan = net.expose(lender, &[1; 100]).unwrap();
-        let pull = net.rndv_get(puller, loan, 1 << 30, 100).unwrap();
-        for (end, token) in [(putter, put), (puller, pull)] {
+        let rkey = net.expose(sender, &[1; 100]).unwrap();
+        let get = net.rndv_get(getter, rkey, 1 << 30, 100).unwrap();
+        for (end, token) in [(putter, put), (getter, get)] {
             assert_eq!(net.completion(end, token).unwrap_err().kind(), ErrorKind::Access);
         }
     });

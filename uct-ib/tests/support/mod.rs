@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use ucs_async::Clock;
 use uct_api::conformance::{End, Node, Rig, Subject, TestWindow, numbered};
 use uct_api::{Component, Error, Params, Reach, RemoteAddress, Rights};
-use uct_ib::carrier::Carrier;
+use uct_ib::ops::TransportOps;
 use uct_ib::rcache::{Builder, Invalidation};
 use uct_ib::verbs::Port;
 use uct_ib::{Device, Mishap, Rdma};
@@ -27,12 +27,12 @@ pub(crate) const RECEIVES: usize = 64;
 /// Makes the component under test.
 pub(crate) type Kind = fn(Device<Host>) -> Arc<dyn Component>;
 
-pub(crate) fn component<C: Carrier<Host>>(rdma: Rdma<Host, C>) -> Arc<dyn Component> {
+pub(crate) fn component<C: TransportOps<Host>>(rdma: Rdma<Host, C>) -> Arc<dyn Component> {
     Arc::new(rdma.receive_buffers(RECEIVES as u32).connection_manager(true))
 }
 
 /// The same with the smallest budget, so that a few links have to share their credit.
-pub(crate) fn frugal<C: Carrier<Host>>(rdma: Rdma<Host, C>) -> Arc<dyn Component> {
+pub(crate) fn frugal<C: TransportOps<Host>>(rdma: Rdma<Host, C>) -> Arc<dyn Component> {
     component(rdma.receive_budget(RECEIVES as u32))
 }
 
@@ -161,7 +161,7 @@ impl Net {
     }
 
     /// Probes these links as a worker would, for this long.
-    pub(crate) fn probe_for(&mut self, ends: &[End], time: Duration) {
+    pub(crate) fn keepalive_for(&mut self, ends: &[End], time: Duration) {
         for _ in 0..time.div_duration_f64(self.keepalive / 4) as usize {
             let now = self.time();
             ends.iter().for_each(|end| self.transport(end.node).keepalive(end.link, now));

@@ -6,9 +6,9 @@ use uct_api::{ErrorKind, RemoteAddress, Rkey};
 /// It is not a whole number of pages or cache lines.
 pub(crate) const LEN: usize = 100_008;
 
-/// A loan's first byte, with its bare rkey.
-pub(crate) fn place_of(loan: Rkey) -> RemoteAddress {
-    RemoteAddress { address: loan.address, key: loan.key.get() >> 32 }
+/// An rkey's first byte, with its bare rkey.
+pub(crate) fn place_of(rkey: Rkey) -> RemoteAddress {
+    RemoteAddress { address: rkey.address, key: rkey.key.get() >> 32 }
 }
 
 /// Reads with a plain RDMA READ. `None` is a denial, which fails the link.
@@ -44,30 +44,30 @@ pub(crate) fn assert_exact(
     }
 }
 
-pub(crate) fn a_loan_opens_no_other_byte(rig: &mut Rig, [reader, lender]: [Node; 2]) {
-    let (bytes, (near, _)) = (pattern(1, LEN + 3), rig.link(lender, reader));
-    let loan = rig.expose(near, &bytes).unwrap();
-    assert_exact(rig, [reader, lender], place_of(loan), &bytes);
+pub(crate) fn an_rkey_opens_no_other_byte(rig: &mut Rig, [reader, sender]: [Node; 2]) {
+    let (bytes, (near, _)) = (pattern(1, LEN + 3), rig.link(sender, reader));
+    let rkey = rig.expose(near, &bytes).unwrap();
+    assert_exact(rig, [reader, sender], place_of(rkey), &bytes);
 }
 
-pub(crate) fn the_rkey_dies_with_the_loan(rig: &mut Rig, [reader, lender]: [Node; 2]) {
+pub(crate) fn the_rkey_dies_with_the_rkey(rig: &mut Rig, [reader, sender]: [Node; 2]) {
     for ending in ["release", "revoke", "try_revoke", "abort"] {
-        let ((near, far), (other, _)) = (rig.link(lender, reader), rig.link(reader, lender));
-        let loan = rig.expose(near, &pattern(2, LEN)).unwrap();
-        assert_eq!(read(rig, far, place_of(loan), 8), Some(pattern(2, LEN)[..8].to_vec()));
-        let transport = rig.transport(lender);
+        let ((near, far), (other, _)) = (rig.link(sender, reader), rig.link(reader, sender));
+        let rkey = rig.expose(near, &pattern(2, LEN)).unwrap();
+        assert_eq!(read(rig, far, place_of(rkey), 8), Some(pattern(2, LEN)[..8].to_vec()));
+        let transport = rig.transport(sender);
         match ending {
-            "release" => transport.release(near.link, loan),
-            "revoke" => transport.revoke(near.link, loan),
-            "try_revoke" => assert!(transport.try_revoke(near.link, loan)),
+            "release" => transport.release(near.link, rkey),
+            "revoke" => transport.revoke(near.link, rkey),
+            "try_revoke" => assert!(transport.try_revoke(near.link, rkey)),
             _ => rig.abort(near),
         }
         // The call itself has done it, and not a later poll.
-        rig.freeze(lender);
-        assert_eq!(read(rig, other, place_of(loan), 8), None, "after {ending}");
+        rig.freeze(sender);
+        assert_eq!(read(rig, other, place_of(rkey), 8), None, "after {ending}");
         if ending != "abort" {
-            assert_eq!(read(rig, far, place_of(loan), 8), None, "after {ending}");
+            assert_eq!(read(rig, far, place_of(rkey), 8), None, "after {ending}");
         }
-        rig.thaw(lender);
+        rig.thaw(sender);
     }
 }

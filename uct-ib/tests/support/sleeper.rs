@@ -200,28 +200,28 @@ unsafe impl Transport for Sleeper {
         unsafe { self.awake().expose(link, source) }
     }
 
-    fn revoke(&mut self, link: LinkId, loan: Rkey) {
-        self.awake().revoke(link, loan);
+    fn revoke(&mut self, link: LinkId, rkey: Rkey) {
+        self.awake().revoke(link, rkey);
     }
 
-    fn try_revoke(&mut self, link: LinkId, loan: Rkey) -> bool {
-        self.awake().try_revoke(link, loan)
+    fn try_revoke(&mut self, link: LinkId, rkey: Rkey) -> bool {
+        self.awake().try_revoke(link, rkey)
     }
 
-    fn release(&mut self, link: LinkId, loan: Rkey) {
-        self.awake().release(link, loan);
+    fn release(&mut self, link: LinkId, rkey: Rkey) {
+        self.awake().release(link, rkey);
     }
 
     unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Rkey,
+        rkey: Rkey,
         at: usize,
         to: Bytes,
         token: Token,
     ) -> Started {
         // SAFETY: the caller's promise.
-        unsafe { self.awake().rndv_get(link, loan, at, to, token) }
+        unsafe { self.awake().rndv_get(link, rkey, at, to, token) }
     }
 
     unsafe fn put(

@@ -72,7 +72,7 @@ fn card_with_64_kib_of_lockable_memory() {
     assert_names_the_limit(ud.worker());
     assert_names_the_limit(rc.allocate_window(1 << 20, Rights::Read));
 
-    let carrier = |context: &Context| {
+    let transport_of = |context: &Context| {
         let [sender, receiver] = [(); 2].map(|()| context.worker().unwrap());
         let window = context.map_window(pattern(1, 1 << 20), Rights::Read).unwrap();
         let endpoint = sender.connect(receiver.address()).unwrap();
@@ -80,7 +80,7 @@ fn card_with_64_kib_of_lockable_memory() {
         assert!(get.wait_timeout(PATIENCE).unwrap() == pattern(1, 1 << 20));
         endpoint.transport()
     };
-    assert_eq!(carrier(&any), Some("tcp"));
+    assert_eq!(transport_of(&any), Some("tcp"));
     setrlimit(Resource::Memlock, limit(64 << 20)).unwrap();
-    assert_eq!([&rc, &ud].map(carrier), [Some("rc"), Some("ud")]);
+    assert_eq!([&rc, &ud].map(transport_of), [Some("rc"), Some("ud")]);
 }

@@ -70,7 +70,7 @@ pub(crate) fn check() {
     assert_eq!(culprit.endpoint.error(), Some(error));
     assert_eq!(fabric.stats().errors_of(Status::REMOTE_ACCESS), 1);
     assert_eq!(ranks[0].device.count_of(Mishap::Recovered), 1);
-    assert!(ranks[0].device.verbs().stats().qps_of(QueueKind::DcInitiator).peak < RANKS as u64);
+    assert!(ranks[0].device.verbs().stats().qps_of(QueueKind::Dci).peak < RANKS as u64);
     for Peer { origin, target, endpoint, .. } in bystanders {
         let (pair, slot) = ([&ranks[*origin], &ranks[*target]], origin * SLOT);
         assert_eq!(finish(&pair, endpoint.flush()), Ok(()), "from {origin} to {target}");

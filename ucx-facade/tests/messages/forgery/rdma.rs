@@ -1,4 +1,4 @@
-//! The letters and packets of RC, UD and DC, forged as they are posted to the software device.
+//! The wireup datagrams and packets of RC, UD and DC, forged as they are posted to the software device.
 
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
@@ -10,7 +10,7 @@ use uct_ib::verbs::{
     Access, Completion, Health, Keys, Location, Operation, Port, QpNumber, QpSpec,
 };
 use uct_ib::verbs::{RecvRequest, RemoteKey, Segment, SendRequest, Span, Transition, Verbs};
-use uct_ib_sim::{Ah, Audit, Cq, Fabric, Host, Mr, Mw, Qp, SimResolver, Srq};
+use uct_ib_sim::{Ah, Audit, Cq, Fabric, Host, Mr, Mw, Qp, SimCm, Srq};
 use ucx_facade::sim::Clock;
 use ucx_facade::{Builder, Context, Error};
 
@@ -20,16 +20,16 @@ use super::{Forger, Network, seal};
 const LONGEST_GROWN: usize = 1024;
 
 pub(super) struct Rdma {
-    carrier: String,
+    transport: String,
     forger: Forger,
     fabric: Audit,
     listen_at: Option<SocketAddr>,
 }
 
 impl Rdma {
-    pub(super) fn new(carrier: &str, forger: &Forger, clock: &Clock) -> Self {
+    pub(super) fn new(transport: &str, forger: &Forger, clock: &Clock) -> Self {
         let fabric = Fabric::new(1, clock.clone()).audited();
-        Self { carrier: carrier.into(), forger: forger.clone(), fabric, listen_at: None }
+        Self { transport: transport.into(), forger: forger.clone(), fabric, listen_at: None }
     }
 }
 
@@ -41,9 +41,9 @@ impl Network for Rdma {
         let cache = ucs_rcache::Builder::new(ucs_rcache::Invalidation::Host);
         // SAFETY: the software device pins no pages, so a region of it is never stale.
         let device = unsafe { Device::with_cache_unchecked(forging, cache) }.unwrap();
-        let settings = Context::builder().transports(&self.carrier).net_devices("lo");
+        let settings = Context::builder().transports(&self.transport).net_devices("lo");
         let settings = settings.connection_managers("rdmacm");
-        match &*self.carrier {
+        match &*self.transport {
             "rc" => settings.component(
                 uct_ib_rc::IbRc::new(device).receive_buffers(64).connection_manager(true),
             ),
@@ -111,7 +111,7 @@ unsafe impl Verbs for Forging {
     type Cq = Cq;
     type Srq = Srq;
     type Qp = Qp;
-    type Resolver = SimResolver;
+    type RdmaCm = SimCm;
 
     unsafe fn post_send(&self, qp: &mut Qp, requests: &[SendRequest<'_, Ah>]) -> Result<(), Error> {
         requests.iter().try_for_each(|request| {
@@ -206,7 +206,7 @@ unsafe impl Verbs for Forging {
         self.host.take_events(cq)
     }
 
-    fn create_resolver(&self, cq: &Cq) -> Result<SimResolver, Error> {
-        self.host.create_resolver(cq)
+    fn create_cm(&self, cq: &Cq) -> Result<SimCm, Error> {
+        self.host.create_cm(cq)
     }
 }

@@ -1,0 +1,192 @@
+//! Watching the device, recovering the channel, and giving the device up.
+
+#![forbid(unsafe_code)]
+
+use std::time::Duration;
+
+use uct_api::{Error, ErrorKind, LinkId};
+
+use super::IbTransport;
+use crate::Mishap;
+use crate::link::Phase;
+use crate::ops::{Peer, Time, TransportOps};
+use crate::verbs::{Completion, Health, Verbs};
+use crate::wire::WireupHeader;
+
+/// How often a worker that does not sleep asks the system for the device's events.
+const EVENT_PERIOD: Duration = Duration::from_millis(20);
+/// How often it tidies up.
+const CHECK_PERIOD: Duration = Duration::from_millis(1);
+/// How many wireup datagrams from strangers are answered in each such period.
+const STRANGERS: u32 = 256;
+/// How long no route is made for a stranger, after one could not be.
+const WARINESS: Duration = Duration::from_secs(10);
+/// After so many failures in a row to arm or to recover, the device is given up.
+const MAX_FAILURES: u32 = 1000;
+
+const PORT_DOWN: &str = "the local RDMA port is down";
+
+#[derive(Debug)]
+pub(super) struct Monitor {
+    health: Health,
+    /// Whether the descriptor may have been waited on since events were last taken.
+    pub(super) armed: bool,
+    next_check: Time,
+    next_events: Time,
+    strangers_left: u32,
+    /// Until when strangers are answered only on hosts that we have a route to.
+    wary_until: Time,
+    pub(super) failures: u32,
+    pub(super) next_recovery: Time,
+    /// Completions that were taken when there was no sink.
+    pub(super) early: Vec<Completion>,
+}
+
+impl Default for Monitor {
+    fn default() -> Self {
+        Self {
+            health: Health::Up,
+            armed: false,
+            next_check: Time::START,
+            next_events: Time::START,
+            strangers_left: STRANGERS,
+            wary_until: Time::START,
+            failures: 0,
+            next_recovery: Time::NEVER,
+            early: Vec::new(),
+        }
+    }
+}
+
+impl Monitor {
+    pub(super) fn is_fatal(&self) -> bool {
+        matches!(self.health, Health::Fatal(_))
+    }
+
+    /// Whether new links may start. If not, another transport may serve them.
+    pub(super) fn check_usable(&self) -> Result<(), Error> {
+        match self.health {
+            Health::Up => Ok(()),
+            Health::PortDown => Err(Error::new(ErrorKind::Unreachable, PORT_DOWN)),
+            Health::Fatal(error) => Err(error),
+        }
+    }
+
+    /// Links ride out a port that is down for as long as their retries last, but then it is the cause.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        let ours = self.health == Health::PortDown && error.kind() == ErrorKind::TimedOut;
+        if ours { Error::new(ErrorKind::TimedOut, PORT_DOWN) } else { error }
+    }
+
+    pub(super) fn next_due(&self) -> Time {
+        self.next_recovery
+    }
+}
+
+impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
+    /// The sender of a wireup datagram that belongs to no link, if it is to be answered. On RoCE, the route to an
+    /// absent host blocks the worker for a second, so anyone could stall it by naming some.
+    pub(super) fn stranger(&mut self, header: &WireupHeader) -> Option<Peer<V>> {
+        self.monitor.strangers_left = self.monitor.strangers_left.checked_sub(1)?;
+        if self.iface.now < self.monitor.wary_until && !self.iface.ahs.has(header.sender.location())
+        {
+            return None;
+        }
+        let peer = self.peer_at(header.sender, header.from());
+        if peer.is_err() {
+            self.monitor.wary_until = self.iface.now + WARINESS;
+        }
+        peer.ok()
+    }
+
+    #[cold]
+    pub(super) fn recover(&mut self) {
+        self.monitor.next_recovery = Time::NEVER;
+        if let Some(error) = self.iface.ud_qp.incurable() {
+            return self.fail_device(error);
+        }
+        let outcome = match self.iface.ud_qp.reset(self.iface.backlog()) {
+            Ok(stale) if !self.iface.has_polled(stale) => return,
+            outcome => outcome.and_then(|_| self.iface.ud_qp.restart()),
+        };
+        match outcome {
+            Ok(()) => {
+                self.monitor.failures = 0;
+                self.iface.device.note(Mishap::Recovered);
+            }
+            Err(error) => {
+                self.monitor.next_recovery = self.iface.now + CHECK_PERIOD;
+                self.count_failure(error);
+            }
+        }
+    }
+
+    pub(super) fn count_failure(&mut self, error: Error) {
+        self.monitor.failures += 1;
+        if self.monitor.failures >= MAX_FAILURES {
+            self.fail_device(error);
+        }
+    }
+
+    /// The device has failed for good, and with it every link.
+    #[cold]
+    pub(super) fn fail_device(&mut self, error: Error) {
+        if self.monitor.is_fatal() {
+            return;
+        }
+        ucs_log::error!(
+            "the RDMA device of {} has failed: {error}",
+            self.iface.verbs().port().name
+        );
+        (self.monitor.health, self.monitor.next_recovery) = (Health::Fatal(error), Time::NEVER);
+        self.iface.ud_qp.close();
+        self.ops.close();
+        let ids: Vec<LinkId> = self.links.0.iter_mut().map(|(id, _)| id).collect();
+        for id in ids {
+            match self.links.get(id) {
+                Some(link) if link.phase == Phase::Stopping => self.ops.halt(&mut self.iface, link),
+                Some(link) => self.iface.fail(link, error),
+                None => {}
+            }
+        }
+    }
+
+    pub(super) fn run_checks(&mut self) {
+        let now = self.iface.now;
+        if now >= self.monitor.next_check {
+            self.tidy_up();
+        }
+        if std::mem::take(&mut self.monitor.armed) || now >= self.monitor.next_events {
+            // Clients wait for the CM. Nobody is in a hurry to hear of a failure.
+            let period = if self.listeners.has_cm() { CHECK_PERIOD } else { EVENT_PERIOD };
+            self.monitor.next_events = now + period;
+            self.check_device();
+        }
+    }
+
+    fn tidy_up(&mut self) {
+        let now = self.iface.now;
+        (self.monitor.next_check, self.monitor.strangers_left) = (now + CHECK_PERIOD, STRANGERS);
+        self.duplicates.tick(now);
+        self.iface.ud_qp.tick();
+        self.iface.device.collect();
+        if self.iface.ud_qp.is_idle() {
+            self.iface.ahs.sweep();
+        }
+    }
+
+    fn check_device(&mut self) {
+        match self.iface.device.verbs().take_events(&mut self.iface.cq) {
+            Health::Fatal(error) => self.fail_device(error),
+            health if health != self.monitor.health && !self.monitor.is_fatal() => {
+                ucs_log::warn!(
+                    "the port {} has changed: {health:?}",
+                    self.iface.verbs().port().name
+                );
+                self.monitor.health = health;
+            }
+            _ => {}
+        }
+        self.poll_cm();
+    }
+}
