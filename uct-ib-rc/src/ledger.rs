@@ -1,7 +1,7 @@
-//! Every request of a worker's reliable send queues, with what it keeps alive.
+//! Every WR of a worker's reliable send queues, with what it keeps alive.
 //!
-//! A link's requests are over in the order posted, so each link has a list through one table. The table
-//! is no larger than the CQ, which so has room even if every request is flushed.
+//! A link's WRs are over in the order posted, so each link has a list through one table. The table
+//! is no larger than the CQ, which so has room even if every WR is flushed.
 
 use std::ptr::NonNull;
 
@@ -10,7 +10,7 @@ use uct_api::{LinkId, Token};
 use uct_ib::ops::{Buffer, Pinned, Queue};
 use uct_ib::verbs::{Status, Verbs};
 
-/// How many requests there can be.
+/// How many WRs there can be.
 pub(crate) const ENTRIES: usize = 3072;
 
 /// What is left to do when an access has succeeded on the wire.
@@ -26,14 +26,14 @@ pub(crate) enum Last {
 // SAFETY: the memory is the operation's until its token completes, on whichever thread.
 unsafe impl Send for Last {}
 
-/// What a request owns. One that owns anything is signalled.
+/// What a WR owns. One that owns anything is signalled.
 #[derive(Debug)]
 pub(crate) enum Work<V: Verbs> {
     Nothing,
-    /// A request of an access, other than the last. It owns nothing.
+    /// A WR of an access, other than the last. It owns nothing.
     Piece,
     Packet(Buffer),
-    /// The last request of an access, which owns the memory of them all.
+    /// The last WR of an access, which owns the memory of them all.
     Access {
         token: Token,
         pinned: Option<Pinned<V>>,
@@ -53,7 +53,7 @@ struct Entry<V: Verbs> {
     work: Work<V>,
 }
 
-/// One link's requests.
+/// One link's WRs.
 #[derive(Debug, Default)]
 pub(crate) struct List {
     oldest: u16,
@@ -86,7 +86,7 @@ impl<V: Verbs> Ledger<V> {
         self.entries.len() - self.free.len()
     }
 
-    /// Adds a request to a link's list, and returns its id. There must be fewer than [`ENTRIES`].
+    /// Adds a WR to a link's list, and returns its id. There must be fewer than [`ENTRIES`].
     #[inline]
     pub(crate) fn add(&mut self, link: LinkId, list: &mut List, work: Work<V>) -> u64 {
         let index = self.free.pop().unwrap_or_else(|| {
@@ -110,7 +110,7 @@ impl<V: Verbs> Ledger<V> {
         (u64::from(entry.generation) == number >> 16).then_some((entry.link, &entry.work))
     }
 
-    /// Takes a list's oldest request, and returns it with its number.
+    /// Takes a list's oldest WR, and returns it with its number.
     #[inline]
     pub(crate) fn take(&mut self, list: &mut List) -> Option<(u64, Work<V>)> {
         let index = (list.len() > 0).then_some(list.oldest)?;
@@ -136,7 +136,7 @@ impl<V: Verbs> Ledger<V> {
         }
     }
 
-    /// The links that have had requests lately, some several times.
+    /// The links that have had WRs lately, some several times.
     pub(crate) fn recent_owners(&self) -> Vec<LinkId> {
         self.entries.iter().map(|entry| entry.link).collect()
     }

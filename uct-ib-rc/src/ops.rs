@@ -72,9 +72,9 @@ impl<V: Verbs, X> RcOps<V, X> {
     }
 }
 
-// SAFETY: an access's memory is in WRs only while the last of them is in the ledger, and its token completes
-// when that is taken out: after its completion, or after its QP was destroyed. Exposed memory is only
-// readable, and only until its rkey ends: see `rndv`.
+// SAFETY: an access's memory is in WRs only while the last of them is in the ledger, and its token
+// completes when that is taken out: after its completion, or after its QP was destroyed. Exposed memory
+// is only readable, and only until its rkey ends: see `rndv`.
 unsafe impl<V: Verbs, X: Default + Send + 'static> TransportOps<V> for RcOps<V, X> {
     type State = State<V, X>;
 

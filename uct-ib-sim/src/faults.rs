@@ -10,9 +10,9 @@ pub enum QueueKind {
     Datagram,
     /// RC.
     Connected,
-    /// The sending half of DC.
+    /// A DC initiator.
     Dci,
-    /// The receiving half of DC.
+    /// A DC target.
     Dct,
 }
 
@@ -94,7 +94,7 @@ impl Faults {
         Self::new().loss(0.02).duplication(0.02).reordering(0.02, late).reliable_delay(0.02, late)
     }
 
-    /// Loses datagrams, and the SIDR requests and answers of CMs.
+    /// Loses datagrams, and SIDR requests and replies.
     pub fn loss(self, rate: f64) -> Self {
         Self { loss: rate, ..self }
     }

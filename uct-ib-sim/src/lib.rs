@@ -1,7 +1,7 @@
 //! A software RDMA device behind [`Verbs`](uct_ib::verbs::Verbs), for tests and simulation.
 //!
-//! A [`Fabric`] is a network within one process, and each [`Host`] is a port on it, with UD, RC, shared
-//! receive queues, DC and a CM. The device is as awkward as the specification allows, fails on
+//! A [`Fabric`] is a network within one process, and each [`Host`] is a port on it, with UD, RC, SRQs,
+//! DC and rdmacm. The device is as awkward as the specification allows, fails on
 //! demand ([`Faults`], and the methods of [`Host`]), and reports what a card would silently suffer
 //! ([`Fabric::violations`]). The README lists its habits.
 //!
@@ -19,9 +19,7 @@
 //!
 //! ```
 //! use std::mem::MaybeUninit;
-//! use ucs_async::Clock;
-//! use uct_ib::verbs::*;
-//! use uct_ib_sim::Fabric;
+//! use uct_ib_sim::{Clock, Fabric, verbs::*};
 //!
 //! let clock = Clock::manual();
 //! let fabric = Fabric::new(7, clock.clone());
@@ -78,3 +76,5 @@ pub use faults::{Call, Faults, QueueKind};
 pub use host::{Host, HostId};
 pub use objects::{Ah, Cq, Mr, Mw, Qp, SimCm, Srq};
 pub use stats::{Gauge, Stats};
+pub use ucs_async::Clock;
+pub use uct_ib::verbs;

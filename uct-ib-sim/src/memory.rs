@@ -1,7 +1,7 @@
 //! Regions, and every access that the device makes to its users' memory.
 //!
-//! Memory is reached only through a [`Source`], a [`Sink`] or a [`RemoteSource`], and those come only from a
-//! check of a live region. They are used at once, under the fabric's lock, which dropping a region
+//! Memory is reached only through a [`Source`], a [`Sink`] or a [`RemoteSource`], and those come only
+//! from a check of a live region. They are used at once, under the fabric's lock, which dropping a region
 //! takes too. The callers of `post_*` vouch for the segments of requests that are not over, and the
 //! caller of `register` for memory that peers may change. Memory that peers only read may be unmapped.
 //!

@@ -71,7 +71,7 @@ pub(crate) fn create_dct(
     srq: *mut ibv_srq,
     key: DcKey,
 ) -> io::Result<Handle<ibv_qp>> {
-    // A target has no lock to drop. And libmlx5 gives back a reference to a target's parent domain
+    // A DCT has no lock to drop. And libmlx5 gives back a reference to a DCT's parent domain
     // that it never took.
     let (pd, comp_mask) = (queue.device().pd.get(), IBV_QP_INIT_ATTR_PD);
     let mut attr = ibv_qp_init_attr_ex { srq, comp_mask, pd, ..Default::default() };

@@ -21,7 +21,7 @@ pub struct ReceiveBuffers {
     pub budget: u32,
 }
 
-/// The transport that transport `C` makes of a device.
+/// The component that runs the [`TransportOps`] `C` on a device.
 pub struct Rdma<V: Verbs, C> {
     pub(crate) device: Device<V>,
     receives: u32,

@@ -38,7 +38,8 @@ impl<V: Verbs> Registrar for Pinner<V> {
     }
 }
 
-/// Something that went wrong, and that no caller hears of.
+/// An error counter of a [`Device`]: something that went wrong, and that no caller hears of.
+#[doc(alias("counter", "error counter"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mishap {
@@ -60,6 +61,7 @@ struct Shared<V: Verbs> {
 /// An open port and the cache of its registrations. Clones are the same device.
 ///
 /// Transports that are to share windows must be made from the same one.
+#[doc(alias("MD", "memory domain"))]
 pub struct Device<V: Verbs>(Arc<Shared<V>>);
 
 impl<V: Verbs> Device<V> {
@@ -167,7 +169,7 @@ impl<V: Verbs> Device<V> {
         self.0.mishaps[mishap as usize].load(Ordering::Relaxed)
     }
 
-    /// Counts one more.
+    /// Increments an error counter.
     #[cold]
     pub(crate) fn note(&self, mishap: Mishap) {
         self.0.mishaps[mishap as usize].fetch_add(1, Ordering::Relaxed);

@@ -1,4 +1,4 @@
-//! What a transport works with.
+//! The state that all links of one worker's transport share.
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
@@ -25,7 +25,7 @@ pub(crate) enum Event {
     Drained,
 }
 
-/// The parts of a worker's transport that are the same for all transports.
+/// A worker's interface to the device: its CQ, UD QP, AHs and clock, and the events of its links.
 #[derive(Debug)]
 pub struct Iface<V: Verbs> {
     /// The UD QP.
@@ -35,7 +35,7 @@ pub struct Iface<V: Verbs> {
     pub(crate) cq: V::Cq,
     pub(crate) device: Device<V>,
     pub(crate) events: VecDeque<(LinkId, Event)>,
-    /// Why the transport's tick wants the device given up.
+    /// The error that was passed to [`give_up`](Self::give_up).
     pub(crate) fatal: Option<Error>,
     pub(crate) now: Time,
     pub(crate) timeout: Timeout,
@@ -43,12 +43,12 @@ pub struct Iface<V: Verbs> {
     pub(crate) secret: (Keyed, u64),
     /// How many events the sink has had in this call.
     pub(crate) reported: usize,
-    /// How many completions have been polled. An empty poll counts for a queue full.
+    /// How many completions have been polled. An empty poll counts as a whole CQ of them.
     pub(crate) polled: u64,
     pub(crate) cq_entries: u32,
 }
 
-/// Stands for all the completions that were in the queue at some moment.
+/// The completions that were in the CQ at some moment. See [`Iface::has_polled`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Backlog(u64);
 
@@ -87,12 +87,12 @@ impl<V: Verbs> Iface<V> {
         self.secret.0.hash_one(self.secret.1)
     }
 
-    /// Counts a mishap of the device.
+    /// Increments an error counter of the device.
     pub fn note(&self, mishap: Mishap) {
         self.device.note(mishap);
     }
 
-    /// From a transport's tick: has the device given up, and every link failed.
+    /// Declares the device broken, which fails every link. It is for use in a tick.
     pub fn give_up(&mut self, error: Error) {
         self.fatal = Some(error);
     }
@@ -107,7 +107,7 @@ impl<V: Verbs> Iface<V> {
         self.polled >= backlog.0
     }
 
-    /// Hands what a packet has brought to the sink.
+    /// Hands a packet's messages to the sink.
     #[inline(always)]
     pub fn deliver<S>(
         &mut self,
@@ -134,17 +134,18 @@ impl<V: Verbs> Iface<V> {
         }
     }
 
-    /// A link that was busy is worth trying again.
+    /// Reports that a link which was busy is worth trying again.
     pub fn writable(&mut self, link: LinkId) {
         self.events.push_back((link, Event::Writable));
     }
 
-    /// An operation is over, and the device is done with its memory.
+    /// Reports that an operation is over, and that the device is done with its memory.
     pub fn complete(&mut self, link: LinkId, token: Token, result: Result<(), Error>) {
         self.events.push_back((link, Event::Completed(token, result)));
     }
 
-    /// Fails a link, unless it has ended already. [`TransportOps::stop`](crate::ops::TransportOps::stop) follows.
+    /// Fails a link, unless it has ended already. [`TransportOps::stop`](crate::ops::TransportOps::stop)
+    /// follows.
     #[cold]
     pub fn fail<S>(&mut self, link: &mut Link<V, S>, error: Error) {
         if link.is_alive() {
@@ -153,17 +154,18 @@ impl<V: Verbs> Iface<V> {
         }
     }
 
-    /// Has the peer asked whether it still knows the link.
+    /// Schedules a keepalive ping.
     pub fn schedule_ping(&mut self, link: LinkId) {
         self.events.push_back((link, Event::PingWanted));
     }
 
-    /// A link that was [stopped](crate::ops::TransportOps::stop) has completed all its tokens.
+    /// Reports that a link which was [stopped](crate::ops::TransportOps::stop) has completed all its
+    /// tokens.
     pub fn stopped(&mut self, link: LinkId) {
         self.events.push_back((link, Event::Stopped));
     }
 
-    /// Whether that is the last thing that has happened.
+    /// Whether that is the newest event.
     pub(crate) fn has_just_stopped(&self, link: LinkId) -> bool {
         matches!(self.events.back(), Some(&(last, Event::Stopped)) if last == link)
     }

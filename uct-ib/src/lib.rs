@@ -2,19 +2,19 @@
 //!
 //! | Part | Its job |
 //! |---|---|
-//! | [`verbs::Verbs`] | the device, as a trait |
+//! | [`verbs::Verbs`] | the HCA, as a trait that `uct-ib-verbs` and `uct-ib-sim` implement |
 //! | [`Device`] | a port with its registration cache, and the memory domain of windows |
-//! | [`Rdma`] | a transport: link set-up, keepalives, resets, listeners, gathering and sleeping |
-//! | [`ops`] | what it is made from, by `uct-ib-ud`, `uct-ib-rc` and `uct-ib-dc` |
+//! | [`Rdma`] | a component: wireup, keepalive, disconnect, listeners, gathering and sleeping |
+//! | [`ops`] | the trait that `uct-ib-rc`, `uct-ib-ud` and `uct-ib-dc` implement, and its UD QP and pools |
 //!
 //! # Invariants
 //!
-//! - Every request sits in a ledger, with its buffer and registration, until the device is done with it.
+//! - Every WR sits in a ledger, with its buffer and registration, until the device is done with it.
 //! - No failure of the device is fatal to the process. It ends one link if it can be blamed on one, and
 //!   otherwise all of the worker's.
-//! - A link stops without its peer. If the device does not give its requests back within a second, their
+//! - A link stops without its peer. If the device does not give its WRs back within a second, their
 //!   QP is reset or destroyed.
-//! - Cached regions have no remote rights. An exposed buffer can be read to the byte, until its rkey ends.
+//! - Cached regions have no remote rights.
 //! - A packet counts only if it names its link's random key. Others are dropped and
 //!   [counted](Device::count_of).
 //!

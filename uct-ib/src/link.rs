@@ -62,7 +62,7 @@ impl<V: Verbs> Peer<V> {
         UdAddress::new(self.path.location, self.qp)
     }
 
-    /// The handle for sending to its port.
+    /// The AH of its port.
     #[inline]
     pub fn ah(&self) -> &V::Ah {
         &self.path.ah
@@ -85,21 +85,21 @@ pub(crate) enum Phase {
     /// Packets are taken, but the peer may not take ours yet.
     Accepting,
     Open,
-    /// It has failed, and its transport has not been stopped yet.
+    /// It has failed, and has not been stopped yet.
     Failing,
-    /// The device is giving back its requests.
+    /// The device is flushing its WRs.
     Stopping,
     Stopped,
 }
 
-/// One end of a link, with its transport's `state`.
+/// One end of a link, with the `state` of its [`TransportOps`](crate::ops::TransportOps).
 #[derive(Debug)]
 pub struct Link<V: Verbs, S> {
     pub(crate) id: LinkId,
     pub(crate) key: LinkKey,
     pub(crate) phase: Phase,
     pub(crate) aborted: bool,
-    /// Whether the peer has ended the link, and so needs no reset.
+    /// Whether the peer has ended the link, and so needs no disconnect request.
     pub(crate) peer_disconnected: bool,
     pub(crate) retry: Option<Box<Retry>>,
     pub(crate) held: Option<Box<Held>>,
@@ -133,7 +133,7 @@ impl<V: Verbs, S> Link<V, S> {
         self.phase <= Phase::Open
     }
 
-    /// Whether it has accepted messages that the transport has not been given yet.
+    /// Whether it has accepted messages that wait in a bundle.
     pub fn holds_bundle(&self) -> bool {
         self.held.is_some()
     }

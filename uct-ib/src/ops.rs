@@ -29,7 +29,7 @@ pub const OTHER_MTU: Error =
 /// The queues that a transport needs.
 #[derive(Clone, Copy, Debug)]
 pub struct Needs {
-    /// The longest datagram that it sends on the [channel](Iface::ud_qp), or zero.
+    /// The longest datagram that it sends on the [UD QP](Iface::ud_qp), or zero.
     pub datagram: usize,
     /// How many receives it wants there.
     pub datagram_receives: u32,
@@ -61,17 +61,18 @@ pub enum RkeyEnd {
     Release,
 }
 
-/// Moves the packets of links that [`Rdma`](crate::Rdma) has set up.
+/// The operations that differ between RC, UD and DC. They move the packets of links that
+/// [`Rdma`](crate::Rdma) has set up.
 ///
 /// A link is [opened](Self::open), [established](Self::establish), used, and [stopped](Self::stop), and
 /// may be stopped after either of the first two steps. A transport reports through the [`Iface`].
 ///
 /// # Safety
-/// It must keep the rules of [`Transport`](uct_api::Transport) about memory. The channel's QP is
-/// destroyed before the links are dropped, and those before the transport. A [`Buffer`] goes back only to
-/// the channel that it came from, with its last posting. [`Link::peer`] and [`Iface::ud_qp`] are never replaced.
-/// A transport that wraps another passes on only the calls that it gets, with the same hub, links and
-/// completions.
+/// It must keep the rules of [`Transport`](uct_api::Transport) about memory. The UD QP is
+/// destroyed before the links are dropped, and those before the implementer. A [`Buffer`] goes back only to
+/// the UD QP that it came from, with its last posting. [`Link::peer`] and [`Iface::ud_qp`] are never
+/// replaced. A transport that wraps another passes on only the calls that it gets, with the same
+/// interface, links and completions.
 pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
     /// What it keeps for each link.
     type State: Send + 'static;
@@ -96,10 +97,10 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
     /// Makes our end of a link. It may be dropped with no further call.
     fn open(&mut self, iface: &mut Iface<V>) -> Result<Self::State, Error>;
 
-    /// What the peer must know. It is asked once, of a link that is sure to be stopped in the end.
+    /// The QP parameters for the peer. It is asked once, of a link that is sure to be stopped in the end.
     fn qp_params(&mut self, iface: &mut Iface<V>, link: &mut Link<V, Self::State>) -> QpParams;
 
-    /// Joins it to the far end, whose terms may be forged. From now on it takes packets.
+    /// Joins it to the far end, whose parameters may be forged. From now on it takes packets.
     fn establish(
         &mut self,
         iface: &mut Iface<V>,
@@ -148,13 +149,19 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
     /// Fails the link unless the peer's *device* answers, which it does for a stopped process too.
     fn keepalive(&mut self, _iface: &mut Iface<V>, _link: &mut Link<V, Self::State>) {}
 
-    /// How much has been received. It goes with our reset, in place of any last acknowledgement.
+    /// How much has been received. It goes with our disconnect request, in place of any last
+    /// acknowledgement.
     fn final_ack(&self, state: &Self::State) -> u32;
 
-    /// The peer resets the link with this last word.
-    fn on_final_ack(&mut self, iface: &mut Iface<V>, link: &mut Link<V, Self::State>, word: u32);
+    /// Takes the final acknowledgement of the peer's disconnect request.
+    fn on_final_ack(
+        &mut self,
+        iface: &mut Iface<V>,
+        link: &mut Link<V, Self::State>,
+        received: u32,
+    );
 
-    /// Takes the link's requests back from the device, completes its tokens, and then calls
+    /// Drains the link's WRs, completes its tokens, and then calls
     /// [`Iface::stopped`].
     fn stop(&mut self, iface: &mut Iface<V>, link: &mut Link<V, Self::State>);
 
@@ -188,7 +195,7 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
         iface.device().note(Mishap::Malformed);
     }
 
-    /// Does what a batch of completions has called for or made room for.
+    /// Does the work that a batch of completions has caused or unblocked.
     fn catch_up(&mut self, iface: &mut Iface<V>, links: &mut Links<V, Self::State>);
 
     /// Whether [`catch_up`](Self::catch_up) has more to do, with no further completion.

@@ -45,7 +45,7 @@ impl Sub for Time {
 pub struct Timeout(Option<Duration>);
 
 impl Timeout {
-    /// A keepalive starts within a quarter of the keepalive time, which leaves the rest for answering it.
+    /// Three quarters of the keepalive time: a ping starts within the first quarter.
     pub fn of_keepalive(keepalive: Option<Duration>) -> Self {
         Self(keepalive.map(|time| time / 4 * 3))
     }

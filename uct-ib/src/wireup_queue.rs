@@ -12,7 +12,7 @@ use crate::wire::{Opcode, UdAddress, WireupHeader};
 /// How many wireup datagrams may wait for room. Further ones are dropped, as the network might have done.
 const MAX_WAITING: usize = 1 << 14;
 
-/// Those of resets and credit updates, which come by the thousand, are short.
+/// Inline for disconnect requests and credit updates, which come by the thousand.
 type Body = SmallVec<[u8; 16]>;
 
 #[derive(Debug)]
@@ -57,7 +57,7 @@ impl<V: Verbs> WireupQueue<V> {
     }
 }
 
-/// Says whether the wireup datagram has had its turn.
+/// Posts a wireup datagram. Returns false if the send queue is full.
 fn post<V: Verbs>(ud_qp: &mut UdQp<V>, to: &Peer<V>, header: &WireupHeader, body: &[u8]) -> bool {
     if ud_qp.room() == 0 {
         return false;
@@ -66,7 +66,7 @@ fn post<V: Verbs>(ud_qp: &mut UdQp<V>, to: &Peer<V>, header: &WireupHeader, body
         // SAFETY: there is room, and all of it is copied.
         unsafe { ud_qp.stage(header.as_bytes(), body, None) };
         ud_qp.post(to, None, true);
-    // Stopped peers may hold all buffers for long, and other wireup datagrams must not wait behind this one.
+    // With no buffer it is dropped: stopped peers may hold them all, and others must not wait behind it.
     } else if ud_qp.has_buffer()
         && let Some((buffer, len)) = ud_qp.fill_buffer(body.len(), |slot| slot.put(body))
     {

@@ -39,7 +39,8 @@ pub(crate) struct RxCredit {
 }
 
 impl RxCredit {
-    /// The credits of a link that has ended. They stay reserved until they are [released](Granter::release).
+    /// The credits of a link that has ended. They stay reserved until they are
+    /// [released](Granter::release).
     pub(crate) fn take_outstanding(&mut self) -> usize {
         std::mem::take(&mut self.outstanding).into()
     }

@@ -16,7 +16,7 @@ use crate::posting::SendQueues;
 
 const REVOKED: Error = Error::new(ErrorKind::Access, "the sender has taken its buffer back");
 
-/// What the request under way does.
+/// What the WR under way does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {
     /// It reads the validity word, behind the write of the claim.
@@ -33,7 +33,7 @@ struct Get<V: Verbs> {
     token: Token,
     rkey: Rkey,
     step: Step,
-    /// Where the bytes are that no request has asked for yet, where they go, and their number.
+    /// Where the bytes are that no WR has asked for yet, where they go, and their number.
     from: RemotePlace,
     to: u64,
     left: usize,
@@ -46,7 +46,7 @@ impl<V: Verbs> Get<V> {
     /// The step after one that has succeeded, if there is any.
     fn next_step(&self, confirms: bool) -> Result<Option<Step>, Error> {
         if self.step != Step::Read {
-            // SAFETY: the step has read that much into the buffer, which has no other request.
+            // SAFETY: the step has read that much into the buffer, which has no other WR.
             let word = unsafe { self.buffer.payload(0, WORD) }.take_word();
             if word != Some(rkeys::serial(self.rkey)) {
                 return Err(REVOKED);

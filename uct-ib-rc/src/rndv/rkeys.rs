@@ -21,7 +21,7 @@ const INDEX_BITS: u32 = 12;
 /// How many rkeys a worker can have. Further long messages are sent by copying.
 const MAX_RKEYS: usize = 1 << INDEX_BITS;
 const MAX_COUNTER: u64 = (1 << (32 - INDEX_BITS)) - 1;
-/// All senders share a reader's 2 to this power words for notices. One that is overwritten is lost.
+/// A receiver has 2 to this power words for the notices of all senders. One that is overwritten is lost.
 const NOTICE_BITS: u32 = 9;
 /// How many words peers can write.
 const WRITABLE: usize = MAX_RKEYS + (1 << NOTICE_BITS);
@@ -63,7 +63,7 @@ pub(crate) fn data(rkey: Rkey, offset: usize) -> RemotePlace {
     RemotePlace { address: rkey.address.wrapping_add(offset as u64), key }
 }
 
-/// What an rkey's validity word holds while it stands.
+/// What an rkey's validity word holds while it is valid.
 pub(crate) fn serial(rkey: Rkey) -> u64 {
     rkey.key.get() & u64::from(u32::MAX)
 }
@@ -149,7 +149,7 @@ impl<V: Verbs> Rkeys<V> {
         Some(rkey)
     }
 
-    /// Makes new pulls fail. Kills the rkey too, and returns true, unless a reader has claimed the rkey.
+    /// Makes new gets fail. Kills the rkey too, and returns true, unless the receiver has claimed it.
     pub(crate) fn try_revoke(&mut self, device: &Device<V>, rkey: Rkey) -> bool {
         if self.find(rkey).is_none_or(|exposed| exposed.exposure.is_none()) {
             return true;
@@ -183,7 +183,7 @@ impl<V: Verbs> Rkeys<V> {
         }
     }
 
-    /// Whether the sender of a peer's rkey has given notice that it will kill the rkey.
+    /// Whether a peer has given notice that it will kill this rkey of its own.
     pub(crate) fn has_notice(&self, rkey: Rkey) -> bool {
         self.names(notice_of(rkey), rkey)
     }
@@ -198,7 +198,7 @@ impl<V: Verbs> Rkeys<V> {
         fence(Ordering::SeqCst);
     }
 
-    /// Whether a peer has written the rkey's key to this word.
+    /// Whether a peer has written the rkey to this word.
     fn names(&self, index: usize, rkey: Rkey) -> bool {
         u64::from_le(self.word(index).load(Ordering::Relaxed)) == rkey.key.get()
     }

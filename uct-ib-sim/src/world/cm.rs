@@ -41,7 +41,7 @@ struct CmState {
     /// The port of each listener.
     listeners: BTreeMap<u64, u16>,
     lookups: BTreeMap<LinkId, u32>,
-    /// The SIDR requests that it has yet to answer, with their asks.
+    /// The SIDR requests that it has yet to answer, with their lookups.
     requests: BTreeMap<SidrRequest, u32>,
 }
 

@@ -112,7 +112,7 @@ agree!(
 
 fn empty_write<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trace) {
     let (mut ours, _theirs) = a.pair(b, RETRIES);
-    a.try_post(&mut ours, &[Post::probe(1), Post::probe(2).inline()]).unwrap();
+    a.try_post(&mut ours, &[Post::empty_write(1), Post::empty_write(2).inline()]).unwrap();
     trace.sends("with no key and no receive", a, 2);
 }
 agree!(empty_write, Expected::trace(&["with no key and no receive: 1 ok, 2 ok"]));
@@ -121,15 +121,15 @@ agree!(empty_write, Expected::trace(&["with no key and no receive: 1 ok, 2 ok"])
 fn unsignalled_places<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trace) {
     let (mut ours, _theirs) = a.pair(b, RETRIES);
     for round in 0..8 {
-        (1..DEPTH).for_each(|_| a.post(&mut ours, Post::probe(99).unsignalled()));
-        a.post(&mut ours, Post::probe(round));
+        (1..DEPTH).for_each(|_| a.post(&mut ours, Post::empty_write(99).unsignalled()));
+        a.post(&mut ours, Post::empty_write(round));
         assert_eq!(a.take(1).iter().map(|done| done.id).collect::<Vec<_>>(), [round]);
     }
     trace.sends("more than the signalled ones", a, 0);
     // A device may round its depth up, but not this far.
     let is_refused = (0..8 * DEPTH).any(|_| {
         a.pace.pass(std::time::Duration::from_millis(2));
-        a.try_post(&mut ours, &[Post::probe(99).unsignalled()]).is_err()
+        a.try_post(&mut ours, &[Post::empty_write(99).unsignalled()]).is_err()
     });
     trace.note("unsignalled requests fill the queue", is_refused);
 }

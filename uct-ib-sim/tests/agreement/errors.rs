@@ -12,7 +12,8 @@ const IMPATIENT: Retries = Retries { timeout: 12, count: 3, ..RETRIES };
 fn no_receive<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trace) {
     for not_ready in [0, 3] {
         let (mut ours, _theirs) = a.pair(b, Retries { not_ready, ..RETRIES });
-        let posts = [Post::send(1, a.put(0, "data")).unsignalled(), Post::probe(2).unsignalled()];
+        let posts =
+            [Post::send(1, a.put(0, "data")).unsignalled(), Post::empty_write(2).unsignalled()];
         a.try_post(&mut ours, &posts).unwrap();
         trace.sends(&format!("{not_ready} retries"), a, 2);
     }
@@ -32,7 +33,7 @@ fn silent_peer<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trace) {
             None => drop(theirs),
         }
         let start = a.pace.now();
-        a.try_post(&mut ours, &[Post::probe(1).unsignalled(), Post::probe(2)]).unwrap();
+        a.try_post(&mut ours, &[Post::empty_write(1).unsignalled(), Post::empty_write(2)]).unwrap();
         let ended = a.take(2);
         trace.list(name, ended.iter().map(crate::outcome));
         trace.note("after several tries", a.pace.now() - start >= IMPATIENT.wait() * 3);
@@ -69,7 +70,7 @@ fn remote_access<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trace) 
         let (mut ours, mut theirs) = a.pair(b, RETRIES);
         a.try_post(&mut ours, &[post, Post::write(2, word, b.place(0))]).unwrap();
         trace.sends(name, a, 2);
-        b.post(&mut theirs, Post::probe(3));
+        b.post(&mut theirs, Post::empty_write(3));
         targets.extend(b.take(1).iter().map(crate::outcome));
     }
     targets.dedup();
@@ -100,7 +101,7 @@ fn local_protection<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trac
     ];
     for (name, post) in cases {
         let (mut ours, _theirs) = a.pair(b, RETRIES);
-        a.try_post(&mut ours, &[post, Post::probe(2)]).unwrap();
+        a.try_post(&mut ours, &[post, Post::empty_write(2)]).unwrap();
         trace.sends(name, a, 2);
     }
 }
@@ -116,14 +117,17 @@ agree!(
 fn flush<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trace) {
     let (mut ours, _theirs) = a.pair(b, RETRIES);
     a.share(10, 64, 8).unwrap();
-    a.post(&mut ours, Post::probe(1).unsignalled());
+    a.post(&mut ours, Post::empty_write(1).unsignalled());
     a.pace.pause();
     // The peer has no receive, so these stay in the queue.
     let data = a.put(0, "data");
     a.try_post(&mut ours, &[Post::send(2, data).unsignalled(), Post::send(3, data)]).unwrap();
     trace.call("to the error state", a.verbs.modify(&mut ours, Transition::Error));
     trace.sends("neither what was done nor shared receives", a, 2);
-    trace.call("posting", a.try_post(&mut ours, &[Post::probe(4).unsignalled(), Post::probe(5)]));
+    trace.call(
+        "posting",
+        a.try_post(&mut ours, &[Post::empty_write(4).unsignalled(), Post::empty_write(5)]),
+    );
     trace.sends("those", a, 2);
     trace.call("to the error state again", a.verbs.modify(&mut ours, Transition::Error));
 }
@@ -185,11 +189,11 @@ fn short_receive<V: Verbs>(a: &mut Node<V>, b: &mut Node<V>, trace: &mut Trace) 
     let (mut ours, mut theirs) = a.pair(b, RETRIES);
     b.share(10, 0, 4).unwrap();
     b.share(11, 8, 8).unwrap();
-    a.try_post(&mut ours, &[Post::send(1, a.put(0, "12345")), Post::probe(2)]).unwrap();
+    a.try_post(&mut ours, &[Post::send(1, a.put(0, "12345")), Post::empty_write(2)]).unwrap();
     trace.sends("sent", a, 2);
     trace.receives("received", b, 1);
     trace.note("beyond the receive", b.text(4, 8));
-    b.post(&mut theirs, Post::probe(3));
+    b.post(&mut theirs, Post::empty_write(3));
     trace.sends("the target's own request", b, 1);
 }
 agree!(

@@ -30,7 +30,7 @@ fn failure(sim: &Sim, client: &mut SimCm) -> ErrorKind {
 }
 
 #[test]
-fn a_client_whose_answer_is_lost_lookups_again() {
+fn a_client_whose_answer_is_lost_asks_again() {
     let counts = each_seed(|sim, a, b| {
         sim.fabric.set_faults(Faults::new().loss(0.4));
         let (mut server, address) = server(b);
@@ -83,7 +83,7 @@ fn cancelling_withdraws_an_answer_that_has_arrived() {
 }
 
 #[test]
-fn a_host_listens_only_at_its_own_address_and_can_lookup_itself() {
+fn a_host_listens_only_at_its_own_address_and_can_look_itself_up() {
     each_seed(|sim, a, b| {
         let (mut cm, address) = server(a);
         let error = cm.listen(ListenerId(2), SocketAddr::new(b.ip, 0)).unwrap_err();

@@ -31,7 +31,7 @@ fn a_reset_or_a_drop_may_erase_its_own_completions_and_frees_their_places() {
                 (a.pair(b, RETRIES), a.pair(b, RETRIES));
             (0..2 * DEPTH).for_each(|id| b.share(id.into(), 0, 8).unwrap());
             a.post(&mut ours, Post::send(1, a.put(0, "x")));
-            b.post(&mut theirs, Post::probe(99));
+            b.post(&mut theirs, Post::empty_write(99));
             sim.pace.pause();
             a.post(&mut bystander, Post::send(2, a.put(0, "x")));
             sim.pace.pause();

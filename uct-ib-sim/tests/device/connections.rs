@@ -34,7 +34,7 @@ fn ends_that_do_not_match_are_silent_for_the_whole_retry_time() {
             a.connect(&mut ours, b.connection(&theirs), RETRIES);
             b.connect(&mut theirs, wrong, RETRIES);
             let start = sim.pace.now();
-            a.post(&mut ours, Post::probe(1));
+            a.post(&mut ours, Post::empty_write(1));
             assert_eq!(a.take(1)[0].status, Status::RETRIES_EXCEEDED);
             let beyond = sim.pace.now() - start - RETRIES.wait() * 8;
             assert!(beyond < Duration::from_micros(10), "{beyond:?}");
@@ -154,7 +154,7 @@ fn remote_keys_are_checked_when_the_request_arrives() {
             let (region, keys) = b.register(0, 8, Access::all()).unwrap();
             let key = [keys.remote, RemoteKey(b.keys.local.0), a.keys.remote][way];
             a.post(&mut ours, Post::write(1, a.put(0, "x"), RemotePlace { key, ..b.place(0) }));
-            a.post(&mut ours, Post::probe(2).unsignalled());
+            a.post(&mut ours, Post::empty_write(2).unsignalled());
             drop(region);
             let _successor = b.register(0, 8, Access::all()).unwrap();
             assert_eq!(a.outcomes(2), [(1, Status::REMOTE_ACCESS), (2, FLUSHED)]);

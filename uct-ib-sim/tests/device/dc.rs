@@ -33,10 +33,10 @@ fn a_port_without_dc_says_so() {
 }
 
 #[test]
-fn one_dci_serves_several_targets_in_order() {
+fn one_dci_serves_several_dcts_in_order() {
     each_seed(|sim, a, b| {
         let c = sim.node();
-        let (to_b, to_c, at_b, at_c) = (a.ah_to(b), a.ah_to(&c), b.target(), c.target());
+        let (to_b, to_c, at_b, at_c) = (a.ah_to(b), a.ah_to(&c), b.dct(), c.dct());
         let (in_b, in_c) = (b.number(&at_b), c.number(&at_c));
         let mut dci = a.dci();
         let add = DeviceAtomic::FetchAdd(5);
@@ -57,26 +57,32 @@ fn one_dci_serves_several_targets_in_order() {
 }
 
 #[test]
-fn errors_fail_the_dci_until_it_is_reset_and_spare_the_target() {
+fn errors_fail_the_dci_until_it_is_reset_and_spare_the_dct() {
     each_seed(|_, a, b| {
-        let (ah, target, (_, connected)) = (a.ah_to(b), b.target(), a.pair(b, RETRIES));
+        let (ah, target, (_, connected)) = (a.ah_to(b), b.dct(), a.pair(b, RETRIES));
         let (number, mut dci) = (b.number(&target), a.dci());
         b.share(9, 0, 1).unwrap();
         let bytes = a.put(0, "xy");
         let denied = Post::write(1, bytes, RemotePlace::default());
         let cases = [
             (denied.via_dc(&ah, number, DC_KEY), Status::REMOTE_ACCESS),
-            (Post::probe(1).via_dc(&ah, number, DcKey(DC_KEY.0 ^ 1 << 40)), Status::REMOTE_ACCESS),
+            (
+                Post::empty_write(1).via_dc(&ah, number, DcKey(DC_KEY.0 ^ 1 << 40)),
+                Status::REMOTE_ACCESS,
+            ),
             (Post::send(1, bytes).via_dc(&ah, number, DC_KEY), Status::REMOTE_INVALID),
-            (Post::probe(1).via_dc(&ah, b.number(&connected), DC_KEY), Status::RETRIES_EXCEEDED),
+            (
+                Post::empty_write(1).via_dc(&ah, b.number(&connected), DC_KEY),
+                Status::RETRIES_EXCEEDED,
+            ),
         ];
         for (post, status) in cases {
-            let probe = |id| Post::probe(id).via_dc(&ah, number, DC_KEY);
-            a.try_post(&mut dci, &[post, probe(2).unsignalled()]).unwrap();
+            let empty_write = |id| Post::empty_write(id).via_dc(&ah, number, DC_KEY);
+            a.try_post(&mut dci, &[post, empty_write(2).unsignalled()]).unwrap();
             assert_eq!(a.outcomes(2), [(1, status), (2, FLUSHED)]);
             a.verbs.modify(&mut dci, Transition::Reset).unwrap();
             a.start(&mut dci, Some(RETRIES));
-            a.post(&mut dci, probe(3));
+            a.post(&mut dci, empty_write(3));
             assert_eq!(a.outcomes(1), [(3, OK)]);
         }
         assert_eq!(b.outcomes(1), [(9, Status::LOCAL_LENGTH)]);

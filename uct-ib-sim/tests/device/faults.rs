@@ -22,13 +22,13 @@ fn a_killed_host_vanishes_and_can_be_dropped_in_any_order() {
         let stats = b.verbs.stats();
         assert_eq!((stats.qps.live, stats.regions.live, sim.fabric.take_woken()), (0, 0, vec![]));
         drop((region, ah));
-        a.post(&mut ours, Post::probe(3));
+        a.post(&mut ours, Post::empty_write(3));
         assert_eq!(
             (a.outcomes(1), a.text(0, 1)),
             (vec![(3, Status::RETRIES_EXCEEDED)], ".".into())
         );
 
-        assert!(b.try_post(&mut theirs, &[Post::probe(4), Post::probe(5)]).is_err());
+        assert!(b.try_post(&mut theirs, &[Post::empty_write(4), Post::empty_write(5)]).is_err());
         assert!(b.receive(&mut datagrams, 6, bytes).is_err() && b.share(7, 0, 8).is_err());
         assert!(b.verbs.modify(&mut theirs, Transition::Reset).is_err());
         assert!(b.verbs.poll(&mut b.cq, &mut [MaybeUninit::uninit()]).is_err());
@@ -45,7 +45,7 @@ fn a_port_that_is_down_for_less_than_the_retry_time_loses_only_datagrams() {
         b.verbs.set_port_down(true);
         assert!(b.is_readable() && !a.is_readable());
         assert_eq!((b.verbs.take_events(&mut b.cq), b.is_readable()), (Health::PortDown, false));
-        a.post(&mut ours, Post::probe(1));
+        a.post(&mut ours, Post::empty_write(1));
         a.post(&mut from, Post::send(2, a.put(0, "x")).to(&ah, b.number(&to)));
         sim.pace.pass(RETRIES.wait() * 6);
         assert_eq!(a.outcomes(1), [(2, OK)]);
@@ -61,8 +61,8 @@ fn a_cut_is_silent_and_spares_others() {
         let c = sim.node();
         let ((mut to_b, _at_b), (mut to_c, _at_c)) = (a.pair(b, RETRIES), a.pair(&c, RETRIES));
         sim.fabric.set_cut(b.verbs.id(), a.verbs.id(), true);
-        a.post(&mut to_b, Post::probe(1));
-        a.post(&mut to_c, Post::probe(2));
+        a.post(&mut to_b, Post::empty_write(1));
+        a.post(&mut to_c, Post::empty_write(2));
         assert_eq!(a.outcomes(2), [(2, OK), (1, Status::RETRIES_EXCEEDED)]);
         assert_eq!((a.is_readable(), a.verbs.take_events(&mut a.cq)), (false, Health::Up));
     });
@@ -76,7 +76,7 @@ fn a_broken_device_completes_nothing_until_a_reset_ends_the_requests() {
         a.verbs.fail_fatally();
         assert!(a.is_readable() && matches!(a.verbs.take_events(&mut a.cq), Health::Fatal(_)));
         assert!(a.verbs.create_cq(1).is_err());
-        a.post(&mut ours, Post::probe(2));
+        a.post(&mut ours, Post::empty_write(2));
         assert_eq!(a.take(1), []);
         a.verbs.modify(&mut ours, Transition::Error).unwrap();
         assert!(a.take(1).is_empty() && a.verbs.is_using(a.span(0, 1)));
@@ -93,7 +93,7 @@ fn held_sends_stay_in_flight_but_can_be_flushed() {
         a.verbs.hold_sends(true);
         a.post(&mut first, Post::write(1, a.put(0, "x"), b.place(0)));
         a.post(&mut second, Post::write(2, a.put(1, "y"), b.place(1)));
-        b.post(&mut theirs, Post::probe(3));
+        b.post(&mut theirs, Post::empty_write(3));
         assert_eq!((a.take(1), b.outcomes(1)), (Vec::new(), vec![(3, OK)]));
         a.verbs.modify(&mut second, Transition::Error).unwrap();
         assert_eq!(a.outcomes(1), [(2, FLUSHED)]);
@@ -120,9 +120,9 @@ fn the_lock_limit_counts_live_regions_and_names_its_fix() {
 fn a_chosen_failure_waits_for_its_kind_of_queue() {
     each_seed(|_, a, b| {
         let (mut ours, _theirs) = a.pair(b, RETRIES);
-        let (ah, target, mut dci) = (a.ah_to(b), b.target(), a.dci());
+        let (ah, target, mut dci) = (a.ah_to(b), b.dct(), a.dci());
         a.verbs.fail_next_send(QueueKind::Dci, Status(7));
-        a.post(&mut ours, Post::probe(1));
+        a.post(&mut ours, Post::empty_write(1));
         assert_eq!(a.outcomes(1), [(1, OK)]);
         let write = Post::write(2, a.put(0, "x"), b.place(0));
         a.post(&mut dci, write.via_dc(&ah, b.number(&target), DC_KEY));
@@ -174,7 +174,7 @@ fn each_kind_of_call_fails_on_its_own() {
                 host.create_qp(&a.cq, QpSpec::Dci { sends: 1 }).map(drop),
                 host.create_cm(&a.cq).map(drop),
                 host.modify(&mut datagrams, Transition::Error),
-                a.try_post(&mut ours, &[Post::probe(1)]),
+                a.try_post(&mut ours, &[Post::empty_write(1)]),
                 a.receive(&mut datagrams, 2, a.segment(0, 64)),
                 a.share(3, 0, 8),
                 host.arm(&mut a.cq),
@@ -202,7 +202,7 @@ fn a_failing_post_takes_a_part_of_its_chain_and_a_failing_modify_changes_nothing
         a.verbs.fail_next_calls(Call::Modify, 1);
         assert!(a.verbs.modify(&mut ours, Transition::Error).is_err());
         a.verbs.fail_next_calls(Call::PostSend, 1);
-        assert!(a.try_post(&mut ours, &[0, 1, 2].map(Post::probe)).is_err());
+        assert!(a.try_post(&mut ours, &[0, 1, 2].map(Post::empty_write)).is_err());
         let outcomes = a.outcomes(0);
         assert!(outcomes.iter().zip(0..).all(|(&outcome, id)| outcome == (id, OK)));
         outcomes.len()

@@ -85,7 +85,7 @@ fn illegal_transitions_change_nothing() {
     let illegal = "an illegal transition";
     let expected = [illegal, illegal, illegal, "MTU", illegal, "out of range", illegal];
     with_violations(&expected, |_, a, _| {
-        let (mut qp, mut target) = (a.unconnected(), a.target());
+        let (mut qp, mut target) = (a.unconnected(), a.dct());
         let itself = a.connection(&qp);
         let sending = |retries| Transition::ReadyToSend(itself.psn, retries);
         let steps = [
@@ -148,10 +148,10 @@ fn malformed_requests_are_refused() {
         refuse(Post::atomic(0, byte, b.place(0), FetchAdd(1)));
         refuse(Post::send(0, a.segment(0, 11)).inline());
         let others = [
-            (a.datagram_qp(), Post::probe(0).to(&ah, QpNumber(9))),
+            (a.datagram_qp(), Post::empty_write(0).to(&ah, QpNumber(9))),
             (a.datagram_qp(), Post::send(0, byte).to(&foreign, QpNumber(9))),
-            (a.target(), Post::probe(0).via_dc(&ah, QpNumber(9), DC_KEY)),
-            (a.unconnected(), Post::probe(0)),
+            (a.dct(), Post::empty_write(0).via_dc(&ah, QpNumber(9), DC_KEY)),
+            (a.unconnected(), Post::empty_write(0)),
             (connected, Post::read(0, byte, b.place(0))),
         ];
         for (mut qp, post) in others {
@@ -171,7 +171,7 @@ fn misplaced_receives_and_queues_are_refused() {
         assert!(a.receive(&mut qp, 0, room).is_err());
         a.start(&mut qp, None);
         assert!(a.receive(&mut qp, 0, Segment { len: 0, ..room }).is_err());
-        assert!(a.receive(&mut a.target(), 0, room).is_err());
+        assert!(a.receive(&mut a.dct(), 0, room).is_err());
         let cq = a.verbs.create_cq(1).unwrap();
         assert!(a.verbs.create_qp(&cq, QpSpec::Connected { sends: 1, srq: &a.srq }).is_err());
         assert!(b.verbs.modify(&mut qp, Transition::Reset).is_err());

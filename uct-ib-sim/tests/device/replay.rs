@@ -27,7 +27,7 @@ impl End {
     fn new(node: Node, connected: Qp, ah: Ah) -> Self {
         let mut qps = [node.datagram_qp(), connected, node.dci()];
         (0..DEPTH).for_each(|_| node.receive(&mut qps[0], 0, node.segment(0, 256)).unwrap());
-        let mut end = Self { qps, open: Default::default(), target: node.target(), ah, node };
+        let mut end = Self { qps, open: Default::default(), target: node.dct(), ah, node };
         (0..DEPTH).for_each(|_| end.node.share(0, 256, 256).unwrap());
         end
     }

@@ -69,7 +69,7 @@ fn retries_run_out_with_nobody_calling_and_no_fabric_handle() {
     let (mut ours, _) = a.pair(&a, retries);
     a.verbs.arm(&mut a.cq).unwrap();
     let start = Instant::now();
-    a.post(&mut ours, Post::probe(1));
+    a.post(&mut ours, Post::empty_write(1));
     assert!(a.becomes_readable(LONG) && start.elapsed() >= retries.wait() * 3);
     assert_eq!(a.drain()[0].status, Status::RETRIES_EXCEEDED);
 }

@@ -176,7 +176,7 @@ impl<V: Verbs> Node<V> {
         qp
     }
 
-    pub(crate) fn target(&self) -> V::Qp {
+    pub(crate) fn dct(&self) -> V::Qp {
         let spec = QpSpec::Dct { srq: &self.srq, key: DC_KEY };
         let mut qp = self.verbs.create_qp(&self.cq, spec).unwrap();
         self.verbs.modify(&mut qp, Transition::Init).unwrap();

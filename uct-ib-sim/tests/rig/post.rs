@@ -37,7 +37,7 @@ impl<'a, Ah> Post<'a, Ah> {
     }
 
     /// A write of nothing, with no key.
-    pub(crate) fn probe(id: u64) -> Self {
+    pub(crate) fn empty_write(id: u64) -> Self {
         Self::new(id, Operation::Write(RemotePlace::default()), &[])
     }
 

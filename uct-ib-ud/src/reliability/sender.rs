@@ -49,7 +49,8 @@ pub enum Timer {
     Idle,
     /// It is due then.
     Wait(Nanos),
-    /// It has expired, this many times in a row, so a packet is [lost](Sender::has_lost). It is next due then.
+    /// It has expired, this many times in a row, so a packet is [lost](Sender::has_lost). It is next due
+    /// then.
     Resend(u8, Nanos),
     /// The peer has been silent for too long.
     GiveUp,

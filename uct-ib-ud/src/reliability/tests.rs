@@ -117,7 +117,7 @@ fn rare_losses_cost_few_packets_and_no_timeouts_to_speak_of() {
 }
 
 #[test]
-fn a_silent_peer_is_given_up_after_its_timeout_with_one_packet_for_each_timeout() {
+fn a_silent_peer_is_given_up_in_time_with_one_packet_for_each_timeout() {
     let (mut sender, mut now, mut resent) = (sender(), 0, 0);
     (0..20).for_each(|value| _ = sender.push(value, false, now));
     loop {

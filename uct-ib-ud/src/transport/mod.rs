@@ -35,7 +35,7 @@ type Links<V> = uct_ib::ops::Links<V, State<V>>;
 /// From this length on, registering a message beats copying it.
 const ZCOPY_FROM: usize = 64 << 10;
 
-/// One worker's reliable datagrams.
+/// One worker's UD protocol.
 #[derive(Debug)]
 pub struct UdOps<V: Verbs> {
     /// The longest payload of a packet.
@@ -55,8 +55,8 @@ pub struct UdOps<V: Verbs> {
 }
 
 #[allow(unsafe_code)]
-// SAFETY: a zero-copy send's memory is only read, by packets that are gone before its token completes, and that
-// also waits until the last posting of any of them is over.
+// SAFETY: a zero-copy send's memory is only read, by packets that are gone before its token completes,
+// and that also waits until the last posting of any of them is over.
 unsafe impl<V: Verbs> TransportOps<V> for UdOps<V> {
     type State = State<V>;
 

@@ -11,12 +11,12 @@ use super::wire::PacketHeader;
 use super::{Link, Links, UdOps};
 use crate::reliability::{AckDue, Serial, Transmission};
 
-/// How many packets a link may have under way while buffers are scarce.
+/// How many packets a link may have in flight while buffers are scarce.
 const FAIR_SHARE: usize = 2;
 /// How many starved links are served at once.
 const WAKE: usize = 16;
 
-/// Adds a packet to the channel's chain, which has room.
+/// Adds a packet to the UD QP's chain, which has room.
 #[inline(always)]
 pub(super) fn stage<V: Verbs>(
     ud_qp: &mut UdQp<V>,
@@ -24,8 +24,8 @@ pub(super) fn stage<V: Verbs>(
     (transmission, packet): (Transmission, &mut Packet),
 ) -> Posting {
     let head = PacketHeader::of_packet(key, packet.frame, transmission, delivered);
-    // SAFETY: a buffer is given back with its last posting. A borrowed piece belongs to a zero-copy send, which
-    // the callers tell of the posting, and which does not complete before that is over.
+    // SAFETY: a buffer is given back with its last posting. A borrowed piece belongs to a zero-copy send,
+    // which the callers tell of the posting, and which does not complete before that is over.
     unsafe {
         match &mut packet.body {
             Body::Short { len, bytes } => {
@@ -82,7 +82,7 @@ impl<V: Verbs> UdOps<V> {
         Ok(())
     }
 
-    /// The link has packets under way, whose acknowledgement will make room.
+    /// The link has packets in flight, whose acknowledgement will make room.
     #[cold]
     pub(super) fn wait_for_peer(&mut self, link: &mut Link<V>) -> Busy {
         link.state.marks |= Marks::BUSY;
@@ -121,7 +121,7 @@ impl<V: Verbs> UdOps<V> {
         }
     }
 
-    /// Has an acknowledgement sent at the end of this poll, or by the next.
+    /// Queues an acknowledgement, to be sent at the end of this poll, or by the next.
     #[inline]
     pub(crate) fn ack_now(&mut self, link: &mut Link<V>) {
         if link.state.marks.add(Marks::ACK_QUEUED) {
@@ -166,7 +166,7 @@ fn resend<V: Verbs>(iface: &mut Iface<V>, link: &mut Link<V>) {
     iface.note(Mishap::Resent);
 }
 
-/// The channel has room.
+/// The UD QP has room.
 fn send_ack<V: Verbs>(iface: &mut Iface<V>, link: &mut Link<V>) {
     let (state, Some(peer)) = (&mut link.state, &link.peer) else { return };
     state.marks -= Marks::ACK_QUEUED;

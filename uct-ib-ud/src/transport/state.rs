@@ -41,7 +41,7 @@ impl Packet {
     }
 }
 
-/// A packet that has come before its turn.
+/// A packet that has come out of order.
 #[derive(Debug)]
 pub(crate) struct Early(pub(crate) Frame, pub(crate) Vec<u8>);
 
@@ -107,7 +107,7 @@ bitflags::bitflags! {
         const DELAYING = 1 << 4;
         /// It was busy, and so owes a `writable`.
         const BUSY = 1 << 5;
-        /// Its next acknowledgement asks for one in return.
+        /// Its next acknowledgement has an ack request.
         const ACK_REQUEST = 1 << 6;
         const STOPPING = 1 << 7;
     }

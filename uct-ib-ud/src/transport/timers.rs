@@ -14,8 +14,8 @@ use super::state::Marks;
 use super::{Link, Links, UdOps};
 use crate::reliability::{ACK_DELAY, Timeouts, Timer};
 
-/// With each such number of timeouts, the peer is asked whether it knows the link. A packet has no
-/// return address, so it cannot say that it does not.
+/// With each such number of timeouts, the peer is pinged. A packet has no return address, so a peer
+/// that has forgotten the link cannot say so.
 const PING_EVERY: u8 = 4;
 /// How many idle links' room for packets is kept for others.
 const SPARE_STORAGE: usize = 64;

@@ -9,7 +9,7 @@ use crate::reliability::{Serial, Transmission};
 
 pub(crate) const HEADER: usize = size_of::<PacketHeader>();
 
-/// What follows the front. It is never zero, which is a wireup datagram's first byte.
+/// What follows the header. It is never zero, which is a wireup datagram's first byte.
 pub(crate) mod content {
     pub(crate) const MESSAGE: u8 = 1;
     pub(crate) const BUNDLE: u8 = 2;
@@ -84,7 +84,7 @@ impl PacketHeader {
 #[repr(C)]
 pub(crate) struct UdParams {
     pub(crate) mtu: U16,
-    /// How many packets the peer may have under way.
+    /// How many packets the peer may have in flight.
     pub(crate) window: U16,
     pub(crate) unused: [u8; 36],
 }

@@ -1,7 +1,7 @@
 //! The [`RdmaCm`] over librdmacm.
 //!
-//! A SIDR request is a `SIDR_REQ` and its answer a `SIDR_REP`. No identifier has a QP. The kernel
-//! repeats a SIDR request until it is answered, for about a minute.
+//! A lookup is a `SIDR_REQ` and its answer a `SIDR_REP`. No identifier has a QP. The kernel
+//! repeats a request until it is answered, for about a minute.
 
 mod ids;
 mod wire;

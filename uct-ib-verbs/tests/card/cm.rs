@@ -1,4 +1,4 @@
-//! Questions and answers over rdmacm.
+//! SIDR requests and replies over rdmacm.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::ptr;

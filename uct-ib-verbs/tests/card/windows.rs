@@ -49,7 +49,7 @@ fn rc_opens_an_rkey_or_a_window_and_nothing_else() {
     let (_turn, subject) = (turn(), Subject::new(IbRc::new(Device::new(open()).unwrap())));
     let (mut links, a, b) = Links::pair(&subject);
     reach::an_rkey_opens_no_other_byte(&mut links, [a, b]);
-    reach::the_rkey_dies_with_the_rkey(&mut links, [a, b]);
+    reach::the_rkey_dies_with_its_exposure(&mut links, [a, b]);
 
     let window = TestWindow::new(&subject, reach::LEN, Rights::Read).unwrap();
     let (near, _) = links.link(a, b);

@@ -17,16 +17,17 @@ use crate::ops::{Backoff, LINK_ENDED, Link, LinkKey, Peer, TransportOps};
 use crate::verbs::Verbs;
 use crate::wire::{Opcode, Reason, WireupHeader};
 
-/// For how long a reset is repeated. A peer that has missed them all finds out by its next keepalive.
+/// For how long a disconnect request is repeated. A peer that has missed them all finds out by its next
+/// keepalive.
 const DISCONNECT_TIME: Duration = Duration::from_secs(2);
-/// How often each reset that has no answer yet is sent when the transport ends.
+/// How often each disconnect request that has no answer yet is sent when the transport ends.
 const LAST_COPIES: usize = 3;
-/// For how many resets room is kept.
+/// For how many disconnect requests room is kept.
 const FEW: usize = 16;
 
 const EXITING: Error = Error::new(ErrorKind::Closed, "the process is exiting");
 
-/// A reset that the peer has not answered. Its link does not wait for that.
+/// A disconnect request that the peer has not answered. Its link does not wait for that.
 struct DisconnectRequest<V: Verbs> {
     peer: Peer<V>,
     reason: Reason,
@@ -52,9 +53,9 @@ impl<V: Verbs> Disconnects<V> {
         }
     }
 
-    /// Whether a reset comes from the peer that one of ours is for.
-    fn is_crossed_by(&self, key: LinkKey, reset: &WireupHeader) -> bool {
-        self.0.get(&key).is_some_and(|request| request.peer.key == reset.from())
+    /// Whether a disconnect request comes from the peer that one of ours is for.
+    fn is_crossed_by(&self, key: LinkKey, theirs: &WireupHeader) -> bool {
+        self.0.get(&key).is_some_and(|request| request.peer.key == theirs.from())
     }
 }
 
@@ -68,8 +69,8 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         self.stop_link(id);
     }
 
-    /// Gives up a link, unless that has been done.
-    fn stop_link(&mut self, id: LinkId) {
+    /// Starts to drain a link and tells its peer, unless that has been done.
+    pub(super) fn stop_link(&mut self, id: LinkId) {
         let Some(link) = self.links.get(id).filter(|link| link.phase < Phase::Stopping) else {
             return;
         };
@@ -90,11 +91,13 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         if self.monitor.is_fatal() {
             return self.ops.halt(&mut self.iface, link);
         }
-        // Most links have nothing left with the device, and so need no timer.
+        // Most links have no WR left, and so need no timer.
         if !self.iface.has_just_stopped(id) {
             self.start_retry(id, Task::Drain);
         }
-        peer.into_iter().for_each(|to| self.disconnect(key, to, Reason::Ended, Some(final_ack)));
+        if let Some(peer) = peer {
+            self.disconnect(key, peer, Reason::Ended, Some(final_ack));
+        }
     }
 
     pub(super) fn disconnect(
@@ -129,14 +132,14 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         self.iface.send_wireup((key, peer), Opcode::Disconnect, body);
     }
 
-    /// Answers a wireup datagram that belongs to no link with a reset, which is not repeated.
+    /// Answers a wireup datagram that belongs to no link with a disconnect request, which is not repeated.
     pub(super) fn refuse(&mut self, header: &WireupHeader, reason: Reason) -> Result<(), Mishap> {
-        self.answer_stranger(header, Opcode::Disconnect, &[reason as u8]);
+        self.answer_stray(header, Opcode::Disconnect, &[reason as u8]);
         Err(Mishap::Stray)
     }
 
-    fn answer_stranger(&mut self, header: &WireupHeader, opcode: Opcode, body: &[u8]) {
-        if let Some(peer) = self.stranger(header) {
+    fn answer_stray(&mut self, header: &WireupHeader, opcode: Opcode, body: &[u8]) {
+        if let Some(peer) = self.stray_sender(header) {
             self.iface.send_wireup((header.to(), &peer), opcode, body);
         }
     }
@@ -151,18 +154,20 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         // A peer that has not had our `Accept` does not know our key.
         let named = self.links.named(header.to()).map(|link| link.key);
         let key = named.or_else(|| self.duplicates.find(header)).unwrap_or(header.to());
-        // The answer to a late copy of our request has our key too, but is not from the link's far end.
+        // The answer to a late copy of our connect request has our key too, but is not from the link's
+        // far end.
         let is_from_peer = |link: &Link<V, C::State>| {
             link.phase < Phase::Accepting || link.peer.iter().all(|peer| peer.key == header.from())
         };
         let Some(link) = self.links.named(key).filter(|link| link.is_alive() && is_from_peer(link))
         else {
             self.drop_client(header.to(), sink);
-            // Two resets that cross answer each other. If ours was lost, the peer's comes again.
+            // Two disconnect requests that cross answer each other. If ours was lost, the peer's comes
+            // again.
             if self.disconnects.is_crossed_by(key, header) {
                 self.disconnects.forget(key);
             } else {
-                self.answer_stranger(header, Opcode::DisconnectAck, &[]);
+                self.answer_stray(header, Opcode::DisconnectAck, &[]);
             }
             return Ok(());
         };
@@ -178,61 +183,8 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         Ok(())
     }
 
-    /// Acts on what has happened to links, and tells the sink.
-    #[inline(never)]
-    pub(super) fn report(&mut self, sink: &mut dyn Sink) {
-        while let Some((id, event)) = self.iface.events.pop_front() {
-            let reported = match event {
-                Event::Completed(token, result) => {
-                    sink.completed(id, token, result);
-                    true
-                }
-                Event::Writable => {
-                    let has_room = self.push_held(id).is_ok() && self.links.open(id).is_some();
-                    has_room.then(|| sink.writable(id)).is_some()
-                }
-                Event::Failed(error) => self.report_failure(id, error, sink),
-                Event::PingWanted => {
-                    self.ping(id);
-                    false
-                }
-                Event::Stopped => {
-                    self.on_stopped(id);
-                    false
-                }
-                Event::Drained => self.links.0.remove(id).map(|_| sink.drained(id)).is_some(),
-            };
-            self.iface.reported += usize::from(reported);
-        }
-    }
-
-    fn report_failure(&mut self, id: LinkId, error: Error, sink: &mut dyn Sink) -> bool {
-        let Some(link) = self.links.get(id).filter(|link| !link.aborted) else { return false };
-        let error = self.monitor.explain(error);
-        sink.failed(
-            id,
-            match link.retry.as_ref().map(|retry| &retry.task) {
-                Some(&Task::Dial { server, .. }) => error.with_peer(server),
-                _ => error,
-            },
-        );
-        self.stop_link(id);
-        true
-    }
-
-    fn on_stopped(&mut self, id: LinkId) {
-        if let Some(link) = self.links.get(id).filter(|link| link.phase == Phase::Stopping) {
-            (link.phase, link.retry) = (Phase::Stopped, None);
-            self.ops.on_drained(&mut self.iface, link);
-            // Behind the completions of any flushes that were started meanwhile.
-            if link.aborted {
-                self.iface.events.push_back((id, Event::Drained));
-            }
-        }
-    }
-
-    /// Ends every link, and waits for a moment until the resets have left. Should the transport be
-    /// polled again, the sink hears that the links have failed.
+    /// Ends every link, and waits for a moment until the disconnect requests have left. Should the
+    /// transport be polled again, the sink hears that the links have failed.
     pub(super) fn end_all_links(&mut self) {
         let ids: Vec<LinkId> = self.links.0.iter_mut().map(|(id, _)| id).collect();
         for id in ids {

@@ -23,7 +23,7 @@ const DATAGRAM_LIFE: Duration = Duration::from_secs(2);
 /// The far end of a link that we have accepted.
 type RemoteEnd = (UdAddress, LinkKey);
 
-/// The links that we have accepted lately, so that a request which comes twice opens only one.
+/// The links that we have accepted lately, so that a connect request which comes twice opens only one.
 #[derive(Debug)]
 pub(super) struct DuplicateTable {
     keys: KeyedMap<RemoteEnd, LinkKey>,
@@ -40,7 +40,7 @@ impl DuplicateTable {
         self.keys.get(&(header.sender, header.from())).copied()
     }
 
-    /// The peer asks no more.
+    /// Starts the time after which no copy of its request can arrive.
     pub(super) fn let_expire<V: Verbs>(&mut self, peer: &Peer<V>, now: Time) {
         self.expiries.push_back((now + DATAGRAM_LIFE, (peer.ud_address(), peer.key)));
     }
@@ -135,7 +135,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         if let Some(key) = self.duplicates.find(header) {
             return if self.knows(key) { Ok(()) } else { self.refuse(header, Reason::Ended) };
         }
-        // The peer asks again, and the route may be there by then.
+        // The peer asks again, and an AH may be possible by then.
         let peer = self.peer_at(header.sender, header.from()).map_err(|_| Mishap::Stray)?;
         let hello = Hello::new(from, Ticket(request.ticket.get()));
         let reason = match self.join(&peer, &request.qp_params) {
@@ -188,7 +188,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         self.disconnect(key, peer, reason, None);
     }
 
-    /// Whether a link or a farewell has this key, and so will answer in its own time.
+    /// Whether a link or a disconnect request has this key, and so will answer in its own time.
     pub(super) fn knows(&mut self, key: LinkKey) -> bool {
         self.links.named(key).is_some_and(|link| link.phase <= Phase::Failing)
             || self.disconnects.has(key)
@@ -228,7 +228,9 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
                 }
             }
             (Opcode::Ready, Phase::Accepting, _) => {
-                link.peer.iter().for_each(|peer| self.duplicates.let_expire(peer, self.iface.now));
+                if let Some(peer) = &link.peer {
+                    self.duplicates.let_expire(peer, self.iface.now);
+                }
                 self.on_open(id);
             }
             (Opcode::Ping, Phase::Accepting | Phase::Open, _) => self.reply(id, Opcode::Pong),
@@ -259,7 +261,8 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
 
     fn on_open(&mut self, id: LinkId) {
         if let Some(link) = self.links.get(id) {
-            (link.phase, link.retry) = (Phase::Open, None);
+            link.phase = Phase::Open;
+            link.retry = None;
             self.iface.writable(id);
         }
     }

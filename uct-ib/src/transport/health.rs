@@ -1,4 +1,4 @@
-//! Watching the device, recovering the channel, and giving the device up.
+//! Watching the device, recovering the UD QP, and giving the device up.
 
 #![forbid(unsafe_code)]
 
@@ -15,12 +15,12 @@ use crate::wire::WireupHeader;
 
 /// How often a worker that does not sleep asks the system for the device's events.
 const EVENT_PERIOD: Duration = Duration::from_millis(20);
-/// How often it tidies up.
+/// How often it expires table entries and collects registrations.
 const CHECK_PERIOD: Duration = Duration::from_millis(1);
-/// How many wireup datagrams from strangers are answered in each such period.
-const STRANGERS: u32 = 256;
-/// How long no route is made for a stranger, after one could not be.
-const WARINESS: Duration = Duration::from_secs(10);
+/// How many wireup datagrams for unknown links are answered in each such period.
+const MAX_STRAY_REPLIES: u32 = 256;
+/// How long no AH is made for such an answer, after making one has failed.
+const AH_HOLDOFF: Duration = Duration::from_secs(10);
 /// After so many failures in a row to arm or to recover, the device is given up.
 const MAX_FAILURES: u32 = 1000;
 
@@ -33,9 +33,9 @@ pub(super) struct Monitor {
     pub(super) armed: bool,
     next_check: Time,
     next_events: Time,
-    strangers_left: u32,
-    /// Until when strangers are answered only on hosts that we have a route to.
-    wary_until: Time,
+    stray_replies_left: u32,
+    /// Until when those are answered only on hosts that we have an AH for.
+    no_new_ah_until: Time,
     pub(super) failures: u32,
     pub(super) next_recovery: Time,
     /// Completions that were taken when there was no sink.
@@ -49,8 +49,8 @@ impl Default for Monitor {
             armed: false,
             next_check: Time::START,
             next_events: Time::START,
-            strangers_left: STRANGERS,
-            wary_until: Time::START,
+            stray_replies_left: MAX_STRAY_REPLIES,
+            no_new_ah_until: Time::START,
             failures: 0,
             next_recovery: Time::NEVER,
             early: Vec::new(),
@@ -72,7 +72,7 @@ impl Monitor {
         }
     }
 
-    /// Links ride out a port that is down for as long as their retries last, but then it is the cause.
+    /// Names a port that is down as the cause of a timeout.
     pub(super) fn explain(&self, error: Error) -> Error {
         let ours = self.health == Health::PortDown && error.kind() == ErrorKind::TimedOut;
         if ours { Error::new(ErrorKind::TimedOut, PORT_DOWN) } else { error }
@@ -84,17 +84,18 @@ impl Monitor {
 }
 
 impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
-    /// The sender of a wireup datagram that belongs to no link, if it is to be answered. On RoCE, the route to an
-    /// absent host blocks the worker for a second, so anyone could stall it by naming some.
-    pub(super) fn stranger(&mut self, header: &WireupHeader) -> Option<Peer<V>> {
-        self.monitor.strangers_left = self.monitor.strangers_left.checked_sub(1)?;
-        if self.iface.now < self.monitor.wary_until && !self.iface.ahs.has(header.sender.location())
+    /// The sender of a wireup datagram that belongs to no link, if it is to be answered. On RoCE, making
+    /// the AH of an absent host blocks the worker for a second, so anyone could stall it by naming some.
+    pub(super) fn stray_sender(&mut self, header: &WireupHeader) -> Option<Peer<V>> {
+        self.monitor.stray_replies_left = self.monitor.stray_replies_left.checked_sub(1)?;
+        if self.iface.now < self.monitor.no_new_ah_until
+            && !self.iface.ahs.has(header.sender.location())
         {
             return None;
         }
         let peer = self.peer_at(header.sender, header.from());
         if peer.is_err() {
-            self.monitor.wary_until = self.iface.now + WARINESS;
+            self.monitor.no_new_ah_until = self.iface.now + AH_HOLDOFF;
         }
         peer.ok()
     }
@@ -138,7 +139,8 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
             "the RDMA device of {} has failed: {error}",
             self.iface.verbs().port().name
         );
-        (self.monitor.health, self.monitor.next_recovery) = (Health::Fatal(error), Time::NEVER);
+        self.monitor.health = Health::Fatal(error);
+        self.monitor.next_recovery = Time::NEVER;
         self.iface.ud_qp.close();
         self.ops.close();
         let ids: Vec<LinkId> = self.links.0.iter_mut().map(|(id, _)| id).collect();
@@ -154,7 +156,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
     pub(super) fn run_checks(&mut self) {
         let now = self.iface.now;
         if now >= self.monitor.next_check {
-            self.tidy_up();
+            self.clean_up();
         }
         if std::mem::take(&mut self.monitor.armed) || now >= self.monitor.next_events {
             // Clients wait for the CM. Nobody is in a hurry to hear of a failure.
@@ -164,9 +166,10 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         }
     }
 
-    fn tidy_up(&mut self) {
+    fn clean_up(&mut self) {
         let now = self.iface.now;
-        (self.monitor.next_check, self.monitor.strangers_left) = (now + CHECK_PERIOD, STRANGERS);
+        self.monitor.next_check = now + CHECK_PERIOD;
+        self.monitor.stray_replies_left = MAX_STRAY_REPLIES;
         self.duplicates.tick(now);
         self.iface.ud_qp.tick();
         self.iface.device.collect();

@@ -1,7 +1,7 @@
 //! Listening and dialling.
 //!
-//! A client asks the [`RdmaCm`] for the server's socket address, and gets a mailbox and a key for one
-//! call. Its greeting and the server's answer then go as wireup datagrams, like any other handshake.
+//! A client looks the server's socket address up with [`RdmaCm`], and gets a UD address and a key for one
+//! connection request. The private data of both sides then goes in wireup datagrams, as in any handshake.
 
 #![forbid(unsafe_code)]
 
@@ -32,13 +32,13 @@ const MAX_AGE: u16 = 300;
 const BATCH: usize = 256;
 
 const TOO_LONG: Error =
-    Error::new(ErrorKind::InvalidInput, "a greeting or an answer is longer than 16 KiB");
+    Error::new(ErrorKind::InvalidInput, "the private data is longer than 16 KiB");
 
 struct Client<V: Verbs> {
     listener: ListenerId,
     from: SocketAddr,
     private_data: PrivateData,
-    /// Known once the greeting is whole, which is when the sink hears of the call.
+    /// Known once its private data is whole, which is when the sink hears of the request.
     peer: Option<(Peer<V>, QpParams)>,
     silence: u16,
     age: u16,
@@ -46,7 +46,7 @@ struct Client<V: Verbs> {
 
 pub(super) struct Listeners<V: Verbs> {
     enabled: bool,
-    /// Opened by the first listener or peer.
+    /// Opened by the first listener or client.
     cm: Option<V::RdmaCm>,
     waiting: BTreeMap<LinkKey, Client<V>>,
     serial: usize,
@@ -72,7 +72,9 @@ impl<V: Verbs> Listeners<V> {
     }
 
     pub(super) fn cancel_lookup(&mut self, link: LinkId) {
-        self.cm.iter_mut().for_each(|cm| cm.cancel(link));
+        if let Some(cm) = &mut self.cm {
+            cm.cancel(link);
+        }
     }
 }
 
@@ -82,7 +84,9 @@ impl<V: Verbs, C: TransportOps<V>> ConnectionManager for IbTransport<V, C> {
     }
 
     fn stop(&mut self, listener: ListenerId) {
-        self.listeners.cm.iter_mut().for_each(|cm| cm.stop(listener));
+        if let Some(cm) = &mut self.listeners.cm {
+            cm.stop(listener);
+        }
         self.listeners
             .waiting
             .retain(|_, client| client.listener != listener || client.peer.is_some());
@@ -135,7 +139,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
                 Some(CmEvent::Request { listener, from, request }) => {
                     self.on_sidr_request(listener, from, request);
                 }
-                Some(CmEvent::Reply(link, record)) => self.on_sidr_reply(link, record),
+                Some(CmEvent::Reply(link, reply)) => self.on_sidr_reply(link, reply),
                 None => return,
             }
         }
@@ -157,9 +161,9 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         cm.answer(request, Some(&self.address.to_sidr_reply(key.to_bits())));
     }
 
-    fn on_sidr_reply(&mut self, id: LinkId, record: Result<SidrReply, Error>) {
-        let peer = record
-            .and_then(|record| self.address.resolve_sidr_reply(&record))
+    fn on_sidr_reply(&mut self, id: LinkId, reply: Result<SidrReply, Error>) {
+        let peer = reply
+            .and_then(|reply| self.address.resolve_sidr_reply(&reply))
             .and_then(|(ud_address, key)| self.peer_at(ud_address, LinkKey::from_bits(key)));
         let Some(link) = self.links.alive(id).filter(|link| link.peer.is_none()) else { return };
         match peer {
@@ -201,7 +205,8 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
 
     pub(super) fn age_client(&mut self, key: LinkKey, sink: &mut dyn Sink) {
         let Some(client) = self.listeners.waiting.get_mut(&key) else { return };
-        (client.silence, client.age) = (client.silence + 1, client.age + 1);
+        client.silence += 1;
+        client.age += 1;
         if client.silence > MAX_SILENCE || client.age > MAX_AGE {
             return self.drop_client(key, sink);
         }

@@ -1,9 +1,10 @@
-//! One worker's transport: what is the same for every transport.
+//! One worker's [`Transport`](uct_api::Transport): all of it that is the same for RC, UD and DC.
 //!
-//! All its QPs complete on one queue. So a reset, which comes as a datagram, is seen after the
+//! All its QPs complete on one CQ. So a disconnect request, which comes as a datagram, is seen after the
 //! messages that its sender had flushed, whichever QP brought those.
 
 mod disconnect;
+mod events;
 mod handshake;
 mod health;
 mod listeners;
@@ -63,7 +64,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         let device = component.device.clone();
         let needs = C::needs(device.verbs().port(), component.receives());
         let cq_entries = SENDS as u32 + needs.datagram_receives + needs.completions;
-        // SAFETY: the node owns the queue and all that is made for it, and is used through `&mut`.
+        // SAFETY: the transport owns the CQ and all that is made for it, and is used through `&mut`.
         let cq = unsafe { device.verbs().create_lone_cq(cq_entries) }?;
         let size = needs.datagram.max(MAX_WIREUP);
         let hasher = Keyed(params.seed);
@@ -126,12 +127,13 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
     }
 }
 
-// SAFETY: only the transport touches the memory of operations, and it has promised the same. The drop of a
-// node destroys all QPs.
+// SAFETY: only `C` touches the memory of operations, and it has promised the same. The drop destroys all
+// QPs.
 unsafe impl<V: Verbs, C: TransportOps<V>> uct_api::Transport for IbTransport<V, C> {
     fn attributes(&self) -> Attributes {
         let mut attributes = self.ops.attributes(&self.iface);
-        (attributes.max_message, attributes.needs_keepalive) = (self.max_packet - RECORD, true);
+        attributes.max_message = self.max_packet - RECORD;
+        attributes.needs_keepalive = true;
         attributes
     }
 

@@ -61,7 +61,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         let Self { iface, links, ops, .. } = self;
         match Queue::of(completion.id) {
             (Queue::DatagramReceive, number) => {
-                // SAFETY: the channel reposts and recovers only after the batch.
+                // SAFETY: the UD QP reposts and recovers only after the batch.
                 let Some(datagram) = (unsafe { iface.ud_qp.on_received(number, completion) })
                 else {
                     return;
@@ -131,8 +131,8 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         if pending || self.ops.is_behind(&mut self.iface) { Err(Busy) } else { Ok(()) }
     }
 
-    /// Waits for a moment until the wireup datagrams have left, and says whether they have. Other completions
-    /// are kept for the next poll.
+    /// Waits for a moment until the wireup datagrams have left, and says whether they have. Other
+    /// completions are kept for the next poll.
     pub(super) fn drain_wireup_queue(&mut self) -> bool {
         let (mut room, mut polls_left) = ([MaybeUninit::uninit(); BATCH], LAST_POLLS);
         let mut completions = std::mem::take(&mut self.monitor.early);

@@ -1,4 +1,4 @@
-//! Greetings and answers, which may take several wireup datagrams.
+//! The private data of a connection request or its answer, which may take several wireup datagrams.
 
 #![forbid(unsafe_code)]
 
@@ -20,11 +20,11 @@ fn part_count(len: usize) -> usize {
     len.div_ceil(PART).max(1)
 }
 
-/// A body is not a part of the text that the others belong to.
+/// A body is not a part of the data that the others belong to.
 #[derive(Debug)]
 pub(super) struct Mismatch;
 
-/// A text whose parts come in any order, and any number of times.
+/// Private data whose parts come in any order, and any number of times.
 #[derive(Debug, Default)]
 pub(super) struct PrivateData {
     pub(super) bytes: Vec<u8>,
@@ -33,7 +33,7 @@ pub(super) struct PrivateData {
 }
 
 impl PrivateData {
-    /// Takes a wireup datagram's body. Returns the sender's terms if the text is whole.
+    /// Takes a wireup datagram's body. Returns the sender's QP parameters once the data is whole.
     pub(super) fn add(&mut self, body: &[u8]) -> Result<Option<QpParams>, Mismatch> {
         let (part, bytes) = Part::read_from_prefix(body).map_err(|_| Mismatch)?;
         let (len, index) = (usize::from(part.total_len.get()), usize::from(part.index));

@@ -16,7 +16,7 @@ use crate::ops::{Backoff, Iface, LinkKey, QpParams, Time, TransportOps};
 use crate::verbs::Verbs;
 use crate::wire::{ConnectRequest, Opcode};
 
-/// How long the device may take to give back the requests of a link that has ended.
+/// How long the device may take to flush the WRs of a link that has ended.
 const DRAIN_TIME: Duration = Duration::from_secs(1);
 
 const NO_ANSWER: Error = Error::new(ErrorKind::TimedOut, "the peer does not answer the handshake");
@@ -25,7 +25,7 @@ const SILENT: Error = Error::new(ErrorKind::TimedOut, "the peer has stopped answ
 #[derive(Debug)]
 pub(super) enum Task {
     Connect(ConnectRequest),
-    /// Until the CM has answered, there is no peer to call. Once the server has the greeting, its
+    /// Until the CM has answered, there is no peer. Once the server has the private data, its
     /// first part is enough to show that we still wait.
     Dial {
         server: SocketAddr,
@@ -38,7 +38,7 @@ pub(super) enum Task {
         answer: Vec<u8>,
     },
     Ping,
-    /// The device is to give back the link's requests.
+    /// Nothing is sent: the device is to flush the link's WRs.
     Drain,
 }
 
@@ -50,7 +50,7 @@ pub(crate) struct Retry {
     pub(super) answer: PrivateData,
 }
 
-/// Whom a timer is for.
+/// What a timer is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
     Retry(LinkId),
@@ -61,7 +61,8 @@ pub(super) enum Timer {
 /// Timers are never cancelled. One whose subject has gone, or is due at another time, does nothing.
 #[derive(Debug, Default)]
 pub(super) struct TimerQueue {
-    /// Those of first tries. They all wait equally long, so they need no sorting, and most are in vain.
+    /// The timers of first tries. They all wait equally long, so they need no sorting, and most are in
+    /// vain.
     first: VecDeque<(Time, Timer)>,
     others: BinaryHeap<Reverse<(Time, Timer)>>,
 }
@@ -71,7 +72,7 @@ impl TimerQueue {
         self.others.push(Reverse((due, timer)));
     }
 
-    /// Starts the waits of something new.
+    /// Starts the timer of a first try.
     pub(super) fn start<V: Verbs>(&mut self, iface: &Iface<V>, timer: Timer) -> Backoff {
         let backoff = Backoff::start(iface);
         self.first.push_back((backoff.due, timer));
@@ -152,13 +153,13 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         let (waited, timeout) = (retry.backoff.waited, self.iface.timeout);
         match retry.task {
             Task::Drain if waited >= DRAIN_TIME => {
-                ucs_log::warn!("the device does not give back the requests of {id:?}");
-                // A halt may take a reset that has to be tried again, so the errand stays.
+                ucs_log::warn!("the device does not flush the work requests of {id:?}");
+                // A halt may take a QP reset that has to be tried again, so the task stays.
                 retry.backoff.waited = Duration::ZERO;
                 self.timers.add(retry.backoff.due, Timer::Retry(id));
                 self.ops.halt(&mut self.iface, link);
             }
-            // The peer may only be stopped, which its device can tell.
+            // Its process may only be stopped. If so, its device still acknowledges a WR.
             Task::Ping if C::RELIABLE && waited >= timeout.longest_wait() / 2 => {
                 link.retry = None;
                 if link.is_alive() {

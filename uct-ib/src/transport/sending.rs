@@ -1,6 +1,6 @@
 //! Sending messages: at once if possible, and otherwise gathered into a bundle.
 //!
-//! Posting a request costs far more than copying a short message. So a link that is sent many in a row
+//! Posting a WR costs far more than copying a short message. So a link that is sent many in a row
 //! gathers them until the next poll. The same bundle holds what is sent while the send queue is
 //! full.
 //!
@@ -22,7 +22,7 @@ const BURST: u32 = 8;
 /// The longest message that is worth the second copy.
 const SHORT: usize = 512;
 
-/// What a link has accepted and not handed to its transport.
+/// What a link has accepted and not yet posted.
 #[derive(Debug, Default)]
 pub(crate) struct Held {
     bundle: Vec<u8>,
@@ -125,7 +125,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         Ok(())
     }
 
-    /// Hands what the link holds to its transport. After [`Busy`], the link's next
+    /// Posts the link's bundle. After [`Busy`], the link's next
     /// [`Writable`](crate::iface::Event::Writable) does.
     pub(super) fn push_held(&mut self, id: LinkId) -> Result<(), Busy> {
         let link = self.links.open(id).ok_or(Busy)?;

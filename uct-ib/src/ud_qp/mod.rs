@@ -1,6 +1,6 @@
 //! A worker's UD QP, which all its links share.
 //!
-//! An error is cured in place, by a reset: that ends every request, and keeps the number that peers
+//! An error is cured in place, by a reset: that ends every WR, and keeps the number that peers
 //! know. Datagrams may be lost anyway, so nobody has to hear of those that it discards.
 
 mod receiving;
@@ -29,7 +29,7 @@ const REPOST: usize = 16;
 /// After so many posts in a row have failed, each followed by a reset, another will not help.
 const MAX_REFUSALS: u8 = 16;
 
-/// Counts the datagrams that were handed to the device.
+/// The serial number of a WR in the send queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Posting(u64);
 
@@ -51,7 +51,7 @@ pub struct UdQp<V: Verbs> {
     signalled: u64,
     retired: u64,
     staged: SmallVec<[[Segment; 2]; CHAIN]>,
-    /// For each place in the send queue, the copied front of its datagram, and whose it is.
+    /// For each place in the send queue, the copied head of its datagram, and whose it is.
     copies: Block<V>,
     owners: Vec<Option<LinkId>>,
     pool: Pool<V>,
@@ -66,7 +66,7 @@ pub struct UdQp<V: Verbs> {
 }
 
 impl<V: Verbs> UdQp<V> {
-    /// A channel for datagrams of up to `size` bytes.
+    /// A QP for datagrams of up to `size` bytes.
     pub(crate) fn new(
         device: &Device<V>,
         cq: &V::Cq,
@@ -77,7 +77,7 @@ impl<V: Verbs> UdQp<V> {
         let qp = verbs.create_qp(cq, QpSpec::Datagram { sends: SENDS as u32, receives })?;
         let receive_size = (GRH + size).next_multiple_of(64);
         // SAFETY: the QP is dropped first, each piece serves one WR at a time, and a transport gives a
-        // buffer back only to its channel.
+        // buffer back only to its UD QP.
         let (copies, pool, receive_block) = unsafe {
             let copies = Block::new(device, SENDS * MAX_COPIED, Access::empty())?;
             let len = receives as usize * receive_size;
@@ -109,12 +109,12 @@ impl<V: Verbs> UdQp<V> {
         Ok(ud_qp)
     }
 
-    /// Takes a QP in the reset state to work.
+    /// Takes the QP from the reset state to RTS.
     fn start(&mut self) -> Result<(), Error> {
         let all: Vec<_> = (0..self.receive_count).map(|index| self.receive(index)).collect();
         let (verbs, Some(qp)) = (self.device.verbs(), &mut self.qp) else { return Ok(()) };
         verbs.modify(qp, Transition::Init)?;
-        // SAFETY: the buffers outlive the QP, and the reset has ended all requests for them.
+        // SAFETY: the buffers outlive the QP, and the reset has ended all WRs for them.
         unsafe { verbs.post_recv(qp, &all) }?;
         verbs.modify(qp, Transition::ReadyToReceive(None))?;
         verbs.modify(qp, Transition::ReadyToSend(Psn(0), None))?;
@@ -142,7 +142,7 @@ impl<V: Verbs> UdQp<V> {
         self.refusals.filter(|&(count, _)| count >= MAX_REFUSALS).map(|(_, error)| error)
     }
 
-    /// Has the QP reset soon, which ends all sends, whatever the device was doing.
+    /// Schedules a reset, which ends all sends, whatever the device was doing.
     pub fn request_reset(&mut self) {
         self.broken = true;
     }

@@ -29,12 +29,12 @@ impl<V: Verbs> UdQp<V> {
     #[inline(always)]
     pub unsafe fn stage(&mut self, head: &[u8], tail: &[u8], body: Option<Segment>) -> Posting {
         let number = self.posted + self.staged.len() as u64 + 1;
-        let mut front = self.copies.piece(number as usize % SENDS, MAX_COPIED);
-        let len = front.fill(0, MAX_COPIED, |slot| {
+        let mut copy = self.copies.piece(number as usize % SENDS, MAX_COPIED);
+        let len = copy.fill(0, MAX_COPIED, |slot| {
             slot.put(head);
             slot.put(tail);
         });
-        self.staged.push([front.segment(len), body.unwrap_or_default()]);
+        self.staged.push([copy.segment(len), body.unwrap_or_default()]);
         Posting(number)
     }
 
@@ -60,8 +60,8 @@ impl<V: Verbs> UdQp<V> {
                 fenced: false,
             });
         }
-        // SAFETY: a front is not reused before its send is over, and `stage` demands the same of a body.
-        // Routes are swept only while the queue is empty.
+        // SAFETY: a copy is not reused before its send is over, and `stage` demands the same of a body.
+        // AHs are swept only while the queue is empty.
         let refusal = unsafe { self.device.verbs().post_send(qp, &requests) }.err();
         self.broken |= refusal.is_some();
         self.refusals = refusal.map(|error| (self.refusals.map_or(1, |last| last.0 + 1), error));
@@ -89,7 +89,7 @@ impl<V: Verbs> UdQp<V> {
         self.retired == self.posted
     }
 
-    /// Handles a send's completion. If that was the first to fail, it returns whose it was, and why.
+    /// Handles a send's completion. If it has failed, other than by a flush, it returns the link to blame.
     pub(crate) fn on_sent(&mut self, number: u64, status: Status) -> Option<(LinkId, Error)> {
         if number <= self.retired || number > self.posted {
             return None;
@@ -105,8 +105,10 @@ impl<V: Verbs> UdQp<V> {
 
     pub(super) fn retire(&mut self, number: u64) {
         self.retired = number;
-        while self.in_use.front().is_some_and(|(posting, _)| posting.0 <= number) {
-            self.in_use.pop_front().into_iter().for_each(|(_, buffer)| self.pool.give(buffer));
+        while self.in_use.front().is_some_and(|(posting, _)| posting.0 <= number)
+            && let Some((_, buffer)) = self.in_use.pop_front()
+        {
+            self.pool.give(buffer);
         }
     }
 

@@ -1,20 +1,20 @@
 //! Finding a port by a socket address.
 //!
 //! This is all that rdmacm is used for. Its service resolution (`RDMA_PS_UDP`) is one SIDR request and one
-//! answer, so there is no connection whose end could be awaited in vain.
+//! reply, so there is no connection whose end could be awaited in vain.
 
 use std::net::SocketAddr;
 
 use uct_api::{Error, LinkId, ListenerId};
 
-/// A listener's answer. Whoever can reach the socket address can choose one.
+/// The private data of a listener's SIDR reply. Whoever can reach the socket address can choose one.
 pub type SidrReply = [u8; 64];
 
-/// Names a client that waits for an answer. It is never reused.
+/// Names a client's SIDR request, until it is answered. It is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SidrRequest(pub u64);
 
-/// What a [`RdmaCm`] reports.
+/// What an [`RdmaCm`] reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CmEvent {
@@ -28,12 +28,12 @@ pub enum CmEvent {
         /// What to answer.
         request: SidrRequest,
     },
-    /// An [`lookup`](RdmaCm::lookup) is over: [`Refused`](uct_api::ErrorKind::Refused) if nothing listens,
-    /// and [`Incompatible`](uct_api::ErrorKind::Incompatible) if a stranger does.
+    /// A [`lookup`](RdmaCm::lookup) is over: [`Refused`](uct_api::ErrorKind::Refused) if nothing listens,
+    /// and [`Incompatible`](uct_api::ErrorKind::Incompatible) if another program does.
     Reply(LinkId, Result<SidrReply, Error>),
 }
 
-/// The connection manager. No method blocks.
+/// The RDMA connection manager (CM), as far as it is used. No method blocks.
 pub trait RdmaCm: Send {
     /// Starts to listen, and returns the address with its port filled in.
     fn listen(&mut self, listener: ListenerId, address: SocketAddr) -> Result<SocketAddr, Error>;
@@ -41,10 +41,10 @@ pub trait RdmaCm: Send {
     /// Stops listening, and frees the port at once. An unknown listener is ignored.
     fn stop(&mut self, listener: ListenerId);
 
-    /// Asks the listener at `server`. Unless it fails here, the answer comes in bounded time.
+    /// Sends a SIDR request to `server`. Unless it fails here, the answer comes in bounded time.
     fn lookup(&mut self, link: LinkId, server: SocketAddr) -> Result<(), Error>;
 
-    /// Gives up an [`lookup`](Self::lookup), of which no event comes after this.
+    /// Gives up a [`lookup`](Self::lookup), of which no event comes after this.
     fn cancel(&mut self, link: LinkId);
 
     /// Answers a client, or with `None` refuses it.

@@ -4,10 +4,10 @@ use uct_api::{Error, ErrorKind};
 
 use super::QpNumber;
 
-/// The end of a request.
+/// A work completion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Completion {
-    /// The request's id.
+    /// The WR's id.
     pub id: u64,
     /// How it went. Any failure on a reliable QP puts that in the error state. A failed send
     /// on a UD QP stops its send queue at least.
@@ -18,7 +18,7 @@ pub struct Completion {
     pub len: u32,
 }
 
-/// How a request went: a value of `ibv_wc_status`.
+/// How a WR went: a value of `ibv_wc_status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Status(pub u32);
 
@@ -57,7 +57,7 @@ impl Status {
     pub const SUCCESS: Self = Self(0);
     /// A message did not fit its receive, or a send was too long.
     pub const LOCAL_LENGTH: Self = Self(1);
-    /// The request made no sense for its QP.
+    /// The WR made no sense for its QP.
     pub const LOCAL_OPERATION: Self = Self(2);
     /// A segment was not within the span and rights of its key.
     pub const LOCAL_PROTECTION: Self = Self(4);
@@ -65,7 +65,7 @@ impl Status {
     pub const FLUSHED: Self = Self(5);
     /// A memory window could not be bound.
     pub const BIND: Self = Self(6);
-    /// The peer found the request too long or misaligned.
+    /// The peer found the WR too long or misaligned.
     pub const REMOTE_INVALID: Self = Self(9);
     /// The access was not within the span and rights of its remote key.
     pub const REMOTE_ACCESS: Self = Self(10);
@@ -102,7 +102,7 @@ pub enum Health {
     Up,
     /// The port has no link. It may come back.
     PortDown,
-    /// The device, the queue or one of its SRQs has failed for good. Requests may
+    /// The device, the queue or one of its SRQs has failed for good. WRs may
     /// never complete.
     Fatal(Error),
 }

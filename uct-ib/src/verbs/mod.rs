@@ -27,9 +27,9 @@ use uct_api::Error;
 /// One open port of a device, with one protection domain. Threads share it.
 ///
 /// # Safety
-/// The device touches local memory only for a request that was posted and is not over, and for peers
+/// The device touches local memory only for a WR that was posted and is not over, and for peers
 /// within the span and rights of a region that has not been dropped or of a window that is bound. A
-/// request is over once it or a later one of its send queue has completed, or its queue was reset or
+/// WR is over once it or a later one of its send queue has completed, or its queue was reset or
 /// dropped. A receive that succeeds has written as many bytes as its completion says, and a read or an
 /// atomic all of its segments.
 pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
@@ -37,15 +37,15 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     type Mr: fmt::Debug + Send + Sync + 'static;
     /// A memory window (MW) of type 1. Dropping it unbinds it.
     type Mw: fmt::Debug + Send + 'static;
-    /// An AH.
+    /// An address handle (AH).
     type Ah: fmt::Debug + Send + Sync + 'static;
-    /// A CQ, with its event channel.
+    /// A completion queue (CQ), with its event channel.
     type Cq: fmt::Debug + Send + 'static;
-    /// An SRQ.
+    /// A shared receive queue (SRQ).
     type Srq: fmt::Debug + Send + 'static;
-    /// A QP.
+    /// A queue pair (QP).
     type Qp: fmt::Debug + Send + 'static;
-    /// What turns socket addresses into ports.
+    /// An rdmacm event channel, with its identifiers.
     type RdmaCm: fmt::Debug + RdmaCm + 'static;
 
     /// What the port is and can do. It does not change.
@@ -85,10 +85,10 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// The window must be bound to `region`.
     unsafe fn unbind(&self, window: &mut Self::Mw, region: &Self::Mr) -> Result<(), Error>;
 
-    /// Makes the handle for sending to a port. `to` may come from a peer.
+    /// Makes the AH for sending to a port. `to` may come from a peer.
     fn create_ah(&self, to: Location) -> Result<Self::Ah, Error>;
 
-    /// Makes a queue for at least so many completions. One more than it holds is fatal.
+    /// Makes a CQ for at least so many completions. One more than it holds is fatal.
     fn create_cq(&self, entries: u32) -> Result<Self::Cq, Error>;
 
     /// The same, and lets the device do without locks.
@@ -99,7 +99,7 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
         self.create_cq(entries)
     }
 
-    /// Makes a queue for so many receives, for QPs of `cq`.
+    /// Makes an SRQ for so many receives, for QPs of `cq`.
     fn create_srq(&self, cq: &Self::Cq, entries: u32) -> Result<Self::Srq, Error>;
 
     /// Makes a QP in the reset state. Its sends and receives both complete on `cq`.
@@ -109,18 +109,18 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// receive.
     fn qp_number(&self, qp: &Self::Qp) -> QpNumber;
 
-    /// The longest [inline](SendRequest::inline) request that the QP takes.
+    /// The longest [inline](SendRequest::inline) WR that the QP takes.
     fn max_inline(&self, qp: &Self::Qp) -> usize;
 
     /// Changes a QP's state. After an error the state is as it was.
     fn modify(&self, qp: &mut Self::Qp, to: Transition) -> Result<(), Error>;
 
-    /// Posts requests, as one chain. After an error, any number of the first ones may have been posted.
-    /// A QP in the error state takes requests, and flushes them.
+    /// Posts WRs, as one chain. After an error, any number of the first ones may have been posted.
+    /// A QP in the error state takes WRs, and flushes them.
     ///
     /// # Safety
-    /// Until a request is over, its segments must stay unchanged if it reads them, and unused if it
-    /// writes them. Those of an inline request need only last for the call. Its AH must be
+    /// Until a WR is over, its segments must stay unchanged if it reads them, and unused if it
+    /// writes them. Those of an inline WR need only last for the call. Its AH must be
     /// of this device, and live for as long.
     unsafe fn post_send(
         &self,
@@ -132,13 +132,13 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// number of the first ones may have been posted.
     ///
     /// # Safety
-    /// The segments must stay writable and unused until their requests are over.
+    /// The segments must stay writable and unused until their WRs are over.
     unsafe fn post_recv(&self, qp: &mut Self::Qp, requests: &[RecvRequest]) -> Result<(), Error>;
 
-    /// Posts receives to a shared queue, and says how many of the first ones it took.
+    /// Posts receives to an SRQ, and says how many of the first ones it took.
     ///
     /// # Safety
-    /// As [`post_recv`](Self::post_recv). A request is also over once the queue and all its QPs
+    /// As [`post_recv`](Self::post_recv). A WR is also over once the queue and all its QPs
     /// have been dropped.
     unsafe fn post_shared_recv(&self, srq: &mut Self::Srq, requests: &[RecvRequest]) -> usize;
 

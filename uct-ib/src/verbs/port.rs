@@ -63,7 +63,7 @@ pub struct Port {
     pub link_layer: LinkLayer,
     /// The longest datagram: a power of two from 256 to 4,096.
     pub mtu: u16,
-    /// The longest read or write of one request.
+    /// The longest read or write of one WR.
     pub max_transfer: u32,
     /// How many reads and atomics a QP can have under way, as origin and as target.
     pub max_reads: u8,

@@ -12,11 +12,11 @@ pub struct QpNumber(pub u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Psn(pub u32);
 
-/// What a DCI must show to a DCT.
+/// The access key that a DCI must show to a DCT.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DcKey(pub u64);
 
-/// What kind of QP to make. Each count is of requests that may be outstanding.
+/// What kind of QP to make. Each count is of WRs that may be outstanding.
 #[derive(Debug)]
 pub enum QpSpec<'a, Srq> {
     /// Unreliable datagrams. All such QPs have one Q_Key.
@@ -33,12 +33,12 @@ pub enum QpSpec<'a, Srq> {
         /// Where its receives come from.
         srq: &'a Srq,
     },
-    /// The sending half of DC.
+    /// A DC initiator, which sends to any DCT.
     Dci {
         /// The depth of the send queue.
         sends: u32,
     },
-    /// The receiving half of DC. It stops at [`Transition::ReadyToReceive`].
+    /// A DC target, which receives from any DCI. It stops at [`Transition::ReadyToReceive`].
     Dct {
         /// Where its receives come from.
         srq: &'a Srq,
@@ -67,7 +67,7 @@ pub struct Retries {
     pub timeout: u8,
     /// How often it sends again after that, up to 7, which to Soft-RoCE means for ever.
     pub count: u8,
-    /// How often it sends again to a peer that has no receive posted. 7 is for ever.
+    /// How often it sends again after an RNR NAK. 7 is for ever.
     pub not_ready: u8,
     /// How many reads and atomics it has under way: the smaller of the two ports'
     /// [`max_reads`](super::Port::max_reads).
@@ -86,14 +86,14 @@ impl Retries {
 pub enum Transition {
     /// Receives can be posted.
     Init,
-    /// Packets are taken. Only a [connected](QpSpec::Connected) QP has a connection.
+    /// RTR: packets are taken. Only a [connected](QpSpec::Connected) QP has a connection.
     ReadyToReceive(Option<Connection>),
-    /// Sends can be posted. A UD QP has no retries.
+    /// RTS: sends can be posted. A UD QP has no retries.
     ReadyToSend(Psn, Option<Retries>),
     /// Every send that has not run yet completes as flushed, signalled or not. A DCT has neither
     /// this state nor the next.
     Error,
-    /// Every request is over, with no completion. The QP's completions that
+    /// Every WR is over, with no completion. The QP's completions that
     /// have not been polled may vanish, as they may when it is dropped.
     Reset,
 }

@@ -1,4 +1,4 @@
-//! Work requests.
+//! Work requests (WRs).
 
 use uct_api::DeviceAtomic;
 
@@ -10,25 +10,25 @@ pub const GRH: usize = 40;
 /// The most segments of one send.
 pub const MAX_SEGMENTS: usize = 2;
 
-/// What the local device needs to use a region.
+/// An lkey: what the local device needs to use a region.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct LocalKey(pub u32);
 
-/// What a peer needs to use a region.
+/// An rkey: what a peer needs to use a region.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RemoteKey(pub u32);
 
 /// A region's keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Keys {
-    /// For our own requests.
+    /// For our own WRs.
     pub local: LocalKey,
     /// For those of peers.
     pub remote: RemoteKey,
 }
 
-/// Local memory, laid out as `ibv_sge`. It is never empty, since some devices take that for 2 GiB.
+/// An SGE: local memory, laid out as `ibv_sge`. It is never empty, since some devices take that for 2 GiB.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Segment {
@@ -49,7 +49,7 @@ pub struct RemotePlace {
     pub key: RemoteKey,
 }
 
-/// What a send request does with its segments.
+/// What a send WR does with its segments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     /// Sends them to a posted receive.
@@ -62,7 +62,7 @@ pub enum Operation {
     Atomic(RemotePlace, DeviceAtomic),
 }
 
-/// Where a send request goes.
+/// Where a send WR goes.
 #[derive(Debug)]
 pub enum Target<'a, Ah> {
     /// To the far end of the connection.
@@ -81,7 +81,7 @@ impl<Ah> Clone for Target<'_, Ah> {
 
 impl<Ah> Copy for Target<'_, Ah> {}
 
-/// A request for a send queue.
+/// A WR for a send queue.
 #[derive(Debug)]
 pub struct SendRequest<'a, Ah> {
     /// Comes back in its completion.
@@ -92,7 +92,7 @@ pub struct SendRequest<'a, Ah> {
     pub target: Target<'a, Ah>,
     /// With which memory: at most [`MAX_SEGMENTS`].
     pub segments: &'a [Segment],
-    /// Whether success gives a completion. If not, the request holds its place in the queue until a
+    /// Whether success gives a completion. If not, the WR holds its place in the queue until a
     /// later one's completion has been polled.
     pub signalled: bool,
     /// Whether the bytes of a send or a write are copied by the call, and so need no key.
@@ -101,7 +101,7 @@ pub struct SendRequest<'a, Ah> {
     pub fenced: bool,
 }
 
-/// A request for a receive queue.
+/// A WR for a receive queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RecvRequest {
     /// Comes back in its completion.

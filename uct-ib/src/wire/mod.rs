@@ -1,6 +1,6 @@
 //! What the transports put in addresses, keys and datagrams. All numbers are little-endian.
 //!
-//! A datagram whose first byte is zero is a [`WireupHeader`], and any other is its transport's.
+//! A datagram whose first byte is zero starts with a [`WireupHeader`], and any other is its transport's.
 
 mod bundle;
 mod wireup;
@@ -17,10 +17,10 @@ use crate::verbs::{Gid, LinkLayer, Location, Port, QpNumber, RemoteKey, SidrRepl
 /// The version of all of these formats, and of the transports' own.
 pub(crate) const VERSION: u8 = 2;
 
-/// What one end of a link tells the other's transport.
+/// What one end of a link must know of the other: its QP number, MTU, window and so on.
 pub type QpParams = [u8; 40];
 
-/// Where a worker's datagrams go.
+/// The port and the number of a worker's UD QP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub(crate) struct UdAddress {
@@ -75,7 +75,7 @@ impl Address {
         self.ud_address
     }
 
-    /// The mailbox in a peer's address, if we can send to it.
+    /// The UD address in a peer's address, if we can send to it.
     pub(crate) fn resolve(&self, peer: &[u8]) -> Result<UdAddress, Error> {
         let unreachable = |cause| Err(Error::new(ErrorKind::Unreachable, cause));
         if peer.first().is_some_and(|&version| version != VERSION) {
@@ -93,18 +93,18 @@ impl Address {
         }
     }
 
-    /// A listener's answer: this address, and the key that the client's call must name.
-    pub(crate) fn to_sidr_reply(self, call: u64) -> SidrReply {
-        let mut record = [0; size_of::<SidrReply>()];
-        record[..8].copy_from_slice(&call.to_le_bytes());
-        record[8..][..size_of::<Self>()].copy_from_slice(self.as_bytes());
-        record
+    /// A listener's SIDR reply: this address, and the key that the client's `Dial` must name.
+    pub(crate) fn to_sidr_reply(self, key: u64) -> SidrReply {
+        let mut reply = [0; size_of::<SidrReply>()];
+        reply[..8].copy_from_slice(&key.to_le_bytes());
+        reply[8..][..size_of::<Self>()].copy_from_slice(self.as_bytes());
+        reply
     }
 
     /// The inverse of a peer's [`to_sidr_reply`](Self::to_sidr_reply).
-    pub(crate) fn resolve_sidr_reply(&self, record: &SidrReply) -> Result<(UdAddress, u64), Error> {
-        let call = u64::from_le_bytes(std::array::from_fn(|index| record[index]));
-        Ok((self.resolve(&record[8..][..size_of::<Self>()])?, call))
+    pub(crate) fn resolve_sidr_reply(&self, reply: &SidrReply) -> Result<(UdAddress, u64), Error> {
+        let key = u64::from_le_bytes(std::array::from_fn(|index| reply[index]));
+        Ok((self.resolve(&reply[8..][..size_of::<Self>()])?, key))
     }
 }
 

@@ -1,13 +1,13 @@
-//! The datagrams that open, check and end links.
+//! Wireup datagrams, which open, check and end links.
 //!
 //! ```text
-//! Connect or Call ──►        Ping ──►        Reset ──►
-//!    ◄── Wait (a call)         ◄── Pong         ◄── Gone
+//! Connect or Dial ──►        Ping ──►        Disconnect ──►
+//!    ◄── Wait (to a Dial)      ◄── Pong         ◄── DisconnectAck
 //!    ◄── Accept
 //! Ready ──►
 //! ```
 //!
-//! Whoever wants an answer sends again until it comes, and so every header may come twice.
+//! Whoever wants an answer sends again until it comes, so every datagram may come twice.
 
 use uct_api::{Error, ErrorKind};
 use zerocopy::little_endian::{U16, U64};
@@ -16,34 +16,34 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 use super::{QpParams, UdAddress, VERSION};
 use crate::ops::{LinkKey, OTHER_MTU};
 
-/// The longest header with its body: the smallest MTU that we work with.
+/// The longest wireup datagram: the smallest MTU that we work with.
 pub(crate) const MAX_WIREUP: usize = 1024;
-/// How much of a private_data or an answer goes in one header.
+/// How much private data goes in one datagram.
 pub(crate) const PART: usize = MAX_WIREUP - size_of::<WireupHeader>() - size_of::<Part>();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(u8)]
 pub(crate) enum Opcode {
-    /// Opens a link to a worker. The body is an [`ConnectRequest`].
+    /// Opens a link to a worker. The body is a [`ConnectRequest`].
     Connect = 1,
-    /// Opens a link to a listener. The body is a [`Part`] of the private_data.
+    /// Opens a link to a listener. The body is a [`Part`] of the client's private data.
     Dial = 2,
-    /// The whole private_data has come, and the application is deciding.
+    /// All of that has come, and the application is deciding.
     Wait = 3,
-    /// The body is a [`Part`] of the answer, which is empty after `Connect`.
+    /// The body is a [`Part`] of the server's private data, which is empty after `Connect`.
     Accept = 4,
-    /// Our queue pair takes packets now.
+    /// Our QP takes packets now.
     Ready = 5,
     Ping = 6,
     Pong = 7,
-    /// The link is over. The body is a [`Reason`] and, if the link existed, its 32-bit last word.
+    /// The link is over. The body is a [`Reason`] and, if the link existed, its 32-bit final ack.
     Disconnect = 8,
     DisconnectAck = 9,
-    /// Flow control. The body is the ops's.
+    /// Flow control. The body is the transport's own.
     Credit = 10,
 }
 
-/// The front of every header.
+/// What every wireup datagram starts with.
 #[derive(Clone, Copy, Debug, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub(crate) struct WireupHeader {
@@ -67,7 +67,7 @@ impl WireupHeader {
         Self { zero: 0, version: VERSION, opcode, transport, sender, to, from }
     }
 
-    /// Splits a datagram for this ops into the header and its body.
+    /// Splits a datagram for this transport into the header and its body.
     pub(crate) fn read(datagram: &[u8], transport: u8) -> Option<(Self, &[u8])> {
         let (header, body) = Self::try_read_from_prefix(datagram).ok()?;
         (header.version == VERSION && header.transport == transport).then_some((header, body))
@@ -94,7 +94,7 @@ pub(crate) struct ConnectRequest {
     pub(crate) ticket: U64,
 }
 
-/// In front of the bytes of a data from `index` times [`PART`] on.
+/// The header of the private data from `index` times [`PART`] on.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub(crate) struct Part {
@@ -103,7 +103,7 @@ pub(crate) struct Part {
     pub(crate) index: u8,
 }
 
-/// Why a link was reset.
+/// Why a link was refused or disconnected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(u8)]
 pub(crate) enum Reason {

@@ -58,7 +58,7 @@ fn live(kind: Kind, call: Call, count: u32, from: usize, side: usize) {
     }
 }
 
-/// Probes a link until it has failed or is `done`, and says whether it is.
+/// Pings a link until it has failed or is `done`, and says whether it is.
 fn wait(net: &mut Net, end: End, done: impl Fn(&Net) -> bool) -> bool {
     let start = net.time();
     while !done(net) && net.log(end).failure.is_none() {

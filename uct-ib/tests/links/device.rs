@@ -17,7 +17,7 @@ fn start_long(net: &mut Net, near: End, far: End) -> Token {
         Some(rkey) => net.rndv_get(near, rkey, 0, LONG),
         None => net.send_zcopy(near, Header::new(1, 1), &[7; LONG]),
     }
-    .expect("a transport pulls or zero-copy sends")
+    .expect("a transport has rendezvous gets or zero-copy sends")
 }
 
 fn is_in_use(net: &mut Net, worker: &Worker, end: End, token: Token) -> bool {

@@ -53,10 +53,10 @@ fn an_rkey_opens_no_other_byte() {
 }
 
 #[test]
-fn the_rkey_dies_with_the_rkey() {
+fn the_rkey_dies_with_its_exposure() {
     each_way(|kind, way| {
         let (mut net, reader, sender) = pair(kind, way, 1);
-        reach::the_rkey_dies_with_the_rkey(&mut net, [reader.node, sender.node]);
+        reach::the_rkey_dies_with_its_exposure(&mut net, [reader.node, sender.node]);
     });
 }
 
@@ -71,7 +71,7 @@ fn a_registered_window_opens_no_other_byte() {
 }
 
 #[test]
-fn only_the_rkey_tables_stay_open_and_they_show_no_rkey() {
+fn only_the_two_tables_stay_open_and_they_show_no_rkey() {
     each_way(|kind, way| {
         let (mut net, reader, sender) = pair(kind, way, 1);
         let tables = [&reader, &sender].map(|worker| worker.host.exposed());

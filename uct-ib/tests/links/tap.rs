@@ -14,7 +14,7 @@ const SIZE: usize = GRH + 4096;
 /// Where the QP's number is in an address, and the sender's in a wireup datagram.
 const QP_IN_ADDRESS: usize = 21;
 const QP_IN_WIREUP: usize = 22;
-/// Where a wireup datagram has its verb, and the key of its receiver.
+/// Where a wireup datagram has its opcode, and the key of its receiver.
 pub(crate) const OPCODE: usize = 2;
 pub(crate) const TO: usize = 26;
 

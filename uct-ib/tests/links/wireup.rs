@@ -79,7 +79,7 @@ fn mutated_datagrams_of_one_link_disturb_no_other() {
 }
 
 #[test]
-fn a_stale_link_draws_resets_at_a_limited_rate() {
+fn a_stale_link_draws_disconnects_at_a_limited_rate() {
     on_all(|kind| {
         let mut net = Net::new(kind, 1);
         let (a, b) = (net.add(), net.add());
@@ -116,7 +116,7 @@ fn a_stale_link_draws_resets_at_a_limited_rate() {
 }
 
 #[test]
-fn a_peer_that_has_missed_every_reset_finds_out_by_a_keepalive() {
+fn a_peer_that_has_missed_every_disconnect_finds_out_by_a_keepalive() {
     on_all(|kind| {
         let mut net = Net::new(kind, 1);
         let (a, b) = (net.add(), net.add());

@@ -160,7 +160,7 @@ impl Net {
         }
     }
 
-    /// Probes these links as a worker would, for this long.
+    /// Pings these links as a worker would, for this long.
     pub(crate) fn keepalive_for(&mut self, ends: &[End], time: Duration) {
         for _ in 0..time.div_duration_f64(self.keepalive / 4) as usize {
             let now = self.time();

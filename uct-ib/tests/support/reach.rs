@@ -50,7 +50,7 @@ pub(crate) fn an_rkey_opens_no_other_byte(rig: &mut Rig, [reader, sender]: [Node
     assert_exact(rig, [reader, sender], place_of(rkey), &bytes);
 }
 
-pub(crate) fn the_rkey_dies_with_the_rkey(rig: &mut Rig, [reader, sender]: [Node; 2]) {
+pub(crate) fn the_rkey_dies_with_its_exposure(rig: &mut Rig, [reader, sender]: [Node; 2]) {
     for ending in ["release", "revoke", "try_revoke", "abort"] {
         let ((near, far), (other, _)) = (rig.link(sender, reader), rig.link(reader, sender));
         let rkey = rig.expose(near, &pattern(2, LEN)).unwrap();

@@ -1,7 +1,7 @@
 use super::*;
 
 #[test]
-fn parts_in_reverse_and_twice_make_the_text() {
+fn parts_in_reverse_and_twice_make_the_data() {
     for len in [0, 1, PART, PART + 1, MAX_PRIVATE_DATA] {
         let sent: Vec<u8> = (0..len).map(|at| (at % 251) as u8).collect();
         let (bodies, mut data) =
@@ -15,7 +15,7 @@ fn parts_in_reverse_and_twice_make_the_text() {
 }
 
 #[test]
-fn a_part_of_another_text_or_of_a_wrong_length_is_refused() {
+fn a_part_of_other_data_or_of_a_wrong_length_is_refused() {
     let first = |len: usize| parts([0; 40], &vec![0; len]).next().unwrap();
     let mut data = PrivateData::default();
     assert!(data.add(&first(MAX_PRIVATE_DATA + 1)).is_err());
