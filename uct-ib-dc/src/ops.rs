@@ -92,6 +92,7 @@ unsafe impl<V: Verbs> TransportOps<V> for DcOps<V> {
         capacity: usize,
         fill: impl FnOnce(&mut Slot<'_>),
     ) -> Result<(), Busy> {
+        // A link with no credit must not take a DCI, or a place in line.
         self.rc.check_credit(iface, link)?;
         self.arbiter.acquire(iface, link, Purpose::Traffic)?;
         let sent = self.rc.send(iface, link, frame, capacity, fill);

@@ -37,24 +37,24 @@ impl<V: Verbs, X> RcOps<V, X> {
     #[inline]
     pub fn retire(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>, completion: &Completion) {
         let (number, status) = (Queue::of(completion.id).1, completion.status);
-        // After a post has failed, an access may lack some of its WRs.
-        let result = status.result().and(if link.state.sends.post_failed {
-            Err(LINK_ENDED)
-        } else {
-            Ok(())
-        });
         while let Some((taken, work)) = self.sends.ledger.take(&mut link.state.sends.list) {
-            if taken == number {
-                if matches!(work, Work::Piece)
-                    && !matches!(status, Status::SUCCESS | Status::FLUSHED)
-                {
-                    self.sends.ledger.blame_access(&link.state.sends.list, status);
+            let has_failed = !matches!(status, Status::SUCCESS | Status::FLUSHED);
+            if has_failed && taken == number && matches!(work, Work::Piece) {
+                self.sends.ledger.blame_access(&link.state.sends.list, status);
+            }
+            match work {
+                Work::Nothing => {}
+                // An earlier WR that owns anything was signalled. It has not completed, so it never ran.
+                _ if taken != number => self.finish(iface, link, work, Err(LINK_ENDED)),
+                // After a post has failed, an access may lack some of its WRs.
+                _ if link.state.sends.post_failed => {
+                    self.finish(iface, link, work, status.result().and(Err(LINK_ENDED)));
                 }
-                self.finish(iface, link, work, result);
+                _ => self.finish(iface, link, work, status.result()),
+            }
+            if taken == number {
                 break;
             }
-            // An earlier WR that owns anything was signalled. It has not completed, so it never ran.
-            self.finish(iface, link, work, Err(LINK_ENDED));
         }
         if link.is_alive() {
             let (left, added) = (link.state.sends.list.len(), link.state.sends.list.added);
@@ -66,7 +66,6 @@ impl<V: Verbs, X> RcOps<V, X> {
         self.sends.on_retired(iface, link);
     }
 
-    #[inline]
     pub(crate) fn finish(
         &mut self,
         iface: &mut Iface<V>,

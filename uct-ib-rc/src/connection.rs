@@ -137,6 +137,7 @@ impl<V: Verbs, X> State<V, X> {
     }
 
     /// Completes flushes, oldest first, for as long as they `are_over`.
+    #[inline]
     pub(crate) fn finish_flushes(
         &mut self,
         iface: &mut Iface<V>,

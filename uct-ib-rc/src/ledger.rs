@@ -87,7 +87,7 @@ impl<V: Verbs> Ledger<V> {
     }
 
     /// Adds a WR to a link's list, and returns its id. There must be fewer than [`ENTRIES`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, link: LinkId, list: &mut List, work: Work<V>) -> u64 {
         let index = self.free.pop().unwrap_or_else(|| {
             self.entries.push(Entry { link, generation: 0, next: 0, work: Work::Nothing });
@@ -97,9 +97,11 @@ impl<V: Verbs> Ledger<V> {
             0 => list.oldest = index,
             _ => self.entries[usize::from(list.newest)].next = index,
         }
-        (list.newest, list.added) = (index, list.added.wrapping_add(1));
+        list.newest = index;
+        list.added = list.added.wrapping_add(1);
         let entry = &mut self.entries[usize::from(index)];
-        (entry.link, entry.work) = (link, work);
+        entry.link = link;
+        entry.work = work;
         Queue::ReliableSend.id(u64::from(entry.generation) << 16 | u64::from(index))
     }
 
@@ -116,7 +118,8 @@ impl<V: Verbs> Ledger<V> {
         let index = (list.len() > 0).then_some(list.oldest)?;
         let entry = &mut self.entries[usize::from(index)];
         let number = u64::from(entry.generation) << 16 | u64::from(index);
-        (list.oldest, list.taken) = (entry.next, list.taken.wrapping_add(1));
+        list.oldest = entry.next;
+        list.taken = list.taken.wrapping_add(1);
         entry.generation = entry.generation.wrapping_add(1);
         self.free.push(index);
         Some((number, std::mem::replace(&mut entry.work, Work::Nothing)))
