@@ -38,7 +38,8 @@ impl<V: Verbs> Registrar for Pinner<V> {
     }
 }
 
-/// Something that went wrong, and that no caller hears of.
+/// An error counter of a [`Device`]: something that went wrong, and that no caller hears of.
+#[doc(alias("counter", "error counter"))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mishap {
@@ -48,7 +49,7 @@ pub enum Mishap {
     Malformed,
     /// A datagram was sent again.
     Resent,
-    /// A queue pair that links share was brought back from an error.
+    /// A QP that links share was brought back from an error.
     Recovered,
 }
 
@@ -60,6 +61,7 @@ struct Shared<V: Verbs> {
 /// An open port and the cache of its registrations. Clones are the same device.
 ///
 /// Transports that are to share windows must be made from the same one.
+#[doc(alias("MD", "memory domain"))]
 pub struct Device<V: Verbs>(Arc<Shared<V>>);
 
 impl<V: Verbs> Device<V> {
@@ -83,7 +85,8 @@ impl<V: Verbs> Device<V> {
     /// The same, with any invalidation.
     ///
     /// ```compile_fail,E0133
-    /// # use uct_ib::{Device, card::Card, rcache::{Builder, Invalidation}};
+    /// # use uct_ib_verbs::Card;
+    /// # use uct_ib::{Device, rcache::{Builder, Invalidation}};
     /// Device::with_cache_unchecked(Card::first()?, Builder::new(Invalidation::Host))?;
     /// # Ok::<(), uct_api::Error>(())
     /// ```
@@ -119,7 +122,8 @@ impl<V: Verbs> Device<V> {
     /// and may be larger, so peers get none.
     ///
     /// ```compile_fail,E0133
-    /// # use uct_ib::{Device, card::Card, verbs::Access};
+    /// # use uct_ib_verbs::Card;
+    /// # use uct_ib::{Device, verbs::Access};
     /// Device::new(Card::first()?)?.pin(b"bytes"[..].into(), Access::empty())?;
     /// # Ok::<(), uct_api::Error>(())
     /// ```
@@ -136,7 +140,7 @@ impl<V: Verbs> Device<V> {
     ///
     /// # Safety
     /// As [`Verbs::register`].
-    pub(crate) unsafe fn pin_exactly(
+    pub unsafe fn pin_exactly(
         &self,
         memory: NonNull<[u8]>,
         access: Access,
@@ -165,7 +169,7 @@ impl<V: Verbs> Device<V> {
         self.0.mishaps[mishap as usize].load(Ordering::Relaxed)
     }
 
-    /// Counts one more.
+    /// Increments an error counter.
     #[cold]
     pub(crate) fn note(&self, mishap: Mishap) {
         self.0.mishaps[mishap as usize].fetch_add(1, Ordering::Relaxed);
@@ -177,7 +181,7 @@ impl<V: Verbs> Device<V> {
     }
 }
 
-pub(crate) fn span(memory: NonNull<[u8]>) -> Result<Span, Error> {
+fn span(memory: NonNull<[u8]>) -> Result<Span, Error> {
     Span::new(memory.as_ptr().expose_provenance(), memory.len()).map_err(|_| NO_SPAN)
 }
 
@@ -213,7 +217,8 @@ impl<V: Verbs> Pinned<V> {
         self.0.handle().1
     }
 
-    pub(crate) fn region(&self) -> &V::Mr {
+    /// That region.
+    pub fn region(&self) -> &V::Mr {
         &self.0.handle().0
     }
 }

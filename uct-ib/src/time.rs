@@ -3,6 +3,9 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+use crate::ops::Iface;
+use crate::verbs::Verbs;
+
 /// A moment, as the nanoseconds since a transport was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(u64);
@@ -12,6 +15,12 @@ impl Time {
     pub const START: Self = Self(0);
     /// Later than any other moment.
     pub const NEVER: Self = Self(u64::MAX);
+
+    /// The nanoseconds since the [start](Self::START).
+    #[inline]
+    pub fn as_nanos(self) -> u64 {
+        self.0
+    }
 }
 
 impl Add<Duration> for Time {
@@ -33,10 +42,10 @@ impl Sub for Time {
 
 /// How long a peer may leave us without an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Patience(Option<Duration>);
+pub struct Timeout(Option<Duration>);
 
-impl Patience {
-    /// A probe starts within a quarter of the keepalive time, which leaves the rest for answering it.
+impl Timeout {
+    /// Three quarters of the keepalive time: a ping starts within the first quarter.
     pub fn of_keepalive(keepalive: Option<Duration>) -> Self {
         Self(keepalive.map(|time| time / 4 * 3))
     }
@@ -46,7 +55,7 @@ impl Patience {
     /// Callers add up the waits that they meant, not the time that passed. So a process that was itself
     /// stopped does not blame its peers.
     pub fn is_spent(self, waited: Duration) -> bool {
-        self.0.is_some_and(|patience| waited >= patience)
+        self.0.is_some_and(|timeout| waited >= timeout)
     }
 
     /// The longest wait between two tries: short enough for 16 of them.
@@ -54,14 +63,46 @@ impl Patience {
         const MAX: Duration = Duration::from_secs(1);
         // A timer that is due again at once would never let its tick end.
         const MIN: Duration = Duration::from_micros(100);
-        self.0.map_or(MAX, |patience| (patience / 16).clamp(MIN, MAX))
+        self.0.map_or(MAX, |timeout| (timeout / 16).clamp(MIN, MAX))
     }
 
-    /// The exponent for a device's timeout, whose seven tries must fit in.
-    pub(crate) fn device_timeout(self) -> u8 {
-        // About a second. A longer wait would make each lost packet as costly.
-        const MAX: u32 = 18;
-        let units = self.0.map_or(u128::MAX, |patience| patience.as_nanos() / 8 / 4096);
-        units.max(2).ilog2().min(MAX) as u8
+    /// The whole time, unless peers are waited for without end.
+    pub fn limit(self) -> Option<Duration> {
+        self.0
+    }
+}
+
+/// The waits between the tries of a datagram: 10 ms at first, and doubling up to a limit. Values are
+/// ordered by when they are due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Backoff {
+    pub(crate) due: Time,
+    wait: Duration,
+    pub(crate) waited: Duration,
+}
+
+impl Backoff {
+    /// Starts the first wait.
+    pub fn start<V: Verbs>(iface: &Iface<V>) -> Self {
+        Self::after(iface, Duration::from_millis(10).min(iface.timeout.longest_wait()))
+    }
+
+    /// Starts a first wait of another length.
+    pub fn after<V: Verbs>(iface: &Iface<V>, wait: Duration) -> Self {
+        Self { due: iface.now + wait, wait, waited: Duration::ZERO }
+    }
+
+    /// When the present wait is over.
+    pub fn due(self) -> Time {
+        self.due
+    }
+
+    /// Starts the next wait. It is cut short at random, so that many senders whose datagrams have overrun
+    /// one receive queue do not all come back at once.
+    pub fn again<V: Verbs>(&mut self, iface: &mut Iface<V>) {
+        self.waited += self.wait;
+        let full = (self.wait * 2).min(iface.timeout.longest_wait());
+        self.wait = full - full / 1024 * u32::from(iface.random() as u8);
+        self.due = iface.now + self.wait;
     }
 }

@@ -4,21 +4,21 @@ use uct_api::{Error, ErrorKind};
 
 use super::QpNumber;
 
-/// The end of a request.
+/// A work completion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Completion {
-    /// The request's id.
+    /// The WR's id.
     pub id: u64,
-    /// How it went. Any failure on a reliable queue pair puts that in the error state. A failed send
-    /// on a datagram queue pair stops its send queue at least.
+    /// How it went. Any failure on a reliable QP puts that in the error state. A failed send
+    /// on a UD QP stops its send queue at least.
     pub status: Status,
-    /// The queue pair.
+    /// The QP.
     pub qp: QpNumber,
     /// The length of a message that was received. It is junk in any other completion.
     pub len: u32,
 }
 
-/// How a request went: a value of `ibv_wc_status`.
+/// How a WR went: a value of `ibv_wc_status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Status(pub u32);
 
@@ -57,15 +57,15 @@ impl Status {
     pub const SUCCESS: Self = Self(0);
     /// A message did not fit its receive, or a send was too long.
     pub const LOCAL_LENGTH: Self = Self(1);
-    /// The request made no sense for its queue pair.
+    /// The WR made no sense for its QP.
     pub const LOCAL_OPERATION: Self = Self(2);
     /// A segment was not within the span and rights of its key.
     pub const LOCAL_PROTECTION: Self = Self(4);
-    /// The queue pair was in the error state.
+    /// The QP was in the error state.
     pub const FLUSHED: Self = Self(5);
     /// A memory window could not be bound.
     pub const BIND: Self = Self(6);
-    /// The peer found the request too long or misaligned.
+    /// The peer found the WR too long or misaligned.
     pub const REMOTE_INVALID: Self = Self(9);
     /// The access was not within the span and rights of its remote key.
     pub const REMOTE_ACCESS: Self = Self(10);
@@ -94,7 +94,7 @@ impl Status {
     }
 }
 
-/// How a port and a completion queue are.
+/// How a port and a CQ are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Health {
@@ -102,7 +102,7 @@ pub enum Health {
     Up,
     /// The port has no link. It may come back.
     PortDown,
-    /// The device, the queue or one of its shared receive queues has failed for good. Requests may
+    /// The device, the queue or one of its SRQs has failed for good. WRs may
     /// never complete.
     Fatal(Error),
 }
