@@ -122,7 +122,10 @@ macro_rules! protocols {
                 }
 
                 fn is_quiet(&mut self, lane: &mut Lane<'_>) -> Result<bool, Busy> {
-                    Ok($(self.$field.is_quiet(lane)?)&&*)
+                    $(if !self.$field.is_quiet(lane)? {
+                        return Ok(false);
+                    })*
+                    Ok(true)
                 }
 
                 fn on_endpoint_end(&mut self, core: &mut Core, drained: &Drained) -> bool {
