@@ -29,6 +29,7 @@
 //! assert_eq!(&bytes[..5], b"hello");
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![forbid(unsafe_code)]
 
 mod active;

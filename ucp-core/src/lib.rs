@@ -34,6 +34,7 @@
 //! assert_eq!(buffer[0], 7);
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
 mod buffers;
@@ -76,7 +77,7 @@ pub use uct_api;
 
 /// The version of all protocols' messages. Worker addresses carry it, and workers that differ in it
 /// refuse to connect.
-pub const WIRE_VERSION: u8 = 2;
+pub const WIRE_VERSION: u8 = 3;
 
 /// The state of one worker that every protocol works on.
 #[derive(Debug, Default)]

@@ -29,6 +29,7 @@
 //! # Ok::<(), ucp_rma::uct_api::Error>(())
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
 mod atomic;

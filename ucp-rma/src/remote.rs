@@ -119,29 +119,29 @@ pub(crate) struct Direct<'a>(&'a Mapped);
 impl Direct<'_> {
     #[inline(always)]
     pub(crate) fn put(self, offset: u64, data: &[u8]) -> Result<(), Violation> {
-        self.stands()?;
+        self.check()?;
         Region::from(self.0).write(offset, data.into())
     }
 
     #[inline(always)]
     pub(crate) fn get(self, offset: u64, room: &mut [MaybeUninit<u8>]) -> Result<(), Violation> {
-        self.stands()?;
+        self.check()?;
         Region::from(self.0).read(offset, room.len())?.copy_to(room);
         // A window that is dropped meanwhile reads as zeros.
         fence(Ordering::Acquire);
-        self.stands()
+        self.check()
     }
 
     #[inline(always)]
     pub(crate) fn update(self, offset: u64, update: Update) -> Result<u64, Violation> {
-        self.stands()?;
+        self.check()?;
         let old = Region::from(self.0).update(offset, update)?;
         // A window that is dropped meanwhile reads as zeros.
-        self.stands().map(|()| old)
+        self.check().map(|()| old)
     }
 
     #[inline(always)]
-    fn stands(self) -> Result<(), Violation> {
-        if self.0.stands() { Ok(()) } else { Err(Violation::NoWindow) }
+    fn check(self) -> Result<(), Violation> {
+        if self.0.is_valid() { Ok(()) } else { Err(Violation::NoWindow) }
     }
 }

@@ -80,7 +80,7 @@ impl Rendezvous {
         let Some(receive) = transfers.receives.get_mut(task.id) else { return };
         let Some(from) = receive.getting.take() else { return };
         match completion.result() {
-            // Junk may have landed on bytes that were pushed meanwhile, and those do not come again.
+            // A failed get may have overwritten bytes that were pushed meanwhile, and those do not come again.
             Err(error) if receive.front > from => return core.endpoints.fail(ep, error),
             Err(_) => return transfers.fall_back_to_rtr(core, ep, task.id),
             Ok(()) => transfers.moved += (std::mem::replace(&mut receive.back, from) - from) as u64,

@@ -35,6 +35,7 @@
 //! assert!(!Rendezvous::default().is_awaited());
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
 #[allow(unsafe_code)]

@@ -27,6 +27,7 @@
 //! assert_eq!(queue.remove(found).message, "second");
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![forbid(unsafe_code)]
 
 mod arrival;

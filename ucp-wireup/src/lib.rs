@@ -35,6 +35,7 @@
 //! assert_eq!(endpoint.state(), State::Closed);
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![forbid(unsafe_code)]
 
 mod address;

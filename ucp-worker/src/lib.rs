@@ -39,6 +39,7 @@
 //! # Ok::<(), ucp_worker::Error>(())
 //! ```
 
+#![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
 #[allow(unsafe_code)]

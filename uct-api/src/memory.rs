@@ -189,7 +189,7 @@ impl Mapped {
     /// Whether the window is still valid. A later access has no effect, and is harmless because the
     /// pages are never reused.
     #[inline]
-    pub fn stands(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         // SAFETY: the word is readable while `_mapping` lives.
         unsafe { self.validity.as_ref() }.load(Ordering::Relaxed) == self.valid
     }

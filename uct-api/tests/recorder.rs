@@ -61,6 +61,6 @@ fn received_in_place_unasked() {
 #[test]
 fn a_recorder_alone_gives_out_no_buffer() {
     let (mut sink, link) = one_link();
-    sink.landing = Some(8);
+    sink.in_place_len = Some(8);
     assert!(sink.recv_in_place(link, Header::new(0, 0)).is_none());
 }

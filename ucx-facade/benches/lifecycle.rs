@@ -7,7 +7,7 @@ use std::time::Duration;
 use criterion::{Criterion, criterion_group, criterion_main};
 use ucx_facade::{Context, Deadline};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 fn context(transports: &str) -> Context {
     Context::builder().transports(transports).net_devices("lo").build().unwrap()
@@ -36,13 +36,13 @@ fn dial_send_close(criterion: &mut Criterion) {
             });
             group.bench_function(transports, |bencher| {
                 bencher.iter(|| {
-                    let endpoint = client.dial(address, &[], PATIENCE).unwrap();
-                    endpoint.send_sync_blocking(1, &[0; 8], PATIENCE).unwrap();
-                    endpoint.close(PATIENCE).wait().unwrap();
+                    let endpoint = client.dial(address, &[], TIMEOUT).unwrap();
+                    endpoint.send_sync_blocking(1, &[0; 8], TIMEOUT).unwrap();
+                    endpoint.close(TIMEOUT).wait().unwrap();
                 });
             });
             thread::sleep(Duration::from_millis(100));
-            server.close(PATIENCE).wait().unwrap();
+            server.close(TIMEOUT).wait().unwrap();
         });
     }
 }

@@ -9,7 +9,7 @@ use ucx_facade::{Address, Atomic, Context, Error, Rights};
 const ASK: u16 = 1;
 const KEY: u64 = 1;
 const CLIENTS: u64 = 3;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let context = Context::builder().net_devices("lo").build()?;
@@ -36,7 +36,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 fn draw_ticket(context: &Context, server: &Address) -> Result<u64, Error> {
     let worker = context.worker()?;
     let server = worker.connect(server)?;
-    server.send_active_blocking(ASK, b"", b"", PATIENCE)?;
-    let (_, key) = worker.recv(KEY, Vec::with_capacity(1024)).wait_timeout(PATIENCE)?;
-    server.remote_window(&key)?.fetch(0, Atomic::Add(1_u64)).wait_timeout(PATIENCE)
+    server.send_active_blocking(ASK, b"", b"", TIMEOUT)?;
+    let (_, key) = worker.recv(KEY, Vec::with_capacity(1024)).wait_timeout(TIMEOUT)?;
+    server.remote_window(&key)?.fetch(0, Atomic::Add(1_u64)).wait_timeout(TIMEOUT)
 }

@@ -29,7 +29,7 @@ const CHUNK_LEN: usize = 1 << 20;
 /// How many chunks are on their way at once, so that disks and network all stay busy.
 const WINDOW: usize = 4;
 const MAX_FILE_LEN: u64 = 16 << 30;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
@@ -53,12 +53,12 @@ fn main() -> Result<()> {
 }
 
 fn send(worker: &Worker, server: SocketAddr, name: &str, mut file: impl Read) -> Result<()> {
-    let server = worker.dial(server, name.as_bytes(), PATIENCE)?;
+    let server = worker.dial(server, name.as_bytes(), TIMEOUT)?;
     let mut window: VecDeque<SendRequest<Vec<u8>>> = VecDeque::new();
     let mut checksum = crc32fast::Hasher::new();
     loop {
         let oldest = if window.len() == WINDOW { window.pop_front() } else { None };
-        let mut chunk = oldest.map_or(Ok(Vec::new()), |send| send.wait_timeout(PATIENCE))?;
+        let mut chunk = oldest.map_or(Ok(Vec::new()), |send| send.wait_timeout(TIMEOUT))?;
         chunk.clear();
         if file.by_ref().take(CHUNK_LEN as u64).read_to_end(&mut chunk)? == 0 {
             break;
@@ -66,8 +66,8 @@ fn send(worker: &Worker, server: SocketAddr, name: &str, mut file: impl Read) ->
         checksum.update(&chunk);
         window.push_back(server.send(CHUNK, chunk));
     }
-    server.send_blocking(CHECKSUM, &checksum.finalize().to_le_bytes(), PATIENCE)?;
-    worker.recv_from(&server, STORED, Vec::new()).wait_timeout(PATIENCE)?;
+    server.send_blocking(CHECKSUM, &checksum.finalize().to_le_bytes(), TIMEOUT)?;
+    worker.recv_from(&server, STORED, Vec::new()).wait_timeout(TIMEOUT)?;
     Ok(())
 }
 
@@ -89,7 +89,7 @@ fn store(worker: &Worker, request: ConnectionRequest, dir: &Path) -> Result<Path
     let stored =
         receive(worker, &client, file).and_then(|()| Ok(fs::hard_link(&partial.0, &path)?));
     match stored {
-        Ok(()) => client.send_blocking(STORED, &[], PATIENCE)?,
+        Ok(()) => client.send_blocking(STORED, &[], TIMEOUT)?,
         Err(_) => client.force_close().wait()?,
     }
     // What the client sent beyond the end would otherwise be held for ever.
@@ -104,7 +104,7 @@ fn receive(worker: &Worker, client: &Endpoint, mut file: File) -> Result<()> {
         (0..WINDOW).map(|_| post(Vec::with_capacity(CHUNK_LEN))).collect();
     let (mut checksum, mut len) = (crc32fast::Hasher::new(), 0);
     loop {
-        let (envelope, bytes) = window.pop_front().expect("it is full").wait_timeout(PATIENCE)?;
+        let (envelope, bytes) = window.pop_front().expect("it is full").wait_timeout(TIMEOUT)?;
         len += bytes.len() as u64;
         match envelope.tag {
             CHUNK if len <= MAX_FILE_LEN => file.write_all(&bytes)?,
@@ -151,7 +151,7 @@ fn demonstrate() -> Result<()> {
             Ok(names.map(|name| send(&worker, address, name, &contents[..]).is_ok()))
         });
         for _ in names {
-            serve(&worker, listener.next_blocking(PATIENCE)?, &dir);
+            serve(&worker, listener.next_blocking(TIMEOUT)?, &dir);
         }
         client.join().expect("the client does not panic")
     })?;

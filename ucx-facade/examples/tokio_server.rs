@@ -14,7 +14,7 @@ use ucx_facade::{Context, Error, ErrorKind, Selector, SharedEndpoint, SharedWork
 
 const ECHO: u64 = 1;
 const MAX_MESSAGE: usize = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const CLIENTS: usize = 12;
 const VICTIMS: usize = 4;
 
@@ -70,7 +70,7 @@ async fn echo(worker: &SharedWorker, client: &SharedEndpoint) -> Result<(), Erro
 
 /// Has messages of many sizes echoed, and prints a dot after the first.
 async fn client(worker: &SharedWorker, server: SocketAddr, rounds: usize) -> Result<(), Error> {
-    let server = worker.dial(server, &[], PATIENCE)?;
+    let server = worker.dial(server, &[], TIMEOUT)?;
     for round in 0..rounds {
         let sent = server.send(ECHO, vec![round as u8; MAX_MESSAGE >> (round % 20)]).await?;
         let (_, echo) = worker.recv_from(&server, ECHO, Vec::with_capacity(sent.len())).await?;
@@ -79,7 +79,7 @@ async fn client(worker: &SharedWorker, server: SocketAddr, rounds: usize) -> Res
             println!(".");
         }
     }
-    server.close(PATIENCE).await
+    server.close(TIMEOUT).await
 }
 
 /// Runs all clients at once. The victims would go on for long, and are killed once they have begun.

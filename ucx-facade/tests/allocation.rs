@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use common::rdma::Rank;
-use common::{PATIENCE, builder, on_transports, progress_until, stepped};
+use common::{TIMEOUT, builder, on_transports, progress_until, stepped};
 use ucx_facade::sim::{Clock, Helper};
 use ucx_facade::{Endpoint, Operation, Request, Selector, Worker};
 
@@ -98,7 +98,7 @@ on_transports!([shm, tcp, loopback, cards]:
     expected_synchronous_sends_allocate_nothing,
     unexpected_synchronous_sends_allocate_nothing,
 );
-on_transports!([shm, tcp]: an_unmatched_offer_costs_at_most_128_bytes);
+on_transports!([shm, tcp]: an_unmatched_rts_costs_at_most_128_bytes);
 
 fn try_send_allocates_nothing(transport: &str) {
     assert_steady(transport, |pair, tag, [data, room]| {
@@ -137,9 +137,9 @@ fn blocking_calls_allocate_nothing(transport: &str) {
         if tag == 0 {
             pair.finish(pair.endpoint.connected());
         }
-        pair.endpoint.send_blocking(tag, &data, PATIENCE).unwrap();
+        pair.endpoint.send_blocking(tag, &data, TIMEOUT).unwrap();
         pair.sender.progress();
-        pair.receiver.recv_blocking(tag, &mut room, PATIENCE).unwrap();
+        pair.receiver.recv_blocking(tag, &mut room, TIMEOUT).unwrap();
         pair.receiver.progress();
         [data, room]
     });
@@ -161,7 +161,7 @@ fn unexpected_synchronous_sends_allocate_nothing(transport: &str) {
     });
 }
 
-fn an_unmatched_offer_costs_at_most_128_bytes(transport: &str) {
+fn an_unmatched_rts_costs_at_most_128_bytes(transport: &str) {
     // Just under a power of two: spare capacity is never touched, so it is not what is measured.
     const OFFERS: u64 = 65_000;
     static DATA: [u8; 2048] = [0; 2048];
@@ -177,7 +177,7 @@ fn an_unmatched_offer_costs_at_most_128_bytes(transport: &str) {
         all_there
     });
     let each = cost / OFFERS as isize;
-    assert!((1..=128).contains(&each), "an offer costs {each} bytes");
+    assert!((1..=128).contains(&each), "an RTS costs {each} bytes");
 }
 
 /// The two ends of a link are in this process, so each is half of what is counted. On a manual clock the

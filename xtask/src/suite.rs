@@ -41,11 +41,11 @@ const MESSAGES: &[&str] = &[
     "windows::",
 ];
 
-/// Valgrind 3.19 has no `pidfd_open`, without which shared memory neither maps windows nor pulls.
+/// Valgrind 3.19 has no `pidfd_open`, without which shared memory neither maps windows nor reads a sender.
 const NEED_PIDFD: [&str; 4] = [
     "shm::a_denied_put_changes_nothing",
     "shm::a_window_is_reached_by_its_key",
-    "shm::pull_",
+    "shm::rndv_get_",
     "move_exactly_their_bytes::shm",
 ];
 

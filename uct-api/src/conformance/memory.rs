@@ -37,7 +37,12 @@ impl Buffers {
 
 impl Rig {
     /// Starts a zero-copy send of a copy of `bytes`, if the link has room.
-    pub fn try_stream(&mut self, end: End, header: Header, bytes: &[u8]) -> Result<Token, Refusal> {
+    pub fn try_send_zcopy(
+        &mut self,
+        end: End,
+        header: Header,
+        bytes: &[u8],
+    ) -> Result<Token, Refusal> {
         assert!(!bytes.is_empty(), "a zero-copy send is never empty");
         // SAFETY: `start` keeps the buffer untouched until the token completes.
         self.start(end, bytes, |t, from, id| unsafe { t.send_zcopy(end.link, header, from, id) })
@@ -46,7 +51,7 @@ impl Rig {
     /// The same, but it waits for room. `None` means unsupported.
     #[track_caller]
     pub fn send_zcopy(&mut self, end: End, header: Header, bytes: &[u8]) -> Option<Token> {
-        self.retry(end, |rig| supported(rig.try_stream(end, header, bytes)))
+        self.retry(end, |rig| supported(rig.try_send_zcopy(end, header, bytes)))
     }
 
     /// Exposes a copy of `bytes`, which stays as it is until the rig is dropped.
@@ -61,7 +66,7 @@ impl Rig {
     }
 
     /// Starts a rendezvous get of `len` bytes from the offset `at`, if the link has room.
-    pub fn try_pull(
+    pub fn try_rndv_get(
         &mut self,
         end: End,
         rkey: Rkey,
@@ -76,7 +81,7 @@ impl Rig {
     /// The same, but it waits for room. `None` means unsupported.
     #[track_caller]
     pub fn rndv_get(&mut self, end: End, rkey: Rkey, at: usize, len: usize) -> Option<Token> {
-        self.retry(end, |rig| supported(rig.try_pull(end, rkey, at, len)))
+        self.retry(end, |rig| supported(rig.try_rndv_get(end, rkey, at, len)))
     }
 
     /// Starts to put a copy of `bytes`, and waits for room if it must. `None` means unsupported.

@@ -27,7 +27,7 @@ mod sink;
 mod subject;
 mod window;
 
-pub use recorder::{Call, LinkLog, Message, Recorder};
+pub use recorder::{ConnRequest, LinkLog, Message, Recorder};
 pub use rig::{End, Node, Rig};
 pub use rules::bulk::*;
 pub use rules::ending::*;
@@ -76,11 +76,11 @@ macro_rules! conformance_tests {
             a_dropped_peer_wakes
             an_idle_transport_sleeps
             no_wakeup_is_lost
-            streams_arrive_as_messages
-            streams_arrive_in_a_landing
-            an_aborted_stream_never_shows_changed_bytes
-            pull_reads_a_loan
-            pull_fails_once_the_loan_has_ended
+            zcopy_sends_arrive_as_messages
+            zcopy_sends_arrive_in_place
+            an_aborted_zcopy_send_never_shows_changed_bytes
+            rndv_get_reads_an_exposed_buffer
+            rndv_get_fails_once_the_rkey_has_ended
             a_window_is_reached_by_its_key
             a_denied_put_changes_nothing
             damaged_keys_reach_no_more
@@ -104,16 +104,16 @@ macro_rules! conformance_tests {
 macro_rules! manager_conformance_tests {
     ($(#[$attribute:meta])? $subject:ident $($rest:tt)*) => {
         $crate::conformance_tests!(@each [$(#[$attribute])?] $subject $($rest)*;
-            an_accepted_call_is_a_link
-            greetings_are_bounded
-            a_rejected_call_fails_as_rejected
-            stop_keeps_calls_and_links
-            a_client_that_leaves_hangs_up
+            an_accepted_request_is_a_link
+            private_data_is_bounded
+            a_rejected_request_fails_as_rejected
+            stop_keeps_requests_and_links
+            a_client_that_leaves_disconnects
             a_port_has_one_listener_at_a_time
-            calls_are_independent
-            a_detached_call_goes_to_another_worker
-            a_detached_call_can_end_on_either_side
-            a_call_loses_no_wakeup
+            requests_are_independent
+            a_detached_request_goes_to_another_worker
+            a_detached_request_can_end_on_either_side
+            a_request_loses_no_wakeup
         );
     };
 }

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::{Call, End, Message, Node, Rig};
+use super::{ConnRequest, End, Message, Node, Rig};
 use crate::{Busy, CallId, ConnectionManager, Error, Header, LinkId, Remote, Ticket, Token};
 
 impl Rig {
@@ -72,7 +72,7 @@ impl Rig {
             if let Ok(value) = attempt(self) {
                 return value;
             }
-            assert!(start.elapsed() < Self::PATIENCE, "{end:?} is writable, yet always busy");
+            assert!(start.elapsed() < Self::TIMEOUT, "{end:?} is writable, yet always busy");
             let seen = self.log(end).writable;
             self.until("writable after Busy", |rig| {
                 assert_eq!(rig.log(end).failure, None, "{end:?} failed while it was busy");
@@ -149,9 +149,9 @@ impl Rig {
 
     /// Waits for the connection request with this private data.
     #[track_caller]
-    pub fn call(&mut self, node: Node, data: &[u8]) -> Call {
+    pub fn request(&mut self, node: Node, data: &[u8]) -> ConnRequest {
         self.wait_for("a connection request", |rig| {
-            rig.recorder(node).calls.iter().rev().find(|it| it.greeting == data).cloned()
+            rig.recorder(node).requests.iter().rev().find(|it| it.private_data == data).cloned()
         })
     }
 
@@ -162,10 +162,15 @@ impl Rig {
 
     /// Sets up a link through a listener, and returns the client's end and the server's.
     #[track_caller]
-    pub fn link_by_call(&mut self, client: Node, server: Node, address: SocketAddr) -> (End, End) {
+    pub fn link_by_request(
+        &mut self,
+        client: Node,
+        server: Node,
+        address: SocketAddr,
+    ) -> (End, End) {
         let data = self.serial().to_le_bytes();
         let near = self.dial(client, address, &data).expect("dial");
-        let request = self.call(server, &data);
+        let request = self.request(server, &data);
         let far = self.accept(server, request.id, b"").expect("accept");
         self.until("the reply", |rig| rig.log(near).answer.is_some());
         (near, far)

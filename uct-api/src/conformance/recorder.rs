@@ -17,7 +17,7 @@ pub struct Message {
 /// A connection request.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Call {
+pub struct ConnRequest {
     /// The listener that received it.
     pub listener: ListenerId,
     /// The manager's id for it.
@@ -25,7 +25,7 @@ pub struct Call {
     /// The client's address.
     pub from: SocketAddr,
     /// The client's private data.
-    pub greeting: Vec<u8>,
+    pub private_data: Vec<u8>,
     /// Whether [`Sink::disconnected`] came.
     pub disconnected: bool,
 }
@@ -37,7 +37,7 @@ pub struct LinkLog {
     /// The messages so far, including those received in place.
     pub messages: Vec<Message>,
     /// How many of their bytes came through [`Sink::received_in_place`].
-    pub landed: usize,
+    pub bytes_in_place: usize,
     /// How often [`Sink::writable`] came.
     pub writable: usize,
     /// The results of the tokens that have completed.
@@ -63,11 +63,11 @@ pub struct Recorder {
     pub pause: bool,
     /// The length of the buffer that a [`Rig`](super::Rig) gives to [`Sink::recv_in_place`], if
     /// any.
-    pub landing: Option<usize>,
+    pub in_place_len: Option<usize>,
     /// Each [`Sink::incoming`], with what it returned.
     pub incoming: Vec<(Hello, Option<LinkId>)>,
     /// Each [`Sink::called`].
-    pub calls: Vec<Call>,
+    pub requests: Vec<ConnRequest>,
     /// How many events there have been.
     pub events: usize,
     links: HashMap<LinkId, LinkLog>,
@@ -165,15 +165,24 @@ impl Sink for Recorder {
 
     fn called(&mut self, listener: ListenerId, id: CallId, from: SocketAddr, data: &[u8]) {
         self.events += 1;
-        assert!(self.calls.iter().all(|call| call.id != id), "{id:?} was used again");
-        self.calls.push(Call { listener, id, from, greeting: data.to_vec(), disconnected: false });
+        assert!(self.requests.iter().all(|request| request.id != id), "{id:?} was used again");
+        self.requests.push(ConnRequest {
+            listener,
+            id,
+            from,
+            private_data: data.to_vec(),
+            disconnected: false,
+        });
     }
 
     fn disconnected(&mut self, listener: ListenerId, id: CallId) {
         self.events += 1;
-        let call = self.calls.iter_mut().find(|call| (call.listener, call.id) == (listener, id));
-        let call = call.unwrap_or_else(|| panic!("{id:?} disconnected, but sent no request"));
-        assert!(!std::mem::replace(&mut call.disconnected, true), "{id:?} disconnected twice");
+        let request = self
+            .requests
+            .iter_mut()
+            .find(|request| (request.listener, request.id) == (listener, id));
+        let request = request.unwrap_or_else(|| panic!("{id:?} disconnected, but sent no request"));
+        assert!(!std::mem::replace(&mut request.disconnected, true), "{id:?} disconnected twice");
     }
 
     fn answered(&mut self, link: LinkId, data: &[u8]) {

@@ -33,7 +33,7 @@ struct Worker {
 
 /// Any number of workers, driven in turn by the calling thread.
 ///
-/// Whatever waits gives up with a panic after [`Rig::PATIENCE`], so a hang is a failure.
+/// Whatever waits gives up with a panic after [`Rig::TIMEOUT`], so a hang is a failure.
 pub struct Rig {
     subject: Subject,
     workers: Vec<Worker>,
@@ -46,7 +46,7 @@ pub struct Rig {
 
 impl Rig {
     /// How long anything is waited for.
-    pub const PATIENCE: Duration = Duration::from_secs(30);
+    pub const TIMEOUT: Duration = Duration::from_secs(30);
 
     /// A rig with no workers yet.
     pub fn new(subject: &Subject) -> Self {
@@ -198,7 +198,7 @@ impl Rig {
     pub fn until(&mut self, what: &str, mut done: impl FnMut(&mut Self) -> bool) {
         let (start, mut idle) = (Instant::now(), 0);
         while !done(self) {
-            assert!(start.elapsed() < Self::PATIENCE, "gave up waiting for {what}");
+            assert!(start.elapsed() < Self::TIMEOUT, "gave up waiting for {what}");
             idle = if self.step() == 0 { idle + 1 } else { 0 };
             if idle > 100 {
                 thread::sleep(Duration::from_micros(100));

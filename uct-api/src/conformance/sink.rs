@@ -25,7 +25,7 @@ impl Sink for RigSink<'_> {
     fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
         let log = self.recorder.log(link);
         assert!(!log.aborted && log.failure.is_none(), "a receive on {link:?}, which has ended");
-        self.buffers.in_place.resize(self.recorder.landing?, MaybeUninit::new(0));
+        self.buffers.in_place.resize(self.recorder.in_place_len?, MaybeUninit::new(0));
         self.receiving = Some((link, header));
         Some(&mut self.buffers.in_place)
     }
@@ -35,7 +35,7 @@ impl Sink for RigSink<'_> {
             return self.recorder.received_in_place(link, header, len);
         }
         let bytes = self.buffers.in_place.get(..len).expect("more was received than fits");
-        self.recorder.log_mut(link).landed += len;
+        self.recorder.log_mut(link).bytes_in_place += len;
         // SAFETY: the caller is a `Transport`, which reports only bytes that it has initialised.
         self.message(link, header, unsafe { Payload::from_raw(bytes.as_ptr().cast(), len) })
     }

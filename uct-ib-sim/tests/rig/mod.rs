@@ -20,7 +20,7 @@ pub(crate) const MEMORY: usize = 64 << 10;
 pub(crate) const DEPTH: u32 = 16;
 pub(crate) const RETRIES: Retries = Retries { timeout: 14, count: 7, not_ready: 7, reads: 4 };
 pub(crate) const DC_KEY: DcKey = DcKey(0x1234_5678_9abc_def0);
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How time passes.
 #[derive(Clone)]
@@ -52,9 +52,9 @@ impl Pace {
         self.pass(Duration::from_millis(if let Self::Real = self { 100 } else { 1 }));
     }
 
-    /// Tries until there is a result, or patience runs out. A manual clock stops at each event.
+    /// Tries until there is a result, or the timeout is over. A manual clock stops at each event.
     pub(crate) fn until<T>(&self, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-        let deadline = self.now() + PATIENCE;
+        let deadline = self.now() + TIMEOUT;
         loop {
             let result = attempt();
             if result.is_some() || self.now() >= deadline {

@@ -10,7 +10,7 @@ use uct_api::{Error, ErrorKind, LinkId, ListenerId};
 use uct_ib::verbs::*;
 use uct_ib_verbs::{Card, CardCm, Cq};
 
-use super::rig::{PATIENCE, eventually, ip_of, open, readable, turn};
+use super::rig::{TIMEOUT, eventually, ip_of, open, readable, turn};
 
 const LISTENER: ListenerId = ListenerId(7);
 const LINK: LinkId = LinkId::new(3, 1);
@@ -140,7 +140,7 @@ fn no_event_follows_a_cancel() {
         let request = lookup(&mut server, &mut client, at);
         if answer_first {
             server.cm.answer(request, Some(&[1; 64]));
-            assert!(readable(client.card.event_fd(&client.cq), PATIENCE));
+            assert!(readable(client.card.event_fd(&client.cq), TIMEOUT));
         }
         client.cm.cancel(LINK);
         server.cm.answer(request, Some(&[1; 64]));
@@ -224,7 +224,7 @@ fn a_strange_client_is_rejected_and_not_reported() {
     let at = server.listen(server.any_port());
     let stranger = Stranger::new(ptr::null_mut());
     let asking = std::thread::spawn(move || stranger.lookup(at));
-    assert!(readable(server.card.event_fd(&server.cq), PATIENCE));
+    assert!(readable(server.card.event_fd(&server.cq), TIMEOUT));
     assert_eq!(server.cm.next_event(), None);
     eventually("the rejection", || asking.is_finished().then_some(()));
     assert!(!asking.join().unwrap());

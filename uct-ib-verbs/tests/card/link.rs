@@ -8,7 +8,7 @@ use uct_ib::verbs::*;
 use uct_ib_verbs::{Addressing, Card};
 
 use super::cm::{Side, exchange};
-use super::rig::{PATIENCE, Rig, eventually, interface_of, ip, open, readable, turn};
+use super::rig::{Rig, TIMEOUT, eventually, interface_of, ip, open, readable, turn};
 
 /// Runs `ip` with these arguments when it is dropped, so that a failure spares the other tests.
 struct Undo(String);
@@ -37,7 +37,7 @@ fn every_queue_learns_that_the_port_is_down_and_up_again() {
     let (mut reader, mut other) = (card.create_cq(4).unwrap(), card.create_cq(4).unwrap());
     let mut both_learn = |health| {
         while card.take_events(&mut reader) != health {
-            assert!(readable(card.event_fd(&reader), PATIENCE));
+            assert!(readable(card.event_fd(&reader), TIMEOUT));
         }
         assert!(readable(card.event_fd(&other), Duration::ZERO));
         assert_eq!(card.take_events(&mut other), health);

@@ -9,7 +9,7 @@ use uct_api::ErrorKind;
 use uct_ib::verbs::*;
 use uct_ib_verbs::{Addressing, Card};
 
-use super::rig::{PATIENCE, Rig, open, readable, request, turn};
+use super::rig::{Rig, TIMEOUT, open, readable, request, turn};
 
 fn open_descriptors() -> BTreeSet<i32> {
     let entries = fs::read_dir("/proc/self/fd").unwrap();
@@ -118,7 +118,7 @@ fn any_drop_order_frees_everything_even_with_events_unread() {
         // This leaves a completion event, and on most devices an event of the peer's QP.
         let forbidden = Operation::Write(RemotePlace::default());
         rig.post(&mut qp, &[request(1, forbidden, &[rig.segment(0, 8)])]);
-        assert!(readable(rig.card.event_fd(&rig.cq), PATIENCE));
+        assert!(readable(rig.card.event_fd(&rig.cq), TIMEOUT));
         if seed % 2 == 0 {
             assert_eq!(rig.card.take_events(&mut rig.cq), Health::Up);
         }

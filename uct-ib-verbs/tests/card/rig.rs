@@ -12,7 +12,7 @@ use std::{fs, thread};
 use uct_ib::verbs::*;
 use uct_ib_verbs::{Addressing, Ah, Card, Cq, Mr, Qp, Srq};
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) const RETRIES: Retries = Retries { timeout: 16, count: 7, not_ready: 7, reads: 1 };
 pub(super) const SIZE: usize = 1 << 16;
 
@@ -52,7 +52,7 @@ pub(super) fn readable(fd: BorrowedFd<'_>, within: Duration) -> bool {
 }
 
 pub(super) fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(found) = attempt() {
             return found;

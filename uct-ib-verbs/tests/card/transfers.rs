@@ -6,7 +6,7 @@ use std::time::Duration;
 use uct_api::{DeviceAtomic, ErrorKind};
 use uct_ib::verbs::*;
 
-use super::rig::{PATIENCE, Rig, readable, request, turn};
+use super::rig::{Rig, TIMEOUT, readable, request, turn};
 
 #[test]
 #[ignore = "needs an RDMA device"]
@@ -172,7 +172,7 @@ fn the_descriptor_wakes_once_for_each_arming() {
         rig.card.arm(&mut rig.cq).unwrap();
         assert!(!readable(rig.card.event_fd(&rig.cq), brief));
         rig.post(&mut qp, &[request(1, write, &[])]);
-        assert!(readable(rig.card.event_fd(&rig.cq), PATIENCE));
+        assert!(readable(rig.card.event_fd(&rig.cq), TIMEOUT));
         assert_eq!(rig.card.take_events(&mut rig.cq), Health::Up);
         let mut room = [MaybeUninit::uninit(); 4];
         assert_eq!(rig.card.poll(&mut rig.cq, &mut room).unwrap().len(), 1);
@@ -193,7 +193,7 @@ fn an_overflow_is_fatal_to_its_own_queue_whoever_reads_the_event() {
     let write = Operation::Write(RemotePlace::default());
     rig.post(&mut qp, &(0..100).map(|id| request(id, write, &[])).collect::<Vec<_>>());
 
-    assert!(readable(rig.card.event_fd(&bystander), PATIENCE));
+    assert!(readable(rig.card.event_fd(&bystander), TIMEOUT));
     assert_eq!(rig.card.take_events(&mut bystander), Health::Up);
     assert!(readable(rig.card.event_fd(&rig.cq), Duration::ZERO));
     let Health::Fatal(error) = rig.card.take_events(&mut rig.cq) else { panic!("it is not fatal") };

@@ -15,7 +15,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 use crate::verbs::{Gid, LinkLayer, Location, Port, QpNumber, RemoteKey, SidrReply};
 
 /// The version of all of these formats, and of the transports' own.
-pub(crate) const VERSION: u8 = 2;
+pub(crate) const VERSION: u8 = 3;
 
 /// What one end of a link must know of the other: its QP number, MTU, window and so on.
 pub type QpParams = [u8; 40];

@@ -35,7 +35,7 @@ fn live(kind: Kind, call: Call, count: u32, from: usize, side: usize) {
         let flushed = flush(&mut net, near);
         step(3);
         let rkey = far.and_then(|far| net.expose(far, &[1; 20_000]));
-        let _ = rkey.map(|rkey| net.try_pull(near, rkey, 0, 20_000));
+        let _ = rkey.map(|rkey| net.try_rndv_get(near, rkey, 0, 20_000));
         net.pass(MILLISECOND);
         if let Some(far) = far {
             let log = net.log(far);
@@ -44,7 +44,7 @@ fn live(kind: Kind, call: Call, count: u32, from: usize, side: usize) {
             );
             assert!(!flushed || log.failure.is_some() || log.messages.len() == sent);
         }
-        let _ = net.try_stream(near, Header::new(0, 0), &[1; 20_000]);
+        let _ = net.try_send_zcopy(near, Header::new(0, 0), &[1; 20_000]);
         step(4);
         net.drain(near);
         step(5);
@@ -161,7 +161,7 @@ fn a_cm_that_cannot_be_made_fails_only_that_call() {
         assert!(net.manager(b.node).listen(listener, any).is_err());
         let server = net.manager(b.node).listen(listener, any).unwrap();
         assert!(net.dial(a.node, server, b"").is_err());
-        let (near, far) = net.link_by_call(a.node, b.node, server);
+        let (near, far) = net.link_by_request(a.node, b.node, server);
         net.exchange(near, far);
     });
 }

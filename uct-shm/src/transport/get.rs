@@ -28,7 +28,7 @@ pub(super) struct MappingCache(Vec<(LinkId, u64, Mapped)>);
 impl MappingCache {
     /// Unmaps those that were dropped or whose link has ended, so that their memory is freed.
     pub(super) fn prune(&mut self, links: &LinkMap<Link>) {
-        self.0.retain(|(link, _, buffer)| buffer.stands() && links.get(*link).is_some());
+        self.0.retain(|(link, _, buffer)| buffer.is_valid() && links.get(*link).is_some());
     }
 
     fn get(
@@ -37,7 +37,7 @@ impl MappingCache {
         descriptor: u64,
         open: impl FnOnce() -> Option<Mapped>,
     ) -> Option<&Mapped> {
-        let known = self.0.iter().position(|s| (s.0, s.1) == (link, descriptor) && s.2.stands());
+        let known = self.0.iter().position(|s| (s.0, s.1) == (link, descriptor) && s.2.is_valid());
         if known.is_none() {
             self.0.push((link, descriptor, open()?));
             self.0.drain(..self.0.len().saturating_sub(MAX_MAPPINGS));
@@ -119,7 +119,7 @@ impl Iface {
             let buffer = self.mappings.get(link, descriptor, open).ok_or(Refusal::Unsupported)?;
             // SAFETY: the caller keeps `target` writable.
             let copied = unsafe { copy_out(buffer, start.saturating_add(offset as u64), target) };
-            let valid = copied && state.inbound.memory.is_valid(rkey.key) && buffer.stands();
+            let valid = copied && state.inbound.memory.is_valid(rkey.key) && buffer.is_valid();
             return Ok(if valid { Ok(()) } else { Err(REVOKED) });
         }
         // SAFETY: the caller keeps `target` writable.

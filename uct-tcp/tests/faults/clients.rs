@@ -15,7 +15,7 @@ use crate::{listening, worker_port};
 #[test]
 fn junk_drops_only_its_socket() {
     let (mut rig, client, server, address) = listening();
-    let (near, far) = rig.link_by_call(client, server, address);
+    let (near, far) = rig.link_by_request(client, server, address);
     let events = rig.recorder(server).events;
     let inputs = [
         b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n".to_vec(),
@@ -64,7 +64,7 @@ fn a_flood_of_silent_sockets_locks_nobody_out() {
             let mut flood: Vec<_> =
                 (0..MAX_STRANGERS + 100).map(|_| Raw::connect(port, b"")).collect();
             let (near, far) = if port == address {
-                rig.link_by_call(client, server, address)
+                rig.link_by_request(client, server, address)
             } else {
                 let worker = rig.add();
                 rig.link(worker, server)
@@ -83,7 +83,7 @@ fn a_client_cannot_deliver_before_it_is_accepted() {
     let mut raw =
         Raw::connect(address, &[hello(), request(b"hi"), frame(0, 1, 0, 1, b"x")].concat());
     rig.until("the socket to be dropped", |_| raw.has_ended());
-    let call = rig.call(server, b"hi");
+    let call = rig.request(server, b"hi");
     assert!(call.disconnected && rig.accept(server, call.id, b"").is_err());
 }
 
@@ -91,19 +91,19 @@ fn a_client_cannot_deliver_before_it_is_accepted() {
 fn a_connection_request_waits_long_but_not_for_ever() {
     let (mut rig, client, server, address) = listening();
     let near = rig.dial(client, address, b"hi").unwrap();
-    rig.call(server, b"hi");
+    rig.request(server, b"hi");
     rig.skip(CALL_TIMEOUT - Duration::from_secs(60));
     rig.settle();
     assert_eq!(rig.log(near).failure, None);
     rig.skip(Duration::from_secs(60));
     assert_eq!(rig.failure(near).kind(), ErrorKind::TimedOut);
-    assert!(rig.call(server, b"hi").disconnected);
+    assert!(rig.request(server, b"hi").disconnected);
 }
 
 #[test]
 fn a_bad_frame_fails_only_its_connection() {
     let (mut rig, client, server, address) = listening();
-    let (near, far) = rig.link_by_call(client, server, address);
+    let (near, far) = rig.link_by_request(client, server, address);
     let frames = [
         frame(3, 0, 0, 0, b""),
         frame(0, 0, 0, MAX_MESSAGE as u32 + 1, b""),
@@ -150,7 +150,7 @@ fn frames_that_trickle_in_from_two_clients_stay_apart() {
 #[test]
 fn a_peer_that_talks_on_after_our_fin_is_dropped_in_time_and_starves_nobody() {
     let (mut rig, client, server, address) = listening();
-    let (near, far) = rig.link_by_call(client, server, address);
+    let (near, far) = rig.link_by_request(client, server, address);
     let (mut raw, end) = Raw::accepted(&mut rig, server, address);
     rig.send(end, &numbered(0, 8));
     rig.drain(end);

@@ -8,7 +8,7 @@ use crate::{listening, tcp};
 #[test]
 fn a_listeners_client_and_server_reach_each_other_without_an_address() {
     let (mut rig, client, server, address) = listening();
-    let (call, _) = rig.link_by_call(client, server, address);
+    let (call, _) = rig.link_by_request(client, server, address);
     let links = [(server, client), (client, server)].map(|(from, to)| {
         let near = rig.try_connect(from, Remote::new(rig.identity(to), b""), Ticket(9)).unwrap();
         (near, rig.far_end(to, Ticket(9)))
@@ -31,7 +31,7 @@ fn claiming_a_workers_id_does_not_get_its_links() {
         let (theirs, _) = if knows_our_address {
             rig.link(impostor, server)
         } else {
-            rig.link_by_call(impostor, server, address)
+            rig.link_by_request(impostor, server, address)
         };
         let late = rig.connect(server, victim);
         rig.thaw(victim);
@@ -46,7 +46,7 @@ fn claiming_a_workers_id_does_not_get_its_links() {
 #[test]
 fn a_worker_dials_its_own_listener() {
     let (mut rig, _, server, address) = listening();
-    let (near, far) = rig.link_by_call(server, server, address);
+    let (near, far) = rig.link_by_request(server, server, address);
     let (second, second_far) = rig.link(server, server);
     rig.exchange(near, far);
     rig.send(second, &numbered(1, 8));

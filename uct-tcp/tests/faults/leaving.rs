@@ -76,7 +76,7 @@ fn completed_zcopy_sends_and_messages_beside_an_open_one_outlive_their_sender() 
     let [(bulk, bulk_far), (near, far)] = [(); 2].map(|()| rig.link(a, b));
     let (bytes, mut completed) = (pattern(1, 300_000), 0);
     rig.freeze(b);
-    while let Ok(token) = rig.try_stream(bulk, Header::new(1, 1), &bytes) {
+    while let Ok(token) = rig.try_send_zcopy(bulk, Header::new(1, 1), &bytes) {
         rig.settle();
         completed += usize::from(rig.log(bulk).completed.contains_key(&token));
     }

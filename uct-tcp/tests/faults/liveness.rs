@@ -119,7 +119,7 @@ fn a_dialler_that_was_stopped_in_its_handshake_dials_again() {
     rig.thaw(worker);
     let far = rig.far_end(server, ticket);
     rig.exchange(near, far);
-    let id = rig.call(server, b"hi").id;
+    let id = rig.request(server, b"hi").id;
     let far = rig.accept(server, id, b"").unwrap();
     rig.exchange(call, far);
 }
@@ -149,5 +149,5 @@ fn timeouts_start_at_a_tick_and_not_at_a_stale_time() {
     *rig.recorder(server) = sink;
     rig.thaw(server);
     rig.settle();
-    assert!(!rig.call(server, b"hi").disconnected && rig.log(near).failure.is_none());
+    assert!(!rig.request(server, b"hi").disconnected && rig.log(near).failure.is_none());
 }

@@ -117,7 +117,7 @@ fn thousands_of_dialled_connections_are_small() {
             let dial = |n: &u64| rig.dial(client, address, &n.to_le_bytes()).unwrap();
             let ends: Vec<_> = batch.iter().map(dial).collect();
             for (n, near) in batch.iter().zip(ends) {
-                let call = rig.call(server, &n.to_le_bytes());
+                let call = rig.request(server, &n.to_le_bytes());
                 links.push((near, rig.accept(server, call.id, b"").unwrap()));
             }
         }
@@ -174,7 +174,7 @@ fn out_of_descriptors_fails_one_connect_and_recovers() {
     isolated(|| {
         let (mut rig, client, server, address) = listening();
         let third = rig.add();
-        let (near, far) = rig.link_by_call(client, server, address);
+        let (near, far) = rig.link_by_request(client, server, address);
         let _waiting = Raw::connect(address, &[hello(), request(b"patient")].concat());
         limit_descriptors(Some(64));
         let hoard: Vec<_> = iter::from_fn(|| File::open("/dev/null").ok()).collect();
@@ -192,11 +192,11 @@ fn out_of_descriptors_fails_one_connect_and_recovers() {
         rig.until("the server to sleep", |rig| {
             rig.transport(server).arm().is_ok() && !rig.woken(server)
         });
-        assert_eq!(rig.recorder(server).calls.len(), 1);
+        assert_eq!(rig.recorder(server).requests.len(), 1);
 
         drop(hoard);
         rig.sleep_when_idle();
-        rig.call(server, b"patient");
+        rig.request(server, b"patient");
         let (near, far) = rig.link(client, third);
         rig.exchange(near, far);
     });
@@ -221,7 +221,7 @@ fn writing_to_a_peer_that_has_gone_raises_no_signal() {
 fn a_forked_child_that_drops_the_transport_does_no_harm() {
     isolated(|| {
         let (mut rig, client, server, address) = listening();
-        let (near, far) = rig.link_by_call(client, server, address);
+        let (near, far) = rig.link_by_request(client, server, address);
         rig.send(near, &numbered(0, 8));
         // SAFETY: the only other thread is the harness's, which waits for this one. The child
         // frees memory, closes descriptors and exits.
@@ -236,6 +236,6 @@ fn a_forked_child_that_drops_the_transport_does_no_harm() {
         }
         assert_eq!(rig.receive(far, 1), [numbered(0, 8)]);
         rig.exchange(near, far);
-        rig.link_by_call(client, server, address);
+        rig.link_by_request(client, server, address);
     });
 }

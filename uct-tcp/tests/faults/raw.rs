@@ -45,9 +45,9 @@ impl Raw {
 
     /// A client that the server has accepted, and the server's end of its link.
     pub(crate) fn accepted(rig: &mut Rig, server: Node, address: SocketAddr) -> (Self, End) {
-        let data = format!("raw {}", rig.recorder(server).calls.len()).into_bytes();
+        let data = format!("raw {}", rig.recorder(server).requests.len()).into_bytes();
         let raw = Self::connect(address, &[hello(), request(&data)].concat());
-        let call = rig.call(server, &data);
+        let call = rig.request(server, &data);
         (raw, rig.accept(server, call.id, b"").unwrap())
     }
 

@@ -74,9 +74,9 @@ fn a_reset_is_a_reset() {
 #[test]
 fn a_server_that_goes_resets_its_links_and_rejects_its_requests() {
     let (mut rig, client, server, address) = listening();
-    let (near, _) = rig.link_by_call(client, server, address);
+    let (near, _) = rig.link_by_request(client, server, address);
     let waiting = rig.dial(client, address, b"waiting").unwrap();
-    rig.call(server, b"waiting");
+    rig.request(server, b"waiting");
     rig.remove(server);
     let error = rig.failure(near);
     assert_eq!((error.kind(), error.peer()), (ErrorKind::Reset, Some(address.into())));

@@ -25,7 +25,7 @@ fn with_only_lo_any_address_means_loopback() {
     let (mut rig, client, server) = pair();
     let address = rig.manager(server).listen(ListenerId(1), ([0, 0, 0, 0], 0).into()).unwrap();
     assert!(address.ip().is_loopback());
-    let (near, far) = rig.link_by_call(client, server, address);
+    let (near, far) = rig.link_by_request(client, server, address);
     rig.exchange(near, far);
 }
 

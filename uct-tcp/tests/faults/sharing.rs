@@ -24,12 +24,16 @@ fn a_long_zcopy_send_lets_other_links_through() {
 fn most_of_a_zcopy_send_is_received_in_place() {
     let (mut rig, a, b) = pair();
     let (near, far) = rig.link(a, b);
-    rig.recorder(b).landing = Some(1 << 20);
+    rig.recorder(b).in_place_len = Some(1 << 20);
     rig.send_zcopy(near, ZCOPY, &pattern(1, 8 << 20)).unwrap();
     rig.send(near, &numbered(0, 8));
     rig.until("the end of the send", |rig| rig.log(far).messages.last() == Some(&numbered(0, 8)));
     // Up to a page of each chunk is read with its head. Chunks are shorter until the rwnd has grown.
-    assert!(rig.log(far).landed >= (8 << 20) - 32 * 4096, "{} bytes in place", rig.log(far).landed);
+    assert!(
+        rig.log(far).bytes_in_place >= (8 << 20) - 32 * 4096,
+        "{} bytes in place",
+        rig.log(far).bytes_in_place
+    );
 }
 
 #[test]

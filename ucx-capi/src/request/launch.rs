@@ -8,7 +8,7 @@ use std::time::Duration;
 use ucx_facade::raw::{self, Started, Tracked, Untyped};
 use ucx_facade::{Cancel, ErrorKind, Operation, Request};
 
-use super::{Callback, End, Epilogue, Header, Keeper, Kind, Options, Slot};
+use super::{Callback, End, Epilogue, Header, Kind, Options, Owner, Slot};
 use crate::abi::*;
 use crate::failure::{Reply, Result, Verdict};
 use crate::worker::Worker;
@@ -128,7 +128,7 @@ impl Worker {
                 let tracked = started.track(None);
                 let room = self.hooks.prepare(tracked.area());
                 let header = self.header(
-                    Keeper::Engine,
+                    Owner::Engine,
                     Kind::Plain,
                     Callback::NONE,
                     Some(Box::new(epilogue)),
@@ -162,23 +162,21 @@ impl Worker {
         epilogue: Option<Epilogue>,
         tracked: Option<Tracked>,
     ) -> Slot {
-        let (room, keeper) = match (options.room(), &tracked) {
-            (Some(room), _) => (room, Keeper::Caller),
+        let (room, owner) = match (options.room(), &tracked) {
+            (Some(room), _) => (room, Owner::Caller),
             (None, tracked) => {
                 let area = tracked.as_ref().expect("a request without room is the engine's").area();
-                (self.hooks.prepare(area), Keeper::Program)
+                (self.hooks.prepare(area), Owner::Program)
             }
         };
         // SAFETY: a user area has room for a header, and a caller leaves that before its request.
-        unsafe {
-            Slot::fill(room, self.header(keeper, kind, options.callback(), epilogue, tracked))
-        }
+        unsafe { Slot::fill(room, self.header(owner, kind, options.callback(), epilogue, tracked)) }
     }
 
     #[inline(always)]
     fn header(
         &self,
-        keeper: Keeper,
+        owner: Owner,
         kind: Kind,
         callback: Callback,
         epilogue: Option<Epilogue>,
@@ -187,7 +185,7 @@ impl Worker {
         Header {
             worker: self.into(),
             status: AtomicI8::new(UCS_INPROGRESS),
-            keeper: Cell::new(keeper),
+            owner: Cell::new(owner),
             kind,
             is_plain_receive: matches!(
                 (kind, callback.function, &epilogue),

@@ -146,7 +146,7 @@ impl Callback {
 
 /// Who gives a request's memory back.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Keeper {
+enum Owner {
     /// The caller allocated it.
     Caller,
     /// It is the engine's, and the program has yet to free it.
@@ -161,7 +161,7 @@ pub(crate) struct Header {
     worker: NonNull<Worker>,
     /// `UCS_INPROGRESS` until the program may know the end. Only this is read without the lock.
     status: AtomicI8,
-    keeper: Cell<Keeper>,
+    owner: Cell<Owner>,
     kind: Kind,
     /// Whether it is a tagged receive that was started with no callback and no epilogue.
     is_plain_receive: bool,
@@ -254,7 +254,7 @@ impl Worker {
         slot.set_end(End { tag, ..End::new(UCS_OK, len) });
         self.usage.receive(len);
         let taking =
-            if slot.keeper.get() == Keeper::Program { Taking::Keep } else { Taking::Release };
+            if slot.owner.get() == Owner::Program { Taking::Keep } else { Taking::Release };
         if taking == Taking::Release {
             slot.tracked.set(None);
         }
@@ -290,7 +290,7 @@ impl Worker {
     #[inline(always)]
     fn announce(&self, slot: Slot, kind: Kind, callback: Callback, end: End) {
         slot.set_end(end);
-        let ours = if slot.keeper.get() == Keeper::Program { None } else { slot.tracked.take() };
+        let ours = if slot.owner.get() == Owner::Program { None } else { slot.tracked.take() };
         // From here on the program may free the request. Pairs with the acquire in `Request::end`.
         slot.status.store(end.status, Ordering::Release);
         callback.call(kind, slot.request(), end);

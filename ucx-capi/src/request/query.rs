@@ -3,7 +3,7 @@
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering;
 
-use super::{Callback, End, HEADER_SIZE, Keeper, Kind, Slot};
+use super::{Callback, End, HEADER_SIZE, Kind, Owner, Slot};
 use crate::abi::*;
 use crate::failure::{Failure, Reply, Result, guard};
 use crate::pointers::{Handle, Masked, Out};
@@ -59,8 +59,8 @@ pub(crate) fn free(request: Request, keeps_callback: bool) -> Result<()> {
     if !keeps_callback {
         slot.callback.set(Callback::NONE);
     }
-    if slot.keeper.get() == Keeper::Program {
-        slot.keeper.set(Keeper::Engine);
+    if slot.owner.get() == Owner::Program {
+        slot.owner.set(Owner::Engine);
         if slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS {
             worker.release(slot.tracked.take());
         }
@@ -75,10 +75,10 @@ fn free_ended(request: Request) -> Option<()> {
     // SAFETY: as in `free`.
     let worker = unsafe { slot.worker.as_ref() };
     let is_usual = !worker.lock.exists()
-        && slot.keeper.get() == Keeper::Program
+        && slot.owner.get() == Owner::Program
         && slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS;
     is_usual.then(|| {
-        slot.keeper.set(Keeper::Engine);
+        slot.owner.set(Owner::Engine);
         worker.release(slot.tracked.take());
     })
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use ucx_facade::transport::{Component, Identity, Params, Secret, Transport};
 use ucx_facade::{Error, ErrorKind, WorkerId};
 
-use crate::common::{PATIENCE, Parent, Peer, builder, on_transports, worker};
+use crate::common::{Parent, Peer, TIMEOUT, builder, on_transports, worker};
 use crate::ordering::{receive_all, send_all};
 use crate::support::{ANY_PORT, Pair, accept, dial, failure};
 
@@ -33,7 +33,7 @@ fn a_client_that_allows_only_shm_says_why_it_cannot_use_a_tcp_server() {
     let to_server = dial(&client, listener.address());
     let to_client = accept(&listener);
     assert_blames_the_setting(failure(Ok(to_server)));
-    assert_eq!(to_client.closed().wait_timeout(PATIENCE).unwrap_err().kind(), ErrorKind::Reset);
+    assert_eq!(to_client.closed().wait_timeout(TIMEOUT).unwrap_err().kind(), ErrorKind::Reset);
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn a_server_that_allows_only_shm_says_why_it_cannot_accept_a_tcp_client() {
     let (client, server) = (worker("tcp"), worker("shm"));
     let listener = server.listen(ANY_PORT).unwrap();
     let to_server = dial(&client, listener.address());
-    assert_blames_the_setting(failure(listener.next_blocking(PATIENCE).unwrap().accept()));
+    assert_blames_the_setting(failure(listener.next_blocking(TIMEOUT).unwrap().accept()));
     assert_eq!(failure(Ok(to_server)).kind(), ErrorKind::Rejected);
 }
 
@@ -89,8 +89,8 @@ fn both_ends_fall_back_to_tcp_when_the_better_link_fails() {
         receive_all(&server, 0);
         receive_all(&client, 0);
         assert_eq!([to_server.transport(), to_client.transport()], [Some("tcp"); 2]);
-        to_client.close(PATIENCE).wait().unwrap();
-        to_server.closed().wait_timeout(PATIENCE).unwrap();
+        to_client.close(TIMEOUT).wait().unwrap();
+        to_server.closed().wait_timeout(TIMEOUT).unwrap();
     }
 }
 
@@ -120,11 +120,11 @@ fn a_killed_server_is_noticed(transports: &str) {
 }
 
 fn assert_death_is_noticed(endpoint: &ucx_facade::Endpoint, mut peer: Peer, transports: &str) {
-    endpoint.connected().wait_timeout(PATIENCE).unwrap();
+    endpoint.connected().wait_timeout(TIMEOUT).unwrap();
     assert_eq!(endpoint.transport(), Some(if transports == "tcp" { "tcp" } else { "shm" }));
     peer.kill();
     let killed = Instant::now();
-    let error = endpoint.closed().wait_timeout(PATIENCE).unwrap_err();
+    let error = endpoint.closed().wait_timeout(TIMEOUT).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Reset, "{error}");
-    assert!(killed.elapsed() < PATIENCE / 3, "it took the keepalive to notice");
+    assert!(killed.elapsed() < TIMEOUT / 3, "it took the keepalive to notice");
 }

@@ -6,7 +6,7 @@ use std::net::{SocketAddr, TcpListener};
 use rustix::net::{AddressFamily, SocketType, bind, getsockname, socket};
 use ucx_facade::{Error, ErrorKind, PeerName};
 
-use crate::common::{PATIENCE, on_transports, worker};
+use crate::common::{TIMEOUT, on_transports, worker};
 use crate::support::{A_WHILE, ANY_PORT, Pair, dial, failure};
 
 on_transports!([all, tcp, shm, rdma]:
@@ -33,14 +33,14 @@ fn nobody_listening_is_refused(transports: &str) {
     let deaf = socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
     bind(&deaf, &ANY_PORT).unwrap();
     let address = SocketAddr::try_from(getsockname(&deaf).unwrap()).unwrap();
-    let error = failure(worker(transports).dial(address, &[], PATIENCE));
+    let error = failure(worker(transports).dial(address, &[], TIMEOUT));
     assert_error(error, ErrorKind::Refused, io::ErrorKind::ConnectionRefused, address);
 }
 
 fn a_server_saying_no_is_rejected(transports: &str) {
     let pair = Pair::new(transports);
     let second = dial(&pair.client, pair.listener.address());
-    pair.listener.next_blocking(PATIENCE).unwrap().reject();
+    pair.listener.next_blocking(TIMEOUT).unwrap().reject();
     let error = failure(Ok(second));
     assert_error(
         error,
@@ -53,7 +53,7 @@ fn a_server_saying_no_is_rejected(transports: &str) {
 fn a_forced_close_is_reset(transports: &str) {
     let pair = Pair::new(transports);
     pair.to_client.force_close().wait().unwrap();
-    let error = pair.to_server.closed().wait_timeout(PATIENCE).unwrap_err();
+    let error = pair.to_server.closed().wait_timeout(TIMEOUT).unwrap_err();
     assert_error(error, ErrorKind::Reset, io::ErrorKind::ConnectionReset, pair.listener.address());
     assert_eq!(pair.to_server.error(), Some(error));
 }
@@ -66,8 +66,8 @@ fn no_answer_is_timed_out(transports: &str) {
 
 fn an_orderly_close_is_peer_closed(transports: &str) {
     let pair = Pair::new(transports);
-    pair.to_client.close(PATIENCE).wait().unwrap();
-    pair.to_server.closed().wait_timeout(PATIENCE).unwrap();
+    pair.to_client.close(TIMEOUT).wait().unwrap();
+    pair.to_server.closed().wait_timeout(TIMEOUT).unwrap();
     let error = pair.to_server.try_send(1, b"late").unwrap_err();
     assert_error(error, ErrorKind::PeerClosed, io::ErrorKind::BrokenPipe, pair.listener.address());
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use ucx_facade::{Deadline, ErrorKind, Threading, Worker};
 
-use crate::common::{PATIENCE, on_transports, pattern, worker};
+use crate::common::{TIMEOUT, on_transports, pattern, worker};
 use crate::support::{A_WHILE, ANY_PORT, Pair, SIZES, shared_worker};
 
 struct Unpark(Thread);
@@ -27,8 +27,8 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return output;
         }
-        thread::park_timeout(PATIENCE);
-        assert!(start.elapsed() < PATIENCE, "the future was not woken");
+        thread::park_timeout(TIMEOUT);
+        assert!(start.elapsed() < TIMEOUT, "the future was not woken");
     }
 }
 
@@ -43,7 +43,7 @@ fn pending<F: Future>(future: F) -> Pin<Box<F>> {
 /// Awaits every kind of operation.
 pub(crate) async fn every_operation<M: Threading>(client: &Worker<M>, server: &Worker<M>) {
     let listener = server.listen(ANY_PORT).unwrap();
-    let to_server = client.dial(listener.address(), &[], PATIENCE).unwrap();
+    let to_server = client.dial(listener.address(), &[], TIMEOUT).unwrap();
     let to_client = listener.next().await.unwrap().accept().unwrap();
     to_server.connected().await.unwrap();
     for (tag, size) in (0..).zip(SIZES) {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use ucx_facade::{ErrorKind, PeerName, Selector};
 
-use crate::common::{PATIENCE, on_transports, pattern, progress_until, rdma, worker};
+use crate::common::{TIMEOUT, on_transports, pattern, progress_until, rdma, worker};
 use crate::support::{A_WHILE, ANY_PORT, Pair, accept, assert_carries, dial, failure};
 
 on_transports!([all, tcp, shm, rdma]:
@@ -29,8 +29,8 @@ on_transports!([all, tcp, shm, rdma]:
 fn an_accepted_client_talks_both_ways(transports: &str) {
     let pair = Pair::new(transports);
     pair.assert_works();
-    pair.to_server.close(PATIENCE).wait().unwrap();
-    pair.to_client.closed().wait_timeout(PATIENCE).unwrap();
+    pair.to_server.close(TIMEOUT).wait().unwrap();
+    pair.to_client.closed().wait_timeout(TIMEOUT).unwrap();
 }
 
 fn the_server_sees_the_clients_address(transports: &str) {
@@ -38,15 +38,15 @@ fn the_server_sees_the_clients_address(transports: &str) {
     for any_port in [ANY_PORT, "[::1]:0".parse::<SocketAddr>().unwrap()] {
         let listener = server.listen(any_port).unwrap();
         let to_server = dial(&client, listener.address());
-        let request = listener.next_blocking(PATIENCE).unwrap();
+        let request = listener.next_blocking(TIMEOUT).unwrap();
         let from = request.client_address();
         assert_eq!(from.ip(), any_port.ip());
         assert!(![0, listener.address().port()].contains(&from.port()));
 
         let to_client = request.accept().unwrap();
-        to_client.connected().wait_timeout(PATIENCE).unwrap();
+        to_client.connected().wait_timeout(TIMEOUT).unwrap();
         to_server.force_close().wait().unwrap();
-        let error = to_client.closed().wait_timeout(PATIENCE).unwrap_err();
+        let error = to_client.closed().wait_timeout(TIMEOUT).unwrap_err();
         assert_eq!(error.peer(), Some(PeerName::from(from)), "{error}");
     }
 }
@@ -54,15 +54,15 @@ fn the_server_sees_the_clients_address(transports: &str) {
 fn private_data_arrives_unchanged(transports: &str) {
     let Pair { client, listener, server: _server, .. } = Pair::new(transports);
     for data in [0, 1, 8 << 10].map(|len| pattern(1, len)) {
-        let to_server = client.dial(listener.address(), &data, PATIENCE).unwrap();
-        assert_eq!(listener.next_blocking(PATIENCE).unwrap().private_data(), data);
+        let to_server = client.dial(listener.address(), &data, TIMEOUT).unwrap();
+        assert_eq!(listener.next_blocking(TIMEOUT).unwrap().private_data(), data);
         to_server.force_close().wait().unwrap();
     }
 }
 
 fn too_much_private_data_is_refused(transports: &str) {
     let pair = Pair::new(transports);
-    let error = pair.client.dial(pair.listener.address(), &[0; 8193], PATIENCE).unwrap_err();
+    let error = pair.client.dial(pair.listener.address(), &[0; 8193], TIMEOUT).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidInput);
     assert!(error.to_string().contains("8 KiB"), "{error}");
 }
@@ -71,8 +71,8 @@ fn a_rejected_client_is_told_so(transports: &str) {
     let pair = Pair::new(transports);
     let second = dial(&pair.client, pair.listener.address());
     let send = second.send(1, "hello");
-    pair.listener.next_blocking(PATIENCE).unwrap().reject();
-    assert_eq!(send.wait_timeout(PATIENCE).unwrap_err().error.kind(), ErrorKind::Rejected);
+    pair.listener.next_blocking(TIMEOUT).unwrap().reject();
+    assert_eq!(send.wait_timeout(TIMEOUT).unwrap_err().error.kind(), ErrorKind::Rejected);
     assert_eq!(second.try_send(1, b"again").unwrap_err().kind(), ErrorKind::Rejected);
     pair.assert_works();
 }
@@ -80,7 +80,7 @@ fn a_rejected_client_is_told_so(transports: &str) {
 fn dropping_a_request_rejects_the_client(transports: &str) {
     let pair = Pair::new(transports);
     let second = dial(&pair.client, pair.listener.address());
-    drop(pair.listener.next_blocking(PATIENCE).unwrap());
+    drop(pair.listener.next_blocking(TIMEOUT).unwrap());
     assert_eq!(failure(Ok(second)).kind(), ErrorKind::Rejected);
 }
 
@@ -108,8 +108,8 @@ fn an_accepted_client_outlives_the_listener_at_once(transports: &str) {
         let to_server = dial(&client, listener.address());
         let to_client = accept(&listener);
         drop(listener);
-        to_server.connected().wait_timeout(PATIENCE).unwrap();
-        to_client.connected().wait_timeout(PATIENCE).unwrap();
+        to_server.connected().wait_timeout(TIMEOUT).unwrap();
+        to_client.connected().wait_timeout(TIMEOUT).unwrap();
     }
 }
 
@@ -120,7 +120,7 @@ fn assert_dial_times_out(transports: &str, server: SocketAddr) {
     let error = failure(Ok(to_server));
     assert_eq!((error.kind(), error.peer()), (ErrorKind::TimedOut, Some(server.into())));
     assert!(start.elapsed() >= A_WHILE);
-    assert_eq!(send.wait_timeout(PATIENCE).unwrap_err().error, error);
+    assert_eq!(send.wait_timeout(TIMEOUT).unwrap_err().error, error);
 }
 
 fn a_dial_ends_at_its_deadline_if_the_server_never_decides(transports: &str) {
@@ -138,7 +138,7 @@ fn an_unaccepted_client_delivers_nothing(transports: &str) {
     let listener = server.listen(ANY_PORT).unwrap();
     let to_server = dial(&client, listener.address());
     let send = to_server.send(1, "too early");
-    let request = listener.next_blocking(PATIENCE).unwrap();
+    let request = listener.next_blocking(TIMEOUT).unwrap();
 
     let arrival = server.probe(Selector::ANY);
     assert!(!arrival.completes_by(A_WHILE));
@@ -146,7 +146,7 @@ fn an_unaccepted_client_delivers_nothing(transports: &str) {
     assert_eq!(to_server.transport(), None);
 
     request.reject();
-    send.wait_timeout(PATIENCE).unwrap_err();
+    send.wait_timeout(TIMEOUT).unwrap_err();
     assert!(!arrival.completes_by(A_WHILE));
 }
 
@@ -154,8 +154,8 @@ fn a_worker_can_dial_itself(transports: &str) {
     let both = worker(transports);
     let pair = Pair::of(both.clone(), both);
     pair.assert_works();
-    pair.to_client.close(PATIENCE).wait().unwrap();
-    pair.to_server.closed().wait_timeout(PATIENCE).unwrap();
+    pair.to_client.close(TIMEOUT).wait().unwrap();
+    pair.to_server.closed().wait_timeout(TIMEOUT).unwrap();
 }
 
 fn a_crowd_of_clients_is_accepted(transports: &str) {
@@ -165,7 +165,7 @@ fn a_crowd_of_clients_is_accepted(transports: &str) {
     let accepted: Vec<_> = dialled.iter().map(|_| accept(&listener)).collect();
     let sends: Vec<_> = dialled.iter().map(|to_server| to_server.send_sync(1, "hello")).collect();
     for to_client in &accepted {
-        server.recv_from(to_client, 1, Vec::with_capacity(5)).wait_timeout(PATIENCE).unwrap();
+        server.recv_from(to_client, 1, Vec::with_capacity(5)).wait_timeout(TIMEOUT).unwrap();
     }
     progress_until(&[&client, &server], || sends.iter().all(|send| send.is_complete()));
     assert!(sends.into_iter().all(|send| send.wait().is_ok()));
@@ -176,15 +176,15 @@ fn a_referred_client_is_accepted_by_any_worker_or_rejected(transports: &str) {
     let listener = server.listen(ANY_PORT).unwrap();
     for acceptor in [&server, &other] {
         let to_server = dial(&client, listener.address());
-        let referral = listener.next_blocking(PATIENCE).unwrap().refer();
+        let referral = listener.next_blocking(TIMEOUT).unwrap().refer();
         let to_client = acceptor.accept(referral).unwrap();
         assert_carries(&to_client, &client);
         assert_carries(&to_server, acceptor);
-        to_server.close(PATIENCE).wait().unwrap();
-        to_client.closed().wait_timeout(PATIENCE).unwrap();
+        to_server.close(TIMEOUT).wait().unwrap();
+        to_client.closed().wait_timeout(TIMEOUT).unwrap();
     }
     let to_server = dial(&client, listener.address());
-    listener.reject(listener.next_blocking(PATIENCE).unwrap().refer());
+    listener.reject(listener.next_blocking(TIMEOUT).unwrap().refer());
     assert_eq!(failure(Ok(to_server)).kind(), ErrorKind::Rejected);
 }
 
@@ -194,7 +194,7 @@ fn a_referred_client_moves_to_the_best_transport_of_the_worker_that_accepts_it()
     let listener = server.listen(ANY_PORT).unwrap();
     for (transports, best) in [("tcp", "tcp"), ("shm", "shm"), ("all", "shm")] {
         let (acceptor, to_server) = (worker(transports), dial(&client, listener.address()));
-        let to_client = acceptor.accept(listener.next_blocking(PATIENCE).unwrap().refer()).unwrap();
+        let to_client = acceptor.accept(listener.next_blocking(TIMEOUT).unwrap().refer()).unwrap();
         assert_carries(&to_server, &acceptor);
         assert_eq!([to_server.transport(), to_client.transport()], [Some(best); 2]);
         assert_carries(&client.connect(server.address()).unwrap(), &server);
@@ -206,11 +206,11 @@ fn a_referred_client_is_rejected_when_the_referral_or_the_listeners_worker_is_dr
     let [client, server, other] = [(); 3].map(|()| worker("tcp"));
     let listener = server.listen(ANY_PORT).unwrap();
     let to_server = dial(&client, listener.address());
-    drop(listener.next_blocking(PATIENCE).unwrap().refer());
+    drop(listener.next_blocking(TIMEOUT).unwrap().refer());
     assert_eq!(failure(Ok(to_server)).kind(), ErrorKind::Rejected);
 
     let to_server = dial(&client, listener.address());
-    let referral = listener.next_blocking(PATIENCE).unwrap().refer();
+    let referral = listener.next_blocking(TIMEOUT).unwrap().refer();
     drop(server);
     assert_eq!(failure(Ok(to_server)).kind(), ErrorKind::Rejected);
     assert_eq!(other.accept(referral).unwrap_err().kind(), ErrorKind::Closed);
@@ -224,7 +224,7 @@ fn a_client_that_came_through_rdmacm_is_called_back_by_another_worker() {
     });
     let listener = server.listen(at).unwrap();
     let to_server = dial(&client, listener.address());
-    let to_client = other.accept(listener.next_blocking(PATIENCE).unwrap().refer()).unwrap();
+    let to_client = other.accept(listener.next_blocking(TIMEOUT).unwrap().refer()).unwrap();
     assert_carries(&to_client, &client);
     assert_carries(&to_server, &other);
     assert_eq!(to_server.transport(), Some("shm"));

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use ucx_facade::{Address, Endpoint, ErrorKind};
 
-use crate::common::{PATIENCE, Parent, Peer, builder, on_transports, progress_until, worker};
+use crate::common::{Parent, Peer, TIMEOUT, builder, on_transports, progress_until, worker};
 use crate::support::{
     ANY_PORT, Pair, accept, alone, assert_carries, dial, failure, loopback, spare_port, worker_at,
 };
@@ -45,7 +45,7 @@ fn a_server_and_its_clients_listen_only_where_the_server_asked(transports: &str)
 
         let (second, acceptor) = (worker(transports), worker(transports));
         let to_server = dial(&second, pair.listener.address());
-        let referral = pair.listener.next_blocking(PATIENCE).unwrap().refer();
+        let referral = pair.listener.next_blocking(TIMEOUT).unwrap().refer();
         let to_client = acceptor.accept(referral).unwrap();
         assert_carries(&to_server, &acceptor);
         assert_carries(&to_client, &second);
@@ -85,7 +85,7 @@ fn a_port_can_be_bound_again_at_once(transports: &str) {
 
 #[track_caller]
 fn assert_is_reset(endpoint: &Endpoint) {
-    assert_eq!(endpoint.closed().wait_timeout(PATIENCE).unwrap_err().kind(), ErrorKind::Reset);
+    assert_eq!(endpoint.closed().wait_timeout(TIMEOUT).unwrap_err().kind(), ErrorKind::Reset);
     assert_eq!(endpoint.try_send(1, b"stale").unwrap_err().kind(), ErrorKind::Reset);
 }
 
@@ -106,16 +106,16 @@ fn a_server_restarts_on_its_old_port(transports: &str) {
         let listener = ours.listen(loopback(port_for(&parent))).unwrap();
         parent.lines.say(listener.address().port());
         let _to_client = accept(&listener);
-        return parent.lines.say(ours.probe(1).wait_timeout(PATIENCE).unwrap().len);
+        return parent.lines.say(ours.probe(1).wait_timeout(TIMEOUT).unwrap().len);
     }
     let (mut first, port) = start(None);
     let old = dial(&ours, loopback(port));
-    old.connected().wait_timeout(PATIENCE).unwrap();
+    old.connected().wait_timeout(TIMEOUT).unwrap();
     first.kill();
 
     let (mut second, _) = start(Some(port));
     assert_is_reset(&old);
-    dial(&ours, loopback(port)).send(1, "new").wait_timeout(PATIENCE).unwrap();
+    dial(&ours, loopback(port)).send(1, "new").wait_timeout(TIMEOUT).unwrap();
     second.lines.expect("3");
 }
 
@@ -126,19 +126,19 @@ fn a_worker_restarts_on_its_old_port() {
         let ours = worker_at(port);
         parent.lines.say(port);
         parent.lines.say(ours.address());
-        return parent.lines.say(ours.probe(1).wait_timeout(PATIENCE).unwrap().len);
+        return parent.lines.say(ours.probe(1).wait_timeout(TIMEOUT).unwrap().len);
     }
     let ours = worker("tcp");
     let (mut first, port) = start(None);
     let old_address: Address = first.lines.hear();
     let old = ours.connect(&old_address).unwrap();
-    old.connected().wait_timeout(PATIENCE).unwrap();
+    old.connected().wait_timeout(TIMEOUT).unwrap();
     first.kill();
 
     let (mut second, _) = start(Some(port));
     assert_is_reset(&old);
     assert_eq!(failure(ours.connect(&old_address)).kind(), ErrorKind::Refused);
-    ours.connect(&second.lines.hear()).unwrap().send(1, "new").wait_timeout(PATIENCE).unwrap();
+    ours.connect(&second.lines.hear()).unwrap().send(1, "new").wait_timeout(TIMEOUT).unwrap();
     second.lines.expect("3");
 }
 

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use tokio::{select, spawn};
 use ucx_facade::{Selector, Shared};
 
-use crate::common::{PATIENCE, on_transports, pattern, worker};
+use crate::common::{TIMEOUT, on_transports, pattern, worker};
 use crate::futures::every_operation;
 use crate::support::{A_WHILE, ANY_PORT, Pair, SIZES, alone, dial, shared_worker};
 
@@ -31,7 +31,7 @@ fn run(mut builder: Builder, test: impl Future<Output = ()>) {
     LocalSet::new().block_on(&builder.enable_all().build().unwrap(), async {
         select! {
             biased;
-            () = sleep(PATIENCE) => panic!("gave up waiting"),
+            () = sleep(TIMEOUT) => panic!("gave up waiting"),
             () = test => {}
         }
     });
@@ -153,7 +153,7 @@ fn next_loses_nothing_in_select(transports: &str) {
         let (client, server) = (worker(transports), worker(transports));
         let _drivers = [spawn_local(client.drive()), spawn_local(server.drive())];
         let listener = server.listen(ANY_PORT).unwrap();
-        let call = |number| client.dial(listener.address(), &[number], PATIENCE).unwrap();
+        let call = |number| client.dial(listener.address(), &[number], TIMEOUT).unwrap();
         let calls: Vec<_> = (0..20).map(call).collect();
         let mut seen = BTreeSet::new();
         for _ in &calls {

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 
 use ucx_facade::Selector;
 
-use crate::common::{PATIENCE, on_transports, pattern, worker};
+use crate::common::{TIMEOUT, on_transports, pattern, worker};
 use crate::support::{Pair, accept, assert_carries, dial, loopback, spare_port, worker_at};
 
 fn stranger(at: SocketAddr, words: &[u8]) -> TcpStream {
@@ -25,7 +25,7 @@ fn strangers(at: SocketAddr) -> [TcpStream; 3] {
 
 #[track_caller]
 fn assert_dropped(mut stranger: TcpStream) {
-    stranger.set_read_timeout(Some(PATIENCE)).unwrap();
+    stranger.set_read_timeout(Some(TIMEOUT)).unwrap();
     let end = stranger.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
     assert!(matches!(end, Ok(_) | Err(ErrorKind::ConnectionReset)), "{end:?}");
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::net::{AddressFamily, SocketType, bind, socket, sockopt};
 use ucx_facade::{Endpoint, Error, Listener, SharedWorker, Threading, Worker};
 
-use crate::common::{PATIENCE, Parent, Peer, builder, pattern, worker};
+use crate::common::{Parent, Peer, TIMEOUT, builder, pattern, worker};
 
 pub(crate) const ANY_PORT: SocketAddr =
     SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
@@ -36,8 +36,8 @@ impl<M: Threading> Pair<M> {
         let listener = server.listen(ANY_PORT).unwrap();
         let to_server = dial(&client, listener.address());
         let to_client = accept(&listener);
-        to_server.connected().wait_timeout(PATIENCE).unwrap();
-        to_client.connected().wait_timeout(PATIENCE).unwrap();
+        to_server.connected().wait_timeout(TIMEOUT).unwrap();
+        to_client.connected().wait_timeout(TIMEOUT).unwrap();
         Self { client, server, listener, to_server, to_client }
     }
 
@@ -57,12 +57,12 @@ pub(crate) fn shared_worker(transports: &str) -> SharedWorker {
 }
 
 pub(crate) fn dial<M: Threading>(client: &Worker<M>, server: SocketAddr) -> Endpoint<M> {
-    client.dial(server, &[], PATIENCE).unwrap()
+    client.dial(server, &[], TIMEOUT).unwrap()
 }
 
 #[track_caller]
 pub(crate) fn accept<M: Threading>(listener: &Listener<M>) -> Endpoint<M> {
-    listener.next_blocking(PATIENCE).unwrap().accept().unwrap()
+    listener.next_blocking(TIMEOUT).unwrap().accept().unwrap()
 }
 
 /// Checks that messages of all sizes get from `endpoint` to `receiver`.
@@ -71,8 +71,8 @@ pub(crate) fn assert_carries<M: Threading>(endpoint: &Endpoint<M>, receiver: &Wo
     for (tag, size) in (1000..).zip(SIZES) {
         let send = endpoint.send(tag, pattern(tag, size));
         let (_, bytes) =
-            receiver.recv(tag, Vec::with_capacity(size)).wait_timeout(PATIENCE).unwrap();
-        assert!(bytes == send.wait_timeout(PATIENCE).unwrap(), "{size} bytes arrived changed");
+            receiver.recv(tag, Vec::with_capacity(size)).wait_timeout(TIMEOUT).unwrap();
+        assert!(bytes == send.wait_timeout(TIMEOUT).unwrap(), "{size} bytes arrived changed");
     }
 }
 
@@ -81,7 +81,7 @@ pub(crate) fn assert_carries<M: Threading>(endpoint: &Endpoint<M>, receiver: &Wo
 pub(crate) fn failure(endpoint: Result<Endpoint, Error>) -> Error {
     let connected = endpoint.and_then(|endpoint| {
         let connected = endpoint.connected();
-        assert!(connected.completes_by(PATIENCE), "the endpoint neither connects nor fails");
+        assert!(connected.completes_by(TIMEOUT), "the endpoint neither connects nor fails");
         connected.wait()
     });
     connected.expect_err("the endpoint connected")

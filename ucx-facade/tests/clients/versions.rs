@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use ucx_facade::{Address, AddressError, Error, ErrorKind, Worker};
 
-use crate::common::{PATIENCE, on_transports, worker};
+use crate::common::{TIMEOUT, on_transports, worker};
 use crate::support::{ANY_PORT, Pair, dial, failure, loopback, spare_port, worker_at};
 
 /// Where an address has the version of its format, and that of the wire protocol.
@@ -14,12 +14,12 @@ const WIRE_VERSION_AT: usize = 5;
 /// A handshake message has a prefix that ends with its body's length. These are places in it.
 const PREFIX: usize = 16;
 const TCP_VERSION_AT: usize = 8;
-const GREETING_AT: usize = PREFIX + 32;
+const PRIVATE_DATA_AT: usize = PREFIX + 32;
 const ANSWER_AT: usize = PREFIX;
 
 on_transports!([all, tcp, shm]:
     an_address_of_another_wire_version_is_refused,
-    a_greeting_of_another_version_is_turned_away,
+    private_data_of_another_version_is_turned_away,
     a_handshake_of_another_version_is_turned_away,
 );
 
@@ -57,7 +57,7 @@ fn dial_with_changes(client: &Worker, server: SocketAddr, changes: &[Option<usiz
     let to_server = dial(client, relay.local_addr().unwrap());
     let (mut from, mut to) = (relay.accept().unwrap().0, TcpStream::connect(server).unwrap());
     for change in changes {
-        from.set_read_timeout(Some(PATIENCE)).unwrap();
+        from.set_read_timeout(Some(TIMEOUT)).unwrap();
         let mut message = vec![0; PREFIX];
         from.read_exact(&mut message).unwrap();
         let len = u32::from_le_bytes(*message.last_chunk().unwrap());
@@ -69,9 +69,9 @@ fn dial_with_changes(client: &Worker, server: SocketAddr, changes: &[Option<usiz
     failure(Ok(to_server))
 }
 
-fn a_greeting_of_another_version_is_turned_away(transports: &str) {
+fn private_data_of_another_version_is_turned_away(transports: &str) {
     let pair = Pair::new(transports);
-    let changes = [None, None, Some(GREETING_AT), Some(ANSWER_AT)];
+    let changes = [None, None, Some(PRIVATE_DATA_AT), Some(ANSWER_AT)];
     assert_incompatible(
         dial_with_changes(&pair.client, pair.listener.address(), &changes),
         "version",
@@ -104,5 +104,5 @@ fn dialling_a_web_server_names_the_cause() {
 fn dialling_a_workers_port_instead_of_a_listener_is_refused() {
     let port = spare_port();
     let (client, _other) = (worker("all"), worker_at(port));
-    assert_eq!(failure(client.dial(loopback(port), &[], PATIENCE)).kind(), ErrorKind::Refused);
+    assert_eq!(failure(client.dial(loopback(port), &[], TIMEOUT)).kind(), ErrorKind::Refused);
 }

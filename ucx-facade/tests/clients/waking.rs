@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use ucx_facade::{RecvRequest, Shared, SharedWorker};
 
-use crate::common::{PATIENCE, on_transports, seeded, worker};
+use crate::common::{TIMEOUT, on_transports, seeded, worker};
 use crate::futures::block_on;
 use crate::support::{A_WHILE, shared_worker};
 
@@ -28,22 +28,22 @@ enum Way {
 }
 
 fn is_readable<M: ucx_facade::Threading>(worker: &ucx_facade::Worker<M>) -> bool {
-    let patience = Timespec::try_from(PATIENCE).unwrap();
-    poll(&mut [PollFd::new(worker, PollFlags::IN)], Some(&patience)) != Ok(0)
+    let timeout = Timespec::try_from(TIMEOUT).unwrap();
+    poll(&mut [PollFd::new(worker, PollFlags::IN)], Some(&timeout)) != Ok(0)
 }
 
 fn sleep_for(worker: &SharedWorker, receive: RecvRequest<Vec<u8>, Shared>, way: Way) {
     let start = Instant::now();
-    while !receive.is_complete() && start.elapsed() < PATIENCE {
+    while !receive.is_complete() && start.elapsed() < TIMEOUT {
         match way {
             Way::Future => return drop(block_on(receive).unwrap()),
-            Way::Blocking => _ = receive.completes_by(PATIENCE),
-            Way::Wait => worker.wait(PATIENCE),
+            Way::Blocking => _ = receive.completes_by(TIMEOUT),
+            Way::Wait => worker.wait(TIMEOUT),
             Way::Descriptor => _ = worker.arm() && is_readable(worker),
         }
         worker.progress();
     }
-    assert!(start.elapsed() < PATIENCE, "a wakeup was lost ({way:?})");
+    assert!(start.elapsed() < TIMEOUT, "a wakeup was lost ({way:?})");
     receive.wait().unwrap();
 }
 
@@ -69,7 +69,7 @@ fn any_mix_of_sleepers_is_woken_beside_a_thread_that_takes_events(transport: &st
         }
         threads.spawn(|| {
             let start = Instant::now();
-            while !is_over.load(Ordering::Relaxed) && start.elapsed() < 2 * PATIENCE {
+            while !is_over.load(Ordering::Relaxed) && start.elapsed() < 2 * TIMEOUT {
                 let _ = (server.try_probe(99), to_client.try_send(99, b""));
                 thread::sleep(Duration::from_micros(300));
             }
@@ -80,7 +80,7 @@ fn any_mix_of_sleepers_is_woken_beside_a_thread_that_takes_events(transport: &st
             to_server.send(sent % ways.len() as u64, "").wait().unwrap();
             let start = Instant::now();
             while received.load(Ordering::Relaxed) <= sent {
-                assert!(start.elapsed() < PATIENCE, "message {sent} has woken nobody");
+                assert!(start.elapsed() < TIMEOUT, "message {sent} has woken nobody");
                 thread::sleep(Duration::from_micros(50));
             }
         }
@@ -91,12 +91,12 @@ fn any_mix_of_sleepers_is_woken_beside_a_thread_that_takes_events(transport: &st
 fn the_armed_descriptor_shows_an_event_that_a_future_has_taken(transport: &str) {
     let (server, client) = (worker(transport), worker(transport));
     let endpoint = client.connect(server.address()).unwrap();
-    endpoint.connected().wait_timeout(PATIENCE).unwrap();
+    endpoint.connected().wait_timeout(TIMEOUT).unwrap();
     for blocks in [false, true] {
         while !server.arm() {}
         endpoint.send(1, "").wait().unwrap();
         let receive = server.recv(1, Vec::new());
-        if blocks { receive.wait_timeout(PATIENCE) } else { block_on(receive) }.unwrap();
+        if blocks { receive.wait_timeout(TIMEOUT) } else { block_on(receive) }.unwrap();
         assert!(is_readable(&server));
     }
 }
@@ -140,7 +140,7 @@ fn an_awaited_request_runs_handlers(transport: &str) {
         endpoint.send_active(1, b"", "").wait().unwrap();
         let start = Instant::now();
         while !handled.load(Ordering::Relaxed) {
-            assert!(start.elapsed() < PATIENCE, "the handler has not run");
+            assert!(start.elapsed() < TIMEOUT, "the handler has not run");
             thread::sleep(Duration::from_millis(1));
         }
         endpoint.send(2, "").wait().unwrap();
@@ -157,7 +157,7 @@ fn a_loop_of_requests_that_complete_at_once_lets_a_timeout_fire() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     let start = Instant::now();
     let for_ever = async {
-        while start.elapsed() < PATIENCE {
+        while start.elapsed() < TIMEOUT {
             myself.send(1, "").await.unwrap();
             worker.recv(1, Vec::new()).await.unwrap();
         }

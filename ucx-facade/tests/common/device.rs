@@ -19,14 +19,14 @@ const DENIED: Error = Error::new(ErrorKind::Access, "the device has denied the a
 #[derive(Debug, Default)]
 pub struct Pins {
     live: Mutex<BTreeMap<u64, (Span, Access)>>,
-    loans: Mutex<BTreeMap<NonZeroU64, Span>>,
+    rkeys: Mutex<BTreeMap<NonZeroU64, Span>>,
     keys: AtomicU64,
 }
 
 impl Pins {
-    /// How many registrations and loans stand.
+    /// How many registrations and rkeys stand.
     pub fn standing(&self) -> usize {
-        self.live.lock().unwrap().len() + self.loans.lock().unwrap().len()
+        self.live.lock().unwrap().len() + self.rkeys.lock().unwrap().len()
     }
 
     /// How many there have ever been.
@@ -142,7 +142,7 @@ unsafe impl MemoryDomain for Device {
 }
 
 enum Verb {
-    Pull(NonZeroU64, usize),
+    RndvGet(NonZeroU64, usize),
     Put(RemoteAddress),
     Get(RemoteAddress),
     Atomic(RemoteAddress, DeviceAtomic),
@@ -202,10 +202,10 @@ impl Queue {
                 Verb::Aborted => {
                     return Err(Error::new(ErrorKind::Cancelled, "the link was aborted"));
                 }
-                Verb::Pull(key, offset) => {
-                    let loan = pins.loans.lock().unwrap().get(&key).copied();
-                    let loan = loan.filter(|loan| offset + len <= loan.size()).ok_or(DENIED)?;
-                    local.copy_from(ptr::with_exposed_provenance(loan.start() + offset), len);
+                Verb::RndvGet(key, offset) => {
+                    let rkey = pins.rkeys.lock().unwrap().get(&key).copied();
+                    let rkey = rkey.filter(|rkey| offset + len <= rkey.size()).ok_or(DENIED)?;
+                    local.copy_from(ptr::with_exposed_provenance(rkey.start() + offset), len);
                 }
                 Verb::Put(to) => local.copy_to(pins.allow(to, len, Access::REMOTE_WRITE)?, len),
                 Verb::Get(from) => {
@@ -225,20 +225,20 @@ impl Queue {
         Ok(())
     }
 
-    fn end_loans(&mut self, ended: impl Fn(NonZeroU64, LinkId) -> bool) {
-        let mut loans = self.device.pins().loans.lock().unwrap();
+    fn end_rkeys(&mut self, ended: impl Fn(NonZeroU64, LinkId) -> bool) {
+        let mut rkeys = self.device.pins().rkeys.lock().unwrap();
         self.lent
-            .retain(|&key, &mut (link, _)| !(ended(key, link) && loans.remove(&key).is_some()));
+            .retain(|&key, &mut (link, _)| !(ended(key, link) && rkeys.remove(&key).is_some()));
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        assert!(std::thread::panicking() || self.lent.is_empty(), "a loan outlives its transport");
+        assert!(std::thread::panicking() || self.lent.is_empty(), "an rkey outlives its transport");
     }
 }
 
-// SAFETY: memory is touched only in `run`, before the token completes and while a loan stands.
+// SAFETY: memory is touched only in `run`, before the token completes and while an rkey stands.
 unsafe impl Transport for Queue {
     fn attributes(&self) -> Attributes {
         let mut attributes = self.shm.attributes();
@@ -268,7 +268,7 @@ unsafe impl Transport for Queue {
             .iter_mut()
             .filter(|work| work.link == link)
             .for_each(|work| work.verb = Verb::Aborted);
-        self.end_loans(|_, lent_on| lent_on == link);
+        self.end_rkeys(|_, lent_on| lent_on == link);
         self.shm.abort(link);
     }
     fn poll(&mut self, sink: &mut dyn Sink) -> usize {
@@ -291,21 +291,21 @@ unsafe impl Transport for Queue {
     unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
         let key = self.device.pins().new_key();
         self.lent.insert(key, (link, self.device.pin(source, Access::REMOTE_READ)));
-        self.device.pins().loans.lock().unwrap().insert(key, span(source));
+        self.device.pins().rkeys.lock().unwrap().insert(key, span(source));
         Some(Rkey::new(0, key, false))
     }
-    fn revoke(&mut self, _: LinkId, loan: Rkey) {
-        self.end_loans(|key, _| key == loan.key);
+    fn revoke(&mut self, _: LinkId, rkey: Rkey) {
+        self.end_rkeys(|key, _| key == rkey.key);
     }
     unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Rkey,
+        rkey: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
-        self.post(link, token, Verb::Pull(loan.key, offset), target)
+        self.post(link, token, Verb::RndvGet(rkey.key, offset), target)
     }
     fn reach(&mut self, _: LinkId, key: &[u8]) -> Reach {
         let mut key = Payload::from(key);

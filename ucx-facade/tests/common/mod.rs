@@ -17,7 +17,7 @@ use ucx_facade::sim::{Clock, Helper};
 use ucx_facade::{Builder, Context, Worker};
 
 /// How long a test waits for what should come at once. It turns a hang into a failure.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Makes the module `$name`, with a test for each transport that calls `$name(transport)`.
 ///
@@ -108,7 +108,7 @@ pub fn seeded() -> fastrand::Rng {
 pub fn progress_until(workers: &[&Worker], mut done: impl FnMut() -> bool) {
     let start = Instant::now();
     while !done() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting");
+        assert!(start.elapsed() < TIMEOUT, "gave up waiting");
         if workers.iter().map(|worker| worker.progress()).sum::<usize>() == 0 {
             std::thread::yield_now();
         }

@@ -13,7 +13,7 @@ use std::{env, fmt, fs, thread};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 const ROLE: &str = "UCX_TEST_ROLE";
 
@@ -72,7 +72,7 @@ impl Peer {
     /// The same through `command`, which ends with the path of the test binary.
     pub fn spawn_with(role: &str, mut command: Command) -> Self {
         let (ours, theirs) = UnixStream::pair().unwrap();
-        ours.set_read_timeout(Some(4 * PATIENCE)).unwrap();
+        ours.set_read_timeout(Some(4 * TIMEOUT)).unwrap();
         let test = thread::current().name().expect("called on a test's thread").to_owned();
         command.args([&test, "--exact", "--include-ignored", "--nocapture", "--test-threads=1"]);
         command.env(ROLE, role).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
@@ -103,7 +103,7 @@ impl Peer {
         while waitid(WaitId::Pid(self.pid()), options).expect("the peer has gone").is_none()
             && !self.is_stopped_in_an_unmap()
         {
-            assert!(start.elapsed() < 4 * PATIENCE, "the peer does not stop: {:?}", self.threads());
+            assert!(start.elapsed() < 4 * TIMEOUT, "the peer does not stop: {:?}", self.threads());
             thread::sleep(Duration::from_micros(200));
         }
     }
@@ -135,7 +135,7 @@ impl Peer {
     pub fn finish(mut self) {
         let mut status: Option<ExitStatus> = None;
         let start = Instant::now();
-        while status.is_none() && start.elapsed() < 4 * PATIENCE {
+        while status.is_none() && start.elapsed() < 4 * TIMEOUT {
             thread::sleep(Duration::from_millis(1));
             status = self.child.try_wait().unwrap();
         }

@@ -2,7 +2,7 @@
 
 use ucx_facade::{Address, Builder, Endpoint, Worker};
 
-use crate::common::{PATIENCE, Parent, Peer};
+use crate::common::{Parent, Peer, TIMEOUT};
 
 /// In a peer: its worker, and an endpoint to whomever the test has paired it with.
 pub(crate) fn as_peer(settings: Builder) -> Option<(Parent, Worker, Endpoint)> {
@@ -56,7 +56,7 @@ pub(crate) fn pair(peers: &mut [Peer; 2]) {
 /// An endpoint that its peer has accepted.
 pub(crate) fn connect(worker: &Worker, address: &Address) -> Endpoint {
     let endpoint = worker.connect(address).unwrap();
-    endpoint.connected().wait_timeout(PATIENCE).unwrap();
+    endpoint.connected().wait_timeout(TIMEOUT).unwrap();
     endpoint
 }
 

@@ -10,7 +10,7 @@ use ucx_facade::{Address, Context, Endpoint, ErrorKind, Rights, Window, Worker};
 
 use crate::cast::{add_peer, await_death, meet, pair};
 use crate::common::rdma::{Rank, fabric, finish};
-use crate::common::{self, PATIENCE, Parent, Peer, builder, on_transports, pattern};
+use crate::common::{self, Parent, Peer, TIMEOUT, builder, on_transports, pattern};
 use crate::seccomp::deny_userfaultfd;
 use crate::traffic::{RENDEZVOUS, assert_fails, exchange, outcome, receive};
 
@@ -56,7 +56,7 @@ fn sixty_four_processes_work_with_64_mib_of_dev_shm() {
     let bytes = pattern(1, LEN + RANKS * RANKS);
     let message = |from: usize, to: usize| &bytes[from * RANKS + to..][..LEN];
     for (rank, endpoint) in endpoints.iter().enumerate() {
-        endpoint.send_blocking(me as u64, message(me, rank), PATIENCE).unwrap();
+        endpoint.send_blocking(me as u64, message(me, rank), TIMEOUT).unwrap();
     }
     for (rank, endpoint) in endpoints.iter().enumerate() {
         let (_, received) = outcome(worker.recv(rank as u64, Vec::with_capacity(LEN))).unwrap();
@@ -129,7 +129,7 @@ fn share_memory(
 
     let window = context.allocate_window(4096, Rights::Read).unwrap();
     window.write(0, &pattern(ours, 4096)).unwrap();
-    endpoint.send_blocking(0, window.key(), PATIENCE).unwrap();
+    endpoint.send_blocking(0, window.key(), TIMEOUT).unwrap();
     let (_, key) = outcome(worker.recv(0, Vec::with_capacity(1024))).unwrap();
     let get = endpoint.remote_window(&key).unwrap().get(0, 4096, Vec::with_capacity(4096));
     assert!(outcome(get).unwrap() == pattern(theirs, 4096));

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use ucx_facade::{ErrorKind, Selector};
 
 use crate::cast::{as_peer, await_death, stop_here, two_peers, with_peer};
-use crate::common::{PATIENCE, builder, on_transports, pattern};
-use crate::seccomp::deny_pulling;
+use crate::common::{TIMEOUT, builder, on_transports, pattern};
+use crate::seccomp::deny_cma;
 use crate::traffic::{A_WHILE, EAGER, FRAGMENTED, HUGE, PROTOCOLS, RENDEZVOUS};
 use crate::traffic::{assert_fails, assert_intact, outcome, receive, send};
 
@@ -28,7 +28,7 @@ fn bounded<T>(what: &str, call: impl FnOnce() -> T) -> T {
     let start = Instant::now();
     let result = call();
     println!("{what} took {:?}", start.elapsed());
-    assert!(start.elapsed() < PATIENCE / 2, "{what} took {:?}", start.elapsed());
+    assert!(start.elapsed() < TIMEOUT / 2, "{what} took {:?}", start.elapsed());
     result
 }
 
@@ -43,7 +43,7 @@ fn a_late_send_returns_and_the_peer_gets_its_old_bytes_or_nothing(transport: &st
         receive(&worker, &endpoint, LAST, RENDEZVOUS);
         for ((tag, (len, _)), request) in (0..).zip(plan).zip(receives) {
             let promised: bool = parent.lines.hear();
-            match request.wait_timeout(if promised { PATIENCE } else { DEADLINE }) {
+            match request.wait_timeout(if promised { TIMEOUT } else { DEADLINE }) {
                 Ok(message) => assert_intact(&message, tag, len),
                 Err(error) => assert!(!promised, "send {tag} has succeeded, but: {error}"),
             }
@@ -77,7 +77,7 @@ fn a_late_send_returns_and_the_peer_gets_its_old_bytes_or_nothing(transport: &st
 /// On shared memory it goes on from a copy. TCP and UD read the buffer directly, and give up the endpoint.
 fn a_send_that_is_late_halfway_returns_and_lets_no_changed_byte_through(transport: &str) {
     if let Some((_parent, worker, _endpoint)) = as_peer(builder(transport)) {
-        let request = worker.claim_blocking(1, PATIENCE).unwrap().recv_vec();
+        let request = worker.claim_blocking(1, TIMEOUT).unwrap().recv_vec();
         stop_here();
         return match outcome(request) {
             failed @ Err(_) if matches!(transport, "tcp" | "card_ud") => {
@@ -112,9 +112,9 @@ fn a_receive_returns_when_its_sender_stops_and_is_not_written_later(transport: &
             // Either result is true: the bytes may go out before the news comes in.
             return drop(outcome(request));
         }
-        deny_pulling();
+        deny_cma();
         parent.lines.expect("the sender is stopped");
-        worker.probe(1).wait_timeout(PATIENCE).unwrap();
+        worker.probe(1).wait_timeout(TIMEOUT).unwrap();
         let mut buffer = vec![0; RENDEZVOUS];
         let result = bounded("a late receive", || worker.recv_blocking(1, &mut buffer, DEADLINE));
         assert_fails(result, ErrorKind::TimedOut);

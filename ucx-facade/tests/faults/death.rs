@@ -8,9 +8,7 @@ use ucx_facade::{Endpoint, ErrorKind, Selector, Worker};
 
 use crate::cast::{as_peer, await_death, with_peer};
 use crate::common::rdma::death_on;
-use crate::common::{
-    self, PATIENCE, Parent, Peer, builder, on_transports, pattern, progress_until,
-};
+use crate::common::{self, Parent, Peer, TIMEOUT, builder, on_transports, pattern, progress_until};
 use crate::traffic::{A_WHILE, HUGE, RENDEZVOUS, assert_fails, exchange, outcome};
 
 on_transports!([shm, tcp, cards]:
@@ -52,7 +50,7 @@ fn a_sleeping_worker_is_woken_by_an_idle_peers_death(transport: &str) {
         peer.kill();
         killed
     });
-    let received = worker.recv_blocking(Selector::ANY.sent_by(&endpoint), &mut [], PATIENCE);
+    let received = worker.recv_blocking(Selector::ANY.sent_by(&endpoint), &mut [], TIMEOUT);
     let time = Instant::now().saturating_duration_since(killer.join().unwrap());
     println!("{transport}: a sleeping worker noticed the death within {time:?}");
 
@@ -130,7 +128,7 @@ fn every_send_ends_and_returns_its_buffer_when_the_receiver_dies(transport: &str
     let data = Arc::new(pattern(0, HUGE));
     let unmatched = endpoint.send(UNWANTED, data.clone());
     let sends: Vec<_> = (0..100).map(|_| endpoint.send(WANTED, data.clone())).collect();
-    assert!(sends[0].completes_by(PATIENCE));
+    assert!(sends[0].completes_by(TIMEOUT));
 
     peer.kill();
 

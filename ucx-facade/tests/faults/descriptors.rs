@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use ucx_facade::{Address, Error, ErrorKind, Selector};
 
 use crate::cast::{as_peer, connect, meet, with_peer};
-use crate::common::{self, PATIENCE, Parent, builder, on_transports, pattern};
+use crate::common::{self, Parent, TIMEOUT, builder, on_transports, pattern};
 use crate::procfs::{Usage, assert_descriptors_return_to, descriptors};
 use crate::traffic::{PROTOCOLS, assert_intact, exchange, outcome};
 
@@ -107,6 +107,6 @@ fn an_incoming_link_waits_without_loss_and_without_spinning(transport: &str) {
     assert!(usage.cpu <= Duration::from_millis(100) && usage.wakeups <= 500, "{usage:?}");
 
     exchange(&worker, &endpoint);
-    sends.into_iter().for_each(|send| drop(send.wait_timeout(PATIENCE).unwrap()));
+    sends.into_iter().for_each(|send| drop(send.wait_timeout(TIMEOUT).unwrap()));
     peer.finish();
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use ucx_facade::{ErrorKind, Selector, SharedEndpoint, SharedWorker};
 
 use crate::cast::{as_peer, with_peer};
-use crate::common::{PATIENCE, Parent, builder, on_transports, pattern};
+use crate::common::{Parent, TIMEOUT, builder, on_transports, pattern};
 use crate::traffic::{EAGER, FRAGMENTED, assert_fails, outcome, receive, send};
 
 on_transports!([shm, tcp, cards]:
@@ -55,7 +55,7 @@ fn sends_of_a_worker_in_a_static_arrive_while_another_thread_polls(transport: &s
             std::thread::yield_now();
         }
         for (tag, len) in (0..).zip(LENGTHS) {
-            endpoint.send_blocking(tag, &pattern(tag, len), PATIENCE).unwrap();
+            endpoint.send_blocking(tag, &pattern(tag, len), TIMEOUT).unwrap();
         }
         return;
     }

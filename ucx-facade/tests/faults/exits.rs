@@ -3,7 +3,7 @@
 use ucx_facade::{Address, Selector};
 
 use crate::cast::{as_peer, connect, stop_here, two_peers, with_peer};
-use crate::common::{self, PATIENCE, Parent, Peer, builder, on_transports, pattern};
+use crate::common::{self, Parent, Peer, TIMEOUT, builder, on_transports, pattern};
 use crate::traffic::{A_WHILE, EAGER, FRAGMENTED, PROTOCOLS, assert_intact};
 use crate::traffic::{outcome, receive, send};
 
@@ -74,7 +74,7 @@ fn messages_wait_for_a_receiver_that_was_stopped_while_they_were_sent(transport:
 fn a_full_window_of_completed_sends_waits_for_a_stopped_receiver(transport: &str) {
     const LEN: usize = 10_000;
     let must_linger = !["shm", "tcp"].contains(&transport);
-    let linger = if must_linger { PATIENCE } else { A_WHILE };
+    let linger = if must_linger { TIMEOUT } else { A_WHILE };
     if let Some((mut parent, worker, endpoint)) = as_peer(builder(transport).linger(linger)) {
         if parent.role == "sender" {
             (0..2000).for_each(|tag| send(&endpoint, tag, LEN));
@@ -191,7 +191,7 @@ fn a_sync_send_succeeds_although_the_receiver_leaves_at_once(transport: &str) {
     }
     for len in PROTOCOLS.repeat(5) {
         let (receiver, _worker, endpoint) = with_peer(builder(transport), &len.to_string());
-        endpoint.send_sync_blocking(1, &pattern(1, len), PATIENCE).unwrap();
+        endpoint.send_sync_blocking(1, &pattern(1, len), TIMEOUT).unwrap();
         receiver.finish();
     }
 }

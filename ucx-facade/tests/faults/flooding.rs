@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use ucx_facade::{Deadline, Endpoint, Error, ErrorKind, Message, Selector, Worker};
 
 use crate::cast::{add_peer, as_peer};
-use crate::common::{PATIENCE, builder, on_transports, pattern, seeded};
+use crate::common::{TIMEOUT, builder, on_transports, pattern, seeded};
 
 on_transports!([shm, tcp]: the_others_keep_arriving_through_25_kills);
 
@@ -43,7 +43,7 @@ fn kill_flooders(transport: &str, kills: usize) {
         floods[2].take_next(&worker).unwrap();
         let moment = Instant::now() + Duration::from_micros(random.u64(..3000));
         while Instant::now() < moment {
-            let message = worker.claim_blocking(Selector::ANY, PATIENCE).unwrap();
+            let message = worker.claim_blocking(Selector::ANY, TIMEOUT).unwrap();
             let source = message.envelope().source;
             let flood = floods.iter_mut().find(|flood| flood.endpoint.peer() == source);
             flood.expect("a dead sender's message has turned up").take(message).unwrap();
@@ -78,7 +78,7 @@ impl Flood {
     }
 
     fn take(&mut self, message: Message) -> Result<(), Error> {
-        let (envelope, bytes) = message.recv_vec().wait_timeout(PATIENCE)?;
+        let (envelope, bytes) = message.recv_vec().wait_timeout(TIMEOUT)?;
         assert_eq!(envelope.tag, self.next, "a message was lost or overtaken");
         assert!(bytes == nth(self.next), "message {} was changed", self.next);
         self.next += 1;
@@ -86,7 +86,7 @@ impl Flood {
     }
 
     fn take_next(&mut self, worker: &Worker) -> Result<(), Error> {
-        self.take(worker.claim_blocking(Selector::ANY.sent_by(&self.endpoint), PATIENCE)?)
+        self.take(worker.claim_blocking(Selector::ANY.sent_by(&self.endpoint), TIMEOUT)?)
     }
 
     /// Takes what a dead sender has left: a prefix of its messages, and then only the error.

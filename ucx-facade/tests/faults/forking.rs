@@ -14,9 +14,7 @@ use rustix::process::{Pid, WaitOptions, waitpid};
 use ucx_facade::{Atomic, Error, ErrorKind, Fill, Rights, Selector, Worker};
 
 use crate::cast::{add_peer, connect, meet};
-use crate::common::{
-    self, PATIENCE, Parent, Peer, builder, on_transports, pattern, progress_until,
-};
+use crate::common::{self, Parent, Peer, TIMEOUT, builder, on_transports, pattern, progress_until};
 use crate::traffic::{EAGER, RENDEZVOUS, assert_intact, exchange, outcome, receive, send};
 
 on_transports!([shm, tcp, cards]: a_child_gets_errors_and_its_parent_loses_nothing);
@@ -32,7 +30,7 @@ fn in_child<T>(things: T, child: impl FnOnce(T)) -> T {
     if pid == 0 {
         // SAFETY: neither call has a precondition. The alarm turns a hang into a failure.
         unsafe {
-            libc::alarm(PATIENCE.as_secs() as u32);
+            libc::alarm(TIMEOUT.as_secs() as u32);
             libc::_exit(catch_unwind(AssertUnwindSafe(|| child(things))).is_err().into());
         }
     }
@@ -61,7 +59,7 @@ fn a_child_gets_errors_and_its_parent_loses_nothing(transport: &str) {
     window.write(0, b"the parent's").unwrap();
     let Some(mut parent) = Parent::of_this_process() else {
         let (peer, endpoint) = add_peer(&worker, "forker");
-        endpoint.send_blocking(0, window.key(), PATIENCE).unwrap();
+        endpoint.send_blocking(0, window.key(), TIMEOUT).unwrap();
         let (_, key) = outcome(worker.recv(0, Vec::with_capacity(1024))).unwrap();
         let remote = endpoint.remote_window(&key).unwrap();
         outcome(endpoint.send_active(1, b"", "for the parent")).unwrap();
@@ -92,7 +90,7 @@ fn a_child_gets_errors_and_its_parent_loses_nothing(transport: &str) {
     assert!(listener.is_some() || transport.starts_with("card_"));
     let posted = worker.recv(POSTED, Vec::with_capacity(RENDEZVOUS));
     let offered = endpoint.send(OFFERED, pattern(OFFERED, RENDEZVOUS));
-    endpoint.send_blocking(0, window.key(), PATIENCE).unwrap();
+    endpoint.send_blocking(0, window.key(), TIMEOUT).unwrap();
     // Neither call runs a handler, so the active message waits too.
     while worker.try_probe(WAITING).is_none() {
         thread::yield_now();
@@ -115,12 +113,12 @@ fn a_child_gets_errors_and_its_parent_loses_nothing(transport: &str) {
         assert_forked(worker.connect(&address));
         assert_forked(worker.listen(([127, 0, 0, 1], 0).into()));
         assert_forked(worker.flush().wait());
-        listener.iter().for_each(|listener| assert_forked(listener.next_blocking(PATIENCE)));
+        listener.iter().for_each(|listener| assert_forked(listener.next_blocking(TIMEOUT)));
         assert_forked(context.worker());
         assert_forked(context.allocate_window(1, Rights::Read));
         assert_forked(context.allocate_buffer(1));
-        assert_forked(endpoint.close(PATIENCE).wait());
-        assert_forked(worker.close(PATIENCE).wait());
+        assert_forked(endpoint.close(TIMEOUT).wait());
+        assert_forked(worker.close(TIMEOUT).wait());
         worker.progress();
         assert!(!worker.arm() && handled.get() == 0);
 
@@ -128,7 +126,7 @@ fn a_child_gets_errors_and_its_parent_loses_nothing(transport: &str) {
         talk_to_itself(&own);
         let endpoint = connect(&own, &address);
         endpoint.try_send(1, b"from the child").unwrap();
-        outcome(endpoint.close(PATIENCE)).unwrap();
+        outcome(endpoint.close(TIMEOUT)).unwrap();
     });
 
     let (context, worker, endpoint, _window, _remote, listener, posted, offered) = things;
@@ -139,8 +137,8 @@ fn a_child_gets_errors_and_its_parent_loses_nothing(transport: &str) {
     progress_until(&[&worker], || handled.get() == 1);
     if let Some(listener) = listener {
         let client = context.worker().unwrap();
-        let dialled = client.dial(listener.address(), b"", PATIENCE).unwrap();
-        let _accepted = listener.next_blocking(PATIENCE).unwrap().accept().unwrap();
+        let dialled = client.dial(listener.address(), b"", TIMEOUT).unwrap();
+        let _accepted = listener.next_blocking(TIMEOUT).unwrap().accept().unwrap();
         outcome(dialled.connected()).unwrap();
     }
     exchange(&worker, &endpoint);
@@ -198,7 +196,7 @@ fn a_fork_amid_other_threads_traffic_leaves_nothing_locked(transport: &str) {
         let worker = common::worker(transport);
         let (peer, endpoint) = add_peer(&worker, "forker");
         // It goes on until the peer has left.
-        while endpoint.send_blocking(1, &[], PATIENCE).is_ok() {}
+        while endpoint.send_blocking(1, &[], TIMEOUT).is_ok() {}
         return peer.finish();
     };
     let context = builder(transport).build().unwrap();
@@ -208,9 +206,9 @@ fn a_fork_amid_other_threads_traffic_leaves_nothing_locked(transport: &str) {
     thread::scope(|scope| {
         scope.spawn(|| {
             for tag in (0..).take_while(|_| !done.load(Ordering::Relaxed)) {
-                endpoint.send_blocking(tag, &pattern(tag, EAGER), PATIENCE).unwrap();
+                endpoint.send_blocking(tag, &pattern(tag, EAGER), TIMEOUT).unwrap();
                 let received = busy.recv(Selector::ANY, Vec::with_capacity(EAGER));
-                assert_intact(&received.wait_timeout(PATIENCE).unwrap(), tag, EAGER);
+                assert_intact(&received.wait_timeout(TIMEOUT).unwrap(), tag, EAGER);
             }
         });
         let forks = catch_unwind(AssertUnwindSafe(|| {

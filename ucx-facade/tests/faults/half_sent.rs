@@ -7,9 +7,9 @@ use ucx_facade::{Builder, Cancel, Endpoint, ErrorKind, Selector, Worker};
 
 use self::rationed::Rationed;
 use crate::cast::{await_death, meet, stop_here, two_peers};
-use crate::common::{PATIENCE, Parent, Peer, builder, on_transports, pattern};
+use crate::common::{Parent, Peer, TIMEOUT, builder, on_transports, pattern};
 use crate::procfs::{assert_descriptors_return_to, descriptors};
-use crate::seccomp::deny_pulling;
+use crate::seccomp::deny_cma;
 use crate::traffic::{A_WHILE, FRAGMENTED, HUGE, assert_fails, assert_intact};
 use crate::traffic::{outcome, receive, send};
 
@@ -63,8 +63,8 @@ fn the_receive_of_a_half_sent_rendezvous_fails(transport: &str) {
         assert!(!request.completes_by(A_WHILE));
     };
     play(transport, builder(transport), sender, |parent, worker, endpoint| {
-        deny_pulling();
-        worker.probe(1).wait_timeout(PATIENCE).unwrap();
+        deny_cma();
+        worker.probe(1).wait_timeout(TIMEOUT).unwrap();
         parent.lines.expect("the sender is stopped");
         let request = worker.recv(1, vec![0; HUGE]);
         assert!(!request.completes_by(A_WHILE));

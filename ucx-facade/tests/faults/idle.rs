@@ -6,7 +6,7 @@ use std::{fs, thread};
 use ucx_facade::Worker;
 
 use crate::cast::{as_peer, await_death, meet, with_peer};
-use crate::common::{self, PATIENCE, Parent, Peer, builder, on_transports};
+use crate::common::{self, Parent, Peer, TIMEOUT, builder, on_transports};
 use crate::procfs::{Usage, descriptors};
 use crate::traffic::exchange;
 
@@ -24,7 +24,7 @@ fn a_process_in_a_blocking_call_is_quiet(transport: &str) {
 fn a_process_in_worker_wait_is_quiet(transport: &str) {
     stay_quiet(transport, |_, worker| {
         loop {
-            worker.wait(PATIENCE);
+            worker.wait(TIMEOUT);
             worker.progress();
         }
     });

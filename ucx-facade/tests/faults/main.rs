@@ -21,7 +21,7 @@ mod forking;
 mod half_sent;
 mod idle;
 mod messages;
-mod pulling;
+mod reading;
 mod reports;
 mod scribbling;
 mod sleeping;

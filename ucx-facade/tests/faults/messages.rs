@@ -8,7 +8,7 @@ use ucx_facade::raw::RawBuffer;
 use ucx_facade::{Cancel, ErrorKind, Selector};
 
 use crate::cast::{as_peer, with_peer};
-use crate::common::{PATIENCE, builder, on_transports, pattern};
+use crate::common::{TIMEOUT, builder, on_transports, pattern};
 use crate::traffic::{EAGER, FRAGMENTED, PROTOCOLS, RENDEZVOUS};
 use crate::traffic::{assert_fails, outcome, receive, send};
 
@@ -53,14 +53,14 @@ fn a_short_buffer_gets_the_front_and_the_real_length(transport: &str) {
         let mut buffer = vec![0xee; len];
         if unexpected {
             peer.lines.say("send");
-            worker.probe(1).wait_timeout(PATIENCE).unwrap();
+            worker.probe(1).wait_timeout(TIMEOUT).unwrap();
         }
         // SAFETY: the buffer is left alone until the receive is over.
         let request = worker.recv(1, unsafe { RawBuffer::new(buffer.as_mut_ptr(), room) });
         if !unexpected {
             peer.lines.say("send");
         }
-        let error = request.wait_timeout(PATIENCE).unwrap_err().error;
+        let error = request.wait_timeout(TIMEOUT).unwrap_err().error;
 
         assert_eq!((error.kind(), error.message_len()), (ErrorKind::Truncated, Some(len)));
         assert!(buffer[..room] == pattern(1, len)[..room], "{room} of {len}: the front is wrong");
@@ -135,7 +135,7 @@ fn send_vast_messages(transport: &str) {
         for len in LENGTHS {
             let mut data = Vec::with_capacity(len);
             (0..len / PIECE).for_each(|n| data.extend_from_slice(&pattern(n as u64, PIECE)));
-            endpoint.send_blocking(1, &data, 10 * PATIENCE).unwrap();
+            endpoint.send_blocking(1, &data, 10 * TIMEOUT).unwrap();
         }
         return;
     }
@@ -143,7 +143,7 @@ fn send_vast_messages(transport: &str) {
     let (peer, worker, endpoint) = with_peer(builder(transport), "sender");
     for len in LENGTHS {
         let request = worker.recv_from(&endpoint, 1, Vec::with_capacity(len));
-        let (envelope, data) = request.wait_timeout(10 * PATIENCE).unwrap();
+        let (envelope, data) = request.wait_timeout(10 * TIMEOUT).unwrap();
         assert_eq!((envelope.len, data.len()), (len, len));
         for (n, piece) in (0..).zip(data.chunks(PIECE)) {
             assert!(piece == pattern(n, PIECE), "MiB {n} of {len} bytes is wrong");

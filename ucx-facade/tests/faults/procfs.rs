@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use crate::common::{PATIENCE, Peer};
+use crate::common::{Peer, TIMEOUT};
 
 /// What each descriptor of this process leads to.
 pub(crate) fn descriptors() -> Vec<String> {
@@ -18,7 +18,7 @@ pub(crate) fn descriptors() -> Vec<String> {
 pub(crate) fn assert_descriptors_return_to(count: usize) {
     let start = Instant::now();
     while descriptors().len() > count {
-        assert!(start.elapsed() < PATIENCE, "more than {count} are open: {:?}", descriptors());
+        assert!(start.elapsed() < TIMEOUT, "more than {count} are open: {:?}", descriptors());
         std::thread::sleep(Duration::from_millis(5));
     }
 }

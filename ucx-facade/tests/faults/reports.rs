@@ -13,8 +13,8 @@ use ucx_facade::{Builder, Context, Endpoint};
 
 use crate::cast::{as_peer, connect, with_peer};
 use crate::common::rdma::{Rank, fabric};
-use crate::common::{PATIENCE, Parent, Peer, builder, progress_until, unique};
-use crate::seccomp::{deny_pulling, deny_userfaultfd};
+use crate::common::{Parent, Peer, TIMEOUT, builder, progress_until, unique};
+use crate::seccomp::{deny_cma, deny_userfaultfd};
 use crate::traffic::exchange;
 
 /// Runs `test` in a new process.
@@ -119,7 +119,7 @@ fn a_subscriber_may_call_the_worker_that_logs() {
         let logged = worker.recv(7, Vec::new());
         // The engine logs the explanation of each new endpoint.
         let _endpoint = connect(&worker, peer.address());
-        logged.wait_timeout(PATIENCE).unwrap();
+        logged.wait_timeout(TIMEOUT).unwrap();
         TO_SELF.take();
     });
 }
@@ -202,7 +202,7 @@ fn any_traffic_puts_the_dump_off_and_each_silence_gets_one() {
 #[test]
 fn an_endpoint_says_when_process_vm_readv_is_denied() {
     if let Some((_parent, worker, endpoint)) = as_peer(builder("shm")) {
-        deny_pulling();
+        deny_cma();
         let explanation = endpoint.explain().to_string();
         let denial = "fallback: process_vm_readv is denied: Operation not permitted";
         assert!(explanation.contains(denial), "{explanation}");

@@ -11,7 +11,7 @@ use std::{fs, thread};
 use fastrand::Rng;
 use ucx_facade::{Endpoint, Error, ErrorKind, Selector, Worker};
 
-use crate::common::{self, PATIENCE, Parent, Peer, pattern, seeded};
+use crate::common::{self, Parent, Peer, TIMEOUT, pattern, seeded};
 use crate::traffic::{A_WHILE, EAGER, outcome, receive, send};
 
 /// A link's memory has a half for each direction. These are in the first page of each.
@@ -140,7 +140,7 @@ impl Scene {
     fn finish(self) {
         self.vandal.finish();
         echo(&self.worker, &self.endpoint, 0..1000);
-        outcome(self.endpoint.close(PATIENCE)).unwrap();
+        outcome(self.endpoint.close(TIMEOUT)).unwrap();
         self.server.finish();
     }
 }
@@ -149,10 +149,10 @@ impl Scene {
 fn serve(parent: &mut Parent, worker: &Worker) {
     let listener = worker.listen(([127, 0, 0, 1], 0).into()).unwrap();
     parent.lines.say(listener.address());
-    let mut clients = vec![listener.next_blocking(PATIENCE).unwrap().accept().unwrap()];
+    let mut clients = vec![listener.next_blocking(TIMEOUT).unwrap().accept().unwrap()];
     let mut buffer = [0; 4096];
     while clients.iter().any(|client| client.error().is_none()) {
-        worker.wait(PATIENCE);
+        worker.wait(TIMEOUT);
         clients.extend(listener.try_next().map(|request| request.accept().unwrap()));
         while let Some(message) = worker.try_claim(Selector::ANY) {
             // Whether that has worked is for each client to judge.
@@ -168,7 +168,7 @@ fn serve(parent: &mut Parent, worker: &Worker) {
 }
 
 fn dial(worker: &Worker, server: SocketAddr) -> Endpoint {
-    let endpoint = worker.dial(server, &[], PATIENCE).unwrap();
+    let endpoint = worker.dial(server, &[], TIMEOUT).unwrap();
     outcome(endpoint.connected()).unwrap();
     assert_eq!(endpoint.transport(), Some("shm"));
     endpoint

@@ -18,8 +18,8 @@ const fn compare(value: i64, if_equal: u8, if_not: u8) -> sock_filter {
     step(BPF_JMP | BPF_JEQ | BPF_K, value as u32, if_equal, if_not)
 }
 
-/// Makes `process_vm_readv` fail in every thread of this process, so that it cannot pull.
-pub(crate) fn deny_pulling() {
+/// Makes `process_vm_readv` fail in every thread of this process, so that it cannot read a sender.
+pub(crate) fn deny_cma() {
     install(&mut [LOAD_CALL, compare(libc::SYS_process_vm_readv, 0, 1), DENY, ALLOW]);
     let none = std::ptr::null();
     // SAFETY: the read has no ranges.

@@ -11,7 +11,7 @@ use rustix::event::{Timespec, epoll};
 use ucx_facade::{Builder, Operation, Request, Selector, Worker};
 
 use crate::cast::{as_peer, with_peer};
-use crate::common::{self, PATIENCE, builder, on_transports, pattern, seeded};
+use crate::common::{self, TIMEOUT, builder, on_transports, pattern, seeded};
 use crate::traffic::{EAGER, FRAGMENTED, assert_intact, receive};
 
 on_transports!([shm, tcp, cards]:
@@ -93,7 +93,7 @@ fn a_sender_asleep_for_lack_of_room_is_woken(transport: &str) {
     thread::scope(|scope| {
         // Anything less than stopping it would leave the peer's helper thread to make room.
         scope.spawn(|| {
-            while !done.load(Ordering::Relaxed) && start.elapsed() < 2 * PATIENCE {
+            while !done.load(Ordering::Relaxed) && start.elapsed() < 2 * TIMEOUT {
                 peer.stop();
                 thread::sleep(Duration::from_micros(random.u64(..3000)));
                 peer.resume();
@@ -167,24 +167,24 @@ impl<'w> Sleeper<'w> {
     fn finish<O: Operation>(&self, request: Request<O>) -> Result<O::Output, O::Error> {
         let start = Instant::now();
         match self.way {
-            Way::Blocking => _ = request.completes_by(PATIENCE),
+            Way::Blocking => _ = request.completes_by(TIMEOUT),
             _ => self.sleep_until(|| request.is_complete()),
         }
-        assert!(start.elapsed() < PATIENCE, "a wakeup was lost");
+        assert!(start.elapsed() < TIMEOUT, "a wakeup was lost");
         request.wait()
     }
 
     #[track_caller]
     fn sleep_until(&self, done: impl Fn() -> bool) {
-        let (start, patience) = (Instant::now(), Timespec::try_from(PATIENCE).unwrap());
+        let (start, timeout) = (Instant::now(), Timespec::try_from(TIMEOUT).unwrap());
         while !done() {
             if self.way == Way::Wait {
-                self.worker.wait(PATIENCE);
+                self.worker.wait(TIMEOUT);
             } else if self.worker.arm() {
                 // An interruption is an early wakeup.
-                let _ = epoll::wait(&self.epoll, &mut [MaybeUninit::uninit()], Some(&patience));
+                let _ = epoll::wait(&self.epoll, &mut [MaybeUninit::uninit()], Some(&timeout));
             }
-            assert!(start.elapsed() < PATIENCE, "a wakeup was lost ({:?})", self.way);
+            assert!(start.elapsed() < TIMEOUT, "a wakeup was lost ({:?})", self.way);
             self.worker.progress();
         }
     }

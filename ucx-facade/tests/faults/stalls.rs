@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use ucx_facade::{Endpoint, ErrorKind, RecvRequest, SendRequest, Worker};
 
 use crate::cast::{as_peer, stop_here, with_peer};
-use crate::common::{PATIENCE, builder, on_transports, pattern};
+use crate::common::{TIMEOUT, builder, on_transports, pattern};
 use crate::traffic::{A_WHILE, EAGER, FRAGMENTED, HUGE, PROTOCOLS, RENDEZVOUS};
 use crate::traffic::{assert_intact, exchange, outcome, receive};
 
@@ -20,7 +20,7 @@ fn a_peer_that_is_stopped_for_three_seconds_loses_nothing(transport: &str) {
     let keepalive = Duration::from_secs(if transport == "card_ud" { 20 } else { 1 });
     if let Some((_parent, worker, endpoint)) = as_peer(builder(transport).keepalive(keepalive)) {
         // The huge message is under way when we stop, so that it fills the ring or the window.
-        worker.probe(0).wait_timeout(PATIENCE).unwrap();
+        worker.probe(0).wait_timeout(TIMEOUT).unwrap();
         let traffic = Traffic::start(&worker, &endpoint);
         stop_here();
         return traffic.finish(&worker, &endpoint);
@@ -140,7 +140,7 @@ fn a_forced_close_returns_every_buffer_and_lets_no_changed_byte_through(transpor
 
 fn a_forced_close_halfway_through_a_transfer_lets_no_changed_byte_through(transport: &str) {
     if let Some((_parent, worker, _endpoint)) = as_peer(builder(transport)) {
-        let request = worker.claim_blocking(1, PATIENCE).unwrap().recv_vec();
+        let request = worker.claim_blocking(1, TIMEOUT).unwrap().recv_vec();
         stop_here();
         return match outcome(request) {
             // Only if the whole transfer was quicker than the stop.

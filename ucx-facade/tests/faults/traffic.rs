@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ucx_facade::{Endpoint, Envelope, Error, ErrorKind, Operation, Request, Selector, Worker};
 
-use crate::common::{PATIENCE, pattern};
+use crate::common::{TIMEOUT, pattern};
 
 /// A length that each protocol is chosen for.
 pub(crate) const EAGER: usize = 100;
@@ -19,7 +19,7 @@ pub(crate) const A_WHILE: Duration = Duration::from_millis(200);
 
 #[track_caller]
 pub(crate) fn send(endpoint: &Endpoint, tag: u64, len: usize) {
-    endpoint.send_blocking(tag, &pattern(tag, len), PATIENCE).unwrap();
+    endpoint.send_blocking(tag, &pattern(tag, len), TIMEOUT).unwrap();
 }
 
 /// Checks that the next message from the endpoint's peer is this one.
@@ -38,7 +38,7 @@ pub(crate) fn assert_intact((envelope, bytes): &(Envelope, Vec<u8>), tag: u64, l
 /// The result of an operation that has to end by itself, with no deadline to help it.
 #[track_caller]
 pub(crate) fn outcome<O: Operation>(request: Request<O>) -> Result<O::Output, O::Error> {
-    assert!(request.completes_by(PATIENCE), "the operation hangs");
+    assert!(request.completes_by(TIMEOUT), "the operation hangs");
     request.wait()
 }
 

@@ -8,7 +8,7 @@ use ucx_facade::{
 };
 
 use crate::cast::{await_death, connect, meet, with_peer};
-use crate::common::{self, PATIENCE, Parent, builder, on_transports, pattern};
+use crate::common::{self, Parent, TIMEOUT, builder, on_transports, pattern};
 use crate::traffic::{A_WHILE, HUGE, RENDEZVOUS, assert_fails, outcome};
 
 on_transports!([shm, tcp]: the_targets_death_ends_every_access_and_read);
@@ -24,7 +24,7 @@ fn as_target(transport: &str) -> Option<(Parent, Context, Worker, Endpoint)> {
 }
 
 fn offer(endpoint: &Endpoint, window: &Window) {
-    endpoint.send_blocking(KEY, window.key(), PATIENCE).unwrap();
+    endpoint.send_blocking(KEY, window.key(), TIMEOUT).unwrap();
 }
 
 fn open(worker: &Worker, endpoint: &Endpoint) -> RemoteWindow {
@@ -45,7 +45,7 @@ fn allocated_memory_is_opened_and_used_while_its_owner_is_stopped() {
     target.lines.expect("offered");
     target.stop();
     let remote = open(&worker, &endpoint);
-    remote.put_blocking(8, &pattern(1, RENDEZVOUS), PATIENCE).unwrap();
+    remote.put_blocking(8, &pattern(1, RENDEZVOUS), TIMEOUT).unwrap();
     assert_eq!(outcome(remote.fetch(0, Atomic::Add(7_u64))), Ok(0));
     outcome(endpoint.flush()).unwrap();
     assert!(
@@ -68,7 +68,7 @@ fn a_send_from_an_allocated_buffer_is_one_copy_by_the_receiver() {
             parent.lines.say("offered");
             return drop(outcome(send).unwrap());
         }
-        crate::seccomp::deny_pulling();
+        crate::seccomp::deny_cma();
         parent.lines.expect("receive");
         assert!(outcome(worker.recv(1, Vec::with_capacity(HUGE))).unwrap().1 == pattern(1, HUGE));
         return parent.lines.say("received");

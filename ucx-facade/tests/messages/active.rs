@@ -6,7 +6,7 @@ use std::sync::mpsc;
 
 use ucx_facade::{ActiveMessage, Cancel, ErrorKind, MAX_HEADER, Worker};
 
-use crate::common::{PATIENCE, builder, on_transports, pattern};
+use crate::common::{TIMEOUT, builder, on_transports, pattern};
 use crate::pair::{BRIEFLY, FRAGMENTED, LENGTHS, LONG, Pair, SHORT};
 use crate::pair::{assert_intact, failure, room, stepped};
 
@@ -86,7 +86,7 @@ fn a_handler_replies_on_the_reply_endpoint(transport: &str) {
         assert_intact(&pair.succeed(next(&pair, &replies).recv(room(len))).1, 3, len);
     }
     let back = endpoints.take().unwrap();
-    pair.succeed(pair.endpoint.close(PATIENCE));
+    pair.succeed(pair.endpoint.close(TIMEOUT));
     pair.until(|| back.try_send(1, b"").is_err_and(|error| error.kind() != ErrorKind::Busy));
     pair.succeed(back.force_close());
     assert!(back.error().is_some());
@@ -248,18 +248,18 @@ fn handlers_run_only_in_the_owners_calls(transport: &str) {
     assert_eq!(failure(pair.receiver.handle_next_blocking(BRIEFLY)), ErrorKind::TimedOut);
     // Only the helper can give the credit for the second, so it has seen the first.
     for _ in 0..2 {
-        pair.endpoint.send_active_blocking(1, b"", &pattern(1, FRAGMENTED), PATIENCE).unwrap();
+        pair.endpoint.send_active_blocking(1, b"", &pattern(1, FRAGMENTED), TIMEOUT).unwrap();
     }
     assert!(inbox.borrow().is_empty());
     let offered = pair.endpoint.send_active(1, b"", pattern(1, LONG));
-    pair.endpoint.flush().wait_timeout(PATIENCE).unwrap();
+    pair.endpoint.flush().wait_timeout(TIMEOUT).unwrap();
     assert_eq!(offered.cancel(), Cancel::Pending);
-    assert_eq!(failure(offered.wait_timeout(PATIENCE)), ErrorKind::Cancelled);
+    assert_eq!(failure(offered.wait_timeout(TIMEOUT)), ErrorKind::Cancelled);
     while inbox.borrow().len() < 2 {
-        pair.receiver.handle_next_blocking(PATIENCE).unwrap();
+        pair.receiver.handle_next_blocking(TIMEOUT).unwrap();
     }
     let mut bytes = vec![0; FRAGMENTED];
-    next(&pair, &inbox).recv_blocking(&mut bytes, PATIENCE).unwrap();
+    next(&pair, &inbox).recv_blocking(&mut bytes, TIMEOUT).unwrap();
     assert_intact(&bytes, 1, FRAGMENTED);
 }
 
@@ -280,8 +280,8 @@ fn a_shared_worker_handles_messages_in_a_task(transport: &str) {
     let endpoint = client.connect(server.address()).unwrap();
     for len in LENGTHS {
         runtime.block_on(endpoint.send_active(1, b"", pattern(1, len))).unwrap();
-        assert_eq!(handled.recv_timeout(PATIENCE), Ok(len));
+        assert_eq!(handled.recv_timeout(TIMEOUT), Ok(len));
     }
-    server.close(PATIENCE).wait().unwrap();
+    server.close(TIMEOUT).wait().unwrap();
     assert_eq!(runtime.block_on(task).unwrap(), ErrorKind::Closed);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ucx_facade::{Address, AddressError, ErrorKind};
 
 use crate::common::rdma::is_rdma;
-use crate::common::{PATIENCE, builder, on_transports, worker};
+use crate::common::{TIMEOUT, builder, on_transports, worker};
 use crate::pair::{LONG, Pair, failure};
 
 on_transports!([shm, tcp, loopback, rdma]:
@@ -52,7 +52,7 @@ fn every_flipped_bit_is_refused(transport: &str) {
 fn assert_leads_nowhere(pair: &Pair, address: &Address) -> ErrorKind {
     let outcome = pair.sender.connect(address).and_then(|endpoint| {
         let send = endpoint.send(1, vec![0; LONG]);
-        let connected = endpoint.connected().wait_timeout(PATIENCE);
+        let connected = endpoint.connected().wait_timeout(TIMEOUT);
         assert_eq!(failure(pair.finish(send)), failure(connected));
         connected
     });
@@ -71,7 +71,7 @@ fn the_address_of_a_worker_that_is_gone_fails_only_its_endpoint(transport: &str)
 
 fn a_closed_worker_takes_no_new_endpoint(transport: &str) {
     let (pair, closed) = (Pair::new(transport), worker(transport));
-    closed.close(PATIENCE).wait().unwrap();
+    closed.close(TIMEOUT).wait().unwrap();
     assert_ne!(assert_leads_nowhere(&pair, closed.address()), ErrorKind::TimedOut);
 }
 

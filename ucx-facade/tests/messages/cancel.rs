@@ -2,7 +2,7 @@
 
 use ucx_facade::{Cancel, ErrorKind};
 
-use crate::common::{PATIENCE, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern};
 use crate::pair::{FRAGMENTED, LENGTHS, LONG, Pair, SHORT, assert_intact, failure, room};
 
 on_transports!([shm, tcp, loopback, rdma]:
@@ -119,7 +119,7 @@ fn a_claimed_send_cannot_be_withdrawn(transport: &str) {
     let pair = Pair::new(transport);
     for len in [SHORT, LONG] {
         let send = start(&pair, len, true);
-        let message = pair.receiver.claim_blocking(1, PATIENCE).unwrap();
+        let message = pair.receiver.claim_blocking(1, TIMEOUT).unwrap();
         assert_eq!(send.cancel(), Cancel::Pending);
         pair.barrier();
         assert_intact(&pair.succeed(message.recv_vec()).1, 1, len);
@@ -141,7 +141,7 @@ fn a_completed_send_is_too_late_to_cancel(transport: &str) {
 fn what_a_scope_cancels_is_no_error(transport: &str) {
     let pair = Pair::new(transport);
     let (data, mut buffer) = (pattern(1, LONG), [0; SHORT]);
-    let verdicts = pair.sender.scope(PATIENCE, |scope| {
+    let verdicts = pair.sender.scope(TIMEOUT, |scope| {
         [scope.recv(2, &mut buffer).cancel(), scope.send(&pair.endpoint, 1, &data).cancel()]
     });
     assert_eq!(verdicts, Ok([Cancel::Cancelled, Cancel::Pending]));

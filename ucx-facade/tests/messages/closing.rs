@@ -2,7 +2,7 @@
 
 use ucx_facade::{ErrorKind, Selector};
 
-use crate::common::{PATIENCE, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern};
 use crate::pair::{BRIEFLY, FRAGMENTED, LENGTHS, LONG, Pair, SHORT};
 use crate::pair::{assert_intact, failure, room};
 
@@ -79,7 +79,7 @@ fn backlog() -> impl Iterator<Item = (u64, usize)> {
 fn a_graceful_close_delivers_queued_and_long_sends(transport: &str) {
     let pair = Pair::stepped(transport);
     let sends: Vec<_> = backlog().map(|(tag, len)| pair.send(tag, len)).collect();
-    let (watcher, close) = (pair.endpoint.closed(), pair.endpoint.close(PATIENCE));
+    let (watcher, close) = (pair.endpoint.closed(), pair.endpoint.close(TIMEOUT));
     pair.step(100);
     assert!(!close.is_complete() && !watcher.is_complete());
 
@@ -87,7 +87,7 @@ fn a_graceful_close_delivers_queued_and_long_sends(transport: &str) {
     pair.succeed(close);
     assert!(sends.into_iter().all(|send| send.is_complete() && send.wait().is_ok()));
     assert_eq!(watcher.wait(), Ok(()));
-    assert_eq!(pair.endpoint.close(PATIENCE).wait(), Ok(()));
+    assert_eq!(pair.endpoint.close(TIMEOUT).wait(), Ok(()));
 }
 
 fn a_dropped_endpoint_delivers_what_it_had(transport: &str) {
@@ -105,10 +105,10 @@ fn a_closing_endpoint_takes_nothing_more(transport: &str) {
             failure(pair.endpoint.try_send(1, b"late")),
             failure(pair.send(1, LONG).wait()),
             failure(pair.endpoint.send_sync(1, "late").wait()),
-            failure(pair.endpoint.send_blocking(1, b"late", PATIENCE)),
+            failure(pair.endpoint.send_blocking(1, b"late", TIMEOUT)),
         ]
     };
-    let close = pair.endpoint.close(PATIENCE);
+    let close = pair.endpoint.close(TIMEOUT);
     assert_eq!(refusals(), [ErrorKind::Closed; 4]);
     pair.succeed(close);
     assert_eq!(refusals(), [ErrorKind::Closed; 4]);
@@ -132,9 +132,9 @@ fn every_request_completes_before_a_forced_close(transport: &str) {
     ];
     drop(pair.send(4, FRAGMENTED));
     let (queued, flush) = (pair.send(5, SHORT), pair.endpoint.flush());
-    let graceful = pair.endpoint.close(PATIENCE);
+    let graceful = pair.endpoint.close(TIMEOUT);
     // The receiver is never called: a forced close needs nothing from it.
-    assert_eq!(pair.endpoint.force_close().wait_timeout(PATIENCE), Ok(()));
+    assert_eq!(pair.endpoint.force_close().wait_timeout(TIMEOUT), Ok(()));
 
     assert!(flush.is_complete() && graceful.is_complete());
     assert_eq!(failure(flush.wait()), ErrorKind::Cancelled);
@@ -173,7 +173,7 @@ fn closing_an_endpoint_leaves_the_other_direction_alone(transport: &str) {
         pair.succeed(if force {
             pair.endpoint.force_close()
         } else {
-            pair.endpoint.close(PATIENCE)
+            pair.endpoint.close(TIMEOUT)
         });
         back.expect(1, 1, LONG);
         back.succeed(send);
@@ -184,23 +184,23 @@ fn closing_an_endpoint_leaves_the_other_direction_alone(transport: &str) {
 fn a_closed_worker_takes_nothing_more(transport: &str) {
     let pair = Pair::new(transport);
     let (receive, probe) = (pair.sender.recv(1, room(1)), pair.sender.probe(1));
-    assert_eq!(pair.finish(pair.sender.close(PATIENCE)), Ok(()));
+    assert_eq!(pair.finish(pair.sender.close(TIMEOUT)), Ok(()));
     let refusals = [
         failure(receive.wait()),
         failure(probe.wait()),
         failure(pair.sender.recv(1, room(1)).wait()),
-        failure(pair.sender.claim_blocking(1, PATIENCE)),
+        failure(pair.sender.claim_blocking(1, TIMEOUT)),
         failure(pair.sender.connect(pair.receiver.address())),
         failure(pair.endpoint.try_send(1, b"late")),
     ];
     assert_eq!(refusals, [ErrorKind::Closed; 6]);
-    assert_eq!(pair.finish(pair.sender.close(PATIENCE)), Ok(()));
+    assert_eq!(pair.finish(pair.sender.close(TIMEOUT)), Ok(()));
 }
 
 fn closing_a_worker_delivers_its_sends(transport: &str) {
     let pair = Pair::stepped(transport);
     backlog().for_each(|(tag, len)| drop(pair.send(tag, len)));
-    let close = pair.sender.close(PATIENCE);
+    let close = pair.sender.close(TIMEOUT);
     backlog().for_each(|(tag, len)| _ = pair.expect(Selector::ANY, tag, len));
     assert_eq!(pair.finish(close), Ok(()));
 }
@@ -213,7 +213,7 @@ fn a_delivered_send_succeeds_though_its_answer_comes_with_the_peers_end(transpor
     let receive = pair.receiver.recv(1, room(LONG));
     receive.completes_by(10 * BRIEFLY);
     pair.succeed(receive);
-    let close = pair.receiver.close(PATIENCE);
+    let close = pair.receiver.close(TIMEOUT);
     close.completes_by(10 * BRIEFLY);
     pair.succeed(close);
 
@@ -226,7 +226,7 @@ fn a_delivered_send_succeeds_though_its_answer_comes_with_the_peers_end(transpor
 fn closed_reports_a_peers_orderly_end(transport: &str) {
     let pair = Pair::new(transport);
     let closed = pair.endpoint.closed();
-    pair.succeed(pair.receiver.close(PATIENCE));
+    pair.succeed(pair.receiver.close(TIMEOUT));
     assert_eq!(pair.finish(closed), Ok(()));
     assert_eq!(failure(pair.endpoint.try_send(1, b"late")), ErrorKind::PeerClosed);
 }
@@ -235,7 +235,7 @@ fn closed_reports_sends_that_a_closing_peer_never_took(transport: &str) {
     let pair = Pair::new(transport);
     let send = pair.send(1, LONG);
     pair.barrier();
-    pair.succeed(pair.receiver.close(PATIENCE));
+    pair.succeed(pair.receiver.close(TIMEOUT));
     assert_eq!(failure(pair.finish(pair.endpoint.closed())), ErrorKind::PeerClosed);
     assert_eq!(failure(send.wait()), ErrorKind::PeerClosed);
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ucx_facade::{Cancel, ErrorKind};
 
-use crate::common::{PATIENCE, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern};
 use crate::pair::{BRIEFLY, FRAGMENTED, LONG, Pair, SHORT, assert_intact, failure, room};
 
 on_transports!([shm, tcp, loopback, rdma]:
@@ -56,7 +56,7 @@ fn completes_by_cancels_nothing(transport: &str) {
     let receive = pair.receiver.recv(1, room(SHORT));
     assert!(!receive.completes_by(BRIEFLY));
     pair.succeed(pair.send(1, SHORT));
-    assert!(receive.completes_by(PATIENCE));
+    assert!(receive.completes_by(TIMEOUT));
     assert_intact(&receive.wait().unwrap().1, 1, SHORT);
 }
 
@@ -104,7 +104,7 @@ fn a_scoped_wait_ends_at_the_scopes_deadline(transport: &str) {
 
 fn a_scope_refuses_another_workers_endpoint(transport: &str) {
     let pair = Pair::new(transport);
-    let outcome = pair.receiver.scope(PATIENCE, |scope| _ = scope.send(&pair.endpoint, 1, b"x"));
+    let outcome = pair.receiver.scope(TIMEOUT, |scope| _ = scope.send(&pair.endpoint, 1, b"x"));
     assert_eq!(failure(outcome), ErrorKind::InvalidInput);
     pair.assert_drained();
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use ucx_facade::{Fill, Selector, Worker};
 
-use crate::common::{PATIENCE, builder, on_transports, progress_until, worker};
+use crate::common::{TIMEOUT, builder, on_transports, progress_until, worker};
 use crate::pair::{FRAGMENTED, LONG, Pair, SHORT, room, stepped};
 
 on_transports!([shm, tcp, rc]:
@@ -55,7 +55,7 @@ fn an_endpoint_says_why_it_has_its_transport_and_no_other() {
 fn a_client_and_its_server_explain_themselves_from_start_to_end() {
     let [client, server] = [(); 2].map(|()| stepped("shm,tcp").build().unwrap().worker().unwrap());
     let listener = server.listen(SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
-    let dialled = client.dial(listener.address(), b"", PATIENCE).unwrap();
+    let dialled = client.dial(listener.address(), b"", TIMEOUT).unwrap();
     assert_has(dialled.explain(), &[&format!("{} has no transport", listener.address())]);
     let mut request = None;
     progress_until(&[&client, &server], || {
@@ -104,7 +104,7 @@ fn a_dump_lists_receives_messages_and_sends_that_wait(transport: &str) {
     let waiting = format!("open; 1 send that no receive has matched (tag 0x21, {LONG} bytes)");
     assert_has(pair.sender.dump(), &[&format!("to worker {receiver} over {transport}: {waiting}")]);
 
-    let _close = pair.endpoint.close(PATIENCE);
+    let _close = pair.endpoint.close(TIMEOUT);
     assert_has(
         pair.sender.dump(),
         &["closing 1", ": closing, once the peer has everything; 1 send"],

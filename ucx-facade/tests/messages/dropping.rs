@@ -4,7 +4,7 @@ use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use crate::common::{PATIENCE, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern};
 use crate::pair::{FRAGMENTED, LENGTHS, LONG, Pair, SHORT, assert_intact, room};
 use crate::watched::Drops;
 
@@ -62,7 +62,7 @@ fn the_helper_thread_drops_no_buffer(transport: &str) {
     let (pair, drops) = (Pair::new(transport), Drops::default());
     drop(pair.endpoint.send(1, drops.buffer(1, LONG)));
     // The sender is not called, so it is the helper that finishes the send.
-    let (_, bytes) = pair.receiver.recv(1, room(LONG)).wait_timeout(PATIENCE).unwrap();
+    let (_, bytes) = pair.receiver.recv(1, room(LONG)).wait_timeout(TIMEOUT).unwrap();
     assert_intact(&bytes, 1, LONG);
     std::thread::sleep(Duration::from_millis(20));
     assert_eq!(drops.count(), 0);
@@ -85,7 +85,7 @@ fn a_scope_waits_for_forgotten_handles(transport: &str) {
     let back = pair.reversed();
     let (mut data, mut buffer) = (pattern(1, LONG), vec![0; LONG]);
     let (receive, _send) = (pair.receiver.recv(1, room(LONG)), back.send(2, LONG));
-    let outcome = pair.sender.scope(PATIENCE, |scope| {
+    let outcome = pair.sender.scope(TIMEOUT, |scope| {
         // They have no destructor today, and the scope must never come to rely on one.
         let _ = mem::ManuallyDrop::new(scope.send(&pair.endpoint, 1, &data));
         let _ = mem::ManuallyDrop::new(scope.recv(2, &mut buffer));
@@ -100,7 +100,7 @@ fn a_panic_in_a_scope_ends_its_operations(transport: &str) {
     let pair = Pair::new(transport);
     let (data, mut buffer) = (pattern(1, LONG), [0; SHORT]);
     assert!(panics(|| {
-        _ = pair.sender.scope(PATIENCE, |scope| {
+        _ = pair.sender.scope(TIMEOUT, |scope| {
             scope.send(&pair.endpoint, 1, &data);
             scope.recv(2, &mut buffer);
             panic!("on purpose");
@@ -134,7 +134,7 @@ fn a_buffer_that_panics_during_a_blocking_call_ends_that_call(transport: &str) {
     assert!(panics(|| {
         let _receive = pair.receiver.recv(1, room(SHORT));
         drop(pair.endpoint.send_sync(1, drops.bomb(1, SHORT)));
-        _ = pair.sender.recv_blocking(2, &mut buffer, PATIENCE);
+        _ = pair.sender.recv_blocking(2, &mut buffer, TIMEOUT);
     }));
     back.succeed(back.send(2, SHORT));
     back.expect(2, 2, SHORT);

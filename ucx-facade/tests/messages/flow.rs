@@ -6,7 +6,7 @@ use std::thread;
 
 use ucx_facade::{Address, ErrorKind, Selector};
 
-use crate::common::{PATIENCE, on_transports, pattern, worker};
+use crate::common::{TIMEOUT, on_transports, pattern, worker};
 use crate::pair::{FRAGMENTED, LONG, Pair, SHORT, assert_intact, failure, room, stepped};
 
 const KIB: usize = 1024;
@@ -18,13 +18,13 @@ on_transports!([shm, tcp, loopback, rdma]:
     throttled_sends_complete_once_there_is_room,
     a_fetched_synchronous_send_still_waits_for_its_match,
     an_unlimited_budget_holds_everything,
-    matched_messages_do_not_count_as_offers,
+    matched_messages_do_not_count_as_rtss,
 );
 on_transports!([shm, tcp, rdma]:
     two_workers_that_send_before_they_receive_do_not_deadlock,
     a_flooder_does_not_throttle_another_sender,
-    a_sender_waits_at_the_cap_on_offers,
-    the_offers_of_a_dead_endpoint_fail_their_match,
+    a_sender_waits_at_the_cap_on_rtss,
+    the_rtss_of_a_dead_endpoint_fail_their_match,
 );
 
 fn a_million_unwanted_sends_stay_within_the_budget(transport: &str) {
@@ -129,11 +129,11 @@ fn two_workers_that_send_before_they_receive_do_not_deadlock(transport: &str) {
                 tell.send(worker.address().clone()).unwrap();
                 let endpoint = worker.connect(&hear.recv().unwrap()).unwrap();
                 for tag in 0..1000 {
-                    endpoint.send_blocking(tag, &pattern(tag, KIB), PATIENCE).unwrap();
+                    endpoint.send_blocking(tag, &pattern(tag, KIB), TIMEOUT).unwrap();
                 }
                 for tag in 0..1000 {
                     let mut buffer = [0; KIB];
-                    worker.recv_blocking(Selector::ANY, &mut buffer, PATIENCE).unwrap();
+                    worker.recv_blocking(Selector::ANY, &mut buffer, TIMEOUT).unwrap();
                     assert_intact(&buffer, tag, KIB);
                 }
             });
@@ -141,7 +141,7 @@ fn two_workers_that_send_before_they_receive_do_not_deadlock(transport: &str) {
     });
 }
 
-fn a_sender_waits_at_the_cap_on_offers(transport: &str) {
+fn a_sender_waits_at_the_cap_on_rtss(transport: &str) {
     let greedy = Pair::with(transport, stepped(transport).max_offers(8).eager_limit(SHORT));
     let modest = greedy.another_sender();
     let waiting = modest.send(2, KIB);
@@ -162,7 +162,7 @@ fn a_sender_waits_at_the_cap_on_offers(transport: &str) {
     }
 }
 
-fn matched_messages_do_not_count_as_offers(transport: &str) {
+fn matched_messages_do_not_count_as_rtss(transport: &str) {
     let pair = Pair::with(transport, stepped(transport).max_offers(4));
     let receives: Vec<_> = (0..50).map(|_| pair.receiver.recv(1, room(1))).collect();
     let sends: Vec<_> = (0..50).map(|index| pair.endpoint.send_sync(1, vec![index])).collect();
@@ -171,7 +171,7 @@ fn matched_messages_do_not_count_as_offers(transport: &str) {
     }
 }
 
-fn the_offers_of_a_dead_endpoint_fail_their_match(transport: &str) {
+fn the_rtss_of_a_dead_endpoint_fail_their_match(transport: &str) {
     let pair = Pair::stepped(transport);
     let doomed = pair.another_sender();
     let _sends = [doomed.send(1, LONG), doomed.send(1, SHORT)];

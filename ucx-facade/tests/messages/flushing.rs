@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use ucx_facade::Fill;
 
-use crate::common::{PATIENCE, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern};
 use crate::pair::{FRAGMENTED, LONG, Pair, SHORT, assert_intact, room, stepped};
 
 on_transports!([shm, tcp, rdma]:
@@ -109,7 +109,7 @@ fn an_unmatched_long_send_holds_it_up_on_no_peer(transport: &str) {
     pair.succeed(pair.endpoint.flush());
     // Only these can confirm an arrival while the receiver makes no progress.
     if matches!(transport, "shm" | "tcp") {
-        pair.endpoint.flush().wait_timeout(PATIENCE).unwrap();
+        pair.endpoint.flush().wait_timeout(TIMEOUT).unwrap();
     }
     assert!(!send.is_complete());
     pair.expect(1, 1, LONG);
@@ -118,7 +118,7 @@ fn an_unmatched_long_send_holds_it_up_on_no_peer(transport: &str) {
 fn a_close_covers_throttled_sends(transport: &str) {
     let pair = with_budget(transport);
     let tags = flood(&pair, BUDGET / 20 * 19);
-    pair.succeed(pair.endpoint.close(PATIENCE));
+    pair.succeed(pair.endpoint.close(TIMEOUT));
     tags.for_each(|tag| _ = pair.expect(tag, tag, KIB));
 }
 
@@ -126,7 +126,7 @@ fn a_worker_flush_covers_an_endpoint_that_is_closing(transport: &str) {
     let pair = Pair::stepped(transport);
     let sends: Vec<_> = (0..20).map(|tag| pair.send(tag, FRAGMENTED)).collect();
     let unmatched = pair.send(20, LONG);
-    let close = pair.endpoint.close(PATIENCE);
+    let close = pair.endpoint.close(TIMEOUT);
     pair.succeed(pair.sender.flush());
     assert!(sends.iter().all(|send| send.is_complete()));
     assert!(!unmatched.is_complete() && !close.is_complete());
@@ -139,7 +139,7 @@ fn a_worker_flush_succeeds_at_every_step_of_a_close(transport: &str) {
     for (steps, flushes_first) in (0..12).flat_map(|steps| [(steps, true), (steps, false)]) {
         pair.succeed(pair.send(1, SHORT));
         let early = flushes_first.then(|| pair.sender.flush());
-        let close = pair.endpoint.close(PATIENCE);
+        let close = pair.endpoint.close(TIMEOUT);
         pair.step(steps);
         let late = pair.sender.flush();
         early.into_iter().chain([late, close]).for_each(|request| pair.succeed(request));

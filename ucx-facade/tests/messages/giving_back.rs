@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ucx_facade::{ErrorKind, Fill, RecvRequest, Selector};
 
-use crate::common::{PATIENCE, builder, on_transports, pattern, seeded};
+use crate::common::{TIMEOUT, builder, on_transports, pattern, seeded};
 use crate::pair::{FRAGMENTED, LENGTHS, LONG, Pair, SHORT, assert_intact, failure, room};
 
 on_transports!([shm, tcp, loopback, rdma]:
@@ -156,7 +156,7 @@ fn a_receive_in_select_beside_a_tick_loses_nothing(transport: &str) {
         let worker = context.worker().unwrap();
         let endpoint = worker.connect(&address).unwrap();
         for tag in 0..COUNT {
-            endpoint.send_sync_blocking(tag, &pattern(tag, 1 << 20), PATIENCE).unwrap();
+            endpoint.send_sync_blocking(tag, &pattern(tag, 1 << 20), TIMEOUT).unwrap();
         }
     });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
@@ -172,6 +172,6 @@ fn a_receive_in_select_beside_a_tick_loses_nothing(transport: &str) {
             }
         }
     };
-    runtime.block_on(async { tokio::time::timeout(PATIENCE, receive_all).await }).unwrap();
+    runtime.block_on(async { tokio::time::timeout(TIMEOUT, receive_all).await }).unwrap();
     sender.join().unwrap();
 }

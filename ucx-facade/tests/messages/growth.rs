@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ucx_facade::{Address, Builder, Endpoint, Fill, Selector, Worker};
 
-use crate::common::{PATIENCE, builder, on_transports, pattern};
+use crate::common::{TIMEOUT, builder, on_transports, pattern};
 use crate::pair::{Pair, assert_intact, room};
 
 on_transports!([shm, tcp, rc, ud, dc]:
@@ -51,10 +51,10 @@ fn on_two_ranks(settings: Builder, rank: impl Fn(&Worker, &Endpoint) + Sync) {
 
 fn send_and_then_receive(worker: &Worker, endpoint: &Endpoint, count: u64, len: usize) {
     for tag in 0..count {
-        endpoint.send_blocking(tag, &pattern(tag, len), PATIENCE).unwrap();
+        endpoint.send_blocking(tag, &pattern(tag, len), TIMEOUT).unwrap();
     }
     for tag in 0..count {
-        let (_, bytes) = worker.recv(Selector::ANY, room(len)).wait_timeout(PATIENCE).unwrap();
+        let (_, bytes) = worker.recv(Selector::ANY, room(len)).wait_timeout(TIMEOUT).unwrap();
         assert_intact(&bytes, tag, len);
     }
 }
@@ -75,8 +75,8 @@ fn ranks_that_all_write_before_they_read_finish(transport: &str) {
     on_two_ranks(growing(transport), |_, endpoint| {
         let len = 4 * BUDGET;
         let write = endpoint.stream_send(pattern(1, len));
-        assert!(write.completes_by(PATIENCE));
-        let read = endpoint.stream_recv(room(len), Fill::All).wait_timeout(PATIENCE);
+        assert!(write.completes_by(TIMEOUT));
+        let read = endpoint.stream_recv(room(len), Fill::All).wait_timeout(TIMEOUT);
         assert_intact(&read.unwrap().1, 1, len);
     });
 }
@@ -105,7 +105,7 @@ impl<'p> Flood<'p> {
     fn run_into_the_budget(&mut self, receiver: impl Fn()) {
         let mut start = Instant::now();
         while self.started as usize * LEN < BUDGET / 2 {
-            assert!(start.elapsed() < PATIENCE);
+            assert!(start.elapsed() < TIMEOUT);
             self.step();
         }
         start = Instant::now();

@@ -88,7 +88,7 @@ fn a_receive_fails_when_its_fragments_go_wrong(transport: &str) {
     pair.assert_drained();
 }
 
-fn answer_an_offer(transport: &str, kind: u8, payload: &[u8]) {
+fn answer_an_rts(transport: &str, kind: u8, payload: &[u8]) {
     let pair = Pair::stepped(transport);
     let (mut rogue, endpoint) = Rogue::called_by(transport, &pair.sender);
     let send = endpoint.send(1, pattern(1, LONG));
@@ -101,18 +101,18 @@ fn answer_an_offer(transport: &str, kind: u8, payload: &[u8]) {
 }
 
 fn asking_for_more_than_was_announced_fails_the_send(transport: &str) {
-    answer_an_offer(transport, RTR, &words(&[0, LONG as u64 + 1]));
-    answer_an_offer(transport, RTR, &words(&[0, u64::MAX]));
+    answer_an_rts(transport, RTR, &words(&[0, LONG as u64 + 1]));
+    answer_an_rts(transport, RTR, &words(&[0, u64::MAX]));
 }
 
 fn dropping_a_send_that_was_not_retracted_fails_it(transport: &str) {
-    answer_an_offer(transport, RETRACTED, &[]);
+    answer_an_rts(transport, RETRACTED, &[]);
 }
 
 fn more_data_than_was_asked_for_fails_the_receive(transport: &str) {
     for wanted in [SHORT, 10_000] {
         let (pair, mut memory) = (Pair::stepped(transport), vec![0; 2 * wanted]);
-        let outcome = pair.receiver.scope(crate::common::PATIENCE, |scope| {
+        let outcome = pair.receiver.scope(crate::common::TIMEOUT, |scope| {
             scope.recv(1, &mut memory[..wanted]);
             let mut rogue = Rogue::calling(transport, &pair.receiver);
             rogue.say(RTS, 1, &words(&[0, wanted as u64, 0, 0, 0]));

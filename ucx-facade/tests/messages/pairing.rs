@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use ucx_facade::raw::{self, Pairing};
 use ucx_facade::{Endpoint, ErrorKind, Fill};
 
-use crate::common::{PATIENCE, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern};
 use crate::pair::{Pair, failure, room};
 
 on_transports!([shm, tcp, rdma]:
@@ -53,7 +53,7 @@ fn the_end_of_one_pair_leaves_the_next_alone(transport: &str) {
     let reads = readers.each_ref().map(|reader| reader.stream_recv(room(1), Fill::Some));
     let [closed, forced, open] = reads;
     pair.succeed(writers[0].connected());
-    pair.succeed(pair.endpoint.close(PATIENCE));
+    pair.succeed(pair.endpoint.close(TIMEOUT));
     pair.succeed(writers[0].force_close());
     assert_eq!(pair.succeed(closed).1, []);
     assert_eq!(failure(pair.finish(forced)), ErrorKind::Reset);
@@ -77,7 +77,7 @@ fn an_answer_goes_to_the_endpoint_that_asked(transport: &str) {
         for id in [1, 2] {
             pair.succeed(new.send_active(id, &[round], ""));
         }
-        drop(if round % 2 == 0 { old.force_close() } else { old.close(PATIENCE) });
+        drop(if round % 2 == 0 { old.force_close() } else { old.close(TIMEOUT) });
         assert_eq!(pair.read(&new, 1), [round]);
         pair.until(|| told.try_recv().is_ok_and(|answer| answer == [round]));
         old = new;
@@ -102,7 +102,7 @@ fn bytes_that_nobody_can_read_any_more_are_dropped(transport: &str) {
     pair.succeed(pair.endpoint.stream_send("unread"));
     pair.barrier();
     assert!(pair.receiver.unexpected_bytes() > 0);
-    pair.succeed(pair.endpoint.close(PATIENCE));
+    pair.succeed(pair.endpoint.close(TIMEOUT));
     pair.until(|| pair.receiver.unexpected_bytes() == 0);
 }
 

@@ -5,7 +5,7 @@ use std::task::{Context, Waker};
 
 use ucx_facade::{ErrorKind, Selector};
 
-use crate::common::{PATIENCE, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern};
 use crate::pair::{LENGTHS, LONG, Pair, SHORT, assert_intact, failure, room};
 
 on_transports!([shm, tcp, loopback, rdma]:
@@ -77,9 +77,9 @@ fn claim_blocking_waits_for_a_message(transport: &str) {
     let pair = Pair::new(transport);
     for len in LENGTHS {
         let (send, mut buffer) = (pair.send(1, len), vec![0; len]);
-        let message = pair.receiver.claim_blocking(1, PATIENCE).unwrap();
+        let message = pair.receiver.claim_blocking(1, TIMEOUT).unwrap();
         let envelope = message.envelope();
-        assert_eq!(message.recv_blocking(&mut buffer, PATIENCE), Ok(envelope));
+        assert_eq!(message.recv_blocking(&mut buffer, TIMEOUT), Ok(envelope));
         assert_intact(&buffer, 1, len);
         pair.succeed(send);
     }
@@ -93,7 +93,7 @@ fn the_claim_future_gives_the_message(transport: &str) {
         let sending = async { pair.send(1, len).await };
         let both = async { tokio::join!(receiving, sending) };
         let (received, sent) =
-            runtime.block_on(async { tokio::time::timeout(PATIENCE, both).await }).unwrap();
+            runtime.block_on(async { tokio::time::timeout(TIMEOUT, both).await }).unwrap();
         assert_intact(&received.unwrap().1, 1, len);
         assert_intact(&sent.unwrap(), 1, len);
     }
@@ -116,7 +116,7 @@ fn dropping_a_message_releases_its_sender(transport: &str) {
     let pair = Pair::new(transport);
     for len in LENGTHS {
         for send in [pair.send(1, len), pair.endpoint.send_sync(1, pattern(1, len))] {
-            drop(pair.receiver.claim_blocking(1, PATIENCE).unwrap());
+            drop(pair.receiver.claim_blocking(1, TIMEOUT).unwrap());
             pair.succeed(send);
         }
     }
@@ -139,7 +139,7 @@ fn a_claimed_synchronous_send_completes_only_when_received(transport: &str) {
     let pair = Pair::new(transport);
     for len in LENGTHS {
         let send = pair.endpoint.send_sync(1, pattern(1, len));
-        let message = pair.receiver.claim_blocking(1, PATIENCE).unwrap();
+        let message = pair.receiver.claim_blocking(1, TIMEOUT).unwrap();
         pair.barrier();
         assert!(!send.is_complete());
         assert_intact(&pair.succeed(message.recv(room(len))).1, 1, len);
@@ -151,7 +151,7 @@ fn a_blocking_synchronous_send_returns_after_its_match(transport: &str) {
     let pair = Pair::new(transport);
     for len in [SHORT, LONG] {
         let receive = pair.receiver.recv(1, room(len));
-        pair.endpoint.send_sync_blocking(1, &pattern(1, len), PATIENCE).unwrap();
+        pair.endpoint.send_sync_blocking(1, &pattern(1, len), TIMEOUT).unwrap();
         assert_eq!(receive.cancel(), ucx_facade::Cancel::TooLate);
         assert_intact(&pair.succeed(receive).1, 1, len);
     }

@@ -4,7 +4,7 @@ use std::ptr::null_mut;
 
 use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_PRIVATE, PROT_READ, PROT_WRITE, c_void};
 
-use crate::common::{PATIENCE, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern};
 use crate::pair::{Pair, assert_intact, room};
 
 on_transports!([shm, tcp, rdma]: new_pages_at_an_old_address_are_sent);
@@ -44,7 +44,7 @@ fn new_pages_at_an_old_address_are_sent(transport: &str) {
             let bytes = std::slice::from_raw_parts_mut(start.cast(), LEN);
             bytes.copy_from_slice(&pattern(tag, LEN));
             let receive = pair.receiver.recv(tag, room(LEN));
-            pair.endpoint.send_blocking(tag, bytes, PATIENCE).unwrap();
+            pair.endpoint.send_blocking(tag, bytes, TIMEOUT).unwrap();
             assert_intact(&pair.succeed(receive).1, tag, LEN);
             replace(start);
         }

@@ -6,7 +6,7 @@ use bytes::{Bytes, BytesMut};
 use ucx_facade::raw::RawBuffer;
 use ucx_facade::{ErrorKind, SendBuffer};
 
-use crate::common::{PATIENCE, builder, on_transports, pattern};
+use crate::common::{TIMEOUT, builder, on_transports, pattern};
 use crate::pair::{Pair, assert_intact, failure, room};
 
 const EAGER_LIMIT: usize = 256 << 10;
@@ -118,12 +118,12 @@ fn blocking_calls_carry_slices(transport: &str) {
     let pair = Pair::new(transport);
     for (tag, len) in sizes() {
         let (mut data, receive) = (pattern(tag, len), pair.receiver.recv(tag, room(len)));
-        pair.endpoint.send_blocking(tag, &data, PATIENCE).unwrap();
+        pair.endpoint.send_blocking(tag, &data, TIMEOUT).unwrap();
         data.fill(0);
         assert_intact(&pair.succeed(receive).1, tag, len);
 
         let send = pair.send(tag, len);
-        assert_eq!(pair.receiver.recv_blocking(tag, &mut data, PATIENCE).unwrap().len, len);
+        assert_eq!(pair.receiver.recv_blocking(tag, &mut data, TIMEOUT).unwrap().len, len);
         assert_intact(&data, tag, len);
         pair.succeed(send);
     }
@@ -133,9 +133,9 @@ fn scopes_carry_slices(transport: &str) {
     let pair = Pair::new(transport);
     let sent: Vec<_> = sizes().map(|(tag, len)| (tag, pattern(tag, len))).collect();
     let mut received: Vec<_> = sizes().map(|(tag, len)| (tag, vec![0; len])).collect();
-    let outcome = pair.receiver.scope(PATIENCE, |receives| {
+    let outcome = pair.receiver.scope(TIMEOUT, |receives| {
         received.iter_mut().for_each(|(tag, bytes)| _ = receives.recv(*tag, bytes));
-        pair.sender.scope(PATIENCE, |sends| {
+        pair.sender.scope(TIMEOUT, |sends| {
             sent.iter().for_each(|(tag, bytes)| _ = sends.send(&pair.endpoint, *tag, bytes));
         })
     });

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use ucx_facade::{Cancel, Endpoint, ErrorKind, Fill, Stream};
 
-use crate::common::{PATIENCE, builder, on_transports, pattern, seeded};
+use crate::common::{TIMEOUT, builder, on_transports, pattern, seeded};
 use crate::pair::{BRIEFLY, LONG, Pair, SHORT, assert_intact, failure, room};
 
 on_transports!([shm, tcp, loopback, rdma]:
@@ -118,7 +118,7 @@ fn a_shutdown_ends_the_stream_behind_its_bytes(transport: &str) {
 fn a_close_ends_the_stream_and_a_forced_one_fails_it(transport: &str) {
     let (pair, reader) = stepped(transport);
     drop(pair.endpoint.stream_send(pattern(1, LONG)));
-    let close = pair.endpoint.close(PATIENCE);
+    let close = pair.endpoint.close(TIMEOUT);
     assert_intact(&read(&pair, &reader, LONG + 1, Fill::All), 1, LONG);
     pair.succeed(close);
 
@@ -133,7 +133,7 @@ fn a_close_ends_the_stream_and_a_forced_one_fails_it(transport: &str) {
 fn how_the_writer_ended_decides_what_a_late_reader_gets(transport: &str) {
     let (pair, reader) = stepped(transport);
     let waiting = reader.stream_recv(room(1), Fill::Some);
-    pair.succeed(pair.endpoint.close(PATIENCE));
+    pair.succeed(pair.endpoint.close(TIMEOUT));
     assert_eq!(pair.succeed(waiting).1, [], "the writer closed without writing");
     assert_eq!(read(&pair, &reader, 1, Fill::Some), []);
 
@@ -145,7 +145,7 @@ fn how_the_writer_ended_decides_what_a_late_reader_gets(transport: &str) {
         }
         pair.barrier();
         pair.succeed(pair.endpoint.force_close());
-        pair.succeed(reader.close(PATIENCE));
+        pair.succeed(reader.close(TIMEOUT));
         assert_eq!(read(&pair, &reader, 5, Fill::All), b"last");
         for _ in 0..2 {
             let end = pair.finish(reader.stream_recv(room(1), Fill::Some));
@@ -158,7 +158,7 @@ fn how_the_writer_ended_decides_what_a_late_reader_gets(transport: &str) {
 fn unread_writes_do_not_keep_dropped_endpoints_from_closing(transport: &str) {
     let (pair, _) = stepped(transport);
     let listener = pair.receiver.listen(([127, 0, 0, 1], 0).into()).unwrap();
-    let (client, mut call) = (pair.sender.dial(listener.address(), &[], PATIENCE).unwrap(), None);
+    let (client, mut call) = (pair.sender.dial(listener.address(), &[], TIMEOUT).unwrap(), None);
     pair.until(|| {
         call = listener.try_next();
         call.is_some()
@@ -203,8 +203,8 @@ fn converse(
     let context = builder(transport).build().unwrap();
     let [near, far] = [(); 2].map(|()| context.shared_worker().unwrap());
     let listener = far.listen(([127, 0, 0, 1], 0).into()).unwrap();
-    let dialled = near.dial(listener.address(), &[], PATIENCE).unwrap();
-    let accepted = listener.next_blocking(PATIENCE).unwrap().accept().unwrap();
+    let dialled = near.dial(listener.address(), &[], TIMEOUT).unwrap();
+    let accepted = listener.next_blocking(TIMEOUT).unwrap().accept().unwrap();
     std::thread::scope(|threads| {
         threads.spawn(|| server(accepted.into()));
         client(dialled.into());
@@ -213,7 +213,7 @@ fn converse(
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(async { tokio::time::timeout(PATIENCE, future).await }).unwrap()
+    runtime.block_on(async { tokio::time::timeout(TIMEOUT, future).await }).unwrap()
 }
 
 fn the_blocking_traits_copy_a_stream(transport: &str) {

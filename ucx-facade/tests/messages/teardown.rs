@@ -5,7 +5,7 @@ use std::thread;
 
 use ucx_facade::{Cancel, ErrorKind, Selector};
 
-use crate::common::{PATIENCE, builder, on_transports, pattern};
+use crate::common::{TIMEOUT, builder, on_transports, pattern};
 use crate::pair::{BRIEFLY, FRAGMENTED, LONG, Pair, SHORT, assert_intact, failure, room};
 use crate::watched::Drops;
 
@@ -66,10 +66,10 @@ fn handles_that_outlive_their_worker_give_errors(transport: &str) {
     assert_eq!(failure(receive.wait()), ErrorKind::Closed);
     let error = endpoint.error().unwrap();
     assert_eq!(endpoint.try_send(1, b"late"), Err(error));
-    assert_eq!(endpoint.send_blocking(1, b"late", PATIENCE), Err(error));
+    assert_eq!(endpoint.send_blocking(1, b"late", TIMEOUT), Err(error));
     assert_eq!(endpoint.send(1, "late").wait().unwrap_err().error, error);
     assert_eq!(endpoint.flush().wait(), Err(error));
-    assert_eq!(endpoint.close(PATIENCE).wait(), closed.wait());
+    assert_eq!(endpoint.close(TIMEOUT).wait(), closed.wait());
     assert_eq!(endpoint.force_close().wait(), Ok(()));
 }
 
@@ -84,10 +84,10 @@ fn claimed_messages_outlive_their_worker(transport: &str) {
 }
 
 fn completed_sends_arrive_after_their_worker_is_dropped(transport: &str) {
-    let pair = Pair::with(transport, builder(transport).linger(PATIENCE));
+    let pair = Pair::with(transport, builder(transport).linger(TIMEOUT));
     let leaver = pair.another_sender();
     for (tag, len) in [(1, SHORT), (2, FRAGMENTED)] {
-        leaver.endpoint.send_blocking(tag, &pattern(tag, len), PATIENCE).unwrap();
+        leaver.endpoint.send_blocking(tag, &pattern(tag, len), TIMEOUT).unwrap();
     }
     drop(leaver);
     pair.expect(Selector::ANY, 1, SHORT);
@@ -95,7 +95,7 @@ fn completed_sends_arrive_after_their_worker_is_dropped(transport: &str) {
 }
 
 fn a_dropped_worker_lingers_to_deliver_a_long_send(transport: &str) {
-    let pair = Pair::with(transport, builder(transport).linger(PATIENCE));
+    let pair = Pair::with(transport, builder(transport).linger(TIMEOUT));
     let (leaver, receive) = (pair.another_sender(), pair.receiver.recv(1, room(LONG)));
     let send = leaver.send(1, LONG);
     drop(leaver);
@@ -107,9 +107,9 @@ fn a_send_succeeds_though_its_receiver_leaves_at_once(transport: &str) {
     for len in [SHORT, FRAGMENTED, LONG] {
         let Pair { endpoint, sender: _sender, receiver, .. } = Pair::new(transport);
         let send = endpoint.send_sync(1, pattern(1, len));
-        receiver.recv(1, room(len)).wait_timeout(PATIENCE).unwrap();
+        receiver.recv(1, room(len)).wait_timeout(TIMEOUT).unwrap();
         drop(receiver);
-        assert_eq!(send.wait_timeout(PATIENCE).map(drop).map_err(|failed| failed.error), Ok(()));
+        assert_eq!(send.wait_timeout(TIMEOUT).map(drop).map_err(|failed| failed.error), Ok(()));
     }
 }
 
@@ -120,15 +120,15 @@ fn a_detached_worker_goes_on_in_another_thread(transport: &str) {
     let detached = sender.detach(vec![endpoint]).unwrap();
     let thread = thread::spawn(move || {
         let (worker, endpoints) = detached.attach();
-        endpoints[0].send_blocking(2, &pattern(2, LONG), PATIENCE).unwrap();
+        endpoints[0].send_blocking(2, &pattern(2, LONG), TIMEOUT).unwrap();
         worker.detach(endpoints).unwrap()
     });
     for tag in [1, 2] {
-        let (_, bytes) = receiver.recv(Selector::ANY, room(LONG)).wait_timeout(PATIENCE).unwrap();
+        let (_, bytes) = receiver.recv(Selector::ANY, room(LONG)).wait_timeout(TIMEOUT).unwrap();
         assert_intact(&bytes, tag, LONG);
     }
     let (_worker, endpoints) = thread.join().unwrap().attach();
-    assert_eq!(endpoints[0].flush().wait_timeout(PATIENCE), Ok(()));
+    assert_eq!(endpoints[0].flush().wait_timeout(TIMEOUT), Ok(()));
 }
 
 fn a_worker_with_other_handles_cannot_be_detached(transport: &str) {

@@ -2,7 +2,7 @@
 
 use ucx_facade::{Error, ErrorKind};
 
-use crate::common::{PATIENCE, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern};
 use crate::pair::{LENGTHS, Pair, SHORT, room};
 
 const GUARD: usize = 64;
@@ -50,7 +50,7 @@ fn check(transport: &str, receive: impl Fn(&Pair, &mut dyn FnMut(), &mut [u8]) -
 
 fn an_expected_message_is_cut_at_the_buffers_end(transport: &str) {
     check(transport, |pair, send, buffer| {
-        let outcome = pair.receiver.scope(PATIENCE, |scope| {
+        let outcome = pair.receiver.scope(TIMEOUT, |scope| {
             scope.recv(1, buffer);
             send();
         });
@@ -62,15 +62,15 @@ fn an_unexpected_message_is_cut_at_the_buffers_end(transport: &str) {
     check(transport, |pair, send, buffer| {
         send();
         pair.barrier();
-        pair.receiver.recv_blocking(1, buffer, PATIENCE).unwrap_err()
+        pair.receiver.recv_blocking(1, buffer, TIMEOUT).unwrap_err()
     });
 }
 
 fn a_claimed_message_is_cut_at_the_buffers_end(transport: &str) {
     check(transport, |pair, send, buffer| {
         send();
-        let message = pair.receiver.claim_blocking(1, PATIENCE).unwrap();
-        message.recv_blocking(buffer, PATIENCE).unwrap_err()
+        let message = pair.receiver.claim_blocking(1, TIMEOUT).unwrap();
+        message.recv_blocking(buffer, TIMEOUT).unwrap_err()
     });
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use ucx_facade::{Atomic, AtomicWord, Cancel, ErrorKind, RemoteWindow, Rights, Window};
 
 use crate::common::rdma::has_remote_access;
-use crate::common::{PATIENCE, on_transports, pattern, seeded};
+use crate::common::{TIMEOUT, on_transports, pattern, seeded};
 use crate::pair::{BRIEFLY, FRAGMENTED, LONG, Pair, SHORT, assert_intact, failure, room};
 
 on_transports!([shm, tcp, loopback, device, rdma]:
@@ -272,7 +272,7 @@ fn accesses_end_with_their_endpoint(transport: &str) {
 fn a_flush_waits_until_the_target_has_the_puts(transport: &str) {
     let pair = Pair::stepped(transport);
     let [_, (window, remote)] = windows(&pair, 8, Rights::Write);
-    remote.put(0, &[7; 8]).wait_timeout(PATIENCE).unwrap();
+    remote.put(0, &[7; 8]).wait_timeout(TIMEOUT).unwrap();
     let flush = pair.endpoint.flush();
     assert!(!flush.completes_by(BRIEFLY));
     pair.succeed(flush);
@@ -282,7 +282,7 @@ fn a_flush_waits_until_the_target_has_the_puts(transport: &str) {
 fn a_fence_holds_a_direct_put_behind_one_that_is_on_its_way(transport: &str) {
     let pair = Pair::stepped(transport);
     let [(flag, to_flag), (data, to_data)] = windows(&pair, 8, Rights::Write);
-    to_data.put(0, &[7; 8]).wait_timeout(PATIENCE).unwrap();
+    to_data.put(0, &[7; 8]).wait_timeout(TIMEOUT).unwrap();
     pair.sender.fence();
     let raise = to_flag.put(0, &[1; 8]);
     assert_eq!(raise.completes_by(BRIEFLY), !to_flag.is_direct());
@@ -295,14 +295,14 @@ fn a_close_waits_for_puts_and_tells_of_a_denied_one(transport: &str) {
     let pair = Pair::stepped(transport);
     let [_, (window, remote)] = windows(&pair, LONG, Rights::Write);
     drop(remote.put(0, pattern(1, LONG)));
-    pair.succeed(pair.endpoint.close(PATIENCE));
+    pair.succeed(pair.endpoint.close(TIMEOUT));
     assert_intact(&contents(&window), 1, LONG);
 
     let pair = pair.another_sender();
     let remote = pair.endpoint.remote_window(window.key()).unwrap();
     drop(window);
     pair.succeed(remote.put(0, "too late"));
-    assert_eq!(failure(pair.finish(pair.endpoint.close(PATIENCE))), ErrorKind::Access);
+    assert_eq!(failure(pair.finish(pair.endpoint.close(TIMEOUT))), ErrorKind::Access);
 }
 
 fn a_get_can_be_cancelled_and_an_atomic_given_up(transport: &str) {
@@ -323,10 +323,10 @@ fn blocking_forms_work_while_the_target_makes_no_call(transport: &str) {
     let pair = Pair::new(transport);
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     for (_window, remote) in windows(&pair, LONG + 8, Rights::ReadWrite) {
-        remote.put_blocking(8, &pattern(1, LONG), PATIENCE).unwrap();
+        remote.put_blocking(8, &pattern(1, LONG), TIMEOUT).unwrap();
         pair.endpoint.fence();
         let mut bytes = vec![0; LONG];
-        remote.get_blocking(8, &mut bytes, PATIENCE).unwrap();
+        remote.get_blocking(8, &mut bytes, TIMEOUT).unwrap();
         assert_intact(&bytes, 1, LONG);
         runtime.block_on(async {
             remote.put(0, &[1; 4]).await.unwrap();

@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use ucx_facade::{Deadline, Endpoint, Error, ErrorKind, Listener, Selector, SendRequest, Worker};
 
-use crate::common::{PATIENCE, Parent, Peer, builder, pattern};
+use crate::common::{Parent, Peer, TIMEOUT, builder, pattern};
 use crate::host::Host;
 
 const SIZES: [usize; 9] = [8, 0, 1 << 20, 1, 1500, 64 << 10, (256 << 10) + 1, 48, 8 << 20];
@@ -126,13 +126,13 @@ impl Puppet {
                 self.endpoints.push(worker.dial(argument.parse().unwrap(), &[], Deadline::NEVER)?)
             }
             "accept" => {
-                let request = self.listener.as_ref().unwrap().next_blocking(PATIENCE)?;
+                let request = self.listener.as_ref().unwrap().next_blocking(TIMEOUT)?;
                 let from = request.client_address();
                 self.endpoints.push(request.accept()?);
                 return Ok(from.ip().to_string());
             }
             "connected" => {
-                self.endpoint().connected().wait_timeout(PATIENCE)?;
+                self.endpoint().connected().wait_timeout(TIMEOUT)?;
                 return Ok(self.endpoint().transport().unwrap().to_owned());
             }
             "send" => {
@@ -140,11 +140,11 @@ impl Puppet {
                 self.sends = (0..).zip(SIZES).map(send).collect();
             }
             "sent" => {
-                self.sends.drain(..).try_for_each(|send| send.wait_timeout(PATIENCE).map(drop))?
+                self.sends.drain(..).try_for_each(|send| send.wait_timeout(TIMEOUT).map(drop))?
             }
             "receive" => self.receive()?,
-            "close" => self.endpoint().close(Deadline::NEVER).wait_timeout(PATIENCE)?,
-            "closed" => self.endpoint().closed().wait_timeout(PATIENCE)?,
+            "close" => self.endpoint().close(Deadline::NEVER).wait_timeout(TIMEOUT)?,
+            "closed" => self.endpoint().closed().wait_timeout(TIMEOUT)?,
             _ => panic!("there is no order {verb:?}"),
         }
         Ok(String::new())
@@ -157,7 +157,7 @@ impl Puppet {
     fn receive(&self) -> Result<(), Error> {
         for (tag, size) in (0..).zip(SIZES) {
             let receive = self.worker.recv(Selector::ANY, Vec::with_capacity(size));
-            let (envelope, bytes) = receive.wait_timeout(PATIENCE)?;
+            let (envelope, bytes) = receive.wait_timeout(TIMEOUT)?;
             assert!(
                 envelope.tag == tag && bytes == pattern(tag, size),
                 "{envelope:?} is not {tag}"

@@ -9,15 +9,15 @@ use uct_ib_verbs::Card;
 use ucx_facade::{Builder, Context, ErrorKind};
 
 use crate::common::rdma::{fabric, on_device};
-use crate::common::{PATIENCE, pattern};
+use crate::common::{TIMEOUT, pattern};
 
 /// The transport of an endpoint between workers with these settings, once it has carried a message.
 fn chosen(ours: Builder, theirs: Builder) -> &'static str {
     let [sender, receiver] = [ours, theirs].map(|side| side.build().unwrap().worker().unwrap());
     let endpoint = sender.connect(receiver.address()).unwrap();
     let send = endpoint.send(1, pattern(1, 400_000));
-    let (_, bytes) = receiver.recv(1, Vec::with_capacity(400_000)).wait_timeout(PATIENCE).unwrap();
-    assert!(bytes == send.wait_timeout(PATIENCE).unwrap());
+    let (_, bytes) = receiver.recv(1, Vec::with_capacity(400_000)).wait_timeout(TIMEOUT).unwrap();
+    assert!(bytes == send.wait_timeout(TIMEOUT).unwrap());
     endpoint.transport().unwrap()
 }
 

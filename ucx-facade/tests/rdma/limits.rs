@@ -7,7 +7,7 @@ use uct_ib_verbs::Card;
 use ucx_facade::{Context, Error, ErrorKind, Rights};
 
 use crate::common::rdma::{Rank, fabric, finish, has_remote_access, on_device};
-use crate::common::{PATIENCE, Parent, Peer, on_transports, pattern};
+use crate::common::{Parent, Peer, TIMEOUT, on_transports, pattern};
 
 on_transports!([rc, ud, dc]:
     a_worker_that_cannot_lock_its_buffers_names_the_limit,
@@ -77,7 +77,7 @@ fn card_with_64_kib_of_lockable_memory() {
         let window = context.map_window(pattern(1, 1 << 20), Rights::Read).unwrap();
         let endpoint = sender.connect(receiver.address()).unwrap();
         let get = endpoint.remote_window(window.key()).unwrap().get(0, 1 << 20, vec![0; 1 << 20]);
-        assert!(get.wait_timeout(PATIENCE).unwrap() == pattern(1, 1 << 20));
+        assert!(get.wait_timeout(TIMEOUT).unwrap() == pattern(1, 1 << 20));
         endpoint.transport()
     };
     assert_eq!(transport_of(&any), Some("tcp"));

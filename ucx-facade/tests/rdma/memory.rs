@@ -10,7 +10,7 @@ use ucx_facade::raw::RawBuffer;
 use ucx_facade::{Atomic, ErrorKind, Rights};
 
 use crate::common::rdma::{Rank, fabric, finish, on_device};
-use crate::common::{PATIENCE, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern};
 
 on_transports!([rc, dc, card_rc]:
     windows_and_long_messages_need_nothing_of_their_owner,
@@ -90,7 +90,7 @@ fn atomics_hold_against_the_owners_whatever_the_device_promises(transport: &str)
                 let endpoint = worker.connect(address).unwrap();
                 let remote = endpoint.remote_window(key).unwrap();
                 (0..ROUNDS).for_each(|_| drop(remote.post(0, Atomic::Add(1_u64))));
-                endpoint.flush().wait_timeout(PATIENCE).unwrap();
+                endpoint.flush().wait_timeout(TIMEOUT).unwrap();
             });
             while !adder.is_finished() {
                 own += u64::from(word.fetch_add(1, Ordering::Relaxed) < u64::MAX);
@@ -149,7 +149,7 @@ fn a_message_of_5_gib_arrives_whole() {
         let (send, receive) = (endpoint.send(1, data), receiver.worker.recv(1, room));
         let start = std::time::Instant::now();
         while !receive.is_complete() {
-            assert!(start.elapsed() < 10 * PATIENCE, "gave up waiting");
+            assert!(start.elapsed() < 10 * TIMEOUT, "gave up waiting");
             _ = sender.worker.progress() + receiver.worker.progress();
         }
         (room, data) = (receive.wait().unwrap().1, finish(&ranks, send).unwrap());

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use ucx_facade::{Address, Endpoint};
 
-use crate::common::{self, PATIENCE, Parent, Peer, pattern};
+use crate::common::{self, Parent, Peer, TIMEOUT, pattern};
 use crate::procfs::{memory_kib, pss_by_mapping};
 
 const RANKS: u64 = 64;
@@ -52,10 +52,10 @@ fn be_a_rank(mut parent: Parent) {
         let receives: Vec<_> =
             others.iter().map(|(_, from)| worker.recv_from(from, round, vec![0; LEN])).collect();
         for (rank, endpoint) in &others {
-            endpoint.send_blocking(round, &message(round, me, *rank), PATIENCE).unwrap();
+            endpoint.send_blocking(round, &message(round, me, *rank), TIMEOUT).unwrap();
         }
         for ((rank, _), request) in others.iter().zip(receives) {
-            let (_, bytes) = request.wait_timeout(PATIENCE).unwrap();
+            let (_, bytes) = request.wait_timeout(TIMEOUT).unwrap();
             assert!(bytes == message(round, *rank, me), "round {round} from {rank} is wrong");
         }
     }

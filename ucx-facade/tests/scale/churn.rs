@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ucx_facade::{Endpoint, Worker};
 
-use crate::common::{self, PATIENCE, Parent, Peer, builder, on_transports};
+use crate::common::{self, Parent, Peer, TIMEOUT, builder, on_transports};
 use crate::procfs::{Holdings, mappings, memory_kib};
 
 on_transports!([shm, tcp]:
@@ -41,7 +41,7 @@ fn clients_leak_nothing(transport: &str) {
         let (client, server) = (common::worker(transport), common::worker(transport));
         let listener = server.listen(([127, 0, 0, 1], 0).into()).unwrap();
         assert_no_leak(|| {
-            let endpoint = client.dial(listener.address(), &[], PATIENCE).unwrap();
+            let endpoint = client.dial(listener.address(), &[], TIMEOUT).unwrap();
             let mut request = None;
             common::progress_until(&[&client], || {
                 request = listener.try_next();
@@ -80,7 +80,7 @@ fn assert_no_leak(cycle: impl Fn()) {
         // Dropped endpoints close in the background.
         let start = Instant::now();
         while Holdings::now().exceed(before) {
-            assert!(start.elapsed() < PATIENCE, "{before:?} became {:?}", Holdings::now());
+            assert!(start.elapsed() < TIMEOUT, "{before:?} became {:?}", Holdings::now());
             std::thread::sleep(Duration::from_millis(5));
         }
         (mappings().len(), memory_kib("self", "Anonymous"))

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ucx_facade::{Address, Endpoint, Selector, Worker};
 
-use crate::common::{self, PATIENCE, Parent, Peer, builder, pattern};
+use crate::common::{self, Parent, Peer, TIMEOUT, builder, pattern};
 use crate::procfs::{allow_descriptors, memory_kib};
 
 const ENDPOINTS: usize = 10_000;
@@ -58,12 +58,12 @@ fn dialled_and_accepted_endpoints_take_under_8_kib_each() {
         allow_descriptors(ENDPOINTS + 1000);
         let worker = common::worker("tcp");
         if let Ok(server) = parent.role.parse() {
-            return hold(parent, |_| greet(worker.dial(server, &[], PATIENCE).unwrap()));
+            return hold(parent, |_| greet(worker.dial(server, &[], TIMEOUT).unwrap()));
         }
         let listener = worker.listen(([127, 0, 0, 1], 0).into()).unwrap();
         parent.lines.say(listener.address());
         return hold(parent, |_| {
-            let endpoint = listener.next_blocking(PATIENCE).unwrap().accept().unwrap();
+            let endpoint = listener.next_blocking(TIMEOUT).unwrap().accept().unwrap();
             expect_greeting(&worker, Selector::ANY.sent_by(&endpoint));
             endpoint
         });
@@ -77,12 +77,12 @@ fn dialled_and_accepted_endpoints_take_under_8_kib_each() {
 }
 
 fn greet(endpoint: Endpoint) -> Endpoint {
-    endpoint.send_blocking(1, &pattern(1, LEN), PATIENCE).unwrap();
+    endpoint.send_blocking(1, &pattern(1, LEN), TIMEOUT).unwrap();
     endpoint
 }
 
 fn expect_greeting(worker: &Worker, from: Selector) {
-    let (_, bytes) = worker.recv(from, vec![0; LEN]).wait_timeout(PATIENCE).unwrap();
+    let (_, bytes) = worker.recv(from, vec![0; LEN]).wait_timeout(TIMEOUT).unwrap();
     assert!(bytes == pattern(1, LEN));
 }
 
@@ -102,7 +102,7 @@ fn host(mut parent: Parent, workers: usize, messages_each: usize) {
 fn hold(mut parent: Parent, open: impl FnMut(usize) -> Endpoint) {
     let before = memory_kib("self", "Anonymous");
     let endpoints: Vec<_> = (0..ENDPOINTS).map(open).collect();
-    endpoints.iter().for_each(|endpoint| endpoint.flush().wait_timeout(PATIENCE).unwrap());
+    endpoints.iter().for_each(|endpoint| endpoint.flush().wait_timeout(TIMEOUT).unwrap());
     std::thread::sleep(Duration::from_millis(200));
     assert!(endpoints.iter().all(|e| e.error().is_none() && e.transport() == Some("tcp")));
     parent.lines.say((memory_kib("self", "Anonymous") - before) * 1024 / ENDPOINTS);

@@ -11,7 +11,7 @@ use ucx_facade::{
     Atomic, Context, Endpoint, Fill, Listener, RemoteWindow, Rights, Selector, Worker,
 };
 
-use crate::common::{self, PATIENCE, Parent, Peer, builder, pattern};
+use crate::common::{self, Parent, Peer, TIMEOUT, builder, pattern};
 use crate::procfs::{mappings, memory_kib};
 
 /// Each peer's transport, and how it connects. The first is never killed.
@@ -141,15 +141,15 @@ impl Hub {
         let mut process = Peer::spawn(role);
         let endpoint = if role.ends_with("dial") {
             process.lines.say(self.listener.address());
-            self.listener.next_blocking(PATIENCE).unwrap().accept().unwrap()
+            self.listener.next_blocking(TIMEOUT).unwrap().accept().unwrap()
         } else {
             process.lines.say(self.worker.address());
             self.worker.connect(&process.lines.hear()).unwrap()
         };
         let key = self.worker.recv_from(&endpoint, KEY, Vec::with_capacity(1024));
-        let window = endpoint.remote_window(&key.wait_timeout(PATIENCE).unwrap().1).unwrap();
+        let window = endpoint.remote_window(&key.wait_timeout(TIMEOUT).unwrap().1).unwrap();
         // A client's message may come before the move to shared memory is confirmed.
-        endpoint.connected().wait_timeout(PATIENCE).unwrap();
+        endpoint.connected().wait_timeout(TIMEOUT).unwrap();
         assert_eq!(endpoint.transport(), Some(&role[..3]));
         Guest { process, endpoint, window }
     }
@@ -163,13 +163,13 @@ impl Hub {
         let message = self.message();
         let (len, room) = (message.len(), Vec::with_capacity(message.len()));
         match self.rng.u8(..7) {
-            0 => endpoint.send_blocking(ECHO, &message, PATIENCE).unwrap(),
-            1 => endpoint.send_sync_blocking(ECHO, &message, PATIENCE).unwrap(),
+            0 => endpoint.send_blocking(ECHO, &message, TIMEOUT).unwrap(),
+            1 => endpoint.send_sync_blocking(ECHO, &message, TIMEOUT).unwrap(),
             2 => drop(endpoint.send_active(SHOUT, b"header", message.clone())),
             3 => {
                 let mut buffer = self.context.allocate_buffer(len).unwrap();
                 buffer.copy_from_slice(&message);
-                endpoint.send(ECHO, buffer).wait_timeout(PATIENCE).unwrap();
+                endpoint.send(ECHO, buffer).wait_timeout(TIMEOUT).unwrap();
             }
             4 if len > 0 => {
                 drop(endpoint.send(READ_STREAM, len.to_le_bytes().to_vec()));
@@ -178,18 +178,16 @@ impl Hub {
             5 => {
                 drop(window.put(8, message.clone()));
                 endpoint.fence();
-                return assert!(
-                    window.get(8, len, room).wait_timeout(PATIENCE).unwrap() == message
-                );
+                return assert!(window.get(8, len, room).wait_timeout(TIMEOUT).unwrap() == message);
             }
             _ => {
-                let add = || window.fetch(0, Atomic::Add(1_u64)).wait_timeout(PATIENCE).unwrap();
+                let add = || window.fetch(0, Atomic::Add(1_u64)).wait_timeout(TIMEOUT).unwrap();
                 return assert_eq!(add() + 1, add());
             }
         }
         let echo = self.worker.recv_from(endpoint, ECHO, room);
         assert!(
-            echo.wait_timeout(PATIENCE).unwrap().1 == message,
+            echo.wait_timeout(TIMEOUT).unwrap().1 == message,
             "an echo of {len} bytes is wrong"
         );
     }
@@ -203,12 +201,11 @@ impl Hub {
         thread::sleep(Duration::from_micros(self.rng.u64(..5000)));
         process.kill();
 
-        assert!(endpoint.closed().completes_by(PATIENCE) && endpoint.error().is_some());
-        assert!(sends.iter().chain(&others).all(|send| send.completes_by(PATIENCE)));
-        assert!(receive.completes_by(PATIENCE) && get.completes_by(PATIENCE));
+        assert!(endpoint.closed().completes_by(TIMEOUT) && endpoint.error().is_some());
+        assert!(sends.iter().chain(&others).all(|send| send.completes_by(TIMEOUT)));
+        assert!(receive.completes_by(TIMEOUT) && get.completes_by(TIMEOUT));
         // This fails once nothing more can come.
-        while let Ok(message) =
-            self.worker.claim_blocking(Selector::ANY.sent_by(endpoint), PATIENCE)
+        while let Ok(message) = self.worker.claim_blocking(Selector::ANY.sent_by(endpoint), TIMEOUT)
         {
             drop(message);
         }
@@ -221,7 +218,7 @@ fn serve(mut parent: Parent) {
     let context = builder(transports).build().unwrap();
     let worker = context.worker().unwrap();
     let endpoint = if manner == "dial" {
-        worker.dial(parent.lines.hear(), b"", PATIENCE).unwrap()
+        worker.dial(parent.lines.hear(), b"", TIMEOUT).unwrap()
     } else {
         parent.lines.say(worker.address());
         worker.connect(&parent.lines.hear()).unwrap()

@@ -22,7 +22,7 @@ use crate::{Failure, Oracle, Report, Scenario, regions};
 
 /// For how many keepalive times the whole job may go without a completion. A rank computes for up to two,
 /// and the faults of a run can come to light one after the other.
-const PATIENCE: u32 = 6;
+const MAX_KEEPALIVES: u32 = 6;
 /// How many turns each endpoint may cause meanwhile. This catches a spin, which hardly moves the clock.
 const TURNS: u64 = 50_000;
 
@@ -257,8 +257,9 @@ impl World {
         let completions = report.successes + report.errors;
         if completions != self.pulse.completions {
             self.pulse = Pulse { completions, time, turns: self.turns };
-        } else if time - self.pulse.time > self.plan.keepalive * PATIENCE {
-            return self.hang(&format!("nothing has completed for {PATIENCE} keepalive times"));
+        } else if time - self.pulse.time > self.plan.keepalive * MAX_KEEPALIVES {
+            return self
+                .hang(&format!("nothing has completed for {MAX_KEEPALIVES} keepalive times"));
         } else if self.turns - self.pulse.turns > TURNS * report.endpoints.max(1) {
             return self.hang("ranks spin, and nothing completes");
         }

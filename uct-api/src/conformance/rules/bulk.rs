@@ -9,12 +9,12 @@ use crate::{Header, Rkey, RndvGet};
 const ZCOPY: Header = Header::new(200, 0xfeed_f00d_0000_0001);
 
 /// A zero-copy send of any length arrives whole, in order with the link's other messages.
-pub fn streams_arrive_as_messages(subject: &Subject) {
+pub fn zcopy_sends_arrive_as_messages(subject: &Subject) {
     check_zcopy(subject, None);
 }
 
 /// The same holds if the sink receives in place, into a shorter or a longer buffer.
-pub fn streams_arrive_in_a_landing(subject: &Subject) {
+pub fn zcopy_sends_arrive_in_place(subject: &Subject) {
     check_zcopy(subject, Some(10_007));
     check_zcopy(subject, Some(8 << 20));
 }
@@ -27,7 +27,7 @@ fn check_zcopy(subject: &Subject, in_place: Option<usize>) {
     }
     for len in [1, 100, 4096, 65_537, 1 << 20, (1 << 20) + 1, 6_000_001] {
         for (from, to) in [(near, far), (far, near)] {
-            rig.recorder(to.node).landing = in_place;
+            rig.recorder(to.node).in_place_len = in_place;
             let bytes = pattern(len as u64, 2 * len);
             rig.send(from, &numbered(0, 8));
             let halves = bytes.chunks(len).map(|half| rig.send_zcopy(from, ZCOPY, half));
@@ -50,7 +50,7 @@ fn check_zcopy(subject: &Subject, in_place: Option<usize>) {
 
 /// Once an aborted zero-copy send's token has completed, its source may change: the peer gets a
 /// prefix of the old bytes, and its other links are not disturbed.
-pub fn an_aborted_stream_never_shows_changed_bytes(subject: &Subject) {
+pub fn an_aborted_zcopy_send_never_shows_changed_bytes(subject: &Subject) {
     let bytes = pattern(3, 24 << 20);
     for (steps, in_place) in [(0, None), (0, Some(1 << 20)), (1, None), (2, Some(1 << 20))] {
         let (mut rig, a, b) = Rig::pair(subject);
@@ -58,7 +58,7 @@ pub fn an_aborted_stream_never_shows_changed_bytes(subject: &Subject) {
         if !supports_zcopy(&mut rig, near) {
             return;
         }
-        rig.recorder(b).landing = in_place;
+        rig.recorder(b).in_place_len = in_place;
         let token = rig.send_zcopy(near, ZCOPY, &bytes).expect("zcopy is supported");
         for _ in 0..steps {
             rig.step();
@@ -90,7 +90,7 @@ fn join(pieces: &[Message]) -> Vec<u8> {
 }
 
 /// A get reads any part of an exposed buffer, in either direction, while its owner does nothing.
-pub fn pull_reads_a_loan(subject: &Subject) {
+pub fn rndv_get_reads_an_exposed_buffer(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (near, far) = rig.link(a, b);
     let bytes = pattern(4, 3 << 20);
@@ -111,7 +111,7 @@ pub fn pull_reads_a_loan(subject: &Subject) {
 }
 
 /// A get fails after `revoke`, and the link goes on. It also fails after the owner's abort.
-pub fn pull_fails_once_the_loan_has_ended(subject: &Subject) {
+pub fn rndv_get_fails_once_the_rkey_has_ended(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);
     let (near, far) = rig.link(a, b);
     let bytes = pattern(5, 1 << 20);
@@ -125,7 +125,7 @@ pub fn pull_fails_once_the_loan_has_ended(subject: &Subject) {
 
     rig.freeze(b);
     rig.drain(near);
-    let started = rig.try_pull(far, valid, 0, bytes.len());
+    let started = rig.try_rndv_get(far, valid, 0, bytes.len());
     rig.thaw(b);
     if let Ok(token) = started {
         assert!(rig.completion(far, token).is_err(), "an aborted link's rkey worked");

@@ -60,7 +60,7 @@ pub fn abort_needs_nothing_from_the_peer(subject: &Subject) {
     let (near, far) = rig.link(a, b);
     let (bulk, bulk_far) = rig.link(a, b);
     rig.freeze(b);
-    let _ = rig.try_stream(bulk, Header::new(1, 1), &pattern(1, 16 << 20));
+    let _ = rig.try_send_zcopy(bulk, Header::new(1, 1), &pattern(1, 16 << 20));
     flood(&mut rig, near, 0);
     for end in [near, bulk] {
         let token = rig.flush(end);
@@ -125,7 +125,10 @@ fn assert_dead(rig: &mut Rig, end: End) {
     assert_eq!(transport.send(end.link, header, b"late"), Err(Busy));
     assert_eq!(transport.send_with(end.link, header, 8, &mut |_| panic!("fill ran")), Err(Busy));
     transport.keepalive(end.link, now);
-    assert!(rig.try_stream(end, header, &[0; 1 << 16]).is_err(), "a zero-copy send was accepted");
+    assert!(
+        rig.try_send_zcopy(end, header, &[0; 1 << 16]).is_err(),
+        "a zero-copy send was accepted"
+    );
     assert_eq!(rig.expose(end, &[0; 1 << 16]), None);
     let token = rig.flush(end);
     assert!(rig.completion(end, token).is_err(), "a flush succeeded");

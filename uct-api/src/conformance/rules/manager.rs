@@ -18,11 +18,11 @@ fn listening(subject: &Subject) -> (Rig, Node, Node, SocketAddr) {
 }
 
 /// Private data arrives both ways. The client is busy until then, and the server can send first.
-pub fn an_accepted_call_is_a_link(subject: &Subject) {
+pub fn an_accepted_request_is_a_link(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let near = rig.dial(client, address, b"hello").expect("dial");
     let flush = rig.flush(near);
-    let request = rig.call(server, b"hello");
+    let request = rig.request(server, b"hello");
     assert_eq!((request.listener, request.from.ip()), (LISTENER, address.ip()));
     rig.settle();
     assert_eq!(rig.try_send(near, &numbered(0, 8)), Err(Busy));
@@ -42,27 +42,27 @@ pub fn an_accepted_call_is_a_link(subject: &Subject) {
 }
 
 /// Private data of up to [`MAX_PRIVATE_DATA`] bytes arrives, both ways. More is an error.
-pub fn greetings_are_bounded(subject: &Subject) {
+pub fn private_data_is_bounded(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     for len in [0, 1, MAX_PRIVATE_DATA] {
         let near = rig.dial(client, address, &pattern(1, len)).expect("dial");
-        let request = rig.call(server, &pattern(1, len));
+        let request = rig.request(server, &pattern(1, len));
         rig.accept(server, request.id, &pattern(2, len)).expect("accept");
         assert!(rig.wait_for("the reply", |rig| rig.log(near).answer.clone()) == pattern(2, len));
     }
     let long = pattern(3, MAX_PRIVATE_DATA + 1);
     assert!(rig.dial(client, address, &long).is_err(), "a request was too long");
     rig.dial(client, address, b"short").expect("dial");
-    let request = rig.call(server, b"short");
+    let request = rig.request(server, b"short");
     assert!(rig.accept(server, request.id, &long).is_err(), "a reply was too long");
 }
 
 /// A rejected client fails as `Rejected`, with the server's address, and the request is over.
-pub fn a_rejected_call_fails_as_rejected(subject: &Subject) {
+pub fn a_rejected_request_fails_as_rejected(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let near = rig.dial(client, address, b"hello").expect("dial");
     let flush = rig.flush(near);
-    let request = rig.call(server, b"hello");
+    let request = rig.request(server, b"hello");
     rig.manager(server).reject(request.id);
     rig.manager(server).reject(request.id);
     let error = rig.failure(near);
@@ -71,19 +71,19 @@ pub fn a_rejected_call_fails_as_rejected(subject: &Subject) {
     assert!(rig.accept(server, request.id, b"").is_err(), "a rejected request was accepted");
     rig.drain(near);
     rig.settle();
-    assert!(!rig.call(server, b"hello").disconnected, "a rejected client disconnected");
+    assert!(!rig.request(server, b"hello").disconnected, "a rejected client disconnected");
 }
 
 /// Stopping a listener refuses new clients, and leaves its requests, links and other listeners
 /// alone.
-pub fn stop_keeps_calls_and_links(subject: &Subject) {
+pub fn stop_keeps_requests_and_links(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let any_port = SocketAddr::new(address.ip(), 0);
     let second = rig.manager(server).listen(ListenerId(2), any_port).expect("listen");
-    let (near, far) = rig.link_by_call(client, server, address);
+    let (near, far) = rig.link_by_request(client, server, address);
     let waiting = rig.dial(client, address, b"waiting").expect("dial");
     rig.dial(client, second, b"elsewhere").expect("dial");
-    let (stopped, elsewhere) = (rig.call(server, b"waiting"), rig.call(server, b"elsewhere"));
+    let (stopped, elsewhere) = (rig.request(server, b"waiting"), rig.request(server, b"elsewhere"));
 
     rig.manager(server).stop(LISTENER);
     rig.manager(server).stop(LISTENER);
@@ -98,17 +98,17 @@ pub fn stop_keeps_calls_and_links(subject: &Subject) {
 }
 
 /// A client that aborts or exits while it waits is reported, and cannot be accepted afterwards.
-pub fn a_client_that_leaves_hangs_up(subject: &Subject) {
+pub fn a_client_that_leaves_disconnects(subject: &Subject) {
     for exits in [false, true] {
         let (mut rig, client, server, address) = listening(subject);
         let near = rig.dial(client, address, b"hello").expect("dial");
-        let request = rig.call(server, b"hello");
+        let request = rig.request(server, b"hello");
         if exits && !subject.one_worker {
             rig.remove(client);
         } else {
             rig.drain(near);
         }
-        rig.until("disconnected", |rig| rig.call(server, b"hello").disconnected);
+        rig.until("disconnected", |rig| rig.request(server, b"hello").disconnected);
         assert!(rig.accept(server, request.id, b"").is_err(), "a client that left was accepted");
     }
 }
@@ -118,7 +118,7 @@ pub fn a_port_has_one_listener_at_a_time(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     for _ in 0..3 {
         assert!(rig.manager(server).listen(ListenerId(2), address).is_err(), "a port was shared");
-        let (near, far) = rig.link_by_call(client, server, address);
+        let (near, far) = rig.link_by_request(client, server, address);
         rig.drain(far);
         rig.failure(near);
         rig.manager(server).stop(LISTENER);
@@ -127,28 +127,28 @@ pub fn a_port_has_one_listener_at_a_time(subject: &Subject) {
 }
 
 /// Many connection requests wait at once, and are accepted or rejected in any order.
-pub fn calls_are_independent(subject: &Subject) {
+pub fn requests_are_independent(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let ends: Vec<_> = (0..40).map(|n| rig.dial(client, address, &[n]).expect("dial")).collect();
     for (n, &near) in ends.iter().enumerate().rev() {
-        let request = rig.call(server, &[n as u8]);
+        let request = rig.request(server, &[n as u8]);
         if n % 3 == 0 {
             rig.manager(server).reject(request.id);
             assert_eq!(rig.failure(near).kind(), ErrorKind::Rejected);
         } else {
-            let far = rig.accept(server, request.id, &request.greeting).expect("accept");
+            let far = rig.accept(server, request.id, &request.private_data).expect("accept");
             rig.exchange(near, far);
-            assert_eq!(rig.log(near).answer, Some(request.greeting));
+            assert_eq!(rig.log(near).answer, Some(request.private_data));
         }
     }
 }
 
 /// A connect, a message, a flush and an abort work between workers that run only when woken.
-pub fn a_call_loses_no_wakeup(subject: &Subject) {
+pub fn a_request_loses_no_wakeup(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     rig.sleep_when_idle();
     rig.settle();
-    let (near, far) = rig.link_by_call(client, server, address);
+    let (near, far) = rig.link_by_request(client, server, address);
     rig.send(near, &numbered(0, 8));
     let flush = rig.flush(near);
     rig.completion(near, flush).expect("the flush");
@@ -165,7 +165,7 @@ fn detached(
 ) -> Option<(End, DetachedRequest)> {
     let data = rig.serial().to_le_bytes();
     let near = rig.dial(client, address, &data).expect("dial");
-    let id = rig.call(server, &data).id;
+    let id = rig.request(server, &data).id;
     let request = rig.manager(server).detach(id);
     let accepted = rig.accept(server, id, b"");
     match request {
@@ -183,7 +183,7 @@ fn detached(
 
 /// Another worker accepts a detached request. The client's links by address still reach the right
 /// worker, and the accepted link outlives the listener's worker.
-pub fn a_detached_call_goes_to_another_worker(subject: &Subject) {
+pub fn a_detached_request_goes_to_another_worker(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let other = rig.add();
     let Some((near, request)) = detached(&mut rig, (client, server), address) else { return };
@@ -202,7 +202,7 @@ pub fn a_detached_call_goes_to_another_worker(subject: &Subject) {
 }
 
 /// A detached request is rejected by being dropped or by its new manager, and its client may leave.
-pub fn a_detached_call_can_end_on_either_side(subject: &Subject) {
+pub fn a_detached_request_can_end_on_either_side(subject: &Subject) {
     let (mut rig, client, server, address) = listening(subject);
     let other = rig.add();
     for attaches in [false, true] {

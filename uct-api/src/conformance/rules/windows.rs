@@ -22,12 +22,12 @@ pub fn a_window_is_reached_by_its_key(subject: &Subject) {
     match rig.transport(a).reach(near.link, &window.key()) {
         Reach::Messages => panic!("a domain's own transport does not reach its window"),
         Reach::Mapped(mapped) => {
-            assert!(mapped.stands() && mapped.memory().len() == LEN);
+            assert!(mapped.is_valid() && mapped.memory().len() == LEN);
             // SAFETY: the mapping is writable and that long.
             unsafe { mapped.memory().cast::<u8>().add(LEN - 1).write_volatile(7) };
             assert_eq!(window.read(LEN - 1, 1), [7]);
             drop(window);
-            assert!(!mapped.stands(), "a window is valid after its drop");
+            assert!(!mapped.is_valid(), "a window is valid after its drop");
         }
         Reach::Device { start, atomics } => {
             let at =

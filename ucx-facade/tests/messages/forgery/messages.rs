@@ -87,20 +87,20 @@ unsafe impl Transport for Forging<Box<dyn Transport>> {
         unsafe { self.0.expose(link, source) }
     }
 
-    fn revoke(&mut self, link: LinkId, loan: Rkey) {
-        self.0.revoke(link, loan);
+    fn revoke(&mut self, link: LinkId, rkey: Rkey) {
+        self.0.revoke(link, rkey);
     }
 
     unsafe fn rndv_get(
         &mut self,
         link: LinkId,
-        loan: Rkey,
+        rkey: Rkey,
         offset: usize,
         target: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
-        unsafe { self.0.rndv_get(link, loan, offset, target, token) }
+        unsafe { self.0.rndv_get(link, rkey, offset, target, token) }
     }
 }
 

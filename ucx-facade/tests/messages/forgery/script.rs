@@ -173,8 +173,8 @@ impl World<'_> {
                 }
             }
             28 => {
-                let (greeting, patience) = (vec![3; input.one_of(&LENGTHS[..4])], Duration::MAX);
-                let dial = |(_, at): &(_, _)| side.worker.dial(*at, &greeting, patience).ok();
+                let (private_data, timeout) = (vec![3; input.one_of(&LENGTHS[..4])], Duration::MAX);
+                let dial = |(_, at): &(_, _)| side.worker.dial(*at, &private_data, timeout).ok();
                 let endpoint = other.listener.as_ref().and_then(dial);
                 self.sides[ours].add(endpoint);
             }

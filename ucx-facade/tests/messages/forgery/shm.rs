@@ -94,7 +94,7 @@ impl Link {
             }
         }
         if from == 0 && len > 16 {
-            // The greeting asks for our alias.
+            // The handshake asks for our alias.
             bytes[8..16].copy_from_slice(&self.to.get().to_ne_bytes());
         }
         for mut packet in forger.pass(&bytes[..len]) {

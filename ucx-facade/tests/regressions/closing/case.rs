@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::common::PATIENCE;
+use crate::common::TIMEOUT;
 
 /// One that is sent in place, one that is sent in fragments, and one that waits for its receive.
 const SIZES: [usize; 3] = [8, 100 << 10, LONG];
@@ -93,7 +93,7 @@ impl Case {
     }
 
     pub(super) fn deadline(&self) -> Option<Duration> {
-        let time = if self.needs_deadline() { Duration::from_millis(5) } else { PATIENCE / 2 };
+        let time = if self.needs_deadline() { Duration::from_millis(5) } else { TIMEOUT / 2 };
         self.has_deadline.then_some(time)
     }
 }

@@ -11,9 +11,9 @@ use crate::control::Control;
 use crate::inbox::Inbox;
 
 /// Idle polls between yields, when the peer needs this very CPU in order to answer.
-const CROWDED_PATIENCE: u32 = 32;
+const CROWDED_SPINS: u32 = 32;
 /// Idle polls between yields otherwise: far longer than any answer takes.
-const PATIENCE: u32 = 1 << 14;
+const SPINS: u32 = 1 << 14;
 /// Yields between looks at whether the peer is still there.
 const STALLS_PER_CHECK: u32 = 64;
 
@@ -25,7 +25,7 @@ pub(crate) struct Link<'a> {
     pub(crate) inbox: Rc<Inbox>,
     /// There is none when a process sends to itself.
     pub(crate) control: Option<&'a Control>,
-    patience: u32,
+    spins: u32,
     stalls: Cell<u32>,
 }
 
@@ -38,9 +38,9 @@ impl<'a> Link<'a> {
         control: Option<&'a Control>,
         crowded: bool,
     ) -> Self {
-        let patience = if crowded { CROWDED_PATIENCE } else { PATIENCE };
+        let spins = if crowded { CROWDED_SPINS } else { SPINS };
         let (context, inbox) = (context.clone(), Inbox::of(&worker));
-        Self { endpoint, worker, context, inbox, control, patience, stalls: Cell::new(0) }
+        Self { endpoint, worker, context, inbox, control, spins, stalls: Cell::new(0) }
     }
 
     /// Spins until the operation is over, and returns its result. Unlike [`Request::wait`] it never
@@ -60,7 +60,7 @@ impl<'a> Link<'a> {
         while !done() {
             if self.worker.progress() == 0 {
                 idle += 1;
-                if idle == self.patience {
+                if idle == self.spins {
                     idle = 0;
                     self.stalled()?;
                 }

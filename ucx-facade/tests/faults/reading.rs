@@ -2,7 +2,7 @@
 
 use crate::cast::{as_peer, meet, stop_here, with_peer};
 use crate::common::{self, Parent, builder, pattern};
-use crate::seccomp::deny_pulling;
+use crate::seccomp::deny_cma;
 use crate::traffic::{A_WHILE, HUGE, RENDEZVOUS, outcome, receive};
 
 /// The receiver is the parent, which may read its child's memory under Yama's usual rule too.
@@ -24,7 +24,7 @@ fn a_receive_completes_from_a_stopped_sender() {
 }
 
 #[test]
-fn a_send_that_was_pulled_succeeds_although_the_receiver_has_left_since() {
+fn a_send_that_was_read_succeeds_although_the_receiver_has_left_since() {
     if let Some((mut parent, _worker, endpoint)) = as_peer(builder("shm")) {
         let request = endpoint.send(1, pattern(1, RENDEZVOUS));
         outcome(endpoint.flush()).unwrap();
@@ -45,27 +45,27 @@ fn a_send_that_was_pulled_succeeds_although_the_receiver_has_left_since() {
 }
 
 #[test]
-fn a_sender_that_only_sleeps_delivers_with_pulling_denied_from_the_start() {
+fn a_sender_that_only_sleeps_delivers_with_cma_denied_from_the_start() {
     deliver_while_asleep(0);
 }
 
 #[test]
-fn a_sender_that_only_sleeps_delivers_with_pulling_denied_later() {
+fn a_sender_that_only_sleeps_delivers_with_cma_denied_later() {
     deliver_while_asleep(2);
 }
 
-/// Pulling is denied before the message with this tag. The first tag is 1.
+/// `process_vm_readv` is denied before the message with this tag. The first tag is 1.
 fn deliver_while_asleep(denied_at: u64) {
     let messages = [(1, RENDEZVOUS), (2, HUGE), (3, RENDEZVOUS)];
     if let Some(mut parent) = Parent::of_this_process() {
         if denied_at == 0 {
-            deny_pulling();
+            deny_cma();
         }
         let worker = common::worker("shm");
         let endpoint = meet(&mut parent, &worker);
         for (tag, len) in messages {
             if denied_at == tag {
-                deny_pulling();
+                deny_cma();
             }
             receive(&worker, &endpoint, tag, len);
         }
