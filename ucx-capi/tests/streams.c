@@ -152,13 +152,14 @@ static void data_waits_for_its_endpoint(void) {
     CHECK(length == SHORT && holds(received, SHORT, 1));
 }
 
-/* Endpoints that are made from addresses share one stream for each peer. UCX pairs them up. */
-static void polling_names_a_peers_oldest_endpoint(void) {
+static void polling_names_the_endpoint_of_the_writers_pair(void) {
     ucp_ep_h spare = open_endpoint(bob, alice, (ucp_ep_params_t){0});
     for (int round = 0; round < 8; round++) {
         /* A new endpoint may get the memory of one that was closed. */
         CHECK_OK(finish(ucp_ep_close_nbx(to_alice, &plain)));
+        CHECK_OK(finish(ucp_ep_close_nbx(to_bob, &plain)));
         to_alice = spare;
+        to_bob = open_endpoint(alice, bob, (ucp_ep_params_t){0});
         spare = open_endpoint(bob, alice, (ucp_ep_params_t){0});
         send_part(to_bob, 0, SHORT);
         ucp_stream_poll_ep_t ready[2];
@@ -186,7 +187,7 @@ int main(void) {
     RUN_PAIR(data_can_be_borrowed);
     RUN_PAIR(polling_names_the_endpoints_with_data);
     RUN(data_waits_for_its_endpoint);
-    if (ours()) RUN_PAIR(polling_names_a_peers_oldest_endpoint);
+    if (ours()) RUN_PAIR(polling_names_the_endpoint_of_the_writers_pair);
     RUN_PAIR(closing_cancels_a_receive);
     return failures;
 }
