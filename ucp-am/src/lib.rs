@@ -35,6 +35,6 @@
 mod active;
 mod stream;
 
-pub use active::{ActiveMessages, AmFlags, Delivery, MAX_HEADER, Taken};
+pub use active::{ActiveMessages, AmFlags, Batch, Delivery, MAX_HEADER, Taken};
 pub use stream::{Fill, Streams, end_by};
 pub use {ucp_core, uct_api};

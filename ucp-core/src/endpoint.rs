@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use uct_api::{Busy, EndpointId, Error, LinkId, PairId, PeerName, TransportId, WorkerId};
 
 use crate::credit::{Accounts, RtsAccount};
+use crate::direct::LaneWriter;
 use crate::flush::{Close, Epochs};
 use crate::{Control, Handle, Interface, Lane, Op, Task};
 
@@ -62,6 +63,7 @@ pub struct Endpoint {
     pub(crate) link: LinkId,
     pub(crate) transport: TransportId,
     pub(crate) has_lane: bool,
+    pub(crate) writer: Option<LaneWriter>,
     peer: WorkerId,
     number: u32,
     /// How many operations it has sent that spend no credit of their own, such as puts.
@@ -90,6 +92,7 @@ impl Endpoint {
             link: LinkId::new(u32::MAX, 0),
             transport: TransportId(0),
             has_lane: false,
+            writer: None,
             peer,
             number,
             operations: 0,

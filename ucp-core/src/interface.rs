@@ -84,6 +84,18 @@ impl Lane<'_> {
         self.interface.transport.send(self.link, Header::new(kind, word), payload)
     }
 
+    /// The same for a payload in two pieces.
+    #[inline(always)]
+    pub fn send_both(&mut self, header: Header, front: &[u8], back: &[u8]) -> Result<(), Busy> {
+        if front.is_empty() {
+            return self.send(header.kind, header.word, back);
+        }
+        self.send_with(header.kind, header.word, front.len() + back.len(), move |slot| {
+            slot.put(front);
+            slot.put(back);
+        })
+    }
+
     /// As [`Transport::send_with`].
     #[inline(always)]
     pub fn send_with(

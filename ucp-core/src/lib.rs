@@ -42,6 +42,8 @@ mod control;
 mod credit;
 mod datatype;
 #[allow(unsafe_code)]
+mod direct;
+#[allow(unsafe_code)]
 mod dispatch;
 mod endpoint;
 mod endpoints;
@@ -59,7 +61,7 @@ pub mod testing;
 
 pub use buffers::Buffers;
 pub use control::Control;
-pub use credit::{Admission, MAX_EAGER, Tally, Urgency};
+pub use credit::{Admission, MAX_EAGER, MESSAGE_COST, Tally, Urgency};
 pub use datatype::{Iov, Pack, Unpack, pack, unpack};
 pub use dispatch::{Completion, Drained, Remains};
 pub use endpoint::Endpoint;

@@ -63,6 +63,14 @@ pub struct Announcement {
     pub is_tagged: bool,
 }
 
+impl Announcement {
+    /// Whether it counts against its endpoint's cap on RTSs.
+    #[inline]
+    pub fn is_capped(&self) -> bool {
+        self.is_tagged && self.mode != Mode::Inline
+    }
+}
+
 /// When the bytes of an announced send move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {

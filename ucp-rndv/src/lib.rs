@@ -42,6 +42,7 @@
 mod get;
 #[allow(unsafe_code)]
 mod inbound;
+mod inline;
 #[allow(unsafe_code)]
 mod outbound;
 #[allow(unsafe_code)]

@@ -115,21 +115,15 @@ impl Transfers {
         &mut self,
         core: &mut Core,
         lane: &mut Lane<'_>,
-        mut op: Op,
+        op: Op,
         how: Announcement,
     ) -> Started {
-        let (Header { kind, word }, id, len) = (how.header, self.sends.next_id(), op.capacity());
-        let is_capped = how.is_tagged && how.mode != Mode::Inline;
-        if is_capped && !core.endpoints.may_announce(lane.ep) {
+        let (kind, id, len) = (how.header.kind, self.sends.next_id(), op.capacity());
+        if how.is_capped() && !core.endpoints.may_announce(lane.ep) {
             return Started::Waiting(op);
         }
         let sent = match how.mode {
-            Mode::Inline => lane
-                .send_with(kind, word, 8 + len, |slot| {
-                    slot.put_word(id.to_wire());
-                    slot.put(op.data());
-                })
-                .map(|()| None),
+            Mode::Inline => lane.send_both(how.header, &id.to_wire().to_le_bytes(), op.data()).map(|()| None),
             _ => send_rts(core, lane, &op, id, how),
         };
         let Ok(rkey) = sent else { return Started::NoRoom(op) };
@@ -138,7 +132,13 @@ impl Transfers {
             (Mode::Deferred, Some(endpoint)) => endpoint.note_unsent(&op),
             _ => {}
         }
-        op.set_state(Kept::Send(id));
+        self.keep(op, how, rkey);
+        Started::Yes
+    }
+
+    #[inline(always)]
+    pub(crate) fn keep(&mut self, mut op: Op, how: Announcement, rkey: Option<Rkey>) {
+        op.set_state(Kept::Send(self.sends.next_id()));
         self.sends.insert_and_get(Outbound {
             op,
             how,
@@ -146,10 +146,9 @@ impl Transfers {
             rkey,
             is_in_use: false,
             after_push: Ending::Delivered,
-            is_capped,
+            is_capped: how.is_capped(),
             is_due: how.mode == Mode::Deferred,
         });
-        Started::Yes
     }
 }
 
@@ -243,15 +242,10 @@ impl Rendezvous {
 
     #[inline]
     pub(crate) fn on_answer(&mut self, core: &mut Core, ep: EndpointId, id: Id, ending: Ending) {
-        let Some(Transfers { sends, .. }) = self.endpoints.get_mut(ep) else { return };
-        let Some(send) = sends.get_mut(id) else { return };
-        // A send that went inline has nothing to undo.
-        if ending == Ending::Delivered && send.how.mode == Mode::Inline {
-            if let Some(send) = sends.remove(id) {
-                core.requests.succeed(send.op);
-            }
-            return core.endpoints.nudge(ep);
+        if ending == Ending::Delivered && self.finish_inline(core, ep, id).is_some() {
+            return;
         }
+        let Some(send) = self.send(ep, id) else { return };
         if matches!(send.phase, Phase::Ending(known) if !matches!(known, Ending::Fetched { .. })) {
             return;
         }

@@ -6,7 +6,7 @@ use ucp_core::{Core, Envelope};
 
 use crate::Tags;
 use crate::arrival::Arrival;
-use crate::matching::{Entry, Selector};
+use crate::matching::Selector;
 
 /// What a receive finds among the unexpected messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,34 @@ pub enum Early {
 }
 
 impl Tags {
+    /// Takes the oldest unexpected message of all, if `selector` accepts it, it has a few bytes and no more than
+    /// `capacity`, and there is nothing more to do. `receive` is shown them, with the message's sequence.
+    #[inline(always)]
+    pub fn take_oldest(
+        &mut self,
+        core: &mut Core,
+        (selector, capacity): (Selector, usize),
+        receive: impl FnOnce(&[u8], u64),
+    ) -> Option<Envelope> {
+        let mut envelope = None;
+        let oldest = self.unexpected.take_oldest_if(
+            selector,
+            #[inline(always)]
+            |entry| {
+                let Arrival { ep, content } = &entry.message;
+                let Some(bytes) = content.short().filter(|bytes| bytes.len() <= capacity) else { return false };
+                if core.endpoints.release_quietly(*ep, Self::ID, bytes.len()) {
+                    envelope = Some(Envelope::new(entry.tag, bytes.len(), entry.source));
+                    receive(bytes, entry.sequence);
+                }
+                envelope.is_some()
+            },
+        );
+        // Short content owns nothing, which the compiler no longer sees.
+        mem::forget(oldest);
+        envelope
+    }
+
     /// Takes the unexpected message that `selector` is due to get, if it has a few bytes and no more than
     /// `capacity`. `receive` is shown them, with the message's sequence.
     #[inline(always)]
@@ -29,17 +57,8 @@ impl Tags {
         (selector, capacity): (Selector, usize),
         mut receive: impl FnMut(&[u8], u64),
     ) -> Early {
-        let mut len = None;
-        let oldest = self.unexpected.take_oldest_if(
-            selector,
-            #[inline(always)]
-            |entry| {
-                len = show_short(entry, capacity, &mut receive);
-                len.is_some()
-            },
-        );
-        match oldest.zip(len) {
-            Some((entry, len)) => received(core, entry, len),
+        match self.take_oldest(core, (selector, capacity), &mut receive) {
+            Some(envelope) => Early::Received(envelope),
             None => self.search_short(core, selector, capacity, receive),
         }
     }
@@ -53,29 +72,13 @@ impl Tags {
         mut receive: impl FnMut(&[u8], u64),
     ) -> Early {
         let Some(found) = self.unexpected.find(selector) else { return Early::Nothing };
-        match show_short(self.unexpected.get(found), capacity, &mut receive) {
-            Some(len) => received(core, self.unexpected.remove(found), len),
-            None => Early::Other,
-        }
+        let entry = self.unexpected.get(found);
+        let bytes = entry.message.content.short().filter(|bytes| bytes.len() <= capacity);
+        let Some(bytes) = bytes else { return Early::Other };
+        receive(bytes, entry.sequence);
+        let (ep, envelope) = (entry.message.ep, Envelope::new(entry.tag, bytes.len(), entry.source));
+        self.unexpected.remove(found);
+        core.endpoints.release(ep, Self::ID, envelope.len);
+        Early::Received(envelope)
     }
-}
-
-#[inline(always)]
-fn show_short(
-    entry: &Entry<Arrival>,
-    capacity: usize,
-    receive: &mut impl FnMut(&[u8], u64),
-) -> Option<usize> {
-    let bytes = entry.message.content.short().filter(|bytes| bytes.len() <= capacity)?;
-    receive(bytes, entry.sequence);
-    Some(bytes.len())
-}
-
-#[inline(always)]
-fn received(core: &mut Core, entry: Entry<Arrival>, len: usize) -> Early {
-    let Entry { tag, source, message: Arrival { ep, content }, .. } = entry;
-    // Short content owns nothing, which the compiler no longer sees.
-    mem::forget(content);
-    core.endpoints.release(ep, Tags::ID, len);
-    Early::Received(Envelope::new(tag, len, source))
 }

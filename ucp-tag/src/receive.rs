@@ -1,6 +1,6 @@
 //! Matching the messages that arrive in one piece, and RTSs.
 
-use ucp_core::{Answer, Core, Direction, Envelope, Id, Op, Protocol, Rts};
+use ucp_core::{Answer, Core, Envelope, Id, Op, Protocol, Rts};
 use uct_api::{EndpointId, Error, Flow, LinkId, Payload, WorkerId};
 
 use crate::Tags;
@@ -9,69 +9,54 @@ use crate::matching::Selector;
 use crate::tags::Waiting;
 
 impl Tags {
-    /// Handles an [eager](Self::EAGER) message in the commonest case, or else does nothing: a few bytes, for
-    /// the oldest receive, with nothing more to do. It calls no function, and so saves no registers.
+    /// Handles an [eager](Self::EAGER) message in the commonest case, or else does nothing: it is for the oldest
+    /// receive, with nothing more to do. For up to 64 bytes it calls no function.
     #[inline(always)]
-    pub fn on_expected(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Option<Flow> {
-        let len = Some(payload.len()).filter(|&len| len <= 64)?;
-        let endpoint = core.endpoints.live_owner(link)?;
-        let source = endpoint.peer();
-        let Waiting(op) = self.posted.take_oldest_if(
-            tag,
-            source,
-            #[inline(always)]
-            |Waiting(op)| {
-                // Asking for the direction spares `room` its own test.
-                if op.direction() != Direction::In || op.is_watched() {
-                    return false;
-                }
-                // The endpoint is written last, since that could change the op for all the compiler knows.
-                let suits = len <= op.capacity() && endpoint.is_within_credit(Self::ID, len);
-                if suits {
-                    let envelope = Envelope::new(tag, len, source);
-                    op.take_message(payload, envelope, Self::ID, self.unexpected.next_sequence());
-                    let _ = endpoint.arrived(Self::ID, len);
-                }
-                suits
-            },
-        )?;
-        core.requests.succeed_unwatched(op);
+    pub fn on_expected(&mut self, core: &mut Core, link: LinkId, tag: u64, payload: Payload<'_>) -> Option<Flow> {
+        self.fill_oldest(core, link, tag, payload).map(|_| self.flow())
+    }
+
+    /// The same for a [synchronous](Self::SYNC) one, which it answers.
+    #[inline(always)]
+    pub fn on_expected_sync(&mut self, core: &mut Core, link: LinkId, tag: u64, mut payload: Payload<'_>) -> Option<Flow> {
+        let id = Id::from_wire(payload.take_word()?);
+        let ep = self.fill_oldest(core, link, tag, payload)?;
+        core.answer(ep, id, Answer::Ats);
         Some(self.flow())
     }
 
-    /// Handles any [eager](Self::EAGER) message, and quickly a few bytes that nothing waits for.
-    #[inline(never)]
-    pub fn on_unexpected(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Flow {
-        if payload.len() <= SHORT
-            && !self.is_awaited()
-            && let Some(endpoint) = core.endpoints.hold_within_credit(link, Self::ID, payload.len())
-        {
-            self.keep_short(endpoint.id(), (tag, endpoint.peer()), payload);
-            return Flow::Continue;
-        }
-        self.on_any_eager(core, link, tag, payload)
+    #[inline(always)]
+    fn fill_oldest(&mut self, core: &mut Core, link: LinkId, tag: u64, payload: Payload<'_>) -> Option<EndpointId> {
+        let endpoint = core.endpoints.live_owner(link)?;
+        let (ep, envelope) = (endpoint.id(), Envelope::new(tag, payload.len(), endpoint.peer()));
+        let Waiting(op) = self.posted.take_oldest_if(
+            tag,
+            envelope.source,
+            #[inline(always)]
+            |Waiting(op)| {
+                op.try_take(payload, envelope, Self::ID, #[inline(always)] || {
+                    endpoint.arrived_within_credit(Self::ID, envelope.len).then(|| self.unexpected.next_sequence())
+                })
+            },
+        )?;
+        core.requests.succeed_unwatched(op);
+        Some(ep)
     }
 
-    #[inline(never)]
-    fn on_any_eager(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Flow {
+    /// Handles an [eager](Self::EAGER) message of a few bytes that nothing waits for, or else does nothing.
+    #[inline(always)]
+    pub fn on_unexpected(&mut self, core: &mut Core, link: LinkId, tag: u64, payload: Payload<'_>) -> Option<Flow> {
+        if payload.len() > SHORT || self.is_awaited() || !self.unexpected.has_room() {
+            return None;
+        }
+        let endpoint = core.endpoints.hold_within_credit(link, Self::ID, payload.len())?;
+        self.keep_short(endpoint.id(), (tag, endpoint.peer()), payload);
+        Some(Flow::Continue)
+    }
+
+    /// Handles any [eager](Self::EAGER) message.
+    #[inline(always)]
+    pub fn on_eager(&mut self, core: &mut Core, link: LinkId, tag: u64, payload: Payload<'_>) -> Flow {
         match core.endpoints.owner(link).map(|endpoint| endpoint.id()) {
             Some(ep) => self.on_whole(core, ep, tag, payload, None),
             None => Flow::Continue,

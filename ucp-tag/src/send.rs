@@ -1,6 +1,6 @@
 //! The sending side: the choice between eager and rendezvous, and the eager sends.
 
-use ucp_core::{Admission, Announcement, Core, Endpoint, Lane, MAX_EAGER, Mode, Op, OpState};
+use ucp_core::{Admission, Announcement, Core, Endpoint, Interface, Lane, MAX_EAGER, Mode, Op, OpState};
 use ucp_core::{ProtocolId, Started};
 use uct_api::{Busy, Header};
 
@@ -54,14 +54,8 @@ impl Tags {
     /// Sends a message at once if it fits one of the transport's, and the [direct](Endpoint::is_direct) endpoint
     /// has credit and room.
     #[inline(always)]
-    pub fn send_short(endpoint: &mut Endpoint, lane: &mut Lane<'_>, tag: u64, data: &[u8]) -> bool {
-        let is_sent = endpoint.admission(Self::ID) == Admission::Eager
-            && data.len() <= lane.interface.short_limit()
-            && lane.send(kind::EAGER, tag, data).is_ok();
-        if is_sent {
-            endpoint.spend(Self::ID, data.len());
-        }
-        is_sent
+    pub fn send_short(endpoint: &mut Endpoint, interfaces: &mut [Interface], tag: u64, data: &[u8]) -> bool {
+        endpoint.spend_now(interfaces, Header::new(kind::EAGER, tag), (&[], data), 0)
     }
 
     /// Whether the endpoint has credit for an eager message of `len` bytes, and its transport room for all the

@@ -57,6 +57,8 @@ impl Tags {
     pub const ID: ProtocolId = ProtocolId::new(0);
     /// The kind of message for [`on_expected`](Self::on_expected) and [`on_unexpected`](Self::on_unexpected).
     pub const EAGER: u8 = kind::EAGER;
+    /// That of a short synchronous message, for [`on_expected_sync`](Self::on_expected_sync).
+    pub const SYNC: u8 = kind::SYNC;
 
     /// Empty queues that hash with `seed`.
     pub fn new(seed: u64) -> Self {
@@ -77,6 +79,12 @@ impl Tags {
         !self.unexpected.is_empty()
     }
 
+    /// Whether a receive was posted lately. If not, a message is likely to be unexpected.
+    #[inline(always)]
+    pub fn has_posted(&self) -> bool {
+        self.posted.has_fresh()
+    }
+
     /// The oldest unexpected message that `selector` accepts. It stays in the queue.
     pub fn probe(&mut self, selector: Selector) -> Option<Envelope> {
         let found = self.unexpected.find(selector)?;
@@ -95,6 +103,12 @@ impl Tags {
     #[inline(always)]
     pub fn post(&mut self, selector: Selector, op: Op) {
         self.posted.push(selector, Waiting(op));
+    }
+
+    /// Whether [`post`](Self::post) has room for a receive, and so calls no function.
+    #[inline(always)]
+    pub fn has_room_to_post(&self) -> bool {
+        self.posted.has_room()
     }
 
     /// Has `op` completed when a message that `selector` accepts becomes unexpected.

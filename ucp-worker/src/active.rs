@@ -132,6 +132,7 @@ impl<M: Threading> ActiveMessage<M> {
     /// Starts to receive the data into `buffer`, as [`Worker::recv`](crate::Worker::recv) would. The
     /// envelope's tag is the id.
     pub fn recv<B: RecvBuffer>(mut self, buffer: B) -> RecvRequest<B, M> {
+        self.count();
         let delivery = &mut self.delivery;
         // SAFETY: `receive_into` keeps the room valid.
         receive_into::<B, M>(&self.inner, buffer, |engine, room| unsafe {
@@ -146,8 +147,7 @@ impl<M: Threading> ActiveMessage<M> {
         buffer: &mut [u8],
         deadline: impl Into<Deadline>,
     ) -> Result<Envelope, Error> {
-        let (deadline, delivery) =
-            (deadline.into(), self.delivery.take().expect("it is there until now"));
+        let (deadline, delivery) = (deadline.into(), self.take());
         // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
         let start = |engine: &mut Engine| unsafe { engine.receive_active(delivery, buffer.into()) };
         Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline)
@@ -162,9 +162,18 @@ impl<M: Threading> ActiveMessage<M> {
     /// A handler that has said no gives a code.
     #[cold]
     pub(crate) fn refuse(mut self, code: Option<NonZeroI32>) {
-        if let Some(delivery) = self.delivery.take() {
-            self.inner.with(|engine| engine.reject_delivery(delivery, code));
-        }
+        let delivery = self.take();
+        self.inner.with(|engine| engine.reject_delivery(delivery, code));
+    }
+
+    /// Takes the message out, to give it to the engine.
+    fn take(&mut self) -> Delivery {
+        self.count();
+        self.delivery.take().expect("it is there until the value is consumed")
+    }
+
+    fn count(&self) {
+        self.inner.handlers(|handlers, engine| handlers.count(engine, self.delivery()));
     }
 
     #[inline]
@@ -176,21 +185,17 @@ impl<M: Threading> ActiveMessage<M> {
 impl<M: Threading> Drop for ActiveMessage<M> {
     #[inline(always)]
     fn drop(&mut self) {
-        match self.delivery.take() {
-            Some(delivery) if delivery.flags().rndv => drop_rndv(&self.inner, delivery),
-            Some(delivery) => self.inner.with(
-                #[inline(always)]
-                |engine| engine.release_delivery(delivery),
-            ),
-            None => {}
+        let Some(delivery) = self.delivery.take() else { return };
+        if let Some(counted) = self.inner.handlers_alone(#[inline(always)] |handlers| handlers.take_back(delivery)) {
+            release(&self.inner, counted);
         }
     }
 }
 
-/// The send fails if it is a panic that drops its message.
+/// A send whose data is still with it fails if it is a panic that drops its message.
 #[inline(never)]
-fn drop_rndv<M: Threading>(inner: &Inner<M>, delivery: Delivery) {
-    inner.with(|engine| match std::thread::panicking() {
+fn release<M: Threading>(inner: &Inner<M>, delivery: Delivery) {
+    inner.with(|engine| match delivery.flags().rndv && std::thread::panicking() {
         true => engine.reject_delivery(delivery, None),
         false => engine.release_delivery(delivery),
     });

@@ -103,8 +103,8 @@ impl<M: Threading> Endpoint<M> {
     #[inline(never)]
     fn send_borrowed(&self, send: TagSend, data: &[u8], deadline: Deadline) -> Result<(), Error> {
         // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
-        let start = |engine: &mut Engine| unsafe { engine.send(self.ep, send, data.into()) };
-        Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline).map(drop)
+        let start = |engine: &mut Engine| unsafe { self.start(engine, send, data.into()) };
+        Borrowed::run(&*self.inner, start, deadline)
     }
 
     #[inline(always)]
@@ -131,8 +131,11 @@ impl<M: Threading> Endpoint<M> {
     ) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            let sent = !send.is_sync && engine.send_short(self.ep, send.tag, data.as_ref());
-            (!sent).then(|| engine.send(self.ep, send, data))
+            if send.is_sync {
+                let short = engine.send_short_sync(self.ep, send.tag, data);
+                return short.or_else(|| Some(engine.send(self.ep, send, data)));
+            }
+            (!engine.send_short(self.ep, send.tag, data.as_ref())).then(|| engine.send(self.ep, send, data))
         }
     }
 }

@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use uct_api::{Error, ErrorKind, WorkerId};
+use ucp_am::{Batch, Delivery};
+use uct_api::{EndpointId, Error, ErrorKind, WorkerId};
 
 use crate::engine::Engine;
 use crate::inner::Inner;
 use crate::worker::event;
 use crate::{ActiveMessage, Deadline, Local, Shared, Threading, Worker};
 
-/// How many messages one call handles at most, so that it returns although more keep coming.
-const BATCH: usize = 4096;
+/// How many batches or messages one call handles at most, so that it returns although more keep coming.
+const MAX_TURNS: usize = 4096;
 
 /// For how many ids a dropped message is logged.
 const MAX_LOGGED: usize = 64;
@@ -30,11 +31,22 @@ enum Activity {
     Closed,
 }
 
+/// What has become of the message whose handler runs.
+enum Current {
+    /// It counts against the budget, as any does that outlives its handler.
+    Counted,
+    /// It is from a batch, and has this [address](Delivery::address).
+    Lent(usize),
+    /// It was that, and was dropped.
+    Returned(Delivery),
+}
+
 pub(crate) struct Handlers<M: Threading> {
     by_id: Vec<Option<Handler<M>>>,
     activity: Activity,
-    /// Whether messages were waiting when a call last looked for one.
-    more: bool,
+    /// The batch that the engine gets for its full one. It is out while its messages are handled.
+    batch: Option<Batch>,
+    current: Current,
     /// The first error that nobody has asked for.
     error: Option<Error>,
     /// The ids for which a dropped message has been logged.
@@ -46,7 +58,8 @@ impl<M: Threading> Default for Handlers<M> {
         Self {
             by_id: Vec::new(),
             activity: Activity::Idle,
-            more: false,
+            batch: None,
+            current: Current::Counted,
             error: None,
             logged: BTreeSet::new(),
         }
@@ -57,6 +70,11 @@ impl<M: Threading> Default for Handlers<M> {
 impl<M: Threading> Handlers<M> {
     pub(crate) fn is_empty(&self) -> bool {
         self.activity == Activity::Idle && self.by_id.iter().all(Option::is_none)
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_never_had_one(&self) -> bool {
+        self.by_id.is_empty()
     }
 
     pub(crate) fn close(&mut self) -> Vec<Option<Handler<M>>> {
@@ -72,21 +90,63 @@ impl<M: Threading> Handlers<M> {
         mem::replace(&mut self.by_id[usize::from(id)], handler)
     }
 
-    #[inline]
-    fn take_out(&mut self, id: u16) -> Option<Handler<M>> {
-        self.activity = Activity::Running { id, replaced: false };
-        self.by_id.get_mut(usize::from(id))?.take()
+    /// Takes a message that the program is done with, unless the engine must release it.
+    #[inline(always)]
+    pub(crate) fn take_back(&mut self, delivery: Delivery) -> Option<Delivery> {
+        match self.current {
+            Current::Lent(address) if address == delivery.address() => {
+                mem::forget(mem::replace(&mut self.current, Current::Returned(delivery)));
+                None
+            }
+            _ => Some(delivery),
+        }
     }
 
-    #[inline]
-    fn put_back(&mut self, mut handler: Option<Handler<M>>) -> Option<Handler<M>> {
-        if let Activity::Running { id, replaced } = self.activity {
-            self.activity = Activity::Idle;
-            if !replaced && handler.is_some() {
-                mem::swap(&mut self.by_id[usize::from(id)], &mut handler);
+    /// Readies a message for the engine, which expects it to be counted.
+    pub(crate) fn count(&mut self, engine: &mut Engine, delivery: &Delivery) {
+        if matches!(self.current, Current::Lent(address) if address == delivery.address()) {
+            self.current = Current::Counted;
+            engine.keep_delivery(delivery.ep(), delivery.held_len());
+        }
+    }
+
+    /// `None` once the worker has closed.
+    #[inline(always)]
+    fn take_out(&mut self, id: u16, current: Current) -> Option<Option<Handler<M>>> {
+        if self.activity == Activity::Closed {
+            return None;
+        }
+        self.activity = Activity::Running { id, replaced: false };
+        // Between handlers it is `Counted`, which owns nothing.
+        mem::forget(mem::replace(&mut self.current, current));
+        Some(self.by_id.get_mut(usize::from(id)).and_then(Option::take))
+    }
+
+    #[inline(always)]
+    fn put_back(&mut self, handler: Handler<M>) -> Option<Handler<M>> {
+        match self.activity {
+            Activity::Running { id, replaced: false } => self.by_id[usize::from(id)].replace(handler),
+            _ => Some(handler),
+        }
+    }
+
+    #[inline(always)]
+    fn take_returned(&mut self) -> Option<Delivery> {
+        match mem::replace(&mut self.current, Current::Counted) {
+            Current::Returned(delivery) => Some(delivery),
+            other => {
+                self.current = other;
+                None
             }
         }
-        handler
+    }
+
+    #[inline(always)]
+    fn rest(&mut self, batch: Batch) {
+        mem::forget(self.batch.replace(batch));
+        if self.activity != Activity::Closed {
+            self.activity = Activity::Idle;
+        }
     }
 }
 
@@ -99,49 +159,94 @@ impl<M: Threading> Inner<M> {
     /// Hands the messages that wait to their handlers, unless one is running: then its caller will.
     #[inline(never)]
     pub(crate) fn run_handlers(&self) {
-        self.run_batch();
+        if (0..MAX_TURNS).all(#[inline(always)] |_| self.take_turn()) {
+            self.quietly(Engine::report_deliveries);
+        }
         if M::SHARED {
             // Another thread may wait for what a handler has done.
             self.quietly(Engine::announce);
         }
     }
 
+    /// Handles the engine's batch, or else its next message. Says whether there are more.
     #[inline(always)]
-    fn run_batch(&self) {
-        for _ in 0..BATCH {
-            let next = self.handlers(
-                #[inline(always)]
-                |handlers, engine| {
-                    let idle = handlers.activity == Activity::Idle;
-                    let delivery = idle.then(|| engine.take_delivery()).flatten();
-                    handlers.more = engine.has_deliveries();
-                    delivery.map(|delivery| (handlers.take_out(delivery.id()), delivery))
-                },
-            );
-            let Some((mut handler, delivery)) = next else { return };
-            let (id, source) = (delivery.id(), delivery.pair().peer);
-            let message = ActiveMessage::new(self.share(), delivery);
-            let has_handler = handler.is_some();
-            let called = catch_unwind(AssertUnwindSafe(|| match &mut handler {
-                Some(run) => run(message),
-                None => message.refuse(None),
-            }));
-            let (replaced, more) = self.handlers_alone(|h| (h.put_back(handler), h.more));
-            drop(replaced);
-            match called {
-                Ok(()) if has_handler => {}
-                Ok(()) => self.note_unhandled(id, source, "no handler is set for its id"),
-                Err(_) => self.note_unhandled(id, source, "its handler panicked"),
-            }
-            if !more {
-                return;
-            }
+    fn take_turn(&self) -> bool {
+        let taken = self.handlers(
+            #[inline(always)]
+            |handlers, engine| {
+                if handlers.activity != Activity::Idle {
+                    return None;
+                }
+                let mut batch = handlers.batch.take().unwrap_or_default();
+                engine.am().swap_batch(&mut batch);
+                let single = if batch.is_empty() { engine.take_delivery() } else { None };
+                handlers.activity = Activity::Running { id: 0, replaced: false };
+                Some((batch, single, engine.has_deliveries()))
+            },
+        );
+        let Some((mut batch, single, has_more)) = taken else { return false };
+        let mut has_logged = false;
+        for slot in batch.drain() {
+            let Some(delivery) = slot.take() else { continue };
+            let current = Current::Lent(delivery.address());
+            mem::forget(mem::replace(slot, self.handle(delivery, current, &mut has_logged)));
         }
-        self.quietly(Engine::report_deliveries);
+        if let Some(delivery) = single {
+            self.handle_counted(delivery, &mut has_logged);
+        }
+        self.handlers_alone(#[inline(always)] |handlers| handlers.rest(batch));
+        if has_logged {
+            ucs_log::deliver();
+        }
+        has_more
     }
 
+    #[inline(never)]
+    fn handle_counted(&self, delivery: Delivery, has_logged: &mut bool) {
+        self.handle(delivery, Current::Counted, has_logged);
+    }
+
+    /// Runs a message's handler. Gives one from a batch back, unless the program has kept it. No user code
+    /// unwinds from here, which would lose the rest of the batch.
+    #[inline(always)]
+    fn handle(&self, delivery: Delivery, current: Current, has_logged: &mut bool) -> Option<Delivery> {
+        let (id, ep, len, source) = (delivery.id(), delivery.ep(), delivery.held_len(), delivery.pair().peer);
+        let handler = self.handlers_alone(#[inline(always)] |handlers| handlers.take_out(id, current))?;
+        let message = ActiveMessage::new(self.share(), delivery);
+        let Some(mut handler) = handler else {
+            let _ = catch_unwind(AssertUnwindSafe(|| message.refuse(None)));
+            *has_logged |= self.note_unhandled(id, source, "no handler is set for its id");
+            return None;
+        };
+        if catch_unwind(AssertUnwindSafe(|| handler(message))).is_err() {
+            *has_logged |= self.note_unhandled(id, source, "its handler panicked");
+        }
+        let (replaced, returned) = self.handlers_alone(
+            #[inline(always)]
+            |handlers| (handlers.put_back(handler), handlers.take_returned()),
+        );
+        let returned = returned.or_else(|| self.count_kept(ep, len));
+        if replaced.is_some() {
+            let _ = catch_unwind(AssertUnwindSafe(|| drop(replaced)));
+        }
+        returned
+    }
+
+    /// Counts the current message if it is from a batch, unless another thread has just given it back.
     #[cold]
-    fn note_unhandled(&self, id: u16, source: WorkerId, cause: &'static str) {
+    fn count_kept(&self, ep: EndpointId, len: usize) -> Option<Delivery> {
+        self.handlers(|handlers, engine| {
+            if matches!(handlers.current, Current::Lent(_)) {
+                handlers.current = Current::Counted;
+                engine.keep_delivery(ep, len);
+            }
+            handlers.take_returned()
+        })
+    }
+
+    /// Says whether it has logged.
+    #[cold]
+    fn note_unhandled(&self, id: u16, source: WorkerId, cause: &'static str) -> bool {
         let error = Error::new(ErrorKind::Unhandled, cause).of_active_message(id, source);
         // Only the first for each id is logged, because a peer can send any number.
         let is_first = self.handlers_alone(|handlers| {
@@ -150,8 +255,8 @@ impl<M: Threading> Inner<M> {
         });
         if is_first {
             ucs_log::warn!("an active message was dropped: {error}");
-            ucs_log::deliver();
         }
+        is_first
     }
 }
 

@@ -18,7 +18,7 @@ use crate::engine::{Bell, Cause, Engine};
 use crate::fork::Membership;
 use crate::handlers::Handlers;
 use crate::pace::Pace;
-use crate::{Context, Shared, Threading};
+use crate::{Context, Local, Shared, Threading};
 
 /// How long futures wait for a driver that was made to start, before a thread takes its place.
 const DRIVER_GRACE: Duration = Duration::from_millis(20);
@@ -56,6 +56,22 @@ struct Background {
     reactor: Option<TaskHandle>,
     /// When the latest driver was made.
     driver_made: Option<Instant>,
+}
+
+impl Inner<Local> {
+    /// Enters the engine, if that calls no function.
+    #[inline(always)]
+    pub(crate) fn try_enter(&self) -> Option<OwnerGuard<'_, Engine>> {
+        self.owner.try_enter()
+    }
+
+    /// Like [`with`](Self::with), if neither entering nor leaving calls a function. `work` must not poll or
+    /// complete an operation.
+    #[inline(always)]
+    pub(crate) fn try_with<R>(&self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
+        let mut engine = self.try_enter()?;
+        if engine.has_aftermath() { None } else { work(&mut engine) }
+    }
 }
 
 impl<M: Threading> Inner<M> {

@@ -72,6 +72,8 @@ mod refusal;
 mod sink;
 #[allow(unsafe_code)]
 mod transport;
+#[allow(unsafe_code)]
+mod writer;
 
 pub use attributes::{Attributes, RndvGet};
 pub use bytes::{Payload, SharedBytes, Slot};
@@ -88,3 +90,4 @@ pub use memory::{
 pub use refusal::{Busy, Refusal};
 pub use sink::{Flow, Sink};
 pub use transport::{MAX_RESERVE, Transport};
+pub use writer::{LinkWriter, Writer};

@@ -18,8 +18,8 @@ pub enum Flow {
 
 /// Receives a transport's events.
 ///
-/// A sink cannot reach the transport that calls it. It notes what should be sent in reply, and the
-/// caller of [`poll`](crate::Transport::poll) sends that afterwards.
+/// A sink cannot reach the transport that calls it. It replies through the link's
+/// [`Writer`](crate::Writer), or leaves the reply to the caller of [`poll`](crate::Transport::poll).
 pub trait Sink {
     /// A message arrived. Each link's messages arrive once and in order.
     #[doc(alias = "uct_am_callback")]

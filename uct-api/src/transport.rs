@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use crate::{
     Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, LinkId, Reach, Refusal,
-    Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token,
+    Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token, Writer,
 };
 
 /// The most bytes that [`Transport::reserve`] finds room for: 256 KiB and a word.
@@ -29,6 +29,8 @@ pub const MAX_RESERVE: usize = (256 << 10) + 8;
 /// - The peer cannot write exposed memory. After [`revoke`](Self::revoke),
 ///   [`release`](Self::release) or [`abort`](Self::abort) the memory may be freed, and no get of it
 ///   succeeds.
+/// - A [`writer`](Self::writer) stays valid until its link is aborted. The transport holds no reference to it
+///   between calls, nor while it calls the sink.
 #[doc(alias = "uct_iface")]
 pub unsafe trait Transport: Send {
     /// Limits and costs.
@@ -75,6 +77,12 @@ pub unsafe trait Transport: Send {
         capacity: usize,
         fill: &mut dyn FnMut(&mut Slot<'_>),
     ) -> Result<(), Busy>;
+
+    /// A way to send on the link with no lookup, also from within a [`Sink`] call. It is worth having where a send
+    /// takes nanoseconds.
+    fn writer(&mut self, _link: LinkId) -> Option<Writer> {
+        None
+    }
 
     /// Checks that `len` bytes, sent now in messages of the longest length, would all be accepted.
     /// If the peer keeps reading, that becomes true. A transport that cannot tell returns `Ok`, as

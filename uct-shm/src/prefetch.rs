@@ -1,5 +1,8 @@
 //! Prefetching a cache line for writing.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 /// The address of a line. It is never dereferenced, so it may be stale.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Hint(usize);
@@ -22,6 +25,32 @@ impl Hint {
         // SAFETY: a prefetch never faults.
         unsafe {
             std::arch::asm!("prfm pstl1keep, [{}]", in(reg) self.0, options(nostack, nomem, preserves_flags));
+        }
+    }
+}
+
+/// The line of the next send on the link that a worker has used last, until a message arrives. A receive after a
+/// send suggests a ping-pong, and prefetching that line then overlaps its miss with the application's work.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct LikelyReply(Arc<AtomicUsize>);
+
+/// One thread uses it at a time, so a load and a store will do.
+impl LikelyReply {
+    /// Notes a send, and says whether it follows another with no arrival in between.
+    #[inline(always)]
+    pub(crate) fn replace(&self, Hint(line): Hint) -> bool {
+        let old = self.0.load(Ordering::Relaxed);
+        self.0.store(line, Ordering::Relaxed);
+        old != 0
+    }
+
+    /// Notes an arrival.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        let line = self.0.load(Ordering::Relaxed);
+        if line != 0 {
+            self.0.store(0, Ordering::Relaxed);
+            Hint(line).prefetch();
         }
     }
 }

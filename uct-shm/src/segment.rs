@@ -161,20 +161,19 @@ impl Consumer<Half> {
         &mut self,
         deliver: impl FnOnce(Header, Payload<'_>) -> T,
     ) -> Result<Option<T>, Error> {
+        let start = self.memory.start.as_ptr();
         let Some(record) = self.peek()? else {
             return Ok(None);
         };
         // The producer learns of this only from `release`, so the bytes stay. Doing it first keeps
         // a message from coming twice if `deliver` panics.
         self.advance(record);
-        let (offset, kind, len) = (record.offset, record.kind, record.len);
         // SAFETY: `peek` checked that the record lies within a tier, and the mapping outlives the
         // call. The word is read once, and the payload is only copied.
         let (word, payload) = unsafe {
-            let record = self.memory.start.add(offset).as_ptr();
-            let payload = Payload::from_raw(record.add(ring::payload_offset(len)), len);
-            (record.cast::<u64>().add(1).read_volatile(), payload)
+            let payload = Payload::from_raw(start.add(record.payload), record.len);
+            (start.add(record.offset).cast::<u64>().add(1).read_volatile(), payload)
         };
-        Ok(Some(deliver(Header::new(kind, word), payload)))
+        Ok(Some(deliver(Header::new(record.kind, word), payload)))
     }
 }

@@ -95,16 +95,16 @@ extern "C" fn ucp_atomic_op_nbx(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = FastPath::outgoing(endpoint, (operand, count), params)?;
+            let (endpoint, fast) = FastPath::outgoing(endpoint, (operand, count), params)?;
             let (window, offset) = Target { address, rkey }
-                .usual(endpoint)
-                .filter(|_| (count, usual.len) == (1, 8))?;
-            let reply = field!(usual.options.fields, UCP_OP_ATTR_FIELD_REPLY_BUFFER, reply_buffer);
+                .fast(endpoint)
+                .filter(|_| (count, fast.len) == (1, 8))?;
+            let reply = field!(fast.options.fields, UCP_OP_ATTR_FIELD_REPLY_BUFFER, reply_buffer);
             let atomic = describe::<u64>(opcode, operand, reply).ok()?;
-            endpoint.worker().usage.send(usual.len);
+            endpoint.worker().usage.send(fast.len);
             Some(match reply {
-                None => usual.launch(Kind::Plain, window.post(offset, atomic)),
-                Some(reply) => usual.launch(Kind::Fetch64(reply), window.fetch(offset, atomic)),
+                None => fast.launch(Kind::Plain, window.post(offset, atomic)),
+                Some(reply) => fast.launch(Kind::Fetch64(reply), window.fetch(offset, atomic)),
             })
         },
         move || {

@@ -173,7 +173,10 @@ impl Endpoint {
     /// What it sends through.
     #[inline(always)]
     pub(crate) fn engine(&self) -> &ucx_facade::Endpoint {
-        self.own.get().or(self.reply.as_deref()).expect("it is made with one or the other")
+        match self.own.get() {
+            Some(own) => own,
+            None => self.reply.as_deref().expect("it is made with one or the other"),
+        }
     }
 
     pub(crate) fn handle(&self) -> Opaque {

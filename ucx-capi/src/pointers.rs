@@ -185,15 +185,19 @@ impl Memory {
     }
 
     #[inline(always)]
-    fn start(self, len: usize) -> Result<NonNull<u8>> {
+    fn try_start(self, len: usize) -> Option<NonNull<u8>> {
         match NonNull::new(self.0) {
-            _ if len > isize::MAX as usize => {
-                Err(Failure::invalid("the length is beyond all memory"))
-            }
-            Some(start) => Ok(start),
-            None if len == 0 => Ok(NonNull::dangling()),
-            None => Err(null("buffer")),
+            Some(start) => (len <= isize::MAX as usize).then_some(start),
+            None => (len == 0).then(NonNull::dangling),
         }
+    }
+
+    #[inline(always)]
+    fn start(self, len: usize) -> Result<NonNull<u8>> {
+        self.try_start(len).ok_or_else(|| match len > isize::MAX as usize {
+            true => Failure::invalid("the length is beyond all memory"),
+            false => null("buffer"),
+        })
     }
 
     #[inline(always)]
@@ -209,12 +213,18 @@ impl Memory {
         Ok(unsafe { RawBuffer::new(self.start(len)?.as_ptr(), len) })
     }
 
-    /// Like [`buffer`](Self::buffer), with no error, and not for a null pointer.
+    /// Like [`buffer`](Self::buffer), with no error.
     #[inline(always)]
-    pub(crate) fn usual_buffer(self, len: usize) -> Option<RawBuffer> {
+    pub(crate) fn try_buffer(self, len: usize) -> Option<RawBuffer> {
         // SAFETY: the program leaves them to us until the operation is over.
-        (!self.0.is_null() && len <= isize::MAX as usize)
-            .then(|| unsafe { RawBuffer::new(self.0, len) })
+        self.try_start(len).map(|start| unsafe { RawBuffer::new(start.as_ptr(), len) })
+    }
+
+    /// Like [`bytes`](Self::bytes), with no error.
+    #[inline(always)]
+    pub(crate) fn try_bytes<'a>(self, len: usize) -> Option<&'a [u8]> {
+        // SAFETY: as in `bytes`.
+        self.try_start(len).map(|start| unsafe { NonNull::slice_from_raw_parts(start, len).as_ref() })
     }
 
     #[inline]

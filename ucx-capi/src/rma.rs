@@ -22,7 +22,7 @@ pub(crate) struct Target {
 impl Target {
     /// The window and the offset, if the rkey is the endpoint's own.
     #[inline(always)]
-    pub(crate) fn usual<'a>(self, endpoint: &Endpoint) -> Option<(&'a RemoteWindow, u64)> {
+    pub(crate) fn fast<'a>(self, endpoint: &Endpoint) -> Option<(&'a RemoteWindow, u64)> {
         let rkey = self.rkey.optional().filter(|rkey| rkey.endpoint == endpoint.serial.get())?;
         Some((&rkey.window, self.address.wrapping_sub(rkey.window.address())))
     }
@@ -177,10 +177,10 @@ extern "C" fn ucp_put_nbx(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
+            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
             let (window, offset) =
-                Target { address, rkey }.usual(endpoint).filter(|_| count > 0)?;
-            Some(usual.sent(window.put(offset, usual.buffer)))
+                Target { address, rkey }.fast(endpoint).filter(|_| count > 0)?;
+            Some(fast.sent(window.put(offset, fast.buffer)))
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {
@@ -204,11 +204,11 @@ extern "C" fn ucp_get_nbx(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
+            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
             let (window, offset) =
-                Target { address, rkey }.usual(endpoint).filter(|_| count > 0)?;
-            endpoint.worker().usage.receive(usual.len);
-            Some(usual.launch(Kind::Plain, window.get(offset, usual.len, usual.buffer)))
+                Target { address, rkey }.fast(endpoint).filter(|_| count > 0)?;
+            endpoint.worker().usage.receive(fast.len);
+            Some(fast.launch(Kind::Plain, window.get(offset, fast.len, fast.buffer)))
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {

@@ -58,7 +58,7 @@ pub(crate) fn receive(
         Untyped::Started(read) if options.is_forced() => {
             worker.follow(options, kind, data.epilogue, read)
         }
-        Untyped::Started(read) => Ok(worker.track(options, kind, data.epilogue, read)),
+        Untyped::Started(read) => Ok(worker.hand_out(options, kind, data.epilogue, read.into_raw())),
         Untyped::Immediate(_) => worker.conclude(options, kind, data.epilogue, End::new(UCS_OK, 0)),
     }
 }
@@ -75,8 +75,8 @@ extern "C" fn ucp_stream_send_nbx(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            Some(usual.sent(endpoint.engine().stream_send(usual.buffer)))
+            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
+            Some(fast.sent(endpoint.engine().stream_send(fast.buffer)))
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use ucx_facade::Selector;
+use ucx_facade::{Selector, raw};
 
 use crate::abi::*;
 use crate::datatype::Data;
@@ -104,8 +104,8 @@ extern "C" fn ucp_tag_send_nbx(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            Some(usual.sent(endpoint.engine().send(tag, usual.buffer)))
+            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
+            fast.send_copy(#[inline(always)] |data| raw::try_send(endpoint.engine(), tag, data))
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {
@@ -128,8 +128,8 @@ extern "C" fn ucp_tag_send_sync_nbx(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            Some(usual.sent(endpoint.engine().send_sync(tag, usual.buffer)))
+            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
+            fast.send_sync(endpoint, tag)
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {
@@ -153,8 +153,8 @@ extern "C" fn ucp_tag_recv_nbx(
         NAME,
         #[inline(always)]
         move || {
-            let usual = FastPath::incoming(worker.optional()?, (buffer, count), params)?;
-            usual.receive((tag, mask))
+            let fast = FastPath::incoming(worker.optional()?, (buffer, count), params)?;
+            fast.receive((tag, mask))
         },
         move || {
             on_worker(NAME, worker, |worker| {

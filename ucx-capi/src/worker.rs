@@ -122,38 +122,47 @@ impl Worker {
     /// One round, with its callbacks. It takes the lock, and does not yield while it has that.
     #[inline(always)]
     pub(crate) fn progress(&self) -> usize {
-        let lock = self.lock.hold();
-        let (events, yields) = self.round();
-        if lock.is_some() && events > 0 {
-            raw::announce(&self.engine);
+        if self.lock.exists() {
+            return self.progress_locked();
         }
-        drop(lock);
-        if yields {
+        let events = self.round();
+        if self.should_yield(events) {
             std::thread::yield_now();
         }
         events
     }
 
-    /// The number of events, and whether it is time to yield.
-    #[inline(always)]
-    fn round(&self) -> (usize, bool) {
-        // SAFETY: that only changes our own requests.
-        let (mut events, mut has_more) = unsafe {
-            raw::progress(
-                &self.engine,
-                #[inline(always)]
-                |cookie, outcome| self.complete_plain(cookie, outcome),
-            )
-        };
-        while has_more && let Some((cookie, more)) = raw::next_ended(&self.engine) {
-            self.complete(cookie);
-            has_more = more;
-            events += 1;
+    #[inline(never)]
+    fn progress_locked(&self) -> usize {
+        let lock = self.lock.hold();
+        let events = self.round();
+        if events > 0 {
+            raw::announce(&self.engine);
         }
-        let idle_polls = if events == 0 { self.idle_polls.get() + 1 } else { 0 };
-        let yields = idle_polls >= self.idle_limit;
-        self.idle_polls.set(if yields { 0 } else { idle_polls });
-        (events, yields)
+        let should_yield = self.should_yield(events);
+        drop(lock);
+        if should_yield {
+            std::thread::yield_now();
+        }
+        events
+    }
+
+    #[inline(always)]
+    fn round(&self) -> usize {
+        raw::progress(&self.engine, #[inline(always)] |cookie| self.complete(cookie))
+    }
+
+    /// Counts a round.
+    #[inline(always)]
+    fn should_yield(&self, events: usize) -> bool {
+        if events > 0 {
+            self.idle_polls.set(0);
+            return false;
+        }
+        let idle_polls = self.idle_polls.get() + 1;
+        let should_yield = idle_polls >= self.idle_limit;
+        self.idle_polls.set(if should_yield { 0 } else { idle_polls });
+        should_yield
     }
 }
 

@@ -47,6 +47,14 @@ pub enum Taken {
     Lost(Error),
 }
 
+impl Fetches {
+    /// Whether no message waits for a fetch.
+    #[inline(always)]
+    pub(super) fn holds_none_up(&self) -> bool {
+        self.held_up.is_empty()
+    }
+}
+
 impl ActiveMessages {
     /// Has data of up to `len` bytes fetched if its sender or its handler expects that.
     pub fn raise_fetch_limit(&mut self, len: usize) {
@@ -65,7 +73,7 @@ impl ActiveMessages {
     /// Whether a message that was just taken can go to its handler as it is.
     #[inline(always)]
     pub fn is_ready(&self, delivery: &Delivery) -> bool {
-        !delivery.flags().rndv && self.fetches.held_up.is_empty()
+        !delivery.flags().rndv && self.fetches.holds_none_up()
     }
 
     /// Sees to the data and the order of a message that was just taken.

@@ -3,6 +3,8 @@
 //! The header and any eager data go as one run of bytes: `FIRST`, and then as many `MORE` as it takes. If
 //! the data goes by rendezvous instead, its RTS follows.
 
+mod batch;
+mod delivery;
 mod fetch;
 mod receive;
 mod send;
@@ -13,9 +15,11 @@ use ucp_core::{Buffers, Cancellation, Core, Drained, Handle, Kept, Lane, MAX_EAG
 use ucp_core::{Protocol, ProtocolId, Started};
 use uct_api::{EndpointId, EndpointMap, Error, Flow, Header, Payload};
 
+pub use self::batch::Batch;
 use self::fetch::Fetches;
 pub use self::fetch::Taken;
-pub use self::receive::Delivery;
+pub use self::delivery::Delivery;
+use self::delivery::Spares;
 
 /// The longest header, in bytes.
 pub const MAX_HEADER: usize = 32 << 10;
@@ -122,11 +126,13 @@ impl OpState for Awaiting {
 pub struct ActiveMessages {
     /// The messages of which a part has come.
     assembling: EndpointMap<Delivery>,
+    batch: Batch,
+    /// The messages behind the batch.
     inbox: VecDeque<Delivery>,
     fetches: Fetches,
     /// Operations that complete with the next delivery.
     waiters: Vec<Op>,
-    spares: Vec<Delivery>,
+    spares: Spares,
     buffers: Buffers,
     /// Whether a short message has gone out since the last came in.
     has_sent: bool,
@@ -141,7 +147,7 @@ impl ActiveMessages {
     /// Has `op` completed as soon as a message waits for its handler.
     pub fn await_delivery(&mut self, core: &mut Core, mut op: Op) {
         op.set_state(Awaiting);
-        if self.inbox.is_empty() { self.waiters.push(op) } else { core.requests.succeed(op) }
+        if self.waiting() == 0 { self.waiters.push(op) } else { core.requests.succeed(op) }
     }
 
     #[inline(always)]

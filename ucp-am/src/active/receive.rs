@@ -3,110 +3,39 @@
 use std::num::NonZeroI32;
 
 use ucp_core::{Answer, Core, Envelope, Id, Op, Rts};
-use uct_api::{EndpointId, Error, Flow, LinkId, PairId, Payload};
+use uct_api::{EndpointId, Error, Flow, LinkId, Payload};
 
-use super::fetch::Fetched;
-use super::{ActiveMessages, AmFlags, AmHeader};
+use super::delivery::{Contents, SPARE_ROOM};
+use super::{ActiveMessages, AmHeader, Batch, Delivery};
 
 const STRAY: Error = Error::protocol("a part of an active message belongs to none");
 
 /// How many messages one poll takes in before their handlers get to run.
 const BATCH: usize = 64;
-/// How many freed deliveries are kept, and the most room that each keeps.
-const SPARES: usize = 256;
-const SPARE_ROOM: usize = 1 << 10;
-
-/// A message that has come. It counts against its endpoint's limits until it is
-/// [released](ActiveMessages::release).
-///
-/// It is one pointer, because it is moved several times on its way to the handler.
-#[derive(Debug)]
-#[must_use]
-pub struct Delivery(pub(super) Box<Contents>);
-
-#[derive(Debug)]
-pub(super) struct Contents {
-    ep: EndpointId,
-    pair: PairId,
-    pub(super) head: AmHeader,
-    pub(super) rts: Option<Rts>,
-    pub(super) fetched: Option<Fetched>,
-    /// The header, and then any data that is here.
-    pub(super) bytes: Vec<u8>,
-}
-
-impl Delivery {
-    /// Which handler it is for.
-    #[inline]
-    pub fn id(&self) -> u16 {
-        self.0.head.id()
-    }
-
-    /// What its sender has said of it.
-    #[inline]
-    pub fn flags(&self) -> AmFlags {
-        self.0.head.flags()
-    }
-
-    /// The endpoint that it came on.
-    #[inline]
-    pub fn ep(&self) -> EndpointId {
-        self.0.ep
-    }
-
-    /// The pair of that endpoint, which names the sender.
-    #[inline]
-    pub fn pair(&self) -> PairId {
-        self.0.pair
-    }
-
-    /// The header, and the data that came with it.
-    #[inline]
-    pub fn parts(&self) -> (&[u8], &[u8]) {
-        self.0.bytes.split_at(self.0.head.header_len())
-    }
-
-    /// The RTS of the data, if that is still with the sender.
-    #[inline]
-    pub fn rts(&self) -> Option<&Rts> {
-        self.0.rts.as_ref()
-    }
-
-    /// Whoever takes the RTS has to answer it.
-    fn take_rts(&mut self) -> Option<Rts> {
-        self.0.rts.take()
-    }
-
-    /// How many bytes of the header and of eager data are still to come.
-    #[inline]
-    fn missing(&self) -> usize {
-        self.0.head.len() - self.0.bytes.len()
-    }
-}
 
 impl ActiveMessages {
-    /// Handles a message of the kind [`FIRST`](Self::FIRST) in the commonest case, or else does nothing: a whole short message,
-    /// with nothing more to do.
+    /// Handles a message of the kind [`FIRST`](Self::FIRST) in the commonest case, or else does nothing: a whole
+    /// message, with nothing more to do. For up to 64 bytes it calls no function.
     #[inline(always)]
-    pub fn on_short(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        word: u64,
-        payload: Payload<'_>,
-    ) -> Option<Flow> {
+    pub fn on_short(&mut self, core: &mut Core, link: LinkId, word: u64, payload: Payload<'_>) -> Option<Flow> {
         let (head, len) = (AmHeader(word), payload.len());
-        let ep = core.endpoints.owner(link)?.id();
-        if head.is_rndv()
-            || head.len() != len
-            || len > SPARE_ROOM
-            || self.assembling.get(ep).is_some()
-        {
+        let endpoint = core.endpoints.live_owner(link)?;
+        let (ep, pair) = (endpoint.id(), endpoint.pair());
+        if !self.may_batch(head, len) || !self.waiters.is_empty() || self.assembling.get(ep).is_some() {
             return None;
         }
-        let pair = core.endpoints.hold_within_credit(link, Self::ID, len)?.pair();
-        let delivery = self.begin(ep, pair, head, payload);
-        Some(self.deliver(core, delivery))
+        let is_last = self.batch.push(len, #[inline(always)] |slot| {
+            let spare = slot.as_mut().filter(|spare| spare.suits(len));
+            let spare = spare.filter(|_| endpoint.arrived_within_credit(Self::ID, len));
+            spare.map(#[inline(always)] |spare| spare.refill(ep, pair, head, payload)).is_some()
+        })?;
+        Some(self.flow(is_last))
+    }
+
+    /// Whether a message is whole, and no other is between it and the batch.
+    #[inline(always)]
+    fn may_batch(&self, head: AmHeader, len: usize) -> bool {
+        !head.is_rndv() && head.len() == len && self.inbox.is_empty() && self.fetches.holds_none_up()
     }
 
     pub(super) fn on_first(
@@ -135,51 +64,22 @@ impl ActiveMessages {
         if core.endpoints.live(ep).is_none() {
             return Ok(Flow::Continue);
         }
+        let may_batch = self.may_batch(head, payload.len());
+        let fill = |slot: &mut Option<Delivery>| {
+            *slot = Some(self.spares.make(slot.take(), &mut self.buffers, (ep, pair, head), payload));
+            true
+        };
+        if may_batch && let Some(is_last) = self.batch.push(payload.len(), fill) {
+            self.tell_waiters(core);
+            return Ok(self.flow(is_last));
+        }
         core.endpoints.hold(ep, Self::ID, head.len());
-        let delivery = self.begin(ep, pair, head, payload);
+        let delivery = self.spares.make(None, &mut self.buffers, (ep, pair, head), payload);
         if head.is_rndv() || delivery.missing() > 0 {
             self.assembling.insert(ep, delivery);
             return Ok(Flow::Continue);
         }
         Ok(self.deliver(core, delivery))
-    }
-
-    #[inline(always)]
-    fn begin(
-        &mut self,
-        ep: EndpointId,
-        pair: PairId,
-        head: AmHeader,
-        first: Payload<'_>,
-    ) -> Delivery {
-        let new = || {
-            Delivery(Box::new(Contents {
-                ep,
-                pair,
-                head,
-                rts: None,
-                fetched: None,
-                bytes: Vec::new(),
-            }))
-        };
-        let mut delivery = self.spares.pop().unwrap_or_else(new);
-        let contents = &mut *delivery.0;
-        contents.ep = ep;
-        contents.pair = pair;
-        contents.head = head;
-        if contents.bytes.capacity() < head.len() {
-            self.grow(&mut contents.bytes, head.len());
-        }
-        first.append_to(&mut contents.bytes);
-        delivery
-    }
-
-    #[inline(never)]
-    fn grow(&mut self, bytes: &mut Vec<u8>, len: usize) {
-        let smaller = std::mem::replace(bytes, self.buffers.take(len));
-        if smaller.capacity() > 0 {
-            self.buffers.give(smaller);
-        }
     }
 
     pub(super) fn on_more(
@@ -229,24 +129,44 @@ impl ActiveMessages {
         }
     }
 
+    fn deliver(&mut self, core: &mut Core, delivery: Delivery) -> Flow {
+        let is_long = delivery.0.bytes.len() > SPARE_ROOM;
+        self.inbox.push_back(delivery);
+        self.tell_waiters(core);
+        self.flow(is_long || self.inbox.len().is_multiple_of(BATCH))
+    }
+
     /// Handlers run only once the poll is over. In a dialogue that should be at once; a flood is
     /// handled faster in batches.
     #[inline(always)]
-    fn deliver(&mut self, core: &mut Core, delivery: Delivery) -> Flow {
-        let long = delivery.0.bytes.len() > SPARE_ROOM;
-        self.inbox.push_back(delivery);
-        self.tell_waiters(core);
-        let urgent = std::mem::take(&mut self.has_sent) | long;
-        if urgent || self.inbox.len().is_multiple_of(BATCH) { Flow::Pause } else { Flow::Continue }
+    fn flow(&mut self, is_enough: bool) -> Flow {
+        if std::mem::take(&mut self.has_sent) | is_enough { Flow::Pause } else { Flow::Continue }
     }
 
     /// How many messages wait for their handlers.
     #[inline]
     pub fn waiting(&self) -> usize {
-        self.inbox.len()
+        self.batch.len() + self.inbox.len()
     }
 
-    /// Takes the oldest message. Unless it [is ready](Self::is_ready), it must be [prepared](Self::prepare).
+    /// What the messages in the batch would count for, if they were held.
+    pub fn batched_bytes(&self) -> usize {
+        self.batch.bytes() + self.batch.len() * ucp_core::MESSAGE_COST
+    }
+
+    /// Takes the oldest messages, in exchange for an empty batch.
+    #[inline]
+    pub fn swap_batch(&mut self, empty: &mut Batch) {
+        std::mem::swap(&mut self.batch, empty);
+    }
+
+    /// Counts a message from a batch, which has this endpoint and [length](Delivery::held_len), until it is released.
+    pub fn keep(&mut self, core: &mut Core, ep: EndpointId, len: usize) {
+        core.endpoints.hold(ep, Self::ID, len);
+    }
+
+    /// Takes the oldest message behind the batch. Unless it [is ready](Self::is_ready), it must be
+    /// [prepared](Self::prepare).
     #[inline]
     pub fn take(&mut self) -> Option<Delivery> {
         self.inbox.pop_front()
@@ -290,10 +210,7 @@ impl ActiveMessages {
         } else {
             core.endpoints.release(contents.ep, Self::ID, contents.head.len());
         }
-        contents.bytes.clear();
-        if self.spares.len() < SPARES {
-            self.spares.push(delivery);
-        }
+        self.spares.give(delivery);
     }
 
     #[inline(never)]

@@ -1,6 +1,6 @@
 //! The sending side of active messages.
 
-use ucp_core::{Admission, Announcement, Core, Endpoint, Lane, MAX_EAGER, Mode, Op, OpState};
+use ucp_core::{Admission, Announcement, Core, Endpoint, Interface, Lane, MAX_EAGER, Mode, Op, OpState};
 use ucp_core::{ProtocolId, Started};
 use uct_api::{Busy, Header};
 
@@ -27,22 +27,13 @@ impl ActiveMessages {
     pub fn send_short(
         &mut self,
         endpoint: &mut Endpoint,
-        lane: &mut Lane<'_>,
+        interfaces: &mut [Interface],
         (id, flags, header): (u16, AmFlags, &[u8]),
         data: &[u8],
     ) -> bool {
-        let (head, len) =
-            (AmHeader::new(id, flags, header.len(), data.len()), header.len() + data.len());
-        let is_sent = endpoint.admission(Self::ID) == Admission::Eager
-            && !flags.rndv
-            && header.len() <= MAX_HEADER
-            && len <= lane.interface.short_limit()
-            && fragment(lane, kind::FIRST, head, header, data).is_ok();
-        if is_sent {
-            self.has_sent = true;
-            endpoint.spend(Self::ID, len);
-        }
-        is_sent
+        let first = Header::new(kind::FIRST, AmHeader::new(id, flags, header.len(), data.len()).0);
+        self.has_sent = true;
+        !flags.rndv && header.len() <= MAX_HEADER && endpoint.spend_now(interfaces, first, (header, data), 0)
     }
 
     /// Makes `op` an active message, to be [submitted](Core::submit). The header, of at most [`MAX_HEADER`]
@@ -109,13 +100,8 @@ impl Outgoing {
             let to = head.len().min(from + lane.max_message());
             let front = &self.header[from.min(split)..to.min(split)];
             let back = &op.data()[from.saturating_sub(split)..to.saturating_sub(split)];
-            fragment(
-                lane,
-                if op.has_begun() { kind::MORE } else { kind::FIRST },
-                head,
-                front,
-                back,
-            )?;
+            let kind = if op.has_begun() { kind::MORE } else { kind::FIRST };
+            lane.send_both(Header::new(kind, head.0), front, back)?;
             match self.head.replace(head) {
                 None if head.is_rndv() => endpoint.spend_on_header(ActiveMessages::ID, head.len()),
                 None => endpoint.spend(ActiveMessages::ID, head.len()),
@@ -125,21 +111,4 @@ impl Outgoing {
         }
         Ok(head)
     }
-}
-
-#[inline(always)]
-fn fragment(
-    lane: &mut Lane<'_>,
-    kind: u8,
-    head: AmHeader,
-    front: &[u8],
-    back: &[u8],
-) -> Result<(), Busy> {
-    if front.is_empty() {
-        return lane.send(kind, head.0, back);
-    }
-    lane.send_with(kind, head.0, front.len() + back.len(), |slot| {
-        slot.put(front);
-        slot.put(back);
-    })
 }

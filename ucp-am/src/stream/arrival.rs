@@ -37,11 +37,11 @@ impl Streams {
         let Item::Bytes { origin, bytes: chunk, .. } = inflow.items.back_mut()? else {
             return None;
         };
-        let usual = *origin == Origin::Endpoint(ep)
+        let is_simple = *origin == Origin::Endpoint(ep)
             && bytes.len() <= SHORT.min(chunk.capacity() - chunk.len())
             && self.intakes.get(ep) == Some(&Intake::Kept)
             && endpoint.is_within_credit(Self::ID, bytes.len());
-        if !usual {
+        if !is_simple {
             return None;
         }
         let _ = endpoint.arrived(Self::ID, bytes.len());

@@ -195,6 +195,15 @@ impl Accounts {
         }
     }
 
+    /// The protocol's account, if that has been made.
+    #[inline(always)]
+    pub(crate) fn existing(&mut self, protocol: ProtocolId) -> Option<&mut Account> {
+        match usize::from(protocol.0) {
+            0 => Some(&mut self.first),
+            other => self.others.as_mut()?.get_mut(other - 1),
+        }
+    }
+
     /// Those that exist.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (ProtocolId, &Account)> {
         let others = self.others.iter().flat_map(|others| others.iter());

@@ -24,7 +24,7 @@ pub use self::account::{Admission, MAX_EAGER};
 pub(crate) use self::budget::Budget;
 pub use self::budget::Urgency;
 pub(crate) use self::quota::RtsAccount;
-pub use self::tally::Tally;
+pub use self::tally::{MESSAGE_COST, Tally};
 use self::tally::cost;
 use crate::endpoints::Event;
 use crate::{Control, Endpoint, Endpoints, ProtocolId};
@@ -102,11 +102,13 @@ impl Endpoints {
         }
     }
 
-    /// Counts `len` bytes that the program has not taken yet. The endpoint must not have ended.
+    /// Counts `len` bytes that the program has not taken yet.
     #[inline(always)]
     pub fn hold(&mut self, ep: EndpointId, protocol: ProtocolId, len: usize) {
-        if self.live(ep).is_some() {
-            self.all[ep.index()].accounts.of(protocol).allowance.hold(&mut self.budget, len);
+        let Some(endpoint) = self.all.get_mut(ep.index()).filter(|it| it.id == ep) else { return };
+        endpoint.accounts.of(protocol).allowance.hold(&mut self.budget, len);
+        if endpoint.has_ended {
+            self.budget.left_behind += cost(len);
         }
     }
 
@@ -161,6 +163,17 @@ impl Endpoints {
         if endpoint.has_ended | endpoint.is_held_back | self.budget.is_alarm_due() {
             self.use_room(ep, protocol, len);
         }
+    }
+
+    /// Like [`release`](Self::release), if nobody waits for the room. Otherwise it does nothing, and gives false.
+    #[inline(always)]
+    pub fn release_quietly(&mut self, ep: EndpointId, protocol: ProtocolId, len: usize) -> bool {
+        let Some(endpoint) = self.all.get_mut(ep.index()).filter(|it| it.id == ep) else { return true };
+        let is_quiet = !(endpoint.has_ended || endpoint.is_held_back || self.budget.has_alarm());
+        if is_quiet {
+            endpoint.accounts.of(protocol).allowance.release(&mut self.budget, len);
+        }
+        is_quiet
     }
 
     #[cold]

@@ -19,10 +19,12 @@ impl Tally {
     }
 }
 
-/// What a message of this length counts for in flow control: empty ones take memory too.
+/// What a message counts for in flow control besides its bytes: empty ones take memory too.
+pub const MESSAGE_COST: usize = 128;
+
 #[inline]
 pub(crate) const fn cost(len: usize) -> i64 {
-    len as i64 + 128
+    len as i64 + MESSAGE_COST as i64
 }
 
 /// A balance that eager messages draw on. Their bytes follow from it, so that a message changes only two words.

@@ -1,7 +1,9 @@
 //! Counting an endpoint's messages against its credit.
 
+use uct_api::Header;
+
 use super::account::Account;
-use crate::{Admission, Endpoint, ProtocolId, Tally};
+use crate::{Admission, Endpoint, Interface, ProtocolId, Tally};
 
 /// What we send. The protocol must be one that [has an account](ProtocolId::new).
 impl Endpoint {
@@ -9,6 +11,24 @@ impl Endpoint {
     #[inline(always)]
     pub fn admission(&mut self, protocol: ProtocolId) -> Admission {
         self.accounts.of(protocol).credit.admission()
+    }
+
+    /// Like [`send_now`](Self::send_now), if our credit allows. `extra` bytes at the front are not the message's.
+    #[inline(always)]
+    pub fn spend_now(
+        &mut self,
+        interfaces: &mut [Interface],
+        header: Header,
+        (front, back): (&[u8], &[u8]),
+        extra: usize,
+    ) -> bool {
+        let protocol = ProtocolId::of(header.kind);
+        let is_sent = self.accounts.existing(protocol).is_some_and(|it| it.credit.admission() == Admission::Eager)
+            && self.send_now(interfaces, header, front, back);
+        if is_sent && let Some(account) = self.accounts.existing(protocol) {
+            account.credit.meter.count_eager(front.len() - extra + back.len());
+        }
+        is_sent
     }
 
     /// Counts a message of `len` bytes that the transport has accepted.
@@ -48,6 +68,13 @@ impl Endpoint {
     #[inline(always)]
     pub fn is_within_credit(&mut self, protocol: ProtocolId, len: usize) -> bool {
         self.accounts.of(protocol).allowance.covers(len)
+    }
+
+    /// Counts a message as [arrived](Self::arrived) unless that makes a review due, and says whether it has.
+    #[inline(always)]
+    pub fn arrived_within_credit(&mut self, protocol: ProtocolId, len: usize) -> bool {
+        let account = self.accounts.existing(protocol).filter(|account| account.allowance.covers(len));
+        account.map(|account| account.allowance.arrived(len)).is_some()
     }
 
     /// Like [`arrived`](Self::arrived), for what the peer has [spent on a header](Self::spend_on_header).

@@ -62,6 +62,21 @@ impl Endpoints {
         endpoint.link = link;
         endpoint.transport = transport;
         endpoint.has_lane = true;
+        endpoint.writer = None;
+    }
+
+    /// Forgets the writer of the endpoint's lane on this transport, if it has [taken](Endpoint::take_writer) that.
+    pub fn drop_writer(&mut self, ep: EndpointId, transport: TransportId) {
+        if let Some(endpoint) = self.get(ep).filter(|endpoint| endpoint.transport == transport) {
+            endpoint.writer = None;
+        }
+    }
+
+    /// The same for all lanes.
+    pub fn drop_writers(&mut self) {
+        for endpoint in &mut self.all {
+            endpoint.writer = None;
+        }
     }
 
     /// Drops a lane that has drained, or that its transport never took.

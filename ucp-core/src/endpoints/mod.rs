@@ -115,6 +115,12 @@ impl Endpoints {
         self.get(ep).filter(|endpoint| !endpoint.has_ended)
     }
 
+    /// The endpoint, if it is [direct](Endpoint::is_direct): the start of every send that needs no queue.
+    #[inline(always)]
+    pub fn direct(&mut self, ep: EndpointId) -> Option<&mut Endpoint> {
+        self.get(ep).filter(|endpoint| endpoint.is_direct)
+    }
+
     /// All that have not been discarded, by rising index.
     pub fn iter(&self) -> impl Iterator<Item = &Endpoint> {
         self.all.iter().filter(|endpoint| endpoint.is_in_use)

@@ -10,9 +10,16 @@ use crate::{Control, Endpoints, Task};
 pub(super) const MAX_REPLIES: usize = 1 << 22;
 
 impl Endpoints {
-    /// Queues a reply. An endpoint that has ended drops it.
+    /// Sends a reply, or queues it. An endpoint that has ended drops it.
     #[inline(always)]
     pub fn reply(&mut self, ep: EndpointId, control: Control) {
+        if !self.get(ep).is_some_and(|endpoint| endpoint.reply_now(&control)) {
+            self.queue_reply(ep, control);
+        }
+    }
+
+    #[inline]
+    fn queue_reply(&mut self, ep: EndpointId, control: Control) {
         let limit = self.max_rts.max(MAX_REPLIES);
         let Some(endpoint) = self.live(ep) else { return };
         if endpoint.queues().replies.len() > limit {

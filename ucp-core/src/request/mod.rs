@@ -117,8 +117,9 @@ impl fmt::Debug for Notice {
     }
 }
 
-const PENDING: u8 = 0;
-const SUCCEEDED: u8 = 1;
+// The first two are UCX's status codes, which saves libucp a translation.
+const SUCCEEDED: u8 = 0;
+const PENDING: u8 = 1;
 const FAILED: u8 = 2;
 
 /// The alignment is what `malloc` gives, so that the user area behind it can hold any C type.
@@ -182,6 +183,12 @@ impl Handle {
     #[inline]
     pub fn has_succeeded(&self) -> bool {
         self.status() == SUCCEEDED
+    }
+
+    /// Whether the operation has succeeded, once it is over.
+    #[inline]
+    pub fn verdict(&self) -> Option<bool> {
+        Some(self.status()).filter(|&status| status != PENDING).map(|status| status == SUCCEEDED)
     }
 
     /// The result, once the operation is over.

@@ -147,20 +147,27 @@ impl Op {
         self.body_mut().outputs.filled = bytes.copy_to(unsafe { self.room() });
     }
 
-    /// [Fills](Self::fill_anew) a receive, and notes its envelope and its [match](Self::set_match).
+    /// [Fills](Self::fill_anew) a receive with a whole message, and notes its envelope and its
+    /// [match](Self::set_match). It does so only if the message fits, the receive is not
+    /// [watched](Self::is_watched), and `sequence` gives a number.
     #[inline(always)]
-    pub fn take_message(
+    pub fn try_take(
         &mut self,
         bytes: Payload<'_>,
         envelope: Envelope,
         by: ProtocolId,
-        sequence: u64,
-    ) {
-        // Through a copy of the pointer, so that it is not loaded again after each store.
-        let mut op = Self(self.0);
+        sequence: impl FnOnce() -> Option<u64>,
+    ) -> bool {
+        // Through copies of the pointers, so that they are not loaded again after each store.
+        let (mut op, buffer) = (Self(self.0), self.buffer());
+        let suits = op.direction() == Direction::In && !op.is_watched() && bytes.len() <= buffer.len();
+        let Some(sequence) = suits.then(sequence).flatten() else { return false };
         op.set_envelope(envelope);
         op.set_match(by, sequence);
-        op.fill_anew(bytes);
+        op.body_mut().outputs.filled = bytes.len();
+        // SAFETY: a receive's buffer is ours to write, and has room for the bytes, which are initialised.
+        bytes.copy_to(unsafe { std::slice::from_raw_parts_mut(buffer.as_ptr().cast(), bytes.len()) });
+        true
     }
 
     /// Says that the first `len` bytes of the [room](Self::room) have been written.

@@ -104,6 +104,12 @@ impl Requests {
         (Handle(request), op)
     }
 
+    /// The user area of the request that [`start`](Self::start) would take, unless the pool has to grow for one.
+    #[inline(always)]
+    pub fn next_area(&self) -> Option<NonNull<u8>> {
+        self.free.map(|request| Handle(request).area())
+    }
+
     /// Returns a request to the pool.
     ///
     /// # Panics

@@ -52,13 +52,26 @@ impl<R: Receive> Posted<R> {
         self.fresh.is_empty() && self.indexed.is_empty()
     }
 
+    #[inline(always)]
+    pub(crate) fn has_fresh(&self) -> bool {
+        !self.fresh.is_empty()
+    }
+
+    /// Whether [`push`](Self::push) would not allocate.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        !self.fresh.is_full()
+    }
+
     /// Adds a receive behind all others.
     #[inline(always)]
     pub fn push(&mut self, selector: Selector, mut receive: R) {
         let sequence = self.next_sequence;
         self.next_sequence += 1;
-        receive.set_key(sequence);
-        self.fresh.push(move || Entry { selector, sequence, receive });
+        self.fresh.push(move || {
+            receive.set_key(sequence);
+            Entry { selector, sequence, receive }
+        });
     }
 
     /// Takes the oldest receive that accepts this message.

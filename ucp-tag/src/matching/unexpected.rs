@@ -94,6 +94,12 @@ impl<M> Unexpected<M> {
         self.arrivals
     }
 
+    /// Whether [`push`](Self::push) would neither allocate nor index.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        !self.fresh.is_full()
+    }
+
     /// Adds a message behind all others, and returns it.
     #[inline(always)]
     pub fn push(&mut self, tag: u64, source: WorkerId, message: M) -> &mut M {

@@ -39,7 +39,9 @@ impl Engine {
         offset: u64,
         data: &[u8],
     ) -> bool {
-        let Some((protocols, endpoint, mut lane)) = self.direct(ep) else { return false };
+        let Some(endpoint) = self.router.core.endpoints.direct(ep) else { return false };
+        let Some(mut lane) = endpoint.lane(&mut self.interfaces.all) else { return false };
+ let protocols = &mut self.router.protocols;
         protocols.rma.try_put(endpoint, &mut lane, key, offset, data)
     }
 

@@ -17,8 +17,8 @@ impl Engine {
         header: (u16, AmFlags, &[u8]),
         data: &[u8],
     ) -> bool {
-        let Some((protocols, endpoint, mut lane)) = self.direct(ep) else { return false };
-        protocols.am.send_short(endpoint, &mut lane, header, data)
+        let Some(endpoint) = self.router.core.endpoints.direct(ep) else { return false };
+        self.router.protocols.am.send_short(endpoint, &mut self.interfaces.all, header, data)
     }
 
     /// Starts an active message behind whatever the endpoint has queued.
@@ -82,6 +82,12 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn am(&mut self) -> &mut ActiveMessages {
         &mut self.router.protocols.am
+    }
+
+    /// Counts a message from a batch as held.
+    #[cold]
+    pub(crate) fn keep_delivery(&mut self, ep: EndpointId, len: usize) {
+        self.router.protocols.am.keep(&mut self.router.core, ep, len);
     }
 
     /// Frees a message that is not wanted. If its data is still with the sender, the send fails.

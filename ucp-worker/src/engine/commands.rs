@@ -87,6 +87,10 @@ impl Engine {
             Command::Confirm(ep, transport) => self.on_lane(ep, transport, |lane| lane.confirm()),
             Command::LaneUp(ep, transport) => {
                 core.endpoints.promote_lane(ep, transport);
+                if let Some(endpoint) = core.endpoints.live(ep) {
+                    // SAFETY: the engine has both. `LaneDown`, `disown` and `close_transports` drop the writer.
+                    unsafe { endpoint.take_writer(&mut self.interfaces.all) };
+                }
                 core.endpoints.unpause(ep);
                 self.newest.push_back(ep);
                 if let Some(older) =
@@ -97,6 +101,7 @@ impl Engine {
                 self.report_choice(ep);
             }
             Command::LaneDown(ep, transport) => {
+                core.endpoints.drop_writer(ep, transport);
                 self.on_lane(ep, transport, |lane| lane.interface.transport.abort(lane.link));
             }
             Command::Keepalive(ep, transport) => {

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use ucp_am::Batch;
 use ucp_wireup::Input;
 use uct_api::{Attributes, Busy, Error, Header, LinkId, Remote, Sink, Slot};
 use uct_api::{Ticket, Token, Transport, TransportId};
@@ -16,6 +17,7 @@ impl Engine {
     pub(crate) fn disown(&mut self) {
         self.sleep.disown();
         self.is_inherited = true;
+        self.router.core.endpoints.drop_writers();
         for interface in &mut self.interfaces.all {
             // Dropping a transport would end its links, which are the parent's.
             let absent = Box::new(Absent(interface.attributes));
@@ -40,6 +42,7 @@ impl Engine {
         while let Some(claim) = self.claim(Selector::ANY) {
             self.discard(claim);
         }
+        self.am().swap_batch(&mut Batch::default());
         while let Some(delivery) = self.take_delivery() {
             self.release_delivery(delivery);
         }

@@ -39,7 +39,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ucp_core::{Endpoint, Lane, Requests};
+use ucp_core::Requests;
 use ucp_rma::Windows;
 use ucp_wireup::Input;
 use uct_api::{Component, EndpointId, Error, ErrorKind, Identity, Params, TransportId};
@@ -73,7 +73,8 @@ pub(crate) struct Engine {
     /// First, so that transports are dropped before the requests whose buffers they may use.
     pub(crate) interfaces: Interfaces,
     router: Router,
-    idle_polls: u32,
+    /// How many more polls may find nothing before the slow work, and what that is set to by one that does.
+    idle_polls_left: u32,
     idle_limit: u32,
     /// Events that were handled outside [`progress`](Self::progress), for its next call to count.
     unreported: usize,
@@ -104,9 +105,9 @@ impl Engine {
         let mut engine = Self {
             interfaces: Interfaces::new(params, config.absent.clone()),
             router: Router::new(&config, windows, &params),
-            idle_polls: 0,
+            idle_polls_left: 1,
             // With no thread to nudge it, the owner never skips the slow work.
-            idle_limit: if config.helper.is_some() { 1 } else { IDLE_POLLS },
+            idle_limit: if config.helper.is_some() { 0 } else { IDLE_POLLS - 1 },
             unreported: 0,
             newest: VecDeque::new(),
             timers: TimerQueue::default(),
@@ -152,20 +153,25 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn progress_in_line(&mut self) -> usize {
         let mut events = self.step();
-        self.idle_polls += 1;
         self.stall.has_polled = true;
-        if events > 0 && self.idle_limit > 1 {
-            self.idle_polls = 0;
-        } else if self.idle_polls >= self.idle_limit {
-            events += self.housekeep();
-        } else if self.idle_polls.is_multiple_of(STALL_POLLS) {
-            self.router.check_stalls(false);
+        self.idle_polls_left = if events > 0 { self.idle_limit } else { self.idle_polls_left - 1 };
+        if self.idle_polls_left.is_multiple_of(STALL_POLLS) {
+            events += self.look_around();
         }
         events += std::mem::take(&mut self.unreported);
         if events > 0 {
             self.requests().has_news = true;
         }
         events
+    }
+
+    #[cold]
+    fn look_around(&mut self) -> usize {
+        if self.idle_polls_left == 0 {
+            return self.housekeep();
+        }
+        self.router.check_stalls(false);
+        0
     }
 
     #[inline(always)]
@@ -193,7 +199,7 @@ impl Engine {
     /// The slow work: sockets, timers, and senders that have stalled.
     #[cold]
     fn housekeep(&mut self) -> usize {
-        self.idle_polls = 0;
+        self.idle_polls_left = self.idle_limit + 1;
         let now = self.now();
         let mut events = self.interfaces.tick(now, &mut self.router) + self.run_deferred();
         self.router.check_stalls(false);
@@ -244,17 +250,9 @@ impl Engine {
         })
     }
 
-    /// An endpoint that has nothing queued, with its ordered lane: the start of every send that needs no request.
-    #[inline(always)]
-    fn direct(&mut self, ep: EndpointId) -> Option<(&mut Protocols, &mut Endpoint, Lane<'_>)> {
-        let endpoint =
-            self.router.core.endpoints.get(ep).filter(|endpoint| endpoint.is_direct())?;
-        let lane = endpoint.lane(&mut self.interfaces.all)?;
-        Some((&mut self.router.protocols, endpoint, lane))
-    }
-
     /// Closes the transports of a worker whose endpoints have all ended.
     pub(crate) fn close_transports(&mut self) {
+        self.router.core.endpoints.drop_writers();
         self.interfaces.close(&self.sleep);
         self.timers = TimerQueue::default();
         self.stall = Stall::default();
@@ -277,7 +275,7 @@ impl Engine {
 
     /// The bytes of unexpected messages that count against the budget.
     pub(crate) fn held_bytes(&self) -> usize {
-        self.router.core.endpoints.held_bytes()
+        self.router.core.endpoints.held_bytes() + self.router.protocols.am.batched_bytes()
     }
 
     fn now(&self) -> Instant {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use ucp_am::{ActiveMessages, Streams};
-use ucp_core::{Core, Endpoints, Requests, WIRE_VERSION};
+use ucp_core::{Answer, Core, Endpoints, Requests, WIRE_VERSION};
 use ucp_rma::{Rma, Windows};
 use ucp_rndv::Rendezvous;
 use ucp_tag::Tags;
@@ -20,6 +20,9 @@ use uct_api::{
 use super::Engine;
 use super::waiters::Waiters;
 use crate::Config;
+
+/// Up to so many bytes are copied with no call.
+const INLINE_COPY: usize = 64;
 
 ucp_core::protocols! {
     pub(super) struct Protocols {
@@ -95,39 +98,84 @@ impl Router {
         }
     }
 
-    /// Every message but an eager tagged one.
+}
+
+/// The commonest messages. Each function either does it all, or passes the message on with a jump. Apart like this,
+/// none saves more registers than its own case needs.
+impl Router {
     #[inline(never)]
-    fn route(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        if header.kind == ActiveMessages::FIRST
-            && let Some(flow) =
-                self.protocols.am.on_short(&mut self.core, link, header.word, payload)
-        {
-            return flow;
+    fn on_short_eager(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        if payload.len() > INLINE_COPY {
+            return self.on_long_eager(link, header, payload);
         }
+        let flow = self.protocols.tags.on_expected(&mut self.core, link, header.word, payload);
+        flow.unwrap_or_else(|| self.on_any_eager(link, header, payload))
+    }
+
+    #[inline(never)]
+    fn on_long_eager(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        let flow = self.protocols.tags.on_expected(&mut self.core, link, header.word, payload);
+        flow.unwrap_or_else(|| self.on_any_eager(link, header, payload))
+    }
+
+    #[inline(never)]
+    fn on_unexpected(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        let flow = self.protocols.tags.on_unexpected(&mut self.core, link, header.word, payload);
+        flow.unwrap_or_else(|| self.on_any_eager(link, header, payload))
+    }
+
+    #[inline(never)]
+    fn on_any_eager(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        self.protocols.tags.on_eager(&mut self.core, link, header.word, payload)
+    }
+
+    #[inline(never)]
+    fn on_sync(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        let flow = self.protocols.tags.on_expected_sync(&mut self.core, link, header.word, payload);
+        flow.unwrap_or_else(|| self.deliver(link, header, payload))
+    }
+
+    #[inline(never)]
+    fn on_ats(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
         self.activity += 1;
-        if header.kind == Streams::BYTES
-            && let Some(flow) = self.protocols.streams.on_short(&mut self.core, link, payload)
-        {
-            return flow;
-        }
-        self.deliver(link, header, payload)
+        let flow = self.protocols.rndv.on_inline_ats(&mut self.core, link, header.word);
+        flow.unwrap_or_else(|| self.deliver(link, header, payload))
+    }
+
+    #[inline(never)]
+    fn on_active(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        let flow = self.protocols.am.on_short(&mut self.core, link, header.word, payload);
+        flow.unwrap_or_else(|| self.deliver(link, header, payload))
+    }
+
+    #[inline(never)]
+    fn on_stream(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        self.activity += 1;
+        let flow = self.protocols.streams.on_short(&mut self.core, link, payload);
+        flow.unwrap_or_else(|| self.deliver(link, header, payload))
     }
 
     #[inline(never)]
     fn deliver(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        self.activity += 1;
         self.core.deliver(&mut self.protocols, link, header, payload)
     }
 }
 
 impl Sink for Router {
     fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        if header.kind != Tags::EAGER {
-            return self.route(link, header, payload);
+        if header.kind == Tags::EAGER {
+            return match self.protocols.tags.has_posted() {
+                true => self.on_short_eager(link, header, payload),
+                false => self.on_unexpected(link, header, payload),
+            };
         }
-        let tags = &mut self.protocols.tags;
-        match tags.on_expected(&mut self.core, link, header.word, payload) {
-            Some(flow) => flow,
-            None => tags.on_unexpected(&mut self.core, link, header.word, payload),
+        match header.kind {
+            ActiveMessages::FIRST => self.on_active(link, header, payload),
+            Tags::SYNC => self.on_sync(link, header, payload),
+            Answer::ATS if payload.is_empty() => self.on_ats(link, header, payload),
+            Streams::BYTES => self.on_stream(link, header, payload),
+            _ => self.deliver(link, header, payload),
         }
     }
 

@@ -14,8 +14,9 @@ impl Engine {
     /// Sends as much of `data` as can go at once, and says how much.
     #[inline]
     pub(crate) fn try_write(&mut self, ep: EndpointId, data: &[u8]) -> usize {
-        let Some((protocols, endpoint, mut lane)) = self.direct(ep) else { return 0 };
-        protocols.streams.try_write(endpoint, &mut lane, data)
+        let Some(endpoint) = self.router.core.endpoints.direct(ep) else { return 0 };
+        let Some(mut lane) = endpoint.lane(&mut self.interfaces.all) else { return 0 };
+        self.router.protocols.streams.try_write(endpoint, &mut lane, data)
     }
 
     /// Starts a write, and returns its handle unless it has succeeded already.

@@ -2,9 +2,9 @@
 
 use std::ptr::NonNull;
 
-use ucp_core::{Cookie, Direction, Envelope, Handle, MAX_EAGER, Op};
+use ucp_core::{Core, Direction, Envelope, Handle, MAX_EAGER, Op};
 use ucp_tag::{Claim, Early, TagSend, Tags, matching};
-use uct_api::{EndpointId, Error, ErrorKind, WorkerId};
+use uct_api::{EndpointId, Error, ErrorKind, Header, WorkerId};
 
 use super::{Engine, Router};
 use crate::Selector;
@@ -14,8 +14,21 @@ impl Engine {
     /// has nothing queued, credit and room.
     #[inline(always)]
     pub(crate) fn send_short(&mut self, ep: EndpointId, tag: u64, data: &[u8]) -> bool {
-        let Some((_, endpoint, mut lane)) = self.direct(ep) else { return false };
-        Tags::send_short(endpoint, &mut lane, tag, data)
+        let Some(endpoint) = self.router.core.endpoints.direct(ep) else { return false };
+        Tags::send_short(endpoint, &mut self.interfaces.all, tag, data)
+    }
+
+    /// The same for a synchronous send, which then waits for its match.
+    ///
+    /// # Safety
+    /// As [`Requests::start`](ucp_core::Requests::start).
+    #[inline(always)]
+    pub(crate) unsafe fn send_short_sync(&mut self, ep: EndpointId, tag: u64, data: NonNull<[u8]>) -> Option<Handle> {
+        let Router { core: Core { requests, endpoints }, protocols, .. } = &mut self.router;
+        // SAFETY: the caller's promise.
+        let (bytes, start) = unsafe { (data.as_ref(), || requests.start(Direction::Out, data)) };
+        let message = (Header::new(Tags::SYNC, tag), bytes);
+        protocols.rndv.send_inline(endpoints.direct(ep)?, &mut self.interfaces.all, message, start)
     }
 
     /// Sends a copy of `data` or nothing at all, after [`send_short`](Self::send_short) did not.
@@ -50,7 +63,7 @@ impl Engine {
     fn send_copy(&mut self, ep: EndpointId, tag: u64, data: &[u8]) -> bool {
         let (requests, endpoints) =
             (&mut self.router.core.requests, &mut self.router.core.endpoints);
-        let Some(endpoint) = endpoints.get(ep).filter(|endpoint| endpoint.is_direct()) else {
+        let Some(endpoint) = endpoints.direct(ep) else {
             return false;
         };
         let Some(mut lane) = endpoint.lane(&mut self.interfaces.all) else { return false };
@@ -174,29 +187,41 @@ impl Engine {
         early
     }
 
-    /// Posts a tracked receive for which [`take_short`](Self::take_short) has just found nothing, unless the
-    /// worker is closing. With no cookie, its user area is that.
+    /// Like [`take_short`](Self::take_short), for the oldest message alone. It calls no function.
+    #[inline(always)]
+    pub(crate) fn take_oldest(
+        &mut self,
+        wanted: (matching::Selector, usize),
+        receive: impl FnOnce(&[u8], u64),
+    ) -> Option<Envelope> {
+        self.router.protocols.tags.take_oldest(&mut self.router.core, wanted, receive)
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_unexpected(&self) -> bool {
+        self.router.protocols.tags.has_unexpected()
+    }
+
+    /// Posts a receive that no unexpected message matches, and has `prepare` see its op first. It does so only if
+    /// that calls no function, and the request's user area `suits`.
     ///
     /// # Safety
-    /// As [`Requests::start`](ucp_core::Requests::start) and [`track`](ucp_core::Requests::track).
+    /// As [`Requests::start`](ucp_core::Requests::start).
     #[inline(always)]
-    pub(crate) unsafe fn post_tracked(
+    pub(crate) unsafe fn try_post(
         &mut self,
-        selector: matching::Selector,
-        room: NonNull<[u8]>,
-        cookie: Option<Cookie>,
+        (selector, room): (matching::Selector, NonNull<[u8]>),
+        suits: impl FnOnce(NonNull<u8>) -> bool,
+        prepare: impl FnOnce(&mut Op),
     ) -> Option<Handle> {
-        let router = &mut self.router;
-        if router.wireup.refusal().is_some() {
+        let Router { core, protocols, wireup, .. } = &mut self.router;
+        if wireup.refusal().is_some() || !protocols.tags.has_room_to_post() || !core.requests.next_area().is_some_and(suits) {
             return None;
         }
         // SAFETY: the caller's promise.
-        let (handle, op) = unsafe {
-            let mut started = router.core.requests.start(Direction::In, room);
-            started.1.track(cookie.unwrap_or(started.1.area().cast()));
-            started
-        };
-        router.protocols.tags.post(selector, op);
+        let (handle, mut op) = unsafe { core.requests.start(Direction::In, room) };
+        prepare(&mut op);
+        protocols.tags.post(selector, op);
         Some(handle)
     }
 

@@ -1,19 +1,16 @@
 //! Requests without their types, and hearing of their ends, in order, from the worker's progress.
 
 use std::fmt;
-use std::mem::{self, ManuallyDrop, MaybeUninit};
+use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
 
 pub use ucp_core::Cookie;
-use ucp_core::{Envelope, Handle, Lent, Outputs};
-use ucp_tag::Early;
-use ucp_tag::matching::Selector;
-use uct_api::Payload;
+use ucp_core::{Handle, Lent, Outputs};
 
-use super::RawBuffer;
+use crate::engine::Engine;
 use crate::inner::Ptr;
 use crate::request::State;
-use crate::{Cancel, Deadline, Error, Local, Operation, RecvBuffer, Request, Threading, Worker};
+use crate::{Cancel, Deadline, Error, Local, Operation, Request, Threading, Worker};
 
 /// How an operation has ended.
 #[derive(Debug)]
@@ -101,19 +98,10 @@ impl<M: Threading> Started<M> {
         result
     }
 
-    /// Has its end listed with `cookie`, or else with the address of its user area. It no longer keeps its
-    /// worker's memory alive.
+    /// Gives it to the binding. It no longer keeps its worker's memory alive.
     #[inline(always)]
-    pub fn track(self, cookie: Option<Cookie>) -> Tracked {
-        let Self(inner, handle) = self;
-        // SAFETY: this value is consumed, and the methods of `Tracked` pass the rest on to their callers.
-        inner.quietly(
-            #[inline(always)]
-            |engine| unsafe {
-                engine.requests().track(&handle, cookie.unwrap_or(handle.area().cast()))
-            },
-        );
-        Tracked(handle)
+    pub fn into_raw(self) -> RawRequest {
+        RawRequest(self.1)
     }
 }
 
@@ -126,19 +114,38 @@ impl<M: Threading> fmt::Debug for Started<M> {
 /// A request that a binding keeps. Its methods are safe to call with its own worker, until it is released.
 #[derive(Debug)]
 #[must_use]
-pub struct Tracked(Handle);
+pub struct RawRequest(pub(super) Handle);
 
-impl Tracked {
+impl RawRequest {
     /// Its user area.
     #[inline(always)]
     pub fn area(&self) -> NonNull<u8> {
         self.0.area()
     }
 
+    /// Has its end listed for [`progress`] with `cookie`, at once if it is over.
+    ///
+    /// # Safety
+    /// It must be of this worker, and not be tracked already.
+    #[inline(always)]
+    pub unsafe fn track<M: Threading>(&self, worker: &Worker<M>, cookie: Cookie) {
+        // SAFETY: the caller's promise, and `release` passes the rest on.
+        worker.inner.quietly(#[inline(always)] |engine| unsafe { engine.requests().track(&self.0, cookie) });
+    }
+
+    /// Whether it has succeeded, once it is over. This needs no lock.
+    ///
+    /// # Safety
+    /// Its worker's memory must be alive.
+    #[inline(always)]
+    pub unsafe fn has_succeeded(&self) -> Option<bool> {
+        self.0.verdict()
+    }
+
     /// How it has ended.
     ///
     /// # Safety
-    /// Its worker's memory must be alive, and it must have left the list.
+    /// Its worker's memory must be alive, and it must be over and in no list.
     #[inline(always)]
     pub unsafe fn outcome(&self) -> Outcome<'_> {
         Outcome::of(self.0.lend())
@@ -158,7 +165,7 @@ impl Tracked {
     /// Frees its slot.
     ///
     /// # Safety
-    /// It must be of this worker, and have left the list.
+    /// It must be of this worker, and be over and in no list.
     #[inline(always)]
     pub unsafe fn release<M: Threading>(self, worker: &Worker<M>) {
         worker.inner.quietly(
@@ -166,12 +173,24 @@ impl Tracked {
             |engine| engine.requests().release(self.0),
         );
     }
+
+    /// The same, if that calls no function. Otherwise it is handed back.
+    ///
+    /// # Safety
+    /// As [`release`](Self::release).
+    #[inline(always)]
+    pub unsafe fn try_release(self, worker: &Worker) -> Result<(), Self> {
+        match worker.inner.try_enter() {
+            Some(mut engine) => Ok(engine.requests().release(self.0)),
+            None => Err(self),
+        }
+    }
 }
 
 /// A request that has succeeded and is in no list, for a binding that needs a user area.
 #[inline]
-pub fn finished<M: Threading>(worker: &Worker<M>) -> Tracked {
-    Tracked(worker.inner.quietly(|engine| engine.finished(Ok(()))))
+pub fn finished<M: Threading>(worker: &Worker<M>) -> RawRequest {
+    RawRequest(worker.inner.quietly(|engine| engine.finished(Ok(()))))
 }
 
 /// Keeps the user areas of a worker's requests alive, but not the worker open.
@@ -195,107 +214,43 @@ impl<M: Threading> fmt::Debug for Areas<M> {
     }
 }
 
-/// What came of [`try_recv`].
-#[derive(Debug)]
-pub enum Posted {
-    /// It waits for its message.
-    Tracked(Tracked),
-    /// It has got this short message, which had come already.
-    Received(Envelope),
-}
-
-/// The usual cases of a receive, from any peer, of the tags that equal `tag` in the bits of `mask`. One that has to
-/// wait is [tracked](Started::track). With `None` nothing was done, and it takes [`Worker::recv`].
+/// Like [`Worker::progress`], and then calls `ended` with the cookie of each [tracked](RawRequest::track) request that
+/// is over. It may use the worker.
 #[inline(always)]
-pub fn try_recv<M: Threading>(
-    worker: &Worker<M>,
-    (tag, mask): (u64, u64),
-    mut buffer: RawBuffer,
-    cookie: Option<Cookie>,
-) -> Option<Posted> {
-    let (selector, room) = (Selector::masked(tag, mask), buffer.room());
-    // Apart, so that the usual result fits a register.
-    let mut early = None;
-    // SAFETY: a raw buffer is ours to write until its operation is over, and the rest is as in `track`.
-    let handle = worker.inner.with(
-        #[inline(always)]
-        |engine| unsafe {
-            let copy = move |bytes: &[u8], _| {
-                Payload::from(bytes).copy_to(&mut *(room.as_ptr() as *mut [MaybeUninit<u8>]));
-            };
-            match engine.take_short((selector, room.len()), copy) {
-                Early::Nothing => return engine.post_tracked(selector, room, cookie),
-                Early::Received(envelope) => early = Some(envelope),
-                Early::Other => {}
-            }
-            None
-        },
-    );
-    match handle {
-        Some(handle) => Some(Posted::Tracked(Tracked(handle))),
-        None => early.map(Posted::Received),
-    }
-}
-
-/// What a binding has done with the first request in the list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Taking {
-    /// Nothing: it stays for [`next_ended`].
-    Later,
-    /// It is done with it, but for the release.
-    Keep,
-    /// It is done with it, and has forgotten its [`Tracked`].
-    Release,
-}
-
-/// Like [`Worker::progress`]. Before any handler runs, it shows `take` the tracked operations that have ended,
-/// until that leaves one. Returns the number of events, and whether one was left.
-///
-/// # Safety
-/// `take` runs inside the engine, so it must not use the worker or any of its handles.
-#[inline(always)]
-pub unsafe fn progress<M: Threading>(
-    worker: &Worker<M>,
-    mut take: impl FnMut(Cookie, Outcome<'_>) -> Taking,
-) -> (usize, bool) {
-    let (events, deliveries, any_ended, any_left) = worker.inner.drive(
+pub fn progress<M: Threading>(worker: &Worker<M>, mut ended: impl FnMut(Cookie)) -> usize {
+    let (mut events, has_deliveries, mut next) = worker.inner.drive(
         #[inline(always)]
         |engine| {
-            let (mut events, deliveries) = (engine.progress_in_line(), engine.has_deliveries());
-            let (requests, mut taking) = (engine.requests(), Taking::Keep);
-            let any_ended = requests.has_ended();
-            while let Some((_, handle)) = requests.take_ended_if(
-                #[inline(always)]
-                |cookie, handle| {
-                    taking = take(cookie, Outcome::of(handle));
-                    taking != Taking::Later
-                },
-            ) {
-                if taking == Taking::Release {
-                    requests.release(handle);
-                }
-                events += 1;
-            }
-            (events, deliveries, any_ended, taking == Taking::Later)
+            let (events, has_deliveries) = (engine.progress_in_line(), engine.has_deliveries());
+            // A handler may wait for a request, which must then still be in the list.
+            (events, has_deliveries, if has_deliveries { None } else { next_ended(engine) })
         },
     );
+    if has_deliveries {
+        next = run_handlers(worker, events);
+    }
+    while let Some((cookie, has_more)) = next {
+        ended(cookie);
+        events += 1;
+        next = if has_more { worker.inner.quietly(next_ended) } else { None };
+    }
+    events
+}
+
+#[inline(always)]
+fn run_handlers<M: Threading>(worker: &Worker<M>, events: usize) -> Option<(Cookie, bool)> {
     // A client may set its first handler only once its send has ended, as UCX's example does. If the answer
     // has come in the same round, it waits for the next.
-    if deliveries && !(any_ended && worker.inner.handlers_alone(|handlers| handlers.is_empty())) {
+    if events == 0 || !worker.inner.handlers_alone(|handlers| handlers.has_never_had_one()) {
         worker.inner.run_handlers();
     }
-    (events, any_left)
+    worker.inner.quietly(next_ended)
 }
 
 /// Takes the first request off the list. Gives its cookie, and whether there are more.
 #[inline(always)]
-pub fn next_ended<M: Threading>(worker: &Worker<M>) -> Option<(Cookie, bool)> {
-    worker.inner.quietly(
-        #[inline(always)]
-        |engine| {
-            Some((engine.requests().take_ended_if(|_, _| true)?.0, engine.requests().has_ended()))
-        },
-    )
+fn next_ended(engine: &mut Engine) -> Option<(Cookie, bool)> {
+    Some((engine.requests().next_ended()?, engine.requests().has_ended()))
 }
 
 /// Whether the list has a request.

@@ -42,7 +42,10 @@ fn check(ready_before: bool, ready: bool, visits: fn(&Visitor<Counts>) -> u32) {
         enter(&owner);
         barrier::set_ready(ready);
         let visitor = thread::spawn(move || visits(&visitor));
-        enter(&owner);
+        match owner.try_enter() {
+            Some(mut counts) => counts.uses += 1 + counts.untold,
+            None => enter(&owner),
+        }
         enter(&owner);
         let visits = visitor.join().unwrap();
         assert_eq!(owner.enter(|_, _| {}).uses, 3 + visits);

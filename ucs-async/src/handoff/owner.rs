@@ -62,6 +62,20 @@ impl<T> Owner<T> {
         OwnerGuard { shared, not_send: PhantomData }
     }
 
+    /// Like [`enter`](Self::enter), if there is nothing to wait for or to be told. It calls no function.
+    #[inline(always)]
+    pub fn try_enter(&self) -> Option<OwnerGuard<'_, T>> {
+        let shared = &*self.shared;
+        if shared.inside.load(Ordering::Relaxed) {
+            return None;
+        }
+        shared.inside.store(true, Ordering::Relaxed);
+        let guard = OwnerGuard { shared, not_send: PhantomData };
+        barrier::light();
+        // As in `enter`.
+        (shared.state.load(Ordering::Acquire) == CLEAR).then_some(guard)
+    }
+
     /// Whether a guard is alive, so that [`enter`](Self::enter) would panic.
     #[inline]
     pub fn is_entered(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use uct_api::Error;
 
-use super::{CORRUPT, Memory, Mode, Stamp, record_size};
+use super::{CORRUPT, Memory, Mode, Stamp, payload_offset, record_size};
 use crate::atomic::{Ordering, fence};
 
 /// A message in the ring. It lies wholly within a tier.
@@ -11,6 +11,9 @@ pub(crate) struct Record {
     pub(crate) offset: usize,
     pub(crate) kind: u8,
     pub(crate) len: usize,
+    /// The offsets of its payload, and of the next record.
+    pub(crate) payload: usize,
+    next: usize,
 }
 
 #[derive(Debug)]
@@ -22,17 +25,18 @@ pub(crate) struct Consumer<M> {
     sequence: u32,
     /// The position of `end` in this lap.
     lap_end: u64,
-    /// The position from which on another [`release`](Self::release) is due.
-    release_at: u64,
-    batch: u64,
+    /// The offset from which on another [`release`](Self::release) is due.
+    release_at: usize,
+    batch: usize,
+    released: u64,
 }
 
 impl<M: Memory> Consumer<M> {
     pub(crate) fn new(memory: M) -> Self {
         let tier = &M::TIERS[0];
-        let (lap_end, batch) = (tier.len() as u64, tier.len() as u64 / 8);
+        let (lap_end, batch) = (tier.len() as u64, tier.len() / 8);
         let (offset, end) = (tier.start, tier.end);
-        Self { memory, offset, end, sequence: 1, lap_end, release_at: batch, batch }
+        Self { memory, offset, end, sequence: 1, lap_end, release_at: offset + batch, batch, released: 0 }
     }
 
     /// Whether a record is there: the whole cost of polling an idle ring.
@@ -44,17 +48,17 @@ impl<M: Memory> Consumer<M> {
     /// The next message. It stays there until [`advance`](Self::advance).
     #[inline]
     pub(crate) fn peek(&mut self) -> Result<Option<Record>, Error> {
-        match self.load() {
-            Some(stamp) if self.fits(stamp) => Ok(Some(self.record(stamp))),
-            Some(stamp) => self.follow(stamp),
-            None => Ok(None),
+        let Some(stamp) = self.load() else { return Ok(None) };
+        match self.record(stamp) {
+            Some(record) => Ok(Some(record)),
+            None => Ok(self.follow(stamp)?.and_then(|stamp| self.record(stamp))),
         }
     }
 
     /// Consumes the message that [`peek`](Self::peek) returned.
     #[inline]
     pub(crate) fn advance(&mut self, record: Record) {
-        self.offset += record_size(record.len);
+        self.offset = record.next;
         self.sequence = self.sequence.wrapping_add(1);
     }
 
@@ -65,31 +69,29 @@ impl<M: Memory> Consumer<M> {
         (stamp.sequence() == self.sequence).then_some(stamp)
     }
 
-    #[inline]
-    fn fits(&self, stamp: Stamp) -> bool {
-        self.offset + record_size(stamp.len()) < self.end
+    /// `None` for a jump, or a record that does not fit.
+    #[inline(always)]
+    fn record(&self, stamp: Stamp) -> Option<Record> {
+        let (offset, len) = (self.offset, stamp.len());
+        let (payload, next) = (offset + payload_offset(len), offset + record_size(len));
+        (next < self.end).then_some(Record { offset, kind: stamp.kind(), len, payload, next })
     }
 
-    #[inline]
-    fn record(&self, stamp: Stamp) -> Record {
-        Record { offset: self.offset, kind: stamp.kind(), len: stamp.len() }
-    }
-
-    /// Follows jumps. A correct producer never makes more in a row than a growth through every
+    /// Follows jumps, and gives the stamp of the message behind them. A correct producer never makes more in a row than a growth through every
     /// tier, a shrink, and a wrap.
     #[cold]
-    fn follow(&mut self, mut stamp: Stamp) -> Result<Option<Record>, Error> {
+    fn follow(&mut self, mut stamp: Stamp) -> Result<Option<Stamp>, Error> {
         for _ in 0..M::TIERS.len() + 2 {
             let tier = stamp.jump_target().and_then(|tier| M::TIERS.get(tier)).ok_or(CORRUPT)?;
             self.offset = tier.start;
             self.end = tier.end;
             self.sequence = self.sequence.wrapping_add(1);
             self.lap_end += tier.len() as u64;
-            self.batch = tier.len() as u64 / 8;
+            self.batch = tier.len() / 8;
             // A producer that has shrunk the ring may be waiting for just this jump to be passed.
             self.release_at = 0;
             match self.load() {
-                Some(next) if self.fits(next) => return Ok(Some(self.record(next))),
+                Some(next) if self.record(next).is_some() => return Ok(Some(next)),
                 Some(next) => stamp = next,
                 None => return Ok(None),
             }
@@ -105,15 +107,21 @@ impl<M: Memory> Consumer<M> {
     /// Whether enough was read to publish the consumer's position.
     #[inline]
     pub(crate) fn should_release(&self) -> bool {
-        self.position() >= self.release_at
+        self.offset >= self.release_at
+    }
+
+    /// The position that was last published.
+    pub(crate) fn released(&self) -> u64 {
+        self.released
     }
 
     /// Publishes the consumer's position. Returns true if the producer must be woken.
     #[must_use]
     pub(crate) fn release(&mut self) -> bool {
+        self.released = self.position();
+        self.release_at = self.offset + self.batch;
         let room = &self.memory.control().room.0;
-        room.consumed.store(self.position(), Ordering::Release);
-        self.release_at = self.position() + self.batch;
+        room.consumed.store(self.released, Ordering::Release);
         // Pairs with the fence in `Producer::await_room`.
         fence(Ordering::SeqCst);
         room.wanted.load(Ordering::Relaxed) != 0 && room.wanted.swap(0, Ordering::Relaxed) != 0

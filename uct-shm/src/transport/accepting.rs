@@ -86,7 +86,7 @@ impl Iface {
         let refusal = match checked {
             Ok((hello, rings, peer)) => match sink.incoming(hello) {
                 Some(link) => {
-                    self.links.insert(link, Link::new(rings, socket, Setup::Replying(peer)));
+                    self.links.insert(link, Link::new(rings, socket, Setup::Replying(peer), &self.likely_reply));
                     self.watch_process(link, hello.from, pid);
                     self.continue_setup(link);
                     return 1;
@@ -134,9 +134,9 @@ impl Iface {
             Err(_) => return Err(PEER_GONE),
         }
         if let Setup::Replying(peer) =
-            std::mem::replace(&mut state.setup, Setup::RequestSent(Vec::new()))
+            std::mem::replace(&mut state.setup, Setup::Open)
         {
-            state.setup = Setup::Open(peer);
+            state.outbound.peer = Some(peer);
         }
         self.start_reading(link);
         self.set_link_interest(link, Interest::READ)?;

@@ -23,7 +23,7 @@ pub(super) enum Setup {
     RequestSent(Vec<Token>),
     /// We accepted the link, but our reply is not sent yet.
     Replying(Peer),
-    Open(Peer),
+    Open,
 }
 
 #[derive(Debug)]
@@ -53,7 +53,7 @@ impl Setup {
     pub(super) fn take_flushes(&mut self) -> Vec<Token> {
         match self {
             Self::Connecting(_, flushes) | Self::RequestSent(flushes) => std::mem::take(flushes),
-            Self::Replying(_) | Self::Open(_) => Vec::new(),
+            Self::Replying(_) | Self::Open => Vec::new(),
         }
     }
 }
@@ -81,7 +81,7 @@ impl Iface {
         let outgoing =
             Box::new(Outgoing { peer: remote.identity.id, connected: false, request, memory });
         let setup = Setup::Connecting(outgoing, Vec::new());
-        self.links.insert(link, Link::new((outbound, inbound), socket, setup));
+        self.links.insert(link, Link::new((outbound, inbound), socket, setup, &self.likely_reply));
         self.start_reading(link);
         self.send_request(link).inspect_err(|_| drop(self.remove_link(link)))
     }
@@ -95,7 +95,7 @@ impl Iface {
             Setup::Connecting(..) => self.send_request(link),
             Setup::RequestSent(_) => self.receive_reply(link),
             Setup::Replying(_) => self.send_reply(link),
-            Setup::Open(_) => Ok(()),
+            Setup::Open => Ok(()),
         };
         if let Err(error) = result {
             self.break_link(link, error);
@@ -147,8 +147,8 @@ impl Iface {
         };
         reply.check()?;
         let doorbell = files.pop().ok_or(Error::protocol("the peer sent no doorbell"))?;
-        let open = Setup::Open(Peer::new(doorbell, reply.bell)?);
-        let flushes = std::mem::replace(&mut state.setup, open).take_flushes();
+        state.outbound.peer = Some(Peer::new(doorbell, reply.bell)?);
+        let flushes = std::mem::replace(&mut state.setup, Setup::Open).take_flushes();
         for token in flushes {
             self.deferred.push_back(Deferred::Completed(link, token, Ok(())));
         }

@@ -18,7 +18,7 @@ impl Iface {
             return;
         };
         state.error = Some(error);
-        state.outbound.stop();
+        state.outbound.ring.stop();
         self.disconnect(link, error);
         self.deferred.push_back(Deferred::Failed(link));
     }
@@ -26,7 +26,7 @@ impl Iface {
     pub(super) fn remove_link(&mut self, link: LinkId) -> Option<Link> {
         self.disconnect(link, Error::new(ErrorKind::Cancelled, "the link was aborted"));
         let state = self.links.remove(link)?;
-        self.grown.refund(state.outbound.tier());
+        self.grown.refund(state.outbound.ring.tier());
         Some(state)
     }
 

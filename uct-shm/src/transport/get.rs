@@ -62,7 +62,7 @@ impl Link {
         self.rkeys.count += 1;
         let key = NonZeroU64::new(self.rkeys.count * MAX_RKEYS as u64 + slot as u64)?;
         self.rkeys.keys.insert(key);
-        self.outbound.memory.expose(key);
+        self.outbound.ring.memory.expose(key);
         let shared = window::find(source).map(|(fd, offset)| (fd as u64, offset as u64));
         let shared =
             shared.filter(|(fd, offset)| fd >> (64 - OFFSET_BITS) | offset >> OFFSET_BITS == 0);
@@ -76,13 +76,13 @@ impl Link {
     pub(super) fn revoke(&mut self, rkey: Rkey) {
         let slot = rkey.key.get() as usize % MAX_RKEYS;
         if self.rkeys.keys.get(slot) == Some(&rkey.key) {
-            self.outbound.memory.revoke(self.rkeys.keys.remove(slot));
+            self.outbound.ring.memory.revoke(self.rkeys.keys.remove(slot));
         }
     }
 
     pub(super) fn revoke_all(&mut self) {
         for key in self.rkeys.keys.drain() {
-            self.outbound.memory.revoke(key);
+            self.outbound.ring.memory.revoke(key);
         }
     }
 }

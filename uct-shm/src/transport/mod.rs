@@ -6,6 +6,8 @@ mod ending;
 mod fallback;
 #[allow(unsafe_code)]
 mod get;
+#[allow(unsafe_code)]
+mod outbound;
 mod receiving;
 mod sending;
 mod sizing;
@@ -22,26 +24,26 @@ use std::time::{Duration, Instant};
 use slab::Slab;
 use ucs_async::{Events, Poller, Process, Timers};
 use uct_api::{
-    Attributes, Busy, Component, Error, Header, Identity, LinkId, LinkMap, MemoryDomain,
+    Attributes, Busy, Component, Error, Header, Identity, LinkId, LinkMap, LinkWriter, MemoryDomain,
 };
 use uct_api::{
-    Params, Reach, Refusal, Remote, Rkey, RndvGet, Sink, Slot, Ticket, Token, Transport,
+    Params, Reach, Refusal, Remote, Rkey, RndvGet, Sink, Slot, Ticket, Token, Transport, Writer,
 };
 use zerocopy::IntoBytes;
 
 use self::accepting::Incoming;
 use self::connecting::Setup;
 use self::get::{MappingCache, Rkeys};
+use self::outbound::OutboundPtr;
 use self::receiving::Polling;
 use self::sizing::Grown;
 use self::sockets::{Key, Retries};
 use crate::handshake::Locality;
 use crate::mapping::SharedDoorbell;
-use crate::prefetch::Hint;
+use crate::prefetch::LikelyReply;
 use crate::process::{ProcessId, Processes};
-use crate::ring::{Consumer, Producer};
+use crate::ring::Consumer;
 use crate::segment::{Half, Rings};
-use crate::stores::StorePolicy;
 use crate::window::{self, Owner};
 
 /// The longest message, and so the size of the pieces in which two cores pipeline a long one.
@@ -81,7 +83,7 @@ impl Component for Shm {
 /// One end of a link.
 #[derive(Debug)]
 struct Link {
-    outbound: Producer<Half>,
+    outbound: OutboundPtr,
     inbound: Consumer<Half>,
     polling: Polling,
     /// Messages since the last sweep, and since the ring was last cold.
@@ -89,25 +91,24 @@ struct Link {
     streak: usize,
     /// Whether a send was refused, and `writable` is owed.
     blocked: bool,
-    stores: StorePolicy,
     /// Why the link is broken. It is set as soon as that is known, and reported after the messages.
     error: Option<Error>,
     setup: Setup,
-    socket: OwnedFd,
+    socket: Arc<OwnedFd>,
     process: Option<ProcessId>,
     rkeys: Rkeys,
 }
 
 impl Link {
-    fn new((outbound, inbound): Rings, socket: OwnedFd, setup: Setup) -> Self {
+    fn new((outbound, inbound): Rings, socket: OwnedFd, setup: Setup, likely_reply: &LikelyReply) -> Self {
+        let socket = Arc::new(socket);
         Self {
-            outbound,
+            outbound: OutboundPtr::new(outbound, socket.clone(), likely_reply.clone()),
             inbound,
             polling: Polling::Cold,
             recent: 0,
             streak: 0,
             blocked: false,
-            stores: StorePolicy::new(),
             error: None,
             setup,
             socket,
@@ -134,8 +135,7 @@ struct Iface {
     polled: Vec<LinkId>,
     /// How many of those stay there when they are empty.
     hot: usize,
-    /// The line of the next send on the link that was last used, until a message arrives.
-    likely_reply: Option<Hint>,
+    likely_reply: LikelyReply,
     blocked: Vec<LinkId>,
     deferred: VecDeque<Deferred>,
     doorbell: SharedDoorbell,
@@ -168,7 +168,7 @@ impl Iface {
             links: LinkMap::default(),
             polled: Vec::new(),
             hot: 0,
-            likely_reply: None,
+            likely_reply: LikelyReply::default(),
             blocked: Vec::new(),
             deferred: VecDeque::new(),
             doorbell,
@@ -198,7 +198,7 @@ impl Iface {
 #[allow(unsafe_code)]
 // SAFETY: the only operation on a caller's memory is `rndv_get`, which is over when it returns, and
 // succeeds only after a complete read. Exposed memory is not touched here, and is not made
-// writable.
+// writable. A writer lives as long as its link, and is borrowed only for a moment.
 unsafe impl Transport for Iface {
     fn attributes(&self) -> Attributes {
         let mut attributes = Attributes::new(MAX_MESSAGE, Duration::from_nanos(100), 20 << 30);
@@ -216,7 +216,14 @@ unsafe impl Transport for Iface {
     }
 
     fn send(&mut self, link: LinkId, header: Header, payload: &[u8]) -> Result<(), Busy> {
-        self.send_copy(link, header, payload)
+        if self.links.get_mut(link).is_some_and(|state| state.outbound.write(header, payload)) {
+            return Ok(());
+        }
+        self.send_filled(link, header, payload.len(), &mut |slot| slot.put(payload))
+    }
+
+    fn writer(&mut self, link: LinkId) -> Option<Writer> {
+        Some(self.links.get(link)?.outbound.writer())
     }
 
     fn send_with(

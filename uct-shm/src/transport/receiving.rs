@@ -17,7 +17,7 @@ const SWEEP: Duration = Duration::from_millis(50);
 /// After this many messages a ring becomes [`Mode::Unfenced`]. Leaving that mode interrupts other
 /// cores, which a worker that often sleeps should not do.
 const STREAK: usize = 256;
-/// One poll takes at most this many bytes of records from one ring, and one more record.
+/// A poll leaves a ring at the first release behind each multiple of this many bytes.
 const BATCH: u64 = 64 << 10;
 
 /// Whether a link's ring is polled, and why.
@@ -35,18 +35,12 @@ impl Link {
     /// Delivers a batch of messages.
     #[inline(always)]
     fn deliver(&mut self, link: LinkId, sink: &mut dyn Sink) -> Result<usize, Error> {
-        let (mut count, end) = (0, self.inbound.position() + BATCH);
+        let mut count = 0;
         while let Some(flow) =
             self.inbound.read(|header, payload| sink.message(link, header, payload))?
         {
             count += 1;
-            if self.inbound.should_release() {
-                self.release();
-                if self.inbound.position() >= end {
-                    break;
-                }
-            }
-            if flow == Flow::Pause {
+            if self.inbound.should_release() && self.release() || flow == Flow::Pause {
                 break;
             }
         }
@@ -60,11 +54,14 @@ impl Link {
         Ok(count)
     }
 
+    /// Says whether a batch is over.
     #[cold]
-    fn release(&mut self) {
+    fn release(&mut self) -> bool {
+        let before = self.inbound.released();
         if self.inbound.release() {
             handshake::wake(&self.socket);
         }
+        before / BATCH != self.inbound.released() / BATCH
     }
 
     #[cold]
@@ -92,16 +89,11 @@ impl Iface {
         if is_slow {
             events += self.poll_slow(sink);
         }
-        for position in 0..self.polled.len() {
-            let link = self.polled[position];
-            if let Some(state) = self.links.get_mut(link)
+        for &link in &self.polled {
+            if let Some(state) = self.links.value_at(link.index())
                 && state.inbound.is_ready()
             {
-                // A receive after a send suggests a ping-pong. Prefetching the next send's line now
-                // overlaps that miss with the application's work.
-                if let Some(line) = self.likely_reply.take() {
-                    line.prefetch();
-                }
+                self.likely_reply.prefetch();
                 match state.deliver(link, sink) {
                     Ok(count) => events += count,
                     Err(error) => return events + self.corrupt(link, error),
@@ -226,7 +218,7 @@ impl Iface {
         self.drop_drained();
         self.sleep_id = self.sleep_id.checked_add(1).unwrap_or(1);
         self.asleep = true;
-        let no_room = |&link: &LinkId| self.links.get(link).is_none_or(|s| s.outbound.await_room());
+        let no_room = |&link: &LinkId| self.links.get(link).is_none_or(|s| s.outbound.ring.await_room());
         let quiet = self.polled.is_empty()
             && self.deferred.is_empty()
             && self.blocked.iter().all(no_room)

@@ -77,7 +77,7 @@ impl Iface {
         // Each record has a line before its payload, and may end in a line that it does not fill.
         let total = len + (len / MAX_MESSAGE + 2) * 2 * LINE;
         let size = record_size(len.min(MAX_MESSAGE));
-        if self.links.get(link).ok_or(Busy)?.outbound.reserve(total).is_some() {
+        if self.links.get(link).ok_or(Busy)?.outbound.ring.reserve(total).is_some() {
             return Ok(());
         }
         let holds = |tier| Producer::<Half>::holds_all(tier, total, size);
@@ -107,7 +107,7 @@ impl Iface {
             state.blocked = true;
             return Err(Busy);
         }
-        let ring = &mut state.outbound;
+        let ring = &mut state.outbound.ring;
         let old = ring.tier();
         let mut larger = old + 1..Half::TIERS.len();
         // A busy ring grows even if it is never full.
@@ -156,7 +156,7 @@ impl Iface {
         self.grown.next_check = self.now + IDLE;
         for (link, last_position) in std::mem::take(&mut self.grown.rings) {
             let state = self.links.get_mut(link).filter(|state| state.error.is_none());
-            let Some(ring) = state.map(|state| &mut state.outbound) else { continue };
+            let Some(ring) = state.map(|state| &mut state.outbound.ring) else { continue };
             let (tier, position) = (ring.tier(), ring.position());
             if position == last_position
                 && let Some(jump) = ring.shrink()

@@ -130,7 +130,7 @@ impl Iface {
             return;
         };
         match state.setup {
-            Setup::Open(_) => handshake::discard_one(&state.socket),
+            Setup::Open => handshake::discard_one(&state.socket),
             // A reply may be there even if the peer has gone since.
             _ => self.continue_setup(link),
         }

@@ -23,13 +23,21 @@ fn handler_id(id: c_uint) -> Result<u16> {
     id.try_into().map_err(|_| Failure::invalid("the id of an active message is above 65,535"))
 }
 
+/// The flags with which a message can go at once.
+const SHORT_FLAGS: u32 = AM_SEND_FLAGS & !UCP_AM_SEND_FLAG_RNDV;
+
+#[inline(always)]
+fn flags_of(bits: u32) -> AmFlags {
+    let mut flags = AmFlags::default();
+    flags.reply = bits & UCP_AM_SEND_FLAG_REPLY != 0;
+    flags.eager = bits & UCP_AM_SEND_FLAG_EAGER != 0;
+    flags.rndv = bits & UCP_AM_SEND_FLAG_RNDV != 0;
+    flags
+}
+
 #[inline(always)]
 fn am_flags(options: Options) -> Result<AmFlags> {
-    let flags = known("the flags", options.flags(), AM_SEND_FLAGS)?;
-    let mut am_flags = AmFlags::default();
-    am_flags.reply = flags & UCP_AM_SEND_FLAG_REPLY != 0;
-    am_flags.eager = flags & UCP_AM_SEND_FLAG_EAGER != 0;
-    am_flags.rndv = flags & UCP_AM_SEND_FLAG_RNDV != 0;
+    let am_flags = flags_of(known("the flags", options.flags(), AM_SEND_FLAGS)?);
     if am_flags.eager && am_flags.rndv {
         return Err(Failure::invalid("a message cannot be both eager and rendezvous"));
     }
@@ -83,16 +91,10 @@ extern "C" fn ucp_am_send_nbx(
         NAME,
         #[inline(always)]
         move || {
-            let (endpoint, usual) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            let (id, header) = (handler_id(id).ok()?, header.bytes(header_len).ok()?);
-            let am_flags = am_flags(usual.options).ok()?;
-            Some(usual.sent(raw::send_active(
-                endpoint.engine(),
-                id,
-                am_flags,
-                header,
-                usual.buffer,
-            )))
+            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
+            let flags = Some(fast.options.flags()).filter(|flags| flags & !SHORT_FLAGS == 0)?;
+            let header = (id.try_into().ok()?, flags_of(flags), header.try_bytes(header_len)?);
+            fast.send_copy(#[inline(always)] |data| raw::try_send_active(endpoint.engine(), header, data))
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {

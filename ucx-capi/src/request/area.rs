@@ -49,7 +49,7 @@ impl Hooks {
 
 /// An area starts zeroed, and a header never is.
 #[inline(always)]
-fn is_used(area: NonNull<u8>) -> bool {
+pub(super) fn is_used(area: NonNull<u8>) -> bool {
     // SAFETY: every area has room for a header, whose first field is a pointer.
     unsafe { !area.cast::<*const ()>().read().is_null() }
 }

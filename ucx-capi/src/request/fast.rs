@@ -7,21 +7,24 @@
 use std::ptr::NonNull;
 
 use ucx_facade::raw::{self, Posted, RawBuffer, Untyped};
-use ucx_facade::{Envelope, Operation, Request};
+use ucx_facade::{Envelope, Operation, Request, SendBuffer};
 
-use super::{End, Kind, Options};
+use super::area::is_used;
+use super::{End, Kind, Options, Owner, Slot};
 use crate::abi::*;
-use crate::datatype::element_size;
 use crate::endpoint::Endpoint;
 use crate::failure::{Reply, Result, Verdict, guard};
 use crate::pointers::{Handle, Masked, Memory};
 use crate::worker::Worker;
 
+/// The fields and flags with which a receive that is over at once has more to tell than its status.
+const HEARS_OF_IMMEDIATE: u32 = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_RECV_INFO;
+
 /// The body of the exported function `name`. `general` must have a [`guard`] of its own.
 #[inline(always)]
 pub(crate) fn first(
     name: &'static str,
-    usual: impl FnOnce() -> Option<Result<Reply>>,
+    fast: impl FnOnce() -> Option<Result<Reply>>,
     general: impl FnOnce() -> Reply,
 ) -> Reply {
     #[inline(never)]
@@ -31,7 +34,7 @@ pub(crate) fn first(
     let reply = guard(
         name,
         #[inline(always)]
-        move || usual().transpose(),
+        move || fast().transpose(),
     );
     match reply {
         Some(reply) => reply,
@@ -54,14 +57,10 @@ impl<'a> FastPath<'a> {
         worker: &'a Worker,
         (memory, count): (Memory, usize),
         params: Masked<ucp_request_param_t>,
-        unusual: u32,
+        excluded: u32,
     ) -> Option<Self> {
-        let options = Options::usual(params, unusual | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)?;
-        let len = match options.given_datatype() {
-            Some(datatype) => count.checked_mul(element_size(datatype)?)?,
-            None => count,
-        };
-        let buffer = memory.usual_buffer(len).filter(|_| !worker.lock.exists())?;
+        let (options, len) = Options::contiguous(params, count, excluded | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)?;
+        let buffer = memory.try_buffer(len).filter(|_| !worker.lock.exists())?;
         Some(Self { worker, options, buffer, len })
     }
 
@@ -103,18 +102,53 @@ impl<'a> FastPath<'a> {
         self.launch(Kind::Plain, request)
     }
 
+    /// Has `send` send a copy of the buffer, if it can.
+    #[inline(always)]
+    pub(crate) fn send_copy(self, send: impl FnOnce(&[u8]) -> bool) -> Option<Result<Reply>> {
+        // SAFETY: the program leaves the bytes alone during the call.
+        send(unsafe { self.buffer.bytes().as_ref() }).then(|| {
+            self.worker.usage.send(self.len);
+            Ok(Reply::DONE)
+        })
+    }
+
+    /// Starts a short synchronous send.
+    #[inline(always)]
+    pub(crate) fn send_sync(self, endpoint: &Endpoint, tag: u64) -> Option<Result<Reply>> {
+        let raw = raw::try_send_sync(endpoint.engine(), tag, self.buffer)?;
+        self.worker.usage.send(self.len);
+        Some(Ok(self.worker.hand_out(self.options, Kind::Plain, None, raw)))
+    }
+
     /// Receives a tagged message. Its request is filled in only once it has to wait.
     #[inline(always)]
     pub(crate) fn receive(self, tags: (u64, u64)) -> Option<Result<Reply>> {
         let Self { worker, options, buffer, .. } = self;
-        Some(
-            match raw::try_recv(&worker.engine, tags, buffer, options.room().map(NonNull::cast))? {
-                Posted::Tracked(tracked) => {
-                    Ok(worker.open(options, Kind::Tagged, None, Some(tracked)).reply())
+        let suits = move |area| is_used(area) || options.room().is_some();
+        let cookie = move |area: NonNull<u8>| {
+            options.needs_tracking().then(|| options.room().map_or(area.cast(), NonNull::cast))
+        };
+        // SAFETY: neither function uses the worker.
+        let raw = match unsafe { raw::try_recv(&worker.engine, tags, buffer, suits, cookie) }? {
+            Posted::Pending(raw) => raw,
+            Posted::Received(Envelope { tag, len, .. }) => {
+                if options.fields.has(HEARS_OF_IMMEDIATE) {
+                    return Some(received(worker, options, tag, len));
                 }
-                Posted::Received(Envelope { tag, len, .. }) => received(worker, options, tag, len),
-            },
-        )
+                worker.usage.receive(len);
+                return Some(Ok(Reply::DONE));
+            }
+        };
+        // SAFETY: it has a header unless the caller has left room for one.
+        let slot = unsafe {
+            if options.needs_tracking() {
+                let (room, owner) = options.room().map_or((raw.area().cast(), Owner::Program), |room| (room, Owner::Caller));
+                Slot::fill(room, worker.header(owner, Kind::Tagged, options.callback(), None, Some(raw)))
+            } else {
+                Slot::untracked(Kind::Tagged, raw)
+            }
+        };
+        Some(Ok(slot.reply()))
     }
 }
 

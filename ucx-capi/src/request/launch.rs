@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicI8;
+use std::sync::atomic::{AtomicI8, Ordering};
 use std::time::Duration;
 
-use ucx_facade::raw::{self, Started, Tracked, Untyped};
+use ucx_facade::raw::{self, Started, RawRequest, Untyped};
 use ucx_facade::{Cancel, ErrorKind, Operation, Request};
 
-use super::{Callback, End, Epilogue, Header, Kind, Options, Owner, Slot};
+use super::area::is_used;
+use super::{ASK_ENGINE, Callback, End, Epilogue, Header, Kind, Options, Owner, Slot};
 use crate::abi::*;
 use crate::failure::{Reply, Result, Verdict};
 use crate::worker::Worker;
@@ -44,7 +45,7 @@ impl Worker {
     ) -> Result<Reply> {
         let is_over = started.is_complete() || options.is_forced() && force(&started);
         if !is_over {
-            return Ok(self.track(options, kind, epilogue, started));
+            return Ok(self.hand_out(options, kind, epilogue, started.into_raw()));
         }
         if !kind.is_receive() {
             // As a failure, so that the log names the function.
@@ -82,7 +83,7 @@ impl Worker {
             return self.conclude(options, Kind::Plain, epilogue, End::new(UCS_OK, 0));
         };
         if !started.is_complete() || raw::has_ended(&self.engine) {
-            return Ok(self.track(options, Kind::Plain, epilogue, started));
+            return Ok(self.track(options, Kind::Plain, epilogue, started.into_raw()));
         }
         self.conclude(options, Kind::Plain, epilogue, started.outcome(End::of))
     }
@@ -100,8 +101,8 @@ impl Worker {
         let wants_request = options.fields.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL)
             && (kind.is_receive() || end.status == UCS_OK);
         if wants_request || options.storage().is_some() {
-            let tracked = options.room().is_none().then(|| raw::finished(&self.engine));
-            let slot = self.open(options, kind, None, tracked);
+            let raw = options.room().is_none().then(|| raw::finished(&self.engine));
+            let slot = self.open(options, kind, None, raw);
             self.announce(
                 slot,
                 kind,
@@ -125,14 +126,16 @@ impl Worker {
         match raw::untyped(request) {
             Untyped::Immediate(word) => epilogue(self, &mut End::immediate(word)),
             Untyped::Started(started) => {
-                let tracked = started.track(None);
-                let room = self.hooks.prepare(tracked.area());
+                let raw = started.into_raw();
+                // SAFETY: it has just started on this worker.
+                unsafe { raw.track(&self.engine, raw.area().cast()) };
+                let room = self.hooks.prepare(raw.area());
                 let header = self.header(
                     Owner::Engine,
                     Kind::Plain,
                     Callback::NONE,
                     Some(Box::new(epilogue)),
-                    Some(tracked),
+                    Some(raw),
                 );
                 // SAFETY: a user area has room for a header.
                 unsafe { Slot::fill(room, header) };
@@ -142,57 +145,70 @@ impl Worker {
 
     /// Makes the request of an operation that goes on.
     #[inline(always)]
-    pub(crate) fn track(
-        &self,
-        options: Options,
-        kind: Kind,
-        epilogue: Option<Epilogue>,
-        started: Started,
-    ) -> Reply {
-        self.open(options, kind, epilogue, Some(started.track(options.room().map(NonNull::cast))))
-            .reply()
+    pub(crate) fn hand_out(&self, options: Options, kind: Kind, epilogue: Option<Epilogue>, raw: RawRequest) -> Reply {
+        let is_plain = epilogue.is_none() && matches!(kind, Kind::Plain | Kind::Tagged);
+        if is_plain && !options.needs_tracking() {
+            let area = raw.area();
+            if !is_used(area) {
+                self.first_use(area);
+            }
+            // SAFETY: a used area has a header.
+            return unsafe { Slot::untracked(kind, raw) }.reply();
+        }
+        self.track(options, kind, epilogue, raw)
     }
 
-    /// Writes a header, to the caller's room or else to the user area of `tracked`.
+    #[cold]
+    fn first_use(&self, area: NonNull<u8>) {
+        let header = self.header(Owner::Engine, Kind::Plain, Callback::NONE, None, None);
+        // SAFETY: a user area has room for a header.
+        unsafe { Slot::fill(self.hooks.prepare(area), header) };
+    }
+
+    /// The same for one whose end the program is to hear of from progress.
+    #[inline(always)]
+    fn track(&self, options: Options, kind: Kind, epilogue: Option<Epilogue>, raw: RawRequest) -> Reply {
+        // SAFETY: it has just started on this worker.
+        unsafe { raw.track(&self.engine, options.room().map_or(raw.area().cast(), NonNull::cast)) };
+        self.open(options, kind, epilogue, Some(raw)).reply()
+    }
+
+    /// Writes a header, to the caller's room or else to the user area of `raw`.
     #[inline(always)]
     pub(super) fn open(
         &self,
         options: Options,
         kind: Kind,
         epilogue: Option<Epilogue>,
-        tracked: Option<Tracked>,
+        raw: Option<RawRequest>,
     ) -> Slot {
-        let (room, owner) = match (options.room(), &tracked) {
+        let (room, owner) = match (options.room(), &raw) {
             (Some(room), _) => (room, Owner::Caller),
-            (None, tracked) => {
-                let area = tracked.as_ref().expect("a request without room is the engine's").area();
+            (None, raw) => {
+                let area = raw.as_ref().expect("a request without room is the engine's").area();
                 (self.hooks.prepare(area), Owner::Program)
             }
         };
         // SAFETY: a user area has room for a header, and a caller leaves that before its request.
-        unsafe { Slot::fill(room, self.header(owner, kind, options.callback(), epilogue, tracked)) }
+        unsafe { Slot::fill(room, self.header(owner, kind, options.callback(), epilogue, raw)) }
     }
 
     #[inline(always)]
-    fn header(
+    pub(super) fn header(
         &self,
         owner: Owner,
         kind: Kind,
         callback: Callback,
         epilogue: Option<Epilogue>,
-        tracked: Option<Tracked>,
+        raw: Option<RawRequest>,
     ) -> Header {
         Header {
             worker: self.into(),
             status: AtomicI8::new(UCS_INPROGRESS),
             owner: Cell::new(owner),
-            kind,
-            is_plain_receive: matches!(
-                (kind, callback.function, &epilogue),
-                (Kind::Tagged, None, None)
-            ),
+            kind: Cell::new(kind),
             callback: Cell::new(callback),
-            tracked: Cell::new(tracked),
+            raw: Cell::new(raw),
             epilogue: Cell::new(epilogue),
             end: Default::default(),
         }
@@ -210,9 +226,21 @@ impl Slot {
     /// # Safety
     /// `room` must be aligned and writable, and stay so for as long as the request is used.
     #[inline(always)]
-    unsafe fn fill(room: NonNull<Header>, header: Header) -> Self {
+    pub(super) unsafe fn fill(room: NonNull<Header>, header: Header) -> Self {
         // SAFETY: the caller's promise.
         unsafe { room.write(header) };
         Self(room)
+    }
+
+    /// # Safety
+    /// The request's user area must [have a header](is_used).
+    #[inline(always)]
+    pub(super) unsafe fn untracked(kind: Kind, raw: RawRequest) -> Self {
+        let slot = Self(raw.area().cast());
+        slot.status.store(ASK_ENGINE, Ordering::Relaxed);
+        slot.owner.set(Owner::Untracked);
+        slot.kind.set(kind);
+        slot.raw.set(Some(raw));
+        slot
     }
 }

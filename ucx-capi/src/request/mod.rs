@@ -1,8 +1,9 @@
 //! Requests, and how they end.
 //!
 //! A request is the address right behind a [`Header`], which lies in the user area of the engine's request, or in
-//! the caller's memory. The engine may finish an operation on its helper thread. The program hears of that only
-//! when the worker's progress has taken the request off the engine's list and [completed](Worker::complete) it.
+//! the caller's memory. The engine may finish an operation on its helper thread. Where there is more to do, such
+//! as a callback, the request is *tracked*: the program hears of its end only when the worker's progress has taken it
+//! off the engine's list and [completed](Worker::complete) it. Otherwise the program asks the engine's request itself.
 
 mod area;
 pub(crate) mod fast;
@@ -17,7 +18,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI8, Ordering};
 
 use ucx_facade::Envelope;
-use ucx_facade::raw::{Cookie, Outcome, Taking, Tracked};
+use ucx_facade::raw::{Cookie, Outcome, RawRequest};
 
 pub(crate) use self::area::{Hooks, UserArea};
 pub(crate) use self::options::Options;
@@ -84,9 +85,14 @@ impl End {
                 .error()
                 .map_or(UCS_OK, |error| failure::report("an operation has failed", error))
         }
-        let (Envelope { tag, len, .. }, word) = (outcome.outputs.envelope, outcome.outputs.fetched);
-        match if outcome.is_ok() { UCS_OK } else { report(outcome) } {
-            status @ (UCS_OK | UCS_ERR_MESSAGE_TRUNCATED) => Self { status, tag, word, len },
+        let (envelope, word) = (outcome.outputs.envelope, outcome.outputs.fetched);
+        Self::with(if outcome.is_ok() { UCS_OK } else { report(outcome) }, envelope, word)
+    }
+
+    #[inline(always)]
+    fn with(status: Status, Envelope { tag, len, .. }: Envelope, word: u64) -> Self {
+        match status {
+            UCS_OK | UCS_ERR_MESSAGE_TRUNCATED => Self { status, tag, word, len },
             status => Self::new(status, 0),
         }
     }
@@ -151,9 +157,14 @@ enum Owner {
     Caller,
     /// It is the engine's, and the program has yet to free it.
     Program,
+    /// The same, but it is not tracked, and has nothing else in its header but its kind.
+    Untracked,
     /// The program has let go of it, or never had it.
     Engine,
 }
+
+/// The status in the header of an untracked request, until that has failed. It is none of UCX's.
+const ASK_ENGINE: Status = 2;
 
 /// [`Hooks`] reads its first field.
 #[repr(C)]
@@ -162,18 +173,23 @@ pub(crate) struct Header {
     /// `UCS_INPROGRESS` until the program may know the end. Only this is read without the lock.
     status: AtomicI8,
     owner: Cell<Owner>,
-    kind: Kind,
-    /// Whether it is a tagged receive that was started with no callback and no epilogue.
-    is_plain_receive: bool,
+    kind: Cell<Kind>,
     callback: Cell<Callback>,
     /// The engine's request, until that is released.
-    tracked: Cell<Option<Tracked>>,
+    raw: Cell<Option<RawRequest>>,
     epilogue: Cell<Option<Epilogue>>,
     /// The parts of an [`End`]. Written as a byte and then copied as words, one would stall the processor.
     end: (Cell<Status>, Cell<u64>, Cell<usize>),
 }
 
 impl Header {
+    /// The engine's request.
+    #[inline(always)]
+    fn engines(&self) -> Option<&RawRequest> {
+        // SAFETY: it is taken out only when the request is released, which ends every use of the result.
+        unsafe { (*self.raw.as_ptr()).as_ref() }
+    }
+
     #[inline(always)]
     fn end(&self) -> End {
         End { status: self.end.0.get(), tag: self.end.1.get(), word: 0, len: self.end.2.get() }
@@ -189,6 +205,7 @@ impl Header {
 
 /// Leads to an initialised header.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
 pub(crate) struct Slot(NonNull<Header>);
 
 impl Slot {
@@ -242,36 +259,14 @@ impl Worker {
         end
     }
 
-    /// Ends a tagged receive that has succeeded and calls nothing, and leaves any other request. It runs
-    /// inside the engine.
-    #[inline(always)]
-    pub(crate) fn complete_plain(&self, cookie: Cookie, outcome: Outcome<'_>) -> Taking {
-        let slot = Slot(cookie.cast());
-        if !(slot.is_plain_receive && outcome.is_ok()) {
-            return Taking::Later;
-        }
-        let Envelope { tag, len, .. } = outcome.outputs.envelope;
-        slot.set_end(End { tag, ..End::new(UCS_OK, len) });
-        self.usage.receive(len);
-        let taking =
-            if slot.owner.get() == Owner::Program { Taking::Keep } else { Taking::Release };
-        if taking == Taking::Release {
-            slot.tracked.set(None);
-        }
-        // As in `announce`.
-        slot.status.store(UCS_OK, Ordering::Release);
-        taking
-    }
-
     /// Ends a request that has left the engine's list.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn complete(&self, cookie: Cookie) {
         let slot = Slot(cookie.cast());
-        let Some(tracked) = slot.tracked.take() else { return };
+        let Some(raw) = slot.engines() else { return };
         // SAFETY: it is this worker's.
-        let end = End::of(unsafe { tracked.outcome() });
-        slot.tracked.set(Some(tracked));
-        match (slot.kind, slot.epilogue.take()) {
+        let end = End::of(unsafe { raw.outcome() });
+        match (slot.kind.get(), slot.epilogue.take()) {
             (Kind::Tagged, None) => {
                 self.usage.receive(end.len);
                 self.announce(slot, Kind::Tagged, slot.callback.get(), end);
@@ -282,15 +277,15 @@ impl Worker {
 
     #[inline(never)]
     fn complete_other(&self, slot: Slot, epilogue: Option<Epilogue>, end: End) {
-        let end = self.settle(slot.kind, epilogue, end);
-        self.announce(slot, slot.kind, slot.callback.get(), end);
+        let end = self.settle(slot.kind.get(), epilogue, end);
+        self.announce(slot, slot.kind.get(), slot.callback.get(), end);
     }
 
     /// Lets the program know of a request's end.
     #[inline(always)]
     fn announce(&self, slot: Slot, kind: Kind, callback: Callback, end: End) {
         slot.set_end(end);
-        let ours = if slot.owner.get() == Owner::Program { None } else { slot.tracked.take() };
+        let ours = if slot.owner.get() == Owner::Program { None } else { slot.raw.take() };
         // From here on the program may free the request. Pairs with the acquire in `Request::end`.
         slot.status.store(end.status, Ordering::Release);
         callback.call(kind, slot.request(), end);
@@ -299,10 +294,10 @@ impl Worker {
 
     /// The request must be this worker's, and have left the engine's list.
     #[inline(always)]
-    fn release(&self, tracked: Option<Tracked>) {
-        if let Some(tracked) = tracked {
+    fn release(&self, raw: Option<RawRequest>) {
+        if let Some(raw) = raw {
             // SAFETY: a header gives its request up only once that is so.
-            unsafe { tracked.release(&self.engine) };
+            unsafe { raw.release(&self.engine) };
         }
     }
 }

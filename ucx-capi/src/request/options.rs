@@ -5,6 +5,7 @@ use std::ptr::{self, NonNull};
 use super::{Callback, End, HEADER_SIZE, Header, Kind};
 use crate::abi::*;
 use crate::context::check_memory_type;
+use crate::datatype::element_size;
 use crate::failure::{Failure, Result};
 use crate::pointers::{Fields, Masked, Memory};
 
@@ -31,12 +32,23 @@ impl Options {
         Self { fields: unsafe { Fields::of(params, params.op_attr_mask | OLD) } }.checked()
     }
 
-    /// Like [`new`](Self::new), but `None` for any error, and if one of the `unusual` bits is set.
+    /// Like [`new`](Self::new), but `None` for any error, and if one of the `excluded` bits is set. It also gives
+    /// the length of `count` elements, unless they are not contiguous.
     #[inline(always)]
-    pub(super) fn usual(params: Masked<ucp_request_param_t>, unusual: u32) -> Option<Self> {
-        let options = Self { fields: params.within(OP_ATTRS & !unusual)? };
+    pub(super) fn contiguous(params: Masked<ucp_request_param_t>, count: usize, excluded: u32) -> Option<(Self, usize)> {
+        let options = Self { fields: params.within(OP_ATTRS & !excluded)? };
+        if !options.fields.has(UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_DATATYPE) {
+            return Some((options, count));
+        }
         let is_host = matches!(options.memory_type(), None | Some(UCS_MEMORY_TYPE_HOST));
-        (is_host && options.has_room()).then_some(options)
+        let len = count.checked_mul(element_size(options.datatype())?)?;
+        (is_host && options.has_room()).then_some((options, len))
+    }
+
+    /// Whether an operation's end must be written to the caller's room, or told to a callback.
+    #[inline(always)]
+    pub(super) fn needs_tracking(&self) -> bool {
+        self.fields.has(UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_REQUEST)
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering;
 
-use super::{Callback, End, HEADER_SIZE, Kind, Owner, Slot};
+use super::{ASK_ENGINE, Callback, End, HEADER_SIZE, Kind, Owner, Slot};
 use crate::abi::*;
 use crate::failure::{Failure, Reply, Result, guard};
 use crate::pointers::{Handle, Masked, Out};
@@ -23,29 +23,73 @@ impl Request {
 
     #[inline(always)]
     fn slot(self) -> Result<Slot> {
-        self.usual_slot().ok_or_else(|| Failure::invalid("the request is null, or is a status"))
+        self.try_slot().ok_or_else(|| Failure::invalid("the request is null, or is a status"))
     }
 
     /// A status is zero or negative as a pointer, and no request is.
     #[inline(always)]
-    fn usual_slot(self) -> Option<Slot> {
+    fn try_slot(self) -> Option<Slot> {
         let is_request = self.0.0 as isize > HEADER_SIZE.max(Status::MAX as usize) as isize;
-        NonNull::new(self.0.0.wrapping_byte_sub(HEADER_SIZE).cast())
-            .filter(|_| is_request)
-            .map(Slot)
+        // SAFETY: a request lies behind its header.
+        is_request.then(|| Slot(unsafe { NonNull::new_unchecked(self.0.0.byte_sub(HEADER_SIZE).cast()) }))
     }
 
     /// How it has ended, if it has. This needs no lock.
     #[inline(always)]
     pub(crate) fn end(self) -> Result<Option<End>> {
         let slot = self.slot()?;
-        // Pairs with the release in `Worker::announce`.
-        Ok((slot.status.load(Ordering::Acquire) != UCS_INPROGRESS).then(|| slot.end()))
+        Ok(match (slot.status(), slot.engines()) {
+            (UCS_INPROGRESS, _) => None,
+            // SAFETY: an untracked request is in no list, and the program frees it before it destroys the worker.
+            (status, Some(raw)) if slot.owner.get() == Owner::Untracked => Some(End::with(status, unsafe { raw.outcome() }.outputs.envelope, 0)),
+            _ => Some(slot.end()),
+        })
     }
 
     #[inline(always)]
     fn test(self, tell: impl FnOnce(End)) -> Result {
         Ok(self.end()?.inspect(|&end| tell(end)).map_or(UCS_INPROGRESS, |end| end.status))
+    }
+}
+
+impl Slot {
+    /// This needs no lock.
+    #[inline(always)]
+    fn status(self) -> Status {
+        // Pairs with the release in `Worker::announce`.
+        let status = self.status.load(Ordering::Acquire);
+        let Some(raw) = (status == ASK_ENGINE).then(|| self.engines()).flatten() else { return status };
+        // SAFETY: the program frees its requests before it destroys their worker.
+        match unsafe { raw.has_succeeded() } {
+            None => UCS_INPROGRESS,
+            Some(true) => UCS_OK,
+            Some(false) => self.note_failure(),
+        }
+    }
+
+    /// Logs why an untracked request has failed, once.
+    #[cold]
+    extern "C" fn note_failure(self) -> Status {
+        // SAFETY: as in `status`, and it is over.
+        let end = || self.engines().map(|raw| End::of(unsafe { raw.outcome() }));
+        let status = guard("a request", || Ok(end().map_or(UCS_ERR_IO_ERROR, |end| end.status)));
+        self.status.store(status, Ordering::Release);
+        status
+    }
+
+    /// Lets go of an untracked request. One that goes on is tracked from now on, to be released at its end.
+    fn free_untracked(self, worker: &Worker) {
+        let Some(raw) = self.engines() else { return };
+        if self.status() == UCS_INPROGRESS {
+            self.status.store(UCS_INPROGRESS, Ordering::Relaxed);
+            self.callback.set(Callback::NONE);
+            // SAFETY: it is this worker's.
+            unsafe { raw.track(&worker.engine, self.0.cast()) };
+        } else {
+            // SAFETY: it is over.
+            worker.usage.receive(unsafe { raw.outcome() }.outputs.filled);
+            worker.release(self.raw.take());
+        }
     }
 }
 
@@ -59,28 +103,42 @@ pub(crate) fn free(request: Request, keeps_callback: bool) -> Result<()> {
     if !keeps_callback {
         slot.callback.set(Callback::NONE);
     }
-    if slot.owner.get() == Owner::Program {
+    if slot.owner.get() == Owner::Untracked {
+        slot.owner.set(Owner::Engine);
+        slot.free_untracked(worker);
+    } else if slot.owner.get() == Owner::Program {
         slot.owner.set(Owner::Engine);
         if slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS {
-            worker.release(slot.tracked.take());
+            worker.release(slot.raw.take());
         }
     }
     Ok(())
 }
 
-/// The usual case of [`free`], which takes no lock: an operation that is over, on a worker with no lock.
+/// The fast path of [`free`]: an operation that has succeeded, on a worker with no lock.
 #[inline(always)]
 fn free_ended(request: Request) -> Option<()> {
-    let slot = request.usual_slot()?;
+    let slot = request.try_slot()?;
     // SAFETY: as in `free`.
     let worker = unsafe { slot.worker.as_ref() };
-    let is_usual = !worker.lock.exists()
-        && slot.owner.get() == Owner::Program
-        && slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS;
-    is_usual.then(|| {
-        slot.owner.set(Owner::Engine);
-        worker.release(slot.tracked.take());
-    })
+    if worker.lock.exists() {
+        return None;
+    }
+    let raw = slot.engines()?;
+    let received = match slot.owner.get() {
+        // SAFETY: as above, and an untracked request is in no list.
+        Owner::Untracked => unsafe { raw.has_succeeded().filter(|&is_ok| is_ok).map(|_| raw.outcome().outputs.filled) }?,
+        Owner::Program if slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS => 0,
+        _ => return None,
+    };
+    // SAFETY: it is this worker's, and it is over and in no list.
+    if let Err(raw) = unsafe { slot.raw.take()?.try_release(&worker.engine) } {
+        slot.raw.set(Some(raw));
+        return None;
+    }
+    slot.owner.set(Owner::Engine);
+    worker.usage.receive(received);
+    Some(())
 }
 
 #[unsafe(no_mangle)]
@@ -111,10 +169,8 @@ extern "C" fn ucp_request_check_status(request: Request) -> Status {
     extern "C" fn general(request: Request) -> Status {
         guard("ucp_request_check_status", || request.test(drop))
     }
-    // Programs spin on this. Pairs with the release in `Worker::announce`.
-    request
-        .usual_slot()
-        .map_or_else(|| general(request), |slot| slot.status.load(Ordering::Acquire))
+    // Programs spin on this.
+    request.try_slot().map_or_else(|| general(request), Slot::status)
 }
 
 #[unsafe(no_mangle)]
@@ -125,7 +181,7 @@ extern "C" fn ucp_request_is_completed(request: Request) -> u32 {
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_test(request: Request, info: Out<ucp_tag_recv_info_t>) -> Status {
     guard("ucp_request_test", || {
-        let is_tagged = matches!(request.slot()?.kind, Kind::Tagged);
+        let is_tagged = matches!(request.slot()?.kind.get(), Kind::Tagged);
         request.test(|end| _ = is_tagged.then(|| info.set_if_wanted(end.info())))
     })
 }
@@ -150,7 +206,7 @@ extern "C" fn ucp_request_query(request: Request, attr: Masked<ucp_request_attr_
             (request.slot()?, attr.fields(REQUEST_ATTRS)?, request.test(drop)?);
         if let Some(target) = field!(attr, UCP_REQUEST_ATTR_FIELD_INFO_STRING, debug_string) {
             let size = required!(attr, UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE, debug_string_size)?;
-            let operation = match slot.kind {
+            let operation = match slot.kind.get() {
                 Kind::Plain => "send, access, flush or close",
                 Kind::Tagged => "tagged receive",
                 Kind::Data => "receive of an active message",
@@ -176,14 +232,12 @@ extern "C" fn ucp_request_cancel(worker: Handle<Worker>, request: Request) {
         if slot.worker != worker.into() {
             return Err(Failure::invalid("the request is another worker's"));
         }
-        if matches!(slot.kind, Kind::Tagged | Kind::Stream { .. })
-            && slot.status.load(Ordering::Relaxed) == UCS_INPROGRESS
-            && let Some(tracked) = slot.tracked.take()
+        if matches!(slot.kind.get(), Kind::Tagged | Kind::Stream { .. })
+            && slot.status() == UCS_INPROGRESS
+            && let Some(raw) = slot.engines()
         {
             // SAFETY: the request is this worker's.
-            let has_ended = unsafe { tracked.cancel(&worker.engine) };
-            slot.tracked.set(Some(tracked));
-            if has_ended {
+            if unsafe { raw.cancel(&worker.engine) } {
                 worker.complete(slot.0.cast());
             }
         }

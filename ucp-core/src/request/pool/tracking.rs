@@ -4,7 +4,7 @@
 
 use std::ptr::NonNull;
 
-use super::super::{Cookie, Handle, Lent, Op, Request};
+use super::super::{Cookie, Handle, Op, Request};
 use super::Requests;
 
 impl Requests {
@@ -12,7 +12,6 @@ impl Requests {
     ///
     /// # Safety
     /// The handle must not be tracked already, nor be released or given up until it has left the list.
-    /// Only one of the two handles that there are then may be.
     #[inline]
     pub unsafe fn track(&mut self, handle: &Handle, cookie: Cookie) {
         Op(handle.0).body_mut().cookie = Some(cookie);
@@ -36,17 +35,13 @@ impl Requests {
         self.ended.is_some()
     }
 
-    /// Takes the first off the list, if it is `wanted`, and gives its cookie and a second handle.
+    /// Takes the first off the list, and gives its cookie.
     #[inline(always)]
-    pub fn take_ended_if(
-        &mut self,
-        wanted: impl FnOnce(Cookie, Lent<'_>) -> bool,
-    ) -> Option<(Cookie, Handle)> {
+    pub fn next_ended(&mut self) -> Option<Cookie> {
         let (first, last) = self.ended?;
         let mut request = Op(first);
-        request.body().cookie.filter(|&cookie| wanted(cookie, Handle(first).lend()))?;
         self.ended = request.body().next.map(|next| (next, last));
-        Some((request.body_mut().cookie.take()?, Handle(first)))
+        request.body_mut().cookie.take()
     }
 
     /// Takes this one off the list, and says whether it was there.

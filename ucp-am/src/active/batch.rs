@@ -1,0 +1,67 @@
+//! Whole messages on their way to their handlers, in storage that is used again.
+//!
+//! A handler cannot run inside the engine, and entering that twice for each message would cost more than the
+//! message. So the worker takes them all at once. They are few and count against no budget, unless a handler
+//! [keeps](super::ActiveMessages::keep) one.
+
+use super::Delivery;
+use super::delivery::SPARE_ROOM;
+
+/// How many messages a batch holds. Only the first may be longer than [`SPARE_ROOM`].
+const SLOTS: usize = 64;
+
+/// The oldest messages that wait. It is one pointer, because it changes hands for each message of a dialogue.
+#[derive(Debug)]
+pub struct Batch(Box<Slots>);
+
+#[derive(Debug)]
+struct Slots {
+    len: usize,
+    /// Those from `len` on are spare.
+    slots: [Option<Delivery>; SLOTS],
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self(Box::new(Slots { len: 0, slots: [const { None }; SLOTS] }))
+    }
+}
+
+impl Batch {
+    /// How many messages it holds.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Whether it holds none.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.len == 0
+    }
+
+    /// Empties it, and gives the slots of its messages, oldest first. A message that is put back into its slot
+    /// is the storage for a later one.
+    #[inline]
+    pub fn drain(&mut self) -> impl Iterator<Item = &mut Option<Delivery>> {
+        let len = std::mem::take(&mut self.0.len);
+        self.0.slots.iter_mut().take(len)
+    }
+
+    /// The sum of its messages' lengths.
+    pub(super) fn bytes(&self) -> usize {
+        self.0.slots.iter().take(self.0.len).flatten().map(Delivery::held_len).sum()
+    }
+
+    /// Has `fill` put a message of `len` bytes into the next slot, if there is one for it. Says whether it was the
+    /// last that should come.
+    #[inline(always)]
+    pub(super) fn push(&mut self, len: usize, fill: impl FnOnce(&mut Option<Delivery>) -> bool) -> Option<bool> {
+        let position = self.0.len;
+        let slot = self.0.slots.get_mut(position).filter(|_| len <= SPARE_ROOM || position == 0)?;
+        fill(slot).then(|| {
+            self.0.len = position + 1;
+            len > SPARE_ROOM || position + 1 == SLOTS
+        })
+    }
+}

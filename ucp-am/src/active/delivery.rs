@@ -1,0 +1,144 @@
+//! An active message that has come, and the reuse of its storage.
+
+use ucp_core::{Buffers, Rts};
+use uct_api::{EndpointId, PairId, Payload};
+
+use super::fetch::Fetched;
+use super::{AmFlags, AmHeader};
+
+/// How many freed deliveries are kept, and the most room that each keeps.
+const SPARES: usize = 256;
+pub(super) const SPARE_ROOM: usize = 1 << 10;
+
+/// A message that has come. Unless it is from a [`Batch`](super::Batch), it counts against its endpoint's limits until it is
+/// [released](super::ActiveMessages::release).
+///
+/// It is one pointer, because it is moved several times on its way to the handler.
+#[derive(Debug)]
+#[must_use]
+pub struct Delivery(pub(super) Box<Contents>);
+
+#[derive(Debug)]
+pub(super) struct Contents {
+    pub(super) ep: EndpointId,
+    pair: PairId,
+    pub(super) head: AmHeader,
+    pub(super) rts: Option<Rts>,
+    pub(super) fetched: Option<Fetched>,
+    /// The header, and then any data that is here.
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Delivery {
+    fn new(ep: EndpointId, pair: PairId, head: AmHeader) -> Self {
+        Self(Box::new(Contents { ep, pair, head, rts: None, fetched: None, bytes: Vec::new() }))
+    }
+
+    /// Whether its storage has room for `len` bytes, and not so much more that a kept message would waste it.
+    #[inline(always)]
+    pub(super) fn suits(&self, len: usize) -> bool {
+        let capacity = self.0.bytes.capacity();
+        len <= capacity && (capacity <= SPARE_ROOM || capacity / 2 <= len)
+    }
+
+    /// Makes it another message, whose bytes start with `first`.
+    #[inline(always)]
+    pub(super) fn refill(&mut self, ep: EndpointId, pair: PairId, head: AmHeader, first: Payload<'_>) {
+        let contents = &mut *self.0;
+        contents.bytes.clear();
+        first.append_to(&mut contents.bytes);
+        contents.ep = ep;
+        contents.pair = pair;
+        contents.head = head;
+    }
+
+    /// What tells it from all others that exist.
+    #[inline]
+    pub fn address(&self) -> usize {
+        std::ptr::from_ref(&*self.0).addr()
+    }
+
+    /// How many bytes it counts for.
+    #[inline]
+    pub fn held_len(&self) -> usize {
+        self.0.head.len()
+    }
+
+    /// Which handler it is for.
+    #[inline]
+    pub fn id(&self) -> u16 {
+        self.0.head.id()
+    }
+
+    /// What its sender has said of it.
+    #[inline]
+    pub fn flags(&self) -> AmFlags {
+        self.0.head.flags()
+    }
+
+    /// The endpoint that it came on.
+    #[inline]
+    pub fn ep(&self) -> EndpointId {
+        self.0.ep
+    }
+
+    /// The pair of that endpoint, which names the sender.
+    #[inline]
+    pub fn pair(&self) -> PairId {
+        self.0.pair
+    }
+
+    /// The header, and the data that came with it.
+    #[inline]
+    pub fn parts(&self) -> (&[u8], &[u8]) {
+        self.0.bytes.split_at(self.0.head.header_len())
+    }
+
+    /// The RTS of the data, if that is still with the sender.
+    #[inline]
+    pub fn rts(&self) -> Option<&Rts> {
+        self.0.rts.as_ref()
+    }
+
+    /// Whoever takes the RTS has to answer it.
+    pub(super) fn take_rts(&mut self) -> Option<Rts> {
+        self.0.rts.take()
+    }
+
+    /// How many bytes of the header and of eager data are still to come.
+    #[inline]
+    pub(super) fn missing(&self) -> usize {
+        self.0.head.len() - self.0.bytes.len()
+    }
+}
+
+/// Deliveries that were released, for their storage.
+#[derive(Debug, Default)]
+pub(super) struct Spares(Vec<Delivery>);
+
+impl Spares {
+    #[inline]
+    pub(super) fn give(&mut self, delivery: Delivery) {
+        if self.0.len() < SPARES {
+            self.0.push(delivery);
+        }
+    }
+
+    /// A message whose bytes start with `first`, in the storage of `old` or else of a spare.
+    pub(super) fn make(
+        &mut self,
+        old: Option<Delivery>,
+        buffers: &mut Buffers,
+        (ep, pair, head): (EndpointId, PairId, AmHeader),
+        first: Payload<'_>,
+    ) -> Delivery {
+        let mut delivery = old.or_else(|| self.0.pop()).unwrap_or_else(|| Delivery::new(ep, pair, head));
+        if !delivery.suits(head.len()) {
+            buffers.give(std::mem::take(&mut delivery.0.bytes));
+            delivery.0.bytes = buffers.take(head.len());
+        }
+        delivery.refill(ep, pair, head, first);
+        delivery
+    }
+}
+

@@ -1,0 +1,170 @@
+//! The sending half of a link, which the link shares with its [`Writer`].
+
+use std::ops::{Deref, DerefMut};
+use std::os::fd::OwnedFd;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use uct_api::{Error, Header, LinkWriter, Slot, Writer};
+
+use super::MAX_MESSAGE;
+use super::connecting::Peer;
+use crate::handshake;
+use crate::prefetch::LikelyReply;
+use crate::ring::{ONE_LINE, Producer};
+use crate::segment::Half;
+use crate::stores::{self, StorePolicy};
+
+#[derive(Debug)]
+pub(super) struct Outbound {
+    pub(super) ring: Producer<Half>,
+    /// There once the handshake is over.
+    pub(super) peer: Option<Peer>,
+    stores: StorePolicy,
+    socket: Arc<OwnedFd>,
+    likely_reply: LikelyReply,
+}
+
+impl Outbound {
+    /// Writes a record of up to `capacity` bytes, if there is known to be room.
+    #[inline(always)]
+    pub(super) fn put(
+        &mut self,
+        header: Header,
+        capacity: usize,
+        fill: impl FnOnce(&mut Slot<'_>),
+    ) -> bool {
+        let Self { ring, stores, likely_reply, .. } = self;
+        let lap = ring.lap();
+        let written = ring.write(
+            header,
+            capacity,
+            #[inline(always)]
+            |slot| {
+                if capacity < stores::LONG {
+                    return fill(slot);
+                }
+                stores.write(lap, capacity, |bypass| {
+                    if bypass {
+                        slot.bypass_cache();
+                    }
+                    fill(slot);
+                });
+            },
+        );
+        if written.is_ok() && likely_reply.replace(ring.next_line()) && capacity <= ONE_LINE {
+            ring.prefetch_ahead();
+        }
+        written.is_ok()
+    }
+
+    /// Rings the peer's doorbell and wakes it, as far as that is needed. Gives false if it is needed, and we
+    /// do not have the doorbell yet.
+    pub(super) fn notify(&mut self) -> Result<bool, Error> {
+        if !self.ring.needs_bell(self.peer.is_some())? {
+            return Ok(true);
+        }
+        let Some(peer) = &mut self.peer else { return Ok(false) };
+        if let Some(sleep_id) = peer.doorbell.ring(peer.bell)
+            && std::mem::replace(&mut peer.woken_from, sleep_id) != sleep_id
+        {
+            handshake::wake(&self.socket);
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn send(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut Slot<'_>)) -> bool {
+        self.peer.is_some() && self.put(header, len, fill) && (self.ring.is_unfenced() || self.notify_or_stop())
+    }
+
+    /// A writer cannot fail its link. It stops a corrupt ring, so that the next send goes to the transport.
+    #[inline(never)]
+    fn notify_or_stop(&mut self) -> bool {
+        if self.notify().is_err() {
+            self.ring.stop();
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn write_lines(&mut self, header: Header, payload: &[u8]) -> bool {
+        if payload.len() >= stores::LONG {
+            return self.write_pieces(header, &[], payload);
+        }
+        self.send(header, payload.len(), #[inline(always)] |slot| slot.put(payload))
+    }
+
+    #[inline(never)]
+    fn write_pieces(&mut self, header: Header, front: &[u8], back: &[u8]) -> bool {
+        let len = front.len() + back.len();
+        len <= MAX_MESSAGE && self.send(header, len, #[inline(always)] |slot| put_both(slot, front, back))
+    }
+}
+
+#[inline(always)]
+fn put_both(slot: &mut Slot<'_>, front: &[u8], back: &[u8]) {
+    slot.put(front);
+    slot.put(back);
+}
+
+/// A message of one cache line calls no function.
+impl LinkWriter for Outbound {
+    fn write(&mut self, header: Header, payload: &[u8]) -> bool {
+        if payload.len() > ONE_LINE {
+            return self.write_lines(header, payload);
+        }
+        self.send(header, payload.len(), #[inline(always)] |slot| slot.put(payload))
+    }
+
+    fn write_both(&mut self, header: Header, front: &[u8], back: &[u8]) -> bool {
+        if front.len() > ONE_LINE || back.len() > ONE_LINE - front.len() {
+            return self.write_pieces(header, front, back);
+        }
+        self.send(header, front.len() + back.len(), #[inline(always)] |slot| put_both(slot, front, back))
+    }
+}
+
+/// Owns an [`Outbound`]. A `Box` would promise that nothing else points to it.
+#[derive(Debug)]
+pub(super) struct OutboundPtr(NonNull<Outbound>);
+
+// SAFETY: it owns the value, which is `Send`.
+unsafe impl Send for OutboundPtr {}
+
+impl OutboundPtr {
+    pub(super) fn new(ring: Producer<Half>, socket: Arc<OwnedFd>, likely_reply: LikelyReply) -> Self {
+        let outbound = Outbound { ring, peer: None, stores: StorePolicy::new(), socket, likely_reply };
+        Self(Box::leak(Box::new(outbound)).into())
+    }
+
+    pub(super) fn writer(&self) -> Writer {
+        Writer::new(self.0)
+    }
+}
+
+impl Deref for OutboundPtr {
+    type Target = Outbound;
+
+    #[inline(always)]
+    fn deref(&self) -> &Outbound {
+        // SAFETY: a writer is used only between the transport's calls or from its sink, and no borrow from
+        // here lasts into either.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl DerefMut for OutboundPtr {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Outbound {
+        // SAFETY: as in `deref`.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+impl Drop for OutboundPtr {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box, and a writer is not used once its link is gone.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
