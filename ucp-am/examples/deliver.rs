@@ -15,7 +15,7 @@ fn main() {
     }
     rig.settle();
 
-    let delivery = rig.b.protocols.take().expect("it has come");
+    let delivery = rig.b.protocols.take(&mut rig.b.core).expect("it has come");
     let (header, data) = delivery.parts();
     assert_eq!((header, data), (&b"ping"[..], &[5; 1000][..]));
     println!("handler {} gets {header:?} and {} bytes", delivery.id(), data.len());

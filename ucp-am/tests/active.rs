@@ -45,7 +45,7 @@ fn plain(id: u16) -> (u16, AmFlags) {
 fn next(rig: &mut Rig<Set>) -> Delivery {
     loop {
         rig.settle();
-        let delivery = rig.b.protocols.am.take().expect("a message waits");
+        let delivery = rig.b.protocols.am.take(&mut rig.b.core).expect("a message waits");
         if let Taken::Ready(delivery) = rig.b.protocols.am.prepare(&mut rig.b.core, delivery) {
             return delivery;
         }

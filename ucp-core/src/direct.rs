@@ -13,7 +13,11 @@ impl LaneWriter {
     fn write(&mut self, header: Header, front: &[u8], back: &[u8]) -> bool {
         // SAFETY: the promise made to `take_writer`.
         let writer = unsafe { self.0.get() };
-        if front.is_empty() { writer.write(header, back) } else { writer.write_both(header, front, back) }
+        if front.is_empty() {
+            writer.write(header, back)
+        } else {
+            writer.write_both(header, front, back)
+        }
     }
 }
 
@@ -24,21 +28,31 @@ impl Endpoint {
     /// Call [`drop_writer`](crate::Endpoints::drop_writer) before the lane is aborted or its transport goes. Until then, only
     /// whoever has the interfaces mutably, or is called by their transport, may use the endpoint.
     pub unsafe fn take_writer(&mut self, interfaces: &mut [Interface]) {
-        let lane = self.lane(interfaces).filter(|lane| lane.interface.short_limit() == lane.max_message());
-        self.writer = lane.and_then(|lane| lane.interface.transport.writer(lane.link)).map(LaneWriter);
+        let lane =
+            self.lane(interfaces).filter(|lane| lane.interface.short_limit() == lane.max_message());
+        self.writer =
+            lane.and_then(|lane| lane.interface.transport.writer(lane.link)).map(LaneWriter);
     }
 
     /// Sends `front` and `back` as one eager message, if they fit one and the ordered lane is known to have room.
     /// The endpoint must be [direct](Self::is_direct).
     #[inline(always)]
-    pub fn send_now(&mut self, interfaces: &mut [Interface], header: Header, front: &[u8], back: &[u8]) -> bool {
+    pub fn send_now(
+        &mut self,
+        interfaces: &mut [Interface],
+        header: Header,
+        front: &[u8],
+        back: &[u8],
+    ) -> bool {
         if let Some(writer) = &mut self.writer {
             return writer.write(header, front, back);
         }
         let len = front.len() + back.len();
         self.lane(interfaces).is_some_and(
             #[inline(always)]
-            |mut lane| len <= lane.interface.short_limit() && lane.send_both(header, front, back).is_ok(),
+            |mut lane| {
+                len <= lane.interface.short_limit() && lane.send_both(header, front, back).is_ok()
+            },
         )
     }
 
@@ -47,6 +61,9 @@ impl Endpoint {
     pub(crate) fn reply_now(&mut self, reply: &Control) -> bool {
         self.is_direct
             && self.queues.as_ref().is_none_or(|queues| queues.replies.is_empty())
-            && self.writer.as_mut().is_some_and(|writer| writer.write(reply.header, &[], reply.payload()))
+            && self
+                .writer
+                .as_mut()
+                .is_some_and(|writer| writer.write(reply.header, &[], reply.payload()))
     }
 }

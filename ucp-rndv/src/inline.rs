@@ -23,7 +23,11 @@ impl Rendezvous {
         }
         let (handle, mut op) = start();
         op.bind(endpoint);
-        transfers.keep(op, Announcement { header, mode: Mode::Inline, is_sync: true, is_tagged: true }, None);
+        transfers.keep(
+            op,
+            Announcement { header, mode: Mode::Inline, is_sync: true, is_tagged: true },
+            None,
+        );
         Some(handle)
     }
 
@@ -36,7 +40,12 @@ impl Rendezvous {
 
     /// Such a send has nothing to undo. After the last, looking for another message would only cost a miss.
     #[inline(always)]
-    pub(crate) fn finish_inline(&mut self, core: &mut Core, ep: EndpointId, id: Id) -> Option<Flow> {
+    pub(crate) fn finish_inline(
+        &mut self,
+        core: &mut Core,
+        ep: EndpointId,
+        id: Id,
+    ) -> Option<Flow> {
         let sends = &mut self.endpoints.get_mut(ep)?.sends;
         sends.get(id).filter(|send| send.how.mode == Mode::Inline)?;
         core.requests.succeed(sends.remove(id)?.op);

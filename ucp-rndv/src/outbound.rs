@@ -123,7 +123,9 @@ impl Transfers {
             return Started::Waiting(op);
         }
         let sent = match how.mode {
-            Mode::Inline => lane.send_both(how.header, &id.to_wire().to_le_bytes(), op.data()).map(|()| None),
+            Mode::Inline => {
+                lane.send_both(how.header, &id.to_wire().to_le_bytes(), op.data()).map(|()| None)
+            }
             _ => send_rts(core, lane, &op, id, how),
         };
         let Ok(rkey) = sent else { return Started::NoRoom(op) };

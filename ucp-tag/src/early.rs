@@ -35,7 +35,9 @@ impl Tags {
             #[inline(always)]
             |entry| {
                 let Arrival { ep, content } = &entry.message;
-                let Some(bytes) = content.short().filter(|bytes| bytes.len() <= capacity) else { return false };
+                let Some(bytes) = content.short().filter(|bytes| bytes.len() <= capacity) else {
+                    return false;
+                };
                 if core.endpoints.release_quietly(*ep, Self::ID, bytes.len()) {
                     envelope = Some(Envelope::new(entry.tag, bytes.len(), entry.source));
                     receive(bytes, entry.sequence);
@@ -76,7 +78,8 @@ impl Tags {
         let bytes = entry.message.content.short().filter(|bytes| bytes.len() <= capacity);
         let Some(bytes) = bytes else { return Early::Other };
         receive(bytes, entry.sequence);
-        let (ep, envelope) = (entry.message.ep, Envelope::new(entry.tag, bytes.len(), entry.source));
+        let (ep, envelope) =
+            (entry.message.ep, Envelope::new(entry.tag, bytes.len(), entry.source));
         self.unexpected.remove(found);
         core.endpoints.release(ep, Self::ID, envelope.len);
         Early::Received(envelope)

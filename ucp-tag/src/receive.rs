@@ -1,7 +1,7 @@
 //! Matching the messages that arrive in one piece, and RTSs.
 
 use ucp_core::{Answer, Core, Envelope, Id, Op, Protocol, Rts};
-use uct_api::{EndpointId, Error, Flow, LinkId, Payload, WorkerId};
+use uct_api::{EndpointId, Error, Flow, LinkId, Payload};
 
 use crate::Tags;
 use crate::arrival::{Arrival, Content, SHORT};
@@ -12,13 +12,25 @@ impl Tags {
     /// Handles an [eager](Self::EAGER) message in the commonest case, or else does nothing: it is for the oldest
     /// receive, with nothing more to do. For up to 64 bytes it calls no function.
     #[inline(always)]
-    pub fn on_expected(&mut self, core: &mut Core, link: LinkId, tag: u64, payload: Payload<'_>) -> Option<Flow> {
+    pub fn on_expected(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        tag: u64,
+        payload: Payload<'_>,
+    ) -> Option<Flow> {
         self.fill_oldest(core, link, tag, payload).map(|_| self.flow())
     }
 
     /// The same for a [synchronous](Self::SYNC) one, which it answers.
     #[inline(always)]
-    pub fn on_expected_sync(&mut self, core: &mut Core, link: LinkId, tag: u64, mut payload: Payload<'_>) -> Option<Flow> {
+    pub fn on_expected_sync(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        tag: u64,
+        mut payload: Payload<'_>,
+    ) -> Option<Flow> {
         let id = Id::from_wire(payload.take_word()?);
         let ep = self.fill_oldest(core, link, tag, payload)?;
         core.answer(ep, id, Answer::Ats);
@@ -26,7 +38,13 @@ impl Tags {
     }
 
     #[inline(always)]
-    fn fill_oldest(&mut self, core: &mut Core, link: LinkId, tag: u64, payload: Payload<'_>) -> Option<EndpointId> {
+    fn fill_oldest(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        tag: u64,
+        payload: Payload<'_>,
+    ) -> Option<EndpointId> {
         let endpoint = core.endpoints.live_owner(link)?;
         let (ep, envelope) = (endpoint.id(), Envelope::new(tag, payload.len(), endpoint.peer()));
         let Waiting(op) = self.posted.take_oldest_if(
@@ -34,9 +52,17 @@ impl Tags {
             envelope.source,
             #[inline(always)]
             |Waiting(op)| {
-                op.try_take(payload, envelope, Self::ID, #[inline(always)] || {
-                    endpoint.arrived_within_credit(Self::ID, envelope.len).then(|| self.unexpected.next_sequence())
-                })
+                op.try_take(
+                    payload,
+                    envelope,
+                    Self::ID,
+                    #[inline(always)]
+                    || {
+                        endpoint
+                            .arrived_within_credit(Self::ID, envelope.len)
+                            .then(|| self.unexpected.next_sequence())
+                    },
+                )
             },
         )?;
         core.requests.succeed_unwatched(op);
@@ -45,18 +71,37 @@ impl Tags {
 
     /// Handles an [eager](Self::EAGER) message of a few bytes that nothing waits for, or else does nothing.
     #[inline(always)]
-    pub fn on_unexpected(&mut self, core: &mut Core, link: LinkId, tag: u64, payload: Payload<'_>) -> Option<Flow> {
-        if payload.len() > SHORT || self.is_awaited() || !self.unexpected.has_room() {
+    pub fn on_unexpected(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        tag: u64,
+        payload: Payload<'_>,
+    ) -> Option<Flow> {
+        if payload.len() > SHORT || self.is_awaited() {
             return None;
         }
-        let endpoint = core.endpoints.hold_within_credit(link, Self::ID, payload.len())?;
-        self.keep_short(endpoint.id(), (tag, endpoint.peer()), payload);
+        let arrival = self.unexpected.try_push(
+            #[inline(always)]
+            || {
+                let endpoint = core.endpoints.hold_within_credit(link, Self::ID, payload.len())?;
+                Some((tag, endpoint.peer(), Arrival { ep: endpoint.id(), content: Content::EMPTY }))
+            },
+        )?;
+        // In place: moving bytes that were just copied in pieces would stall the processor.
+        arrival.content.fill_short(payload);
         Some(Flow::Continue)
     }
 
     /// Handles any [eager](Self::EAGER) message.
     #[inline(always)]
-    pub fn on_eager(&mut self, core: &mut Core, link: LinkId, tag: u64, payload: Payload<'_>) -> Flow {
+    pub fn on_eager(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        tag: u64,
+        payload: Payload<'_>,
+    ) -> Flow {
         match core.endpoints.owner(link).map(|endpoint| endpoint.id()) {
             Some(ep) => self.on_whole(core, ep, tag, payload, None),
             None => Flow::Continue,
@@ -85,7 +130,8 @@ impl Tags {
         } else {
             core.endpoints.hold(ep, Self::ID, payload.len());
             if sync.is_none() && payload.len() <= SHORT && self.probes.is_empty() {
-                self.keep_short(ep, (tag, envelope.source), payload);
+                let arrival = Arrival { ep, content: Content::EMPTY };
+                self.unexpected.push(tag, envelope.source, arrival).content.fill_short(payload);
             } else {
                 let content = Content::copy(payload, sync, &mut self.buffers);
                 self.keep(core, envelope, Arrival { ep, content });
@@ -146,13 +192,6 @@ impl Tags {
     #[inline]
     pub(crate) fn flow(&self) -> Flow {
         if self.posted.is_empty() { Flow::Pause } else { Flow::Continue }
-    }
-
-    /// In place: moving bytes that were just copied in pieces would stall the processor.
-    #[inline(always)]
-    fn keep_short(&mut self, ep: EndpointId, (tag, source): (u64, WorkerId), payload: Payload<'_>) {
-        let arrival = || Arrival { ep, content: Content::EMPTY };
-        self.unexpected.push_with(tag, source, arrival).content.fill_short(payload);
     }
 
     /// Puts a message into the unexpected queue, and tells the probes that wait for it.

@@ -1,6 +1,8 @@
 //! The sending side: the choice between eager and rendezvous, and the eager sends.
 
-use ucp_core::{Admission, Announcement, Core, Endpoint, Interface, Lane, MAX_EAGER, Mode, Op, OpState};
+use ucp_core::{
+    Admission, Announcement, Core, Endpoint, Interface, Lane, MAX_EAGER, Mode, Op, OpState,
+};
 use ucp_core::{ProtocolId, Started};
 use uct_api::{Busy, Header};
 
@@ -54,7 +56,12 @@ impl Tags {
     /// Sends a message at once if it fits one of the transport's, and the [direct](Endpoint::is_direct) endpoint
     /// has credit and room.
     #[inline(always)]
-    pub fn send_short(endpoint: &mut Endpoint, interfaces: &mut [Interface], tag: u64, data: &[u8]) -> bool {
+    pub fn send_short(
+        endpoint: &mut Endpoint,
+        interfaces: &mut [Interface],
+        tag: u64,
+        data: &[u8],
+    ) -> bool {
         endpoint.spend_now(interfaces, Header::new(kind::EAGER, tag), (&[], data), 0)
     }
 

@@ -105,10 +105,14 @@ impl Tags {
         self.posted.push(selector, Waiting(op));
     }
 
-    /// Whether [`post`](Self::post) has room for a receive, and so calls no function.
+    /// The same, if that calls no function and `start` gives an op.
     #[inline(always)]
-    pub fn has_room_to_post(&self) -> bool {
-        self.posted.has_room()
+    pub fn try_post(&mut self, selector: Selector, start: impl FnOnce() -> Option<Op>) {
+        self.posted.try_push(
+            selector,
+            #[inline(always)]
+            || start().map(Waiting),
+        );
     }
 
     /// Has `op` completed when a message that `selector` accepts becomes unexpected.

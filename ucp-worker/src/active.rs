@@ -186,7 +186,10 @@ impl<M: Threading> Drop for ActiveMessage<M> {
     #[inline(always)]
     fn drop(&mut self) {
         let Some(delivery) = self.delivery.take() else { return };
-        if let Some(counted) = self.inner.handlers_alone(#[inline(always)] |handlers| handlers.take_back(delivery)) {
+        if let Some(counted) = self.inner.handlers_alone(
+            #[inline(always)]
+            |handlers| handlers.take_back(delivery),
+        ) {
             release(&self.inner, counted);
         }
     }

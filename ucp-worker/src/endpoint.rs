@@ -135,7 +135,8 @@ impl<M: Threading> Endpoint<M> {
                 let short = engine.send_short_sync(self.ep, send.tag, data);
                 return short.or_else(|| Some(engine.send(self.ep, send, data)));
             }
-            (!engine.send_short(self.ep, send.tag, data.as_ref())).then(|| engine.send(self.ep, send, data))
+            (!engine.send_short(self.ep, send.tag, data.as_ref()))
+                .then(|| engine.send(self.ep, send, data))
         }
     }
 }

@@ -20,17 +20,6 @@ const MAX_LOGGED: usize = 64;
 
 type Handler<M> = Box<dyn FnMut(ActiveMessage<M>)>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Activity {
-    Idle,
-    /// A handler is out of its slot, and goes back unless it was replaced meanwhile.
-    Running {
-        id: u16,
-        replaced: bool,
-    },
-    Closed,
-}
-
 /// What has become of the message whose handler runs.
 enum Current {
     /// It counts against the budget, as any does that outlives its handler.
@@ -43,7 +32,11 @@ enum Current {
 
 pub(crate) struct Handlers<M: Threading> {
     by_id: Vec<Option<Handler<M>>>,
-    activity: Activity,
+    /// The id whose handler was last taken out of its slot, unless it was replaced since.
+    running: Option<u16>,
+    is_closed: bool,
+    /// Whether the log has something to deliver once the batch is over.
+    has_logged: bool,
     /// The batch that the engine gets for its full one. It is out while its messages are handled.
     batch: Option<Batch>,
     current: Current,
@@ -57,8 +50,10 @@ impl<M: Threading> Default for Handlers<M> {
     fn default() -> Self {
         Self {
             by_id: Vec::new(),
-            activity: Activity::Idle,
-            batch: None,
+            running: None,
+            is_closed: false,
+            has_logged: false,
+            batch: Some(Batch::default()),
             current: Current::Counted,
             error: None,
             logged: BTreeSet::new(),
@@ -69,7 +64,7 @@ impl<M: Threading> Default for Handlers<M> {
 /// What a method returns is for its caller to drop, outside the engine.
 impl<M: Threading> Handlers<M> {
     pub(crate) fn is_empty(&self) -> bool {
-        self.activity == Activity::Idle && self.by_id.iter().all(Option::is_none)
+        self.batch.is_some() && self.by_id.iter().all(Option::is_none)
     }
 
     #[inline(always)]
@@ -78,14 +73,14 @@ impl<M: Threading> Handlers<M> {
     }
 
     pub(crate) fn close(&mut self) -> Vec<Option<Handler<M>>> {
-        self.activity = Activity::Closed;
+        self.is_closed = true;
+        self.running = None;
+        self.batch = None;
         mem::take(&mut self.by_id)
     }
 
     fn replace(&mut self, id: u16, handler: Option<Handler<M>>) -> Option<Handler<M>> {
-        if let Activity::Running { id: running, replaced } = &mut self.activity {
-            *replaced |= *running == id;
-        }
+        self.running.take_if(|running| *running == id);
         self.by_id.resize_with(self.by_id.len().max(usize::from(id) + 1), || None);
         mem::replace(&mut self.by_id[usize::from(id)], handler)
     }
@@ -113,10 +108,10 @@ impl<M: Threading> Handlers<M> {
     /// `None` once the worker has closed.
     #[inline(always)]
     fn take_out(&mut self, id: u16, current: Current) -> Option<Option<Handler<M>>> {
-        if self.activity == Activity::Closed {
+        if self.is_closed {
             return None;
         }
-        self.activity = Activity::Running { id, replaced: false };
+        self.running = Some(id);
         // Between handlers it is `Counted`, which owns nothing.
         mem::forget(mem::replace(&mut self.current, current));
         Some(self.by_id.get_mut(usize::from(id)).and_then(Option::take))
@@ -124,9 +119,9 @@ impl<M: Threading> Handlers<M> {
 
     #[inline(always)]
     fn put_back(&mut self, handler: Handler<M>) -> Option<Handler<M>> {
-        match self.activity {
-            Activity::Running { id, replaced: false } => self.by_id[usize::from(id)].replace(handler),
-            _ => Some(handler),
+        match self.running {
+            Some(id) => self.by_id[usize::from(id)].replace(handler),
+            None => Some(handler),
         }
     }
 
@@ -141,26 +136,44 @@ impl<M: Threading> Handlers<M> {
         }
     }
 
+    /// Takes the empty batch back, and says whether anything was logged meanwhile.
     #[inline(always)]
-    fn rest(&mut self, batch: Batch) {
-        mem::forget(self.batch.replace(batch));
-        if self.activity != Activity::Closed {
-            self.activity = Activity::Idle;
+    fn rest(&mut self, batch: Batch) -> bool {
+        if !self.is_closed {
+            mem::forget(self.batch.replace(batch));
         }
+        mem::take(&mut self.has_logged)
     }
 }
 
 impl<M: Threading> Inner<M> {
     /// Whether [`run_handlers`](Self::run_handlers) would take a message. The caller is in the engine.
     pub(crate) fn handlers_are_idle(&self) -> bool {
-        self.handlers.borrow().activity == Activity::Idle
+        self.handlers.borrow().batch.is_some()
     }
 
     /// Hands the messages that wait to their handlers, unless one is running: then its caller will.
     #[inline(never)]
     pub(crate) fn run_handlers(&self) {
-        if (0..MAX_TURNS).all(#[inline(always)] |_| self.take_turn()) {
-            self.quietly(Engine::report_deliveries);
+        self.run_handlers_after(
+            #[inline(always)]
+            |slot| {
+                self.handle_batched(slot);
+                true
+            },
+        );
+    }
+
+    /// The same, but a message from a batch goes to its handler only if `first` gives false.
+    #[inline(always)]
+    pub(crate) fn run_handlers_after(&self, mut first: impl FnMut(&mut Option<Delivery>) -> bool) {
+        let mut turns = 0;
+        while self.take_turn(&mut first) {
+            turns += 1;
+            if turns == MAX_TURNS {
+                self.quietly(Engine::report_deliveries);
+                break;
+            }
         }
         if M::SHARED {
             // Another thread may wait for what a handler has done.
@@ -170,56 +183,76 @@ impl<M: Threading> Inner<M> {
 
     /// Handles the engine's batch, or else its next message. Says whether there are more.
     #[inline(always)]
-    fn take_turn(&self) -> bool {
+    fn take_turn(&self, first: &mut impl FnMut(&mut Option<Delivery>) -> bool) -> bool {
         let taken = self.handlers(
             #[inline(always)]
             |handlers, engine| {
-                if handlers.activity != Activity::Idle {
-                    return None;
-                }
-                let mut batch = handlers.batch.take().unwrap_or_default();
+                // It is out while handlers run, and for good once the worker has closed.
+                let mut batch = handlers.batch.take()?;
                 engine.am().swap_batch(&mut batch);
-                let single = if batch.is_empty() { engine.take_delivery() } else { None };
-                handlers.activity = Activity::Running { id: 0, replaced: false };
-                Some((batch, single, engine.has_deliveries()))
+                Some((batch, engine.am().has_more()))
             },
         );
-        let Some((mut batch, single, has_more)) = taken else { return false };
-        let mut has_logged = false;
+        let Some((mut batch, mut has_more)) = taken else { return false };
+        if batch.is_empty() {
+            has_more = self.handle_single();
+        }
         for slot in batch.drain() {
-            let Some(delivery) = slot.take() else { continue };
-            let current = Current::Lent(delivery.address());
-            mem::forget(mem::replace(slot, self.handle(delivery, current, &mut has_logged)));
+            if !first(slot) {
+                self.handle_other(slot);
+            }
         }
-        if let Some(delivery) = single {
-            self.handle_counted(delivery, &mut has_logged);
-        }
-        self.handlers_alone(#[inline(always)] |handlers| handlers.rest(batch));
-        if has_logged {
+        if self.handlers_alone(
+            #[inline(always)]
+            |handlers| handlers.rest(batch),
+        ) {
             ucs_log::deliver();
         }
         has_more
     }
 
+    #[inline(always)]
+    fn handle_batched(&self, slot: &mut Option<Delivery>) {
+        if let Some(delivery) = slot.take() {
+            let current = Current::Lent(delivery.address());
+            mem::forget(mem::replace(slot, self.handle(delivery, current)));
+        }
+    }
+
     #[inline(never)]
-    fn handle_counted(&self, delivery: Delivery, has_logged: &mut bool) {
-        self.handle(delivery, Current::Counted, has_logged);
+    fn handle_other(&self, slot: &mut Option<Delivery>) {
+        self.handle_batched(slot);
+    }
+
+    /// Handles the next message behind the batch, and says whether there are more.
+    #[inline(never)]
+    fn handle_single(&self) -> bool {
+        let (delivery, has_more) =
+            self.quietly(|engine| (engine.take_delivery(), engine.has_deliveries()));
+        if let Some(delivery) = delivery {
+            self.handle(delivery, Current::Counted);
+        }
+        has_more
     }
 
     /// Runs a message's handler. Gives one from a batch back, unless the program has kept it. No user code
     /// unwinds from here, which would lose the rest of the batch.
     #[inline(always)]
-    fn handle(&self, delivery: Delivery, current: Current, has_logged: &mut bool) -> Option<Delivery> {
-        let (id, ep, len, source) = (delivery.id(), delivery.ep(), delivery.held_len(), delivery.pair().peer);
-        let handler = self.handlers_alone(#[inline(always)] |handlers| handlers.take_out(id, current))?;
+    fn handle(&self, delivery: Delivery, current: Current) -> Option<Delivery> {
+        let (id, ep, len, source) =
+            (delivery.id(), delivery.ep(), delivery.held_len(), delivery.pair().peer);
+        let handler = self.handlers_alone(
+            #[inline(always)]
+            |handlers| handlers.take_out(id, current),
+        )?;
         let message = ActiveMessage::new(self.share(), delivery);
         let Some(mut handler) = handler else {
             let _ = catch_unwind(AssertUnwindSafe(|| message.refuse(None)));
-            *has_logged |= self.note_unhandled(id, source, "no handler is set for its id");
+            self.note_unhandled(id, source, "no handler is set for its id");
             return None;
         };
         if catch_unwind(AssertUnwindSafe(|| handler(message))).is_err() {
-            *has_logged |= self.note_unhandled(id, source, "its handler panicked");
+            self.note_unhandled(id, source, "its handler panicked");
         }
         let (replaced, returned) = self.handlers_alone(
             #[inline(always)]
@@ -244,9 +277,8 @@ impl<M: Threading> Inner<M> {
         })
     }
 
-    /// Says whether it has logged.
     #[cold]
-    fn note_unhandled(&self, id: u16, source: WorkerId, cause: &'static str) -> bool {
+    fn note_unhandled(&self, id: u16, source: WorkerId, cause: &'static str) {
         let error = Error::new(ErrorKind::Unhandled, cause).of_active_message(id, source);
         // Only the first for each id is logged, because a peer can send any number.
         let is_first = self.handlers_alone(|handlers| {
@@ -255,8 +287,8 @@ impl<M: Threading> Inner<M> {
         });
         if is_first {
             ucs_log::warn!("an active message was dropped: {error}");
+            self.handlers_alone(|handlers| handlers.has_logged = true);
         }
-        is_first
     }
 }
 

@@ -95,6 +95,22 @@ impl<'a> Payload<'a> {
         unsafe { target.set_len(target.len() + copied) };
     }
 
+    /// Makes the bytes those of `target`, if it has the capacity, and says whether it has.
+    #[inline(always)]
+    pub fn overwrite(&self, target: &mut Vec<u8>) -> bool {
+        let fits = self.len <= target.capacity();
+        if fits {
+            // SAFETY: the vector has room for the bytes, which the copy initialises.
+            unsafe {
+                let start = target.as_mut_ptr();
+                target.set_len(0);
+                copy(self.start, start, self.len);
+                target.set_len(self.len);
+            }
+        }
+        fits
+    }
+
     /// A copy of the bytes.
     pub fn to_vec(&self) -> Vec<u8> {
         let mut bytes = Vec::new();

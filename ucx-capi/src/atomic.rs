@@ -96,9 +96,8 @@ extern "C" fn ucp_atomic_op_nbx(
         #[inline(always)]
         move || {
             let (endpoint, fast) = FastPath::outgoing(endpoint, (operand, count), params)?;
-            let (window, offset) = Target { address, rkey }
-                .fast(endpoint)
-                .filter(|_| (count, fast.len) == (1, 8))?;
+            let (window, offset) =
+                Target { address, rkey }.fast(endpoint).filter(|_| (count, fast.len) == (1, 8))?;
             let reply = field!(fast.options.fields, UCP_OP_ATTR_FIELD_REPLY_BUFFER, reply_buffer);
             let atomic = describe::<u64>(opcode, operand, reply).ok()?;
             endpoint.worker().usage.send(fast.len);

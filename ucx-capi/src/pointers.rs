@@ -224,7 +224,8 @@ impl Memory {
     #[inline(always)]
     pub(crate) fn try_bytes<'a>(self, len: usize) -> Option<&'a [u8]> {
         // SAFETY: as in `bytes`.
-        self.try_start(len).map(|start| unsafe { NonNull::slice_from_raw_parts(start, len).as_ref() })
+        self.try_start(len)
+            .map(|start| unsafe { NonNull::slice_from_raw_parts(start, len).as_ref() })
     }
 
     #[inline]

@@ -178,8 +178,7 @@ extern "C" fn ucp_put_nbx(
         #[inline(always)]
         move || {
             let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            let (window, offset) =
-                Target { address, rkey }.fast(endpoint).filter(|_| count > 0)?;
+            let (window, offset) = Target { address, rkey }.fast(endpoint).filter(|_| count > 0)?;
             Some(fast.sent(window.put(offset, fast.buffer)))
         },
         move || {
@@ -205,8 +204,7 @@ extern "C" fn ucp_get_nbx(
         #[inline(always)]
         move || {
             let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            let (window, offset) =
-                Target { address, rkey }.fast(endpoint).filter(|_| count > 0)?;
+            let (window, offset) = Target { address, rkey }.fast(endpoint).filter(|_| count > 0)?;
             endpoint.worker().usage.receive(fast.len);
             Some(fast.launch(Kind::Plain, window.get(offset, fast.len, fast.buffer)))
         },

@@ -58,7 +58,9 @@ pub(crate) fn receive(
         Untyped::Started(read) if options.is_forced() => {
             worker.follow(options, kind, data.epilogue, read)
         }
-        Untyped::Started(read) => Ok(worker.hand_out(options, kind, data.epilogue, read.into_raw())),
+        Untyped::Started(read) => {
+            Ok(worker.hand_out(options, kind, data.epilogue, read.into_raw()))
+        }
         Untyped::Immediate(_) => worker.conclude(options, kind, data.epilogue, End::new(UCS_OK, 0)),
     }
 }

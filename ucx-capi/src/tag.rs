@@ -105,7 +105,10 @@ extern "C" fn ucp_tag_send_nbx(
         #[inline(always)]
         move || {
             let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            fast.send_copy(#[inline(always)] |data| raw::try_send(endpoint.engine(), tag, data))
+            fast.send_copy(
+                #[inline(always)]
+                |data| raw::try_send(endpoint.engine(), tag, data),
+            )
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {

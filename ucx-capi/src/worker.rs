@@ -149,7 +149,13 @@ impl Worker {
 
     #[inline(always)]
     fn round(&self) -> usize {
-        raw::progress(&self.engine, #[inline(always)] |cookie| self.complete(cookie))
+        raw::progress(
+            &self.engine,
+            #[inline(always)]
+            |arrival| self.show_in_place(arrival),
+            #[inline(always)]
+            |cookie| self.complete(cookie),
+        )
     }
 
     /// Counts a round.

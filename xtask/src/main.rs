@@ -38,8 +38,8 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Check the dependencies between our crates, and that each library can stand alone
     Graph,
-    /// Count the instructions of a short message on RC, UD and DC, outside the device
-    Instructions,
+    /// Count the instructions of a short message through libucp, and on RC, UD and DC
+    Instructions(instructions::Options),
     /// Measure this stack beside UCX, and beside no library at all
     Compare(compare::Options),
     /// Run MPI libraries, OpenSHMEM and UCX's own programs on our libucp
@@ -65,7 +65,7 @@ fn main() -> ExitCode {
         Task::DistCheck => dist::run(),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Graph => graph::run(),
-        Task::Instructions => instructions::run(),
+        Task::Instructions(options) => instructions::run(&options),
         Task::Compare(options) => compare::run(&options),
         Task::Mpi(options) => mpi::run(&options),
         Task::Netns => netns::run(),

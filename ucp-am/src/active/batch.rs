@@ -43,9 +43,9 @@ impl Batch {
     /// Empties it, and gives the slots of its messages, oldest first. A message that is put back into its slot
     /// is the storage for a later one.
     #[inline]
-    pub fn drain(&mut self) -> impl Iterator<Item = &mut Option<Delivery>> {
+    pub fn drain(&mut self) -> impl DoubleEndedIterator<Item = &mut Option<Delivery>> {
         let len = std::mem::take(&mut self.0.len);
-        self.0.slots.iter_mut().take(len)
+        self.0.slots[..len].iter_mut()
     }
 
     /// The sum of its messages' lengths.
@@ -56,7 +56,11 @@ impl Batch {
     /// Has `fill` put a message of `len` bytes into the next slot, if there is one for it. Says whether it was the
     /// last that should come.
     #[inline(always)]
-    pub(super) fn push(&mut self, len: usize, fill: impl FnOnce(&mut Option<Delivery>) -> bool) -> Option<bool> {
+    pub(super) fn push(
+        &mut self,
+        len: usize,
+        fill: impl FnOnce(&mut Option<Delivery>) -> bool,
+    ) -> Option<bool> {
         let position = self.0.len;
         let slot = self.0.slots.get_mut(position).filter(|_| len <= SPARE_ROOM || position == 0)?;
         fill(slot).then(|| {

@@ -38,15 +38,20 @@ impl Delivery {
     #[inline(always)]
     pub(super) fn suits(&self, len: usize) -> bool {
         let capacity = self.0.bytes.capacity();
-        len <= capacity && (capacity <= SPARE_ROOM || capacity / 2 <= len)
+        len <= capacity && capacity <= SPARE_ROOM.max(2 * len)
     }
 
-    /// Makes it another message, whose bytes start with `first`.
+    /// Makes it another message, whose bytes start with `first`. It must [suit](Self::suits) those.
     #[inline(always)]
-    pub(super) fn refill(&mut self, ep: EndpointId, pair: PairId, head: AmHeader, first: Payload<'_>) {
+    pub(super) fn refill(
+        &mut self,
+        ep: EndpointId,
+        pair: PairId,
+        head: AmHeader,
+        first: Payload<'_>,
+    ) {
         let contents = &mut *self.0;
-        contents.bytes.clear();
-        first.append_to(&mut contents.bytes);
+        assert!(first.overwrite(&mut contents.bytes));
         contents.ep = ep;
         contents.pair = pair;
         contents.head = head;
@@ -89,7 +94,7 @@ impl Delivery {
     }
 
     /// The header, and the data that came with it.
-    #[inline]
+    #[inline(always)]
     pub fn parts(&self) -> (&[u8], &[u8]) {
         self.0.bytes.split_at(self.0.head.header_len())
     }
@@ -132,7 +137,8 @@ impl Spares {
         (ep, pair, head): (EndpointId, PairId, AmHeader),
         first: Payload<'_>,
     ) -> Delivery {
-        let mut delivery = old.or_else(|| self.0.pop()).unwrap_or_else(|| Delivery::new(ep, pair, head));
+        let mut delivery =
+            old.or_else(|| self.0.pop()).unwrap_or_else(|| Delivery::new(ep, pair, head));
         if !delivery.suits(head.len()) {
             buffers.give(std::mem::take(&mut delivery.0.bytes));
             delivery.0.bytes = buffers.take(head.len());
@@ -141,4 +147,3 @@ impl Spares {
         delivery
     }
 }
-

@@ -16,10 +16,10 @@ use ucp_core::{Protocol, ProtocolId, Started};
 use uct_api::{EndpointId, EndpointMap, Error, Flow, Header, Payload};
 
 pub use self::batch::Batch;
-use self::fetch::Fetches;
-pub use self::fetch::Taken;
 pub use self::delivery::Delivery;
 use self::delivery::Spares;
+use self::fetch::Fetches;
+pub use self::fetch::Taken;
 
 /// The longest header, in bytes.
 pub const MAX_HEADER: usize = 32 << 10;

@@ -17,25 +17,43 @@ impl ActiveMessages {
     /// Handles a message of the kind [`FIRST`](Self::FIRST) in the commonest case, or else does nothing: a whole
     /// message, with nothing more to do. For up to 64 bytes it calls no function.
     #[inline(always)]
-    pub fn on_short(&mut self, core: &mut Core, link: LinkId, word: u64, payload: Payload<'_>) -> Option<Flow> {
+    pub fn on_short(
+        &mut self,
+        core: &mut Core,
+        link: LinkId,
+        word: u64,
+        payload: Payload<'_>,
+    ) -> Option<Flow> {
         let (head, len) = (AmHeader(word), payload.len());
-        let endpoint = core.endpoints.live_owner(link)?;
-        let (ep, pair) = (endpoint.id(), endpoint.pair());
-        if !self.may_batch(head, len) || !self.waiters.is_empty() || self.assembling.get(ep).is_some() {
+        if !self.may_batch(head, len) || !self.waiters.is_empty() {
             return None;
         }
-        let is_last = self.batch.push(len, #[inline(always)] |slot| {
-            let spare = slot.as_mut().filter(|spare| spare.suits(len));
-            let spare = spare.filter(|_| endpoint.arrived_within_credit(Self::ID, len));
-            spare.map(#[inline(always)] |spare| spare.refill(ep, pair, head, payload)).is_some()
-        })?;
+        let endpoint =
+            core.endpoints.live_owner(link).filter(|it| self.assembling.get(it.id()).is_none())?;
+        let is_last = self.batch.push(
+            len,
+            #[inline(always)]
+            |slot| {
+                let Some(spare) = slot.as_mut().filter(|spare| spare.suits(len)) else {
+                    return false;
+                };
+                let has_credit = endpoint.arrived_within_credit(Self::ID, len);
+                if has_credit {
+                    spare.refill(endpoint.id(), endpoint.pair(), head, payload);
+                }
+                has_credit
+            },
+        )?;
         Some(self.flow(is_last))
     }
 
     /// Whether a message is whole, and no other is between it and the batch.
     #[inline(always)]
     fn may_batch(&self, head: AmHeader, len: usize) -> bool {
-        !head.is_rndv() && head.len() == len && self.inbox.is_empty() && self.fetches.holds_none_up()
+        !head.is_rndv()
+            && head.len() == len
+            && self.inbox.is_empty()
+            && self.fetches.holds_none_up()
     }
 
     pub(super) fn on_first(
@@ -66,7 +84,8 @@ impl ActiveMessages {
         }
         let may_batch = self.may_batch(head, payload.len());
         let fill = |slot: &mut Option<Delivery>| {
-            *slot = Some(self.spares.make(slot.take(), &mut self.buffers, (ep, pair, head), payload));
+            *slot =
+                Some(self.spares.make(slot.take(), &mut self.buffers, (ep, pair, head), payload));
             true
         };
         if may_batch && let Some(is_last) = self.batch.push(payload.len(), fill) {
@@ -149,6 +168,12 @@ impl ActiveMessages {
         self.batch.len() + self.inbox.len()
     }
 
+    /// Whether any of them is behind the batch.
+    #[inline]
+    pub fn has_more(&self) -> bool {
+        !self.inbox.is_empty()
+    }
+
     /// What the messages in the batch would count for, if they were held.
     pub fn batched_bytes(&self) -> usize {
         self.batch.bytes() + self.batch.len() * ucp_core::MESSAGE_COST
@@ -165,10 +190,13 @@ impl ActiveMessages {
         core.endpoints.hold(ep, Self::ID, len);
     }
 
-    /// Takes the oldest message behind the batch. Unless it [is ready](Self::is_ready), it must be
+    /// Takes the oldest message, and counts it. Unless it [is ready](Self::is_ready), it must be
     /// [prepared](Self::prepare).
-    #[inline]
-    pub fn take(&mut self) -> Option<Delivery> {
+    pub fn take(&mut self, core: &mut Core) -> Option<Delivery> {
+        for delivery in self.batch.drain().rev().filter_map(Option::take) {
+            core.endpoints.hold(delivery.ep(), Self::ID, delivery.held_len());
+            self.inbox.push_front(delivery);
+        }
         self.inbox.pop_front()
     }
 

@@ -1,6 +1,8 @@
 //! The sending side of active messages.
 
-use ucp_core::{Admission, Announcement, Core, Endpoint, Interface, Lane, MAX_EAGER, Mode, Op, OpState};
+use ucp_core::{
+    Admission, Announcement, Core, Endpoint, Interface, Lane, MAX_EAGER, Mode, Op, OpState,
+};
 use ucp_core::{ProtocolId, Started};
 use uct_api::{Busy, Header};
 
@@ -33,7 +35,9 @@ impl ActiveMessages {
     ) -> bool {
         let first = Header::new(kind::FIRST, AmHeader::new(id, flags, header.len(), data.len()).0);
         self.has_sent = true;
-        !flags.rndv && header.len() <= MAX_HEADER && endpoint.spend_now(interfaces, first, (header, data), 0)
+        !flags.rndv
+            && header.len() <= MAX_HEADER
+            && endpoint.spend_now(interfaces, first, (header, data), 0)
     }
 
     /// Makes `op` an active message, to be [submitted](Core::submit). The header, of at most [`MAX_HEADER`]

@@ -24,8 +24,8 @@ pub use self::account::{Admission, MAX_EAGER};
 pub(crate) use self::budget::Budget;
 pub use self::budget::Urgency;
 pub(crate) use self::quota::RtsAccount;
-pub use self::tally::{MESSAGE_COST, Tally};
 use self::tally::cost;
+pub use self::tally::{MESSAGE_COST, Tally};
 use crate::endpoints::Event;
 use crate::{Control, Endpoint, Endpoints, ProtocolId};
 
@@ -168,7 +168,9 @@ impl Endpoints {
     /// Like [`release`](Self::release), if nobody waits for the room. Otherwise it does nothing, and gives false.
     #[inline(always)]
     pub fn release_quietly(&mut self, ep: EndpointId, protocol: ProtocolId, len: usize) -> bool {
-        let Some(endpoint) = self.all.get_mut(ep.index()).filter(|it| it.id == ep) else { return true };
+        let Some(endpoint) = self.all.get_mut(ep.index()).filter(|it| it.id == ep) else {
+            return true;
+        };
         let is_quiet = !(endpoint.has_ended || endpoint.is_held_back || self.budget.has_alarm());
         if is_quiet {
             endpoint.accounts.of(protocol).allowance.release(&mut self.budget, len);

@@ -23,7 +23,10 @@ impl Endpoint {
         extra: usize,
     ) -> bool {
         let protocol = ProtocolId::of(header.kind);
-        let is_sent = self.accounts.existing(protocol).is_some_and(|it| it.credit.admission() == Admission::Eager)
+        let is_sent = self
+            .accounts
+            .existing(protocol)
+            .is_some_and(|it| it.credit.admission() == Admission::Eager)
             && self.send_now(interfaces, header, front, back);
         if is_sent && let Some(account) = self.accounts.existing(protocol) {
             account.credit.meter.count_eager(front.len() - extra + back.len());
@@ -73,7 +76,8 @@ impl Endpoint {
     /// Counts a message as [arrived](Self::arrived) unless that makes a review due, and says whether it has.
     #[inline(always)]
     pub fn arrived_within_credit(&mut self, protocol: ProtocolId, len: usize) -> bool {
-        let account = self.accounts.existing(protocol).filter(|account| account.allowance.covers(len));
+        let account =
+            self.accounts.existing(protocol).filter(|account| account.allowance.covers(len));
         account.map(|account| account.allowance.arrived(len)).is_some()
     }
 

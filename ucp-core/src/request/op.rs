@@ -160,13 +160,16 @@ impl Op {
     ) -> bool {
         // Through copies of the pointers, so that they are not loaded again after each store.
         let (mut op, buffer) = (Self(self.0), self.buffer());
-        let suits = op.direction() == Direction::In && !op.is_watched() && bytes.len() <= buffer.len();
+        let suits =
+            op.direction() == Direction::In && !op.is_watched() && bytes.len() <= buffer.len();
         let Some(sequence) = suits.then(sequence).flatten() else { return false };
         op.set_envelope(envelope);
         op.set_match(by, sequence);
         op.body_mut().outputs.filled = bytes.len();
         // SAFETY: a receive's buffer is ours to write, and has room for the bytes, which are initialised.
-        bytes.copy_to(unsafe { std::slice::from_raw_parts_mut(buffer.as_ptr().cast(), bytes.len()) });
+        bytes.copy_to(unsafe {
+            std::slice::from_raw_parts_mut(buffer.as_ptr().cast(), bytes.len())
+        });
         true
     }
 

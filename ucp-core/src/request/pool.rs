@@ -127,6 +127,21 @@ impl Requests {
         outputs
     }
 
+    /// Like [`release`](Self::release) if the operation has succeeded, and gives how many bytes it has received.
+    /// Otherwise it does nothing.
+    ///
+    /// # Safety
+    /// A handle that was released must not be used again.
+    #[inline(always)]
+    pub unsafe fn release_if_ok(&mut self, handle: &Handle) -> Option<usize> {
+        let (pointer, mut request) = (handle.0, Op(handle.0));
+        handle.has_succeeded().then(|| {
+            let body = request.body_mut();
+            body.next = self.free.replace(pointer);
+            body.outputs.filled
+        })
+    }
+
     /// Whether [`set_aside`](Self::set_aside) would take this op: it is a send of at most 64 MiB.
     pub fn can_set_aside(op: &Op) -> bool {
         op.direction() == Direction::Out && op.capacity() <= MAX_ASIDE

@@ -103,19 +103,21 @@ fn tracked_requests_are_told_of_once_in_the_order_that_they_ended() {
     let cookie = |n: usize| NonNull::from(&*cookies[n]).cast();
     let [a, b, c] = [(); 3].map(|()| start(&mut requests, Direction::None, &mut []));
     requests.succeed(c.1);
-    for (n, handle) in [a.0, b.0, c.0].iter().enumerate() {
-        // SAFETY: each is tracked once, and dropped without being released.
+    let handles = [a.0, b.0, c.0];
+    for (n, handle) in handles.iter().enumerate() {
+        // SAFETY: each is tracked once, and released only once it has left the list.
         unsafe { requests.track(handle, cookie(n)) };
     }
     requests.fail(b.1, Error::protocol("fails"));
     requests.succeed(a.1);
-    assert!(requests.take_ended_if(|_, _| false).is_none());
     for (n, succeeded) in [(2, true), (1, false), (0, true)] {
-        let (told, handle) = requests.take_ended_if(|_, _| true).unwrap();
-        assert_eq!((told, handle.has_succeeded()), (cookie(n), succeeded));
-        requests.release(handle);
+        assert_eq!(
+            (requests.next_ended(), handles[n].verdict()),
+            (Some(cookie(n)), Some(succeeded))
+        );
     }
+    handles.into_iter().for_each(|handle| requests.release(handle));
     let (_, reused) = start(&mut requests, Direction::None, &mut []);
     requests.succeed(reused);
-    assert!(requests.take_ended_if(|_, _| true).is_none());
+    assert!(requests.next_ended().is_none());
 }

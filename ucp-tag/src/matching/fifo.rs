@@ -49,6 +49,17 @@ impl<T> Fifo<T> {
         self.slots[slot].get_or_insert_with(make)
     }
 
+    /// The same if it need not grow, and `make` gives a value.
+    #[inline(always)]
+    pub(super) fn try_push(&mut self, make: impl FnOnce() -> Option<T>) -> Option<&mut T> {
+        let next = Some(self.after(self.back)).filter(|&next| next != self.front)?;
+        let slot = self.slots.get_mut(self.back)?;
+        // The slot is empty, so there is nothing to drop.
+        std::mem::forget(slot.replace(make()?));
+        self.back = next;
+        slot.as_mut()
+    }
+
     #[inline(always)]
     pub(super) fn oldest(&self) -> Option<&T> {
         self.slots.get(self.front)?.as_ref()

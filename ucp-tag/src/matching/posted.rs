@@ -57,12 +57,6 @@ impl<R: Receive> Posted<R> {
         !self.fresh.is_empty()
     }
 
-    /// Whether [`push`](Self::push) would not allocate.
-    #[inline(always)]
-    pub fn has_room(&self) -> bool {
-        !self.fresh.is_full()
-    }
-
     /// Adds a receive behind all others.
     #[inline(always)]
     pub fn push(&mut self, selector: Selector, mut receive: R) {
@@ -72,6 +66,20 @@ impl<R: Receive> Posted<R> {
             receive.set_key(sequence);
             Entry { selector, sequence, receive }
         });
+    }
+
+    /// Like [`push`](Self::push), if that would not allocate and `make` gives a receive.
+    #[inline(always)]
+    pub fn try_push(&mut self, selector: Selector, make: impl FnOnce() -> Option<R>) {
+        self.fresh.try_push(
+            #[inline(always)]
+            || {
+                let (mut receive, sequence) = (make()?, self.next_sequence);
+                self.next_sequence += 1;
+                receive.set_key(sequence);
+                Some(Entry { selector, sequence, receive })
+            },
+        );
     }
 
     /// Takes the oldest receive that accepts this message.

@@ -94,26 +94,32 @@ impl<M> Unexpected<M> {
         self.arrivals
     }
 
-    /// Whether [`push`](Self::push) would neither allocate nor index.
-    #[inline(always)]
-    pub fn has_room(&self) -> bool {
-        !self.fresh.is_full()
-    }
-
     /// Adds a message behind all others, and returns it.
     #[inline(always)]
     pub fn push(&mut self, tag: u64, source: WorkerId, message: M) -> &mut M {
-        self.push_with(tag, source, move || message)
-    }
-
-    /// The same for a message that is made in its place.
-    #[inline(always)]
-    pub fn push_with(&mut self, tag: u64, source: WorkerId, make: impl FnOnce() -> M) -> &mut M {
         if self.fresh.is_full() && self.fresh.capacity() >= FRESH_CAPACITY {
             self.file_fresh();
         }
         let sequence = self.next_sequence();
-        &mut self.fresh.push(move || Entry { tag, source, sequence, message: make() }).message
+        &mut self.fresh.push(move || Entry { tag, source, sequence, message }).message
+    }
+
+    /// The same for a message that is made in its place, if that would neither allocate nor index, and `make`
+    /// gives one with its tag and source.
+    #[inline(always)]
+    pub fn try_push(
+        &mut self,
+        make: impl FnOnce() -> Option<(u64, WorkerId, M)>,
+    ) -> Option<&mut M> {
+        let entry = self.fresh.try_push(
+            #[inline(always)]
+            || {
+                let (tag, source, message) = make()?;
+                self.arrivals += 1;
+                Some(Entry { tag, source, sequence: self.arrivals, message })
+            },
+        );
+        entry.map(|entry| &mut entry.message)
     }
 
     /// A bookmark for the message that was pushed last. It must still be there.

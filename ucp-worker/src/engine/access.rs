@@ -41,7 +41,7 @@ impl Engine {
     ) -> bool {
         let Some(endpoint) = self.router.core.endpoints.direct(ep) else { return false };
         let Some(mut lane) = endpoint.lane(&mut self.interfaces.all) else { return false };
- let protocols = &mut self.router.protocols;
+        let protocols = &mut self.router.protocols;
         protocols.rma.try_put(endpoint, &mut lane, key, offset, data)
     }
 

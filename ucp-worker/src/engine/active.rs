@@ -56,7 +56,7 @@ impl Engine {
 
     #[inline]
     pub(crate) fn take_delivery(&mut self) -> Option<Delivery> {
-        let delivery = self.am().take()?;
+        let delivery = self.router.protocols.am.take(&mut self.router.core)?;
         if self.am().is_ready(&delivery) { Some(delivery) } else { self.prepare_delivery(delivery) }
     }
 
@@ -71,7 +71,7 @@ impl Engine {
                 Taken::Later => self.serve_now(),
                 Taken::Lost(error) => ucs_log::warn!("an active message was dropped: {error}"),
             }
-            next = self.am().take();
+            next = self.router.protocols.am.take(&mut self.router.core);
         };
         self.serve_now();
         self.pass_log_on();

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use ucp_am::Batch;
 use ucp_wireup::Input;
 use uct_api::{Attributes, Busy, Error, Header, LinkId, Remote, Sink, Slot};
 use uct_api::{Ticket, Token, Transport, TransportId};
@@ -42,7 +41,6 @@ impl Engine {
         while let Some(claim) = self.claim(Selector::ANY) {
             self.discard(claim);
         }
-        self.am().swap_batch(&mut Batch::default());
         while let Some(delivery) = self.take_delivery() {
             self.release_delivery(delivery);
         }

@@ -97,12 +97,21 @@ impl Router {
             self.defer(move |engine| engine.tell_wireup(ep, input));
         }
     }
-
 }
 
 /// The commonest messages. Each function either does it all, or passes the message on with a jump. Apart like this,
 /// none saves more registers than its own case needs.
 impl Router {
+    #[inline(never)]
+    fn route(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        match header.kind {
+            Tags::SYNC => self.on_sync(link, header, payload),
+            Answer::ATS if payload.is_empty() => self.on_ats(link, header, payload),
+            Streams::BYTES => self.on_stream(link, header, payload),
+            _ => self.deliver(link, header, payload),
+        }
+    }
+
     #[inline(never)]
     fn on_short_eager(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
         if payload.len() > INLINE_COPY {
@@ -143,7 +152,16 @@ impl Router {
     }
 
     #[inline(never)]
-    fn on_active(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+    fn on_short_active(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        if payload.len() > INLINE_COPY {
+            return self.on_long_active(link, header, payload);
+        }
+        let flow = self.protocols.am.on_short(&mut self.core, link, header.word, payload);
+        flow.unwrap_or_else(|| self.deliver(link, header, payload))
+    }
+
+    #[inline(never)]
+    fn on_long_active(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
         let flow = self.protocols.am.on_short(&mut self.core, link, header.word, payload);
         flow.unwrap_or_else(|| self.deliver(link, header, payload))
     }
@@ -164,18 +182,13 @@ impl Router {
 
 impl Sink for Router {
     fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        if header.kind == Tags::EAGER {
-            return match self.protocols.tags.has_posted() {
-                true => self.on_short_eager(link, header, payload),
-                false => self.on_unexpected(link, header, payload),
-            };
-        }
         match header.kind {
-            ActiveMessages::FIRST => self.on_active(link, header, payload),
-            Tags::SYNC => self.on_sync(link, header, payload),
-            Answer::ATS if payload.is_empty() => self.on_ats(link, header, payload),
-            Streams::BYTES => self.on_stream(link, header, payload),
-            _ => self.deliver(link, header, payload),
+            Tags::EAGER if self.protocols.tags.has_posted() => {
+                self.on_short_eager(link, header, payload)
+            }
+            Tags::EAGER => self.on_unexpected(link, header, payload),
+            ActiveMessages::FIRST => self.on_short_active(link, header, payload),
+            _ => self.route(link, header, payload),
         }
     }
 

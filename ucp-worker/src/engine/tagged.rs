@@ -23,7 +23,12 @@ impl Engine {
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start).
     #[inline(always)]
-    pub(crate) unsafe fn send_short_sync(&mut self, ep: EndpointId, tag: u64, data: NonNull<[u8]>) -> Option<Handle> {
+    pub(crate) unsafe fn send_short_sync(
+        &mut self,
+        ep: EndpointId,
+        tag: u64,
+        data: NonNull<[u8]>,
+    ) -> Option<Handle> {
         let Router { core: Core { requests, endpoints }, protocols, .. } = &mut self.router;
         // SAFETY: the caller's promise.
         let (bytes, start) = unsafe { (data.as_ref(), || requests.start(Direction::Out, data)) };
@@ -215,14 +220,22 @@ impl Engine {
         prepare: impl FnOnce(&mut Op),
     ) -> Option<Handle> {
         let Router { core, protocols, wireup, .. } = &mut self.router;
-        if wireup.refusal().is_some() || !protocols.tags.has_room_to_post() || !core.requests.next_area().is_some_and(suits) {
-            return None;
-        }
-        // SAFETY: the caller's promise.
-        let (handle, mut op) = unsafe { core.requests.start(Direction::In, room) };
-        prepare(&mut op);
-        protocols.tags.post(selector, op);
-        Some(handle)
+        let mut posted = None;
+        protocols.tags.try_post(
+            selector,
+            #[inline(always)]
+            || {
+                if wireup.refusal().is_some() || !core.requests.next_area().is_some_and(suits) {
+                    return None;
+                }
+                // SAFETY: the caller's promise.
+                let (handle, mut op) = unsafe { core.requests.start(Direction::In, room) };
+                prepare(&mut op);
+                posted = Some(handle);
+                Some(op)
+            },
+        );
+        posted
     }
 
     /// Receives a claimed message.

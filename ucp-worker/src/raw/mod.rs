@@ -2,9 +2,10 @@
 //!
 //! [`RawBuffer`] makes any memory a buffer. A binding keeps its own part of a request in the request's *user
 //! area*, which has the size that the context was configured with, starts zeroed, and keeps its contents when the
-//! request is reused. It can [track](RawRequest::track) requests, and hear of their ends from [`progress`].
+//! request is reused. It can [track](RawRequest::track) requests, and hear of their ends from [`progress()`].
 
 mod extras;
+mod progress;
 mod short;
 mod tracking;
 
@@ -16,8 +17,11 @@ pub use self::extras::{
     cancel_reads, connect, end_wait, expect_eager, first_piece, key_len, mapped, pair, pair_of,
     readable, reject, send_active, unread,
 };
+pub use self::progress::{Arrival, progress};
 pub use self::short::{Posted, try_recv, try_send, try_send_active, try_send_sync};
-pub use self::tracking::{Areas, Cookie, Outcome, RawRequest, Started, Untyped, finished, has_ended, progress, untyped};
+pub use self::tracking::{
+    Areas, Cookie, Outcome, RawRequest, Started, Untyped, finished, has_ended, untyped,
+};
 use crate::buffer::room_at;
 #[doc(hidden)]
 pub use crate::fork::OuterLock;

@@ -17,20 +17,38 @@ use crate::{Endpoint, Worker};
 /// Sends a copy of a short message, and says whether it has.
 #[inline(always)]
 pub fn try_send(endpoint: &Endpoint, tag: u64, data: &[u8]) -> bool {
-    endpoint.inner.try_with(#[inline(always)] |engine| engine.send_short(endpoint.ep, tag, data).then_some(())).is_some()
+    endpoint
+        .inner
+        .try_with(
+            #[inline(always)]
+            |engine| engine.send_short(endpoint.ep, tag, data).then_some(()),
+        )
+        .is_some()
 }
 
 /// The same for an active message, with its id, flags and header.
 #[inline(always)]
 pub fn try_send_active(endpoint: &Endpoint, header: (u16, AmFlags, &[u8]), data: &[u8]) -> bool {
-    endpoint.inner.try_with(#[inline(always)] |engine| engine.send_active_short(endpoint.ep, header, data).then_some(())).is_some()
+    endpoint
+        .inner
+        .try_with(
+            #[inline(always)]
+            |engine| engine.send_active_short(endpoint.ep, header, data).then_some(()),
+        )
+        .is_some()
 }
 
 /// Starts a short synchronous send.
 #[inline(always)]
 pub fn try_send_sync(endpoint: &Endpoint, tag: u64, data: RawBuffer) -> Option<RawRequest> {
     // SAFETY: a raw buffer is valid until its operation is over, and `RawRequest` passes the rest on.
-    endpoint.inner.try_with(#[inline(always)] |engine| unsafe { engine.send_short_sync(endpoint.ep, tag, data.0) }).map(RawRequest)
+    endpoint
+        .inner
+        .try_with(
+            #[inline(always)]
+            |engine| unsafe { engine.send_short_sync(endpoint.ep, tag, data.0) },
+        )
+        .map(RawRequest)
 }
 
 /// What came of [`try_recv`].
@@ -60,18 +78,31 @@ pub unsafe fn try_recv(
 ) -> Option<Posted> {
     let selector = Selector::masked(tag, mask);
     // SAFETY: a raw buffer is ours to write until its operation is over, and `RawRequest` passes the rest on.
-    worker.inner.try_with(#[inline(always)] |engine| unsafe {
-        if engine.has_unexpected() {
-            let envelope = engine.take_oldest((selector, room.len()), #[inline(always)] move |bytes, _| {
-                Payload::from(bytes).copy_to(&mut *(room.as_ptr() as *mut [MaybeUninit<u8>]));
-            });
-            return envelope.map(Posted::Received);
-        }
-        let handle = engine.try_post((selector, room), suits, #[inline(always)] |op| {
-            if let Some(cookie) = cookie(op.area()) {
-                op.track(cookie);
+    worker.inner.try_with(
+        #[inline(always)]
+        |engine| unsafe {
+            if engine.has_unexpected() {
+                let envelope = engine.take_oldest(
+                    (selector, room.len()),
+                    #[inline(always)]
+                    move |bytes, _| {
+                        Payload::from(bytes)
+                            .copy_to(&mut *(room.as_ptr() as *mut [MaybeUninit<u8>]));
+                    },
+                );
+                return envelope.map(Posted::Received);
             }
-        })?;
-        Some(Posted::Pending(RawRequest(handle)))
-    })
+            let handle = engine.try_post(
+                (selector, room),
+                suits,
+                #[inline(always)]
+                |op| {
+                    if let Some(cookie) = cookie(op.area()) {
+                        op.track(cookie);
+                    }
+                },
+            )?;
+            Some(Posted::Pending(RawRequest(handle)))
+        },
+    )
 }

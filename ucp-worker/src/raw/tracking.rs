@@ -7,7 +7,6 @@ use std::ptr::NonNull;
 pub use ucp_core::Cookie;
 use ucp_core::{Handle, Lent, Outputs};
 
-use crate::engine::Engine;
 use crate::inner::Ptr;
 use crate::request::State;
 use crate::{Cancel, Deadline, Error, Local, Operation, Request, Threading, Worker};
@@ -123,14 +122,17 @@ impl RawRequest {
         self.0.area()
     }
 
-    /// Has its end listed for [`progress`] with `cookie`, at once if it is over.
+    /// Has its end listed for [`progress`](super::progress()) with `cookie`, at once if it is over.
     ///
     /// # Safety
     /// It must be of this worker, and not be tracked already.
     #[inline(always)]
     pub unsafe fn track<M: Threading>(&self, worker: &Worker<M>, cookie: Cookie) {
         // SAFETY: the caller's promise, and `release` passes the rest on.
-        worker.inner.quietly(#[inline(always)] |engine| unsafe { engine.requests().track(&self.0, cookie) });
+        worker.inner.quietly(
+            #[inline(always)]
+            |engine| unsafe { engine.requests().track(&self.0, cookie) },
+        );
     }
 
     /// Whether it has succeeded, once it is over. This needs no lock.
@@ -174,16 +176,15 @@ impl RawRequest {
         );
     }
 
-    /// The same, if that calls no function. Otherwise it is handed back.
+    /// The same, if it has succeeded and that calls no function. Gives how many bytes it has received.
     ///
     /// # Safety
-    /// As [`release`](Self::release).
+    /// It must be of this worker and in no list, and not be used again if it was released.
     #[inline(always)]
-    pub unsafe fn try_release(self, worker: &Worker) -> Result<(), Self> {
-        match worker.inner.try_enter() {
-            Some(mut engine) => Ok(engine.requests().release(self.0)),
-            None => Err(self),
-        }
+    pub unsafe fn try_release(&self, worker: &Worker) -> Option<usize> {
+        let request = self.0.lend();
+        // SAFETY: the caller's promise.
+        unsafe { worker.inner.try_enter()?.requests().release_if_ok(&request) }
     }
 }
 
@@ -212,45 +213,6 @@ impl<M: Threading> fmt::Debug for Areas<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Areas").finish_non_exhaustive()
     }
-}
-
-/// Like [`Worker::progress`], and then calls `ended` with the cookie of each [tracked](RawRequest::track) request that
-/// is over. It may use the worker.
-#[inline(always)]
-pub fn progress<M: Threading>(worker: &Worker<M>, mut ended: impl FnMut(Cookie)) -> usize {
-    let (mut events, has_deliveries, mut next) = worker.inner.drive(
-        #[inline(always)]
-        |engine| {
-            let (events, has_deliveries) = (engine.progress_in_line(), engine.has_deliveries());
-            // A handler may wait for a request, which must then still be in the list.
-            (events, has_deliveries, if has_deliveries { None } else { next_ended(engine) })
-        },
-    );
-    if has_deliveries {
-        next = run_handlers(worker, events);
-    }
-    while let Some((cookie, has_more)) = next {
-        ended(cookie);
-        events += 1;
-        next = if has_more { worker.inner.quietly(next_ended) } else { None };
-    }
-    events
-}
-
-#[inline(always)]
-fn run_handlers<M: Threading>(worker: &Worker<M>, events: usize) -> Option<(Cookie, bool)> {
-    // A client may set its first handler only once its send has ended, as UCX's example does. If the answer
-    // has come in the same round, it waits for the next.
-    if events == 0 || !worker.inner.handlers_alone(|handlers| handlers.has_never_had_one()) {
-        worker.inner.run_handlers();
-    }
-    worker.inner.quietly(next_ended)
-}
-
-/// Takes the first request off the list. Gives its cookie, and whether there are more.
-#[inline(always)]
-fn next_ended(engine: &mut Engine) -> Option<(Cookie, bool)> {
-    Some((engine.requests().next_ended()?, engine.requests().has_ended()))
 }
 
 /// Whether the list has a request.

@@ -60,6 +60,7 @@ macro_rules! conformance_tests {
             a_connect_survives_the_end_of_the_last_link
             every_size_arrives_intact
             a_slot_may_be_filled_short
+            a_writer_keeps_the_order_of_its_link
             busy_has_no_effect_and_ends
             reserved_room_takes_every_fragment
             pause_loses_nothing_and_is_fair

@@ -36,7 +36,16 @@ impl<M: Memory> Consumer<M> {
         let tier = &M::TIERS[0];
         let (lap_end, batch) = (tier.len() as u64, tier.len() / 8);
         let (offset, end) = (tier.start, tier.end);
-        Self { memory, offset, end, sequence: 1, lap_end, release_at: offset + batch, batch, released: 0 }
+        Self {
+            memory,
+            offset,
+            end,
+            sequence: 1,
+            lap_end,
+            release_at: offset + batch,
+            batch,
+            released: 0,
+        }
     }
 
     /// Whether a record is there: the whole cost of polling an idle ring.

@@ -86,7 +86,10 @@ impl Iface {
         let refusal = match checked {
             Ok((hello, rings, peer)) => match sink.incoming(hello) {
                 Some(link) => {
-                    self.links.insert(link, Link::new(rings, socket, Setup::Replying(peer), &self.likely_reply));
+                    self.links.insert(
+                        link,
+                        Link::new(rings, socket, Setup::Replying(peer), &self.likely_reply),
+                    );
                     self.watch_process(link, hello.from, pid);
                     self.continue_setup(link);
                     return 1;
@@ -133,9 +136,7 @@ impl Iface {
             Err(Errno::TOOMANYREFS | Errno::AGAIN) => return self.postpone(link),
             Err(_) => return Err(PEER_GONE),
         }
-        if let Setup::Replying(peer) =
-            std::mem::replace(&mut state.setup, Setup::Open)
-        {
+        if let Setup::Replying(peer) = std::mem::replace(&mut state.setup, Setup::Open) {
             state.outbound.peer = Some(peer);
         }
         self.start_reading(link);

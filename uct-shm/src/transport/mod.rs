@@ -100,7 +100,12 @@ struct Link {
 }
 
 impl Link {
-    fn new((outbound, inbound): Rings, socket: OwnedFd, setup: Setup, likely_reply: &LikelyReply) -> Self {
+    fn new(
+        (outbound, inbound): Rings,
+        socket: OwnedFd,
+        setup: Setup,
+        likely_reply: &LikelyReply,
+    ) -> Self {
         let socket = Arc::new(socket);
         Self {
             outbound: OutboundPtr::new(outbound, socket.clone(), likely_reply.clone()),

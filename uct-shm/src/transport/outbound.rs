@@ -75,7 +75,9 @@ impl Outbound {
 
     #[inline(always)]
     fn send(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut Slot<'_>)) -> bool {
-        self.peer.is_some() && self.put(header, len, fill) && (self.ring.is_unfenced() || self.notify_or_stop())
+        self.peer.is_some()
+            && self.put(header, len, fill)
+            && (self.ring.is_unfenced() || self.notify_or_stop())
     }
 
     /// A writer cannot fail its link. It stops a corrupt ring, so that the next send goes to the transport.
@@ -92,13 +94,24 @@ impl Outbound {
         if payload.len() >= stores::LONG {
             return self.write_pieces(header, &[], payload);
         }
-        self.send(header, payload.len(), #[inline(always)] |slot| slot.put(payload))
+        self.send(
+            header,
+            payload.len(),
+            #[inline(always)]
+            |slot| slot.put(payload),
+        )
     }
 
     #[inline(never)]
     fn write_pieces(&mut self, header: Header, front: &[u8], back: &[u8]) -> bool {
         let len = front.len() + back.len();
-        len <= MAX_MESSAGE && self.send(header, len, #[inline(always)] |slot| put_both(slot, front, back))
+        len <= MAX_MESSAGE
+            && self.send(
+                header,
+                len,
+                #[inline(always)]
+                |slot| put_both(slot, front, back),
+            )
     }
 }
 
@@ -114,14 +127,24 @@ impl LinkWriter for Outbound {
         if payload.len() > ONE_LINE {
             return self.write_lines(header, payload);
         }
-        self.send(header, payload.len(), #[inline(always)] |slot| slot.put(payload))
+        self.send(
+            header,
+            payload.len(),
+            #[inline(always)]
+            |slot| slot.put(payload),
+        )
     }
 
     fn write_both(&mut self, header: Header, front: &[u8], back: &[u8]) -> bool {
         if front.len() > ONE_LINE || back.len() > ONE_LINE - front.len() {
             return self.write_pieces(header, front, back);
         }
-        self.send(header, front.len() + back.len(), #[inline(always)] |slot| put_both(slot, front, back))
+        self.send(
+            header,
+            front.len() + back.len(),
+            #[inline(always)]
+            |slot| put_both(slot, front, back),
+        )
     }
 }
 
@@ -133,8 +156,13 @@ pub(super) struct OutboundPtr(NonNull<Outbound>);
 unsafe impl Send for OutboundPtr {}
 
 impl OutboundPtr {
-    pub(super) fn new(ring: Producer<Half>, socket: Arc<OwnedFd>, likely_reply: LikelyReply) -> Self {
-        let outbound = Outbound { ring, peer: None, stores: StorePolicy::new(), socket, likely_reply };
+    pub(super) fn new(
+        ring: Producer<Half>,
+        socket: Arc<OwnedFd>,
+        likely_reply: LikelyReply,
+    ) -> Self {
+        let outbound =
+            Outbound { ring, peer: None, stores: StorePolicy::new(), socket, likely_reply };
         Self(Box::leak(Box::new(outbound)).into())
     }
 

@@ -93,11 +93,11 @@ impl Iface {
             if let Some(state) = self.links.value_at(link.index())
                 && state.inbound.is_ready()
             {
-                self.likely_reply.prefetch();
                 match state.deliver(link, sink) {
                     Ok(count) => events += count,
                     Err(error) => return events + self.corrupt(link, error),
                 }
+                self.likely_reply.prefetch();
             }
         }
         events
@@ -218,7 +218,8 @@ impl Iface {
         self.drop_drained();
         self.sleep_id = self.sleep_id.checked_add(1).unwrap_or(1);
         self.asleep = true;
-        let no_room = |&link: &LinkId| self.links.get(link).is_none_or(|s| s.outbound.ring.await_room());
+        let no_room =
+            |&link: &LinkId| self.links.get(link).is_none_or(|s| s.outbound.ring.await_room());
         let quiet = self.polled.is_empty()
             && self.deferred.is_empty()
             && self.blocked.iter().all(no_room)

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use std::num::NonZeroI32;
 use std::ptr;
 
-use ucx_facade::{ActiveMessage, raw};
+use ucx_facade::ActiveMessage;
+use ucx_facade::raw::{self, Arrival};
 
 use crate::abi::*;
 use crate::datatype::reserve;
@@ -41,22 +42,43 @@ pub(super) enum Kept {
 
 pub(crate) struct AmState {
     alignment: usize,
-    /// The data of the message whose handler runs, until that takes or releases it.
-    shown: Cell<Option<(*const u8, usize)>>,
+    /// The handlers of the new style, by id. The engine has all.
+    handlers: RefCell<Vec<Option<(ActiveHandler, Opaque)>>>,
+    /// The data of the message whose handler runs, until that takes or releases it; otherwise null.
+    shown: Cell<*const u8>,
+    shown_len: Cell<usize>,
     kept: RefCell<HashMap<*const u8, Kept>>,
 }
 
 impl AmState {
     pub(crate) fn new(alignment: usize) -> Self {
-        Self { alignment, shown: Cell::default(), kept: RefCell::default() }
+        let (handlers, shown_len, kept) = Default::default();
+        Self { alignment, handlers, shown: Cell::new(ptr::null()), shown_len, kept }
+    }
+
+    pub(super) fn set_handler(&self, id: u16, handler: Option<Handler>) {
+        let (mut handlers, id) = (self.handlers.borrow_mut(), usize::from(id));
+        let len = handlers.len().max(id + 1);
+        handlers.resize(len, None);
+        handlers[id] = match handler {
+            Some(Handler { function: Function::New(function), argument }) => {
+                Some((function, argument))
+            }
+            _ => None,
+        };
+    }
+
+    #[inline(always)]
+    fn is_aligned(&self, data: &[u8]) -> bool {
+        !data.is_empty() && data.as_ptr().addr() & (self.alignment - 1) == 0
     }
 
     /// Takes a descriptor back from the program.
     pub(super) fn take(&self, descriptor: Memory) -> Result<Kept> {
         let descriptor = descriptor.as_ptr().cast_const();
-        if let Some((_, len)) = self.shown.get().filter(|shown| shown.0 == descriptor) {
-            self.shown.set(None);
-            return Ok(Kept::Bytes { len, _owner: None });
+        if !descriptor.is_null() && self.shown.get() == descriptor {
+            self.shown.set(ptr::null());
+            return Ok(Kept::Bytes { len: self.shown_len.get(), _owner: None });
         }
         let kept = self.kept.borrow_mut().remove(&descriptor);
         kept.ok_or_else(|| {
@@ -97,15 +119,37 @@ impl Invocation<'_> {
 }
 
 impl Worker {
+    /// Calls the handler of a message that wants no reply with its data where it lies, or else gives false.
+    #[inline(always)]
+    pub(crate) fn show_in_place(&self, arrival: Arrival<'_>) -> bool {
+        let (id, flags, header, data) = arrival.parts();
+        let handler = self.am.handlers.borrow().get(usize::from(id)).copied().flatten();
+        let Some((function, argument)) =
+            handler.filter(|_| !flags.reply && self.am.is_aligned(data))
+        else {
+            return false;
+        };
+        let handler = Handler { function: Function::New(function), argument };
+        if let Some(shown) =
+            self.show(Invocation { handler, header, reply_endpoint: ptr::null_mut() }, data)
+        {
+            self.keep_arrival(shown, arrival);
+        }
+        true
+    }
+
+    #[cold]
+    fn keep_arrival(&self, shown: (*const u8, usize), arrival: Arrival<'_>) {
+        self.keep(shown, Box::new(arrival.keep()));
+    }
+
     #[inline(always)]
     pub(super) fn arrive(&self, handler: Handler, message: ActiveMessage) {
         let wants_reply = raw::am_flags(&message).reply;
         let reply_endpoint =
             if wants_reply { self.reply_endpoint(&message) } else { ptr::null_mut() };
         match message.data() {
-            Some(data)
-                if !data.is_empty() && data.as_ptr().addr() & (self.am.alignment - 1) == 0 =>
-            {
+            Some(data) if self.am.is_aligned(data) => {
                 let invocation = Invocation { handler, header: message.header(), reply_endpoint };
                 if let Some(shown) = self.show(invocation, data) {
                     self.keep(shown, Box::new(message));
@@ -155,10 +199,12 @@ impl Worker {
     #[inline(always)]
     fn show(&self, invocation: Invocation<'_>, data: &[u8]) -> Option<(*const u8, usize)> {
         self.usage.receive(data.len());
-        let outer = self.am.shown.replace(Some((data.as_ptr(), data.len())));
-        let keeps = invocation.call(data.as_ptr(), data.len(), UCP_AM_RECV_ATTR_FLAG_DATA)
-            == UCS_INPROGRESS;
-        self.am.shown.replace(outer).filter(|_| keeps)
+        self.am.shown.set(data.as_ptr());
+        self.am.shown_len.set(data.len());
+        let status = invocation.call(data.as_ptr(), data.len(), UCP_AM_RECV_ATTR_FLAG_DATA);
+        let descriptor = self.am.shown.replace(ptr::null());
+        (status == UCS_INPROGRESS && !descriptor.is_null())
+            .then(|| (descriptor, self.am.shown_len.get()))
     }
 
     /// The same for the last `len` bytes of `copy`.

@@ -65,6 +65,7 @@ pub(crate) fn send(
 fn set_handler(worker: &Worker, id: u16, function: Option<Function>, argument: Opaque) -> Result {
     let this = NonNull::from(worker);
     let handler = function.map(|function| Handler { function, argument });
+    worker.am.set_handler(id, handler);
     raw::expect_eager(&worker.engine, MAX_EAGER, id, matches!(function, Some(Function::Old(_))));
     match handler {
         // SAFETY: the worker owns the engine, which runs handlers only within the worker's calls.
@@ -94,7 +95,10 @@ extern "C" fn ucp_am_send_nbx(
             let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
             let flags = Some(fast.options.flags()).filter(|flags| flags & !SHORT_FLAGS == 0)?;
             let header = (id.try_into().ok()?, flags_of(flags), header.try_bytes(header_len)?);
-            fast.send_copy(#[inline(always)] |data| raw::try_send_active(endpoint.engine(), header, data))
+            fast.send_copy(
+                #[inline(always)]
+                |data| raw::try_send_active(endpoint.engine(), header, data),
+            )
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {

@@ -18,7 +18,8 @@ use crate::pointers::{Handle, Masked, Memory};
 use crate::worker::Worker;
 
 /// The fields and flags with which a receive that is over at once has more to tell than its status.
-const HEARS_OF_IMMEDIATE: u32 = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_RECV_INFO;
+const HEARS_OF_IMMEDIATE: u32 =
+    UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_RECV_INFO;
 
 /// The body of the exported function `name`. `general` must have a [`guard`] of its own.
 #[inline(always)]
@@ -59,7 +60,8 @@ impl<'a> FastPath<'a> {
         params: Masked<ucp_request_param_t>,
         excluded: u32,
     ) -> Option<Self> {
-        let (options, len) = Options::contiguous(params, count, excluded | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)?;
+        let (options, len) =
+            Options::contiguous(params, count, excluded | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)?;
         let buffer = memory.try_buffer(len).filter(|_| !worker.lock.exists())?;
         Some(Self { worker, options, buffer, len })
     }
@@ -142,8 +144,13 @@ impl<'a> FastPath<'a> {
         // SAFETY: it has a header unless the caller has left room for one.
         let slot = unsafe {
             if options.needs_tracking() {
-                let (room, owner) = options.room().map_or((raw.area().cast(), Owner::Program), |room| (room, Owner::Caller));
-                Slot::fill(room, worker.header(owner, Kind::Tagged, options.callback(), None, Some(raw)))
+                let (room, owner) = options
+                    .room()
+                    .map_or((raw.area().cast(), Owner::Program), |room| (room, Owner::Caller));
+                Slot::fill(
+                    room,
+                    worker.header(owner, Kind::Tagged, options.callback(), None, Some(raw)),
+                )
             } else {
                 Slot::untracked(Kind::Tagged, raw)
             }

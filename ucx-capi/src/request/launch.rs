@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI8, Ordering};
 use std::time::Duration;
 
-use ucx_facade::raw::{self, Started, RawRequest, Untyped};
+use ucx_facade::raw::{self, RawRequest, Started, Untyped};
 use ucx_facade::{Cancel, ErrorKind, Operation, Request};
 
 use super::area::is_used;
@@ -145,7 +145,13 @@ impl Worker {
 
     /// Makes the request of an operation that goes on.
     #[inline(always)]
-    pub(crate) fn hand_out(&self, options: Options, kind: Kind, epilogue: Option<Epilogue>, raw: RawRequest) -> Reply {
+    pub(crate) fn hand_out(
+        &self,
+        options: Options,
+        kind: Kind,
+        epilogue: Option<Epilogue>,
+        raw: RawRequest,
+    ) -> Reply {
         let is_plain = epilogue.is_none() && matches!(kind, Kind::Plain | Kind::Tagged);
         if is_plain && !options.needs_tracking() {
             let area = raw.area();
@@ -167,7 +173,13 @@ impl Worker {
 
     /// The same for one whose end the program is to hear of from progress.
     #[inline(always)]
-    fn track(&self, options: Options, kind: Kind, epilogue: Option<Epilogue>, raw: RawRequest) -> Reply {
+    fn track(
+        &self,
+        options: Options,
+        kind: Kind,
+        epilogue: Option<Epilogue>,
+        raw: RawRequest,
+    ) -> Reply {
         // SAFETY: it has just started on this worker.
         unsafe { raw.track(&self.engine, options.room().map_or(raw.area().cast(), NonNull::cast)) };
         self.open(options, kind, epilogue, Some(raw)).reply()

@@ -35,9 +35,15 @@ impl Options {
     /// Like [`new`](Self::new), but `None` for any error, and if one of the `excluded` bits is set. It also gives
     /// the length of `count` elements, unless they are not contiguous.
     #[inline(always)]
-    pub(super) fn contiguous(params: Masked<ucp_request_param_t>, count: usize, excluded: u32) -> Option<(Self, usize)> {
+    pub(super) fn contiguous(
+        params: Masked<ucp_request_param_t>,
+        count: usize,
+        excluded: u32,
+    ) -> Option<(Self, usize)> {
         let options = Self { fields: params.within(OP_ATTRS & !excluded)? };
-        if !options.fields.has(UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_DATATYPE) {
+        if !options.fields.has(
+            UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_DATATYPE,
+        ) {
             return Some((options, count));
         }
         let is_host = matches!(options.memory_type(), None | Some(UCS_MEMORY_TYPE_HOST));

@@ -31,7 +31,8 @@ impl Request {
     fn try_slot(self) -> Option<Slot> {
         let is_request = self.0.0 as isize > HEADER_SIZE.max(Status::MAX as usize) as isize;
         // SAFETY: a request lies behind its header.
-        is_request.then(|| Slot(unsafe { NonNull::new_unchecked(self.0.0.byte_sub(HEADER_SIZE).cast()) }))
+        is_request
+            .then(|| Slot(unsafe { NonNull::new_unchecked(self.0.0.byte_sub(HEADER_SIZE).cast()) }))
     }
 
     /// How it has ended, if it has. This needs no lock.
@@ -40,8 +41,10 @@ impl Request {
         let slot = self.slot()?;
         Ok(match (slot.status(), slot.engines()) {
             (UCS_INPROGRESS, _) => None,
-            // SAFETY: an untracked request is in no list, and the program frees it before it destroys the worker.
-            (status, Some(raw)) if slot.owner.get() == Owner::Untracked => Some(End::with(status, unsafe { raw.outcome() }.outputs.envelope, 0)),
+            (status, Some(raw)) if slot.owner.get() == Owner::Untracked => {
+                // SAFETY: it is in no list, and the program frees it before it destroys the worker.
+                Some(End::with(status, unsafe { raw.outcome() }.outputs.envelope, 0))
+            }
             _ => Some(slot.end()),
         })
     }
@@ -58,9 +61,11 @@ impl Slot {
     fn status(self) -> Status {
         // Pairs with the release in `Worker::announce`.
         let status = self.status.load(Ordering::Acquire);
-        let Some(raw) = (status == ASK_ENGINE).then(|| self.engines()).flatten() else { return status };
-        // SAFETY: the program frees its requests before it destroys their worker.
-        match unsafe { raw.has_succeeded() } {
+        if status != ASK_ENGINE {
+            return status;
+        }
+        // SAFETY: an untracked request has the engine's, and the program frees it before it destroys the worker.
+        match unsafe { self.engines().unwrap_unchecked().has_succeeded() } {
             None => UCS_INPROGRESS,
             Some(true) => UCS_OK,
             Some(false) => self.note_failure(),
@@ -124,20 +129,16 @@ fn free_ended(request: Request) -> Option<()> {
     if worker.lock.exists() {
         return None;
     }
-    let raw = slot.engines()?;
-    let received = match slot.owner.get() {
-        // SAFETY: as above, and an untracked request is in no list.
-        Owner::Untracked => unsafe { raw.has_succeeded().filter(|&is_ok| is_ok).map(|_| raw.outcome().outputs.filled) }?,
-        Owner::Program if slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS => 0,
-        _ => return None,
-    };
-    // SAFETY: it is this worker's, and it is over and in no list.
-    if let Err(raw) = unsafe { slot.raw.take()?.try_release(&worker.engine) } {
-        slot.raw.set(Some(raw));
+    // SAFETY: it is this worker's, and in no list. Nothing follows the header of a request that is the engine's again.
+    let release = || unsafe { slot.engines()?.try_release(&worker.engine) };
+    if slot.owner.get() == Owner::Untracked {
+        worker.usage.receive(release()?);
+    } else if slot.owner.get() == Owner::Program && slot.status.load(Ordering::Relaxed) == UCS_OK {
+        release()?;
+    } else {
         return None;
     }
     slot.owner.set(Owner::Engine);
-    worker.usage.receive(received);
     Some(())
 }
 

@@ -19,6 +19,7 @@ on_transports!([shm, tcp, loopback, rdma]:
     a_rejected_message_fails_at_its_sender_if_the_data_was_still_there,
     data_below_a_high_threshold_comes_with_its_message_in_order,
     handlers_are_dropped_with_their_worker,
+    of_messages_that_come_together_only_the_kept_ones_count,
 );
 on_transports!([shm, tcp, rdma]:
     kept_messages_hold_the_sender_back_within_the_budget,
@@ -284,4 +285,35 @@ fn a_shared_worker_handles_messages_in_a_task(transport: &str) {
     }
     server.close(TIMEOUT).wait().unwrap();
     assert_eq!(runtime.block_on(task).unwrap(), ErrorKind::Closed);
+}
+
+fn of_messages_that_come_together_only_the_kept_ones_count(transport: &str) {
+    const COUNT: u8 = 200;
+    let pair = Pair::stepped(transport);
+    let ((order, noted), (kept, keeping)) = (shared::<Vec<u8>>(), shared::<Vec<ActiveMessage>>());
+    pair.receiver.set_handler(1, move |message| {
+        let number = message.header()[0];
+        noted.borrow_mut().push(number);
+        match number % 5 {
+            0 => keeping.borrow_mut().push(message),
+            1 => assert_intact(&message.recv(room(8)).wait().unwrap().1, number.into(), 8),
+            2 => message.reject(),
+            // One that was kept goes while another is being handled.
+            3 if number % 2 == 0 => drop(keeping.borrow_mut().pop()),
+            _ => {}
+        }
+    });
+    let sends: Vec<_> = (0..COUNT)
+        .map(|number| pair.endpoint.send_active(1, &[number], pattern(number.into(), 8)))
+        .collect();
+    sends.into_iter().for_each(|send| drop(pair.succeed(send)));
+    pair.until(|| order.borrow().len() == COUNT.into());
+
+    assert!(order.take().into_iter().eq(0..COUNT));
+    assert_eq!(pair.receiver.check_handlers(), Ok(()));
+    assert_eq!(pair.receiver.unexpected_bytes(), usize::from(COUNT / 10) * (128 + 9));
+    for (message, number) in kept.take().into_iter().zip((0..COUNT).step_by(10)) {
+        assert_intact(message.data().unwrap(), number.into(), 8);
+    }
+    assert_eq!(pair.receiver.unexpected_bytes(), 0);
 }

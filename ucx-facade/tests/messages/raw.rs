@@ -3,8 +3,8 @@
 use std::ptr::NonNull;
 use std::sync::mpsc;
 
-use ucx_facade::raw::{self, RawBuffer, Taking, Tracked, Untyped};
-use ucx_facade::{ErrorKind, Operation, Request};
+use ucx_facade::raw::{self, RawBuffer, RawRequest, Untyped};
+use ucx_facade::{ErrorKind, Operation, Request, Worker};
 
 use crate::common::{on_transports, pattern};
 use crate::pair::{LENGTHS, Pair, SHORT, assert_intact, room, stepped};
@@ -16,7 +16,8 @@ on_transports!([shm, tcp, loopback, rdma]:
     a_user_area_starts_zeroed_and_survives_reuse,
     a_request_can_be_kept_beyond_its_worker,
     tracked_requests_are_reported_once,
-    only_a_short_message_that_fits_is_received_at_once,
+    only_the_oldest_message_is_received_at_once_and_only_if_it_is_short_and_fits,
+    a_binding_sees_active_messages_first_and_may_keep_them,
     the_flags_of_an_active_message_arrive_with_it,
 );
 
@@ -31,9 +32,30 @@ unsafe fn lend(bytes: &mut [u8]) -> RawBuffer {
     unsafe { RawBuffer::new(bytes.as_mut_ptr(), bytes.len()) }
 }
 
-fn track<O: Operation>(request: Request<O>, cookie: Option<raw::Cookie>) -> Tracked {
+/// With no cookie, the user area is that.
+fn track<O: Operation>(
+    worker: &Worker,
+    request: Request<O>,
+    cookie: Option<raw::Cookie>,
+) -> RawRequest {
     let Untyped::Started(started) = raw::untyped(request) else { panic!("it has to wait") };
-    started.track(cookie)
+    let request = started.into_raw();
+    // SAFETY: it has just started on this worker.
+    unsafe { request.track(worker, cookie.unwrap_or(request.area().cast())) };
+    request
+}
+
+fn ended(worker: &Worker) -> Vec<raw::Cookie> {
+    let mut cookies = Vec::new();
+    raw::progress(worker, |_| false, |cookie| cookies.push(cookie));
+    cookies
+}
+
+/// A call before it takes any nudge of the helper, which would leave the receive to the ordinary way.
+fn try_recv(worker: &Worker, tag: u64, room: RawBuffer) -> Option<raw::Posted> {
+    worker.open_requests();
+    // SAFETY: neither function uses the worker.
+    unsafe { raw::try_recv(worker, (tag, u64::MAX), room, |_| true, |_| None) }
 }
 
 fn a_tracked_request_stays_put_and_keeps_its_outcome(transport: &str) {
@@ -43,12 +65,12 @@ fn a_tracked_request_stays_put_and_keeps_its_outcome(transport: &str) {
         let (mut source, mut target) = (pattern(1, len), vec![0; len]);
         // SAFETY: both vectors are left alone until both operations are over.
         let (from, to) = unsafe { (lend(&mut source), lend(&mut target)) };
-        let receive = track(pair.receiver.recv(1, to), None);
+        let receive = track(&pair.receiver, pair.receiver.recv(1, to), None);
         // Enough to make the pool grow.
         let _others: Vec<_> = (0..500).map(|_| pair.receiver.recv(9, room(0))).collect();
         pair.succeed(pair.endpoint.send_sync(1, from));
         pair.until(|| raw::has_ended(&pair.receiver));
-        assert_eq!(raw::next_ended(&pair.receiver), Some((receive.area().cast(), false)));
+        assert_eq!(ended(&pair.receiver), [receive.area().cast()]);
         // SAFETY: it is the receiver's, and has left the list.
         unsafe {
             let envelope = receive.outcome().outputs.envelope;
@@ -64,7 +86,7 @@ fn a_user_area_starts_zeroed_and_survives_reuse(transport: &str) {
     let mut contents = std::collections::HashMap::new();
     for round in 1..=2 {
         let requests: Vec<_> =
-            (0..200).map(|_| track(pair.receiver.recv(9, room(0)), None)).collect();
+            (0..200).map(|_| track(&pair.receiver, pair.receiver.recv(9, room(0)), None)).collect();
         for (index, area) in (0..).zip(requests.iter().map(|it| it.area().cast::<[u8; AREA]>())) {
             assert_eq!(area.addr().get() % 16, 0);
             let mark = [round ^ index; AREA];
@@ -90,7 +112,7 @@ fn a_request_can_be_kept_beyond_its_worker(transport: &str) {
     let Untyped::Started(started) = raw::untyped(pair.receiver.recv(9, room(0))) else {
         panic!("it has to wait")
     };
-    let area = track(pair.receiver.recv(9, room(0)), None).area();
+    let area = track(&pair.receiver, pair.receiver.recv(9, room(0)), None).area();
     drop(pair);
     assert_eq!(started.outcome(|outcome| outcome.error().unwrap().kind()), ErrorKind::Closed);
     assert!(areas.list().contains(&area));
@@ -102,50 +124,74 @@ fn tracked_requests_are_reported_once(transport: &str) {
     let mut target = [0; SHORT];
     // SAFETY: the array is left alone until the receive is reported.
     let room_lent = unsafe { lend(&mut target) };
-    let posted = raw::try_recv(&pair.receiver, (1, u64::MAX), room_lent, Some(cookies[0]));
-    assert!(matches!(posted, Some(raw::Posted::Tracked(_))));
+    let wanted = track(&pair.receiver, pair.receiver.recv(1, room_lent), Some(cookies[0]));
     let unwanted = pair.receiver.recv(2, room(0));
     unwanted.cancel();
-    let _unwanted = track(unwanted, Some(cookies[1]));
+    let unwanted = track(&pair.receiver, unwanted, Some(cookies[1]));
     pair.succeed(pair.send(1, SHORT));
     pair.barrier();
 
-    // SAFETY: the closure does not use the worker.
-    assert!(unsafe { raw::progress(&pair.receiver, |_, _| Taking::Later) }.1);
-    let mut reports = Vec::new();
-    for _ in 0..2 {
-        // SAFETY: as above.
-        unsafe {
-            raw::progress(&pair.receiver, |cookie, outcome| {
-                let received = Ok((outcome.outputs.envelope.tag, outcome.outputs.envelope.len));
-                reports.push((cookie, outcome.error().map_or(received, |e| Err(e.kind()))));
-                Taking::Release
-            });
-        }
-    }
-    assert_eq!(reports, [(cookies[1], Err(ErrorKind::Cancelled)), (cookies[0], Ok((1, SHORT)))]);
+    assert_eq!([(); 2].map(|()| ended(&pair.receiver)), [vec![cookies[1], cookies[0]], vec![]]);
+    // SAFETY: both are the receiver's, and have left the list.
+    let reports = [unwanted, wanted].map(|request| unsafe {
+        let received =
+            Ok((request.outcome().outputs.envelope.tag, request.outcome().outputs.envelope.len));
+        let report = request.outcome().error().map_or(received, |error| Err(error.kind()));
+        request.release(&pair.receiver);
+        report
+    });
+    assert_eq!(reports, [Err(ErrorKind::Cancelled), Ok((1, SHORT))]);
     assert_intact(&target, 1, SHORT);
     assert_eq!(pair.receiver.open_requests(), 0);
 }
 
-fn only_a_short_message_that_fits_is_received_at_once(transport: &str) {
+fn only_the_oldest_message_is_received_at_once_and_only_if_it_is_short_and_fits(transport: &str) {
     let (pair, mut target) = (Pair::stepped(transport), [0; SHORT]);
-    for (tag, len) in [(1, 8), (2, SHORT), (3, 30), (4, 9)] {
+    for (tag, len) in [(1, 8), (3, 30), (4, 9), (2, SHORT)] {
         pair.succeed(pair.send(tag, len));
     }
     pair.barrier();
     let mut receive = |tag, capacity| {
         // SAFETY: no receive is left waiting.
         let room = unsafe { lend(&mut target[..capacity]) };
-        let posted = raw::try_recv(&pair.receiver, (tag, u64::MAX), room, None)?;
-        let raw::Posted::Received(envelope) = posted else { panic!("tag {tag} has come") };
+        let raw::Posted::Received(envelope) = try_recv(&pair.receiver, tag, room)? else {
+            panic!("tag {tag} has come")
+        };
         assert_intact(&target[..envelope.len], tag, envelope.len);
         Some((envelope.tag, envelope.len))
     };
-    assert_eq!(receive(3, SHORT), Some((3, 30)));
-    assert_eq!([receive(1, 7), receive(2, SHORT), receive(4, 8)], [None; 3]);
-    assert_eq!([receive(1, 8), receive(4, SHORT)], [Some((1, 8)), Some((4, 9))]);
+    assert_eq!([receive(3, SHORT), receive(1, 7)], [None; 2]);
+    assert_eq!([receive(1, 8), receive(3, SHORT)], [Some((1, 8)), Some((3, 30))]);
+    assert_eq!([receive(4, 8), receive(4, SHORT), receive(2, SHORT)], [None, Some((4, 9)), None]);
     pair.expect(2, 2, SHORT);
+    pair.assert_drained();
+}
+
+fn a_binding_sees_active_messages_first_and_may_keep_them(transport: &str) {
+    let (pair, (tell, told)) = (Pair::stepped(transport), mpsc::channel());
+    pair.receiver.set_handler(7, move |message| tell.send(message.header()[0]).unwrap());
+    pair.barrier();
+    let (mut seen, mut kept) = (Vec::new(), Vec::new());
+    for number in 0..9 {
+        drop(pair.endpoint.send_active(7, &[number], pattern(1, 8)));
+    }
+    while seen.len() < 9 {
+        pair.sender.progress();
+        raw::progress(
+            &pair.receiver,
+            |arrival| {
+                let number = arrival.parts().2[0];
+                seen.push(number);
+                kept.extend((number % 3 == 0).then(|| arrival.keep()));
+                number % 3 != 1
+            },
+            drop,
+        );
+    }
+    assert_eq!((seen, told.try_iter().collect()), ((0..9).collect(), vec![1, 4, 7]));
+    assert!(kept.iter().map(|message| message.header()[0]).eq([0, 3, 6]));
+    assert_eq!(pair.receiver.unexpected_bytes(), 3 * (128 + 9));
+    drop(kept);
     pair.assert_drained();
 }
 

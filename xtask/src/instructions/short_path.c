@@ -80,8 +80,8 @@ static void finish_sends(int is_warm) {
     if (unpolled == 0) ucp_worker_progress(sender);
 }
 
-void sender_turn(void (*work)(int)) { work(1); }
-void receiver_turn(void (*work)(int)) { work(1); }
+static void sender_turn(void (*work)(int)) { work(1); }
+static void receiver_turn(void (*work)(int)) { work(1); }
 
 static void connect_workers(void) {
     ucp_params_t features = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG | UCP_FEATURE_AM};

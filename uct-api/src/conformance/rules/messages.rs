@@ -44,6 +44,35 @@ pub fn every_size_arrives_intact(subject: &Subject) {
     }
 }
 
+/// What a link's writer takes arrives in order with what the transport takes, and what it refuses does not.
+pub fn a_writer_keeps_the_order_of_its_link(subject: &Subject) {
+    let (mut rig, a, b) = Rig::pair(subject);
+    let (near, far) = rig.link(a, b);
+    rig.exchange(near, far);
+    let max = rig.peek(a).attributes().max_message;
+    let mut writer = rig.transport(a).writer(near.link);
+    // SAFETY: the link is open, and the rig uses its transport only between these calls.
+    let mut write =
+        |header, front: &[u8], back: &[u8]| match writer.as_mut().map(|it| unsafe { it.get() }) {
+            Some(writer) if front.is_empty() => writer.write(header, back),
+            Some(writer) => writer.write_both(header, front, back),
+            None => false,
+        };
+    let too_long = pattern(1, max + 1);
+    assert!(
+        !write(Header::new(0, 0), &[], &too_long)
+            && !write(Header::new(0, 0), &[0], &too_long[1..])
+    );
+    for number in 0..600 {
+        let message = numbered(number, [number % 80, number * 7 % max, max][number % 7 / 3]);
+        let (front, back) = message.payload.split_at(message.payload.len().min(number % 3 * 8));
+        if number % 5 == 0 || !write(message.header, front, back) {
+            rig.send(near, &message);
+        }
+        assert!(rig.receive(far, 1) == [message], "message {number} arrived damaged");
+    }
+}
+
 /// A message is as long as what was put into its slot, and `fill` runs once.
 pub fn a_slot_may_be_filled_short(subject: &Subject) {
     let (mut rig, a, b) = Rig::pair(subject);

@@ -1,0 +1,70 @@
+//! A round of progress for a language binding.
+
+use ucp_am::{AmFlags, Delivery};
+use ucp_core::Cookie;
+
+use crate::engine::Engine;
+use crate::{ActiveMessage, Worker};
+
+/// A whole active message, before its handler has seen it.
+#[derive(Debug)]
+pub struct Arrival<'a> {
+    worker: &'a Worker,
+    slot: &'a mut Option<Delivery>,
+}
+
+impl Arrival<'_> {
+    /// Its id and flags, its header and its data.
+    #[inline(always)]
+    pub fn parts(&self) -> (u16, AmFlags, &[u8], &[u8]) {
+        let delivery = self.slot.as_ref().expect("it is there until it is kept");
+        let (header, data) = delivery.parts();
+        (delivery.id(), delivery.flags(), header, data)
+    }
+
+    /// Keeps it. Its bytes do not move.
+    #[cold]
+    pub fn keep(self) -> ActiveMessage {
+        let (inner, delivery) = (&self.worker.inner, self.slot.take().expect("it is kept once"));
+        inner.quietly(|engine| engine.keep_delivery(delivery.ep(), delivery.held_len()));
+        ActiveMessage::new(inner.clone(), delivery)
+    }
+}
+
+/// Like [`Worker::progress`]. It shows most short active messages to `handle` first, and their handlers get only those
+/// for which that gives false. It then calls `ended` with the cookie of each [tracked](super::RawRequest::track)
+/// request that is over. Both may use the worker, and `handle` must not unwind.
+#[inline(always)]
+pub fn progress(
+    worker: &Worker,
+    mut handle: impl FnMut(Arrival<'_>) -> bool,
+    mut ended: impl FnMut(Cookie),
+) -> usize {
+    let (mut events, has_deliveries, mut has_ended) = worker.inner.drive(
+        #[inline(always)]
+        |engine| {
+            (engine.progress_in_line(), engine.has_deliveries(), engine.requests().has_ended())
+        },
+    );
+    // A client may set its first handler only once its send has ended, as UCX's example does. If the answer
+    // has come in the same round, it waits for the next.
+    if has_deliveries && (events == 0 || !worker.inner.handlers_alone(|it| it.has_never_had_one()))
+    {
+        worker.inner.run_handlers_after(
+            #[inline(always)]
+            |slot| handle(Arrival { worker, slot }),
+        );
+    }
+    while has_ended && let Some((cookie, has_more)) = worker.inner.quietly(next_ended) {
+        ended(cookie);
+        events += 1;
+        has_ended = has_more;
+    }
+    events
+}
+
+/// Takes the first request off the list. Gives its cookie, and whether there are more.
+#[inline(always)]
+fn next_ended(engine: &mut Engine) -> Option<(Cookie, bool)> {
+    Some((engine.requests().next_ended()?, engine.requests().has_ended()))
+}
