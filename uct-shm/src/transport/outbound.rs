@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use rustix::net::Shutdown;
 use uct_api::{Error, Header, LinkWriter, Slot, Writer};
 
 use super::MAX_MESSAGE;
@@ -20,6 +21,8 @@ pub(super) struct Outbound {
     pub(super) ring: Producer<Half>,
     /// There once the handshake is over.
     pub(super) peer: Option<Peer>,
+    /// What the writer has found, if it has ended the link.
+    pub(super) corruption: Option<Error>,
     stores: StorePolicy,
     socket: Arc<OwnedFd>,
     likely_reply: LikelyReply,
@@ -80,11 +83,13 @@ impl Outbound {
             && (self.ring.is_unfenced() || self.notify_or_stop())
     }
 
-    /// A writer cannot fail its link. It stops a corrupt ring, so that the next send goes to the transport.
+    /// A writer cannot fail its link. It shuts the socket of a corrupt one down, which the transport then sees.
     #[inline(never)]
     fn notify_or_stop(&mut self) -> bool {
-        if self.notify().is_err() {
+        if let Err(error) = self.notify() {
+            self.corruption = Some(error);
             self.ring.stop();
+            let _ = rustix::net::shutdown(&self.socket, Shutdown::Both);
         }
         true
     }
@@ -161,8 +166,14 @@ impl OutboundPtr {
         socket: Arc<OwnedFd>,
         likely_reply: LikelyReply,
     ) -> Self {
-        let outbound =
-            Outbound { ring, peer: None, stores: StorePolicy::new(), socket, likely_reply };
+        let outbound = Outbound {
+            ring,
+            peer: None,
+            corruption: None,
+            stores: StorePolicy::new(),
+            socket,
+            likely_reply,
+        };
         Self(Box::leak(Box::new(outbound)).into())
     }
 

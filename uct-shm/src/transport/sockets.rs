@@ -129,13 +129,14 @@ impl Iface {
         let Some(state) = self.links.get(link).filter(|state| state.error.is_none()) else {
             return;
         };
+        let cause = state.outbound.corruption.unwrap_or(PEER_GONE);
         match state.setup {
             Setup::Open => handshake::discard_one(&state.socket),
             // A reply may be there even if the peer has gone since.
             _ => self.continue_setup(link),
         }
         if disconnected {
-            self.break_link(link, PEER_GONE);
+            self.break_link(link, cause);
         }
     }
 }
