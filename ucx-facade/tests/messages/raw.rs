@@ -176,7 +176,10 @@ fn a_binding_sees_active_messages_first_and_may_keep_them(transport: &str) {
         drop(pair.endpoint.send_active(7, &[number], pattern(1, 8)));
     }
     while seen.len() < 9 {
-        pair.sender.progress();
+        // On loopback the sender is the receiver, whose handler would get the messages.
+        if transport != "loopback" {
+            pair.sender.progress();
+        }
         raw::progress(
             &pair.receiver,
             |arrival| {
