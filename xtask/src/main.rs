@@ -40,7 +40,7 @@ enum Task {
     Graph,
     /// Count the instructions of a short message through libucp, and on RC, UD and DC
     Instructions(instructions::Options),
-    /// Measure this stack beside UCX, and beside no library at all
+    /// Measure this stack beside UCX, in alternating turns
     Compare(compare::Options),
     /// Run MPI libraries, OpenSHMEM and UCX's own programs on our libucp
     Mpi(mpi::Options),

@@ -37,8 +37,9 @@ impl Process {
         Ok(Self { child, command, start: Instant::now(), limit: TIMEOUT, pipes })
     }
 
-    /// Gives it `limit` from its start, in place of a minute.
+    /// Gives it `limit` from now, in place of a minute from its start.
     pub(crate) fn within(mut self, limit: Duration) -> Self {
+        self.start = Instant::now();
         self.limit = limit;
         self
     }
@@ -76,7 +77,8 @@ impl Process {
         }
     }
 
-    fn pause(&mut self) -> Result<()> {
+    /// Waits a little, unless its time is up.
+    pub(crate) fn pause(&mut self) -> Result<()> {
         if self.start.elapsed() > self.limit {
             self.kill();
             let output = self.output().concat();

@@ -11,28 +11,10 @@ use crate::{cargo, packages};
 const PROGRAM: &str = "ucx_perftest";
 const PACKAGE: &str = "ucx=1.22.0";
 
-/// The path of `ucx_perftest`, which is installed under the target folder if need be.
-pub(crate) fn find(given: Option<&Path>) -> Result<PathBuf> {
-    if let Some(prefix) = given.map(Path::to_owned).or_else(from_environment) {
-        return within(&prefix);
-    }
-    let path = env::var_os("PATH").unwrap_or_default();
-    if let Some(found) = env::split_paths(&path).map(|dir| dir.join(PROGRAM)).find(|p| p.is_file())
-    {
-        return Ok(found);
-    }
-    let prefix = cargo::workspace()?.target_directory.join("ucx");
-    installed(&prefix).with_context(|| {
-        format!(
-            "there is no {PROGRAM}: give --ucx DIR, set UCX_DIR, or put it or micromamba on PATH"
-        )
-    })
-}
-
-/// The root of an installation of UCX 1.22 with its headers. Whatever is on `PATH` may be older.
+/// The root of an installation of UCX 1.22 with its headers. It is installed under the target folder if need be.
 pub(crate) fn prefix() -> Result<PathBuf> {
     let prefix = match from_environment() {
-        Some(prefix) => std::path::absolute(prefix)?,
+        Some(prefix) => prefix,
         None => {
             let prefix = cargo::workspace()?.target_directory.join("ucx");
             installed(&prefix)
@@ -40,6 +22,12 @@ pub(crate) fn prefix() -> Result<PathBuf> {
             prefix
         }
     };
+    checked(&prefix)
+}
+
+/// The absolute path of an installation, if that is of UCX 1.22.
+pub(crate) fn checked(prefix: &Path) -> Result<PathBuf> {
+    let prefix = std::path::absolute(prefix)?;
     let version = version(&within(&prefix)?);
     ensure!(version.starts_with("1.22."), "{} has UCX {version}, not 1.22", prefix.display());
     Ok(prefix)

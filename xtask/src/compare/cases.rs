@@ -1,67 +1,111 @@
-//! What is compared, and the targets.
+//! What is compared.
 
 use clap::ValueEnum;
 
-pub(super) const KIB: usize = 1 << 10;
-pub(super) const MIB: usize = 1 << 20;
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
 
-/// The counts make default UCX take about a fifth of a second, so that a round is over before the
-/// placement changes. In guests, where a program takes a second to start, they make it take one or
-/// two. Neighbours with the same netem share a boot.
+/// The kinds of `programs/workloads.c` for two ranks. The Rust API's contender has all but the last.
+const KINDS: [&str; 9] =
+    ["lat", "bw", "both_bw", "early_bw", "sync_lat", "sync_bw", "am_lat", "am_bw", "used_lat"];
+/// Powers of four, and both sides of the sizes at which a library changes its protocol.
 #[rustfmt::skip]
-pub(super) const CASES: &[Case] = &[
-    //   transport       test            size      count      target  no-library mark
-    case(Transport::Shm, "tag_lat",      8,        400_000,   1.05,   Some("ring-latency")),
-    case(Transport::Shm, "tag_bw",       8,        3_000_000, 3.0,    Some("ring-rate")),
-    case(Transport::Shm, "tag_bw",       4 * KIB,  500_000,   1.1,    None),
-    case(Transport::Shm, "tag_bw",       64 * KIB, 30_000,    2.5,    Some("two-copy")),
-    case(Transport::Shm, "tag_bw",       MIB,      2_500,     2.0,    Some("two-copy")),
-    case(Transport::Shm, "tag_bw",       64 * MIB, 24,        1.8,    Some("two-copy")),
-    case(Transport::Shm, "tag_sync_lat", 8,        250_000,   1.0,    None),
-    case(Transport::Shm, "tag_sync_bw",  8,        1_200_000, 1.0,    None),
-    case(Transport::Shm, "ucp_put_lat",  8,        400_000,   1.0,    None),
-    case(Transport::Shm, "ucp_put_bw",   8,        5_000_000, 1.0,    None),
-    case(Transport::Shm, "ucp_put_bw",   MIB,      4_000,     1.0,    None),
-    case(Transport::Shm, "ucp_get",      8,        5_000_000, 1.0,    None),
-    case(Transport::Shm, "ucp_get",      MIB,      4_000,     1.0,    None),
-    case(Transport::Shm, "ucp_add",      8,        5_000_000, 1.0,    None),
-    case(Transport::Shm, "ucp_fadd",     8,        3_000_000, 1.0,    None),
-    case(Transport::Shm, "ucp_swap",     8,        3_000_000, 1.0,    None),
-    case(Transport::Shm, "ucp_cswap",    8,        3_000_000, 1.0,    None),
-    case(Transport::Shm, "ucp_am_lat",   8,        400_000,   1.0,    None),
-    case(Transport::Shm, "ucp_am_bw",    8,        3_000_000, 1.0,    None),
-    case(Transport::Shm, "ucp_am_bw",    MIB,      2_500,     1.0,    None),
-    case(Transport::Shm, "stream_lat",   8,        400_000,   1.0,    None),
-    case(Transport::Shm, "stream_bw",    8,        3_000_000, 1.0,    None),
-    case(Transport::Shm, "stream_bw",    MIB,      2_500,     1.0,    None),
-    case(Transport::Tcp, "tag_lat",      8,        15_000,    1.1,    Some("tcp-latency")),
-    case(Transport::Tcp, "tag_bw",       8,        50_000,    5.0,    None),
-    case(Transport::Tcp, "tag_bw",       MIB,      300,       3.5,    Some("tcp-stream")),
-    case(Transport::Tcp, "ucp_put_lat",  8,        10_000,    1.0,    None),
-    case(Transport::Tcp, "ucp_put_bw",   8,        30_000,    1.0,    None),
-    case(Transport::Tcp, "ucp_put_bw",   MIB,      300,       1.0,    None),
-    case(Transport::Tcp, "ucp_get",      8,        10_000,    1.0,    None),
-    case(Transport::Tcp, "ucp_get",      MIB,      300,       1.0,    None),
-    case(Transport::Tcp, "ucp_add",      8,        20_000,    1.0,    None),
-    case(Transport::Tcp, "ucp_fadd",     8,        10_000,    1.0,    None),
-    case(Transport::Tcp, "ucp_swap",     8,        10_000,    1.0,    None),
-    case(Transport::Tcp, "ucp_cswap",    8,        10_000,    1.0,    None),
-    case(Transport::Tcp, "ucp_am_lat",   8,        15_000,    1.0,    None),
-    case(Transport::Tcp, "ucp_am_bw",    8,        40_000,    1.0,    None),
-    case(Transport::Tcp, "ucp_am_bw",    MIB,      300,       1.0,    None),
-    case(Transport::Tcp, "stream_lat",   8,        15_000,    1.0,    None),
-    case(Transport::Tcp, "stream_bw",    8,        40_000,    1.0,    None),
-    case(Transport::Tcp, "stream_bw",    MIB,      300,       1.0,    None),
-    case(Transport::Rc,  "tag_lat",      8,        2_500,     1.0,    None),
-    case(Transport::Rc,  "tag_bw",       8,        8_000,     1.0,    None),
-    case(Transport::Rc,  "tag_bw",       MIB,      50,        1.0,    None),
-    case(Transport::Ud,  "tag_lat",      8,        2_500,     1.0,    None),
-    case(Transport::Ud,  "tag_bw",       8,        15_000,    1.0,    None),
-    case(Transport::Ud,  "tag_bw",       MIB,      50,        1.0,    None),
-    case(Transport::Ud,  "tag_bw",       64 * KIB, 100,       3.0,    None).with_netem("loss 1%"),
+const SIZES: [usize; 17] = [
+    1, 8, 64, 256, KIB, 2 * KIB, 4 * KIB, 8 * KIB, 16 * KIB, 32 * KIB, 64 * KIB, 256 * KIB, 512 * KIB, MIB,
+    4 * MIB, 16 * MIB, 64 * MIB,
 ];
+/// The tools' tests of what the workloads lack, each with its size, and how many messages default UCX sends in about
+/// a fifth of a second on shared memory and on TCP.
+#[rustfmt::skip]
+const TOOL_TESTS: [(&str, usize, [u64; 2]); 12] = [
+    ("ucp_put_lat", 8,   [400_000,   10_000]),
+    ("ucp_put_bw",  8,   [5_000_000, 30_000]),
+    ("ucp_put_bw",  MIB, [4_000,     300]),
+    ("ucp_get",     8,   [5_000_000, 10_000]),
+    ("ucp_get",     MIB, [4_000,     300]),
+    ("ucp_add",     8,   [5_000_000, 20_000]),
+    ("ucp_fadd",    8,   [3_000_000, 10_000]),
+    ("ucp_swap",    8,   [3_000_000, 10_000]),
+    ("ucp_cswap",   8,   [3_000_000, 10_000]),
+    ("stream_lat",  8,   [400_000,   15_000]),
+    ("stream_bw",   8,   [3_000_000, 40_000]),
+    ("stream_bw",   MIB, [2_500,     300]),
+];
+/// The same in guests, where a program takes a second to start, for one or two seconds.
+const GUEST_TESTS: [(&str, usize, u64); 3] =
+    [("tag_lat", 8, 2_500), ("tag_bw", 8, 10_000), ("tag_bw", MIB, 50)];
 
 pub(super) type Settings = &'static [(&'static str, &'static str)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(super) enum Suite {
+    /// Tags and active messages of every kind from 1 B to 64 MiB, through libucp, with charts
+    Sweep,
+    /// A sender that computes, and all-to-all with more ranks than CPUs
+    Programs,
+    /// Open MPI 5, also on its own shared memory
+    Mpi,
+    /// The Rust API beside our libucp
+    Rust,
+    /// Shared workers beside UCX's thread-safe ones, and tokio beside its sleeping ones
+    Threads,
+    /// Whole runs of ucx-perftest and ucx_perftest: RMA, atomics, streams and RDMA
+    Tools,
+}
+
+impl Suite {
+    /// Neighbours that have the same [job](Case::shares_job_with) share its start.
+    pub(super) fn cases(self) -> Vec<Case> {
+        let (shm, both) = (&[Transport::Shm], &[Transport::Shm, Transport::Tcp]);
+        match self {
+            Self::Sweep => product(both, &KINDS, &SIZES),
+            Self::Programs => {
+                let mut cases = product(both, &["computing"], &[64 * KIB, MIB]);
+                for ranks in [8, 32, 128] {
+                    let exchanges = product(shm, &["all_to_all"], &[8, MIB]);
+                    cases.extend(exchanges.into_iter().map(|case| Case { ranks, ..case }));
+                }
+                cases
+            }
+            Self::Mpi => product(shm, &["lat", "bw", "used_lat"], &[8, 4 * KIB, MIB]),
+            Self::Rust => product(shm, &KINDS[..KINDS.len() - 1], &[8, KIB]),
+            Self::Threads => [Style::Shared, Style::Sleeping]
+                .into_iter()
+                .flat_map(|style| {
+                    let cases = product(shm, &["lat", "bw"], &[8]);
+                    cases.into_iter().map(move |case| Case { style, ..case })
+                })
+                .collect(),
+            Self::Tools => tool_cases(),
+        }
+    }
+}
+
+fn product(transports: &[Transport], kinds: &[&'static str], sizes: &[usize]) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for &transport in transports {
+        for kind in kinds {
+            cases.extend(sizes.iter().map(|&size| Case::new(transport, kind, size)));
+        }
+    }
+    cases
+}
+
+fn tool_cases() -> Vec<Case> {
+    let run = |transport, (kind, size, iterations)| Case {
+        iterations,
+        ..Case::new(transport, kind, size)
+    };
+    let mut cases = Vec::new();
+    for (at, transport) in [Transport::Shm, Transport::Tcp].into_iter().enumerate() {
+        cases.extend(TOOL_TESTS.map(|(kind, size, counts)| run(transport, (kind, size, counts[at]))));
+    }
+    for transport in [Transport::Rc, Transport::Ud] {
+        cases.extend(GUEST_TESTS.map(|test| run(transport, test)));
+    }
+    cases.push(Case { netem: Some("loss 1%"), ..run(Transport::Ud, ("tag_bw", 64 * KIB, 100)) });
+    cases
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(super) enum Transport {
@@ -80,7 +124,7 @@ impl Transport {
         matches!(self, Self::Rc | Self::Ud)
     }
 
-    /// What makes our tool use it. Shared memory is the default, with TCP enabled beside it.
+    /// What makes us use it. Shared memory is the default, with TCP enabled beside it.
     pub(super) fn selection(self) -> Settings {
         match self {
             Self::Shm => &[],
@@ -110,61 +154,71 @@ impl Transport {
     }
 }
 
+/// How the workers are used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Style {
+    Plain,
+    /// Any thread may call them.
+    Shared,
+    /// They wait in the kernel: ours under tokio.
+    Sleeping,
+}
+
+impl Style {
+    /// Its value of `COMPARE_WORKER`.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Shared => "multi",
+            Self::Sleeping => "sleep",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Case {
     pub(super) transport: Transport,
-    pub(super) test: &'static str,
+    pub(super) kind: &'static str,
     pub(super) size: usize,
+    pub(super) ranks: usize,
+    pub(super) style: Style,
+    /// How many messages a whole run of a tool sends.
     pub(super) iterations: u64,
-    /// How many times as fast as default UCX we mean to be.
-    pub(super) target: f64,
-    /// The subcommand of `marks` that does the same work with no library, if one does.
-    pub(super) mark: Option<&'static str>,
     /// What tc-netem does to the packets between the guests, each way.
     pub(super) netem: Option<&'static str>,
 }
 
-pub(super) const fn case(
-    transport: Transport,
-    test: &'static str,
-    size: usize,
-    iterations: u64,
-    target: f64,
-    mark: Option<&'static str>,
-) -> Case {
-    Case { transport, test, size, iterations, target, mark, netem: None }
-}
-
 impl Case {
-    const fn with_netem(self, netem: &'static str) -> Self {
-        Self { netem: Some(netem), ..self }
+    fn new(transport: Transport, kind: &'static str, size: usize) -> Self {
+        Self { transport, kind, size, ranks: 2, style: Style::Plain, iterations: 0, netem: None }
     }
 
-    /// The most iterations to run before the measurement.
-    pub(super) fn warm_up(&self) -> u64 {
-        if self.transport.needs_guests() { self.iterations / 10 } else { 10_000 }
+    pub(super) fn shares_job_with(&self, other: &Self) -> bool {
+        let job = |case: &Self| (case.transport, case.ranks, case.style, case.netem);
+        job(self) == job(other)
     }
 
     pub(super) fn name(&self) -> String {
-        let size = size_name(self.size);
-        let netem = self.netem.map(|netem| format!(", {netem}")).unwrap_or_default();
-        format!("{} {} {size}{netem}", self.transport.name(), self.test)
-    }
-
-    pub(super) fn is_latency(&self) -> bool {
-        self.test.ends_with("_lat")
+        let mut name = format!("{} {} {}", self.transport.name(), self.kind, size_name(self.size));
+        let notes = [
+            (self.ranks > 2).then(|| format!("{} ranks", self.ranks)),
+            (self.style != Style::Plain).then(|| self.style.name().to_owned()),
+            self.netem.map(str::to_owned),
+        ];
+        name.extend(notes.into_iter().flatten().map(|note| format!(", {note}")));
+        name
     }
 
     /// `rate` messages a second, in the unit that suits this case.
     pub(super) fn show(&self, rate: f64) -> String {
         let mib = rate * self.size as f64 / MIB as f64;
-        match (self.is_latency(), self.size < KIB, self.transport.needs_guests()) {
-            (true, _, false) => format!("{:.0} ns", 1e9 / rate),
-            (true, _, true) => format!("{:.1} µs", 1e6 / rate),
-            (false, true, false) => format!("{:.2} M/s", rate / 1e6),
-            (false, true, true) => format!("{:.1} k/s", rate / 1e3),
-            (false, false, false) => format!("{:.2} GiB/s", mib / 1024.0),
-            (false, false, true) => format!("{mib:.1} MiB/s"),
+        match (self.kind.ends_with("lat"), self.size < KIB) {
+            (true, _) if rate > 1e5 => format!("{:.0} ns", 1e9 / rate),
+            (true, _) => format!("{:.0} µs", 1e6 / rate),
+            (false, true) if rate > 1e6 => format!("{:.1} M/s", rate / 1e6),
+            (false, true) => format!("{:.1} k/s", rate / 1e3),
+            (false, false) if mib > 1024.0 => format!("{:.1} GiB/s", mib / 1024.0),
+            (false, false) => format!("{mib:.1} MiB/s"),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A sweep as an SVG chart, with a panel for each test.
+//! A sweep as an SVG chart: our speed over each rival's, by size, with a panel for each kind.
 
 use std::path::Path;
 
@@ -6,84 +6,77 @@ use anyhow::{Context, Result};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::cases::{Case, size_name};
+use super::cases::size_name;
+use super::placement::Placement;
 use super::stats::Summary;
+use super::table::Row;
 
-const PANEL: (u32, u32) = (480, 320);
+const PANEL: (u32, u32) = (340, 230);
+const COLUMNS: usize = 3;
 const FONT: &str = "sans-serif";
-
-type Rate = fn(&Summary) -> Option<f64>;
-
-const CURVES: [(&str, RGBColor, u32, Rate); 4] = [
-    ("No library", RGBColor(160, 160, 160), 1, |summary| summary.mark.map(|mark| mark.rate)),
-    ("UCX, default", RGBColor(0, 114, 178), 2, |summary| Some(summary.default.rate)),
-    ("UCX, tuned", RGBColor(86, 180, 233), 2, |summary| Some(summary.tuned.rate)),
-    ("Ours", RGBColor(213, 94, 0), 3, |summary| Some(summary.ours)),
+/// By placement, for the first rival and for the second.
+const COLOURS: [[RGBColor; 2]; 2] = [
+    [RGBColor(213, 94, 0), RGBColor(240, 180, 130)],
+    [RGBColor(0, 114, 178), RGBColor(150, 200, 235)],
 ];
 
-/// The points of each test must be neighbours, in the order of their sizes.
-pub(super) fn draw(file: &Path, title: &str, points: &[(Case, Summary)]) -> Result<()> {
-    let tests: Vec<_> = points.chunk_by(|a, b| a.0.test == b.0.test).collect();
-    let rows = tests.len().div_ceil(2);
-    let sheet = SVGBackend::new(file, (2 * PANEL.0, rows as u32 * PANEL.1)).into_drawing_area();
+/// The rows of each kind must be neighbours, in the order of their sizes.
+pub(super) fn draw(file: &Path, rows: &[Row]) -> Result<()> {
+    let kinds: Vec<_> = rows.chunk_by(|a, b| a.case.kind == b.case.kind).collect();
+    let lines = kinds.len().div_ceil(COLUMNS);
+    let size = (COLUMNS as u32 * PANEL.0, lines as u32 * PANEL.1);
+    let sheet = SVGBackend::new(file, size).into_drawing_area();
     sheet.fill(&WHITE)?;
-    for (area, points) in sheet.split_evenly((rows, 2)).iter().zip(tests) {
-        panel(area, title, points)?;
+    for (at, (area, rows)) in sheet.split_evenly((lines, COLUMNS)).iter().zip(kinds).enumerate() {
+        panel(area, rows, at == 0)?;
     }
     sheet.present().with_context(|| format!("cannot write {}", file.display()))
 }
 
-/// Sizes are by their exponents. So are latencies, which span six decades.
-fn panel(
-    area: &DrawingArea<SVGBackend<'_>, Shift>,
-    title: &str,
-    points: &[(Case, Summary)],
-) -> Result<()> {
-    let (first, last) = (points[0].0, points[points.len() - 1].0);
-    let curve = |rate: Rate| {
-        points.iter().filter_map(move |(case, summary)| {
-            let (rate, size) = (rate(summary)?, case.size as f64);
-            let height = if case.is_latency() {
-                (1e6 / rate).log10()
-            } else {
-                rate * size / f64::from(1 << 30)
+/// Both axes are of exponents of two.
+fn panel(area: &DrawingArea<SVGBackend<'_>, Shift>, rows: &[Row], has_legend: bool) -> Result<()> {
+    let mut curves = Vec::new();
+    for (placement, colours) in Placement::BOTH.into_iter().zip(COLOURS) {
+        for (rival, (name, colour)) in rows[0].contenders[1..].iter().zip(colours).enumerate() {
+            let point = |row: &Row| {
+                let ratio = Summary::new(&row.rounds, Some(placement))?.ratios[rival];
+                Some((row.case.size.ilog2(), ratio.log2()))
             };
-            Some((case.size.ilog2(), height))
-        })
-    };
-    let heights = || CURVES.iter().flat_map(|&(.., rate)| curve(rate)).map(|(_, height)| height);
-    let (lowest, highest) = (heights().fold(0.0, f64::min), heights().fold(0.0, f64::max));
+            let points: Vec<_> = rows.iter().filter_map(point).collect();
+            curves.push((format!("{name}, {}", placement.title()), colour, points));
+        }
+    }
+    let heights = curves.iter().flat_map(|(.., points)| points).map(|&(_, height)| height);
+    let highest = heights.fold(3.0, f64::max).ceil();
+    let (first, last) = (rows[0].case, rows[rows.len() - 1].case);
+    let sizes = first.size.ilog2()..last.size.ilog2().max(first.size.ilog2() + 1);
     let mut chart = ChartBuilder::on(area)
-        .caption(format!("{}: {title}", first.test), (FONT, 18))
-        .margin(12)
-        .margin_right(24)
-        .x_label_area_size(24)
-        .y_label_area_size(56)
-        .build_cartesian_2d(
-            first.size.ilog2()..last.size.ilog2().max(first.size.ilog2() + 1),
-            lowest.floor()..highest.ceil(),
-        )?;
-    let height_name = |&height: &f64| match first.is_latency() {
-        true => format!("{:.*}", (-height).ceil().max(0.0) as usize, 10_f64.powf(height)),
-        false => format!("{height}"),
-    };
+        .caption(format!("{} {}", first.transport.name(), first.kind), (FONT, 16))
+        .margin(8)
+        .margin_right(20)
+        .x_label_area_size(20)
+        .y_label_area_size(40)
+        .build_cartesian_2d(sizes.clone(), -1.0..highest)?;
     chart
         .configure_mesh()
         // With none, plotters overflows on an axis of integers.
         .x_max_light_lines(1)
         .y_max_light_lines(0)
-        .label_style((FONT, 13))
-        .x_labels(7)
+        .label_style((FONT, 12))
+        .x_labels(6)
         .x_label_formatter(&|&exponent| size_name(1 << exponent))
-        .y_labels(8)
-        .y_label_formatter(&height_name)
-        .y_desc(if first.is_latency() { "µs; lower is better" } else { "GiB/s; higher is better" })
+        .y_labels(highest as usize + 2)
+        .y_label_formatter(&|&exponent: &f64| format!("{}x", exponent.exp2()))
         .draw()?;
-    for (name, colour, width, rate) in CURVES {
-        let style = colour.stroke_width(width);
-        let line = chart.draw_series(LineSeries::new(curve(rate), style))?;
-        line.label(name).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
+    chart.draw_series(LineSeries::new([(sizes.start, 0.0), (sizes.end, 0.0)], BLACK))?;
+    for (label, colour, points) in curves {
+        let style = colour.stroke_width(2);
+        let line = chart.draw_series(LineSeries::new(points, style))?;
+        line.label(label).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
     }
-    let mut legend = chart.configure_series_labels();
-    Ok(legend.position(SeriesLabelPosition::UpperLeft).label_font((FONT, 13)).draw()?)
+    if has_legend {
+        let mut legend = chart.configure_series_labels();
+        legend.position(SeriesLabelPosition::UpperLeft).label_font((FONT, 12)).draw()?;
+    }
+    Ok(())
 }

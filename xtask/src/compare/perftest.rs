@@ -8,17 +8,12 @@ use anyhow::{Context, Result, ensure};
 use super::cases::Case;
 use crate::process::{self, Process};
 
-/// Runs both sides on this machine, each with `flags`, and returns the messages a second.
-pub(super) fn run(
-    program: &Path,
-    flags: &[&str],
-    case: &Case,
-    settings: &[(&str, &str)],
-) -> Result<f64> {
+/// Runs both sides on this machine, and returns the messages a second.
+pub(super) fn run(program: &Path, case: &Case, settings: &[(&str, &str)]) -> Result<f64> {
     let port = process::free_port()?;
     let side = |args: &[&str]| {
         let mut command = command(program, args, case, port);
-        process::forget_variables(command.args(flags), &["UCX_"]);
+        process::forget_variables(&mut command, &["UCX_"]);
         Process::start(command.env("UCX_NET_DEVICES", "lo").envs(settings.iter().copied()))
     };
     let mut server = side(&["-c", "0"])?;
@@ -30,9 +25,10 @@ pub(super) fn run(
 
 /// One side's command line. `args` are those that the other side does not share.
 pub(super) fn command(program: &Path, args: &[&str], case: &Case, port: u16) -> Command {
+    let warm_up = if case.transport.needs_guests() { case.iterations / 10 } else { 10_000 };
     let mut command = Command::new(program);
-    command.args(args).args(["-t", case.test, "-s", &case.size.to_string()]);
-    command.args(["-n", &case.iterations.to_string(), "-w", &case.warm_up().to_string()]);
+    command.args(args).args(["-t", case.kind, "-s", &case.size.to_string()]);
+    command.args(["-n", &case.iterations.to_string(), "-w", &warm_up.to_string()]);
     command.args(["-p", &port.to_string(), "-v", "-f"]);
     command
 }

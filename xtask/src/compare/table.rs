@@ -1,144 +1,89 @@
 //! The results as Markdown.
 
 use super::cases::Case;
-use super::stats::{
-    DropInRound, Pair, Placement, Round, SHARED_BELOW_NS, Second, Summary, Verdict,
-};
+use super::placement::Placement;
+use super::stats::{Round, Summary, geometric_mean};
 
-const PAIRS_HEADER: &str = "\
-| Case | Rounds | Ours | Rival | vs rival | Target | Result |
-|---|--:|--:|--:|--:|--:|---|
-";
+const LEGEND: &str = "Rates are medians. Each ratio is the median of the rounds' ratios: above 1, the first \
+                      contender is faster. A round in which the CPUs moved counts only under \"any\".";
 
-const DROP_IN_HEADER: &str = "\
-| Case | Rounds | Our libucp | UCX | Our Rust tool | vs UCX | vs Rust | Result |
-|---|--:|--:|--:|--:|--:|--:|---|
-";
-/// How much of our Rust tool's speed UCX's tool should reach on our libucp.
-const NEAR_RUST: f64 = 0.85;
-
-const LEGEND: &str =
-    "Figures are medians. Each ratio is the median of the rounds' ratios; above 1, ours is faster.";
-
-/// One line about a round that has just ended.
-pub(super) fn progress(case: &Case, round: &Round) -> String {
-    let [ours, default, tuned] =
-        [round.ours, round.default, round.tuned].map(|rate| case.show(rate));
-    let mark =
-        round.mark.map(|rate| format!(", no library {}", case.show(rate))).unwrap_or_default();
-    let probes = probes(round.probes);
-    format!("{}: ours {ours}, default {default}, tuned {tuned}{mark} ({probes})", case.name())
+/// All that was measured of one case.
+pub(super) struct Row {
+    pub(super) case: Case,
+    pub(super) contenders: Vec<&'static str>,
+    pub(super) rounds: Vec<Round>,
+    /// The most bytes that each contender had, in a job of many ranks.
+    pub(super) shared_memory: Vec<f64>,
 }
 
-fn probes(probes @ [least, most]: [f64; 2]) -> String {
-    let moved = if Placement::of(probes).is_none() { ", moved" } else { "" };
-    format!("probes {least:.0} to {most:.0} ns{moved}")
-}
-
-pub(super) fn render(results: &[(Case, Vec<Round>)], second: Second) -> String {
-    let name = format!("{second:?}").to_lowercase();
-    let header = format!(
-        "| Case | Rounds | Ours | UCX default | {name} | No library | vs default | vs {name} | Target | Result |\n\
-         |---|--:|--:|--:|--:|--:|--:|--:|--:|---|\n"
-    );
-    let row = |case: &Case, rounds: &[Round], placement| {
-        row(case, Summary::new(rounds, placement), second)
-    };
-    by_placement(results, &header, |round| round.probes, row)
-}
-
-/// A table for each placement of the CPUs.
-fn by_placement<R>(
-    results: &[(Case, Vec<R>)],
-    header: &str,
-    probes: fn(&R) -> [f64; 2],
-    row: impl Fn(&Case, &[R], Placement) -> String,
-) -> String {
-    let rounds = results.iter().flat_map(|(_, rounds)| rounds);
-    let probes: Vec<_> = rounds.map(probes).collect();
-    let mut text = String::new();
-    for placement in Placement::ALL {
-        text += &format!("### {}\n\n", placement.title());
-        if probes.iter().any(|&probes| placement.covers(probes)) {
-            text += header;
-            text.extend(results.iter().map(|(case, rounds)| row(case, rounds, placement)));
-        } else {
-            text += "This placement never held for a whole round, so it was not measured.\n";
-        }
-        text += "\n";
+impl Row {
+    pub(super) fn new(case: Case, contenders: &[&'static str]) -> Self {
+        let shared_memory = vec![0.0; contenders.len()];
+        Self { case, contenders: contenders.to_vec(), rounds: Vec::new(), shared_memory }
     }
-    let moved = probes.iter().filter(|&&probes| Placement::of(probes).is_none()).count();
-    text + &format!(
-        "{LEGEND}\n\
-         The CPUs share a cache if a bare ring takes under {SHARED_BELOW_NS} ns. They moved during \
-         {moved} of {} rounds, which are only in the first table.\n",
-        probes.len()
-    )
+
+    /// A line for each placement that was measured, or else one for all rounds.
+    fn render(&self) -> String {
+        let placed = Placement::BOTH.into_iter().filter_map(|placement| {
+            Some((placement.title(), Summary::new(&self.rounds, Some(placement))?))
+        });
+        let mut summaries: Vec<_> = placed.collect();
+        if summaries.is_empty() {
+            summaries.extend(Summary::new(&self.rounds, None).map(|summary| ("any", summary)));
+        }
+        let line = |(title, summary): (&str, Summary)| {
+            let figures = summary.rates.iter().zip(&self.shared_memory).map(|(&rate, &bytes)| {
+                let mib = bytes / f64::from(1 << 20);
+                self.case.show(rate) + &if mib > 0.0 { format!(", {mib:.0} MiB") } else { String::new() }
+            });
+            let front = [self.case.name(), title.to_owned(), summary.rounds.to_string()];
+            cells(front.into_iter().chain(figures).chain(summary.ratios.iter().map(ratio)))
+        };
+        summaries.into_iter().map(line).collect()
+    }
 }
 
-fn row(case: &Case, summary: Option<Summary>, second: Second) -> String {
-    let (name, target) = (case.name(), case.target);
-    let Some(summary @ Summary { rounds, ours, default, tuned, mark, .. }) = summary else {
-        return format!("| {name} | 0 | | | | | | | {target}x | not measured |\n");
-    };
-    let rates = [Some(ours), Some(default.rate), Some(tuned.rate), mark.map(|mark| mark.rate)];
-    let rates = rates.map(|rate| rate.map(|rate| case.show(rate)).unwrap_or_default()).join(" | ");
-    let result = match summary.verdict(target, second) {
-        Verdict::Met => "met",
-        Verdict::MetByMark => "met: within 5% of no library",
-        Verdict::Missed => "**missed**",
-        Verdict::BehindTuned => "**missed**: behind tuned UCX",
-    };
-    format!(
-        "| {name} | {rounds} | {rates} | {:.2}x | {:.2}x | {target}x | {result} |\n",
-        default.ratio, tuned.ratio
-    )
+fn cells(texts: impl Iterator<Item = String>) -> String {
+    format!("| {} |\n", texts.collect::<Vec<_>>().join(" | "))
 }
 
-pub(super) fn pair_progress(case: &Case, pair: &Pair) -> String {
-    format!("{}: ours {}, rival {}", case.name(), case.show(pair.ours), case.show(pair.rival))
+fn ratio(ratio: &f64) -> String {
+    if *ratio < 0.995 { format!("**{ratio:.2}**") } else { format!("{ratio:.2}") }
 }
 
-pub(super) fn render_pairs(results: &[(Case, Vec<Pair>)]) -> String {
-    let rows: String = results.iter().map(|(case, pairs)| pairs_row(case, pairs)).collect();
-    format!("{PAIRS_HEADER}{rows}\n{LEGEND}\n")
+fn header(front: [&str; 3], figures: &[&str], rivals: &[&str]) -> String {
+    let titles = front.iter().chain(figures).map(|&title| title.to_owned());
+    let rule = format!("|---|---|{}\n", "--:|".repeat(1 + figures.len() + rivals.len()));
+    cells(titles.chain(rivals.iter().map(|rival| format!("vs {rival}")))) + &rule
 }
 
-fn pairs_row(case: &Case, pairs: &[Pair]) -> String {
-    let (name, target, rounds) = (case.name(), case.target, pairs.len());
-    let Some((ours, rival)) = Pair::summary(pairs) else {
-        return format!("| {name} | 0 | | | | {target}x | not measured |\n");
-    };
-    let rates = [ours, rival.rate].map(|rate| case.show(rate)).join(" | ");
-    let result = if rival.ratio >= target { "met" } else { "**missed**" };
-    format!("| {name} | {rounds} | {rates} | {:.2}x | {target}x | {result} |\n", rival.ratio)
+/// All rows have the same contenders.
+pub(super) fn render(rows: &[Row]) -> String {
+    let contenders = &rows[0].contenders;
+    let mut text = header(["Case", "Placement", "Rounds"], contenders, &contenders[1..]);
+    text.extend(rows.iter().map(Row::render));
+    text + &format!("\n{LEGEND}\n")
 }
 
-pub(super) fn drop_in_progress(case: &Case, round: &DropInRound) -> String {
-    let [drop_in, ucx, rust] = [round.drop_in, round.ucx, round.rust].map(|rate| case.show(rate));
-    let probes = probes(round.probes);
-    format!("{}: our libucp {drop_in}, UCX {ucx}, our Rust tool {rust} ({probes})", case.name())
+/// The geometric means of the ratios, by transport and placement.
+pub(super) fn render_means(rows: &[Row]) -> String {
+    let rivals = &rows[0].contenders[1..];
+    let mut text = header(["Geometric mean", "Placement", "Cases"], &[], rivals);
+    for rows in rows.chunk_by(|a, b| a.case.transport == b.case.transport) {
+        for placement in Placement::BOTH {
+            let summaries = rows.iter().filter_map(|row| Summary::new(&row.rounds, Some(placement)));
+            let summaries: Vec<_> = summaries.collect();
+            if summaries.is_empty() {
+                continue;
+            }
+            let mean = |rival: usize| {
+                let ratios: Vec<_> = summaries.iter().map(|it| it.ratios[rival]).collect();
+                ratio(&geometric_mean(&ratios))
+            };
+            let count = format!("{} of {}", summaries.len(), rows.len());
+            let front = [rows[0].case.transport.name(), placement.title().to_owned(), count];
+            text += &cells(front.into_iter().chain((0..rivals.len()).map(mean)));
+        }
+    }
+    text
 }
-
-pub(super) fn render_drop_in(results: &[(Case, Vec<DropInRound>)]) -> String {
-    by_placement(results, DROP_IN_HEADER, |round| round.probes, drop_in_row)
-}
-
-fn drop_in_row(case: &Case, rounds: &[DropInRound], placement: Placement) -> String {
-    let mut rounds = rounds.to_vec();
-    rounds.retain(|round| placement.covers(round.probes));
-    let (name, count) = (case.name(), rounds.len());
-    let Some((drop_in, ucx, rust)) = DropInRound::summary(&rounds) else {
-        return format!("| {name} | 0 | | | | | | not measured |\n");
-    };
-    let rates = [drop_in, ucx.rate, rust.rate].map(|rate| case.show(rate)).join(" | ");
-    let result = match (ucx.ratio > 1.0, rust.ratio >= NEAR_RUST) {
-        (true, true) => "met",
-        (true, false) => "**missed**: over 15% behind Rust",
-        (false, _) => "**missed**: not ahead of UCX",
-    };
-    format!("| {name} | {count} | {rates} | {:.2}x | {:.2}x | {result} |\n", ucx.ratio, rust.ratio)
-}
-
-#[cfg(test)]
-mod tests;

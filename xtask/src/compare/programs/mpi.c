@@ -1,26 +1,33 @@
 /* messages.h over Open MPI, whose requests are pointers. */
 
 #include <mpi.h>
+#include <stdio.h>
 
 #include "messages.h"
 
 _Static_assert(sizeof(MPI_Request) == sizeof(request_t), "a request must be a pointer");
 
-int rank;
+int rank, ranks;
 
-void start_job(int ranks) {
-    int size;
+void start_job(void) {
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (size != ranks) MPI_Abort(MPI_COMM_WORLD, 2);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 }
 
 void end_job(void) { MPI_Finalize(); }
 
+void barrier(void) { MPI_Barrier(MPI_COMM_WORLD); }
+
 request_t post_send(const void *bytes, size_t size, int to, int tag) {
     MPI_Request request;
     MPI_Isend(bytes, (int)size, MPI_BYTE, to, tag, MPI_COMM_WORLD, &request);
+    return request;
+}
+
+request_t post_sync_send(const void *bytes, size_t size, int to, int tag) {
+    MPI_Request request;
+    MPI_Issend(bytes, (int)size, MPI_BYTE, to, tag, MPI_COMM_WORLD, &request);
     return request;
 }
 
@@ -41,3 +48,13 @@ void send_now(const void *bytes, size_t size, int to, int tag) {
 void receive_now(void *room, size_t size, int from, int tag) {
     MPI_Recv(room, (int)size, MPI_BYTE, from, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
+
+static void *refuse_active(void) {
+    fputs("MPI has no active messages\n", stderr);
+    MPI_Abort(MPI_COMM_WORLD, 2);
+    return NULL;
+}
+
+void set_active_room(void *) {}
+request_t post_active(const void *, size_t, int) { return refuse_active(); }
+void await_active(int) { refuse_active(); }

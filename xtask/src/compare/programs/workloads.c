@@ -1,194 +1,226 @@
-/* Work as programs do it. `workloads NAME SIZE MESSAGES` prints the messages a second.
+/* A contender of `cargo xtask compare`: each rank takes the turns that it is told to. contender.rs has the protocol.
  *
- * Buffers are on the heap. A workload that touches them writes every word before a send, and reads and checks
- * every word after a receive. */
+ * Buffers are on the heap. As in the usual MPI benchmarks, a rank has one to send from and one to receive into. */
 
-#include <stdint.h>
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "messages.h"
 
 enum { DATA, SIGNAL };
-enum { CROWD = 8, WINDOW = 64, WINDOW_BYTES = 8 << 20 };
-/* How long a sender computes after posting, in seconds. */
-static const double COMPUTING = 200e-6;
+enum { MAX_WINDOW = 64, MAX_REQUESTS = 256, LINE = 64 };
+/* How long a sender computes after posting. */
+static const double COMPUTING_NS = 200e3;
 
 static size_t size;
-/* How many messages are outstanding at once, each with buffers of its own. */
+/* How many messages are outstanding at once. */
 static int window;
-static uint64_t *outgoing[WINDOW], *incoming[WINDOW];
-static request_t requests[2 * WINDOW];
+static char *outgoing, *incoming;
+static request_t requests[MAX_REQUESTS];
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec * 1e-9;
-}
-
-static uint64_t *written(uint64_t *words, uint64_t value) {
-    for (size_t i = 0, count = size / 8; i < count; i++) words[i] = value;
-    return words;
-}
-
-static void check(const uint64_t *words, uint64_t value) {
-    uint64_t wrong = 0;
-    for (size_t i = 0, count = size / 8; i < count; i++) wrong |= words[i] ^ value;
-    if (wrong == 0) return;
-    fprintf(stderr, "rank %d: a message has the wrong bytes\n", rank);
+static void require(int holds, const char *problem) {
+    if (holds) return;
+    fprintf(stderr, "rank %d: %s\n", rank, problem);
     exit(1);
 }
 
+static double now_ns(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+static request_t plain_send(void) { return post_send(outgoing, size, !rank, DATA); }
+static request_t sync_send(void) { return post_sync_send(outgoing, size, !rank, DATA); }
+static request_t active_send(void) { return post_active(outgoing, size, !rank); }
+static request_t receive(void) { return post_receive(incoming, size, !rank, DATA); }
+
+static void post_window(request_t *posted, request_t (*post)(void)) {
+    for (int i = 0; i < window; i++) posted[i] = post();
+}
+
+static void run_window(request_t (*post)(void)) {
+    post_window(requests, post);
+    await_all(requests, window);
+}
+
+static void run_one(request_t (*post)(void)) {
+    requests[0] = post();
+    await_all(requests, 1);
+}
+
+static void signal_from(int sender) {
+    if (rank == sender) send_now(NULL, 0, !rank, SIGNAL);
+    else receive_now(NULL, 0, !rank, SIGNAL);
+}
+
+/* Writes the whole message before its send, and reads it after its receive. */
+static void used_message(int sender, void (*while_sending)(void)) {
+    static char mark;
+    mark++;
+    if (rank == sender) {
+        memset(outgoing, mark, size);
+        requests[0] = plain_send();
+        if (while_sending) while_sending();
+        await_all(requests, 1);
+        return;
+    }
+    receive_now(incoming, size, !rank, DATA);
+    for (size_t at = 0; at < size; at += LINE) require(incoming[at] == mark, "a message has the wrong bytes");
+}
+
 static void compute(void) {
-    for (double end = now() + COMPUTING; now() < end;) {}
+    for (double end = now_ns() + COMPUTING_NS; now_ns() < end;) {}
 }
 
-static void signal_to(int peer) { send_now(NULL, 0, peer, SIGNAL); }
-static void await_signal(int peer) { receive_now(NULL, 0, peer, SIGNAL); }
+/* Each of these is one step of a workload, and returns how many messages that counts for. */
 
-/* Each workload does its step with this number, and returns how many messages that counts for. */
-
-static int ping_pong(uint64_t step) {
-    (void)step;
-    if (rank == 0) send_now(outgoing[0], size, 1, DATA);
-    receive_now(incoming[0], size, !rank, DATA);
-    if (rank == 1) send_now(outgoing[0], size, 0, DATA);
+static int lat(void) {
+    for (int sender = 0; sender < 2; sender++) {
+        if (rank == sender) send_now(outgoing, size, !rank, DATA);
+        else receive_now(incoming, size, !rank, DATA);
+    }
     return 2;
 }
 
-static int touched_ping_pong(uint64_t step) {
-    if (rank == 0) send_now(written(outgoing[0], step), size, 1, DATA);
-    receive_now(incoming[0], size, !rank, DATA);
-    check(incoming[0], step);
-    if (rank == 1) send_now(written(outgoing[0], step), size, 0, DATA);
+static int sync_lat(void) {
+    for (int sender = 0; sender < 2; sender++) run_one(rank == sender ? sync_send : receive);
     return 2;
 }
 
-/* As the usual MPI benchmarks do, it has one buffer for the whole window. */
-static int stream(uint64_t step) {
-    (void)step;
-    for (int i = 0; i < WINDOW; i++) {
-        requests[i] = rank == 0 ? post_send(outgoing[0], size, 1, DATA)
-                                : post_receive(incoming[0], size, 0, DATA);
+static int am_lat(void) {
+    for (int sender = 0; sender < 2; sender++) {
+        if (rank == sender) run_one(active_send);
+        else await_active(1);
     }
-    await_all(requests, WINDOW);
-    rank == 0 ? await_signal(1) : signal_to(0);
-    return WINDOW;
+    return 2;
 }
 
-static int touched_stream(uint64_t step) {
-    for (int i = 0; i < window; i++) {
-        requests[i] = rank == 0 ? post_send(written(outgoing[i], step + i), size, 1, DATA)
-                                : post_receive(incoming[i], size, 0, DATA);
-    }
-    for (int i = 0; i < window; i++) {
-        await_all(&requests[i], 1);
-        if (rank == 1) check(incoming[i], step + i);
-    }
-    rank == 0 ? await_signal(1) : signal_to(0);
+static int used_lat(void) {
+    for (int sender = 0; sender < 2; sender++) used_message(sender, NULL);
+    return 2;
+}
+
+static int bw(void) {
+    if (rank == 0) run_window(plain_send);
+    else run_window(receive);
+    signal_from(1);
     return window;
 }
 
-static int both_ways(uint64_t step) {
-    for (int i = 0; i < window; i++) requests[i] = post_receive(incoming[i], size, !rank, DATA);
-    for (int i = 0; i < window; i++) {
-        requests[window + i] = post_send(written(outgoing[i], step + i), size, !rank, DATA);
-    }
-    await_all(requests, 2 * window);
-    for (int i = 0; i < window; i++) check(incoming[i], step + i);
-    return 2 * window;
+static int sync_bw(void) {
+    if (rank == 0) run_window(sync_send);
+    else run_window(receive);
+    return window;
+}
+
+static int am_bw(void) {
+    if (rank == 0) run_window(active_send);
+    else await_active(window);
+    signal_from(1);
+    return window;
+}
+
+static int both_bw(void) {
+    post_window(requests + window, receive);
+    run_window(plain_send);
+    await_all(requests + window, window);
+    return window;
+}
+
+/* The messages are there before their receives. */
+static int early_bw(void) {
+    if (rank == 0) post_window(requests, plain_send);
+    signal_from(0);
+    if (rank == 0) await_all(requests, window);
+    for (int i = 0; rank == 1 && i < window; i++) run_one(receive);
+    signal_from(1);
+    return window;
 }
 
 /* The sender makes no call between posting and waiting. Ideally, the transfer hides behind its computing. */
-static int computing_sender(uint64_t step) {
-    if (rank == 0) {
-        requests[0] = post_send(written(outgoing[0], step), size, 1, DATA);
-        compute();
-        await_all(requests, 1);
-        await_signal(1);
-    } else {
-        receive_now(incoming[0], size, 0, DATA);
-        check(incoming[0], step);
-        signal_to(0);
-    }
+static int computing(void) {
+    used_message(0, compute);
+    signal_from(1);
     return 1;
 }
 
-/* No receive is posted until a whole window has arrived. */
-static int unexpected(uint64_t step) {
-    if (rank == 1) await_signal(0);
-    for (int i = 0; i < window; i++) {
-        requests[i] = rank == 0 ? post_send(written(outgoing[i], step + i), size, 1, DATA)
-                                : post_receive(incoming[i], size, 0, DATA);
+static int all_to_all(void) {
+    int others = ranks - 1;
+    require(2 * others <= MAX_REQUESTS, "there are too many ranks");
+    for (int i = 0; i < others; i++) requests[i] = post_receive(incoming, size, (rank + others - i) % ranks, DATA);
+    for (int i = 0; i < others; i++) requests[others + i] = post_send(outgoing, size, (rank + 1 + i) % ranks, DATA);
+    await_all(requests, 2 * others);
+    return ranks * others;
+}
+
+typedef int step_t(void);
+
+static step_t *find(const char *kind) {
+#define KIND(name) {#name, name}
+    static const struct { const char *name; step_t *step; } kinds[] = {
+        KIND(lat), KIND(sync_lat), KIND(am_lat), KIND(used_lat), KIND(bw), KIND(sync_bw), KIND(am_bw),
+        KIND(both_bw), KIND(early_bw), KIND(computing), KIND(all_to_all),
+    };
+    size_t at = 0;
+    while (strcmp(kinds[at].name, kind) != 0) require(++at < sizeof kinds / sizeof *kinds, "there is no such kind");
+    return kinds[at].step;
+}
+
+static char *replace(char *buffer) {
+    free(buffer);
+    buffer = malloc(size);
+    require(buffer != NULL, "there is no memory for a buffer");
+    return memset(buffer, 1, size);
+}
+
+static void set_size(size_t bytes) {
+    if (bytes == size) return;
+    size = bytes;
+    window = size > 1 << 20 ? 2 : size > 1 << 16 ? 8 : MAX_WINDOW;
+    outgoing = replace(outgoing);
+    incoming = replace(incoming);
+    set_active_room(incoming);
+}
+
+static int connect_to_referee(void) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", getenv("COMPARE_SOCKET") ?: "");
+    int referee = socket(AF_UNIX, SOCK_STREAM, 0);
+    require(connect(referee, (struct sockaddr *)&address, sizeof address) == 0, "COMPARE_SOCKET leads nowhere");
+
+    Dl_info library = {.dli_fname = "none"};
+    dladdr(dlsym(RTLD_DEFAULT, "ucp_worker_progress"), &library);
+    dprintf(referee, "%d %s\n", getpid(), library.dli_fname ?: "none");
+    return referee;
+}
+
+int main(void) {
+    char kind[32];
+    size_t bytes;
+    long untimed, timed;
+
+    start_job();
+    int referee = connect_to_referee();
+    FILE *turns = fdopen(referee, "r");
+    while (fscanf(turns, "%31s %zu %ld %ld", kind, &bytes, &untimed, &timed) == 4) {
+        step_t *step = find(kind);
+        long messages = 0;
+        set_size(bytes);
+        barrier();
+        while (untimed-- > 0) step();
+        double start = now_ns();
+        while (timed-- > 0) messages += step();
+        barrier();
+        dprintf(referee, "%ld %.0f\n", messages, now_ns() - start);
     }
-    if (rank == 0) signal_to(1);
-    await_all(requests, window);
-    for (int i = 0; i < window && rank == 1; i++) check(incoming[i], step + i);
-    rank == 0 ? await_signal(1) : signal_to(0);
-    return window;
-}
-
-/* All to all, with four ranks on each CPU. */
-static int crowded(uint64_t step) {
-    for (int i = 0; i < CROWD - 1; i++) {
-        int to = (rank + 1 + i) % CROWD, from = (rank + CROWD - 1 - i) % CROWD;
-        requests[2 * i] = post_receive(incoming[i], size, from, DATA);
-        requests[2 * i + 1] = post_send(written(outgoing[i], step + i), size, to, DATA);
-    }
-    await_all(requests, 2 * (CROWD - 1));
-    for (int i = 0; i < CROWD - 1; i++) check(incoming[i], step + i);
-    return CROWD * (CROWD - 1);
-}
-
-static const struct workload {
-    const char *name;
-    int (*step)(uint64_t);
-    int ranks;
-} WORKLOADS[] = {
-    {"plain_lat", ping_pong, 2},
-    {"plain_bw", stream, 2},
-    {"touched_lat", touched_ping_pong, 2},
-    {"touched_bw", touched_stream, 2},
-    {"both_ways", both_ways, 2},
-    {"computing", computing_sender, 2},
-    {"unexpected", unexpected, 2},
-    {"crowded", crowded, CROWD},
-    {NULL, NULL, 0},
-};
-
-/* Takes steps until they count for so many messages, and returns the messages a second. */
-static double run(const struct workload *workload, long messages) {
-    static uint64_t step;
-    long done = 0;
-    double start = now();
-    while (done < messages) done += workload->step(step++);
-    return done / (now() - start);
-}
-
-static uint64_t *allocate(void) {
-    void *words;
-    if (posix_memalign(&words, 4096, size) != 0) exit(1);
-    return written(words, 1);
-}
-
-int main(int count, char **arguments) {
-    const struct workload *workload = WORKLOADS;
-    while (count == 4 && workload->name && strcmp(workload->name, arguments[1]) != 0) workload++;
-    size = count == 4 ? strtoull(arguments[2], NULL, 10) : 0;
-    if (!workload->name || size == 0 || size % 8 != 0 || size > WINDOW_BYTES / CROWD) {
-        fprintf(stderr, "usage: workloads NAME SIZE MESSAGES, with a multiple of 8 up to 1 MiB as the size\n");
-        return 2;
-    }
-    long messages = atol(arguments[3]);
-    window = size > WINDOW_BYTES / WINDOW ? WINDOW_BYTES / size : WINDOW;
-
-    start_job(workload->ranks);
-    for (int i = 0; i < window; i++) outgoing[i] = allocate(), incoming[i] = allocate();
-    run(workload, messages / 4 + 1);
-    double rate = run(workload, messages);
-    if (rank == 0) printf("rate %f\n", rate);
     end_job();
     return 0;
 }
