@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use ucp_core::{Completion, Core, Id, Lane, Step, Task};
+use ucp_core::{Completion, Core, Id, Lane, Protocol, Step, Task};
 use uct_api::{EndpointId, Refusal, RndvGet};
 
 use crate::{Rendezvous, Transfers, kind, task};
@@ -36,11 +36,16 @@ impl Rendezvous {
 
     /// The first step of a receive that has an rkey.
     pub(crate) fn choose(&mut self, core: &mut Core, lane: &mut Lane<'_>, id: Id) -> Step {
+        let is_sending = self.last_announced.is_some_and(|ep| self.has_announced(ep));
         let Some(transfers) = self.endpoints.get_mut(lane.ep) else { return Step::Finished };
         let Some(receive) = transfers.receives.get_mut(id) else { return Step::Finished };
         let way = lane.interface.attributes.rndv_get;
         receive.rkey.take_if(|_| way == RndvGet::Never);
-        if receive.rkey.is_some_and(|rkey| rkey.prefer_get || way == RndvGet::Always) {
+        if let Some(rkey) = receive.rkey
+            && (rkey.prefer_get
+                || way == RndvGet::Always
+                || lane.interface.transport.prefers_get(lane.link, is_sending))
+        {
             return self.get(core, lane, id);
         }
         receive.ask(core, lane.ep, id, kind::RTR);

@@ -7,6 +7,9 @@ use uct_api::{EndpointId, Error, Header, Payload, Rkey};
 
 use crate::{Kept, Rendezvous, Transfers, kind, task};
 
+/// A message of this length would not stay in the cache, so fetching its buffer's old lines is wasted.
+const PAST_CACHE: usize = 12 << 20;
+
 /// Of the `len` bytes that fit, `..front` were pushed, and we have read `back..` ourselves.
 #[derive(Debug)]
 pub(crate) struct Inbound {
@@ -35,6 +38,14 @@ impl Inbound {
     pub(crate) fn tell_match(&self, core: &mut Core, ep: EndpointId) {
         if self.asked.is_none() {
             core.endpoints.reply(ep, Control::new(kind::MATCHED, self.send.to_wire()));
+        }
+    }
+
+    /// Copies pushed bytes, and says how many fit.
+    fn store(&mut self, bytes: Payload<'_>) -> usize {
+        match self.len {
+            ..PAST_CACHE => bytes.copy_to(self.gap()),
+            _ => bytes.copy_past_cache_to(self.gap()),
         }
     }
 
@@ -95,7 +106,7 @@ impl Rendezvous {
     ) -> Result<(), Error> {
         let Some(transfers) = self.endpoints.get_mut(ep) else { return Ok(()) };
         if let Some(receive) = transfers.receives.get_mut(id)
-            && payload.copy_to(receive.gap()) < payload.len()
+            && receive.store(payload) < payload.len()
         {
             return Err(Error::protocol("the peer sent bytes that were not asked for"));
         }

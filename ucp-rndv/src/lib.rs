@@ -11,7 +11,8 @@
 //!
 //! Pushing keeps two cores busy, and is the faster way through shared memory. But it needs the
 //! sender to make progress, so a receiver that waits in vain reads with the RTS's rkey, and the two meet
-//! wherever they meet. Where a get is the faster way, the receiver sends an RTR only if that fails.
+//! wherever they meet. Where a get is the faster way, as when no core is idle, the receiver sends an RTR only if
+//! that fails.
 //!
 //! A [deferred](ucp_core::Mode::Deferred) send may be *fetched*: its receiver asks for the bytes before any
 //! receive has matched, and holds them itself.
@@ -118,6 +119,8 @@ pub struct Rendezvous {
     endpoints: EndpointMap<Transfers>,
     /// The endpoints that may have gettable receives.
     watched: Vec<EndpointId>,
+    /// The endpoint of our latest RTS. While that has sends, this worker counts as sending.
+    last_announced: Option<EndpointId>,
 }
 
 impl Rendezvous {
@@ -165,6 +168,7 @@ impl Protocol for Rendezvous {
         op: Op,
         how: Announcement,
     ) -> Started {
+        self.last_announced = Some(lane.ep);
         self.endpoints.get_or_default(lane.ep).announce(core, lane, op, how)
     }
 

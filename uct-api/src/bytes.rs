@@ -79,6 +79,15 @@ impl<'a> Payload<'a> {
         len
     }
 
+    /// The same with non-temporal stores, for a target that no cache could hold.
+    #[inline]
+    pub fn copy_past_cache_to(&self, target: &mut [MaybeUninit<u8>]) -> usize {
+        let len = self.len.min(target.len());
+        // SAFETY: as in `copy_to`.
+        unsafe { copy_past_cache(self.start, target.as_mut_ptr().cast(), len) };
+        len
+    }
+
     /// Copies as much as fits into `target`, and returns the length.
     #[inline]
     pub fn copy_to_slice(&self, target: &mut [u8]) -> usize {

@@ -185,6 +185,13 @@ pub unsafe trait Transport: Send {
         self.revoke(link, rkey);
     }
 
+    /// Whether a get beats a send for now, on a transport where that is otherwise only so
+    /// [when stalled](crate::RndvGet::WhenStalled). `is_sending` says that this worker has long sends of its own
+    /// under way.
+    fn prefers_get(&mut self, _link: LinkId, _is_sending: bool) -> bool {
+        false
+    }
+
     /// Reads the peer's exposed buffer into `target`, from `offset` on. If the rkey is not valid
     /// throughout, the token completes with an error and `target` holds junk, but the link goes on.
     ///

@@ -9,14 +9,14 @@
 //! A receiver polls a few rings that were recently active. All other senders ring its *doorbell*,
 //! so polling costs the same with two peers as with thousands.
 //!
-//! Long records use cached or non-temporal stores, whichever each link measures to be faster.
+//! Each link measures whether its peer's cache is nearer than memory. If not, long records go through memory.
 //!
 //! A Unix socket carries the `memfd` and wakes a sleeping peer. It and a `pidfd` report the peer's
 //! death. Nothing appears in a file system, so nothing is left behind and `/dev/shm` may be tiny.
 //!
 //! # Invariants
 //!
-//! - A send of under 2 KiB is one copy and one release store: no lock, fence or system call on a busy
+//! - A send of under 4 KiB is one copy and one release store: no lock, fence or system call on a busy
 //!   ring, once [`barrier::prepare`] has been called.
 //! - What a peer wrote before it died is delivered before its death is reported.
 //! - Shared memory is read once and then checked. A peer that corrupts a link fails that link alone.
@@ -46,6 +46,8 @@
 // Loom's atomics cannot lie in a mapping, so a model check builds only the ring and the doorbell.
 #![cfg_attr(ucx_loom, allow(dead_code))]
 
+#[cfg(not(ucx_loom))]
+mod distance;
 mod doorbell;
 #[cfg(not(ucx_loom))]
 mod handshake;
@@ -63,8 +65,6 @@ mod ring;
 #[cfg(not(ucx_loom))]
 #[allow(unsafe_code)]
 mod segment;
-#[cfg(not(ucx_loom))]
-mod stores;
 #[cfg(not(ucx_loom))]
 mod transport;
 #[cfg(not(ucx_loom))]

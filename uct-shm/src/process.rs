@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
+use std::sync::LazyLock;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -113,6 +114,15 @@ impl Processes {
         }
         self.by_worker.remove(&process.worker);
         Some(self.table.remove(id.0))
+    }
+
+    /// Whether these workers and ours cannot each have a CPU of the host.
+    pub(crate) fn outnumber_cpus(&self) -> bool {
+        // A rank is often pinned, so its own affinity says nothing.
+        // SAFETY: the call has no conditions.
+        static CPUS: LazyLock<libc::c_long> =
+            LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) });
+        self.table.len() as libc::c_long >= *CPUS
     }
 
     pub(crate) fn get_mut(&mut self, id: ProcessId) -> &mut Process {

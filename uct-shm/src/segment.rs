@@ -10,8 +10,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
-use uct_api::{Busy, Error, Header, Payload, Slot};
+use uct_api::{Busy, Error, Flow, Header, Payload, Slot};
 
+use crate::distance::{BYPASS_FROM, EVICT_FROM, Eviction};
 use crate::mapping::Mapping;
 use crate::prefetch::Hint;
 use crate::ring::{self, Consumer, Control, LINE, Memory, Producer};
@@ -24,6 +25,8 @@ const TIERS: [Range<usize>; 5] = [
     148 * KIB..660 * KIB,
     660 * KIB..2708 * KIB,
 ];
+/// How much of a payload is prefetched. The copy of a longer one overlaps its own misses.
+const READ_AHEAD: usize = KIB;
 /// How many buffers one direction can expose at once. Further sends go through the ring.
 pub(crate) const MAX_RKEYS: usize = 512;
 const RKEYS_AT: usize = TIERS[TIERS.len() - 1].end;
@@ -155,12 +158,14 @@ impl Producer<Half> {
 }
 
 impl Consumer<Half> {
-    /// Passes the next message to `deliver`, if there is one.
+    /// Passes the next message to `deliver`, if there is one. With `evicts`, it then moves the lines of a middle-sized
+    /// one to memory, unless the program is in a hurry to answer.
     #[inline(always)]
-    pub(crate) fn read<T>(
+    pub(crate) fn read(
         &mut self,
-        deliver: impl FnOnce(Header, Payload<'_>) -> T,
-    ) -> Result<Option<T>, Error> {
+        evicts: &Option<Eviction>,
+        deliver: impl FnOnce(Header, Payload<'_>) -> Flow,
+    ) -> Result<Option<Flow>, Error> {
         let start = self.memory.start.as_ptr();
         let Some(record) = self.peek()? else {
             return Ok(None);
@@ -174,6 +179,20 @@ impl Consumer<Half> {
             let payload = Payload::from_raw(start.add(record.payload), record.len);
             (start.add(record.offset).cast::<u64>().add(1).read_volatile(), payload)
         };
-        Ok(Some(deliver(Header::new(record.kind, word), payload)))
+        let header = Header::new(record.kind, word);
+        if record.len <= ring::ONE_LINE {
+            return Ok(Some(deliver(header, payload)));
+        }
+        // The misses overlap with matching the message.
+        self.memory.hint(record.payload).prefetch_to_read(record.len.min(READ_AHEAD));
+        let flow = deliver(header, payload);
+        if let Some(eviction) = evicts
+            && flow == Flow::Continue
+            && (EVICT_FROM..BYPASS_FROM).contains(&record.len)
+        {
+            // SAFETY: as above.
+            unsafe { eviction.evict(start.add(record.payload), record.len) };
+        }
+        Ok(Some(flow))
     }
 }

@@ -11,7 +11,9 @@ use std::{env, process, thread};
 
 use anyhow::{Context as _, Result, bail};
 use rustix::thread::{CpuSet, sched_setaffinity};
-use ucx_facade::{Address, Context, Deadline, Endpoint, Local, RecvRequest, Shared, Threading, Worker};
+use ucx_facade::{
+    Address, Context, Deadline, Endpoint, Local, RecvRequest, Shared, Threading, Worker,
+};
 
 const KINDS: [&str; 8] =
     ["lat", "bw", "both_bw", "early_bw", "sync_lat", "sync_bw", "am_lat", "am_bw"];
@@ -78,7 +80,10 @@ impl<M: Threading> Rank<M> {
     }
 
     /// `repeat` takes so many steps of a kind, and returns the messages that they count for.
-    fn take_turns(mut self, repeat: impl Fn(&mut Self, &str, usize) -> Result<usize>) -> Result<()> {
+    fn take_turns(
+        mut self,
+        repeat: impl Fn(&mut Self, &str, usize) -> Result<usize>,
+    ) -> Result<()> {
         let is_first = self.is_first;
         let mut turn = |kind: &str, [size, untimed, timed]: [usize; 3]| {
             if size != self.bytes.len() {

@@ -3,7 +3,7 @@
 use uct_api::Error;
 
 use super::{CORRUPT, Memory, Mode, Stamp, payload_offset, record_size};
-use crate::atomic::{Ordering, fence};
+use crate::atomic::{AtomicU32, Ordering, fence};
 
 /// A message in the ring. It lies wholly within a tier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,7 +139,20 @@ impl<M: Memory> Consumer<M> {
     /// Publishes the polling mode. After [`Mode::Cold`], call [`mode_barrier`](super::mode_barrier)
     /// and poll the ring once more.
     pub(crate) fn set_mode(&self, mode: Mode) {
-        self.memory.control().mode.0.store(mode as u32, Ordering::Release);
+        self.memory.control().reader.0.mode.store(mode as u32, Ordering::Release);
+    }
+
+    /// A word that the producer writes with each record, and that polling does not read.
+    pub(crate) fn producers_word(&self) -> &AtomicU32 {
+        let control = self.memory.control();
+        // So that the page is in the TLB.
+        std::hint::black_box(control.reader.0.is_far.load(Ordering::Relaxed));
+        &control.produced.0
+    }
+
+    /// Tells the producer whether it shares no cache with us.
+    pub(crate) fn set_far(&self, is_far: bool) {
+        self.memory.control().reader.0.is_far.store(is_far.into(), Ordering::Relaxed);
     }
 
     /// Checks that a ring which looks empty is empty. A stamp that was overwritten looks like no

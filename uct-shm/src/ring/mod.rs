@@ -66,10 +66,18 @@ pub(crate) trait Memory {
 #[repr(C)]
 pub(crate) struct Control {
     /// Read at every send, and seldom written.
-    mode: Line<AtomicU32>,
+    reader: Line<Reader>,
     /// Written at every send, and seldom read: how many records were published.
     produced: Line<AtomicU32>,
     room: Line<Room>,
+}
+
+#[derive(Debug, Default)]
+#[repr(C)]
+struct Reader {
+    mode: AtomicU32,
+    /// Not zero if the consumer has found that it shares no cache with the producer.
+    is_far: AtomicU32,
 }
 
 #[derive(Debug, Default)]

@@ -1,16 +1,13 @@
 //! The writing end of a ring.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use ucs_async::barrier;
 use uct_api::Error;
 
-use super::{CORRUPT, LINE, Memory, Mode, ONE_LINE, Stamp, record_size};
+use super::{CORRUPT, LINE, Memory, Mode, Stamp, record_size};
 use crate::atomic::{Ordering, fence};
 use crate::prefetch::Hint;
-
-/// Lines are prefetched for payloads below this length. A longer copy overlaps its own misses.
-const PREFETCH_BELOW: usize = 2 << 10;
 
 /// How far ahead of the next record a line is prefetched.
 const LEAD: usize = 5 * LINE;
@@ -97,15 +94,21 @@ impl<M: Memory> Producer<M> {
     /// Publishes the record that was written at the reserved offset.
     #[inline]
     pub(crate) fn publish(&mut self, kind: u8, len: usize) {
-        let size = record_size(len);
-        self.stamp(Stamp::message(self.sequence, kind, len), self.offset + size);
-        // The next record is likely as long. Its stamp must wait for its other lines and for the
-        // check of the line behind them, and all of those are in the consumer's cache.
-        if len > ONE_LINE {
-            let first = if len < PREFETCH_BELOW { LINE } else { size };
-            let lines = (first..=size).step_by(LINE);
-            lines.for_each(|line| self.memory.hint(self.offset + line).prefetch());
+        self.stamp(Stamp::message(self.sequence, kind, len), self.offset + record_size(len));
+    }
+
+    /// Prefetches these bytes of the next record, behind the line that the consumer polls.
+    #[inline]
+    pub(crate) fn prefetch(&self, bytes: RangeInclusive<usize>) {
+        for line in bytes.step_by(LINE) {
+            self.memory.hint(self.offset + line).prefetch();
         }
+    }
+
+    /// Whether the consumer says that it shares no cache with us.
+    #[inline]
+    pub(crate) fn is_far(&self) -> bool {
+        self.memory.control().reader.0.is_far.load(Ordering::Relaxed) != 0
     }
 
     /// Prefetches lines for the next short records. That raises the message rate, but in a
@@ -142,7 +145,7 @@ impl<M: Memory> Producer<M> {
     pub(crate) fn is_unfenced(&self) -> bool {
         // Pairs with the heavy barrier in `mode_barrier`.
         barrier::light();
-        self.memory.control().mode.0.load(Ordering::Relaxed) == Mode::Unfenced as u32
+        self.memory.control().reader.0.mode.load(Ordering::Relaxed) == Mode::Unfenced as u32
             && barrier::is_ready()
     }
 
@@ -151,7 +154,7 @@ impl<M: Memory> Producer<M> {
     pub(crate) fn needs_bell(&self, accepted: bool) -> Result<bool, Error> {
         // Pairs with the fence in `mode_barrier`.
         fence(Ordering::SeqCst);
-        match self.memory.control().mode.0.load(Ordering::Acquire) {
+        match self.memory.control().reader.0.mode.load(Ordering::Acquire) {
             mode if mode == Mode::Cold as u32 => Ok(true),
             mode if mode == Mode::Polled as u32 || mode == Mode::Unfenced as u32 => Ok(false),
             mode if mode == Mode::Unaccepted as u32 && !accepted => Ok(false),
@@ -175,11 +178,6 @@ impl<M: Memory> Producer<M> {
 
     pub(crate) fn tier(&self) -> usize {
         self.tier
-    }
-
-    /// Changes whenever the ring wraps, grows or shrinks.
-    pub(crate) fn lap(&self) -> u64 {
-        self.lap
     }
 
     pub(crate) fn position(&self) -> u64 {

@@ -69,7 +69,8 @@ impl Iface {
         // The bound stops a peer that disconnected and goes on writing.
         let end = state.inbound.position() + 4 * HALF as u64;
         while state.inbound.position() < end
-            && let Ok(Some(_)) = state.inbound.read(|header, data| sink.message(link, header, data))
+            && let Ok(Some(_)) =
+                state.inbound.read(&None, |header, data| sink.message(link, header, data))
         {
             events += 1;
         }

@@ -10,6 +10,7 @@ use slab::Slab;
 use uct_api::{Error, ErrorKind, LinkId, LinkMap, Mapped, Refusal, Rights, Rkey};
 
 use super::{Iface, Link};
+use crate::distance::Distance;
 use crate::process::{is_denial, read};
 use crate::segment::MAX_RKEYS;
 use crate::window::{self, Owner};
@@ -88,6 +89,13 @@ impl Link {
 }
 
 impl Iface {
+    /// Two copies through the ring beat one by the kernel if each has a core of its own. Where both cores
+    /// send, they do so only through a shared cache.
+    pub(super) fn has_no_idle_core(&self, link: LinkId, is_sending: bool) -> bool {
+        let is_near = self.links.get(link).is_some_and(|it| it.gauge.distance == Distance::Near);
+        self.processes.outnumber_cpus() || is_sending && !is_near
+    }
+
     /// Reads part of an exposed buffer, and then checks that the rkey is valid and its process
     /// alive.
     ///

@@ -38,6 +38,7 @@ use self::outbound::OutboundPtr;
 use self::receiving::Polling;
 use self::sizing::Grown;
 use self::sockets::{Key, Retries};
+use crate::distance::{Eviction, Gauge};
 use crate::handshake::Locality;
 use crate::mapping::SharedDoorbell;
 use crate::prefetch::LikelyReply;
@@ -86,6 +87,11 @@ struct Link {
     outbound: OutboundPtr,
     inbound: Consumer<Half>,
     polling: Polling,
+    /// There while the peer is far.
+    eviction: Option<Eviction>,
+    gauge: Gauge,
+    /// The inbound ring's position at the gauge's last sample.
+    measured_at: u64,
     /// Messages since the last sweep, and since the ring was last cold.
     recent: usize,
     streak: usize,
@@ -111,6 +117,9 @@ impl Link {
             outbound: OutboundPtr::new(outbound, socket.clone(), likely_reply.clone()),
             inbound,
             polling: Polling::Cold,
+            eviction: None,
+            gauge: Gauge::default(),
+            measured_at: 0,
             recent: 0,
             streak: 0,
             blocked: false,
@@ -262,6 +271,7 @@ unsafe impl Transport for Iface {
     fn tick(&mut self, now: Instant, sink: &mut dyn Sink) -> usize {
         self.now = now;
         let events = self.deliver_deferred(sink) + self.serve_sockets(sink);
+        self.measure_distances();
         self.sweep();
         self.shrink_idle();
         self.mappings.prune(&self.links);
@@ -300,6 +310,10 @@ unsafe impl Transport for Iface {
         if let Some(state) = self.links.get_mut(link) {
             state.revoke(rkey);
         }
+    }
+
+    fn prefers_get(&mut self, link: LinkId, is_sending: bool) -> bool {
+        self.has_no_idle_core(link, is_sending)
     }
 
     unsafe fn rndv_get(

@@ -10,11 +10,14 @@ use uct_api::{Error, Header, LinkWriter, Slot, Writer};
 
 use super::MAX_MESSAGE;
 use super::connecting::Peer;
+use crate::distance::BYPASS_FROM;
 use crate::handshake;
 use crate::prefetch::LikelyReply;
-use crate::ring::{ONE_LINE, Producer};
+use crate::ring::{LINE, ONE_LINE, Producer, record_size};
 use crate::segment::Half;
-use crate::stores::{self, StorePolicy};
+
+/// The next record's lines are prefetched after payloads up to this length. A longer copy overlaps its own misses.
+const PREFETCH_UP_TO: usize = 4 << 10;
 
 #[derive(Debug)]
 pub(super) struct Outbound {
@@ -23,7 +26,6 @@ pub(super) struct Outbound {
     pub(super) peer: Option<Peer>,
     /// What the writer has found, if it has ended the link.
     pub(super) corruption: Option<Error>,
-    stores: StorePolicy,
     socket: Arc<OwnedFd>,
     likely_reply: LikelyReply,
 }
@@ -37,28 +39,32 @@ impl Outbound {
         capacity: usize,
         fill: impl FnOnce(&mut Slot<'_>),
     ) -> bool {
-        let Self { ring, stores, likely_reply, .. } = self;
-        let lap = ring.lap();
+        let Self { ring, likely_reply, .. } = self;
+        let bypasses = capacity >= BYPASS_FROM && ring.is_far();
         let written = ring.write(
             header,
             capacity,
             #[inline(always)]
             |slot| {
-                if capacity < stores::LONG {
-                    return fill(slot);
+                if bypasses {
+                    slot.bypass_cache();
                 }
-                stores.write(lap, capacity, |bypass| {
-                    if bypass {
-                        slot.bypass_cache();
-                    }
-                    fill(slot);
-                });
+                fill(slot);
             },
         );
-        if written.is_ok() && likely_reply.replace(ring.next_line()) && capacity <= ONE_LINE {
+        if written.is_err() {
+            return false;
+        }
+        let is_burst = likely_reply.replace(ring.next_line(), capacity > ONE_LINE);
+        if capacity > ONE_LINE {
+            // The next record is likely as long. Its stamp must wait for its other lines and for the
+            // check of the line behind them, and all of those are in the consumer's cache.
+            let size = record_size(capacity);
+            ring.prefetch(if bypasses || capacity > PREFETCH_UP_TO { size } else { LINE }..=size);
+        } else if is_burst {
             ring.prefetch_ahead();
         }
-        written.is_ok()
+        true
     }
 
     /// Rings the peer's doorbell and wakes it, as far as that is needed. Gives false if it is needed, and we
@@ -96,15 +102,13 @@ impl Outbound {
 
     #[inline(never)]
     fn write_lines(&mut self, header: Header, payload: &[u8]) -> bool {
-        if payload.len() >= stores::LONG {
-            return self.write_pieces(header, &[], payload);
-        }
-        self.send(
-            header,
-            payload.len(),
-            #[inline(always)]
-            |slot| slot.put(payload),
-        )
+        payload.len() <= MAX_MESSAGE
+            && self.send(
+                header,
+                payload.len(),
+                #[inline(always)]
+                |slot| slot.put(payload),
+            )
     }
 
     #[inline(never)]
@@ -166,14 +170,7 @@ impl OutboundPtr {
         socket: Arc<OwnedFd>,
         likely_reply: LikelyReply,
     ) -> Self {
-        let outbound = Outbound {
-            ring,
-            peer: None,
-            corruption: None,
-            stores: StorePolicy::new(),
-            socket,
-            likely_reply,
-        };
+        let outbound = Outbound { ring, peer: None, corruption: None, socket, likely_reply };
         Self(Box::leak(Box::new(outbound)).into())
     }
 

@@ -6,6 +6,7 @@ use ucs_async::barrier;
 use uct_api::{Busy, Error, Flow, LinkId, Sink};
 
 use super::{Iface, Link};
+use crate::distance::{self, Distance, Eviction};
 use crate::doorbell::BELLS;
 use crate::handshake;
 use crate::ring::{self, Mode};
@@ -36,8 +37,9 @@ impl Link {
     #[inline(always)]
     fn deliver(&mut self, link: LinkId, sink: &mut dyn Sink) -> Result<usize, Error> {
         let mut count = 0;
-        while let Some(flow) =
-            self.inbound.read(|header, payload| sink.message(link, header, payload))?
+        while let Some(flow) = self
+            .inbound
+            .read(&self.eviction, |header, payload| sink.message(link, header, payload))?
         {
             count += 1;
             if self.inbound.should_release() && self.release() || flow == Flow::Pause {
@@ -69,6 +71,18 @@ impl Link {
         self.streak += count;
         if self.streak >= STREAK && barrier::is_ready() {
             self.set_hot(Mode::Unfenced);
+        }
+    }
+
+    /// Takes a sample of the peer's distance, if that has written since the last.
+    fn measure(&mut self) {
+        let position = self.inbound.position();
+        if std::mem::replace(&mut self.measured_at, position) != position
+            && self.gauge.add(distance::is_far(self.inbound.producers_word()))
+        {
+            let is_far = self.gauge.distance == Distance::Far;
+            self.inbound.set_far(is_far);
+            self.eviction = Eviction::detect().filter(|_| is_far);
         }
     }
 
@@ -199,6 +213,14 @@ impl Iface {
             }
         }
         ring::mode_barrier(was_unfenced);
+    }
+
+    pub(super) fn measure_distances(&mut self) {
+        for &link in self.polled.iter().take(MAX_HOT) {
+            if let Some(state) = self.links.get_mut(link) {
+                state.measure();
+            }
+        }
     }
 
     /// Demotes the rings that have gone idle.

@@ -98,7 +98,9 @@ fn tool_cases() -> Vec<Case> {
     };
     let mut cases = Vec::new();
     for (at, transport) in [Transport::Shm, Transport::Tcp].into_iter().enumerate() {
-        cases.extend(TOOL_TESTS.map(|(kind, size, counts)| run(transport, (kind, size, counts[at]))));
+        cases.extend(
+            TOOL_TESTS.map(|(kind, size, counts)| run(transport, (kind, size, counts[at]))),
+        );
     }
     for transport in [Transport::Rc, Transport::Ud] {
         cases.extend(GUEST_TESTS.map(|test| run(transport, test)));

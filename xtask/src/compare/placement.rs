@@ -10,6 +10,8 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 
 /// A line takes about 50 ns through a shared cache, and about 250 ns between separate ones.
 const SHARED_BELOW: Duration = Duration::from_nanos(130);
+const ATTEMPTS: u32 = 10;
+const NAP: Duration = Duration::from_millis(3);
 const BATCHES: u32 = 4;
 const ROUND_TRIPS: u32 = 32;
 
@@ -29,11 +31,27 @@ impl Placement {
         }
     }
 
+    /// Tries for a moment to have the CPUs placed like this. A hypervisor places a CPU anew when that wakes up.
+    pub(super) fn seek(self) -> Result<()> {
+        for attempt in 0..ATTEMPTS {
+            if Self::after_nap(Some(attempt % 2))? == self {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Passes a line between the CPUs.
     pub(super) fn now() -> Result<Self> {
+        Self::after_nap(None)
+    }
+
+    /// One CPU may sleep first, while the other spins.
+    fn after_nap(sleeper: Option<u32>) -> Result<Self> {
         let ball = &CachePadded::new(AtomicU32::new(0));
         let [first, second] = thread::scope(|scope| {
-            let players = [0, 1].map(|cpu| scope.spawn(move || play(ball, cpu)));
+            let players =
+                [0, 1].map(|cpu| scope.spawn(move || play(ball, cpu, sleeper == Some(cpu))));
             players.map(|player| player.join().expect("it does not panic"))
         });
         let one_way = first?.min(second?) / (2 * ROUND_TRIPS);
@@ -42,11 +60,14 @@ impl Placement {
 }
 
 /// Returns the time of the quickest batch, which nothing has interrupted.
-fn play(ball: &AtomicU32, cpu: u32) -> Result<Duration> {
+fn play(ball: &AtomicU32, cpu: u32, naps: bool) -> Result<Duration> {
     let mut cpus = CpuSet::new();
     cpus.set(cpu as usize);
     // It plays even so, or the other would wait for ever.
     let pinned = sched_setaffinity(None, &cpus).with_context(|| format!("cannot run on CPU {cpu}"));
+    if naps {
+        thread::sleep(NAP);
+    }
     let mut quickest = Duration::MAX;
     let mut mine = cpu;
     for _ in 0..BATCHES {

@@ -34,7 +34,8 @@ impl Row {
         let line = |(title, summary): (&str, Summary)| {
             let figures = summary.rates.iter().zip(&self.shared_memory).map(|(&rate, &bytes)| {
                 let mib = bytes / f64::from(1 << 20);
-                self.case.show(rate) + &if mib > 0.0 { format!(", {mib:.0} MiB") } else { String::new() }
+                self.case.show(rate)
+                    + &if mib > 0.0 { format!(", {mib:.0} MiB") } else { String::new() }
             });
             let front = [self.case.name(), title.to_owned(), summary.rounds.to_string()];
             cells(front.into_iter().chain(figures).chain(summary.ratios.iter().map(ratio)))
@@ -71,7 +72,8 @@ pub(super) fn render_means(rows: &[Row]) -> String {
     let mut text = header(["Geometric mean", "Placement", "Cases"], &[], rivals);
     for rows in rows.chunk_by(|a, b| a.case.transport == b.case.transport) {
         for placement in Placement::BOTH {
-            let summaries = rows.iter().filter_map(|row| Summary::new(&row.rounds, Some(placement)));
+            let summaries =
+                rows.iter().filter_map(|row| Summary::new(&row.rounds, Some(placement)));
             let summaries: Vec<_> = summaries.collect();
             if summaries.is_empty() {
                 continue;

@@ -41,7 +41,12 @@ pub(super) fn compare(tools: [&Path; 2], cases: &[Case], rounds: usize) -> Resul
 }
 
 /// Returns the messages a second. Host 1 is the server.
-fn run_in_guests(cluster: &mut Cluster, program: &Path, case: &Case, selection: Settings) -> Result<f64> {
+fn run_in_guests(
+    cluster: &mut Cluster,
+    program: &Path,
+    case: &Case,
+    selection: Settings,
+) -> Result<f64> {
     let side = |args: &[&str]| {
         let mut command = perftest::command(program, args, case, PORT);
         vm::script(command.envs([DEVICE, selection].concat()))

@@ -22,7 +22,8 @@ pub(super) fn compare(entries: Vec<Entry>, cases: &[Case], rounds: usize) -> Res
     let names: Vec<_> = entries.iter().map(|entry| entry.name).collect();
     let start = |entry| Contender::start(entry, cases[0].ranks);
     let mut contenders = entries.into_iter().map(start).collect::<Result<Vec<_>>>()?;
-    let mut rows: Vec<_> = cases.iter().map(|&case| (Row::new(case, &names), Duration::ZERO)).collect();
+    let mut rows: Vec<_> =
+        cases.iter().map(|&case| (Row::new(case, &names), Duration::ZERO)).collect();
     for done in (0..rounds).step_by(VISIT) {
         for (row, spent) in &mut rows {
             let wanted = rounds.min(done + VISIT);
@@ -43,6 +44,8 @@ fn visit(
     if has_enough(row.rounds.len(), *spent) {
         return Ok(());
     }
+    let count = |placement| row.rounds.iter().filter(|it| it.placement == Some(placement)).count();
+    Placement::BOTH.into_iter().min_by_key(|&it| count(it)).map_or(Ok(()), Placement::seek)?;
     contenders.iter_mut().try_for_each(|contender| contender.prepare(&row.case))?;
     while !has_enough(row.rounds.len(), *spent) {
         let start = Instant::now();

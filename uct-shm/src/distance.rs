@@ -1,0 +1,65 @@
+//! Whether the peer's cache is nearer than memory.
+//!
+//! Between cores that share no cache, a writer spends most of its time winning lines back from the reader, and
+//! going through memory is twice as fast. Between others it is half as fast. The kernel's cache topology cannot
+//! tell which it is: processes move, and a hypervisor hides it. So at each tick the reader times the load of one
+//! line that its peer has just written.
+
+#[cfg_attr(target_arch = "x86_64", path = "distance/x86_64.rs")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "distance/portable.rs")]
+#[allow(unsafe_code)]
+mod processor;
+
+pub(crate) use self::processor::{Eviction, is_far};
+
+/// To a far reader, payloads of this length and more are written past the cache. For shorter ones, the fence
+/// that this takes costs too much.
+pub(crate) const BYPASS_FROM: usize = 4 << 10;
+/// A far reader evicts those from this length on, so that the writer finds their lines in memory.
+pub(crate) const EVICT_FROM: usize = 192;
+/// An interrupt can spoil any one sample, so it takes this many in a row to change the verdict.
+const IN_A_ROW: u8 = 3;
+
+/// How far the peer's cache is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Distance {
+    #[default]
+    Unknown,
+    Near,
+    Far,
+}
+
+/// Turns samples into a [`Distance`].
+#[derive(Debug, Default)]
+pub(crate) struct Gauge {
+    pub(crate) distance: Distance,
+    /// The latest samples that agree, and their number.
+    run: (Distance, u8),
+}
+
+impl Gauge {
+    /// Takes a sample, and says whether the distance has changed.
+    pub(crate) fn add(&mut self, is_far: bool) -> bool {
+        let sample = if is_far { Distance::Far } else { Distance::Near };
+        self.run = (sample, if self.run.0 == sample { self.run.1.saturating_add(1) } else { 1 });
+        self.run.1 >= IN_A_ROW && std::mem::replace(&mut self.distance, sample) != sample
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_distance_follows_runs_of_samples_and_no_stray_ones() {
+        let mut gauge = Gauge::default();
+        let mut after = |samples: &str| {
+            let changes = samples.chars().filter(|&sample| gauge.add(sample == 'f')).count();
+            (gauge.distance, changes)
+        };
+        assert_eq!(after("nnff"), (Distance::Unknown, 0));
+        assert_eq!(after("nnnnfnffn"), (Distance::Near, 1));
+        assert_eq!(after(&"f".repeat(300)), (Distance::Far, 1));
+        assert_eq!(after("nnn"), (Distance::Near, 1));
+    }
+}

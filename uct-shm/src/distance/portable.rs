@@ -1,0 +1,20 @@
+//! Only x86-64 has the copies that go through memory, so elsewhere every peer counts as near.
+
+use std::sync::atomic::AtomicU32;
+
+pub(crate) fn is_far(_: &AtomicU32) -> bool {
+    false
+}
+
+#[derive(Debug)]
+pub(crate) enum Eviction {}
+
+impl Eviction {
+    pub(crate) fn detect() -> Option<Self> {
+        None
+    }
+
+    pub(crate) unsafe fn evict(&self, _: *const u8, _: usize) {
+        match *self {}
+    }
+}

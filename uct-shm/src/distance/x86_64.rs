@@ -1,0 +1,70 @@
+//! Timing one load, and evicting lines.
+
+use std::arch::asm;
+use std::arch::x86_64::{__cpuid, __cpuid_count, _mm_clflush, _mm_lfence, _mm_mfence, _rdtsc};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::ring::LINE;
+
+/// The cycles from which a load counts as far: nearly as many as a quick load from memory takes.
+static FAR: LazyLock<u64> = LazyLock::new(|| {
+    // In the middle of its array, so that nothing else is on its line.
+    let words = [const { AtomicU32::new(0) }; 64];
+    let word = std::hint::black_box(&words[32]);
+    let mut misses = [(); 32].map(|()| {
+        // SAFETY: the line is ours, and every x86-64 processor has the instruction.
+        unsafe { _mm_clflush(word.as_ptr().cast()) };
+        cycles_to_load(word)
+    });
+    // Not the quickest, which a prefetch may have served. Most are slowed by other traffic.
+    *misses.select_nth_unstable(3).1 / 8 * 7
+});
+
+/// Evicting was found to pay on AMD's processors. Their `clflushopt` does not wait for other lines.
+static CAN_EVICT: LazyLock<bool> = LazyLock::new(|| {
+    const CLFLUSHOPT: u32 = 1 << 23;
+    #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
+    // SAFETY: every x86-64 processor has the instruction.
+    let (vendor, features) = unsafe { (__cpuid(0), __cpuid_count(7, 0)) };
+    vendor.ebx.to_le_bytes() == *b"Auth" && vendor.eax >= 7 && features.ebx & CLFLUSHOPT != 0
+});
+
+fn cycles_to_load(word: &AtomicU32) -> u64 {
+    // SAFETY: every x86-64 processor has these instructions.
+    unsafe {
+        _mm_mfence();
+        let start = _rdtsc();
+        _mm_lfence();
+        std::hint::black_box(word.load(Ordering::Relaxed));
+        _mm_lfence();
+        _rdtsc().saturating_sub(start)
+    }
+}
+
+/// Loads a word, and says whether that took about as long as going to memory.
+pub(crate) fn is_far(word: &AtomicU32) -> bool {
+    cycles_to_load(word) > *FAR
+}
+
+/// Proof that the processor can evict lines.
+#[derive(Debug)]
+pub(crate) struct Eviction(());
+
+impl Eviction {
+    pub(crate) fn detect() -> Option<Self> {
+        CAN_EVICT.then_some(Self(()))
+    }
+
+    /// Starts to move the lines of `len` bytes from all caches to memory.
+    ///
+    /// # Safety
+    /// The bytes must be mapped.
+    #[inline(never)]
+    pub(crate) unsafe fn evict(&self, start: *const u8, len: usize) {
+        for line in (start.addr()..start.addr() + len).step_by(LINE) {
+            // SAFETY: the caller's promise, and the processor has the instruction. It changes no byte.
+            unsafe { asm!("clflushopt [{}]", in(reg) line, options(nostack, preserves_flags)) };
+        }
+    }
+}
