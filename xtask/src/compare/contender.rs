@@ -43,7 +43,7 @@ pub(super) struct Contender {
 }
 
 impl Contender {
-    pub(super) fn start(mut entry: Entry, count: usize) -> Result<Self> {
+    pub(super) fn start(entry: &mut Entry, count: usize) -> Result<Self> {
         let folder = Scratch::new(&std::env::temp_dir().join("ucx-compare"))?;
         let path = folder.path().join("socket");
         let listener = UnixListener::bind(&path)?;
