@@ -32,6 +32,7 @@ impl Control {
     }
 
     /// The payload.
+    #[inline]
     pub fn payload(&self) -> &[u8] {
         self.words[..usize::from(self.count)].as_flattened()
     }

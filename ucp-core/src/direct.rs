@@ -44,16 +44,31 @@ impl Endpoint {
         front: &[u8],
         back: &[u8],
     ) -> bool {
-        if let Some(writer) = &mut self.writer {
-            return writer.write(header, front, back);
+        match &mut self.writer {
+            Some(writer) => writer.write(header, front, back),
+            None if front.is_empty() => self.lane(interfaces).is_some_and(
+                #[inline(always)]
+                |mut lane| {
+                    back.len() <= lane.interface.short_limit()
+                        && lane.send(header.kind, header.word, back).is_ok()
+                },
+            ),
+            None => self.send_both_now(interfaces, header, front, back),
         }
+    }
+
+    #[inline(never)]
+    fn send_both_now(
+        &mut self,
+        interfaces: &mut [Interface],
+        header: Header,
+        front: &[u8],
+        back: &[u8],
+    ) -> bool {
         let len = front.len() + back.len();
-        self.lane(interfaces).is_some_and(
-            #[inline(always)]
-            |mut lane| {
-                len <= lane.interface.short_limit() && lane.send_both(header, front, back).is_ok()
-            },
-        )
+        self.lane(interfaces).is_some_and(|mut lane| {
+            len <= lane.interface.short_limit() && lane.send_both(header, front, back).is_ok()
+        })
     }
 
     /// Sends a reply through the writer, unless others wait before it.

@@ -49,9 +49,28 @@ impl<M: Threading> Inner<M> {
     /// Polls for a moment. Returns the number of events if the operation is still not over.
     #[inline]
     fn spin(&self, handle: &Handle) -> Option<usize> {
-        let mut events = 0;
-        for _ in 0..ROUNDS {
-            events += self.drive_round();
+        let (mut events, mut rounds) = (0, 0);
+        while rounds < ROUNDS {
+            // It stays in the engine for as long as nobody else has anything to do.
+            let deliveries = self.drive(
+                #[inline(always)]
+                |engine| loop {
+                    events += engine.progress_in_line();
+                    rounds += 1;
+                    let deliveries = engine.has_deliveries();
+                    if M::SHARED
+                        || deliveries
+                        || handle.is_complete()
+                        || engine.has_aftermath()
+                        || rounds == ROUNDS
+                    {
+                        break deliveries;
+                    }
+                },
+            );
+            if deliveries {
+                self.run_handlers();
+            }
             if handle.is_complete() {
                 return None;
             }

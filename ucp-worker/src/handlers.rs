@@ -30,6 +30,12 @@ enum Current {
     Returned(Delivery),
 }
 
+/// The oldest messages, on their way from the engine to their handlers.
+pub(crate) struct Turn {
+    batch: Batch,
+    has_more: bool,
+}
+
 pub(crate) struct Handlers<M: Threading> {
     by_id: Vec<Option<Handler<M>>>,
     /// The id whose handler was last taken out of its slot, unless it was replaced since.
@@ -156,6 +162,7 @@ impl<M: Threading> Inner<M> {
     #[inline(never)]
     pub(crate) fn run_handlers(&self) {
         self.run_handlers_after(
+            None,
             #[inline(always)]
             |slot| {
                 self.handle_batched(slot);
@@ -164,11 +171,19 @@ impl<M: Threading> Inner<M> {
         );
     }
 
-    /// The same, but a message from a batch goes to its handler only if `first` gives false.
+    /// The same, from a turn that the caller may have `taken`. A message from a batch goes to its handler only if
+    /// `first` gives false.
     #[inline(always)]
-    pub(crate) fn run_handlers_after(&self, mut first: impl FnMut(&mut Option<Delivery>) -> bool) {
+    pub(crate) fn run_handlers_after(
+        &self,
+        mut taken: Option<Turn>,
+        mut first: impl FnMut(&mut Option<Delivery>) -> bool,
+    ) {
         let mut turns = 0;
-        while self.take_turn(&mut first) {
+        while let Some(turn) =
+            taken.take().or_else(|| self.quietly(|engine| self.take_turn(engine)))
+            && self.run_turn(turn, &mut first)
+        {
             turns += 1;
             if turns == MAX_TURNS {
                 self.quietly(Engine::report_deliveries);
@@ -181,19 +196,23 @@ impl<M: Threading> Inner<M> {
         }
     }
 
-    /// Handles the engine's batch, or else its next message. Says whether there are more.
+    /// Takes the engine's batch, unless handlers are running or the worker has closed. No user code may run before
+    /// the turn does.
     #[inline(always)]
-    fn take_turn(&self, first: &mut impl FnMut(&mut Option<Delivery>) -> bool) -> bool {
-        let taken = self.handlers(
-            #[inline(always)]
-            |handlers, engine| {
-                // It is out while handlers run, and for good once the worker has closed.
-                let mut batch = handlers.batch.take()?;
-                engine.am().swap_batch(&mut batch);
-                Some((batch, engine.am().has_more()))
-            },
-        );
-        let Some((mut batch, mut has_more)) = taken else { return false };
+    pub(crate) fn take_turn(&self, engine: &mut Engine) -> Option<Turn> {
+        let mut batch = self.handlers.borrow_mut().batch.take()?;
+        engine.am().swap_batch(&mut batch);
+        engine.interfaces.likely_reply.on_arrival();
+        Some(Turn { batch, has_more: engine.am().has_more() })
+    }
+
+    /// Handles the batch, or else the engine's next message. Says whether there are more.
+    #[inline(always)]
+    fn run_turn(
+        &self,
+        Turn { mut batch, mut has_more }: Turn,
+        first: &mut impl FnMut(&mut Option<Delivery>) -> bool,
+    ) -> bool {
         if batch.is_empty() {
             has_more = self.handle_single();
         }

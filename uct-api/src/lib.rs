@@ -68,6 +68,8 @@ mod link_map;
 mod manager;
 #[allow(unsafe_code)]
 mod memory;
+#[allow(unsafe_code)]
+mod prefetch;
 mod refusal;
 mod sink;
 #[allow(unsafe_code)]
@@ -87,6 +89,7 @@ pub use memory::{
     Allocation, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain, Reach, Registration, RemoteAddress,
     Rights,
 };
+pub use prefetch::{CacheLine, LikelyReply};
 pub use refusal::{Busy, Refusal};
 pub use sink::{Flow, Sink};
 pub use transport::{MAX_RESERVE, Transport};

@@ -5,8 +5,8 @@ use std::ptr::NonNull;
 use std::time::Instant;
 
 use crate::{
-    Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, LinkId, Reach, Refusal,
-    Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token, Writer,
+    Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, LikelyReply, LinkId, Reach,
+    Refusal, Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token, Writer,
 };
 
 /// The most bytes that [`Transport::reserve`] finds room for: 256 KiB and a word.
@@ -81,6 +81,11 @@ pub unsafe trait Transport: Send {
     /// A way to send on the link with no lookup, also from within a [`Sink`] call. It is worth having where a send
     /// takes nanoseconds.
     fn writer(&mut self, _link: LinkId) -> Option<Writer> {
+        None
+    }
+
+    /// Where this transport notes the line of its next send, if it has lines to prefetch.
+    fn likely_reply(&self) -> Option<LikelyReply> {
         None
     }
 

@@ -49,28 +49,35 @@ pub(crate) fn post<V: Verbs, X>(
         kind: frame.header.kind,
         bundled: frame.bundled.into(),
     };
-    let write = |slot: &mut Slot<'_>| {
-        slot.put(head.as_bytes());
-        slot.nest(capacity, fill);
-    };
     if HEADER + capacity <= max_inline(iface, link).min(INLINE) {
         let mut packet = [MaybeUninit::<u8>::uninit(); INLINE];
         let start = packet.as_mut_ptr().cast::<u8>();
         // SAFETY: the array is ours, and nothing refers to it.
         let mut slot = unsafe { Slot::from_raw(start, INLINE) };
-        write(&mut slot);
+        write(&mut slot, &head, capacity, fill);
         let (address, len) = (start.expose_provenance() as u64, slot.filled() as u32);
         let segments = [Segment { address, len, key: LocalKey(0) }];
         // SAFETY: it is inline.
         unsafe { sends.post(iface, link, (Operation::Send, &segments), true, Work::Nothing) };
     } else if let Some(mut buffer) = sends.pool.take() {
-        let len = buffer.fill(0, HEADER + capacity, write);
+        let len = buffer.fill(0, HEADER + capacity, |slot| write(slot, &head, capacity, fill));
         let segments = [buffer.segment(len)];
         // SAFETY: the work has the buffer.
         unsafe {
             sends.post(iface, link, (Operation::Send, &segments), false, Work::Packet(buffer))
         };
     }
+}
+
+#[inline(always)]
+fn write(
+    slot: &mut Slot<'_>,
+    head: &PacketHeader,
+    capacity: usize,
+    fill: impl FnOnce(&mut Slot<'_>),
+) {
+    slot.put(head.as_bytes());
+    slot.nest(capacity, fill);
 }
 
 /// Handles the completion of the SRQ's receive `index`.

@@ -1,4 +1,4 @@
-//! The SRQ (SRQ) and its buffers.
+//! The SRQ and its buffers.
 
 use std::time::Duration;
 

@@ -56,8 +56,6 @@ mod loopback;
 #[cfg(not(ucx_loom))]
 #[allow(unsafe_code)]
 mod mapping;
-#[allow(unsafe_code)]
-mod prefetch;
 #[cfg(not(ucx_loom))]
 #[allow(unsafe_code)]
 mod process;

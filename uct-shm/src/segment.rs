@@ -10,11 +10,10 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
-use uct_api::{Busy, Error, Flow, Header, Payload, Slot};
+use uct_api::{Busy, CacheLine, Error, Flow, Header, Payload, Slot};
 
 use crate::distance::{BYPASS_FROM, EVICT_FROM, Eviction};
 use crate::mapping::Mapping;
-use crate::prefetch::Hint;
 use crate::ring::{self, Consumer, Control, LINE, Memory, Producer};
 
 const KIB: usize = 1 << 10;
@@ -85,8 +84,8 @@ impl Memory for Half {
     }
 
     #[inline]
-    fn hint(&self, offset: usize) -> Hint {
-        Hint::at(self.start.as_ptr().wrapping_add(offset))
+    fn hint(&self, offset: usize) -> CacheLine {
+        CacheLine::at(self.start.as_ptr().wrapping_add(offset))
     }
 }
 

@@ -34,14 +34,15 @@ impl ActiveMessages {
             len,
             #[inline(always)]
             |slot| {
-                let Some(spare) = slot.as_mut().filter(|spare| spare.suits(len)) else {
-                    return false;
-                };
-                let has_credit = endpoint.arrived_within_credit(Self::ID, len);
-                if has_credit {
-                    spare.refill(endpoint.id(), endpoint.pair(), head, payload);
-                }
-                has_credit
+                slot.as_mut().is_some_and(
+                    #[inline(always)]
+                    |spare| {
+                        spare.suits(len) && {
+                            spare.refill(endpoint.id(), endpoint.pair(), head, payload);
+                            endpoint.arrived_within_credit(Self::ID, len)
+                        }
+                    },
+                )
             },
         )?;
         Some(self.flow(is_last))

@@ -5,7 +5,7 @@ use std::time::Instant;
 use ucp_core::{Interface, WIRE_VERSION};
 use ucp_wireup::{Address, RequestId};
 use uct_api::{Attributes, Busy, Component, ConnectionManager, Error, ErrorKind, Params};
-use uct_api::{TransportId, WorkerId};
+use uct_api::{LikelyReply, TransportId, WorkerId};
 
 use super::{Router, Sleep};
 use crate::Config;
@@ -48,12 +48,14 @@ pub(crate) struct Interfaces {
     /// What this worker could not open, and then what its context goes without.
     pub(crate) absent: Vec<Absence>,
     left_out: usize,
+    pub(crate) likely_reply: LikelyReply,
     params: Params,
 }
 
 impl Interfaces {
     pub(super) fn new(params: Params, absent: Vec<Absence>) -> Self {
-        Self { all: Vec::new(), usage: Vec::new(), polled: Vec::new(), absent, left_out: 0, params }
+        let (all, usage, polled, likely_reply) = Default::default();
+        Self { all, usage, polled, absent, left_out: 0, likely_reply, params }
     }
 
     pub(super) fn worker(&self) -> WorkerId {
@@ -80,6 +82,9 @@ impl Interfaces {
         }
         if let Some(fd) = interface.transport.event_fd() {
             sleep.watch(fd)?;
+        }
+        if let Some(likely_reply) = interface.transport.likely_reply() {
+            self.likely_reply = likely_reply;
         }
         self.all.push(interface);
         self.usage.push(Usage { carries_data, domain: component.domain().map(|it| it.name()) });

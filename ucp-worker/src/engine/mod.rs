@@ -161,6 +161,9 @@ impl Engine {
         events += std::mem::take(&mut self.unreported);
         if events > 0 {
             self.requests().has_news = true;
+            if !self.has_deliveries() {
+                self.interfaces.likely_reply.on_arrival();
+            }
         }
         events
     }

@@ -29,6 +29,7 @@ impl Engine {
         tag: u64,
         data: NonNull<[u8]>,
     ) -> Option<Handle> {
+        self.interfaces.likely_reply.prefetch();
         let Router { core: Core { requests, endpoints }, protocols, .. } = &mut self.router;
         // SAFETY: the caller's promise.
         let (bytes, start) = unsafe { (data.as_ref(), || requests.start(Direction::Out, data)) };

@@ -40,17 +40,23 @@ pub fn progress(
     mut handle: impl FnMut(Arrival<'_>) -> bool,
     mut ended: impl FnMut(Cookie),
 ) -> usize {
-    let (mut events, has_deliveries, mut has_ended) = worker.inner.drive(
+    let inner = &*worker.inner;
+    let (mut events, handles, turn, mut has_ended) = inner.drive(
         #[inline(always)]
         |engine| {
-            (engine.progress_in_line(), engine.has_deliveries(), engine.requests().has_ended())
+            let events = engine.progress_in_line();
+            // A client may set its first handler only once its send has ended, as UCX's example does. If the
+            // answer has come in the same round, it waits for the next.
+            let handles = engine.has_deliveries()
+                && (events == 0 || !inner.handlers.borrow().has_never_had_one());
+            let turn =
+                if handles && !engine.has_aftermath() { inner.take_turn(engine) } else { None };
+            (events, handles, turn, engine.requests().has_ended())
         },
     );
-    // A client may set its first handler only once its send has ended, as UCX's example does. If the answer
-    // has come in the same round, it waits for the next.
-    if has_deliveries && (events == 0 || !worker.inner.handlers_alone(|it| it.has_never_had_one()))
-    {
-        worker.inner.run_handlers_after(
+    if handles {
+        inner.run_handlers_after(
+            turn,
             #[inline(always)]
             |slot| handle(Arrival { worker, slot }),
         );

@@ -32,10 +32,9 @@ use std::time::Duration;
 pub(crate) use consumer::Consumer;
 pub(crate) use producer::{NoRoom, Producer};
 use ucs_async::barrier;
-use uct_api::Error;
+use uct_api::{CacheLine, Error};
 
 use crate::atomic::{AtomicU32, AtomicU64, Ordering, fence};
-use crate::prefetch::Hint;
 
 pub(crate) const LINE: usize = 64;
 /// The stamp and the message's word.
@@ -56,8 +55,8 @@ pub(crate) trait Memory {
     fn stamp(&self, offset: usize) -> &AtomicU64;
 
     /// For prefetching a line. The offset may be anything.
-    fn hint(&self, _offset: usize) -> Hint {
-        Hint::default()
+    fn hint(&self, _offset: usize) -> CacheLine {
+        CacheLine::default()
     }
 }
 

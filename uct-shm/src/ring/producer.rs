@@ -3,11 +3,10 @@
 use std::ops::{Range, RangeInclusive};
 
 use ucs_async::barrier;
-use uct_api::Error;
+use uct_api::{CacheLine, Error};
 
 use super::{CORRUPT, LINE, Memory, Mode, Stamp, record_size};
 use crate::atomic::{Ordering, fence};
-use crate::prefetch::Hint;
 
 /// How far ahead of the next record a line is prefetched.
 const LEAD: usize = 5 * LINE;
@@ -121,7 +120,7 @@ impl<M: Memory> Producer<M> {
 
     /// The line of the next stamp.
     #[inline]
-    pub(crate) fn next_line(&self) -> Hint {
+    pub(crate) fn next_line(&self) -> CacheLine {
         self.memory.hint(self.offset)
     }
 

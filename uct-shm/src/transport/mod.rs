@@ -24,7 +24,8 @@ use std::time::{Duration, Instant};
 use slab::Slab;
 use ucs_async::{Events, Poller, Process, Timers};
 use uct_api::{
-    Attributes, Busy, Component, Error, Header, Identity, LinkId, LinkMap, LinkWriter, MemoryDomain,
+    Attributes, Busy, Component, Error, Header, Identity, LikelyReply, LinkId, LinkMap, LinkWriter,
+    MemoryDomain,
 };
 use uct_api::{
     Params, Reach, Refusal, Remote, Rkey, RndvGet, Sink, Slot, Ticket, Token, Transport, Writer,
@@ -41,7 +42,6 @@ use self::sockets::{Key, Retries};
 use crate::distance::{Eviction, Gauge};
 use crate::handshake::Locality;
 use crate::mapping::SharedDoorbell;
-use crate::prefetch::LikelyReply;
 use crate::process::{ProcessId, Processes};
 use crate::ring::Consumer;
 use crate::segment::{Half, Rings};
@@ -238,6 +238,10 @@ unsafe impl Transport for Iface {
 
     fn writer(&mut self, link: LinkId) -> Option<Writer> {
         Some(self.links.get(link)?.outbound.writer())
+    }
+
+    fn likely_reply(&self) -> Option<LikelyReply> {
+        Some(self.likely_reply.clone())
     }
 
     fn send_with(

@@ -6,13 +6,12 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use rustix::net::Shutdown;
-use uct_api::{Error, Header, LinkWriter, Slot, Writer};
+use uct_api::{Error, Header, LikelyReply, LinkWriter, Slot, Writer};
 
 use super::MAX_MESSAGE;
 use super::connecting::Peer;
 use crate::distance::BYPASS_FROM;
 use crate::handshake;
-use crate::prefetch::LikelyReply;
 use crate::ring::{LINE, ONE_LINE, Producer, record_size};
 use crate::segment::Half;
 
@@ -55,7 +54,7 @@ impl Outbound {
         if written.is_err() {
             return false;
         }
-        let is_burst = likely_reply.replace(ring.next_line(), capacity > ONE_LINE);
+        let is_burst = likely_reply.on_send(ring.next_line(), capacity > ONE_LINE);
         if capacity > ONE_LINE {
             // The next record is likely as long. Its stamp must wait for its other lines and for the
             // check of the line behind them, and all of those are in the consumer's cache.
@@ -145,12 +144,13 @@ impl LinkWriter for Outbound {
     }
 
     fn write_both(&mut self, header: Header, front: &[u8], back: &[u8]) -> bool {
-        if front.len() > ONE_LINE || back.len() > ONE_LINE - front.len() {
+        let len = front.len() + back.len();
+        if len > ONE_LINE {
             return self.write_pieces(header, front, back);
         }
         self.send(
             header,
-            front.len() + back.len(),
+            len,
             #[inline(always)]
             |slot| put_both(slot, front, back),
         )

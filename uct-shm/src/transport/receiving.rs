@@ -111,7 +111,10 @@ impl Iface {
                     Ok(count) => events += count,
                     Err(error) => return events + self.corrupt(link, error),
                 }
-                self.likely_reply.prefetch();
+                // A far line takes so long to come that the worker's prefetch would be late.
+                if state.gauge.distance == Distance::Far {
+                    self.likely_reply.on_arrival();
+                }
             }
         }
         events

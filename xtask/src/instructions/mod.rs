@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use crate::capi::Installation;
 use crate::{cargo, packages, process, ucx};
 
-const MESSAGES: u64 = 32_000;
+const MESSAGES: u64 = 16_000;
 /// How many messages are sent between two rounds of progress.
 const BURSTS: [u64; 2] = [64, 1];
 const SIDES: [&str; 2] = ["sender_turn", "receiver_turn"];

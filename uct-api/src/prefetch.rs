@@ -1,23 +1,24 @@
-//! Prefetching a cache line for writing.
+//! Prefetching the cache lines of a transport through shared memory.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::ring::LINE;
+const LINE: usize = 64;
 
 /// The address of a line. It is never dereferenced, so it may be stale.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Hint(usize);
+pub struct CacheLine(usize);
 
-impl Hint {
+impl CacheLine {
+    /// The line that starts here.
     #[inline]
-    pub(crate) fn at(line: *const u8) -> Self {
+    pub fn at(line: *const u8) -> Self {
         Self(line.addr())
     }
 
     /// Starts to fetch the lines of `len` bytes for reading.
     #[inline]
-    pub(crate) fn prefetch_to_read(self, len: usize) {
+    pub fn prefetch_to_read(self, len: usize) {
         for _line in (self.0..self.0 + len).step_by(LINE) {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: a prefetch never faults.
@@ -34,7 +35,7 @@ impl Hint {
 
     /// Starts to fetch the line in exclusive state, so that a later store hits.
     #[inline]
-    pub(crate) fn prefetch(self) {
+    pub fn prefetch(self) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch never faults, and processors that lack this one skip it.
         unsafe {
@@ -48,31 +49,43 @@ impl Hint {
     }
 }
 
-/// The line of the next send on the link that a worker has used last, until a message arrives. A receive after a
-/// send suggests a ping-pong, and prefetching that line then overlaps its miss with the application's work. The lowest
-/// bit is set if the last send took several lines.
+/// The line of the next send on the link that a worker has used last. The transport notes it, and the worker
+/// prefetches it.
+///
+/// A receive after a send suggests a ping-pong, and the prefetch then overlaps the reply's miss with the program's
+/// work. It must come late: a peer that polls takes the line back within some 30 ns.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct LikelyReply(Arc<AtomicUsize>);
+pub struct LikelyReply(Arc<AtomicUsize>);
 
 /// One thread uses it at a time, so a load and a store will do.
 impl LikelyReply {
+    /// Flags below the line's address: the last send took several lines; nothing has arrived since.
+    const LONG: usize = 1;
+    const UNANSWERED: usize = 2;
+
     /// Notes a send, and says whether it follows another with no arrival in between.
     #[inline(always)]
-    pub(crate) fn replace(&self, Hint(line): Hint, is_long: bool) -> bool {
+    pub fn on_send(&self, CacheLine(next): CacheLine, is_long: bool) -> bool {
         let old = self.0.load(Ordering::Relaxed);
-        self.0.store(line | usize::from(is_long), Ordering::Relaxed);
-        old != 0
+        self.0.store(next | usize::from(is_long) | Self::UNANSWERED, Ordering::Relaxed);
+        old & Self::UNANSWERED != 0
     }
 
-    /// Notes an arrival.
+    /// Notes an arrival, and prefetches the line if that is the first since a send.
     #[inline(always)]
-    pub(crate) fn prefetch(&self) {
+    pub fn on_arrival(&self) {
         let line = self.0.load(Ordering::Relaxed);
-        if line != 0 {
-            self.0.store(0, Ordering::Relaxed);
-            Hint(line).prefetch();
-            // The poller's prefetcher takes the first line of a payload along with the stamp's.
-            Hint(line + (line & 1) * LINE).prefetch();
+        if line & Self::UNANSWERED != 0 {
+            self.0.store(line ^ Self::UNANSWERED, Ordering::Relaxed);
+            CacheLine(line).prefetch();
+            // The poller's prefetcher takes the first line of a payload along with the one that it polls.
+            CacheLine(line + (line & Self::LONG) * LINE).prefetch();
         }
+    }
+
+    /// Prefetches the line, for a send that has some work to do first.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        CacheLine(self.0.load(Ordering::Relaxed)).prefetch();
     }
 }
