@@ -1,6 +1,6 @@
 //! Matching the messages that arrive in one piece, and RTSs.
 
-use ucp_core::{Answer, Core, Envelope, Id, Op, Protocol, Rts};
+use ucp_core::{Answer, Core, Envelope, Id, Op, Rts};
 use uct_api::{EndpointId, Error, Flow, LinkId, Payload};
 
 use crate::Tags;
@@ -78,7 +78,7 @@ impl Tags {
         tag: u64,
         payload: Payload<'_>,
     ) -> Option<Flow> {
-        if payload.len() > SHORT || self.is_awaited() {
+        if payload.len() > SHORT || !self.posted.surely_rejects(tag) || !self.probes.is_empty() {
             return None;
         }
         let arrival = self.unexpected.try_push(

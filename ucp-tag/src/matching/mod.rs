@@ -57,7 +57,12 @@ impl Selector {
     /// Whether a message is accepted.
     #[inline]
     pub fn accepts(&self, tag: u64, source: WorkerId) -> bool {
-        tag & self.mask == self.tag && self.source.is_none_or(|wanted| wanted == source)
+        self.accepts_tag(tag) && self.source.is_none_or(|wanted| wanted == source)
+    }
+
+    #[inline(always)]
+    fn accepts_tag(&self, tag: u64) -> bool {
+        tag & self.mask == self.tag
     }
 }
 

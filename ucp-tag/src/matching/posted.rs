@@ -57,6 +57,15 @@ impl<R: Receive> Posted<R> {
         !self.fresh.is_empty()
     }
 
+    /// Whether it is quick to tell that no receive accepts this tag.
+    #[inline(always)]
+    pub(crate) fn surely_rejects(&self, tag: u64) -> bool {
+        self.indexed.is_empty()
+            && (self.fresh.is_empty()
+                || self.fresh.len() == 1
+                    && self.fresh.oldest().is_some_and(|it| !it.selector.accepts_tag(tag)))
+    }
+
     /// Adds a receive behind all others.
     #[inline(always)]
     pub fn push(&mut self, selector: Selector, mut receive: R) {

@@ -118,7 +118,7 @@ impl Router {
             return self.on_long_eager(link, header, payload);
         }
         let flow = self.protocols.tags.on_expected(&mut self.core, link, header.word, payload);
-        flow.unwrap_or_else(|| self.on_any_eager(link, header, payload))
+        flow.unwrap_or_else(|| self.on_unexpected(link, header, payload))
     }
 
     #[inline(never)]

@@ -163,18 +163,14 @@ impl<P> Sender<P> {
 
     /// Adds a packet that there is [room](Self::has_room) for, which the caller now sends. With `urgent` it
     /// requests an acknowledgement.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, packet: P, urgent: bool, now: Nanos) -> (Transmission, &mut P) {
         let (number, window) = (self.next(), self.window());
         let enough = usize::from(self.unrequested) + 1 >= (window / 2).min(REQUEST_EVERY);
         let transmission =
             self.stamp(number, urgent || enough || self.flight.len() + 1 >= window, now);
-        self.flight.push_back(Unacked {
-            packet,
-            stamp: transmission.stamp,
-            state: PacketState::InFlight,
-        });
-        let newest = self.flight.len() - 1;
+        let (newest, state) = (self.flight.len(), PacketState::InFlight);
+        self.flight.push_back(Unacked { packet, stamp: transmission.stamp, state });
         (transmission, &mut self.flight[newest].packet)
     }
 
@@ -223,6 +219,7 @@ impl<P> Sender<P> {
         is_news
     }
 
+    #[inline(never)]
     fn remove(&mut self, count: usize, mut free: impl FnMut(P)) {
         for unacked in self.flight.drain(..count) {
             self.lost -= u16::from(unacked.state == PacketState::Lost);

@@ -87,7 +87,14 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         let gathers = self.gathering.is_burst(id) & (capacity <= SHORT);
         if link.phase == Phase::Open && link.held.is_none() && !gathers {
             let frame = Frame::single(header);
-            let sent = self.ops.send(&mut self.iface, link, frame, capacity, &mut fill);
+            let sent = self.ops.send(
+                &mut self.iface,
+                link,
+                frame,
+                capacity,
+                #[inline(always)]
+                |slot| fill(slot),
+            );
             if sent.is_ok() || capacity > SHORT {
                 return sent;
             }

@@ -36,8 +36,9 @@ impl<V: Verbs> UdQp<V> {
             self.broken = true;
             return None;
         }
-        self.spent.push(self.receive(index));
         let buffer = self.receives.piece(index as usize, self.receive_size);
+        self.spent
+            .push(RecvRequest { id: completion.id, segment: buffer.segment(self.receive_size) });
         // SAFETY: the device has written that much, and the caller keeps to the rest.
         Some(unsafe { buffer.payload(GRH, completion.len as usize) })
     }

@@ -46,26 +46,27 @@ impl<V: Verbs> UdQp<V> {
         let Some(qp) = self.qp.as_mut().filter(|_| first <= last) else { return };
         // The last few buffers must not all wait for a completion that nothing will cause.
         let signal = awaited || last - self.signalled >= SIGNAL_EVERY || self.pool.free() < 4;
-        let mut requests = SmallVec::<[_; CHAIN]>::new();
-        for (number, segments) in (first..).zip(&self.staged) {
-            self.owners[number as usize % SENDS] = owner;
-            let copied_whole = segments[1].len == 0;
-            requests.push(SendRequest {
-                id: Queue::DatagramSend.id(number),
-                operation: Operation::Send,
-                target: Target::Datagram(to.ah(), to.qp),
-                segments: if copied_whole { &segments[..1] } else { segments },
-                signalled: signal && number == last,
-                inline: copied_whole && segments[0].len as usize <= self.inline,
-                fenced: false,
-            });
-        }
         // SAFETY: a copy is not reused before its send is over, and `stage` demands the same of a body.
         // AHs are swept only while the queue is empty.
-        let refusal = unsafe { self.device.verbs().post_send(qp, &requests) }.err();
+        let refusal = unsafe {
+            if let [lone] = &self.staged[..] {
+                self.owners[first as usize % SENDS] = owner;
+                self.device
+                    .verbs()
+                    .post_send(qp, &[datagram(to, (first, lone), signal, self.inline)])
+            } else {
+                let mut requests = SmallVec::<[_; CHAIN]>::new();
+                for (number, segments) in (first..).zip(&self.staged) {
+                    self.owners[number as usize % SENDS] = owner;
+                    let signalled = signal && number == last;
+                    requests.push(datagram(to, (number, segments), signalled, self.inline));
+                }
+                self.device.verbs().post_send(qp, &requests)
+            }
+        }
+        .err();
         self.broken |= refusal.is_some();
         self.refusals = refusal.map(|error| (self.refusals.map_or(1, |last| last.0 + 1), error));
-        drop(requests);
         self.staged.clear();
         self.posted = last;
         if signal {
@@ -145,5 +146,24 @@ impl<V: Verbs> UdQp<V> {
         } else {
             self.in_use.push_back((last, buffer));
         }
+    }
+}
+
+#[inline(always)]
+fn datagram<'a, V: Verbs>(
+    to: &'a Peer<V>,
+    (number, segments): (u64, &'a [Segment; 2]),
+    signalled: bool,
+    max_inline: usize,
+) -> SendRequest<'a, V::Ah> {
+    let copied_whole = segments[1].len == 0;
+    SendRequest {
+        id: Queue::DatagramSend.id(number),
+        operation: Operation::Send,
+        target: Target::Datagram(to.ah(), to.qp),
+        segments: if copied_whole { &segments[..1] } else { segments },
+        signalled,
+        inline: copied_whole && segments[0].len as usize <= max_inline,
+        fenced: false,
     }
 }

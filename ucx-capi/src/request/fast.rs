@@ -26,12 +26,14 @@ const HEARS_OF_IMMEDIATE: u32 =
 pub(crate) fn first(
     name: &'static str,
     fast: impl FnOnce() -> Option<Result<Reply>>,
-    general: impl FnOnce() -> Reply,
+    general: impl Fn() -> Reply,
 ) -> Reply {
     #[inline(never)]
-    fn out_of_line(general: impl FnOnce() -> Reply) -> Reply {
+    fn out_of_line(general: &impl Fn() -> Reply) -> Reply {
         general()
     }
+    // Storing the arguments once costs less than keeping them in registers.
+    std::hint::black_box(&general);
     let reply = guard(
         name,
         #[inline(always)]
@@ -39,7 +41,7 @@ pub(crate) fn first(
     );
     match reply {
         Some(reply) => reply,
-        None => out_of_line(general),
+        None => out_of_line(&general),
     }
 }
 
