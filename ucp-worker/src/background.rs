@@ -9,7 +9,7 @@ use ucs_async::{Next, Task, Visitor};
 
 use crate::engine::{Bell, Engine};
 use crate::fork::Visit;
-use crate::pace::{Pace, SHORTEST as PERIOD};
+use crate::pace::{self, Pace, SHORTEST as PERIOD};
 
 const UNTIL_WOKEN: Duration = Duration::from_secs(24 * 3600);
 /// How many rounds one worker gets before the thread serves its others.
@@ -30,7 +30,8 @@ impl Task for StandIn {
         }
         let visit = Visit::begin();
         let Some(mut engine) = self.visitor.visit() else {
-            return Next::After(self.pace.after_look());
+            let crowded = pace::among(self.bell.workers_per_cpu.load(Ordering::Relaxed));
+            return Next::After(self.pace.after_look().max(crowded));
         };
         engine.catch_up();
         let mut next = Next::After(Duration::ZERO);

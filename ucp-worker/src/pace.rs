@@ -3,6 +3,9 @@
 //! Each look may take the processor from the worker's own thread. That costs a few microseconds on
 //! hardware, but a hundred in an emulator, where it doubled the latency of a message. So where looks are
 //! that costly, the period is a hundred times their cost.
+//!
+//! With more workers than CPUs, an owner that only waits for its turn looks idle. Standing in for it would make
+//! each message a wake-up, and the others' turns longer still. So there the period grows with the crowd.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -17,6 +20,14 @@ const COSTLY: Duration = Duration::from_micros(20);
 const COSTS_PER_PERIOD: u32 = 100;
 /// How many looks are timed. The cheapest counts, since the thread may have done other work in between.
 const SAMPLES: u32 = 32;
+
+/// The period on a host that has so many workers for each CPU.
+pub(crate) fn among(workers_per_cpu: usize) -> Duration {
+    match workers_per_cpu {
+        0 | 1 => SHORTEST,
+        crowd => 2 * SHORTEST * crowd.min(32) as u32,
+    }
+}
 
 #[derive(Debug)]
 struct Timing {

@@ -126,6 +126,11 @@ pub unsafe trait Transport: Send {
     /// while the transport has no links; `tick` never is.
     fn tick(&mut self, now: Instant, sink: &mut dyn Sink) -> usize;
 
+    /// How many workers share each CPU of this host, as far as the transport knows of them, rounded up.
+    fn workers_per_cpu(&self) -> usize {
+        1
+    }
+
     /// When [`tick`](Self::tick) is due at the latest. An idle transport has no deadline.
     fn deadline(&self) -> Option<Instant> {
         None

@@ -116,13 +116,14 @@ impl Processes {
         Some(self.table.remove(id.0))
     }
 
-    /// Whether these workers and ours cannot each have a CPU of the host.
-    pub(crate) fn outnumber_cpus(&self) -> bool {
-        // A rank is often pinned, so its own affinity says nothing.
-        // SAFETY: the call has no conditions.
-        static CPUS: LazyLock<libc::c_long> =
-            LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) });
-        self.table.len() as libc::c_long >= *CPUS
+    /// How many of these workers and ours there are for each CPU of the host. A rank is often pinned, so its own
+    /// affinity says nothing.
+    pub(crate) fn workers_per_cpu(&self) -> usize {
+        static CPUS: LazyLock<usize> = LazyLock::new(|| {
+            // SAFETY: the call has no conditions.
+            unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize
+        });
+        (self.table.len() + 1).div_ceil(*CPUS)
     }
 
     pub(crate) fn get_mut(&mut self, id: ProcessId) -> &mut Process {

@@ -169,6 +169,10 @@ impl Interfaces {
         events
     }
 
+    pub(super) fn workers_per_cpu(&self) -> usize {
+        self.all.iter().map(|interface| interface.transport.workers_per_cpu()).max().unwrap_or(1)
+    }
+
     pub(super) fn arm(&mut self) -> Result<(), Busy> {
         self.all.iter_mut().try_for_each(|interface| interface.transport.arm())
     }

@@ -37,6 +37,7 @@ mod waiters;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use ucp_core::Requests;
@@ -207,6 +208,7 @@ impl Engine {
         let mut events = self.interfaces.tick(now, &mut self.router) + self.run_deferred();
         self.router.check_stalls(false);
         self.sleep.reset_alarm(now);
+        self.sleep.bell.workers_per_cpu.store(self.interfaces.workers_per_cpu(), Ordering::Relaxed);
         while let Some(timer) = self.timers.pop_due(now) {
             match timer {
                 Timer::Deadline(ep) => {

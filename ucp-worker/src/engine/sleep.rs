@@ -1,7 +1,7 @@
 //! Getting ready to sleep, and being woken.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -30,6 +30,8 @@ pub(crate) struct Bell {
     pub(crate) attended: AtomicBool,
     /// Whether the reactor has left active messages for a task to handle.
     pub(crate) has_deliveries: AtomicBool,
+    /// As [`Transport::workers_per_cpu`](uct_api::Transport::workers_per_cpu), for the helper.
+    pub(crate) workers_per_cpu: AtomicUsize,
     /// What the alarm would be set to, if it could follow a manual clock.
     manual_alarm: Mutex<Option<Instant>>,
 }
@@ -52,7 +54,7 @@ impl Doorbell for Bell {
 
 #[derive(Debug)]
 pub(super) struct Sleep {
-    bell: Arc<Bell>,
+    pub(super) bell: Arc<Bell>,
     alarm: Alarm,
     alarm_at: Option<Instant>,
     ready: Events,
@@ -69,6 +71,7 @@ impl Sleep {
             signalled: AtomicBool::new(false),
             attended: AtomicBool::new(false),
             has_deliveries: AtomicBool::new(false),
+            workers_per_cpu: AtomicUsize::new(1),
             manual_alarm: Mutex::new(None),
         };
         bell.events.add(&bell.notifier, NOTIFIER, Interest::READ).map_err(failed)?;

@@ -93,7 +93,7 @@ impl Iface {
     /// send, they do so only through a shared cache.
     pub(super) fn has_no_idle_core(&self, link: LinkId, is_sending: bool) -> bool {
         let is_near = self.links.get(link).is_some_and(|it| it.gauge.distance == Distance::Near);
-        self.processes.outnumber_cpus() || is_sending && !is_near
+        self.processes.workers_per_cpu() > 1 || is_sending && !is_near
     }
 
     /// Reads part of an exposed buffer, and then checks that the rkey is valid and its process

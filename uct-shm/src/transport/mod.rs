@@ -282,6 +282,10 @@ unsafe impl Transport for Iface {
         events + self.deliver_deferred(sink)
     }
 
+    fn workers_per_cpu(&self) -> usize {
+        self.processes.workers_per_cpu()
+    }
+
     fn deadline(&self) -> Option<Instant> {
         let due =
             [self.timeouts.next_due(), self.retries.deadline(self.now), self.grown.deadline()];
