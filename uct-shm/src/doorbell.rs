@@ -3,6 +3,8 @@
 //! Each worker has one doorbell, which all its peers map: a bit for each link, a summary word over
 //! those, and a word that says whether the worker is asleep.
 
+use uct_api::CacheLine;
+
 use crate::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
 const GROUPS: usize = if cfg!(ucx_loom) { 1 } else { 64 };
@@ -24,6 +26,11 @@ impl Doorbell {
     pub(crate) fn new() -> Self {
         let groups = std::array::from_fn(|_| AtomicU64::new(0));
         Self { summary: AtomicU64::new(0), sleep_id: AtomicU32::new(0), groups }
+    }
+
+    /// Prepares for a [`ring`](Self::ring).
+    pub(crate) fn prefetch(&self) {
+        CacheLine::at(std::ptr::from_ref(self).cast()).prefetch();
     }
 
     /// Sets a link's bit. Returns the worker's sleep id if it must be woken as well.

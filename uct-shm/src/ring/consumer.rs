@@ -1,6 +1,6 @@
 //! The reading end of a ring.
 
-use uct_api::Error;
+use uct_api::{CacheLine, Error};
 
 use super::{CORRUPT, Memory, Mode, Stamp, payload_offset, record_size};
 use crate::atomic::{AtomicU32, Ordering, fence};
@@ -111,6 +111,16 @@ impl<M: Memory> Consumer<M> {
     #[inline]
     pub(crate) fn position(&self) -> u64 {
         self.lap_end - (self.end - self.offset) as u64
+    }
+
+    /// The line of the next stamp.
+    pub(crate) fn next_line(&self) -> CacheLine {
+        self.memory.hint(self.offset)
+    }
+
+    /// Whether it is beyond the first tier.
+    pub(crate) fn has_grown(&self) -> bool {
+        self.end != M::TIERS[0].end
     }
 
     /// Whether enough was read to publish the consumer's position.

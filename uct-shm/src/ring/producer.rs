@@ -148,6 +148,11 @@ impl<M: Memory> Producer<M> {
             && barrier::is_ready()
     }
 
+    /// A guess at [`needs_bell`](Self::needs_bell), without its fence.
+    pub(crate) fn seems_cold(&self) -> bool {
+        self.memory.control().reader.0.mode.load(Ordering::Relaxed) == Mode::Cold as u32
+    }
+
     /// Whether the consumer must be told of what was published, given whether it is known to have
     /// `accepted` the ring.
     pub(crate) fn needs_bell(&self, accepted: bool) -> Result<bool, Error> {

@@ -87,6 +87,8 @@ struct Link {
     outbound: OutboundPtr,
     inbound: Consumer<Half>,
     polling: Polling,
+    /// False while it is among the [unaudited](Iface::unaudited).
+    is_audited: bool,
     /// There while the peer is far.
     eviction: Option<Eviction>,
     gauge: Gauge,
@@ -117,6 +119,7 @@ impl Link {
             outbound: OutboundPtr::new(outbound, socket.clone(), likely_reply.clone()),
             inbound,
             polling: Polling::Cold,
+            is_audited: true,
             eviction: None,
             gauge: Gauge::default(),
             measured_at: 0,
@@ -149,6 +152,8 @@ struct Iface {
     polled: Vec<LinkId>,
     /// How many of those stay there when they are empty.
     hot: usize,
+    /// Those that have gone cold since the last tick.
+    unaudited: Vec<LinkId>,
     likely_reply: LikelyReply,
     blocked: Vec<LinkId>,
     deferred: VecDeque<Deferred>,
@@ -182,6 +187,7 @@ impl Iface {
             links: LinkMap::default(),
             polled: Vec::new(),
             hot: 0,
+            unaudited: Vec::new(),
             likely_reply: LikelyReply::default(),
             blocked: Vec::new(),
             deferred: VecDeque::new(),
@@ -277,6 +283,7 @@ unsafe impl Transport for Iface {
         let events = self.deliver_deferred(sink) + self.serve_sockets(sink);
         self.measure_distances();
         self.sweep();
+        self.audit_cold();
         self.shrink_idle();
         self.mappings.prune(&self.links);
         events + self.deliver_deferred(sink)

@@ -69,6 +69,10 @@ impl Outbound {
     /// Rings the peer's doorbell and wakes it, as far as that is needed. Gives false if it is needed, and we
     /// do not have the doorbell yet.
     pub(super) fn notify(&mut self) -> Result<bool, Error> {
+        // So that its miss overlaps that of the record, which the fence waits for.
+        if let Some(peer) = self.peer.as_ref().filter(|_| self.ring.seems_cold()) {
+            peer.doorbell.prefetch();
+        }
         if !self.ring.needs_bell(self.peer.is_some())? {
             return Ok(true);
         }

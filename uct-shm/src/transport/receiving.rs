@@ -9,7 +9,7 @@ use super::{Iface, Link};
 use crate::distance::{self, Distance, Eviction};
 use crate::doorbell::BELLS;
 use crate::handshake;
-use crate::ring::{self, Mode};
+use crate::ring::{self, LINE, Mode};
 
 /// How many rings are polled without a doorbell.
 const MAX_HOT: usize = 8;
@@ -152,6 +152,7 @@ impl Iface {
                     Polling::Draining => {}
                     Polling::Cold => polled.push(link),
                 }
+                state.inbound.next_line().prefetch_to_read(2 * LINE);
                 state.polling = Polling::Draining;
                 if *hot < MAX_HOT {
                     *hot += 1;
@@ -182,21 +183,34 @@ impl Iface {
         self.polled.retain(|&other| other != link);
     }
 
-    /// Stops polling the draining links whose rings are empty.
+    /// Stops polling the draining links whose rings are empty. It touches no line of their producers', since with
+    /// many peers this follows each message.
     fn drop_drained(&mut self) {
-        let mut corrupt = Vec::new();
         self.polled.retain(|&link| {
             let Some(state) = self.links.get_mut(link) else { return false };
             if state.polling != Polling::Draining || state.inbound.is_ready() {
                 return true;
             }
             state.polling = Polling::Cold;
-            state.release();
-            corrupt.extend(state.inbound.audit().err().map(|error| (link, error)));
+            // A ring shrinks only once its producer knows that it is empty.
+            if state.inbound.has_grown() {
+                state.release();
+            }
+            if std::mem::replace(&mut state.is_audited, false) {
+                self.unaudited.push(link);
+            }
             false
         });
-        for (link, error) in corrupt {
-            self.break_link(link, error);
+    }
+
+    /// Checks that the rings which have gone cold are empty.
+    pub(super) fn audit_cold(&mut self) {
+        while let Some(link) = self.unaudited.pop() {
+            let Some(state) = self.links.get_mut(link) else { continue };
+            state.is_audited = true;
+            if let Err(error) = state.inbound.audit() {
+                self.break_link(link, error);
+            }
         }
     }
 
@@ -241,6 +255,7 @@ impl Iface {
         }
         self.demote(|_| true);
         self.drop_drained();
+        self.audit_cold();
         self.sleep_id = self.sleep_id.checked_add(1).unwrap_or(1);
         self.asleep = true;
         let no_room =
