@@ -14,6 +14,8 @@ use crate::{Cancel, Deadline, Threading};
 const ROUNDS: usize = 64;
 /// How many a task makes before it gives its thread back to the executor.
 pub(crate) const BRIEF_ROUNDS: usize = 32;
+/// The same if no round makes a system call or polls a device: a round trip between cores that share no cache.
+const BRIEF_ROUNDS_WITHIN_HOST: usize = 128;
 /// How long past a deadline the peer may take to say whether a send was withdrawn.
 const ANSWER_GRACE: Duration = Duration::from_millis(100);
 /// Past its deadline, a transfer that cannot be stopped goes on for as long as it moves
@@ -36,7 +38,11 @@ impl<M: Threading> Inner<M> {
     #[inline]
     pub(crate) fn poll_briefly(&self, handle: &Handle) -> bool {
         let deliveries = self.drive(|engine| {
-            let rounds = if engine.requests().waiting_tasks() == 0 { BRIEF_ROUNDS } else { 1 };
+            let rounds = match engine.requests().waiting_tasks() {
+                0 if engine.interfaces.polls_within_host() => BRIEF_ROUNDS_WITHIN_HOST,
+                0 => BRIEF_ROUNDS,
+                _ => 1,
+            };
             (0..rounds).find_map(|_| engine.look(|_| handle.is_complete().then_some(())));
             engine.has_deliveries()
         });

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
 use std::ptr::NonNull;
 
 use ucp_core::{Envelope, Handle};
 use ucp_tag::Claim;
-use uct_api::{Error, ErrorKind};
+use uct_api::{Error, ErrorKind, Payload};
 
 use crate::blocking::Borrowed;
 use crate::engine::Engine;
@@ -57,9 +58,19 @@ impl<M: Threading> Worker<M> {
         deadline: impl Into<Deadline>,
     ) -> Result<Envelope, Error> {
         let (selector, deadline) = (selector.into(), deadline.into());
-        // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
-        let start = |engine: &mut Engine| unsafe { engine.receive(selector, buffer.into()) };
-        Borrowed::new(&*self.inner, self.inner.quietly(start)).conclude(deadline)
+        let start = |engine: &mut Engine| {
+            let wanted = (selector.tags, buffer.len());
+            let copy = |bytes: &[u8], _| _ = Payload::from(bytes).copy_to_slice(buffer);
+            match engine.has_unexpected().then(|| engine.take_oldest(wanted, copy)).flatten() {
+                Some(envelope) => ControlFlow::Break(envelope),
+                // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
+                None => ControlFlow::Continue(unsafe { engine.receive(selector, buffer.into()) }),
+            }
+        };
+        match self.inner.quietly(start) {
+            ControlFlow::Break(envelope) => Ok(envelope),
+            ControlFlow::Continue(handle) => Borrowed::new(&*self.inner, handle).conclude(deadline),
+        }
     }
 }
 

@@ -150,6 +150,10 @@ impl Interfaces {
         self.polled.sort_by_key(|transport| transport.index());
     }
 
+    pub(crate) fn polls_within_host(&self) -> bool {
+        self.polled.iter().all(|transport| self.all[transport.index()].attributes.within_host)
+    }
+
     #[inline(always)]
     pub(super) fn poll(&mut self, router: &mut Router) -> usize {
         let mut events = 0;
