@@ -10,7 +10,7 @@
 #[allow(unsafe_code)]
 mod processor;
 
-pub(crate) use self::processor::{Eviction, is_far};
+pub(crate) use self::processor::{Eviction, sample};
 
 /// To a far reader, payloads of this length and more are written past the cache. For shorter ones, the fence
 /// that this takes costs too much.
@@ -35,11 +35,16 @@ pub(crate) struct Gauge {
     pub(crate) distance: Distance,
     /// The latest samples that agree, and their number.
     run: (Distance, u8),
+    /// What the last sample read. A word that the peer has not written since is in our own cache.
+    value: u32,
 }
 
 impl Gauge {
-    /// Takes a sample, and says whether the distance has changed.
-    pub(crate) fn add(&mut self, is_far: bool) -> bool {
+    /// Takes a [`sample`], and says whether the distance has changed.
+    pub(crate) fn add(&mut self, (value, is_far): (u32, bool)) -> bool {
+        if std::mem::replace(&mut self.value, value) == value {
+            return false;
+        }
         let sample = if is_far { Distance::Far } else { Distance::Near };
         self.run = (sample, if self.run.0 == sample { self.run.1.saturating_add(1) } else { 1 });
         self.run.1 >= IN_A_ROW && std::mem::replace(&mut self.distance, sample) != sample
@@ -52,14 +57,22 @@ mod tests {
 
     #[test]
     fn the_distance_follows_runs_of_samples_and_no_stray_ones() {
-        let mut gauge = Gauge::default();
+        let (mut gauge, mut value) = (Gauge::default(), 0);
+        // Near, far, or a word that is unchanged.
         let mut after = |samples: &str| {
-            let changes = samples.chars().filter(|&sample| gauge.add(sample == 'f')).count();
+            let changes = samples
+                .chars()
+                .filter(|&sample| {
+                    value += u32::from(sample != '=');
+                    gauge.add((value, sample == 'f'))
+                })
+                .count();
             (gauge.distance, changes)
         };
         assert_eq!(after("nnff"), (Distance::Unknown, 0));
         assert_eq!(after("nnnnfnffn"), (Distance::Near, 1));
         assert_eq!(after(&"f".repeat(300)), (Distance::Far, 1));
+        assert_eq!(after("===="), (Distance::Far, 0));
         assert_eq!(after("nnn"), (Distance::Near, 1));
     }
 }

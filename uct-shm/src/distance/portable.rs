@@ -1,9 +1,9 @@
 //! Only x86-64 has the copies that go through memory, so elsewhere every peer counts as near.
 
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, Ordering};
 
-pub(crate) fn is_far(_: &AtomicU32) -> bool {
-    false
+pub(crate) fn sample(word: &AtomicU32) -> (u32, bool) {
+    (word.load(Ordering::Relaxed), false)
 }
 
 #[derive(Debug)]

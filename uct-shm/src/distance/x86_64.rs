@@ -42,9 +42,10 @@ fn cycles_to_load(word: &AtomicU32) -> u64 {
     }
 }
 
-/// Loads a word, and says whether that took about as long as going to memory.
-pub(crate) fn is_far(word: &AtomicU32) -> bool {
-    cycles_to_load(word) > *FAR
+/// Loads a word. Gives its value, and whether that took about as long as going to memory.
+pub(crate) fn sample(word: &AtomicU32) -> (u32, bool) {
+    let cycles = cycles_to_load(word);
+    (word.load(Ordering::Relaxed), cycles > *FAR)
 }
 
 /// Proof that the processor can evict lines.

@@ -2,7 +2,7 @@
 
 use uct_api::{CacheLine, Error};
 
-use super::{CORRUPT, Memory, Mode, Stamp, payload_offset, record_size};
+use super::{CORRUPT, LINE, Memory, Mode, Stamp, payload_offset, record_size};
 use crate::atomic::{AtomicU32, Ordering, fence};
 
 /// A message in the ring. It lies wholly within a tier.
@@ -154,10 +154,9 @@ impl<M: Memory> Consumer<M> {
 
     /// A word that the producer writes with each record, and that polling does not read.
     pub(crate) fn producers_word(&self) -> &AtomicU32 {
-        let control = self.memory.control();
-        // So that the page is in the TLB.
-        std::hint::black_box(control.reader.0.is_far.load(Ordering::Relaxed));
-        &control.produced.0
+        // This brings its page into the TLB. A load would teach the processor to fetch the word along with it.
+        self.memory.hint(M::TIERS[0].end - LINE).prefetch_to_read(1);
+        &self.memory.control().produced.0
     }
 
     /// Tells the producer whether it shares no cache with us.

@@ -92,8 +92,6 @@ struct Link {
     /// There while the peer is far.
     eviction: Option<Eviction>,
     gauge: Gauge,
-    /// The inbound ring's position at the gauge's last sample.
-    measured_at: u64,
     /// Messages since the last sweep, and since the ring was last cold.
     recent: usize,
     streak: usize,
@@ -122,7 +120,6 @@ impl Link {
             is_audited: true,
             eviction: None,
             gauge: Gauge::default(),
-            measured_at: 0,
             recent: 0,
             streak: 0,
             blocked: false,

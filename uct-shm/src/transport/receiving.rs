@@ -74,12 +74,9 @@ impl Link {
         }
     }
 
-    /// Takes a sample of the peer's distance, if that has written since the last.
+    /// Takes a sample of the peer's distance.
     fn measure(&mut self) {
-        let position = self.inbound.position();
-        if std::mem::replace(&mut self.measured_at, position) != position
-            && self.gauge.add(distance::is_far(self.inbound.producers_word()))
-        {
+        if self.gauge.add(distance::sample(self.inbound.producers_word())) {
             let is_far = self.gauge.distance == Distance::Far;
             self.inbound.set_far(is_far);
             self.eviction = Eviction::detect().filter(|_| is_far);
