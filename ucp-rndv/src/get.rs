@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use ucp_core::{Completion, Core, Id, Lane, Protocol, Step, Task};
+use ucp_core::{Completion, Core, Id, Lane, Step, Task};
 use uct_api::{EndpointId, Refusal, RndvGet};
 
 use crate::{Rendezvous, Transfers, kind, task};
@@ -36,7 +36,7 @@ impl Rendezvous {
 
     /// The first step of a receive that has an rkey.
     pub(crate) fn choose(&mut self, core: &mut Core, lane: &mut Lane<'_>, id: Id) -> Step {
-        let is_sending = self.last_announced.is_some_and(|ep| self.has_announced(ep));
+        let is_sending = self.duplex.on_receive(&self.endpoints, lane.ep);
         let Some(transfers) = self.endpoints.get_mut(lane.ep) else { return Step::Finished };
         let Some(receive) = transfers.receives.get_mut(id) else { return Step::Finished };
         let way = lane.interface.attributes.rndv_get;

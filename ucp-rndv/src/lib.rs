@@ -39,6 +39,7 @@
 #![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
+mod duplex;
 #[allow(unsafe_code)]
 mod get;
 #[allow(unsafe_code)]
@@ -54,10 +55,11 @@ use std::num::NonZeroI32;
 use ucp_core::{
     Announcement, Answer, Awaited, Cancellation, Completion, Core, Drained, Handle, Id,
 };
-use ucp_core::{Lane, Op, OpState, Order, Protocol, ProtocolId, Started, Step, Table, Task};
+use ucp_core::{Lane, Mode, Op, OpState, Order, Protocol, ProtocolId, Started, Step, Table, Task};
 use uct_api::{Busy, EndpointId, EndpointMap, Error, Flow, Header, Payload};
 pub use {ucp_core, uct_api};
 
+use crate::duplex::Duplex;
 use crate::inbound::Inbound;
 use crate::outbound::{Ending, Outbound, Phase};
 
@@ -119,8 +121,7 @@ pub struct Rendezvous {
     endpoints: EndpointMap<Transfers>,
     /// The endpoints that may have gettable receives.
     watched: Vec<EndpointId>,
-    /// The endpoint of our latest RTS. While that has sends, this worker counts as sending.
-    last_announced: Option<EndpointId>,
+    duplex: Duplex,
 }
 
 impl Rendezvous {
@@ -168,7 +169,9 @@ impl Protocol for Rendezvous {
         op: Op,
         how: Announcement,
     ) -> Started {
-        self.last_announced = Some(lane.ep);
+        if how.mode == Mode::OnMatch {
+            self.duplex.on_send(&self.endpoints, lane.ep);
+        }
         self.endpoints.get_or_default(lane.ep).announce(core, lane, op, how)
     }
 

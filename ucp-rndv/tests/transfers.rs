@@ -234,3 +234,21 @@ fn a_peer_that_asks_for_too_much_or_answers_out_of_turn_fails_its_endpoint() {
         );
     }
 }
+
+#[test]
+fn a_receiver_that_is_sending_too_reads_for_itself_at_once() {
+    for is_sending in [false, true] {
+        let (mut rig, send) = long(Way::GetIfStalled);
+        rig.b.interfaces[0].set_eager_limit(0);
+        // SAFETY: as in `announced`.
+        let _own = is_sending.then(|| unsafe {
+            rig.b.submit_new(Send(Mode::OnMatch, false), Direction::Out, &message())
+        });
+        let receive = receive(&mut rig.b, LEN);
+        while rig.b.step() {}
+        assert_eq!(receive.outcome(), OK.filter(|_| is_sending));
+
+        rig.settle();
+        assert_eq!((send.outcome(), receive.received()), (OK, &message()[..]));
+    }
+}

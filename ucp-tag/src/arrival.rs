@@ -64,6 +64,12 @@ impl Content {
         bytes.get(..usize::from(*len))
     }
 
+    /// The bytes, if they are in a buffer and the sender awaits no answer.
+    #[inline(always)]
+    pub(crate) fn long(&self) -> Option<&[u8]> {
+        if let Self::Long(bytes) = self { Some(bytes) } else { None }
+    }
+
     /// The bytes that are here.
     #[inline]
     fn bytes(&self) -> &[u8] {

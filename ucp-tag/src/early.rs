@@ -1,11 +1,12 @@
-//! Receiving a short message that came before its receive, with no request.
+//! Receiving an eager message that came before its receive, with no request.
 
 use std::mem;
 
 use ucp_core::{Core, Envelope};
+use uct_api::WorkerId;
 
 use crate::Tags;
-use crate::arrival::Arrival;
+use crate::arrival::{Arrival, Content};
 use crate::matching::Selector;
 
 /// What a receive finds among the unexpected messages.
@@ -13,29 +14,69 @@ use crate::matching::Selector;
 pub enum Early {
     /// None that it accepts.
     Nothing,
-    /// One of a few bytes, which it has now received.
+    /// One that it has now received.
     Received(Envelope),
     /// Another, which has to be [claimed](Tags::claim).
     Other,
 }
 
 impl Tags {
-    /// Takes the oldest unexpected message of all, if `selector` accepts it, it has a few bytes and no more than
-    /// `capacity`, and there is nothing more to do. `receive` is shown them, with the message's sequence.
+    /// Takes the oldest unexpected message of all, if `selector` accepts it, it is eager, whole and no longer than
+    /// `capacity`, and there is nothing more to do. `receive` is shown its bytes, with the message's sequence.
     #[inline(always)]
     pub fn take_oldest(
         &mut self,
         core: &mut Core,
         (selector, capacity): (Selector, usize),
+        mut receive: impl FnMut(&[u8], u64),
+    ) -> Option<Envelope> {
+        let wanted = (selector, capacity);
+        match self.take_oldest_with(core, wanted, Content::short, &mut receive) {
+            Some((envelope, content)) => {
+                // It owns nothing, which the compiler no longer sees.
+                mem::forget(content);
+                Some(envelope)
+            }
+            None => {
+                // In parts, so that the short case has no selector in memory.
+                let (tag, mask, source) = selector.parts();
+                self.take_oldest_long(core, (tag, mask), source, capacity, receive)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn take_oldest_long(
+        &mut self,
+        core: &mut Core,
+        (tag, mask): (u64, u64),
+        source: Option<WorkerId>,
+        capacity: usize,
         receive: impl FnOnce(&[u8], u64),
     ) -> Option<Envelope> {
+        let wanted = (Selector::from_parts(tag, mask, source), capacity);
+        let (envelope, content) = self.take_oldest_with(core, wanted, Content::long, receive)?;
+        if let Content::Long(bytes) = content {
+            self.buffers.give(bytes);
+        }
+        Some(envelope)
+    }
+
+    #[inline(always)]
+    fn take_oldest_with(
+        &mut self,
+        core: &mut Core,
+        (selector, capacity): (Selector, usize),
+        bytes_of: impl FnOnce(&Content) -> Option<&[u8]>,
+        receive: impl FnOnce(&[u8], u64),
+    ) -> Option<(Envelope, Content)> {
         let mut envelope = None;
         let oldest = self.unexpected.take_oldest_if(
             selector,
             #[inline(always)]
             |entry| {
                 let Arrival { ep, content } = &entry.message;
-                let Some(bytes) = content.short().filter(|bytes| bytes.len() <= capacity) else {
+                let Some(bytes) = bytes_of(content).filter(|bytes| bytes.len() <= capacity) else {
                     return false;
                 };
                 if core.endpoints.release_quietly(*ep, Self::ID, bytes.len()) {
@@ -44,14 +85,12 @@ impl Tags {
                 }
                 envelope.is_some()
             },
-        );
-        // Short content owns nothing, which the compiler no longer sees.
-        mem::forget(oldest);
-        envelope
+        )?;
+        Some((envelope?, oldest.message.content))
     }
 
-    /// Takes the unexpected message that `selector` is due to get, if it has a few bytes and no more than
-    /// `capacity`. `receive` is shown them, with the message's sequence.
+    /// Takes the unexpected message that `selector` is due to get, if it is the [oldest](Self::take_oldest) or has a
+    /// few bytes, and no more than `capacity`. `receive` is shown them, with the message's sequence.
     #[inline(always)]
     pub fn take_short(
         &mut self,

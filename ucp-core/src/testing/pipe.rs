@@ -117,6 +117,10 @@ unsafe impl Transport for Pipe {
         self.both()[0].exposed.remove(&rkey.key);
     }
 
+    fn prefers_get(&mut self, _: LinkId, is_sending: bool) -> bool {
+        is_sending
+    }
+
     unsafe fn rndv_get(
         &mut self,
         _: LinkId,

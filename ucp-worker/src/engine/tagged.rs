@@ -142,7 +142,8 @@ impl Engine {
         endpoint: Option<EndpointId>,
         mut op: Op,
     ) {
-        let selector = Selector { tags: assemble(tag, mask, source), endpoint };
+        let selector =
+            Selector { tags: matching::Selector::from_parts(tag, mask, source), endpoint };
         let early = self.take_short((selector.tags, op.capacity()), |bytes, sequence| {
             op.fill_anew(bytes.into());
             op.set_match(Tags::ID, sequence);
@@ -184,7 +185,8 @@ impl Engine {
         capacity: usize,
         receive: impl FnMut(&[u8], u64),
     ) -> Early {
-        let (router, selector) = (&mut self.router, assemble(tag, mask, source));
+        let (router, selector) =
+            (&mut self.router, matching::Selector::from_parts(tag, mask, source));
         let early =
             router.protocols.tags.take_short(&mut router.core, (selector, capacity), receive);
         if matches!(early, Early::Received(_)) {
@@ -193,12 +195,12 @@ impl Engine {
         early
     }
 
-    /// Like [`take_short`](Self::take_short), for the oldest message alone. It calls no function.
+    /// Like [`take_short`](Self::take_short), for the oldest message alone.
     #[inline(always)]
     pub(crate) fn take_oldest(
         &mut self,
         wanted: (matching::Selector, usize),
-        receive: impl FnOnce(&[u8], u64),
+        receive: impl FnMut(&[u8], u64),
     ) -> Option<Envelope> {
         self.router.protocols.tags.take_oldest(&mut self.router.core, wanted, receive)
     }
@@ -296,11 +298,4 @@ impl Engine {
             _ => Ok(()),
         }
     }
-}
-
-/// Undoes [`matching::Selector::parts`].
-#[inline(always)]
-fn assemble(tag: u64, mask: u64, source: Option<WorkerId>) -> matching::Selector {
-    let tags = matching::Selector::masked(tag, mask);
-    source.map_or(tags, |source| tags.sent_by(source))
 }

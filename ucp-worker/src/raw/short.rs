@@ -56,12 +56,12 @@ pub fn try_send_sync(endpoint: &Endpoint, tag: u64, data: RawBuffer) -> Option<R
 pub enum Posted {
     /// It waits for its message.
     Pending(RawRequest),
-    /// It has got this short message, which had come already.
+    /// It has got this message, which had come already.
     Received(Envelope),
 }
 
 /// Receives, from any peer, a tag that equals `tag` in the bits of `mask`. It does so if no message is unexpected,
-/// or the oldest is short and is the one.
+/// or the oldest is eager and is the one.
 ///
 /// A receive that has to wait takes a request only if its user area `suits`. It is [tracked](RawRequest::track) if
 /// `cookie` gives one for that area.
