@@ -7,7 +7,7 @@ use crate::Tags;
 use crate::matching::Entry;
 
 /// Payloads up to this long are kept in the queue's own entry.
-pub(crate) const SHORT: usize = 30;
+pub(crate) const SHORT: usize = 64;
 
 #[derive(Debug)]
 pub(crate) enum Content {
@@ -40,6 +40,18 @@ impl Content {
         if let Self::Short { len, bytes } = self {
             *len = payload.copy_to_slice(bytes) as u8;
         }
+    }
+
+    /// The same for a payload of any length.
+    #[inline(always)]
+    pub(crate) fn fill(&mut self, payload: Payload<'_>, buffers: &mut Buffers) {
+        if payload.len() <= SHORT {
+            return self.fill_short(payload);
+        }
+        let mut bytes = buffers.take(payload.len());
+        payload.append_to(&mut bytes);
+        // What it replaces owns nothing.
+        std::mem::forget(std::mem::replace(self, Self::Long(bytes)));
     }
 
     /// A copy of an eager message. A synchronous one comes with its send's id.

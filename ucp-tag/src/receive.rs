@@ -129,9 +129,12 @@ impl Tags {
             self.flow()
         } else {
             core.endpoints.hold(ep, Self::ID, payload.len());
-            if sync.is_none() && payload.len() <= SHORT && self.probes.is_empty() {
+            if sync.is_none() && self.probes.is_empty() {
                 let arrival = Arrival { ep, content: Content::EMPTY };
-                self.unexpected.push(tag, envelope.source, arrival).content.fill_short(payload);
+                self.unexpected
+                    .push(tag, envelope.source, arrival)
+                    .content
+                    .fill(payload, &mut self.buffers);
             } else {
                 let content = Content::copy(payload, sync, &mut self.buffers);
                 self.keep(core, envelope, Arrival { ep, content });

@@ -9,6 +9,7 @@ use crate::segment::HALF;
 
 pub(super) const PEER_GONE: Error =
     Error::new(ErrorKind::Reset, "the peer died or closed by force");
+pub(super) const ABORTED: Error = Error::new(ErrorKind::Cancelled, "the link was aborted");
 
 impl Iface {
     /// Marks a link as failed, and disconnects it so that the peer notices.
@@ -24,7 +25,7 @@ impl Iface {
     }
 
     pub(super) fn remove_link(&mut self, link: LinkId) -> Option<Link> {
-        self.disconnect(link, Error::new(ErrorKind::Cancelled, "the link was aborted"));
+        self.disconnect(link, ABORTED);
         let state = self.links.remove(link)?;
         self.grown.refund(state.outbound.ring.tier());
         Some(state)
@@ -46,8 +47,11 @@ impl Iface {
     /// Delivers the deferred events to the sink.
     pub(super) fn deliver_deferred(&mut self, sink: &mut dyn Sink) -> usize {
         let mut events = 0;
-        while let Some(deliver_deferred) = self.deferred.pop_front() {
-            match deliver_deferred {
+        while let Some(event) = self.deferred.pop_front() {
+            match event {
+                Deferred::Get(link, token, get) => {
+                    sink.completed(link, token, self.read_exposed(link, get))
+                }
                 Deferred::Completed(link, token, result) => sink.completed(link, token, result),
                 Deferred::Writable(link) => match self.links.get(link) {
                     Some(Link { error: None, .. }) => sink.writable(link),

@@ -7,9 +7,10 @@ use std::num::NonZeroU64;
 use std::ptr::NonNull;
 
 use slab::Slab;
-use uct_api::{Error, ErrorKind, LinkId, LinkMap, Mapped, Refusal, Rights, Rkey};
+use uct_api::{Error, ErrorKind, LinkId, LinkMap, Mapped, Refusal, Rights, Rkey, Token};
 
-use super::{Iface, Link};
+use super::ending::ABORTED;
+use super::{Deferred, Iface, Link};
 use crate::distance::Distance;
 use crate::process::{is_denial, read};
 use crate::segment::MAX_RKEYS;
@@ -20,6 +21,18 @@ const OFFSET_BITS: u32 = 40;
 /// How many buffers of senders stay mapped.
 const MAX_MAPPINGS: usize = 64;
 const REVOKED: Error = Error::new(ErrorKind::Access, "the sender has revoked the rkey");
+const UNMAPPABLE: Error = Error::new(ErrorKind::Access, "the sender's buffer cannot be mapped");
+
+/// A get that waits for the next poll.
+#[derive(Debug)]
+pub(super) struct Get {
+    rkey: Rkey,
+    offset: usize,
+    target: NonNull<[u8]>,
+}
+
+// SAFETY: the target is the get's until its token completes, on whichever thread.
+unsafe impl Send for Get {}
 
 /// The senders' buffers that are mapped, by link and descriptor, oldest first. While one is valid,
 /// its descriptor cannot name another.
@@ -96,25 +109,35 @@ impl Iface {
         self.processes.workers_per_cpu() > 1 || is_sending && !is_near
     }
 
-    /// Reads part of an exposed buffer, and then checks that the rkey is valid and its process
-    /// alive.
+    /// Queues a get for the next poll. Copying at once would keep a program that posts its receives first from
+    /// starting its sends, and its peer idle.
     ///
     /// # Safety
-    /// `target` must be writable.
-    pub(super) unsafe fn read_exposed(
+    /// `target` must stay writable until the token completes.
+    pub(super) unsafe fn start_get(
         &mut self,
         link: LinkId,
-        rkey: Rkey,
-        offset: usize,
+        (rkey, offset): (Rkey, usize),
         target: NonNull<[u8]>,
-    ) -> Result<Result<(), Error>, Refusal> {
+        token: Token,
+    ) -> Result<(), Refusal> {
         let state =
             self.links.get(link).filter(|state| state.error.is_none()).ok_or(Refusal::Busy)?;
         let process = state.process.map(|id| self.processes.get_mut(id));
-        let process = process.filter(|process| rkey.prefer_get || !process.unreadable);
-        let process = process.ok_or(Refusal::Unsupported)?;
+        process.filter(|it| rkey.prefer_get || !it.unreadable).ok_or(Refusal::Unsupported)?;
+        self.deferred.push_back(Deferred::Get(link, token, Get { rkey, offset, target }));
+        Ok(())
+    }
+
+    /// Reads part of an exposed buffer, and then checks that the rkey is valid and its process
+    /// alive.
+    pub(super) fn read_exposed(&mut self, link: LinkId, get: Get) -> Result<(), Error> {
+        let Get { rkey, offset, target } = get;
+        let state = self.links.get(link).ok_or(ABORTED)?;
+        let process = state.process.ok_or(state.error.unwrap_or(REVOKED))?;
+        let process = self.processes.get_mut(process);
         if !state.inbound.memory.is_valid(rkey.key) {
-            return Ok(Err(REVOKED));
+            return Err(REVOKED);
         }
         if rkey.prefer_get {
             let (descriptor, start) =
@@ -124,13 +147,13 @@ impl Iface {
                     buffer.rights().allow(Rights::Read) && process.is_alive(&state.socket)
                 })
             };
-            let buffer = self.mappings.get(link, descriptor, open).ok_or(Refusal::Unsupported)?;
-            // SAFETY: the caller keeps `target` writable.
+            let buffer = self.mappings.get(link, descriptor, open).ok_or(UNMAPPABLE)?;
+            // SAFETY: the promise made to `start_get`.
             let copied = unsafe { copy_out(buffer, start.saturating_add(offset as u64), target) };
             let valid = copied && state.inbound.memory.is_valid(rkey.key) && buffer.is_valid();
-            return Ok(if valid { Ok(()) } else { Err(REVOKED) });
+            return if valid { Ok(()) } else { Err(REVOKED) };
         }
-        // SAFETY: the caller keeps `target` writable.
+        // SAFETY: the promise made to `start_get`.
         let result = unsafe { read(process.pid, rkey.address.wrapping_add(offset as u64), target) };
         if let Err(error) = result {
             if is_denial(&error) {
@@ -138,10 +161,10 @@ impl Iface {
                 process.unreadable = true;
             }
             let error = Error::os("reading the sender's buffer", error);
-            return Ok(Err(error.with_kind(ErrorKind::Access)));
+            return Err(error.with_kind(ErrorKind::Access));
         }
         let valid = state.inbound.memory.is_valid(rkey.key) && process.is_alive(&state.socket);
-        Ok(if valid { Ok(()) } else { Err(REVOKED) })
+        if valid { Ok(()) } else { Err(REVOKED) }
     }
 }
 

@@ -34,7 +34,7 @@ use zerocopy::IntoBytes;
 
 use self::accepting::Incoming;
 use self::connecting::Setup;
-use self::get::{MappingCache, Rkeys};
+use self::get::{Get, MappingCache, Rkeys};
 use self::outbound::OutboundPtr;
 use self::receiving::Polling;
 use self::sizing::Grown;
@@ -135,6 +135,7 @@ impl Link {
 /// An event that arose outside a poll, and waits for the sink.
 #[derive(Debug)]
 enum Deferred {
+    Get(LinkId, Token, Get),
     Completed(LinkId, Token, Result<(), Error>),
     Writable(LinkId),
     Failed(LinkId),
@@ -213,8 +214,8 @@ impl Iface {
 }
 
 #[allow(unsafe_code)]
-// SAFETY: the only operation on a caller's memory is `rndv_get`, which is over when it returns, and
-// succeeds only after a complete read. Exposed memory is not touched here, and is not made
+// SAFETY: the only operation on a caller's memory is `rndv_get`, which runs just before its token
+// completes, and succeeds only after a complete read. Exposed memory is not touched here, and is not made
 // writable. A writer lives as long as its link, and is borrowed only for a moment.
 unsafe impl Transport for Iface {
     fn attributes(&self) -> Attributes {
@@ -336,9 +337,7 @@ unsafe impl Transport for Iface {
         target: NonNull<[u8]>,
         token: Token,
     ) -> Result<(), Refusal> {
-        // SAFETY: the caller keeps `target` writable.
-        let result = unsafe { self.read_exposed(link, rkey, offset, target) }?;
-        self.deferred.push_back(Deferred::Completed(link, token, result));
-        Ok(())
+        // SAFETY: the caller's promise.
+        unsafe { self.start_get(link, (rkey, offset), target, token) }
     }
 }
