@@ -63,3 +63,14 @@ impl Pace {
         SHORTEST
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_period_grows_with_the_crowd_up_to_64_ms() {
+        let periods = [1, 2, 16, 32, usize::MAX].map(|crowd| among(crowd).as_millis());
+        assert_eq!(periods, [1, 4, 32, 64, 64]);
+    }
+}

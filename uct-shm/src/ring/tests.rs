@@ -62,7 +62,7 @@ fn impossible_positions_and_modes_are_corruption() {
         producer.memory.control().room.0.consumed.store(consumed, Ordering::Relaxed);
         assert_eq!(producer.make_room(LINE), Err(NoRoom::Corrupt(CORRUPT)));
         assert_eq!(producer.needs_bell(true), Err(CORRUPT));
-        producer.memory.control().mode.0.store(9, Ordering::Relaxed);
+        producer.memory.control().reader.0.mode.store(9, Ordering::Relaxed);
         assert_eq!(producer.needs_bell(false), Err(CORRUPT));
     }
 }

@@ -1,7 +1,8 @@
-use uct_api::MAX_RESERVE;
 use uct_api::conformance::{End, Rig, Subject, numbered};
+use uct_api::{Flow, MAX_RESERVE};
 
 use super::*;
+use crate::distance::{BYPASS_FROM, EVICT_FROM};
 
 /// A worker whose backlog holds one connection.
 #[derive(Debug)]
@@ -49,5 +50,27 @@ fn a_ring_that_grew_before_it_was_accepted_outlives_its_sender() {
         let far: End = rig.far_end(b, ticket);
         rig.failure(far);
         assert!(rig.receive(far, sent).into_iter().eq((0..sent).map(|n| numbered(n, len))));
+    }
+}
+
+#[test]
+fn records_that_go_through_memory_arrive_intact() {
+    let (producer, _, file) = crate::segment::create().unwrap();
+    let (_, mut consumer) = crate::segment::adopt(file).unwrap();
+    let socket = Arc::new(std::os::unix::net::UnixStream::pair().unwrap().0.into());
+    let mut outbound = OutboundPtr::new(producer, socket, LikelyReply::default());
+    consumer.set_far(true);
+    assert!(outbound.ring.is_far());
+    outbound.ring.grow(3);
+
+    let eviction = Eviction::detect();
+    for len in [EVICT_FROM, 1000, BYPASS_FROM - 1, BYPASS_FROM, 5001, MAX_MESSAGE] {
+        let (sent, mut received) = ((0..len).map(|at| (at % 251) as u8).collect::<Vec<_>>(), None);
+        assert!(outbound.put(Header::new(1, 2), len, |slot| slot.put(&sent)));
+        let read = consumer.read(&eviction, |header, payload| {
+            received = Some((header, payload.to_vec()));
+            Flow::Continue
+        });
+        assert_eq!((read, received), (Ok(Some(Flow::Continue)), Some((Header::new(1, 2), sent))));
     }
 }
