@@ -7,7 +7,7 @@ use crate::Tags;
 use crate::matching::Entry;
 
 /// Payloads up to this long are kept in the queue's own entry.
-pub(crate) const SHORT: usize = 64;
+pub(crate) const SHORT: usize = 30;
 
 #[derive(Debug)]
 pub(crate) enum Content {

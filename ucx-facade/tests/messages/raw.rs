@@ -16,7 +16,7 @@ on_transports!([shm, tcp, loopback, rdma]:
     a_user_area_starts_zeroed_and_survives_reuse,
     a_request_can_be_kept_beyond_its_worker,
     tracked_requests_are_reported_once,
-    only_the_oldest_message_is_received_at_once_and_only_if_it_is_short_and_fits,
+    only_the_oldest_message_is_received_at_once_and_only_if_it_fits,
     a_binding_sees_active_messages_first_and_may_keep_them,
     the_flags_of_an_active_message_arrive_with_it,
 );
@@ -145,7 +145,7 @@ fn tracked_requests_are_reported_once(transport: &str) {
     assert_eq!(pair.receiver.open_requests(), 0);
 }
 
-fn only_the_oldest_message_is_received_at_once_and_only_if_it_is_short_and_fits(transport: &str) {
+fn only_the_oldest_message_is_received_at_once_and_only_if_it_fits(transport: &str) {
     let (pair, mut target) = (Pair::stepped(transport), [0; SHORT]);
     for (tag, len) in [(1, 8), (3, 30), (4, 9), (2, SHORT)] {
         pair.succeed(pair.send(tag, len));
@@ -162,8 +162,8 @@ fn only_the_oldest_message_is_received_at_once_and_only_if_it_is_short_and_fits(
     };
     assert_eq!([receive(3, SHORT), receive(1, 7)], [None; 2]);
     assert_eq!([receive(1, 8), receive(3, SHORT)], [Some((1, 8)), Some((3, 30))]);
-    assert_eq!([receive(4, 8), receive(4, SHORT), receive(2, SHORT)], [None, Some((4, 9)), None]);
-    pair.expect(2, 2, SHORT);
+    assert_eq!([receive(4, 8), receive(4, SHORT)], [None, Some((4, 9))]);
+    assert_eq!([receive(2, SHORT - 1), receive(2, SHORT)], [None, Some((2, SHORT))]);
     pair.assert_drained();
 }
 
