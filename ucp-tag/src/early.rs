@@ -3,7 +3,6 @@
 use std::mem;
 
 use ucp_core::{Core, Envelope};
-use uct_api::WorkerId;
 
 use crate::Tags;
 use crate::arrival::{Arrival, Content};
@@ -21,40 +20,30 @@ pub enum Early {
 }
 
 impl Tags {
-    /// Takes the oldest unexpected message of all, if `selector` accepts it, it is eager, whole and no longer than
-    /// `capacity`, and there is nothing more to do. `receive` is shown its bytes, with the message's sequence.
+    /// Takes the oldest unexpected message of all, if `selector` accepts it, it has a few bytes and no more than
+    /// `capacity`, and there is nothing more to do. `receive` is shown them, with the message's sequence.
     #[inline(always)]
     pub fn take_oldest(
         &mut self,
         core: &mut Core,
         (selector, capacity): (Selector, usize),
-        mut receive: impl FnMut(&[u8], u64),
-    ) -> Option<Envelope> {
-        let wanted = (selector, capacity);
-        match self.take_oldest_with(core, wanted, Content::short, &mut receive) {
-            Some((envelope, content)) => {
-                // It owns nothing, which the compiler no longer sees.
-                mem::forget(content);
-                Some(envelope)
-            }
-            None => {
-                // In parts, so that the short case has no selector in memory.
-                let (tag, mask, source) = selector.parts();
-                self.take_oldest_long(core, (tag, mask), source, capacity, receive)
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn take_oldest_long(
-        &mut self,
-        core: &mut Core,
-        (tag, mask): (u64, u64),
-        source: Option<WorkerId>,
-        capacity: usize,
         receive: impl FnOnce(&[u8], u64),
     ) -> Option<Envelope> {
-        let wanted = (Selector::from_parts(tag, mask, source), capacity);
+        let (envelope, content) =
+            self.take_oldest_with(core, (selector, capacity), Content::short, receive)?;
+        // It owns nothing, which the compiler no longer sees.
+        mem::forget(content);
+        Some(envelope)
+    }
+
+    /// The same for a longer eager message. That calls functions.
+    #[inline(always)]
+    pub fn take_oldest_long(
+        &mut self,
+        core: &mut Core,
+        wanted: (Selector, usize),
+        receive: impl FnOnce(&[u8], u64),
+    ) -> Option<Envelope> {
         let (envelope, content) = self.take_oldest_with(core, wanted, Content::long, receive)?;
         if let Content::Long(bytes) = content {
             self.buffers.give(bytes);
@@ -112,6 +101,9 @@ impl Tags {
         capacity: usize,
         mut receive: impl FnMut(&[u8], u64),
     ) -> Early {
+        if let Some(envelope) = self.take_oldest_long(core, (selector, capacity), &mut receive) {
+            return Early::Received(envelope);
+        }
         let Some(found) = self.unexpected.find(selector) else { return Early::Nothing };
         let entry = self.unexpected.get(found);
         let bytes = entry.message.content.short().filter(|bytes| bytes.len() <= capacity);

@@ -61,7 +61,11 @@ impl<M: Threading> Worker<M> {
         let start = |engine: &mut Engine| {
             let wanted = (selector.tags, buffer.len());
             let copy = |bytes: &[u8], _| _ = Payload::from(bytes).copy_to_slice(buffer);
-            match engine.has_unexpected().then(|| engine.take_oldest(wanted, copy)).flatten() {
+            match engine
+                .has_unexpected()
+                .then(|| engine.take_oldest::<false>(wanted, copy))
+                .flatten()
+            {
                 Some(envelope) => ControlFlow::Break(envelope),
                 // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
                 None => ControlFlow::Continue(unsafe { engine.receive(selector, buffer.into()) }),

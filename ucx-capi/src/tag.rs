@@ -100,7 +100,7 @@ extern "C" fn ucp_tag_send_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_tag_send_nbx";
-    fast::first(
+    fast::first_with_call(
         NAME,
         #[inline(always)]
         move || {
@@ -127,7 +127,7 @@ extern "C" fn ucp_tag_send_sync_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_tag_send_sync_nbx";
-    fast::first(
+    fast::first_with_call(
         NAME,
         #[inline(always)]
         move || {
@@ -156,13 +156,27 @@ extern "C" fn ucp_tag_recv_nbx(
         NAME,
         #[inline(always)]
         move || {
-            let fast = FastPath::incoming(worker.optional()?, (buffer, count), params)?;
-            fast.receive((tag, mask))
+            FastPath::incoming(worker.optional()?, (buffer, count), params)?
+                .receive::<false>((tag, mask))
         },
         move || {
-            on_worker(NAME, worker, |worker| {
-                receive(worker, (buffer, count), Selector::masked(tag, mask), Options::new(params)?)
-            })
+            fast::first(
+                NAME,
+                || {
+                    FastPath::incoming(worker.optional()?, (buffer, count), params)?
+                        .receive::<true>((tag, mask))
+                },
+                || {
+                    on_worker(NAME, worker, |worker| {
+                        receive(
+                            worker,
+                            (buffer, count),
+                            Selector::masked(tag, mask),
+                            Options::new(params)?,
+                        )
+                    })
+                },
+            )
         },
     )
 }

@@ -195,14 +195,19 @@ impl Engine {
         early
     }
 
-    /// Like [`take_short`](Self::take_short), for the oldest message alone.
+    /// Like [`take_short`](Self::take_short), for the oldest message alone. That has a few bytes, and no function is
+    /// called, unless it is `LONG`.
     #[inline(always)]
-    pub(crate) fn take_oldest(
+    pub(crate) fn take_oldest<const LONG: bool>(
         &mut self,
         wanted: (matching::Selector, usize),
-        receive: impl FnMut(&[u8], u64),
+        receive: impl FnOnce(&[u8], u64),
     ) -> Option<Envelope> {
-        self.router.protocols.tags.take_oldest(&mut self.router.core, wanted, receive)
+        let Router { core, protocols, .. } = &mut self.router;
+        match LONG {
+            true => protocols.tags.take_oldest_long(core, wanted, receive),
+            false => protocols.tags.take_oldest(core, wanted, receive),
+        }
     }
 
     #[inline(always)]

@@ -61,7 +61,7 @@ pub enum Posted {
 }
 
 /// Receives, from any peer, a tag that equals `tag` in the bits of `mask`. It does so if no message is unexpected,
-/// or the oldest is eager and is the one.
+/// or the oldest is the one, and has a few bytes. With `LONG`, that must be a longer eager message instead.
 ///
 /// A receive that has to wait takes a request only if its user area `suits`. It is [tracked](RawRequest::track) if
 /// `cookie` gives one for that area.
@@ -69,7 +69,7 @@ pub enum Posted {
 /// # Safety
 /// The two functions run inside the engine, so they must not use the worker or any of its handles.
 #[inline(always)]
-pub unsafe fn try_recv(
+pub unsafe fn try_recv<const LONG: bool>(
     worker: &Worker,
     (tag, mask): (u64, u64),
     RawBuffer(room): RawBuffer,
@@ -82,7 +82,7 @@ pub unsafe fn try_recv(
         #[inline(always)]
         |engine| unsafe {
             if engine.has_unexpected() {
-                let envelope = engine.take_oldest(
+                let envelope = engine.take_oldest::<LONG>(
                     (selector, room.len()),
                     #[inline(always)]
                     move |bytes, _| {

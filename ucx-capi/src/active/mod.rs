@@ -88,7 +88,7 @@ extern "C" fn ucp_am_send_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     const NAME: &str = "ucp_am_send_nbx";
-    fast::first(
+    fast::first_with_call(
         NAME,
         #[inline(always)]
         move || {

@@ -26,14 +26,12 @@ const HEARS_OF_IMMEDIATE: u32 =
 pub(crate) fn first(
     name: &'static str,
     fast: impl FnOnce() -> Option<Result<Reply>>,
-    general: impl Fn() -> Reply,
+    general: impl FnOnce() -> Reply,
 ) -> Reply {
     #[inline(never)]
-    fn out_of_line(general: &impl Fn() -> Reply) -> Reply {
+    fn out_of_line(general: impl FnOnce() -> Reply) -> Reply {
         general()
     }
-    // Storing the arguments once costs less than keeping them in registers.
-    std::hint::black_box(&general);
     let reply = guard(
         name,
         #[inline(always)]
@@ -41,8 +39,19 @@ pub(crate) fn first(
     );
     match reply {
         Some(reply) => reply,
-        None => out_of_line(&general),
+        None => out_of_line(general),
     }
+}
+
+/// The same where `fast` calls a function. Storing the arguments once costs less than keeping them in registers.
+#[inline(always)]
+pub(crate) fn first_with_call(
+    name: &'static str,
+    fast: impl FnOnce() -> Option<Result<Reply>>,
+    general: impl Fn() -> Reply,
+) -> Reply {
+    std::hint::black_box(&general);
+    first(name, fast, &general)
 }
 
 /// An operation's arguments, once they are known to suit the fast path.
@@ -124,25 +133,26 @@ impl<'a> FastPath<'a> {
         Some(Ok(self.worker.hand_out(self.options, Kind::Plain, None, raw)))
     }
 
-    /// Receives a tagged message. Its request is filled in only once it has to wait.
+    /// Receives a tagged message, as [`raw::try_recv`] does. Its request is filled in only once it has to wait.
     #[inline(always)]
-    pub(crate) fn receive(self, tags: (u64, u64)) -> Option<Result<Reply>> {
+    pub(crate) fn receive<const LONG: bool>(self, tags: (u64, u64)) -> Option<Result<Reply>> {
         let Self { worker, options, buffer, .. } = self;
         let suits = move |area| is_used(area) || options.room().is_some();
         let cookie = move |area: NonNull<u8>| {
             options.needs_tracking().then(|| options.room().map_or(area.cast(), NonNull::cast))
         };
         // SAFETY: neither function uses the worker.
-        let raw = match unsafe { raw::try_recv(&worker.engine, tags, buffer, suits, cookie) }? {
-            Posted::Pending(raw) => raw,
-            Posted::Received(Envelope { tag, len, .. }) => {
-                if options.fields.has(HEARS_OF_IMMEDIATE) {
-                    return Some(received(worker, options, tag, len));
+        let raw =
+            match unsafe { raw::try_recv::<LONG>(&worker.engine, tags, buffer, suits, cookie) }? {
+                Posted::Pending(raw) => raw,
+                Posted::Received(Envelope { tag, len, .. }) => {
+                    if options.fields.has(HEARS_OF_IMMEDIATE) {
+                        return Some(received(worker, options, tag, len));
+                    }
+                    worker.usage.receive(len);
+                    return Some(Ok(Reply::DONE));
                 }
-                worker.usage.receive(len);
-                return Some(Ok(Reply::DONE));
-            }
-        };
+            };
         // SAFETY: it has a header unless the caller has left room for one.
         let slot = unsafe {
             if options.needs_tracking() {

@@ -55,7 +55,10 @@ fn ended(worker: &Worker) -> Vec<raw::Cookie> {
 fn try_recv(worker: &Worker, tag: u64, room: RawBuffer) -> Option<raw::Posted> {
     worker.open_requests();
     // SAFETY: neither function uses the worker.
-    unsafe { raw::try_recv(worker, (tag, u64::MAX), room, |_| true, |_| None) }
+    unsafe {
+        raw::try_recv::<false>(worker, (tag, u64::MAX), room, |_| true, |_| None)
+            .or_else(|| raw::try_recv::<true>(worker, (tag, u64::MAX), room, |_| true, |_| None))
+    }
 }
 
 fn a_tracked_request_stays_put_and_keeps_its_outcome(transport: &str) {
