@@ -19,6 +19,8 @@ pub(crate) const BYPASS_FROM: usize = 4 << 10;
 pub(crate) const EVICT_FROM: usize = 192;
 /// An interrupt can spoil any one sample, so it takes this many in a row to change the verdict.
 const IN_A_ROW: u8 = 3;
+/// A line in our own cache was most likely prefetched. Only so many in a row show a peer on our own core.
+const HITS_IN_A_ROW: u8 = 200;
 
 /// How far the peer's cache is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,17 +37,23 @@ pub(crate) struct Gauge {
     pub(crate) distance: Distance,
     /// The latest samples that agree, and their number.
     run: (Distance, u8),
+    hits: u8,
     /// What the last sample read. A word that the peer has not written since is in our own cache.
     value: u32,
 }
 
 impl Gauge {
     /// Takes a [`sample`], and says whether the distance has changed.
-    pub(crate) fn add(&mut self, (value, is_far): (u32, bool)) -> bool {
+    pub(crate) fn add(&mut self, (value, sample): (u32, Distance)) -> bool {
         if std::mem::replace(&mut self.value, value) == value {
             return false;
         }
-        let sample = if is_far { Distance::Far } else { Distance::Near };
+        self.hits = if sample == Distance::Unknown { self.hits.saturating_add(1) } else { 0 };
+        let sample = match sample {
+            Distance::Unknown if self.hits < HITS_IN_A_ROW => return false,
+            Distance::Unknown => Distance::Near,
+            known => known,
+        };
         self.run = (sample, if self.run.0 == sample { self.run.1.saturating_add(1) } else { 1 });
         self.run.1 >= IN_A_ROW && std::mem::replace(&mut self.distance, sample) != sample
     }
@@ -58,15 +66,18 @@ mod tests {
     #[test]
     fn the_distance_follows_runs_of_samples_and_no_stray_ones() {
         let (mut gauge, mut value) = (Gauge::default(), 0);
-        // Near, far, or a word that is unchanged.
+        // Near, far, a hit in our own cache, or a word that is unchanged.
         let mut after = |samples: &str| {
-            let changes = samples
-                .chars()
-                .filter(|&sample| {
-                    value += u32::from(sample != '=');
-                    gauge.add((value, sample == 'f'))
-                })
-                .count();
+            let changes = samples.chars().filter(|&sample| {
+                value += u32::from(sample != '=');
+                let distance = match sample {
+                    'f' => Distance::Far,
+                    'h' => Distance::Unknown,
+                    _ => Distance::Near,
+                };
+                gauge.add((value, distance))
+            });
+            let changes = changes.count();
             (gauge.distance, changes)
         };
         assert_eq!(after("nnff"), (Distance::Unknown, 0));
@@ -74,5 +85,7 @@ mod tests {
         assert_eq!(after(&"f".repeat(300)), (Distance::Far, 1));
         assert_eq!(after("===="), (Distance::Far, 0));
         assert_eq!(after("nnn"), (Distance::Near, 1));
+        assert_eq!(after("fhhhhfhhhhfhhhh"), (Distance::Far, 1));
+        assert_eq!(after(&"h".repeat(300)), (Distance::Near, 1));
     }
 }

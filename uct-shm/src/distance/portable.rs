@@ -2,8 +2,10 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub(crate) fn sample(word: &AtomicU32) -> (u32, bool) {
-    (word.load(Ordering::Relaxed), false)
+use super::Distance;
+
+pub(crate) fn sample(word: &AtomicU32) -> (u32, Distance) {
+    (word.load(Ordering::Relaxed), Distance::Near)
 }
 
 #[derive(Debug)]

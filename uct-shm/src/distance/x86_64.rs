@@ -5,20 +5,23 @@ use std::arch::x86_64::{__cpuid, __cpuid_count, _mm_clflush, _mm_lfence, _mm_mfe
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::Distance;
 use crate::ring::LINE;
 
-/// The cycles from which a load counts as far: nearly as many as a quick load from memory takes.
-static FAR: LazyLock<u64> = LazyLock::new(|| {
+/// The cycles from which a load has come from another core, and from which it counts as far: nearly as many as a
+/// quick load from memory takes.
+static LIMITS: LazyLock<(u64, u64)> = LazyLock::new(|| {
     // In the middle of its array, so that nothing else is on its line.
     let words = [const { AtomicU32::new(0) }; 64];
     let word = std::hint::black_box(&words[32]);
+    let mut hits = [(); 32].map(|()| cycles_to_load(word));
     let mut misses = [(); 32].map(|()| {
         // SAFETY: the line is ours, and every x86-64 processor has the instruction.
         unsafe { _mm_clflush(word.as_ptr().cast()) };
         cycles_to_load(word)
     });
-    // Not the quickest, which a prefetch may have served. Most are slowed by other traffic.
-    *misses.select_nth_unstable(3).1 / 8 * 7
+    // Not the quickest miss, which a prefetch may have served. Most are slowed by other traffic.
+    (*hits.select_nth_unstable(24).1 * 5 / 4, *misses.select_nth_unstable(3).1 * 7 / 8)
 });
 
 /// Evicting was found to pay on AMD's processors. Their `clflushopt` does not wait for other lines.
@@ -42,10 +45,15 @@ fn cycles_to_load(word: &AtomicU32) -> u64 {
     }
 }
 
-/// Loads a word. Gives its value, and whether that took about as long as going to memory.
-pub(crate) fn sample(word: &AtomicU32) -> (u32, bool) {
-    let cycles = cycles_to_load(word);
-    (word.load(Ordering::Relaxed), cycles > *FAR)
+/// Loads a word. Gives its value, and where its line was.
+pub(crate) fn sample(word: &AtomicU32) -> (u32, Distance) {
+    let (cycles, (near, far)) = (cycles_to_load(word), *LIMITS);
+    let distance = match cycles {
+        _ if cycles > far => Distance::Far,
+        _ if cycles > near => Distance::Near,
+        _ => Distance::Unknown,
+    };
+    (word.load(Ordering::Relaxed), distance)
 }
 
 /// Proof that the processor can evict lines.
