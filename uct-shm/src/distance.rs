@@ -19,6 +19,8 @@ pub(crate) const BYPASS_FROM: usize = 4 << 10;
 pub(crate) const EVICT_FROM: usize = 192;
 /// An interrupt can spoil any one sample, so it takes this many in a row to change the verdict.
 const IN_A_ROW: u8 = 3;
+/// A line that was prefetched long ago looks near, so it takes more to overturn the verdict that the peer is far.
+const NEAR_IN_A_ROW: u8 = 10;
 /// A line in our own cache was most likely prefetched. Only so many in a row show a peer on our own core.
 const HITS_IN_A_ROW: u8 = 200;
 
@@ -55,7 +57,8 @@ impl Gauge {
             known => known,
         };
         self.run = (sample, if self.run.0 == sample { self.run.1.saturating_add(1) } else { 1 });
-        self.run.1 >= IN_A_ROW && std::mem::replace(&mut self.distance, sample) != sample
+        let needed = if self.distance == Distance::Far { NEAR_IN_A_ROW } else { IN_A_ROW };
+        self.run.1 >= needed && std::mem::replace(&mut self.distance, sample) != sample
     }
 }
 
@@ -84,7 +87,8 @@ mod tests {
         assert_eq!(after("nnnnfnffn"), (Distance::Near, 1));
         assert_eq!(after(&"f".repeat(300)), (Distance::Far, 1));
         assert_eq!(after("===="), (Distance::Far, 0));
-        assert_eq!(after("nnn"), (Distance::Near, 1));
+        assert_eq!(after("nnnnnnnnn"), (Distance::Far, 0));
+        assert_eq!(after("n"), (Distance::Near, 1));
         assert_eq!(after("fhhhhfhhhhfhhhh"), (Distance::Far, 1));
         assert_eq!(after(&"h".repeat(300)), (Distance::Near, 1));
     }

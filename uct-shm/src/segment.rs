@@ -24,7 +24,7 @@ const TIERS: [Range<usize>; 5] = [
     148 * KIB..660 * KIB,
     660 * KIB..2708 * KIB,
 ];
-/// How much of a payload is prefetched. The copy of a longer one overlaps its own misses.
+/// How much of a middle-sized payload is prefetched. The copy of the rest overlaps its own misses.
 const READ_AHEAD: usize = KIB;
 /// How many buffers one direction can expose at once. Further sends go through the ring.
 pub(crate) const MAX_RKEYS: usize = 512;
@@ -179,15 +179,17 @@ impl Consumer<Half> {
             (start.add(record.offset).cast::<u64>().add(1).read_volatile(), payload)
         };
         let header = Header::new(record.kind, word);
-        if record.len <= ring::ONE_LINE {
+        if record.len <= ring::ONE_LINE || record.len >= BYPASS_FROM {
             return Ok(Some(deliver(header, payload)));
         }
-        // The misses overlap with matching the message.
-        self.memory.hint(record.payload).prefetch_to_read(record.len.min(READ_AHEAD));
+        // The misses overlap with matching the message. From a far peer, that was found to delay a few lines.
+        if evicts.is_none() || record.len >= READ_AHEAD / 2 {
+            self.memory.hint(record.payload).prefetch_to_read(record.len.min(READ_AHEAD));
+        }
         let flow = deliver(header, payload);
         if let Some(eviction) = evicts
             && flow == Flow::Continue
-            && (EVICT_FROM..BYPASS_FROM).contains(&record.len)
+            && record.len >= EVICT_FROM
         {
             // SAFETY: as above.
             unsafe { eviction.evict(start.add(record.payload), record.len) };

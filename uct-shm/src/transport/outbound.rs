@@ -15,9 +15,6 @@ use crate::handshake;
 use crate::ring::{LINE, ONE_LINE, Producer, record_size};
 use crate::segment::Half;
 
-/// The next record's lines are prefetched after payloads up to this length. A longer copy overlaps its own misses.
-const PREFETCH_UP_TO: usize = 4 << 10;
-
 #[derive(Debug)]
 pub(super) struct Outbound {
     pub(super) ring: Producer<Half>,
@@ -57,9 +54,10 @@ impl Outbound {
         let is_burst = likely_reply.on_send(ring.next_line(), capacity > ONE_LINE);
         if capacity > ONE_LINE {
             // The next record is likely as long. Its stamp must wait for its other lines and for the
-            // check of the line behind them, and all of those are in the consumer's cache.
+            // check of the line behind them, and all of those are in the consumer's cache. A long copy overlaps
+            // its own misses.
             let size = record_size(capacity);
-            ring.prefetch(if bypasses || capacity > PREFETCH_UP_TO { size } else { LINE }..=size);
+            ring.prefetch(if capacity >= BYPASS_FROM { size } else { LINE }..=size);
         } else if is_burst {
             ring.prefetch_ahead();
         }

@@ -109,7 +109,7 @@ impl Iface {
                     Err(error) => return events + self.corrupt(link, error),
                 }
                 // A far line takes so long to come that the worker's prefetch would be late.
-                if state.gauge.distance == Distance::Far {
+                if state.gauge.distance != Distance::Near {
                     self.likely_reply.on_arrival();
                 }
             }
