@@ -4,8 +4,10 @@ use uct_api::{EndpointId, Error, Flow, Header, LinkId, PairId, Payload, Token, T
 
 use crate::endpoints::Event;
 use crate::request::Summary;
-use crate::{Cancellation, Core, Envelope, Handle, Interface, Keeper, Op, Order, Protocol};
-use crate::{ProtocolId, Rts, Task};
+use crate::{
+    Cancellation, Core, Envelope, Handle, Interface, Keeper, Op, Order, Protocol, ProtocolId, Rts,
+    Task,
+};
 
 /// Proof that a transport has finished a task, and is done with its memory.
 #[derive(Debug)]
@@ -180,7 +182,8 @@ impl Core {
         let Some(summary) = self.requests.summary(handle) else { return };
         let Some(endpoint) = self.endpoints.live(summary.ep) else { return };
         if let Some(at) = endpoint.find_queued(handle) {
-            self.requests.set_aside(&mut endpoint.queues().ordered[at], Ok(()));
+            let error = endpoint.undecided();
+            self.requests.set_aside(&mut endpoint.queues().ordered[at], Err(error));
         } else if let Some(mut lane) = endpoint.lane(interfaces) {
             protocols.set_aside(self, &mut lane, handle, has_stalled);
         }

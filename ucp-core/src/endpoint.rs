@@ -188,6 +188,13 @@ impl Endpoint {
         self.extras.as_ref()?.error
     }
 
+    /// The result of an operation that is past its deadline, and cannot be taken back. Success would promise that it
+    /// arrives, which needs both the peer and this worker to go on.
+    pub fn undecided(&self) -> Error {
+        Error::undecided("the peer is slow or stopped, and may yet get the operation")
+            .with_peer(self.name())
+    }
+
     /// Notes that an operation which had completed did not happen after all. The next flush or close
     /// gives the first such error.
     pub fn note_late_error(&mut self, error: Error) {

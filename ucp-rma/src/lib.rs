@@ -54,13 +54,14 @@ pub use key::Key;
 pub use memory::Memory;
 pub use ordering::Fence;
 pub use remote::{Access, Action, UnpackedKey};
+pub use ucp_core;
 use ucp_core::{
-    Awaited, Cancellation, Completion, Confirmation, Core, Direction, Drained, Handle, Id,
+    Awaited, Cancellation, Completion, Confirmation, Core, Direction, Drained, Handle, Id, Lane,
+    Op, Protocol, ProtocolId, Started, Step, Table, Task,
 };
-use ucp_core::{Lane, Op, Protocol, ProtocolId, Started, Step, Table, Task};
-use uct_api::{Busy, EndpointId, EndpointMap, Error, ErrorKind, Flow, Header, Payload};
+pub use uct_api;
+use uct_api::{Busy, EndpointId, EndpointMap, Error, Flow, Header, Payload};
 pub use window::{Window, Windows};
-pub use {ucp_core, uct_api};
 
 use crate::key::Name;
 use crate::ordering::Order;
@@ -191,13 +192,9 @@ impl Protocol for Rma {
     fn set_aside(&mut self, core: &mut Core, _: &mut Lane<'_>, handle: &Handle, _: bool) {
         if let Some((ep, Opened(id))) = core.requests.state(handle)
             && let Some(atomic) = self.withdraw(core, ep, id, Direction::None)
+            && let Some(endpoint) = core.endpoints.get(ep)
         {
-            let cause = "the peer does not answer, and may yet carry out the atomic";
-            let error = Error::new(ErrorKind::TimedOut, cause);
-            core.requests.fail(
-                atomic,
-                core.endpoints.get(ep).map_or(error, |it| error.with_peer(it.name())),
-            );
+            core.requests.fail(atomic, endpoint.undecided());
         }
     }
 

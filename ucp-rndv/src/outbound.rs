@@ -3,15 +3,12 @@
 use std::num::NonZeroI32;
 
 use ucp_core::{
-    Announcement, Control, Core, Id, Lane, Mode, Op, ProtocolId, RETRACT, Requests, Rts,
+    Announcement, Control, Core, Id, Lane, Mode, Op, ProtocolId, RETRACT, Requests, Rts, Started,
+    Task,
 };
-use ucp_core::{Started, Task};
 use uct_api::{Busy, EndpointId, Error, ErrorKind, Header, Payload, PeerName, Rkey};
 
 use crate::{Kept, Rendezvous, Transfers, kind, task};
-
-const UNDECIDED: Error =
-    Error::new(ErrorKind::TimedOut, "the peer does not answer, and may yet receive the message");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -96,15 +93,9 @@ impl Outbound {
             Some(rkey) if !lane.interface.transport.try_revoke(lane.link, rkey) => return,
             _ => {}
         }
-        let result = match (self.phase, self.after_push) {
-            (Phase::Pushing { .. }, Ending::Delivered) | (Phase::Ending(Ending::Delivered), _) => {
-                Ok(())
-            }
-            _ => Err(core
-                .endpoints
-                .get(lane.ep)
-                .map_or(UNDECIDED, |it| UNDECIDED.with_peer(it.name()))),
-        };
+        let Some(endpoint) = core.endpoints.get(lane.ep) else { return };
+        let has_arrived = self.phase == Phase::Ending(Ending::Delivered);
+        let result = if has_arrived { Ok(()) } else { Err(endpoint.undecided()) };
         core.requests.set_aside(&mut self.op, result);
     }
 }

@@ -51,6 +51,7 @@ impl Tags {
         Some(envelope)
     }
 
+    /// Receives the oldest unexpected message, if it is wanted and no sender waits for its room.
     #[inline(always)]
     fn take_oldest_with(
         &mut self,

@@ -36,7 +36,7 @@ extern "C" fn at_exit() {
 
 /// All workers share the linger that began at `start`.
 fn deliver(engine: &mut Engine, start: Instant) {
-    let (linger, bell) = (engine.linger(), engine.bell());
+    let (linger, bell) = (engine.config().linger, engine.bell());
     if !engine.config().clock.is_manual() {
         let flush = engine.flush_all(false);
         engine.catch_up();

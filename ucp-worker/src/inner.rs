@@ -300,10 +300,7 @@ impl<M: Threading> Inner<M> {
         if self.context.is_inherited() {
             return self.with(|_| {});
         }
-        let closed = self.quietly(|engine| {
-            let linger = engine.linger();
-            engine.close_all(linger.into())
-        });
+        let closed = self.quietly(|engine| engine.close_all(self.context.config().linger.into()));
         self.wait_for(&closed, crate::Deadline::NEVER);
         if let Some(Err(error)) = closed.result() {
             ucs_log::warn!("the worker was dropped before all its sends were delivered: {error}");

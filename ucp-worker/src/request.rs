@@ -4,21 +4,19 @@
 //! keep it in registers. In memory it is written in words and moved in pairs of words, and each such
 //! move stalls the processor for longer than a whole send takes.
 
-use std::fmt;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::pin::Pin;
-use std::ptr;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
+use std::{fmt, ptr};
 
 use ucp_core::{Handle, Lent};
 use uct_api::Error;
 
 use crate::blocking::result_of;
-use crate::coop;
 use crate::engine::Engine;
 use crate::inner::{Inner, Ptr};
-use crate::{Cancel, Deadline, Local, Operation, Receiving, Sending, Threading};
+use crate::{Cancel, Deadline, Local, Operation, Receiving, Sending, Threading, coop};
 
 /// A send in progress. It gives back its buffer.
 pub type SendRequest<B, M = Local> = Request<Sending<B>, M>;
@@ -72,11 +70,11 @@ impl<O: Operation, M: Threading> Request<O, M> {
     /// Like [`wait`](Self::wait), but at the deadline it cancels the operation, which then fails as
     /// [`TimedOut`](crate::ErrorKind::TimedOut).
     ///
-    /// A transfer that has begun cannot be cancelled. A send of up to 64 MiB then goes on from a
-    /// copy, unless the transport reads its buffer directly, as TCP does once a long message has
-    /// matched. One that an RDMA peer is reading may wait a second for that. Anything else may take
-    /// longer for as long as it moves; if it stalls for a second, its endpoint fails. A put or get that
-    /// a device or TCP carries out whole moves only when it ends.
+    /// A transfer that has begun cannot be cancelled. A send of up to 64 MiB then goes on from a copy, and its
+    /// error says that it [may yet happen](crate::Error::may_yet_happen). One that an RDMA peer is reading may wait
+    /// a second for that. Anything else, such as a long message that TCP reads directly, may take longer for as long
+    /// as it moves; if it stalls for a second, its endpoint fails. A put or get that a device or TCP carries out
+    /// whole moves only when it ends.
     #[inline(always)]
     pub fn wait_timeout(self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {
         // To be dropped while unwinding, it would need an address. So only a twin has one, on the slow path.

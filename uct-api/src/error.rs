@@ -138,6 +138,7 @@ enum Detail {
 #[doc(alias = "ucs_status_t")]
 pub struct Error {
     kind: ErrorKind,
+    is_undecided: bool,
     os_error: i32,
     cause: &'static str,
     detail: Detail,
@@ -146,7 +147,12 @@ pub struct Error {
 impl Error {
     /// An error of this kind. `cause` reads on from the kind: "timed out: *the peer is silent*".
     pub const fn new(kind: ErrorKind, cause: &'static str) -> Self {
-        Self { kind, os_error: 0, cause, detail: Detail::None }
+        Self { kind, is_undecided: false, os_error: 0, cause, detail: Detail::None }
+    }
+
+    /// The deadline has passed for an operation that [may yet take effect](Self::may_yet_happen).
+    pub const fn undecided(cause: &'static str) -> Self {
+        Self { is_undecided: true, ..Self::new(ErrorKind::TimedOut, cause) }
     }
 
     /// A peer broke the protocol in this way.
@@ -224,6 +230,11 @@ impl Error {
     #[inline]
     pub const fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Whether the operation has timed out and goes on all the same, so that repeating it may do it twice.
+    pub const fn may_yet_happen(&self) -> bool {
+        self.is_undecided
     }
 
     /// The error's text without its kind.

@@ -33,6 +33,15 @@ pub(crate) enum Distance {
     Far,
 }
 
+/// Where one load has found its line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+pub(crate) enum Sample {
+    OwnCache,
+    Near,
+    Far,
+}
+
 /// Turns samples into a [`Distance`].
 #[derive(Debug, Default)]
 pub(crate) struct Gauge {
@@ -46,15 +55,15 @@ pub(crate) struct Gauge {
 
 impl Gauge {
     /// Takes a [`sample`], and says whether the distance has changed.
-    pub(crate) fn add(&mut self, (value, sample): (u32, Distance)) -> bool {
+    pub(crate) fn add(&mut self, (value, sample): (u32, Sample)) -> bool {
         if std::mem::replace(&mut self.value, value) == value {
             return false;
         }
-        self.hits = if sample == Distance::Unknown { self.hits.saturating_add(1) } else { 0 };
+        self.hits = if sample == Sample::OwnCache { self.hits.saturating_add(1) } else { 0 };
         let sample = match sample {
-            Distance::Unknown if self.hits < HITS_IN_A_ROW => return false,
-            Distance::Unknown => Distance::Near,
-            known => known,
+            Sample::OwnCache if self.hits < HITS_IN_A_ROW => return false,
+            Sample::OwnCache | Sample::Near => Distance::Near,
+            Sample::Far => Distance::Far,
         };
         self.run = (sample, if self.run.0 == sample { self.run.1.saturating_add(1) } else { 1 });
         let needed = if self.distance == Distance::Far { NEAR_IN_A_ROW } else { IN_A_ROW };
@@ -73,12 +82,12 @@ mod tests {
         let mut after = |samples: &str| {
             let changes = samples.chars().filter(|&sample| {
                 value += u32::from(sample != '=');
-                let distance = match sample {
-                    'f' => Distance::Far,
-                    'h' => Distance::Unknown,
-                    _ => Distance::Near,
+                let sample = match sample {
+                    'f' => Sample::Far,
+                    'h' => Sample::OwnCache,
+                    _ => Sample::Near,
                 };
-                gauge.add((value, distance))
+                gauge.add((value, sample))
             });
             let changes = changes.count();
             (gauge.distance, changes)

@@ -12,8 +12,9 @@ mod write;
 
 use std::collections::BTreeMap;
 
-use ucp_core::{Awaited, Buffers, Cancellation, Core, Drained, Handle, Lane, Protocol, ProtocolId};
-use ucp_core::{Step, Task};
+use ucp_core::{
+    Awaited, Buffers, Cancellation, Core, Drained, Handle, Lane, Protocol, ProtocolId, Step, Task,
+};
 use uct_api::{Busy, EndpointId, EndpointMap, Error, ErrorKind, Flow, Header, PairId, Payload};
 
 use self::arrival::Intake;
@@ -92,8 +93,10 @@ impl Protocol for Streams {
 
     fn set_aside(&mut self, core: &mut Core, lane: &mut Lane<'_>, handle: &Handle, _: bool) {
         let mut writes = self.outflows.get_mut(lane.ep).into_iter().flat_map(|it| &mut it.writes);
-        if let Some(op) = writes.find(|op| op.is(handle)) {
-            core.requests.set_aside(op, Ok(()));
+        if let Some((op, endpoint)) =
+            writes.find(|op| op.is(handle)).zip(core.endpoints.get(lane.ep))
+        {
+            core.requests.set_aside(op, Err(endpoint.undecided()));
         }
     }
 

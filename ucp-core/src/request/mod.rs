@@ -80,10 +80,9 @@ enum Watcher {
     Task(Waker),
     /// Nobody: the handle was given up. This is the buffer, if it must be kept alive until then.
     Orphan(Option<Box<dyn Send>>),
-    /// The same for a send that goes on from a copy. It is owed if the original has succeeded.
+    /// The same for a send that goes on from a copy.
     Copy {
         _bytes: Vec<u8>,
-        is_owed: bool,
     },
     /// A protocol, which also gets the bytes of a receive.
     Keeper(Keeper, Option<Box<Owner>>),

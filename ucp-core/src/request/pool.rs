@@ -14,8 +14,10 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use uct_api::{EndpointId, Error};
 
 use super::state::State;
-use super::{Body, Direction, Envelope, Handle, Kept, Notice, Op, OpState, Outputs, PENDING};
-use super::{Request, Watcher};
+use super::{
+    Body, Direction, Envelope, Handle, Kept, Notice, Op, OpState, Outputs, PENDING, Request,
+    Watcher,
+};
 use crate::ProtocolId;
 
 /// About how much memory the pool takes at a time.
@@ -44,7 +46,7 @@ pub struct Requests {
     pub(super) kept: VecDeque<Kept>,
     /// The open requests that a task waits for.
     tasks: Vec<NonNull<Request>>,
-    owed: usize,
+
     /// Whether an operation has ended since this was last cleared. Whoever sleeps may be waiting for it.
     pub has_news: bool,
     /// The first and the last of the tracked requests that have ended.
@@ -66,17 +68,7 @@ impl Requests {
     pub fn new(area: u32) -> Self {
         let stride = size_of::<Request>() + (area as usize).next_multiple_of(align_of::<Request>());
         let (chunks, notices, kept, tasks) = Default::default();
-        Self {
-            free: None,
-            chunks,
-            stride,
-            notices,
-            kept,
-            tasks,
-            owed: 0,
-            has_news: false,
-            ended: None,
-        }
+        Self { free: None, chunks, stride, notices, kept, tasks, has_news: false, ended: None }
     }
 
     /// Starts an operation on `buffer`.
@@ -156,8 +148,7 @@ impl Requests {
         // SAFETY: the watcher keeps the copy, whose bytes do not move with it, until the op ends. The new
         // op takes the place of one of this pool.
         let (handle, mut copy) = unsafe { self.start(Direction::Out, NonNull::from(&bytes[..])) };
-        self.disown(handle, Watcher::Copy { _bytes: bytes, is_owed: result.is_ok() });
-        self.owed += usize::from(result.is_ok());
+        self.disown(handle, Watcher::Copy { _bytes: bytes });
         let (old, new) = (op.body_mut(), copy.body_mut());
         new.state = mem::replace(&mut old.state, State::NONE);
         new.is_queued = mem::take(&mut old.is_queued);
@@ -165,11 +156,6 @@ impl Requests {
         new.epoch = old.epoch;
         new.sent = old.sent;
         self.finish(mem::replace(op, copy), result);
-    }
-
-    /// How many sends have succeeded, and are still going on from their copies.
-    pub fn owed(&self) -> usize {
-        self.owed
     }
 
     pub(crate) fn summary(&mut self, handle: &Handle) -> Option<Summary> {

@@ -89,11 +89,10 @@ fn a_send_that_is_set_aside_no_longer_reads_its_buffer() {
     op.set_state(Number(5));
     op.advance(2);
     requests.set_aside(&mut op, Ok(()));
-    assert_eq!((handle.result(), requests.owed()), (Some(Ok(())), 1));
+    assert_eq!(handle.result(), Some(Ok(())));
     buffer.fill(0);
     assert_eq!((op.state(), op.sent(), op.data()), (Some(&Number(5)), 2, &b"abcd"[..]));
     requests.succeed(op);
-    assert_eq!(requests.owed(), 0);
 }
 
 #[test]

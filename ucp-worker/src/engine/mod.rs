@@ -38,7 +38,7 @@ mod waiters;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ucp_core::Requests;
 use ucp_rma::Windows;
@@ -67,8 +67,6 @@ const IDLE_POLLS: u32 = 1024;
 /// The same between checks for senders that may have stalled, of which a sender may miss several. As a count of
 /// polls it follows the processor's speed.
 const STALL_POLLS: u32 = 128;
-/// By how much the linger grows while sends that have succeeded are still going on from their copies.
-const LINGER_FOR_COPIES: u32 = 10;
 
 pub(crate) struct Engine {
     /// First, so that transports are dropped before the requests whose buffers they may use.
@@ -261,12 +259,6 @@ impl Engine {
         self.interfaces.close(&self.sleep);
         self.timers = TimerQueue::default();
         self.stall = Stall::default();
-    }
-
-    /// How long a drop or the end of the process waits to deliver what was sent.
-    pub(crate) fn linger(&mut self) -> Duration {
-        let factor = if self.requests().owed() > 0 { LINGER_FOR_COPIES } else { 1 };
-        self.config.linger.saturating_mul(factor)
     }
 
     pub(crate) fn config(&self) -> &Config {

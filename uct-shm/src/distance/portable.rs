@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::Distance;
+use super::Sample;
 
-pub(crate) fn sample(word: &AtomicU32) -> (u32, Distance) {
-    (word.load(Ordering::Relaxed), Distance::Near)
+pub(crate) fn sample(word: &AtomicU32) -> (u32, Sample) {
+    (word.load(Ordering::Relaxed), Sample::Near)
 }
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::arch::x86_64::{__cpuid, __cpuid_count, _mm_clflush, _mm_lfence, _mm_mfe
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::Distance;
+use super::Sample;
 use crate::ring::LINE;
 
 /// The cycles from which a load has come from another core, and from which it counts as far: nearly as many as a
@@ -46,12 +46,12 @@ fn cycles_to_load(word: &AtomicU32) -> u64 {
 }
 
 /// Loads a word. Gives its value, and where its line was.
-pub(crate) fn sample(word: &AtomicU32) -> (u32, Distance) {
+pub(crate) fn sample(word: &AtomicU32) -> (u32, Sample) {
     let (cycles, (near, far)) = (cycles_to_load(word), *LIMITS);
     let distance = match cycles {
-        _ if cycles > far => Distance::Far,
-        _ if cycles > near => Distance::Near,
-        _ => Distance::Unknown,
+        _ if cycles > far => Sample::Far,
+        _ if cycles > near => Sample::Near,
+        _ => Sample::OwnCache,
     };
     (word.load(Ordering::Relaxed), distance)
 }

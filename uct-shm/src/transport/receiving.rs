@@ -108,7 +108,7 @@ impl Iface {
                     Ok(count) => events += count,
                     Err(error) => return events + self.corrupt(link, error),
                 }
-                // A far line takes so long to come that the worker's prefetch would be late.
+                // Unless the peer is known to be near, the line may take so long that the worker's prefetch would be late.
                 if state.gauge.distance != Distance::Near {
                     self.likely_reply.on_arrival();
                 }

@@ -3,7 +3,6 @@
 use std::future::poll_fn;
 use std::io::{self, Read, Write};
 use std::pin::Pin;
-use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use ucx_facade::{Cancel, Endpoint, ErrorKind, Fill, Stream};
@@ -19,8 +18,8 @@ on_transports!([shm, tcp, loopback, rdma]:
 );
 on_transports!([shm, tcp, rdma]:
     a_close_ends_the_stream_and_a_forced_one_fails_it,
-    a_late_write_goes_on_from_a_copy,
-    a_drop_waits_beyond_the_linger_for_such_a_copy,
+    a_late_write_goes_on_from_a_copy_but_does_not_succeed,
+
     how_the_writer_ended_decides_what_a_late_reader_gets,
     unread_writes_do_not_keep_dropped_endpoints_from_closing,
     the_blocking_traits_copy_a_stream,
@@ -171,27 +170,13 @@ fn unread_writes_do_not_keep_dropped_endpoints_from_closing(transport: &str) {
     pair.assert_drained();
 }
 
-fn a_late_write_goes_on_from_a_copy(transport: &str) {
+fn a_late_write_goes_on_from_a_copy_but_does_not_succeed(transport: &str) {
     let (pair, reader) = stepped(transport);
     let mut bytes = pattern(1, LONG);
-    pair.endpoint.stream_send_blocking(&bytes, BRIEFLY).unwrap();
+    let error = pair.endpoint.stream_send_blocking(&bytes, BRIEFLY).unwrap_err();
+    assert!(error.kind() == ErrorKind::TimedOut && error.may_yet_happen(), "{error}");
     bytes.fill(0);
     assert_intact(&read(&pair, &reader, LONG, Fill::All), 1, LONG);
-}
-
-fn a_drop_waits_beyond_the_linger_for_such_a_copy(transport: &str) {
-    const LINGER: Duration = Duration::from_millis(700);
-    let context = builder(transport).unexpected_budget(BUDGET).linger(LINGER).build().unwrap();
-    let [near, far] = [(); 2].map(|()| context.shared_worker().unwrap());
-    let (writer, reader) =
-        (near.connect(far.address()).unwrap(), far.connect(near.address()).unwrap());
-    writer.connected().wait().unwrap();
-    writer.stream_send_blocking(&pattern(1, LONG), 10 * BRIEFLY).unwrap();
-    std::thread::scope(|threads| {
-        threads.spawn(|| drop(near));
-        std::thread::sleep(LINGER * 3 / 2);
-        assert_intact(&reader.stream_recv(room(LONG), Fill::All).wait().unwrap().1, 1, LONG);
-    });
 }
 
 /// Runs `client` and `server` on two threads, with the ends of one connection.

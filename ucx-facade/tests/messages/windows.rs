@@ -314,7 +314,7 @@ fn a_get_can_be_cancelled_and_an_atomic_given_up(transport: &str) {
     let fetch = remote.fetch(0, Atomic::Add(5_u64));
     assert_eq!(fetch.cancel(), Cancel::TooLate);
     let error = fetch.wait_timeout(BRIEFLY).unwrap_err();
-    assert!(error.to_string().contains("may yet carry out"), "{error}");
+    assert!(error.may_yet_happen(), "{error}");
     assert_eq!(pair.succeed(remote.fetch(0, Atomic::Add(0_u64))), 5);
     pair.assert_drained();
 }

@@ -79,7 +79,7 @@ impl Requests {
         match watcher {
             Watcher::Task(waker) => return self.notices.push_back(Notice::Wake(waker)),
             Watcher::Orphan(buffer) => self.notices.extend(buffer.map(Notice::Drop)),
-            Watcher::Copy { is_owed, .. } => self.owed -= usize::from(is_owed),
+            Watcher::Copy { .. } => {}
             Watcher::Keeper(keeper, owner) => {
                 self.tell_keeper(&handle, keeper, owner.map(|it| *it))
             }
