@@ -29,4 +29,4 @@ pub use generated::mlx5::Mlx5;
 pub use generated::rdmacm::Rdmacm;
 pub use generated::types::*;
 pub use inline::*;
-pub use load::{Absent, ibverbs, mlx5, rdmacm};
+pub use load::{Absent, ibverbs, mlx5, protect_fork, rdmacm};

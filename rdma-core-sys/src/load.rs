@@ -46,6 +46,28 @@ pub fn ibverbs() -> Result<&'static Ibverbs, &'static Absent> {
     TABLE.get_or_init(|| open("libibverbs.so.1", packages, Ibverbs::find)).as_ref()
 }
 
+/// Has libibverbs keep registered pages from children, unless the kernel copies them at a `fork`. It must be called
+/// before anything is registered, and returns an error number.
+pub fn protect_fork() -> libc::c_int {
+    const UNNEEDED: libc::c_int = 2;
+    // SAFETY: the initialisers only fill in their own tables, and both functions have this type. The first is there
+    // from version 35 on.
+    unsafe {
+        let Ok(library) = Library::new("libibverbs.so.1") else { return libc::ENOENT };
+        let call = |name: &str| {
+            library
+                .get::<unsafe extern "C" fn() -> libc::c_int>(name)
+                .ok()
+                .map(|function| function())
+        };
+        if call("ibv_is_fork_initialized") == Some(UNNEEDED) {
+            0
+        } else {
+            call("ibv_fork_init").unwrap_or(libc::ENOSYS)
+        }
+    }
+}
+
 /// librdmacm.
 pub fn rdmacm() -> Result<&'static Rdmacm, &'static Absent> {
     static TABLE: OnceLock<Result<Rdmacm, Absent>> = OnceLock::new();

@@ -2,7 +2,7 @@
 
 use uct_api::{Header, Writer};
 
-use crate::{Control, Endpoint, Interface};
+use crate::{Control, Endpoint, Transports};
 
 /// The writer of an endpoint's ordered lane.
 #[derive(Debug)]
@@ -27,11 +27,15 @@ impl Endpoint {
     /// # Safety
     /// Call [`drop_writer`](crate::Endpoints::drop_writer) before the lane is aborted or its transport goes. Until then, only
     /// whoever has the interfaces mutably, or is called by their transport, may use the endpoint.
-    pub unsafe fn take_writer(&mut self, interfaces: &mut [Interface]) {
-        let lane =
-            self.lane(interfaces).filter(|lane| lane.interface.short_limit() == lane.max_message());
-        self.writer =
-            lane.and_then(|lane| lane.interface.transport.writer(lane.link)).map(LaneWriter);
+    pub unsafe fn take_writer(&mut self, interfaces: &mut Transports) {
+        let lane = self.lane(interfaces).filter(|lane| {
+            !lane.is_multipath() && lane.interface().short_limit() == lane.max_message()
+        });
+        self.writer = lane
+            .and_then(|mut lane| {
+                lane.link().and_then(|(interface, link)| interface.transport.writer(link))
+            })
+            .map(LaneWriter);
     }
 
     /// Sends `front` and `back` as one eager message, if they fit one and the ordered lane is known to have room.
@@ -39,7 +43,7 @@ impl Endpoint {
     #[inline(always)]
     pub fn send_now(
         &mut self,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
         header: Header,
         front: &[u8],
         back: &[u8],
@@ -49,7 +53,7 @@ impl Endpoint {
             None if front.is_empty() => self.lane(interfaces).is_some_and(
                 #[inline(always)]
                 |mut lane| {
-                    back.len() <= lane.interface.short_limit()
+                    back.len() <= lane.interface().short_limit()
                         && lane.send(header.kind, header.word, back).is_ok()
                 },
             ),
@@ -60,14 +64,14 @@ impl Endpoint {
     #[inline(never)]
     fn send_both_now(
         &mut self,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
         header: Header,
         front: &[u8],
         back: &[u8],
     ) -> bool {
         let len = front.len() + back.len();
         self.lane(interfaces).is_some_and(|mut lane| {
-            len <= lane.interface.short_limit() && lane.send_both(header, front, back).is_ok()
+            len <= lane.interface().short_limit() && lane.send_both(header, front, back).is_ok()
         })
     }
 

@@ -1,13 +1,17 @@
 //! Handing messages, completions, cancellations and the ends of endpoints to their protocols.
 
-use uct_api::{EndpointId, Error, Flow, Header, LinkId, PairId, Payload, Token, TransportId};
+use uct_api::{
+    EndpointId, Error, ErrorKind, Flow, Header, LinkId, PairId, Payload, Token, TransportId,
+};
 
 use crate::endpoints::Event;
 use crate::request::Summary;
 use crate::{
-    Cancellation, Core, Envelope, Handle, Interface, Keeper, Op, Order, Protocol, ProtocolId, Rts,
-    Task,
+    Cancellation, Core, Envelope, Handle, Keeper, Op, Order, Protocol, ProtocolId, Rts, Task,
+    Transports,
 };
+
+pub(crate) const REPEAT: Error = Error::new(ErrorKind::Busy, "the lane of a transfer has failed");
 
 /// Proof that a transport has finished a task, and is done with its memory.
 #[derive(Debug)]
@@ -26,6 +30,11 @@ impl Completion {
     /// The task that the token stood for.
     pub fn task(&self) -> Task {
         self.task
+    }
+
+    /// Whether a device may have done only some of a transfer, on a lane that has failed. The endpoint goes on.
+    pub fn must_repeat(&self) -> bool {
+        self.result == Err(REPEAT)
     }
 
     /// How it went.
@@ -115,7 +124,7 @@ impl Core {
     pub unsafe fn end(
         &mut self,
         protocols: &mut impl Protocol,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
         ep: EndpointId,
     ) -> Remains {
         self.serve_events(protocols, interfaces);
@@ -175,7 +184,7 @@ impl Core {
     pub fn set_aside(
         &mut self,
         protocols: &mut impl Protocol,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
         handle: &Handle,
         has_stalled: bool,
     ) {

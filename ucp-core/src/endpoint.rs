@@ -8,7 +8,7 @@ use uct_api::{Busy, EndpointId, Error, LinkId, PairId, PeerName, TransportId, Wo
 use crate::credit::{Accounts, RtsAccount};
 use crate::direct::LaneWriter;
 use crate::flush::{Close, Epochs};
-use crate::{Control, Handle, Interface, Lane, Op, Task};
+use crate::{Control, Handle, Lane, Op, Task, Transports};
 
 /// How many further words a batch of replies carries at most: with its header they fill a cache line.
 const BATCH: usize = 6;
@@ -53,8 +53,8 @@ pub(crate) struct Extras {
 
 /// Our end of a connection, whichever side has made it.
 ///
-/// It owns a set of lanes, at most one on each transport. The *ordered lane* carries every header that
-/// is matched. Messages may arrive on any.
+/// Its *ordered lane* carries every header that is matched. While a client moves to another transport, it has a
+/// second lane there. A multipath endpoint has any number, which [`Transports`] keeps.
 #[doc(alias = "ucp_ep")]
 #[derive(Debug)]
 pub struct Endpoint {
@@ -63,6 +63,8 @@ pub struct Endpoint {
     pub(crate) link: LinkId,
     pub(crate) transport: TransportId,
     pub(crate) has_lane: bool,
+    /// Whether that link stands for lanes which [`Transports`] has.
+    pub(crate) is_multipath: bool,
     pub(crate) writer: Option<LaneWriter>,
     peer: WorkerId,
     number: u32,
@@ -92,6 +94,7 @@ impl Endpoint {
             link: LinkId::new(u32::MAX, 0),
             transport: TransportId(0),
             has_lane: false,
+            is_multipath: false,
             writer: None,
             peer,
             number,
@@ -141,28 +144,43 @@ impl Endpoint {
 
     /// Its ordered lane, or the last that it had.
     #[inline(always)]
-    pub fn lane<'i>(&self, interfaces: &'i mut [Interface]) -> Option<Lane<'i>> {
-        let interface = interfaces.get_mut(self.transport.index())?;
-        Some(Lane { ep: self.id, link: self.link, interface })
+    pub fn lane<'i>(&self, interfaces: &'i mut Transports) -> Option<Lane<'i>> {
+        if self.is_multipath {
+            return Some(Lane::multipath(self.id, self.link, interfaces));
+        }
+        Some(Lane::single(self.id, self.link, interfaces.get_mut(self.transport.index())?))
     }
 
     /// Its lane on a transport.
     pub fn lane_on<'i>(
         &self,
         transport: TransportId,
-        interfaces: &'i mut [Interface],
+        interfaces: &'i mut Transports,
     ) -> Option<Lane<'i>> {
         let (link, interface) =
             self.link_on(transport).zip(interfaces.get_mut(transport.index()))?;
-        Some(Lane { ep: self.id, link, interface })
+        Some(Lane::single(self.id, link, interface))
     }
 
-    /// The link of that lane.
-    pub fn link_on(&self, transport: TransportId) -> Option<LinkId> {
-        let others = self.extras.iter().flat_map(|extras| extras.lanes.iter().copied());
-        let mut lanes =
-            self.has_lane.then_some((self.link, self.transport)).into_iter().chain(others);
-        lanes.find(|lane| lane.1 == transport).map(|lane| lane.0)
+    pub(crate) fn link_on(&self, transport: TransportId) -> Option<LinkId> {
+        self.links().find(|lane| lane.1 == transport).map(|lane| lane.0)
+    }
+
+    /// The link of its ordered lane, with the transport.
+    pub fn first_lane(&self) -> Option<(LinkId, TransportId)> {
+        self.has_lane.then_some((self.link, self.transport))
+    }
+
+    /// The same for all its lanes. Those of a multipath endpoint are [elsewhere](Transports::lanes).
+    pub fn links(&self) -> impl Iterator<Item = (LinkId, TransportId)> {
+        self.first_lane()
+            .into_iter()
+            .chain(self.extras.iter().flat_map(|extras| extras.lanes.iter().copied()))
+    }
+
+    /// Whether it has [several paths](Transports::begin_multipath).
+    pub fn is_multipath(&self) -> bool {
+        self.is_multipath
     }
 
     /// Whether a new send may skip the queue.

@@ -1,8 +1,8 @@
-//! An open transport, and an endpoint's lane on it.
+//! An open transport.
 
 use std::fmt;
 
-use uct_api::{Attributes, Busy, EndpointId, Header, LinkId, Slot, Transport};
+use uct_api::{Attributes, Transport};
 
 use crate::MAX_EAGER;
 
@@ -16,9 +16,14 @@ pub struct Interface {
     pub attributes: Attributes,
     /// Its component's name.
     pub name: &'static str,
+    /// The device that it uses, if it has just one.
+    pub device: Option<String>,
+    /// The name of its memory domain, if it has one.
+    pub domain: Option<&'static str>,
     eager_limit: usize,
     short_limit: usize,
-    /// From this length on, an RTS carries an rkey.
+    /// From this length on, a tagged message goes by an RTS that has an rkey. Up to the eager limit, it still
+    /// does not wait for its receive.
     pub rkey_from: usize,
 }
 
@@ -26,9 +31,18 @@ impl Interface {
     /// Wraps a transport that was just opened.
     pub fn new(name: &'static str, transport: Box<dyn Transport>) -> Self {
         let attributes = transport.attributes();
-        let mut interface =
-            Self { attributes, transport, name, eager_limit: 0, short_limit: 0, rkey_from: 0 };
+        let mut interface = Self {
+            attributes,
+            transport,
+            name,
+            device: None,
+            domain: None,
+            eager_limit: 0,
+            short_limit: 0,
+            rkey_from: 0,
+        };
         interface.set_eager_limit(MAX_EAGER);
+        interface.rkey_from = interface.rkey_from.min(attributes.get_from.unwrap_or(usize::MAX));
         interface
     }
 
@@ -56,55 +70,5 @@ impl Interface {
 impl fmt::Debug for Interface {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Interface").field("name", &self.name).finish_non_exhaustive()
-    }
-}
-
-/// One link of an endpoint, with its transport borrowed for sending.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Lane<'a> {
-    /// Whose lane it is.
-    pub ep: EndpointId,
-    /// What the transport knows it by.
-    pub link: LinkId,
-    /// The transport.
-    pub interface: &'a mut Interface,
-}
-
-impl Lane<'_> {
-    /// The longest payload of one message.
-    #[inline]
-    pub fn max_message(&self) -> usize {
-        self.interface.attributes.max_message
-    }
-
-    /// As [`Transport::send`].
-    #[inline(always)]
-    pub fn send(&mut self, kind: u8, word: u64, payload: &[u8]) -> Result<(), Busy> {
-        self.interface.transport.send(self.link, Header::new(kind, word), payload)
-    }
-
-    /// The same for a payload in two pieces.
-    #[inline(always)]
-    pub fn send_both(&mut self, header: Header, front: &[u8], back: &[u8]) -> Result<(), Busy> {
-        if front.is_empty() {
-            return self.send(header.kind, header.word, back);
-        }
-        self.send_with(header.kind, header.word, front.len() + back.len(), move |slot| {
-            slot.put(front);
-            slot.put(back);
-        })
-    }
-
-    /// As [`Transport::send_with`].
-    #[inline(always)]
-    pub fn send_with(
-        &mut self,
-        kind: u8,
-        word: u64,
-        len: usize,
-        mut fill: impl FnMut(&mut Slot<'_>),
-    ) -> Result<(), Busy> {
-        self.interface.transport.send_with(self.link, Header::new(kind, word), len, &mut fill)
     }
 }

@@ -49,6 +49,10 @@ mod endpoint;
 mod endpoints;
 mod flush;
 mod interface;
+#[allow(unsafe_code)]
+mod lane;
+#[allow(unsafe_code)]
+mod multipath;
 mod protocol;
 #[allow(unsafe_code)]
 mod request;
@@ -58,6 +62,7 @@ mod table;
 #[cfg(feature = "testing")]
 #[allow(unsafe_code)]
 pub mod testing;
+mod transports;
 
 pub use buffers::Buffers;
 pub use control::Control;
@@ -66,7 +71,9 @@ pub use datatype::{Iov, Pack, Unpack, pack, unpack};
 pub use dispatch::{Completion, Drained, Remains};
 pub use endpoint::Endpoint;
 pub use endpoints::{Endpoints, Limits, Report};
-pub use interface::{Interface, Lane};
+pub use interface::Interface;
+pub use lane::{Lane, Verb};
+pub use multipath::{LaneState, NewLane, News};
 pub use protocol::{
     Awaited, Cancellation, Confirmation, Protocol, ProtocolId, Started, Step, Task,
 };
@@ -75,11 +82,12 @@ pub use request::{
 };
 pub use rts::{Announcement, Answer, Mode, Order, RETRACT, Rts};
 pub use table::{Id, Table};
+pub use transports::Transports;
 pub use uct_api;
 
 /// The version of all protocols' messages. Worker addresses carry it, and workers that differ in it
 /// refuse to connect.
-pub const WIRE_VERSION: u8 = 3;
+pub const WIRE_VERSION: u8 = 4;
 
 /// The state of one worker that every protocol works on.
 #[derive(Debug, Default)]

@@ -6,7 +6,7 @@
 
 use std::num::{NonZeroI32, NonZeroU64};
 
-use uct_api::{EndpointId, Error, Header, Payload, Rkey, Slot};
+use uct_api::{EndpointId, Error, Header, LaneId, Payload, Rkey, Slot};
 
 use crate::endpoints::Event;
 use crate::{Control, Core, Envelope, Id, Op, ProtocolId};
@@ -27,7 +27,7 @@ pub struct Rts {
 }
 
 impl Rts {
-    /// The size on the wire: id, length, and the rkey's address, key and flag, which are zero for none.
+    /// The size on the wire: id, length, and the rkey's address, key, and lane with a flag. Those are zero for none.
     pub const SIZE: usize = 40;
 
     /// Appends it to a message.
@@ -36,7 +36,9 @@ impl Rts {
         slot.put_word(self.len as u64);
         slot.put_word(self.rkey.map_or(0, |rkey| rkey.address));
         slot.put_word(self.rkey.map_or(0, |rkey| rkey.key.get()));
-        slot.put_word(self.rkey.is_some_and(|rkey| rkey.prefer_get).into());
+        slot.put_word(
+            self.rkey.map_or(0, |rkey| u64::from(rkey.lane.0) << 1 | u64::from(rkey.prefer_get)),
+        );
     }
 
     /// Takes one from the front of a payload.
@@ -44,8 +46,12 @@ impl Rts {
         let mut word = || payload.take_word().ok_or(Error::protocol("an RTS is cut short"));
         let id = Id::from_wire(word()?);
         let len = isize::try_from(word()?).map_err(|_| Error::protocol("an RTS is too long"))?;
-        let (address, key, prefer_get) = (word()?, word()?, word()? != 0);
-        let rkey = NonZeroU64::new(key).map(|key| Rkey::new(address, key, prefer_get));
+        let (address, key, flags) = (word()?, word()?, word()?);
+        let rkey = NonZeroU64::new(key).map(|key| {
+            let mut rkey = Rkey::new(address, key, flags & 1 == 1);
+            rkey.lane = LaneId((flags >> 1) as u16);
+            rkey
+        });
         Ok(Self { id, len: len.unsigned_abs(), rkey })
     }
 }

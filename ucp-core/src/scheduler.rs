@@ -3,7 +3,7 @@
 use uct_api::{Busy, EndpointId};
 
 use crate::endpoints::Event;
-use crate::{Core, Interface, Lane, Op, Protocol, ProtocolId, Started, Step};
+use crate::{Core, Lane, Op, Protocol, ProtocolId, Started, Step, Transports};
 
 /// How many queued operations an endpoint starts in one turn.
 const TURN: usize = 256;
@@ -15,7 +15,7 @@ impl Core {
     pub fn submit(
         &mut self,
         protocols: &mut impl Protocol,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
         ep: EndpointId,
         mut op: Op,
     ) {
@@ -76,7 +76,7 @@ impl Core {
     /// Does what the protocols have queued, giving each endpoint that is due one turn. Returns how many
     /// things were done.
     #[inline]
-    pub fn serve(&mut self, protocols: &mut impl Protocol, interfaces: &mut [Interface]) -> usize {
+    pub fn serve(&mut self, protocols: &mut impl Protocol, interfaces: &mut Transports) -> usize {
         let mut done = 0;
         if !self.endpoints.events.is_empty() | self.requests.has_kept() {
             done = self.serve_events(protocols, interfaces);
@@ -100,7 +100,7 @@ impl Core {
     pub(crate) fn serve_events(
         &mut self,
         protocols: &mut impl Protocol,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
     ) -> usize {
         let mut done = 0;
         loop {

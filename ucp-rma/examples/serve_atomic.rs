@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use ucp_rma::ucp_core::Direction;
 use ucp_rma::ucp_core::testing::Rig;
-use ucp_rma::uct_api::{Allocation, Error, Reach, Rights};
+use ucp_rma::uct_api::{Allocation, Error, Rights};
 use ucp_rma::{Access, Action, Atomic, Key, Memory, Rma, UnpackedKey, Windows};
 
 fn main() -> Result<(), Error> {
@@ -14,7 +14,7 @@ fn main() -> Result<(), Error> {
     let window = windows.export(memory, Rights::ReadWrite, 0x5ec2e7)?;
     let mut rig = Rig::new(|| Rma::new(windows.clone()));
 
-    let key = Arc::new(UnpackedKey::new(&Key::unpack(window.key())?, Reach::Messages));
+    let key = Arc::new(UnpackedKey::new(&Key::unpack(window.key())?, None));
     for _ in 0..2 {
         let access = Access::new(&key, 0, 0, Action::Fetch(Atomic::Add(5_u64).into()))?;
         // SAFETY: the request is dropped before the rig.

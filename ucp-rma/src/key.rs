@@ -119,18 +119,24 @@ impl<'a> Key<'a> {
         Some(Self { name, address: fixed.take_word()?, len: fixed.take_word()?, rights, entries })
     }
 
-    /// The key that the domain of this name has added.
-    pub fn entry(&self, domain: &str) -> Option<&'a [u8]> {
-        let mut rest = self.entries;
-        let mut field = || {
-            let (&len, after) = rest.split_first()?;
-            let field;
-            (field, rest) = after.split_at_checked(len.into())?;
-            Some(field)
-        };
-        std::iter::from_fn(|| field().zip(field()))
-            .find_map(|(name, key)| (name == domain.as_bytes()).then_some(key))
+    /// Each domain's name, with the key that it has added. There is a domain of one name for each device.
+    pub fn entries(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+        entries(self.entries)
     }
+
+    pub(crate) fn packed_entries(&self) -> &'a [u8] {
+        self.entries
+    }
+}
+
+pub(crate) fn entries(mut rest: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut field = move || {
+        let (&len, after) = rest.split_first()?;
+        let field;
+        (field, rest) = after.split_at_checked(len.into())?;
+        Some(field)
+    };
+    std::iter::from_fn(move || field().zip(field()))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@
 //!
 //! - The target trusts nothing of a key but the secret that it finds in its own table.
 //! - Every atomic is a processor's atomic on the word itself, or a device's that is atomic against
-//!   those. So origins may use different transports.
+//!   those, or else one device does all that a window gets. So origins may use different transports.
 //! - A window is locked in its table while a message's access runs, so none outlasts its drop.
 //! - A window's bytes are never borrowed, since peers change them at any time. Accesses that overlap,
 //!   from peers or from threads, may leave or see a mixture, unless all are atomics of one size.
@@ -111,6 +111,8 @@ struct Accesses {
     open: Table<Open>,
     /// How many of the open ones a device has.
     on_device: usize,
+    /// How many accesses at the front of the endpoint's queue have lost their lane, and go again as messages.
+    repeats: usize,
     order: Order,
     /// Bytes that have come or gone, to tell a slow peer from a stopped one.
     moved: u64,

@@ -62,6 +62,11 @@ impl Order {
 }
 
 impl Accesses {
+    pub(crate) fn fence(&mut self) {
+        self.order.fenced = self.order.sent;
+        self.order.draining = !self.open.is_empty();
+    }
+
     /// Whether the latest fence holds nothing back any more.
     #[inline]
     pub(crate) fn is_unfenced(&self) -> bool {
@@ -84,8 +89,7 @@ impl Rma {
     pub(crate) fn fence(&mut self, ep: EndpointId) {
         fence(Ordering::SeqCst);
         if let Some(state) = self.endpoints.get_mut(ep) {
-            state.order.fenced = state.order.sent;
-            state.order.draining = !state.open.is_empty();
+            state.fence();
         }
     }
 

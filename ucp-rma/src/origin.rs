@@ -35,6 +35,8 @@ impl OpState for Opened {
 pub(crate) struct Open {
     pub(crate) op: Op,
     on_device: bool,
+    /// What it is, in case it has to be repeated.
+    access: Option<Access>,
 }
 
 /// Accesses that are over within the call. Each does nothing unless it succeeds; the caller then
@@ -94,7 +96,8 @@ impl Rma {
         offset: u64,
         data: &[u8],
     ) -> bool {
-        if remote.is_direct() || !(1..=lane.max_message() - Name::SIZE).contains(&data.len()) {
+        if remote.is_direct_on(lane) || !(1..=lane.max_message() - Name::SIZE).contains(&data.len())
+        {
             return false;
         }
         let state = self.endpoints.get_or_default(endpoint.id());
@@ -115,11 +118,12 @@ impl Accesses {
         mut op: Op,
         access: Access,
     ) -> Started {
-        let outcome = match self.passes_fence(lane, !access.remote.is_direct()) {
-            Ok(true) if self.open.len() < MAX_OPEN => self.carry_out(lane, &access, &mut op),
-            Ok(_) => Ok(Outcome::Held),
-            Err(Busy) => Err(Busy),
-        };
+        let outcome =
+            match self.passes_fence(lane, self.repeats > 0 || !access.remote.is_direct_on(lane)) {
+                Ok(true) if self.open.len() < MAX_OPEN => self.carry_out(lane, &access, &mut op),
+                Ok(_) => Ok(Outcome::Held),
+                Err(Busy) => Err(Busy),
+            };
         let endpoint = core.endpoints.get(lane.ep).expect("the op came from there");
         endpoint.operations += 1;
         match outcome {
@@ -131,12 +135,21 @@ impl Accesses {
             Ok(Outcome::Open { on_device }) => {
                 op.set_state(Opened(self.open.next_id()));
                 self.on_device += usize::from(on_device);
-                self.open.insert(Open { op, on_device });
+                self.open.insert(Open {
+                    op,
+                    on_device,
+                    access: lane.is_multipath().then_some(access),
+                });
             }
             Ok(Outcome::Held) | Err(Busy) => {
                 op.set_state(access);
                 return if outcome.is_ok() { Started::Waiting(op) } else { Started::NoRoom(op) };
             }
+        }
+        if let Some(repeats) = self.repeats.checked_sub(1) {
+            // It may have lain before a fence.
+            self.repeats = repeats;
+            self.fence();
         }
         Started::Yes
     }

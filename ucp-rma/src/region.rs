@@ -1,9 +1,9 @@
 //! Checked access to memory that others use at the same time.
 
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use uct_api::{Mapped, Payload, Rights, SharedBytes};
+use uct_api::{AtomicUnit, Mapped, Payload, Rights, SharedBytes};
 
 use crate::Update;
 use crate::violation::Violation;
@@ -61,6 +61,38 @@ impl<'a> Region<'a> {
             8 => update.apply_64(self.word_64(offset)?),
             _ => update.apply_32(self.word_32(offset)?).into(),
         })
+    }
+
+    /// The same by compare-and-swaps of a device, on the 64-bit word around it. If that is not all in the window, no
+    /// device can change it, and a processor's atomic will do.
+    pub(crate) fn update_by(
+        self,
+        unit: &dyn AtomicUnit,
+        offset: u64,
+        update: Update,
+    ) -> Result<u64, Violation> {
+        let within = self.aligned(offset, update.size())?.addr() % 8;
+        let Ok(word) = self.word_64(offset.wrapping_sub(within as u64)) else {
+            return self.update(offset, update);
+        };
+        let mut expected = word.load(Ordering::Relaxed);
+        loop {
+            let mut copy = AtomicU64::new(expected);
+            // SAFETY: the copy is ours, and is not borrowed while the region is used.
+            let region = unsafe {
+                Region::new(
+                    NonNull::slice_from_raw_parts(NonNull::from(&mut copy).cast(), 8),
+                    Rights::ReadWrite,
+                )
+            };
+            let old = region.update(within as u64, update)?;
+            let found = unit
+                .compare_swap(word.as_ptr().addr() as u64, expected, copy.into_inner())
+                .map_err(|_| Violation::Device)?;
+            if std::mem::replace(&mut expected, found) == found {
+                return Ok(old);
+            }
+        }
     }
 
     #[inline]

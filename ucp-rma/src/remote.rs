@@ -5,8 +5,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-use ucp_core::Direction;
-use uct_api::{Error, Mapped, Reach, Rights};
+use ucp_core::{Direction, Interface, Lane};
+use uct_api::{Error, LinkId, Mapped, Reach, RemoteAddress, Rights};
 
 use crate::key::Name;
 use crate::region::Region;
@@ -21,6 +21,8 @@ pub struct UnpackedKey {
     len: u64,
     rights: Rights,
     pub(crate) reach: Reach,
+    /// On a multipath endpoint, the domains' keys: each access finds those of the lanes that there are by then.
+    entries: Option<Box<[u8]>>,
 }
 
 /// What an operation does to a window.
@@ -69,9 +71,46 @@ impl Access {
 }
 
 impl UnpackedKey {
-    /// The window with this key, reached in this way.
-    pub fn new(key: &Key<'_>, reach: Reach) -> Self {
-        Self { name: key.name, address: key.address, len: key.len, rights: key.rights, reach }
+    /// The window with this key, as an endpoint reaches it. Without a lane, that is by messages.
+    pub fn new(key: &Key<'_>, mut lane: Option<&mut Lane<'_>>) -> Self {
+        let entries = key.packed_entries();
+        let link = lane.as_mut().and_then(|lane| lane.link());
+        let reach =
+            link.map_or(Reach::Messages, |(interface, link)| reach(entries, interface, link));
+        let entries = lane.is_some_and(|lane| lane.is_multipath()).then(|| entries.into());
+        Self {
+            name: key.name,
+            address: key.address,
+            len: key.len,
+            rights: key.rights,
+            reach,
+            entries,
+        }
+    }
+
+    /// Where the window starts, for the device of a link.
+    pub(crate) fn locate(&self, interface: &mut Interface, link: LinkId) -> Option<RemoteAddress> {
+        let found = self.entries.as_ref().map(|entries| reach(entries, interface, link));
+        match found.as_ref().unwrap_or(&self.reach) {
+            Reach::Device { start, .. } => Some(*start),
+            _ => None,
+        }
+    }
+
+    /// If a lane fails, nobody can tell whether its device's atomics have happened. So a multipath endpoint sends them as
+    /// messages, unless the settings say otherwise.
+    pub(crate) fn has_device_atomics(&self, lane: &mut Lane<'_>) -> bool {
+        let allows = |reach: &Reach| matches!(reach, Reach::Device { atomics: true, .. });
+        let Some(entries) = &self.entries else { return allows(&self.reach) };
+        lane.link().is_some_and(|(interface, link)| {
+            interface.attributes.prefers_device_atomics && allows(&reach(entries, interface, link))
+        })
+    }
+
+    /// Whether an access on this lane may go by other means than messages.
+    #[inline]
+    pub(crate) fn is_direct_on(&self, lane: &Lane<'_>) -> bool {
+        if self.entries.is_some() { lane.interface().domain.is_some() } else { self.is_direct() }
     }
 
     /// The address, length and rights that the key claims.
@@ -110,6 +149,14 @@ impl UnpackedKey {
             _ => None,
         }
     }
+}
+
+/// What a link's transport makes of the first key of its domain that it can use.
+fn reach(entries: &[u8], interface: &mut Interface, link: LinkId) -> Reach {
+    let domain = interface.domain.map(str::as_bytes);
+    let keys = crate::key::entries(entries).filter(|entry| Some(entry.0) == domain);
+    let mut found = keys.map(|(_, key)| interface.transport.reach(link, key));
+    found.find(|reach| !matches!(reach, Reach::Messages)).unwrap_or(Reach::Messages)
 }
 
 /// A window that is mapped here. Bounds and rights are the mapping's own, whatever the key claims.

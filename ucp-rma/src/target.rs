@@ -80,7 +80,7 @@ impl Rma {
         let mut word = || payload.take_word().ok_or(CUT_SHORT);
         let (id, update) = (word()?, Update::from_wire([word()?, word()?, word()?]));
         let update = update.ok_or(Error::protocol("an atomic is of no known kind"))?;
-        match (id, self.windows.visit(name, |window| window.update(offset, update))) {
+        match (id, self.windows.update(name, offset, update)) {
             (NO_ID, Ok(_)) => {}
             (NO_ID, Err(violation)) => {
                 _ = self.endpoints.get_or_default(ep).denied.get_or_insert(violation)
@@ -168,7 +168,7 @@ impl Rma {
 }
 
 fn send_piece(lane: &mut Lane<'_>, id: u64, piece: SharedBytes<'_>) -> Result<usize, Busy> {
-    lane.send_with(kind::GOT, id, piece.len(), |slot| slot.put_shared(piece))?;
+    lane.send_fragment(kind::GOT, id, piece.len(), |slot| slot.put_shared(piece))?;
     Ok(piece.len())
 }
 

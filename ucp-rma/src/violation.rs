@@ -9,6 +9,7 @@ pub(crate) enum Violation {
     Bounds = 2,
     Rights = 3,
     Misaligned = 4,
+    Device = 5,
 }
 
 impl Violation {
@@ -19,6 +20,7 @@ impl Violation {
             2 => Some(Self::Bounds),
             3 => Some(Self::Rights),
             4 => Some(Self::Misaligned),
+            5 => Some(Self::Device),
             _ => Some(Self::NoWindow),
         }
     }
@@ -48,6 +50,7 @@ impl From<Violation> for Error {
             Violation::Bounds => "the access goes past the end of the window",
             Violation::Rights => "the window's rights do not allow the access",
             Violation::Misaligned => "the word of an atomic is not aligned to its size",
+            Violation::Device => "the device that does the window's atomics has failed",
         };
         Self::new(ErrorKind::Access, cause)
     }

@@ -11,13 +11,15 @@ use uct_api::{Error, MemoryDomain, Registration, Rights};
 use crate::key::Name;
 use crate::region::Region;
 use crate::violation::Violation;
-use crate::{Key, Memory};
+use crate::{Key, Memory, Update};
 
 #[derive(Debug)]
 struct Entry {
     secret: u64,
     bytes: NonNull<[u8]>,
     rights: Rights,
+    /// The registration that has an [atomic unit](Registration::atomic_unit), if any.
+    atomics: Option<Arc<dyn Registration>>,
 }
 
 // SAFETY: the bytes are those of a `Memory`, which any thread may use.
@@ -33,11 +35,14 @@ pub struct Windows {
 }
 
 impl Windows {
-    /// No windows yet. Each will be exported through these domains, the first of each name.
+    /// No windows yet. Each will be exported through these domains, each once.
     pub fn new(domains: Vec<Arc<dyn MemoryDomain>>) -> Self {
         let mut distinct: Vec<Arc<dyn MemoryDomain>> = Vec::new();
         for domain in domains {
-            if distinct.iter().all(|other| other.name() != domain.name()) {
+            if distinct
+                .iter()
+                .all(|other| (other.name(), other.instance()) != (domain.name(), domain.instance()))
+            {
                 distinct.push(domain);
             }
         }
@@ -52,18 +57,24 @@ impl Windows {
         secret: u64,
     ) -> Result<Window, Error> {
         let (bytes, origin) = (memory.bytes(), memory.origin());
-        let (mut registrations, mut entries) = (Vec::new(), Vec::new());
+        let (mut registrations, mut entries, mut owner) = (Vec::new(), Vec::new(), None);
         for domain in self.domains.iter().filter(|_| !bytes.is_empty()) {
             if let Some((name, own)) = origin.filter(|(name, _)| *name == domain.name()) {
                 entries.push((name, own.key()));
             // SAFETY: the registration is dropped before the memory, which is never borrowed.
             } else if let Some(registration) = unsafe { domain.register(bytes, rights) }? {
                 entries.push((domain.name(), registration.key()));
+                let registration = Arc::<dyn Registration>::from(registration);
+                if registration.atomic_unit().is_some() {
+                    owner = Some((domain.name(), registration.clone()));
+                }
                 registrations.push(registration);
             }
         }
+        // A peer that had mapped the window would use its processor's atomics.
+        entries.retain(|entry| owner.as_ref().is_none_or(|owner| owner.0 == entry.0));
         let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
-        let id = table.insert(Entry { secret, bytes, rights });
+        let id = table.insert(Entry { secret, bytes, rights, atomics: owner.map(|owner| owner.1) });
         drop(table);
         let listing = Listing(self.clone(), id);
         let (address, len) = (bytes.addr().get() as u64, bytes.len() as u64);
@@ -81,11 +92,29 @@ impl Windows {
         name: Name,
         access: impl FnOnce(Region<'_>) -> Result<T, Violation>,
     ) -> Result<T, Violation> {
+        self.visit_entry(name, |region, _| access(region))
+    }
+
+    /// Changes a word of such a window, and returns its old value.
+    pub(crate) fn update(&self, name: Name, offset: u64, update: Update) -> Result<u64, Violation> {
+        self.visit_entry(name, |region, entry| {
+            match entry.atomics.as_ref().and_then(|it| it.atomic_unit()) {
+                Some(unit) => region.update_by(unit, offset, update),
+                None => region.update(offset, update),
+            }
+        })
+    }
+
+    fn visit_entry<T>(
+        &self,
+        name: Name,
+        access: impl FnOnce(Region<'_>, &Entry) -> Result<T, Violation>,
+    ) -> Result<T, Violation> {
         let table = self.table.read().unwrap_or_else(PoisonError::into_inner);
         let entry = table.get(name.id).filter(|entry| entry.secret == name.secret);
         let entry = entry.ok_or(Violation::NoWindow)?;
         // SAFETY: a window keeps its memory until it has taken its entry out, which takes the lock.
-        access(unsafe { Region::new(entry.bytes, entry.rights) })
+        access(unsafe { Region::new(entry.bytes, entry.rights) }, entry)
     }
 }
 
@@ -108,7 +137,7 @@ pub struct Window {
     key: Box<[u8]>,
     // The fields are dropped in this order: all ways in end before the memory does.
     _listing: Listing,
-    _registrations: Vec<Box<dyn Registration>>,
+    _registrations: Vec<Arc<dyn Registration>>,
     memory: Memory,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ucp_core::testing::{ATTRIBUTES, Request, Rig, Side};
 use ucp_core::{Direction, Limits};
 use ucp_rma::{Access, Action, Atomic, Fence, Key, Memory, Rma, UnpackedKey, Window, Windows};
-use uct_api::{Allocation, Error, ErrorKind, Reach, Rights};
+use uct_api::{Allocation, Error, ErrorKind, Rights};
 
 const LEN: usize = 8000;
 const OK: Option<Result<(), ErrorKind>> = Some(Ok(()));
@@ -21,7 +21,7 @@ impl Origin {
         attributes.zcopy_from = zcopy_from;
         let memory = Memory::allocate(&windows, Allocation::new(LEN, Rights::ReadWrite)).unwrap();
         let window = windows.export(memory, Rights::ReadWrite, 7).unwrap();
-        let key = Arc::new(UnpackedKey::new(&Key::unpack(window.key()).unwrap(), Reach::Messages));
+        let key = Arc::new(UnpackedKey::new(&Key::unpack(window.key()).unwrap(), None));
         let rig = Rig::with(attributes, Limits::default(), || Rma::new(windows.clone()));
         (Self { rig, key }, window)
     }

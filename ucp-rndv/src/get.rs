@@ -39,12 +39,14 @@ impl Rendezvous {
         let is_sending = self.duplex.on_receive(&self.endpoints, lane.ep);
         let Some(transfers) = self.endpoints.get_mut(lane.ep) else { return Step::Finished };
         let Some(receive) = transfers.receives.get_mut(id) else { return Step::Finished };
-        let way = lane.interface.attributes.rndv_get;
+        let way = lane.interface().attributes.rndv_get;
         receive.rkey.take_if(|_| way == RndvGet::Never);
         if let Some(rkey) = receive.rkey
             && (rkey.prefer_get
                 || way == RndvGet::Always
-                || lane.interface.transport.prefers_get(lane.link, is_sending))
+                || lane.link().is_some_and(|(interface, link)| {
+                    interface.transport.prefers_get(link, is_sending)
+                }))
         {
             return self.get(core, lane, id);
         }
@@ -71,7 +73,7 @@ impl Rendezvous {
             NonNull::slice_from_raw_parts(NonNull::from(&mut *target).cast(), target.len());
         let token = Task { kind: task::GET, id }.into();
         // SAFETY: while `getting` is set, the op is completed only after the lane has drained.
-        match unsafe { lane.interface.transport.rndv_get(lane.link, rkey, from, target, token) } {
+        match unsafe { lane.rndv_get(rkey, from, target, token) } {
             Ok(()) => receive.getting = Some(from),
             Err(Refusal::Busy) => return Step::Blocked,
             Err(Refusal::Unsupported) => transfers.fall_back_to_rtr(core, lane.ep, id),

@@ -77,7 +77,7 @@ impl Rendezvous {
         op.set_ep(ep);
         op.set_state(Kept::Receive);
         let receives = &mut self.endpoints.get_or_default(ep).receives;
-        let (id, send, rkey) = (receives.next_id(), rts.id, rts.rkey.filter(|_| has_matched));
+        let (id, send, rkey) = (receives.next_id(), rts.id, rts.rkey);
         let receive = Inbound {
             op,
             envelope,

@@ -1,6 +1,6 @@
 //! Short synchronous sends. Their bytes go with the announcement, so they only wait for the ATS.
 
-use ucp_core::{Announcement, Core, Endpoint, Id, Interface, Mode, Op};
+use ucp_core::{Announcement, Core, Endpoint, Id, Mode, Op, Transports};
 use uct_api::{EndpointId, Flow, Header, LinkId};
 
 use crate::Rendezvous;
@@ -12,7 +12,7 @@ impl Rendezvous {
     pub fn send_inline<T>(
         &mut self,
         endpoint: &mut Endpoint,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
         (header, data): (Header, &[u8]),
         start: impl FnOnce() -> (T, Op),
     ) -> Option<T> {

@@ -89,8 +89,8 @@ impl Outbound {
             return;
         }
         match self.rkey {
-            Some(rkey) if has_stalled => lane.interface.transport.revoke(lane.link, rkey),
-            Some(rkey) if !lane.interface.transport.try_revoke(lane.link, rkey) => return,
+            Some(rkey) if has_stalled => lane.revoke(rkey),
+            Some(rkey) if !lane.try_revoke(rkey) => return,
             _ => {}
         }
         let Some(endpoint) = core.endpoints.get(lane.ep) else { return };
@@ -153,17 +153,17 @@ fn send_rts(
     id: Id,
     how: Announcement,
 ) -> Result<Option<Rkey>, Busy> {
-    let exposes = how.mode == Mode::OnMatch && op.capacity() >= lane.interface.rkey_from;
+    // A fetch by a get ends with an ATS, which would tell a synchronous send that it has matched.
+    let exposes =
+        (how.mode == Mode::OnMatch || !how.is_sync) && op.capacity() >= lane.interface().rkey_from;
     // SAFETY: the op completes only after `push` has released the rkey or `set_aside` has revoked it, or after
     // the lane has drained.
-    let rkey = exposes
-        .then(|| unsafe { lane.interface.transport.expose(lane.link, op.buffer()) })
-        .flatten();
+    let rkey = exposes.then(|| unsafe { lane.expose(op.buffer()) }).flatten();
     let rts = Rts { id, len: op.capacity(), rkey };
     let sent = lane.send_with(how.header.kind, how.header.word, Rts::SIZE, |slot| rts.put(slot));
     match (sent, rkey) {
         (Ok(()), _) => core.endpoints.rts_sent(lane.ep, rts.len, how.is_tagged),
-        (Err(Busy), Some(rkey)) => lane.interface.transport.release(lane.link, rkey),
+        (Err(Busy), Some(rkey)) => lane.release(rkey),
         (Err(Busy), None) => {}
     }
     sent.map(|()| rkey)

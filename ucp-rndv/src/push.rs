@@ -20,7 +20,7 @@ impl Rendezvous {
         let step = send.push(lane, id, &mut transfers.moved);
         if let Phase::Ending(ending) = send.phase {
             if let Some(rkey) = send.rkey {
-                lane.interface.transport.release(lane.link, rkey);
+                lane.release(rkey);
             }
             self.finish_send(core, lane.ep, id, ending);
         }
@@ -49,15 +49,14 @@ impl Outbound {
         let Phase::Pushing { to, next, end } = &mut self.phase else { return Step::Finished };
         let rest = &self.op.data()[*next..*end];
 
-        if lane.interface.attributes.zcopy_from.is_some_and(|from| *end >= from) && !rest.is_empty()
+        if lane.interface().attributes.zcopy_from.is_some_and(|from| *end >= from)
+            && !rest.is_empty()
         {
             let piece = &rest[..rest.len().min(PIECE)];
             let (header, token) =
                 (Header::new(kind::DATA, *to), Task { kind: task::PUSH, id }.into());
             // SAFETY: while `is_in_use` is set, the op is neither completed nor set aside.
-            match unsafe {
-                lane.interface.transport.send_zcopy(lane.link, header, piece.into(), token)
-            } {
+            match unsafe { lane.send_zcopy(header, piece.into(), token) } {
                 Ok(()) => {
                     self.is_in_use = true;
                     *next += piece.len();

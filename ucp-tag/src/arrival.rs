@@ -18,7 +18,7 @@ pub(crate) enum Content {
     Long(Vec<u8>),
     Sync(Vec<u8>, Id),
     Rts(Rts),
-    /// An RTS that may be fetched. It has no rkey.
+    /// An RTS that may be fetched. Its endpoint's backlog has the rkey for that.
     Deferred {
         id: Id,
         len: usize,

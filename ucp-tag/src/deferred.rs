@@ -1,4 +1,4 @@
-//! Sends that should not wait for their receive, but went by RTS for lack of credit or for their length.
+//! Sends that should not wait for their receive, but went by RTS for lack of credit, or to be read in place.
 //!
 //! The receiver fetches them, oldest first, as its budget allows. Otherwise a sender that waits for such a
 //! send would go on waiting although there is room again.
@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use ucp_core::{Core, Envelope, Keeper, Rts, Urgency};
-use uct_api::{EndpointId, Error, Payload};
+use uct_api::{EndpointId, Error, Payload, Rkey};
 
 use crate::Tags;
 use crate::arrival::Content;
@@ -17,7 +17,7 @@ use crate::transit::Transit;
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
     /// Oldest first, and among them some that a receive has taken.
-    bookmarks: VecDeque<(Bookmark, Urgency)>,
+    bookmarks: VecDeque<(Bookmark, Urgency, Option<Rkey>)>,
     /// How many no receive has taken.
     len: usize,
 }
@@ -31,13 +31,17 @@ impl Tags {
         payload: Payload<'_>,
         is_sync: bool,
     ) -> Result<(), Error> {
-        let deferred = |rts: Rts| Content::Deferred { id: rts.id, len: rts.len, is_sync };
+        let mut rkey = None;
+        let deferred = |rts: Rts| {
+            rkey = rts.rkey.filter(|_| !is_sync);
+            Content::Deferred { id: rts.id, len: rts.len, is_sync }
+        };
         if self.on_rts(core, ep, tag, payload, deferred)? {
             let backlog = self.backlogs.get_or_default(ep);
             if backlog.bookmarks.len() > 2 * backlog.len + 64 {
                 backlog.bookmarks.retain(|entry| self.unexpected.at(entry.0).is_some());
             }
-            backlog.bookmarks.push_back((self.unexpected.bookmark_newest(), Urgency::Normal));
+            backlog.bookmarks.push_back((self.unexpected.bookmark_newest(), Urgency::Normal, rkey));
             backlog.len += 1;
         }
         self.fetch_deferred(core, ep);
@@ -57,7 +61,7 @@ impl Tags {
     /// Fetches as many of the endpoint's deferred sends as there is room for.
     pub(crate) fn fetch_deferred(&mut self, core: &mut Core, ep: EndpointId) {
         while let Some(Backlog { bookmarks, .. }) = self.backlogs.get_mut(ep)
-            && let Some(&(bookmark, urgency)) = bookmarks.front()
+            && let Some(&(bookmark, urgency, rkey)) = bookmarks.front()
         {
             // A message that was received and given back may be at its old bookmark again.
             let entry = self.unexpected.at(bookmark);
@@ -82,7 +86,7 @@ impl Tags {
             core.endpoints.hold(ep, Self::ID, len);
             core.endpoints.release_rts(ep);
             self.forget_deferred(ep);
-            core.fetch(ep, Rts { id, len, rkey: None }, Keeper { protocol: Self::ID, key }, bytes);
+            core.fetch(ep, Rts { id, len, rkey }, Keeper { protocol: Self::ID, key }, bytes);
         }
     }
 

@@ -1,9 +1,9 @@
 //! The sending side: the choice between eager and rendezvous, and the eager sends.
 
 use ucp_core::{
-    Admission, Announcement, Core, Endpoint, Interface, Lane, MAX_EAGER, Mode, Op, OpState,
+    Admission, Announcement, Core, Endpoint, Lane, MAX_EAGER, Mode, Op, OpState, ProtocolId,
+    Started, Transports,
 };
-use ucp_core::{ProtocolId, Started};
 use uct_api::{Busy, Header};
 
 use crate::{Tags, kind};
@@ -30,13 +30,14 @@ pub(crate) fn start(core: &mut Core, lane: &mut Lane<'_>, mut op: Op) -> Started
         return Started::NoRoom(op);
     };
     let (limit, deferred) = match is_sync {
-        true => (lane.interface.short_limit().min(lane.max_message() - 8), kind::DEFERRED_SYNC),
-        false => (lane.interface.eager_limit(), kind::DEFERRED),
+        true => (lane.interface().short_limit().min(lane.max_message() - 8), kind::DEFERRED_SYNC),
+        false => (lane.interface().eager_limit(), kind::DEFERRED),
     };
     let (kind, mode) = match endpoint.admission(Tags::ID) {
         _ if op.has_begun() => (kind::EAGER, Mode::Inline),
         _ if op.capacity() > limit => (kind::RTS, Mode::OnMatch),
         Admission::Eager if is_sync => (kind::SYNC, Mode::Inline),
+        _ if !is_sync && op.capacity() >= lane.interface().rkey_from => (deferred, Mode::Deferred),
         Admission::Eager if op.capacity() <= MAX_EAGER => (kind::EAGER, Mode::Inline),
         Admission::Wait if op.capacity() <= MAX_EAGER => return Started::Waiting(op),
         _ => (deferred, Mode::Deferred),
@@ -58,7 +59,7 @@ impl Tags {
     #[inline(always)]
     pub fn send_short(
         endpoint: &mut Endpoint,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
         tag: u64,
         data: &[u8],
     ) -> bool {
@@ -69,8 +70,7 @@ impl Tags {
     /// fragments, as far as that can tell.
     pub fn has_room(endpoint: &mut Endpoint, lane: &mut Lane<'_>, len: usize) -> bool {
         endpoint.admission(Self::ID) == Admission::Eager
-            && (len <= lane.max_message()
-                || lane.interface.transport.reserve(lane.link, len + 8).is_ok())
+            && (len <= lane.max_message() || lane.reserve(len + 8).is_ok())
     }
 
     /// Sends the rest of `op`, in as many fragments as it takes. After [`Busy`], call it again.

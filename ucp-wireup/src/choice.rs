@@ -13,7 +13,7 @@ use crate::Address;
 /// latency and bandwidth a say.
 const TYPICAL_MESSAGE: u64 = 4096;
 
-/// A transport that both workers have.
+/// One of our transports, and one of the same name that the other worker has. Each may have one for every device.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Route<'a> {
@@ -39,12 +39,16 @@ pub fn routes<'a, 'b>(
     ours: impl IntoIterator<Item = (usize, &'b str, &'b Attributes)>,
     peer: &'a Address,
 ) -> Vec<Route<'a>> {
-    let route = |(transport, name, attributes)| {
-        let (_, address) = peer.entries().find(|entry| entry.0 == name)?;
-        let remote = Remote::new(peer.identity(), address);
-        Some(Route { transport, remote, cost: Route::cost_of(attributes) })
-    };
-    let mut routes: Vec<Route<'a>> = ours.into_iter().filter_map(route).collect();
+    let mut routes = Vec::new();
+    for (transport, name, attributes) in ours {
+        let cost = Route::cost_of(attributes);
+        let entries = peer.entries().filter(|entry| entry.0 == name);
+        routes.extend(entries.map(|(_, address)| Route {
+            transport,
+            remote: Remote::new(peer.identity(), address),
+            cost,
+        }));
+    }
     routes.sort_by_key(|route| route.cost);
     routes
 }

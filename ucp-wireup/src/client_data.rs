@@ -1,17 +1,18 @@
 //! The private data that a client and a server exchange through a connection manager.
 //!
 //! The client sends the wire version (1 byte), a ticket (8), its worker address, and the program's own private
-//! data. The server's, when it accepts the connection request, is its wire version.
+//! data. The server's, when it accepts the connection request, is one byte: its wire version, and [`MULTIPATH`].
 
 use uct_api::{Error, ErrorKind, Ticket};
 
 use crate::Address;
+use crate::ticket::{LaneTicket, Name};
 
 /// The most private data that a client can send with its request, in bytes.
 pub const MAX_PRIVATE_DATA: usize = 8 << 10;
 
-/// It is set in a client's ticket. Any other is the number of a pair.
-pub(crate) const CLIENT: u64 = 1 << 63;
+/// It is set in the server's byte if the endpoint is multipath.
+pub(crate) const MULTIPATH: u8 = 0x80;
 
 const OTHER_VERSION: Error =
     Error::new(ErrorKind::Incompatible, "the peer speaks another version of the wire protocol");
@@ -20,7 +21,7 @@ const OTHER_VERSION: Error =
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClientData {
     /// What the server shows if it opens a lane to the client. It is random, so that nobody else can.
-    pub(crate) ticket: Ticket,
+    pub(crate) name: Name,
     /// The client's worker, with the transports that it would move to.
     pub address: Address,
     /// The application's own bytes.
@@ -30,7 +31,7 @@ pub struct ClientData {
 impl ClientData {
     /// With a ticket that is made of `random`.
     pub fn new(random: u64, address: Address, private_data: Vec<u8>) -> Self {
-        Self { ticket: Ticket(random | CLIENT), address, private_data }
+        Self { name: Name::client(random), address, private_data }
     }
 
     /// The packed form.
@@ -38,7 +39,10 @@ impl ClientData {
         if self.private_data.len() > MAX_PRIVATE_DATA {
             return Err(Error::new(ErrorKind::InvalidInput, "the private data exceeds 8 KiB"));
         }
-        let (version, ticket) = ([self.address.wire_version()], self.ticket.0.to_le_bytes());
+        let (version, ticket) = (
+            [self.address.wire_version()],
+            LaneTicket::new(self.name, false).pack().0.to_le_bytes(),
+        );
         Ok([&version[..], &ticket, self.address.as_bytes(), &self.private_data].concat())
     }
 
@@ -51,8 +55,10 @@ impl ClientData {
         let private_data = rest.get(address.as_bytes().len()..);
         let private_data =
             private_data.filter(|data| data.len() <= MAX_PRIVATE_DATA).ok_or(damaged)?;
-        let ticket = Some(Ticket(u64::from_le_bytes(*ticket))).filter(|t| t.0 & CLIENT != 0);
-        Ok(Self { ticket: ticket.ok_or(damaged)?, address, private_data: private_data.to_vec() })
+        let name =
+            LaneTicket::unpack(Ticket(u64::from_le_bytes(*ticket))).map(|ticket| ticket.name);
+        let name = name.filter(|name| matches!(name, Name::Client(_))).ok_or(damaged)?;
+        Ok(Self { name, address, private_data: private_data.to_vec() })
     }
 }
 

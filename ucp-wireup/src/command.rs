@@ -1,12 +1,16 @@
 //! What goes into the [`Wireup`](crate::Wireup), and what comes out.
 //!
-//! An endpoint has at most one lane on each transport, so the two name a lane.
+//! Unless an endpoint is multipath, it has at most one lane on each transport, so the two name a lane.
 
 use std::net::SocketAddr;
 use std::time::Instant;
 
-use uct_api::{CallId, EndpointId, Error, Identity, LinkId, PairId, Remote, Ticket, Transport};
-use uct_api::{TransportId, WorkerId};
+use uct_api::{
+    CallId, EndpointId, Error, Identity, LinkId, PairId, Remote, Ticket, Transport, TransportId,
+    WorkerId,
+};
+
+use crate::PathCommand;
 
 /// Names a connection request that a transport's connection manager has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,4 +116,8 @@ pub enum Command {
     SetDeadline(EndpointId, Option<Instant>),
     /// Call [`Wireup::keepalive`](crate::Wireup::keepalive) at this time.
     PlanKeepalive(Instant),
+    /// Do this to the lanes of a multipath endpoint.
+    Path(EndpointId, PathCommand),
+    /// Give [`PathEvent::Tick`](crate::PathEvent::Tick) to the watched endpoints at this time.
+    PlanTick(Instant),
 }

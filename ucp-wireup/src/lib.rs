@@ -7,6 +7,7 @@
 //! |---|---|
 //! | [`Address`] | what one worker hands another, by any means, to be reachable |
 //! | [`routes`] | lane choice: the transports that two workers share, cheapest first |
+//! | [`PathEvent`], [`PathCommand`], [`Policy`] | an endpoint with several paths: fallback, failover, rails and the QP budget |
 //! | [`ClientData`], [`ConnRequest`] | what a client sends a listener, and what that keeps of it |
 //! | [`Machine`] | the life of one endpoint: connecting, open, flushing, draining, closed |
 //!
@@ -42,17 +43,22 @@ mod address;
 mod choice;
 mod client_data;
 mod command;
+mod failover;
 mod listeners;
 mod machine;
 mod pairs;
+mod ranking;
+mod ticket;
 mod wireup;
 
 pub use address::{Address, AddressError};
 pub use choice::{Route, routes};
 pub use client_data::{ClientData, MAX_PRIVATE_DATA};
 pub use command::{Command, Input, RequestId, Target};
+pub use failover::{PathCommand, PathEvent, PathState, Policy};
 pub use listeners::{ConnRequest, Listeners, Referred};
 pub use machine::{Action, Event, Machine, State};
 pub use pairs::{Pairing, Pairs};
+pub use ranking::Survey;
 pub use uct_api;
-pub use wireup::{Connection, Role, Wireup};
+pub use wireup::{Connection, Options, Role, Wireup};

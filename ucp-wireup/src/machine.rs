@@ -127,6 +127,10 @@ impl Machine {
         self.has_heard_fin = true;
     }
 
+    pub(crate) fn has_heard_fin(&self) -> bool {
+        self.has_heard_fin
+    }
+
     /// What a broken lane means. After a FIN, a reset is the end of an orderly close. So is
     /// silence: a peer that has gone cannot repeat a reset that was lost.
     pub fn explain(&self, error: Error) -> Error {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ucp_core::Limits;
+use ucp_wireup::Policy;
 use ucs_async::{Clock, Helper};
 use uct_api::{Component, Error, ErrorKind, Params};
 
@@ -27,6 +28,8 @@ pub struct Config {
     pub unexpected_max: Option<usize>,
     /// How many unmatched sends one endpoint may have announced to a worker. Further ones wait.
     pub max_offers: usize,
+    /// How endpoints with several paths use them.
+    pub paths: Policy,
     /// How long a peer's host may stay silent before its endpoints fail. `None` is for ever.
     pub keepalive: Option<Duration>,
     /// How long dropping a worker, or the end of the process, waits to deliver what it has accepted.
@@ -60,6 +63,7 @@ impl Default for Config {
             unexpected_budget: limits.unexpected_bytes,
             unexpected_max: None,
             max_offers: limits.rts,
+            paths: Policy::default(),
             keepalive: Some(Params::KEEPALIVE),
             linger: Duration::from_secs(2),
             spin: Duration::from_micros(50),
@@ -77,11 +81,12 @@ impl Default for Config {
 impl Config {
     pub(crate) fn check(&self) -> Result<(), Error> {
         let invalid = |cause| Err(Error::new(ErrorKind::InvalidInput, cause));
-        let name_at = |index: usize| self.transports[index].name();
+        let name_at =
+            |index: usize| (self.transports[index].name(), self.transports[index].device());
         if self.transports.is_empty() {
             invalid("no transport is enabled")
         } else if (0..self.transports.len()).any(|a| (0..a).any(|b| name_at(a) == name_at(b))) {
-            invalid("two transports have the same name")
+            invalid("two transports have the same name and device")
         } else if self.keepalive.is_some_and(|time| time < Duration::from_millis(10)) {
             invalid("the keepalive is below its minimum of 10 ms")
         } else if self.dump_after.is_some_and(|time| time < Duration::from_millis(10)) {

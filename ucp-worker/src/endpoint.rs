@@ -14,7 +14,8 @@ use crate::engine::{Engine, Opened};
 use crate::inner::Ptr;
 use crate::worker::event;
 use crate::{
-    Deadline, Explanation, Local, Request, SendBuffer, SendRequest, Sending, Shared, Threading,
+    Deadline, Explanation, LaneInfo, Local, Request, SendBuffer, SendRequest, Sending, Shared,
+    Threading,
 };
 
 /// An endpoint of a [`SharedWorker`](crate::SharedWorker).
@@ -163,6 +164,11 @@ impl<M: Threading> Endpoint<M> {
         self.inner.with(|engine| Some(engine.transport(self.ep)?.name))
     }
 
+    /// The lanes that it has now, best first. There are several only if it has several paths.
+    pub fn lanes(&self) -> Vec<LaneInfo> {
+        self.inner.with(|engine| engine.lanes(self.ep))
+    }
+
     /// Why it has that transport and no other, and which protocol a message of each length gets.
     pub fn explain(&self) -> Explanation {
         self.inner.with(|engine| engine.explain(self.ep, self.peer().into()))
@@ -170,8 +176,7 @@ impl<M: Threading> Endpoint<M> {
 
     /// About how long a message of `len` bytes takes, by what the transport states of itself.
     pub fn estimate(&self, len: usize) -> Option<Duration> {
-        let attributes =
-            self.inner.with(|engine| Some(engine.likely_transport(self.ep)?.attributes))?;
+        let attributes = self.inner.with(|engine| engine.likely_attributes(self.ep))?;
         let copying = Duration::try_from_secs_f64(len as f64 / attributes.bandwidth as f64);
         attributes.latency.checked_add(copying.ok()?)
     }

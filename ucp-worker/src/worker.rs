@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 
 use ucp_core::Handle;
-use ucp_wireup::{Address, Pairing};
+use ucp_wireup::{Address, Options};
 use uct_api::{Error, WorkerId};
 
 use crate::engine::Engine;
@@ -54,7 +54,7 @@ impl<M: Threading> Worker<M> {
     /// It does not wait for the peer, and the endpoint can be used at once. Trouble that shows only
     /// later fails the endpoint.
     pub fn connect(&self, address: &Address) -> Result<Endpoint<M>, Error> {
-        let opened = self.inner.with(|engine| engine.connect(address, Pairing::Loopback))?;
+        let opened = self.inner.with(|engine| engine.connect(address, Options::default()))?;
         Ok(Endpoint::new(&self.inner, opened))
     }
 

@@ -11,6 +11,7 @@
 //! | sharing a value that one thread nearly always has | [`handoff()`], [`barrier`] |
 //! | one background thread for many engines | [`Helper`], [`Task`] |
 //! | keeping a parent's resources safe after `fork` | [`Process`], [`CloseOnFork`] |
+//! | choosing a device near this thread | [`is_far`] |
 //!
 //! # Invariants
 //!
@@ -61,6 +62,7 @@
 #![cfg_attr(doctest, doc = include_str!("../README.md"))]
 #![deny(unsafe_code)]
 
+mod affinity;
 mod alarm;
 #[cfg_attr(ucx_loom, path = "barrier/model.rs")]
 pub mod barrier;
@@ -79,6 +81,7 @@ mod process;
 mod thread;
 mod timers;
 
+pub use affinity::is_far;
 pub use alarm::Alarm;
 pub use clock::Clock;
 pub use close_on_fork::CloseOnFork;

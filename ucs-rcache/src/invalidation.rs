@@ -53,6 +53,11 @@ pub enum Uncached {
         /// The system's error number.
         errno: i32,
     },
+    /// The kernel's userfaultfd has no write-protect mode, which is how ranges are watched.
+    #[error(
+        "userfaultfd has no write-protect mode here, as on ppc64le, and on aarch64 before Linux 6.10"
+    )]
+    NoWriteProtection,
     /// The kernel missed an event in the self-test, or hid that one was outstanding.
     #[error("userfaultfd failed its self-test; Linux 5.15 or later is needed")]
     SelfTestFailed,

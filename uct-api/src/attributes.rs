@@ -29,10 +29,16 @@ pub struct Attributes {
     pub zcopy_from: Option<usize>,
     /// When to use [`rndv_get`](crate::Transport::rndv_get).
     pub rndv_get: RndvGet,
+    /// From this length a get beats the two copies of an eager message, if it ever does.
+    pub get_from: Option<usize>,
     /// Whether a dead peer may go unnoticed unless [`keepalive`](crate::Transport::keepalive) is called.
     pub needs_keepalive: bool,
     /// Whether it reaches no other host.
     pub within_host: bool,
+    /// Whether each link takes a QP of the device, and so counts against the worker's budget for those.
+    pub takes_qp: bool,
+    /// Whether atomics go to the device even on an endpoint with several paths, where a failure then leaves them in doubt.
+    pub prefers_device_atomics: bool,
 }
 
 impl Attributes {
@@ -47,6 +53,9 @@ impl Attributes {
             bandwidth,
             zcopy_from: None,
             rndv_get: RndvGet::Never,
+            get_from: None,
+            takes_qp: false,
+            prefers_device_atomics: false,
             needs_keepalive: false,
             within_host: false,
         }

@@ -12,6 +12,12 @@ pub trait Component: Send + Sync + fmt::Debug {
     /// The name in `UCX_TLS` and in packed addresses: 1 to 32 ASCII characters.
     fn name(&self) -> &'static str;
 
+    /// The name in `UCX_NET_DEVICES` of the one device that it uses. A context may have a component of one
+    /// [name](Self::name) for each device.
+    fn device(&self) -> Option<&str> {
+        None
+    }
+
     /// Opens the transport for one worker.
     #[doc(alias = "uct_iface_open")]
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error>;
@@ -80,5 +86,24 @@ impl<'a> Remote<'a> {
     /// The worker with this identity, at this address.
     pub const fn new(identity: Identity, address: &'a [u8]) -> Self {
         Self { identity, address }
+    }
+}
+
+/// One way to another worker, which can fail apart from the others.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Path {
+    /// What to [`connect`](Transport::connect) to, in place of the worker's own address.
+    pub address: Vec<u8>,
+    /// The local device that it leaves by, if the transport has several.
+    pub device: Option<String>,
+    /// About how many bytes it carries in a second.
+    pub bandwidth: u64,
+}
+
+impl Path {
+    /// A path by the transport's only device.
+    pub const fn new(address: Vec<u8>, bandwidth: u64) -> Self {
+        Self { address, device: None, bandwidth }
     }
 }

@@ -66,3 +66,18 @@ impl TransportId {
         self.0 as usize
     }
 }
+
+/// Names one of an endpoint's lanes. Both ends use the same name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LaneId(pub u16);
+
+/// What an endpoint with several paths sends on a lane. Anything may arrive on any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LaneUse {
+    /// Nothing but probes and their answers.
+    Standby,
+    /// Its messages, and a share of its bulk data.
+    Ordered,
+    /// A share of its bulk data.
+    Rail,
+}

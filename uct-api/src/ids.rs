@@ -3,6 +3,8 @@
 use std::fmt;
 use std::num::NonZeroU64;
 
+use crate::LaneId;
+
 /// Names a worker among all hosts. It is drawn at random, so a restarted process has a new one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct WorkerId(NonZeroU64);
@@ -174,11 +176,13 @@ pub struct Rkey {
     pub key: NonZeroU64,
     /// Whether a get of this buffer beats a send, even where [`RndvGet`](crate::RndvGet) says not.
     pub prefer_get: bool,
+    /// The lane that it works on, if the endpoint has several. Transports ignore it.
+    pub lane: LaneId,
 }
 
 impl Rkey {
     /// An rkey with these fields.
     pub const fn new(address: u64, key: NonZeroU64, prefer_get: bool) -> Self {
-        Self { address, key, prefer_get }
+        Self { address, key, prefer_get, lane: LaneId(0) }
     }
 }

@@ -79,18 +79,18 @@ mod writer;
 
 pub use attributes::{Attributes, RndvGet};
 pub use bytes::{Payload, SharedBytes, Slot};
-pub use component::{Component, Identity, Params, Remote};
-pub use endpoint::{EndpointId, PairId, TransportId};
+pub use component::{Component, Identity, Params, Path, Remote};
+pub use endpoint::{EndpointId, LaneId, LaneUse, PairId, TransportId};
 pub use error::{Error, ErrorKind, PeerName};
 pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Rkey, Secret, Ticket, Token, WorkerId};
 pub use link_map::{DenseId, EndpointMap, IdMap, LinkMap};
 pub use manager::{ConnectionManager, DetachedRequest, MAX_PRIVATE_DATA};
 pub use memory::{
-    Allocation, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain, Reach, Registration, RemoteAddress,
-    Rights,
+    Allocation, AtomicUnit, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain, Reach, Registration,
+    RemoteAddress, Rights,
 };
 pub use prefetch::{CacheLine, LikelyReply};
 pub use refusal::{Busy, Refusal};
 pub use sink::{Flow, Sink};
-pub use transport::{MAX_RESERVE, Transport};
+pub use transport::{MAX_RESERVE, PATIENCE, Transport};
 pub use writer::{LinkWriter, Writer};

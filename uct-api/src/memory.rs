@@ -43,9 +43,13 @@ impl Rights {
 /// long as asked for, and stays mapped in this process until its registration is dropped.
 #[doc(alias = "uct_md")]
 pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
-    /// The name in packed keys: 1 to 32 ASCII characters. Components that give the same name share the
-    /// domain.
+    /// The name in packed keys: 1 to 32 ASCII characters.
     fn name(&self) -> &'static str;
+
+    /// Tells the domains of one name apart. Components that give the same name and instance share the domain.
+    fn instance(&self) -> usize {
+        0
+    }
 
     /// Exports exactly `memory`, which is not empty. `None` means that this domain cannot export
     /// memory that it did not allocate. The registration keeps the domain alive.
@@ -98,6 +102,17 @@ pub trait Registration: Send + Sync + fmt::Debug {
     /// bytes.
     #[doc(alias = "uct_md_mkey_pack")]
     fn key(&self) -> Vec<u8>;
+
+    /// The device that must do all atomics on this memory, because its own are not atomic against a processor's.
+    fn atomic_unit(&self) -> Option<&dyn AtomicUnit> {
+        None
+    }
+}
+
+/// A local device that changes the words of one [`Registration`].
+pub trait AtomicUnit {
+    /// Stores `new` in the aligned word at `address` if that is `expected`, and returns what it was. It waits for the device.
+    fn compare_swap(&self, address: u64, expected: u64, new: u64) -> Result<u64, Error>;
 }
 
 /// An unpacked rkey: how a link accesses a peer's window.

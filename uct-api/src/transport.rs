@@ -2,15 +2,18 @@
 
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::{
-    Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, LikelyReply, LinkId, Reach,
-    Refusal, Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token, Writer,
+    Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, LikelyReply, LinkId, Path,
+    Reach, Refusal, Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token, Writer,
 };
 
 /// The most bytes that [`Transport::reserve`] finds room for: 256 KiB and a word.
 pub const MAX_RESERVE: usize = (256 << 10) + 8;
+
+/// How long a [patient](Transport::be_patient) link outlasts an outage, where the transport decides that.
+pub const PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 /// One worker's access to one kind of network.
 ///
@@ -47,6 +50,12 @@ pub unsafe trait Transport: Send {
     /// transport waits for [`publish`](Self::publish).
     fn is_listening(&self) -> bool {
         true
+    }
+
+    /// The paths to a worker, best first, or why its address shows that there is none. It sends nothing.
+    #[doc(alias = "uct_iface_is_reachable")]
+    fn paths(&mut self, remote: Remote<'_>) -> Result<Vec<Path>, Error> {
+        Ok(vec![Path::new(remote.address.to_vec(), self.attributes().bandwidth)])
     }
 
     /// Opens `link` to a worker, whose sink gets [`Sink::incoming`] with `ticket`.
@@ -153,6 +162,10 @@ pub unsafe trait Transport: Send {
     #[doc(alias = "uct_ep_check")]
     fn keepalive(&mut self, _link: LinkId, _now: Instant) {}
 
+    /// Nobody could handle this link's failure, so it should outlast an outage of up to [`PATIENCE`]. It gets no
+    /// [`keepalive`](Self::keepalive) from now on.
+    fn be_patient(&mut self, _link: LinkId) {}
+
     /// Sends `source`, which is not empty and of any length, without copying it first. It arrives
     /// in order with the link's other messages, in fragments of the transport's choosing, each with
     /// this header.
@@ -219,7 +232,8 @@ pub unsafe trait Transport: Send {
     }
 
     /// Unpacks the [`key`](crate::Registration::key) of a window that the link's peer exported in
-    /// this component's domain. The key may be damaged or forged. The link may still be connecting.
+    /// this component's domain. The key may be damaged or forged, or be that of another of the peer's
+    /// devices. The link may still be connecting.
     #[doc(alias = "uct_rkey_unpack")]
     fn reach(&mut self, _link: LinkId, _key: &[u8]) -> Reach {
         Reach::Messages

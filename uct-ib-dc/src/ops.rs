@@ -4,8 +4,10 @@ use std::ptr::NonNull;
 use std::time::Duration;
 
 use uct_api::{Attributes, Busy, Error, Refusal, Rkey, Sink, Slot, Token};
-use uct_ib::ops::{Frame, Iface, Needs, OTHER_MTU, Peer, Queue, ReceiveBuffers, TransportOps};
-use uct_ib::ops::{QpParams, RkeyEnd, Time, Transfer};
+use uct_ib::ops::{
+    Frame, Iface, Needs, OTHER_MTU, Peer, QpParams, Queue, ReceiveBuffers, RkeyEnd, Time, Transfer,
+    TransportOps,
+};
 use uct_ib::verbs::{Completion, DcKey, Port, QpNumber, QpSpec, Transition, Verbs};
 use uct_ib_rc::protocol::{Options, Path, RcOps};
 
@@ -58,6 +60,7 @@ unsafe impl<V: Verbs> TransportOps<V> for DcOps<V> {
     fn attributes(&self, iface: &Iface<V>) -> Attributes {
         let mut attributes = self.rc.attributes(iface);
         attributes.latency += Duration::from_nanos(100);
+        attributes.takes_qp = false;
         attributes
     }
 

@@ -32,3 +32,14 @@ mod lossy {
     uct_api::conformance_tests!(subject(fabric(Faults::bad_network()).add_host()));
     uct_api::manager_conformance_tests!(subject(fabric(Faults::bad_network()).add_host()));
 }
+
+mod card {
+    use uct_ib_verbs::Card;
+
+    use super::*;
+
+    uct_api::conformance_tests!(
+        #[ignore = "needs an mlx5 card"]
+        subject(Card::first().unwrap())
+    );
+}

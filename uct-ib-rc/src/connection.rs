@@ -180,7 +180,8 @@ impl<V: Verbs, X> RcOps<V, X> {
 pub fn retries<V: Verbs>(iface: &Iface<V>, reads: u8) -> Retries {
     // About a second. A longer wait would make each lost packet as costly.
     const MAX_TIMEOUT: u32 = 18;
-    // All tries must fit the time for which a peer may be silent.
+    // All tries must fit the time for which a peer may be silent. A card may take twice as long as it is told, and
+    // at least 268 ms a try.
     let units = iface.timeout().limit().map_or(u128::MAX, |limit| limit.as_nanos() / 8 / 4096);
     let timeout = units.max(2).ilog2().min(MAX_TIMEOUT) as u8;
     let reads = reads.min(iface.verbs().port().max_reads).max(1);

@@ -3,6 +3,7 @@
 //! A drain needs nothing from the peer. The QP goes to the error state, which flushes its WRs, and the link
 //! has stopped when the last of them has completed.
 
+use std::collections::VecDeque;
 use std::mem::take;
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ use crate::ops::RcOps;
 
 /// How long packets for a link that has ended may still arrive.
 const QUARANTINE: Duration = Duration::from_millis(4);
+/// How long a device may take to report `LAST_WQE_REACHED`. Not all do.
+const LAST_WQE_TIME: Duration = Duration::from_secs(2);
 /// How many QPs one tick destroys, since each takes a system call.
 const BATCH: usize = 256;
 
@@ -63,10 +66,12 @@ impl<V: Verbs> Remains<V> {
 }
 
 /// Destroying a QP erases its completions that have not been polled, so a receive that it had taken from
-/// the SRQ would never come back. Nor may such a receive be granted to another link. So both wait for the
-/// quarantine, and then until everything in the CQ has been polled.
+/// the SRQ would never come back. Nor may such a receive be granted to another link. So both wait for
+/// `LAST_WQE_REACHED`, for the quarantine, and then until everything in the CQ has been polled.
 #[derive(Debug)]
 pub(crate) struct DeferredDestroy<V: Verbs> {
+    /// The QPs that may still hold receives, oldest first, each with its credits and the end of the wait.
+    flushing: VecDeque<(V::Qp, usize, Time)>,
     /// What has come since the present quarantine began.
     new: Remains<V>,
     quarantined: Remains<V>,
@@ -79,16 +84,39 @@ pub(crate) struct DeferredDestroy<V: Verbs> {
 impl<V: Verbs> DeferredDestroy<V> {
     pub(crate) fn new() -> Self {
         let [new, quarantined, polling] = [Remains::NONE; 3];
-        Self { new, quarantined, until: Time::NEVER, polling, backlog: Backlog::default() }
+        Self {
+            flushing: VecDeque::new(),
+            new,
+            quarantined,
+            until: Time::NEVER,
+            polling,
+            backlog: Backlog::default(),
+        }
     }
 
-    pub(crate) fn add(&mut self, qp: Option<V::Qp>, credits: usize) {
-        self.new.qps.extend(qp);
-        self.new.credits += credits;
+    pub(crate) fn add(&mut self, iface: &Iface<V>, qp: Option<V::Qp>, credits: usize) {
+        match qp {
+            Some(qp) => self.flushing.push_back((qp, credits, iface.now() + LAST_WQE_TIME)),
+            None => self.new.credits += credits,
+        }
+        self.take_flushed(iface);
+    }
+
+    fn take_flushed(&mut self, iface: &Iface<V>) {
+        while self
+            .flushing
+            .front()
+            .is_some_and(|(qp, _, until)| *until <= iface.now() || iface.verbs().has_left_srq(qp))
+            && let Some((qp, credits, _)) = self.flushing.pop_front()
+        {
+            self.new.qps.push(qp);
+            self.new.credits += credits;
+        }
     }
 
     /// Destroys some QPs, and returns how many credits are free again.
     pub(crate) fn tick(&mut self, iface: &Iface<V>) -> usize {
+        self.take_flushed(iface);
         let mut credits = 0;
         if iface.has_polled(self.backlog) {
             self.polling.qps.truncate(self.polling.qps.len().saturating_sub(BATCH));
@@ -109,6 +137,10 @@ impl<V: Verbs> DeferredDestroy<V> {
     pub(crate) fn deadline(&self) -> Time {
         let at_once =
             !self.polling.is_empty() || self.quarantined.is_empty() && !self.new.is_empty();
-        if at_once { Time::START } else { self.until }
+        if at_once {
+            Time::START
+        } else {
+            self.until.min(self.flushing.front().map_or(Time::NEVER, |oldest| oldest.2))
+        }
     }
 }

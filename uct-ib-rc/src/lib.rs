@@ -11,7 +11,7 @@
 //! - Every WR sits in a ledger, with its buffer and registration, until the device is done with it.
 //! - A packet is accepted only if the peer has a receive posted for it.
 //! - A send's buffer can be read to the byte, and only until its rkey ends.
-//! - A drained QP is destroyed only after its completions have been polled.
+//! - A drained QP is destroyed only after `LAST_WQE_REACHED`, and once its completions have been polled.
 //!
 //! # Example
 //!

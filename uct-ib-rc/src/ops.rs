@@ -2,12 +2,13 @@
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
-use std::time::Duration;
 
 use uct_api::{Attributes, Busy, Error, Refusal, Rkey, RndvGet, Sink, Slot, Token};
 use uct_ib::Mishap;
-use uct_ib::ops::{Frame, Iface, Needs, Peer, Queue, ReceiveBuffers, TransportOps};
-use uct_ib::ops::{QpParams, RkeyEnd, Time, Transfer};
+use uct_ib::ops::{
+    Frame, Iface, Needs, Peer, QpParams, Queue, ReceiveBuffers, RkeyEnd, Time, Transfer,
+    TransportOps,
+};
 use uct_ib::verbs::{Completion, Operation, Port, Transition, Verbs};
 use zerocopy::FromBytes;
 
@@ -96,8 +97,10 @@ unsafe impl<V: Verbs, X: Default + Send + 'static> TransportOps<V> for RcOps<V, 
     }
 
     fn attributes(&self, iface: &Iface<V>) -> Attributes {
-        let (latency, bandwidth) = (Duration::from_nanos(1000), iface.verbs().port().bandwidth);
-        let mut attributes = Attributes::new(MAX_PACKET, latency, bandwidth);
+        let port = iface.verbs().port();
+        let mut attributes = Attributes::new(MAX_PACKET, port.latency(), port.bandwidth);
+        attributes.takes_qp = true;
+        attributes.get_from = rndv::pays_from(iface.device());
         attributes.rndv_get = RndvGet::Always;
         attributes
     }
@@ -209,8 +212,8 @@ unsafe impl<V: Verbs, X: Default + Send + 'static> TransportOps<V> for RcOps<V, 
         }
     }
 
-    fn on_drained(&mut self, _: &mut Iface<V>, link: &mut Link<V, X>) {
-        self.deferred.add(link.state.qp.take(), link.state.rx.take_outstanding());
+    fn on_drained(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
+        self.deferred.add(iface, link.state.qp.take(), link.state.rx.take_outstanding());
     }
 
     fn halt(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {

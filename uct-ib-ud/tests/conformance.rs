@@ -40,8 +40,13 @@ mod card {
         #[ignore = "needs an RDMA device"]
         subject(Card::first().unwrap())
     );
-    uct_api::manager_conformance_tests!(
-        #[ignore = "needs an RDMA device"]
-        subject(Card::first().unwrap())
-    );
+
+    mod manager {
+        use super::*;
+
+        uct_api::manager_conformance_tests!(
+            #[ignore = "needs an RDMA device"]
+            subject(Card::first().unwrap())
+        );
+    }
 }

@@ -6,7 +6,6 @@ use std::net::Ipv6Addr;
 
 use rdma_core_sys::ibv_ah_attr;
 use uct_api::{Error, ErrorKind};
-
 use uct_ib::verbs::{Gid, LinkLayer, Location};
 
 const BAD_GID_INDEX: Error =
@@ -24,6 +23,8 @@ const NO_PKEY: Error = Error::new(
 );
 const NOT_A_PORT: Error =
     Error::new(ErrorKind::Unreachable, "the peer's RDMA address is not that of a single port");
+const OTHER_SUBNET: Error =
+    Error::new(ErrorKind::Unreachable, "the peer's port is in another InfiniBand subnet");
 const OTHER_FAMILY: Error = Error::new(
     ErrorKind::Unreachable,
     "one RoCE port uses IPv4 and the other IPv6; choose alike with UCX_IB_GID_INDEX",
@@ -43,8 +44,9 @@ pub struct Addressing {
     pub gid_index: Option<u8>,
     /// The service level, up to 15.
     pub service_level: u8,
-    /// The traffic class of the global route. On RoCE v2 it holds the DSCP and ECN bits.
-    pub traffic_class: u8,
+    /// The traffic class of the global route. On RoCE v2 it holds the DSCP and ECN bits, and by default is
+    /// the one that sysfs has for the port, or 106. Elsewhere it is 0 by default.
+    pub traffic_class: Option<u8>,
     /// The partition, with or without the membership bit. By default it is the first of which the port
     /// is a full member, or else the first.
     pub pkey: Option<u16>,
@@ -62,6 +64,8 @@ pub(crate) struct GidEntry {
     pub(crate) index: u8,
     pub(crate) gid: Gid,
     pub(crate) link_layer: LinkLayer,
+    /// The index of its network interface, or zero.
+    pub(crate) interface: u32,
 }
 
 impl GidEntry {
@@ -73,13 +77,17 @@ impl GidEntry {
         }
     }
 
+    fn is_link_local(&self) -> bool {
+        self.link_layer != LinkLayer::InfiniBand
+            && Ipv6Addr::from(self.gid.0).is_unicast_link_local()
+    }
+
     /// The lower, the likelier to reach other hosts.
     fn rank(&self) -> u8 {
-        let address = Ipv6Addr::from(self.gid.0);
-        let reach = match address.to_ipv4_mapped() {
+        let reach = match Ipv6Addr::from(self.gid.0).to_ipv4_mapped() {
             Some(address) if !address.is_link_local() => 0,
-            None if !address.is_unicast_link_local() => 1,
-            _ => 2,
+            None => 1,
+            Some(_) => 2,
         };
         match self.link_layer {
             LinkLayer::InfiniBand => 0,
@@ -96,21 +104,31 @@ pub(crate) fn choose_gid(
     let mut table = table.filter(GidEntry::is_set);
     match wanted {
         Some(index) => table.find(|entry| entry.index == index).ok_or(BAD_GID_INDEX),
-        None => first_best(table, GidEntry::rank).ok_or(NO_GID),
+        // Every Ethernet port has a link-local GID, whether it is set up or not.
+        None => {
+            first_best(table.filter(|entry| !entry.is_link_local()), GidEntry::rank).ok_or(NO_GID)
+        }
     }
 }
 
-/// The index of the partition to use, from a table of indices and keys.
+/// The class for a port whose file in sysfs says this. On many fabrics, class 0 is the lossy one.
+pub(crate) fn traffic_class(link_layer: LinkLayer, file: &str) -> u8 {
+    let set =
+        file.lines().find_map(|line| line.strip_prefix("Global tclass=")?.trim().parse().ok());
+    if link_layer == LinkLayer::RoceV2 { set.unwrap_or(106) } else { 0 }
+}
+
+/// The index and the key of the partition to use, from a table of indices and keys.
 pub(crate) fn choose_pkey(
     table: impl Iterator<Item = (u16, u16)>,
     wanted: Option<u16>,
-) -> Result<u16, Error> {
+) -> Result<(u16, u16), Error> {
     let partition = |key: u16| key & !FULL_MEMBER;
     let fitting = table.filter(|&(_, key)| {
         partition(key) != 0 && wanted.is_none_or(|wanted| partition(wanted) == partition(key))
     });
     let best = first_best(fitting, |(_, key)| u8::from(key & FULL_MEMBER == 0));
-    best.map(|(index, _)| index).ok_or(if wanted.is_some() { BAD_PKEY } else { NO_PKEY })
+    best.ok_or(if wanted.is_some() { BAD_PKEY } else { NO_PKEY })
 }
 
 /// The first item of the lowest rank. It stops at rank zero, since each item costs a system call.
@@ -134,7 +152,10 @@ pub(crate) struct Source {
     pub(crate) location: Location,
     pub(crate) link_layer: LinkLayer,
     pub(crate) gid_index: u8,
+    /// As in [`GidEntry`].
+    pub(crate) interface: u32,
     pub(crate) pkey_index: u16,
+    pub(crate) pkey: u16,
     /// Whether even a neighbour needs a global route, as on RoCE and on some virtual functions.
     pub(crate) always_global: bool,
     pub(crate) service_level: u8,
@@ -166,7 +187,11 @@ impl Source {
             port_num: self.port,
             ..Default::default()
         };
-        if self.always_global || to.gid.0[..8] != self.location.gid.0[..8] {
+        // Its LID means nothing here.
+        if self.link_layer == LinkLayer::InfiniBand && to.gid.0[..8] != self.location.gid.0[..8] {
+            return Err(OTHER_SUBNET);
+        }
+        if self.always_global {
             self.route_globally(&mut path, to.gid);
         }
         Ok(path)

@@ -1,18 +1,27 @@
 //! An open device, and what it says about its ports.
 
+use std::ffi::{CStr, OsStr};
+use std::fs;
 use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use rdma_core_sys::*;
 use uct_api::{Error, ErrorKind};
+use uct_ib::verbs::{Gid, LinkLayer, Location};
 
 use crate::addressing::{self, Addressing, GidEntry, Source};
 use crate::handle::{Handle, check, configure, pinning};
 use crate::limits;
-use uct_ib::verbs::{Gid, LinkLayer, Location};
 
 const NOT_INFINIBAND: Error = Error::new(
     ErrorKind::Unsupported,
     "the device speaks iWARP or another protocol that is neither InfiniBand nor RoCE",
+);
+
+const MANAGEMENT_ONLY: Error = Error::new(
+    ErrorKind::Unsupported,
+    "the device is an SMI one, which serves only the subnet manager",
 );
 
 /// A device context.
@@ -58,6 +67,15 @@ impl Context {
         unsafe { (*self.get()).device }
     }
 
+    /// The device's folder in sysfs.
+    pub(crate) fn folder(&self) -> PathBuf {
+        // SAFETY: an open context keeps its device, whose path is terminated.
+        OsStr::from_bytes(
+            unsafe { CStr::from_ptr((*self.device()).ibdev_path.as_ptr()) }.to_bytes(),
+        )
+        .into()
+    }
+
     /// The descriptor for the events of the whole device.
     pub(crate) fn async_fd(&self) -> BorrowedFd<'_> {
         // SAFETY: it is open for as long as the context.
@@ -74,6 +92,9 @@ impl Context {
         if unsafe { (*self.device()).transport_type } != IBV_TRANSPORT_IB {
             return Err(NOT_INFINIBAND);
         }
+        if self.folder().file_name().is_some_and(|name| name.as_bytes().starts_with(b"smi")) {
+            return Err(MANAGEMENT_ONLY);
+        }
         let mut attr = ibv_port_attr::default();
         // SAFETY: the context is open, and the call fills in the front of this struct.
         check(unsafe { (self.verbs.ibv_query_port)(self.get(), port, (&raw mut attr).cast()) })
@@ -86,15 +107,25 @@ impl Context {
         let gids = indices.filter_map(|index| self.gid(port, index, ethernet));
         let gid = addressing::choose_gid(gids, addressing.gid_index)?;
         let pkeys = (0..attr.pkey_tbl_len).map(|index| (index, self.pkey(port, index)));
+        let (pkey_index, pkey) = addressing::choose_pkey(pkeys, addressing.pkey)?;
+        let default_class = || {
+            addressing::traffic_class(
+                gid.link_layer,
+                &fs::read_to_string(self.folder().join(format!("tc/{port}/traffic_class")))
+                    .unwrap_or_default(),
+            )
+        };
         let source = Source {
             port,
             location: Location { gid: gid.gid, lid: if ethernet { 0 } else { attr.lid } },
             link_layer: gid.link_layer,
             gid_index: gid.index,
-            pkey_index: addressing::choose_pkey(pkeys, addressing.pkey)?,
+            interface: gid.interface,
+            pkey_index,
+            pkey,
             always_global: ethernet || u32::from(attr.flags) & IB_UVERBS_QPF_GRH_REQUIRED != 0,
             service_level: addressing.service_level,
-            traffic_class: addressing.traffic_class,
+            traffic_class: addressing.traffic_class.unwrap_or_else(default_class),
         };
         Ok((attr, source))
     }
@@ -110,7 +141,12 @@ impl Context {
             _ => LinkLayer::InfiniBand,
         };
         // SAFETY: both views of a GID are plain bytes.
-        Some(GidEntry { index, gid: Gid(unsafe { entry.gid.raw }), link_layer })
+        Some(GidEntry {
+            index,
+            gid: Gid(unsafe { entry.gid.raw }),
+            link_layer,
+            interface: entry.ndev_ifindex,
+        })
     }
 
     /// A partition key, or zero for an entry that is empty or cannot be read.

@@ -9,11 +9,11 @@ use std::{io, ptr, slice};
 use rdma_core_sys::*;
 use ucs_async::{Interest, Notifier, Poller};
 use uct_api::{Error, ErrorKind};
+use uct_ib::verbs::{Completion, Health, QpNumber, Status};
 
 use crate::device::Device;
 use crate::events::WatchId;
 use crate::handle::{Handle, check, configure, failure, pinning};
-use uct_ib::verbs::{Completion, Health, QpNumber, Status};
 
 pub(crate) const POLL_FAILED: Error =
     Error::new(ErrorKind::System, "the RDMA completion queue cannot be polled");
@@ -127,10 +127,15 @@ impl Cq {
             });
 
         let entries = entries.clamp(1, c_int::MAX as u32);
+        // SAFETY: the context is open.
+        let vectors = unsafe { (*context).num_comp_vectors }.max(1).unsigned_abs();
         let mut attr = ibv_cq_init_attr_ex {
             cqe: entries,
             cq_context: watching.id.as_context(),
             channel: channel.get(),
+            // The workers of a host spread their interrupts.
+            comp_vector: std::process::id().wrapping_add(watching.id.as_context().addr() as u32)
+                % vectors,
             wc_flags: (IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_QP_NUM).into(),
             comp_mask: IBV_CQ_INIT_ATTR_MASK_FLAGS,
             flags: IBV_CREATE_CQ_ATTR_SINGLE_THREADED,
@@ -143,7 +148,13 @@ impl Cq {
             let extended = domain.as_ref().map(|_| ibv_create_cq_ex(context, &mut attr));
             let extended = extended.filter(|queue| !queue.is_null());
             let plain = || {
-                (verbs.ibv_create_cq)(context, entries as c_int, attr.cq_context, attr.channel, 0)
+                (verbs.ibv_create_cq)(
+                    context,
+                    entries as c_int,
+                    attr.cq_context,
+                    attr.channel,
+                    attr.comp_vector as c_int,
+                )
             };
             let queue = extended.map_or_else(plain, <*mut _>::cast);
             (Handle::new(queue, verbs.ibv_destroy_cq), extended.is_some())

@@ -4,18 +4,18 @@
 //! reads an event takes it from all the others, so it writes the news down here and wakes them. It also
 //! acknowledges the event at once: destroying an object waits for that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_void;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rdma_core_sys::*;
+use rdma_core_sys::{IBV_EVENT_QP_LAST_WQE_REACHED, *};
 use ucs_async::Notifier;
 use uct_api::{Error, ErrorKind};
+use uct_ib::verbs::{Health, QpNumber};
 
 use crate::context::Context;
 use crate::handle::check;
-use uct_ib::verbs::Health;
 
 const DEVICE_FAILED: Error = Error::new(ErrorKind::System, "the RDMA device has failed or is gone");
 const CQ_FAILED: Error =
@@ -44,6 +44,8 @@ struct State {
     failure: Option<Error>,
     watches: BTreeMap<WatchId, Watch>,
     watches_made: usize,
+    /// The QPs that have had `LAST_WQE_REACHED`, until they are destroyed.
+    past_last_wqe: BTreeSet<QpNumber>,
 }
 
 impl State {
@@ -87,6 +89,14 @@ impl Events {
 
     pub(crate) fn unwatch(&self, id: WatchId) {
         self.lock().watches.remove(&id);
+    }
+
+    pub(crate) fn has_reached_last_wqe(&self, qp: QpNumber) -> bool {
+        self.lock().past_last_wqe.contains(&qp)
+    }
+
+    pub(crate) fn forget(&self, qp: QpNumber) {
+        self.lock().past_last_wqe.remove(&qp);
     }
 
     /// Ends one CQ, or with `None` all of them.
@@ -139,7 +149,7 @@ impl Events {
         }
     }
 
-    /// Writes an event down, and returns whether anyone's health may have changed.
+    /// Writes an event down, and returns whether any worker may have something to do.
     ///
     /// # Safety
     /// The event must not have been acknowledged: until then its object cannot be destroyed.
@@ -161,6 +171,10 @@ impl Events {
             IBV_EVENT_SRQ_ERR => {
                 // SAFETY: the event is of a shared queue, which is still there.
                 state.fail_queue(WatchId(unsafe { (*element.srq).srq_context }.addr()), SRQ_FAILED);
+            }
+            IBV_EVENT_QP_LAST_WQE_REACHED => {
+                // SAFETY: the event is of a QP, which is still there.
+                state.past_last_wqe.insert(QpNumber(unsafe { (*element.qp).qp_num }));
             }
             IBV_EVENT_QP_FATAL | IBV_EVENT_QP_REQ_ERR | IBV_EVENT_QP_ACCESS_ERR => {
                 // SAFETY: the event is of a QP, which is still there.

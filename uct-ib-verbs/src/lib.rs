@@ -1,8 +1,8 @@
 //! [`Verbs`] on a real device, through the system's libibverbs, librdmacm and libmlx5.
 //!
 //! [`ports`] lists what there is, and [`Card::open`] opens one. Each card has a device context and a
-//! protection domain of its own. DC and the lock-free queues have run only against a recording stand-in
-//! for libmlx5, and the rest on Soft-RoCE.
+//! protection domain of its own. Nothing has run on a card: only on Soft-RoCE, and on the real
+//! libmlx5 above a mock kernel and card.
 //!
 //! On RoCE, making an AH or connecting a QP waits while the kernel finds the peer's
 //! Ethernet address. A DCT has no way back to the error or the reset state, and must be dropped.
@@ -33,7 +33,9 @@ mod limits;
 mod memory;
 mod post;
 mod qp;
+mod routing;
 mod transition;
+mod tuning;
 mod window;
 
 use std::mem::MaybeUninit;
@@ -48,15 +50,15 @@ use device::Device;
 pub use discovery::{PortInfo, ports};
 pub use memory::{Ah, Mr};
 pub use qp::{Qp, Srq};
+pub use tuning::Tuning;
 pub use uct_api::Error;
 pub use uct_ib::verbs;
-use window::Binder;
-pub use window::Mw;
-
 use uct_ib::verbs::{
     Access, Completion, Health, Keys, Location, Port, QpNumber, QpSpec, RecvRequest, RemoteKey,
     SendRequest, Span, Transition, Verbs,
 };
+use window::Binder;
+pub use window::Mw;
 
 /// One open port of an HCA.
 #[doc(alias = "HCA")]
@@ -78,9 +80,14 @@ impl Card {
 
     /// Opens a port by the name that [`ports`] gives it, such as `mlx5_0:1`.
     pub fn open(name: &str, addressing: &Addressing) -> Result<Self, Error> {
-        let (device, mut port) = Device::open(name, addressing)?;
+        Self::open_tuned(name, addressing, Tuning::default())
+    }
+
+    /// The same, with other choices than the defaults.
+    pub fn open_tuned(name: &str, addressing: &Addressing, tuning: Tuning) -> Result<Self, Error> {
+        let (device, mut port) = Device::open(name, addressing, tuning)?;
         let device = Arc::new(device);
-        port.has_dc = dc::is_present(&device);
+        port.has_dc = tuning.probes_dc && dc::is_present(&device);
         Ok(Self { device, port, binder: Mutex::new(None) })
     }
 
@@ -136,6 +143,20 @@ unsafe impl Verbs for Card {
         unsafe { self.rebind(window, region, None) }.map(drop)
     }
 
+    fn check_route(&self, to: Location) -> Result<(), Error> {
+        self.device.source.path_to(to)?;
+        let no_route = Error::new(
+            uct_api::ErrorKind::Unreachable,
+            "the RoCE port's interface has no route to the peer's port",
+        );
+        self.device
+            .routes
+            .as_ref()
+            .is_none_or(|routes| routes.lead_to(to.gid.ip()))
+            .then_some(())
+            .ok_or(no_route)
+    }
+
     fn create_ah(&self, to: Location) -> Result<Ah, Error> {
         Ah::new(&self.device, to)
     }
@@ -175,6 +196,10 @@ unsafe impl Verbs for Card {
         qp.modify(to)
     }
 
+    fn has_left_srq(&self, qp: &Qp) -> bool {
+        !self.device.reports_last_wqe || self.device.events.has_reached_last_wqe(qp.number())
+    }
+
     #[inline]
     unsafe fn post_send(&self, qp: &mut Qp, requests: &[SendRequest<'_, Ah>]) -> Result<(), Error> {
         // SAFETY: the caller's promise is the same.
@@ -200,6 +225,10 @@ unsafe impl Verbs for Card {
         room: &'r mut [MaybeUninit<Completion>],
     ) -> Result<&'r [Completion], Error> {
         cq.poll(room)
+    }
+
+    fn pause(&self) {
+        std::thread::sleep(std::time::Duration::from_micros(50));
     }
 
     fn arm(&self, cq: &mut Cq) -> Result<(), Error> {

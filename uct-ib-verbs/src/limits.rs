@@ -4,9 +4,9 @@
 
 use rdma_core_sys::*;
 use uct_api::{Error, ErrorKind};
+use uct_ib::verbs::{Atomicity, LinkLayer, Port};
 
 use crate::addressing::Source;
-use uct_ib::verbs::{Atomicity, LinkLayer, Port};
 
 const DOWN: Error =
     Error::new(ErrorKind::Unreachable, "the RDMA port is down; check its cable and its interface");
@@ -26,6 +26,10 @@ const MAX_WINDOW: u32 = (1 << 31) - 1;
 /// The vendor ids that Soft-RoCE has had. It checks a read against the region behind a window and not
 /// against the window, which so keeps nobody from the bytes around it.
 const SOFT_ROCE: [u32; 2] = [0, 0xff_ffff];
+
+pub(crate) fn is_soft_roce(device: &ibv_device_attr) -> bool {
+    SOFT_ROCE.contains(&device.vendor_id)
+}
 
 pub(crate) fn has_windows(device: &ibv_device_attr) -> bool {
     device.device_cap_flags & IBV_DEVICE_MEM_WINDOW != 0
@@ -47,6 +51,7 @@ pub(crate) fn describe(
     source: &Source,
 ) -> Port {
     let mut port = Port::new(name, source.location, source.link_layer);
+    port.pkey = source.pkey;
     port.mtu = 128 << attr.active_mtu.clamp(IBV_MTU_256, IBV_MTU_4096);
     port.max_transfer = port.max_transfer.min(attr.max_msg_sz);
     port.max_reads =
@@ -60,7 +65,7 @@ pub(crate) fn describe(
         IBV_ATOMIC_GLOB => Atomicity::Global,
         _ => Atomicity::None,
     };
-    if has_windows(device) && !SOFT_ROCE.contains(&device.vendor_id) {
+    if has_windows(device) && !is_soft_roce(device) {
         port.max_window = MAX_WINDOW;
     }
     port

@@ -4,12 +4,12 @@ use std::ffi::c_int;
 use std::sync::Arc;
 use std::{io, ptr};
 
-use rdma_core_sys::*;
+use rdma_core_sys::{IBV_ACCESS_RELAXED_ORDERING, *};
 use uct_api::{Error, ErrorKind};
+use uct_ib::verbs::{Access, Keys, LocalKey, Location, RemoteKey, Span};
 
 use crate::device::Device;
 use crate::handle::{Handle, pinning};
-use uct_ib::verbs::{Access, Keys, LocalKey, Location, RemoteKey, Span};
 
 /// A memory region of a [`Card`](crate::Card).
 ///
@@ -40,6 +40,12 @@ impl Mr {
         // The kernel pins such a region for writing, so the flag cannot go on all of them.
         if device.has_windows && access == Access::LOCAL_WRITE {
             flags |= IBV_ACCESS_MW_BIND as c_int;
+        }
+        // A program may poll a window for a put's last byte, so those stay ordered.
+        if device.relaxes_ordering
+            && !access.intersects(Access::REMOTE_WRITE | Access::REMOTE_ATOMIC)
+        {
+            flags |= IBV_ACCESS_RELAXED_ORDERING as c_int;
         }
         let (verbs, start) = (device.verbs(), ptr::with_exposed_provenance_mut(span.start()));
         // SAFETY: the kernel checks the span, and the region is new.

@@ -6,13 +6,13 @@ use std::{io, ptr};
 
 use rdma_core_sys::*;
 use uct_api::{Error, ErrorKind};
+use uct_ib::verbs::{MAX_SEGMENTS, QpNumber, QpSpec, Transition};
 
 use crate::cq::{Cq, Queue};
 use crate::dc;
 use crate::handle::{Handle, check, pinning};
 use crate::memory::routing;
 use crate::transition::{self, Kind};
-use uct_ib::verbs::{MAX_SEGMENTS, QpNumber, QpSpec, Transition};
 
 /// The inline sizes to ask for, in turn. No query tells what a device allows.
 const INLINE_SIZES: [u32; 4] = [128, 64, 32, 0];
@@ -156,8 +156,11 @@ impl Qp {
 
 impl Drop for Qp {
     fn drop(&mut self) {
+        let number = self.number();
         // SAFETY: it is used again only after a failure.
-        let Err(error) = (unsafe { self.handle.destroy() }) else { return };
+        let Err(error) = (unsafe { self.handle.destroy() }) else {
+            return self.queue.device().events.forget(number);
+        };
         // The caller is about to reuse the memory that its requests name.
         if self.modify(Transition::Reset).or_else(|_| self.modify(Transition::Error)).is_err() {
             ucs_log::error!("a queue pair can be neither destroyed nor stopped: {error}");

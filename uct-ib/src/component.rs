@@ -74,6 +74,10 @@ impl<V: Verbs, C: TransportOps<V>> Component for Rdma<V, C> {
         C::NAME
     }
 
+    fn device(&self) -> Option<&str> {
+        Some(&self.device.verbs().port().name)
+    }
+
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error> {
         Ok(Box::new(IbTransport::new(self, params)?))
     }

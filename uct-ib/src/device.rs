@@ -1,15 +1,15 @@
 //! A port with its registration cache: what all workers of a context share.
 
 use std::fmt;
-use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use ucs_rcache::{Cache, Invalidation, Region, Registrar};
-use uct_api::{Error, ErrorKind, MemoryDomain, Registration, Rights};
+use uct_api::{Error, ErrorKind};
 
-use crate::verbs::{Access, Atomicity, Keys, Span, Verbs};
-use crate::wire::WindowKey;
+use crate::atomics::{AtomicMode, Loopback};
+use crate::verbs::{Access, Keys, Span, Verbs};
 
 const NO_SPAN: Error = Error::new(ErrorKind::InvalidInput, "there are no bytes to register");
 const UNCHECKED: Error = Error::new(
@@ -56,6 +56,9 @@ pub enum Mishap {
 struct Shared<V: Verbs> {
     cache: Cache<Pinner<V>>,
     mishaps: [AtomicU64; 4],
+    atomic_mode: OnceLock<AtomicMode>,
+    /// Made by the first atomic that needs it, and again after a failure.
+    loopback: Mutex<Option<Loopback<V>>>,
 }
 
 /// An open port and the cache of its registrations. Clones are the same device.
@@ -108,7 +111,32 @@ impl<V: Verbs> Device<V> {
         if let Some(why) = cache.why_uncached() {
             ucs_log::info!("long messages will be registered one by one: {why}");
         }
-        Ok(Self(Arc::new(Shared { cache, mishaps: Default::default() })))
+        Ok(Self(Arc::new(Shared {
+            cache,
+            mishaps: Default::default(),
+            atomic_mode: OnceLock::new(),
+            loopback: Mutex::new(None),
+        })))
+    }
+
+    /// Chooses who does atomics. Only the first choice counts, and it must be made before the device is used.
+    #[must_use]
+    pub fn with_atomics(self, mode: AtomicMode) -> Self {
+        self.0.atomic_mode.get_or_init(|| mode);
+        self
+    }
+
+    pub(crate) fn atomic_mode(&self) -> AtomicMode {
+        *self.0.atomic_mode.get_or_init(AtomicMode::default)
+    }
+
+    pub(crate) fn loopback(&self) -> MutexGuard<'_, Option<Loopback<V>>> {
+        self.0.loopback.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The same for all its clones.
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
     }
 
     /// The port.
@@ -217,6 +245,11 @@ impl<V: Verbs> Pinned<V> {
         self.0.handle().1
     }
 
+    /// The bytes of that region.
+    pub(crate) fn span(&self) -> Span {
+        self.0.span()
+    }
+
     /// That region.
     pub fn region(&self) -> &V::Mr {
         &self.0.handle().0
@@ -226,39 +259,5 @@ impl<V: Verbs> Pinned<V> {
 impl<V: Verbs> fmt::Debug for Pinned<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Pinned").field(&self.0.span()).finish()
-    }
-}
-
-impl<V: Verbs> Registration for Pinned<V> {
-    fn memory(&self) -> NonNull<[u8]> {
-        let start = NonNull::new(ptr::with_exposed_provenance_mut(self.0.span().start()));
-        NonNull::slice_from_raw_parts(start.expect("it came from a pointer"), self.0.span().size())
-    }
-
-    fn key(&self) -> Vec<u8> {
-        let atomics = self.0.registrar().0.port().atomicity == Atomicity::Global;
-        WindowKey::pack(self.0.span().start() as u64, self.keys().remote, atomics)
-    }
-}
-
-// SAFETY: a window is registered exactly, with its own rights, and deregistered when its registration
-// is dropped, because nothing else shares that region.
-unsafe impl<V: Verbs> MemoryDomain for Device<V> {
-    fn name(&self) -> &'static str {
-        "ib"
-    }
-
-    unsafe fn register(
-        &self,
-        memory: NonNull<[u8]>,
-        rights: Rights,
-    ) -> Result<Option<Box<dyn Registration>>, Error> {
-        let mut access = Access::empty();
-        access.set(Access::REMOTE_READ, rights.allow(Rights::Read));
-        access.set(Access::REMOTE_WRITE | Access::LOCAL_WRITE, rights.allow(Rights::Write));
-        let atomics = self.verbs().port().atomicity == Atomicity::Global;
-        access.set(Access::REMOTE_ATOMIC, atomics && rights.allow(Rights::ReadWrite));
-        // SAFETY: the caller's promise.
-        Ok(Some(Box::new(unsafe { self.pin_exactly(memory, access) }?)))
     }
 }

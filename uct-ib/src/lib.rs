@@ -34,6 +34,8 @@
 #![deny(unsafe_code)]
 
 mod ah_cache;
+#[allow(unsafe_code)]
+mod atomics;
 mod component;
 #[allow(unsafe_code)]
 mod device;
@@ -52,10 +54,13 @@ mod transport;
 mod ud_qp;
 #[allow(unsafe_code)]
 pub mod verbs;
+#[allow(unsafe_code)]
+mod window;
 mod wire;
 #[allow(unsafe_code)]
 mod wireup_queue;
 
+pub use atomics::AtomicMode;
 pub use component::Rdma;
 pub use device::{Device, Mishap};
 /// The registration cache, for the settings of a [`Device`].

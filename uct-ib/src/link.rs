@@ -99,6 +99,7 @@ pub struct Link<V: Verbs, S> {
     pub(crate) key: LinkKey,
     pub(crate) phase: Phase,
     pub(crate) aborted: bool,
+    pub(crate) is_patient: bool,
     /// Whether the peer has ended the link, and so needs no disconnect request.
     pub(crate) peer_disconnected: bool,
     pub(crate) retry: Option<Box<Retry>>,
@@ -118,7 +119,18 @@ impl<V: Verbs, S> Link<V, S> {
         state: S,
     ) -> Self {
         let (aborted, peer_disconnected, retry, held) = (false, false, None, None);
-        Self { id, key, phase, aborted, peer_disconnected, retry, held, peer, state }
+        Self {
+            id,
+            key,
+            phase,
+            aborted,
+            is_patient: false,
+            peer_disconnected,
+            retry,
+            held,
+            peer,
+            state,
+        }
     }
 
     /// The worker's name for the link.

@@ -3,6 +3,9 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
+use uct_api::PATIENCE;
+
+use crate::link::Link;
 use crate::ops::Iface;
 use crate::verbs::Verbs;
 
@@ -48,6 +51,11 @@ impl Timeout {
     /// Three quarters of the keepalive time: a ping starts within the first quarter.
     pub fn of_keepalive(keepalive: Option<Duration>) -> Self {
         Self(keepalive.map(|time| time / 4 * 3))
+    }
+
+    /// The same for one link, which may be [patient](uct_api::Transport::be_patient).
+    pub fn of_link<V: Verbs, S>(self, link: &Link<V, S>) -> Self {
+        Self(self.0.map(|time| if link.is_patient { time.max(PATIENCE) } else { time }))
     }
 
     /// Whether it is over once tries have waited this long in all.

@@ -60,6 +60,11 @@ impl Tcp {
         self.ports = ports;
         self
     }
+
+    /// Those of its interfaces that are likely to lead to other hosts, best first, each with its bytes a second.
+    pub fn outward_devices(&self) -> Result<Vec<(String, u64)>, Error> {
+        Ok(Host::discover(self.devices.as_deref(), self.version)?.outward_devices())
+    }
 }
 
 impl Default for Tcp {

@@ -166,17 +166,19 @@ impl Engine {
     /// Puts a link on the connection to its worker, or has it wait for one.
     pub(crate) fn open_link(&mut self, link: LinkId, args: ConnectArgs) -> Result<(), Error> {
         let worker = args.worker;
-        if let Some(connection) = self.mux.connection_to(worker) {
+        if let Some(connection) = self.mux.connection_to(worker, |ip| args.address.admits(ip)) {
             self.mux.open(link, connection, args);
             return Ok(());
         }
-        let dial = match self.dialler.join(worker, link) {
+        let sockets = self.host.sockets(&args.address);
+        let dial = match self.dialler.join(worker, &sockets, link) {
             Some(dial) => dial,
-            None => Address::decode(&args.address)
-                .and_then(|to| {
-                    self.dialler.start(Target::Worker(worker), self.host.paths(&to), link)
-                })
-                .map_err(|error| error.with_peer(worker.id))?,
+            None => {
+                let is_exclusive = args.address.is_exclusive;
+                self.dialler
+                    .start(Target::Worker(worker), (sockets, is_exclusive), link)
+                    .map_err(|error| error.with_peer(worker.id))?
+            }
         };
         self.mux.await_dial(link, dial, Some(args));
         Ok(())

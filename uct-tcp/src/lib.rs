@@ -1,6 +1,6 @@
 //! The TCP transport and its connection manager, for IPv4 and IPv6 on Linux.
 //!
-//! Links are channels of one connection per pair of workers, whichever side dialled it and however.
+//! Links are channels of one connection per pair of workers and path, whichever side dialled it.
 //! So a worker behind NAT can be reached by its address once it has connected to us. A connection
 //! closes with its last link.
 //!

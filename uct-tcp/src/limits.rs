@@ -30,7 +30,10 @@ pub const LINGER: Duration = Duration::from_secs(10);
 /// The most IP addresses in a worker's address.
 pub const MAX_ADDRESSES: usize = 32;
 
-/// The most paths to one worker that are tried. A link-local address is one for each interface.
+/// The most interfaces of a worker that are paths of their own. All others together are one more.
+pub const MAX_INTERFACES: usize = 7;
+
+/// The most socket addresses that one dial tries. A link-local address is one for each interface.
 pub const MAX_PATHS: usize = 64;
 
 /// How long a path may stay silent before the next is tried beside it.

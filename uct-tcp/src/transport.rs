@@ -7,13 +7,15 @@ use std::time::{Duration, Instant};
 
 use uct_api::{
     Attributes, Busy, CallId, ConnectionManager, DetachedRequest, Error, ErrorKind, Header, LinkId,
-    ListenerId, MAX_PRIVATE_DATA, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
+    ListenerId, MAX_PRIVATE_DATA, Path, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
 };
 
 use crate::engine::Engine;
 use crate::limits::MAX_MESSAGE;
 use crate::mux::{Borrowed, ConnectArgs};
+use crate::net::source_for;
 use crate::setup::{Handover, NO_REQUEST, Target};
+use crate::wire::address::Address;
 use crate::wire::handshake::Reason;
 
 /// From this length, reading straight into the destination saves more than its extra call costs.
@@ -52,8 +54,21 @@ unsafe impl Transport for Engine {
         self.unpublished.is_empty()
     }
 
+    /// A worker that has connected to us from none of its own addresses is behind NAT, and has just that path.
+    fn paths(&mut self, remote: Remote<'_>) -> Result<Vec<Path>, Error> {
+        let to =
+            Address::decode(remote.address).map_err(|error| error.with_peer(remote.identity.id))?;
+        let is_hidden = self.mux.connection_to(remote.identity, |ip| !to.has(ip)).is_some();
+        let several = if is_hidden { None } else { self.host.split(&to, source_for) };
+        Ok(several.unwrap_or_else(|| {
+            vec![Path::new(remote.address.to_vec(), self.attributes().bandwidth)]
+        }))
+    }
+
     fn connect(&mut self, link: LinkId, remote: Remote<'_>, ticket: Ticket) -> Result<(), Error> {
-        let (worker, address) = (remote.identity, remote.address.to_vec());
+        let worker = remote.identity;
+        let address =
+            Address::decode(remote.address).map_err(|error| error.with_peer(worker.id))?;
         self.open_link(link, ConnectArgs { worker, address, ticket, retries: 0 })
     }
 
@@ -112,6 +127,10 @@ unsafe impl Transport for Engine {
         Some(self.reactor.poller.as_fd())
     }
 
+    fn be_patient(&mut self, link: LinkId) {
+        self.mux.be_patient(link);
+    }
+
     fn keepalive(&mut self, link: LinkId, now: Instant) {
         if let Some(keepalive) = self.reactor.keepalive {
             self.mux.keepalive(link, now, keepalive);
@@ -150,7 +169,8 @@ impl ConnectionManager for Engine {
             return Err(TOO_LONG);
         }
         let path = self.host.confine(server).ok_or(NOT_LOOPBACK.with_peer(server))?;
-        let dial = self.dialler.start(Target::Listener(data.to_vec()), vec![path], link)?;
+        let dial =
+            self.dialler.start(Target::Listener(data.to_vec()), (vec![path], false), link)?;
         self.mux.await_dial(link, dial, None);
         Ok(())
     }

@@ -94,6 +94,9 @@ extern "C" fn ucp_init_version(
         let settings = crate::config::settings(config)?;
         let idle_polls = crate::config::idle_polls(&settings);
         let mut builder = ucx_facade::Context::builder().settings(settings).request_area(area.size);
+        if let Some(count) = field!(params, UCP_PARAM_FIELD_ESTIMATED_NUM_EPS, estimated_num_eps) {
+            builder = builder.estimated_endpoints(count);
+        }
         if crate::ucm::host_reports_unmaps() {
             // SAFETY: the program has promised that, with `ucm_set_external_event`.
             builder = unsafe { builder.host_reports_unmaps() };

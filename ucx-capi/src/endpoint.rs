@@ -240,20 +240,33 @@ fn connect(worker: &Worker, params: Params) -> Result<(ucx_facade::Endpoint, Opt
     if params.has(UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR) {
         return Err(Failure::unsupported("a client cannot choose its local socket address"));
     }
+    let handler =
+        field!(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, err_handler).and_then(|handler| handler.cb);
+    let is_patient =
+        handler.is_none() && matches!(error_mode(params), None | Some(UCP_ERR_HANDLING_MODE_NONE));
+    let settle = |endpoint| {
+        if is_patient {
+            raw::be_patient(&endpoint);
+        }
+        endpoint
+    };
     if flags & UCP_EP_PARAMS_FLAGS_CLIENT_SERVER != 0 {
         let remote = socket::from_c(required!(params, UCP_EP_PARAM_FIELD_SOCK_ADDR, sockaddr)?)?;
         let id = worker.client_id.to_le_bytes();
         let id = if flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID != 0 { &id[..] } else { &[] };
-        Ok((worker.engine.dial(remote, id, DIAL_TIME)?, Some(Sockets { local: None, remote })))
+        Ok((
+            settle(worker.engine.dial(remote, id, DIAL_TIME)?),
+            Some(Sockets { local: None, remote }),
+        ))
     } else if let Some(call) = field!(params, UCP_EP_PARAM_FIELD_CONN_REQUEST, conn_request) {
         // SAFETY: accepting a connection request destroys it.
         let listener::ConnRequest { referral, sockets, .. } = *unsafe { call.take() }?;
-        Ok((worker.engine.accept(referral)?, Some(sockets)))
+        Ok((settle(worker.engine.accept(referral)?), Some(sockets)))
     } else {
         let address = read_address(required!(params, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address)?)?;
         let no_loopback = flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK != 0;
         let pairing = if no_loopback { Pairing::NoLoopback } else { Pairing::Loopback };
-        Ok((raw::connect(&worker.engine, &address, pairing)?, None))
+        Ok((raw::connect(&worker.engine, &address, raw::Options { pairing, is_patient })?, None))
     }
 }
 

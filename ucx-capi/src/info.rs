@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 use parking_lot::Mutex;
-use ucx_facade::{Presence, Rights};
+use ucx_facade::{LaneInfo, Presence, Rights};
 
 use crate::abi::*;
 use crate::context::Context;
@@ -30,12 +30,14 @@ fn devices(presence: &Presence) -> Vec<&str> {
     if devices.is_empty() { vec!["memory"] } else { devices }
 }
 
-/// The transport of an endpoint and the devices that it may use, unless that is still to be settled.
-fn route(endpoint: &Endpoint) -> Option<(&'static str, String)> {
-    let transport = endpoint.engine().transport()?;
-    let mut present = endpoint.worker().context.transports().iter();
-    let presence = present.find(|presence| presence.transport == transport)?;
-    Some((c_name(transport), devices(presence).join(",")))
+/// The transport of each of an endpoint's lanes, with its device or else all that it may use.
+fn routes(endpoint: &Endpoint) -> Vec<(&'static str, String)> {
+    let present = endpoint.worker().context.transports();
+    let route = |lane: LaneInfo| {
+        let presence = present.iter().find(|presence| presence.transport == lane.transport)?;
+        Some((c_name(lane.transport), lane.device.unwrap_or_else(|| devices(presence).join(","))))
+    };
+    endpoint.engine().lanes().into_iter().filter_map(route).collect()
 }
 
 /// A C string that lives as long as the process. There are as many as transports and devices.
@@ -100,8 +102,9 @@ extern "C" fn ucp_worker_print_info(worker: Handle<Worker>, stream: Stream) {
 extern "C" fn ucp_ep_print_info(endpoint: Handle<Endpoint>, stream: Stream) {
     on_endpoint("ucp_ep_print_info", endpoint, |endpoint, _| {
         let (name, explanation) = (text_of(&endpoint.name.get()), endpoint.engine().explain());
-        let lane = route(endpoint)
-            .map_or("not chosen yet".into(), |(name, devices)| format!("{name}/{devices}"));
+        let lanes: Vec<_> =
+            routes(endpoint).iter().map(|(name, devices)| format!("{name}/{devices}")).collect();
+        let lane = if lanes.is_empty() { "not chosen yet".into() } else { lanes.join(" ") };
         print(stream, &format!("UCP endpoint {name}\n\nlane: {lane}\n{explanation}"))
     })
 }
@@ -152,16 +155,17 @@ fn local_address(Sockets { local, remote }: Sockets) -> Result<SocketAddr> {
 }
 
 fn list_transports(endpoint: &Endpoint, mut list: ucp_transports_t) -> Result<ucp_transports_t> {
-    let route = route(endpoint).filter(|_| list.num_entries > 0);
-    list.num_entries = route.is_some().into();
-    if let Some((transport, devices)) = route {
+    let mut routes = routes(endpoint);
+    routes.truncate(list.num_entries as usize);
+    list.num_entries = routes.len() as _;
+    for (index, (transport, devices)) in routes.into_iter().enumerate() {
         let (transport_name, device_name) =
             (lasting(transport).as_ptr(), lasting(&devices).as_ptr());
         let entry = ucp_transport_entry_t { transport_name, device_name };
         // SAFETY: the entry is ours until the end of this block.
         let bytes =
             unsafe { Memory::new(&entry) }.bytes(size_of_val(&entry).min(list.entry_size))?;
-        list.entries.fill(bytes)?;
+        list.entries.offset(index * list.entry_size).fill(bytes)?;
     }
     Ok(list)
 }

@@ -51,10 +51,20 @@ impl Builder {
     }
 
     /// Which network interfaces and RDMA ports to use, as in `UCX_NET_DEVICES`: `all` (the default), a
-    /// list such as `eth0,mlx5_0:1`, or a list to leave out such as `^docker0`. Of the RDMA ports, the
-    /// first that works is used.
+    /// list such as `eth0,mlx5_0:1`, or a list to leave out such as `^docker0`.
     pub fn net_devices(self, list: impl Into<String>) -> Self {
         self.set("UCX_NET_DEVICES", list.into())
+    }
+
+    /// Over how many paths an endpoint spreads long messages, puts and gets, as in `UCX_MAX_RNDV_RAILS`: 2 by default.
+    pub fn max_rails(self, count: usize) -> Self {
+        self.set("UCX_MAX_RNDV_RAILS", count)
+    }
+
+    /// How many endpoints each worker will make, which decides who gets an RC QP. `UCX_NUM_EPS` takes precedence.
+    pub fn estimated_endpoints(mut self, count: usize) -> Self {
+        self.config.paths.estimated_endpoints = Some(count);
+        self
     }
 
     /// The ports at which workers listen for TCP peers, as in `UCX_TCP_PORT_RANGE`. Each worker
@@ -80,7 +90,8 @@ impl Builder {
         self.set("UCX_IB_SL", level)
     }
 
-    /// Their traffic class, as in `UCX_IB_TRAFFIC_CLASS`: 0 by default.
+    /// Their traffic class, as in `UCX_IB_TRAFFIC_CLASS`. By default it is the port's own or 106 on RoCE v2,
+    /// and otherwise 0.
     pub fn ib_traffic_class(self, class: u8) -> Self {
         self.set("UCX_IB_TRAFFIC_CLASS", class)
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::log::delivered;
 use crate::{
-    Absence, Buffer, Builder, Device, Error, Presence, Rights, Settings, SetupError, SharedWorker,
-    Window, Worker,
+    Absence, Buffer, Builder, Device, Error, PlannedLane, Presence, Rights, Settings, SetupError,
+    SharedWorker, Window, Worker,
 };
 
 /// Makes workers, and has the helper thread that serves them while they are idle. One is enough
@@ -42,6 +42,16 @@ impl Context {
     /// The host's network interfaces and RDMA ports as they are now, and why each is not used.
     pub fn devices(&self) -> Vec<Device> {
         crate::devices::survey(&self.1.settings.values.net_devices, &self.1.present)
+    }
+
+    /// The paths that its workers have to other hosts, best first. It makes a worker to find them.
+    pub fn lanes(&self) -> Result<Vec<PlannedLane>, Error> {
+        let values = &self.1.settings.values;
+        Ok(crate::lanes::plan(
+            crate::raw::networks(&self.worker()?),
+            &values.net_devices,
+            values.max_rails,
+        ))
     }
 
     /// The transports that its workers open.

@@ -43,7 +43,7 @@ pub(crate) fn survey(list: &List, present: &[Presence]) -> Vec<Device> {
         let why = if !list.allows_device(&name) {
             "UCX_NET_DEVICES leaves it out"
         } else if is_rdma && has_port {
-            "a context uses one RDMA port; choose it with UCX_NET_DEVICES"
+            "it does not open with these settings, or is not among the 16 best ports"
         } else {
             "the context has no transport for it"
         };
@@ -55,18 +55,18 @@ pub(crate) fn survey(list: &List, present: &[Presence]) -> Vec<Device> {
 
 /// Notes the names that are no device here, since one list may serve hosts that differ. It is an error
 /// if a name is a transport's, or if none is a device or even looks like an RDMA port.
-pub(crate) fn check(list: &List, used_port: Option<&str>) -> Result<Vec<Note>, String> {
+pub(crate) fn check(list: &List, used_ports: &[String]) -> Result<Vec<Note>, String> {
     if list.names.is_empty() {
         return Ok(Vec::new());
     }
     let mut devices = interfaces().unwrap_or_default();
-    devices.extend(used_port.map(str::to_owned));
+    devices.extend_from_slice(used_ports);
     let missing = |devices: &[String]| -> Vec<&String> {
         let exists = |name: &str| devices.iter().any(|device| names_device(name, device));
         list.names.iter().filter(|name| !exists(name)).collect()
     };
     if !missing(&devices).is_empty() {
-        devices.extend(ports().into_iter().map(|port| port.0).filter(|p| Some(&**p) != used_port));
+        devices.extend(ports().into_iter().map(|port| port.0).filter(|p| !used_ports.contains(p)));
     }
     let missing = missing(&devices);
     let choices: Vec<&str> = devices.iter().map(String::as_str).collect();

@@ -52,6 +52,7 @@
 //! | threads | [`Threading`] | [`Threading`], [`Local`], [`Shared`], [`SharedWorker`], [`SharedEndpoint`], [`Detached`], [`Signal`] |
 //! | errors | [`Error::kind`] | [`Error`], [`ErrorKind`], [`PeerName`], [`Failed`], [`AddressError`], [`SetupError`] |
 //! | which transports are used, and why | [`Endpoint::explain`], [`Context::absent_transports`] | [`Explanation`], [`Presence`], [`Absence`] |
+//! | rails and failover | [`Endpoint::lanes`], [`Context::lanes`] | [`LaneInfo`], [`LaneUse`], [`PlannedLane`] |
 //! | what a job waits for | [`Worker::dump`], [`Worker::counters`] | [`Dump`], [`Counters`] |
 //! | extending and embedding | [`Builder::component`] | [`transport`], [`sim`], and with RDMA `report_unmap` |
 //!
@@ -82,6 +83,7 @@ mod aliases;
 mod builder;
 mod context;
 mod devices;
+mod lanes;
 mod log;
 #[cfg(feature = "verbs")]
 mod rdma;
@@ -91,16 +93,17 @@ mod transports;
 pub use builder::Builder;
 pub use context::Context;
 pub use devices::Device;
+pub use lanes::PlannedLane;
 pub use settings::{Note, Origin, Setting, Settings, SetupError};
 pub use transports::Presence;
 pub use ucp_worker::{
     Absence, ActiveMessage, Address, AddressError, Atomic, AtomicWord, Buffer, Cancel,
     ConnectionRequest, Counters, Deadline, Detached, Dump, Endpoint, Envelope, Error, ErrorKind,
-    Explanation, Failed, Fetching, Fill, Getting, Iov, Listener, Local, MAX_HEADER, Message,
-    Operation, Pack, Packed, PeerName, Probing, Receiving, RecvBuffer, RecvRequest, Referral,
-    RemoteWindow, Request, Rights, Scope, ScopedRecv, ScopedSend, Selector, SendBuffer,
-    SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal, Stream, Threading, Unpack,
-    Unpacking, Window, Worker, WorkerId, raw,
+    Explanation, Failed, Fetching, Fill, Getting, Iov, LaneInfo, LaneUse, Listener, Local,
+    MAX_HEADER, Message, Operation, Pack, Packed, PeerName, Probing, Receiving, RecvBuffer,
+    RecvRequest, Referral, RemoteWindow, Request, Rights, Scope, ScopedRecv, ScopedSend, Selector,
+    SendBuffer, SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal, Stream,
+    Threading, Unpack, Unpacking, Window, Worker, WorkerId, raw,
 };
 #[cfg(feature = "verbs")]
 pub use ucs_rcache::report_unmap;

@@ -43,11 +43,11 @@ impl Presence {
     }
 }
 
-/// The RDMA transports that there are, their port, and those that there are not.
+/// The RDMA transports that there are, their ports, and those that there are not.
 #[derive(Default)]
 struct Found {
     present: Components,
-    port: Option<String>,
+    ports: Vec<String>,
     absent: Vec<Absence>,
 }
 
@@ -76,7 +76,7 @@ impl Choice<'_> {
         let wanted = RDMA.into_iter().filter(|name| allows(list, name) && !is_own(name));
         let named = !(list.excludes || list.has_all);
         let rdma = self.rdma(wanted, named, values.prefers_rdmacm || tcp.is_none())?;
-        let mut notes = devices::check(&values.net_devices, rdma.port.as_deref())
+        let mut notes = devices::check(&values.net_devices, &rdma.ports)
             .map_err(|problem| self.settings.invalid("UCX_NET_DEVICES", problem))?;
 
         // A worker listens and dials with the first transport that can.
@@ -94,16 +94,20 @@ impl Choice<'_> {
         // A listener needs TCP for its handshake even where the messages go another way.
         config.spare_manager = tcp;
         notes.extend(self.unheeded_names(config));
-        let present = config.transports.iter().cloned().map(|component| {
+        let mut present = Vec::<Presence>::new();
+        for component in config.transports.iter().cloned() {
             let transport = component.name();
             let devices = match transport {
                 _ if is_own(transport) => Vec::new(),
                 "tcp" => interfaces.clone().unwrap_or_default(),
-                _ => rdma.port.iter().filter(|_| RDMA.contains(&transport)).cloned().collect(),
+                _ => component.device().map(str::to_owned).into_iter().collect(),
             };
-            Presence { transport, devices, component }
-        });
-        Ok((present.collect(), notes))
+            match present.iter_mut().find(|known| known.transport == transport) {
+                Some(known) => known.devices.extend(devices),
+                None => present.push(Presence { transport, devices, component }),
+            }
+        }
+        Ok((present, notes))
     }
 
     fn absence(&self, transport: &'static str, tried: &[Absence]) -> Absence {
@@ -120,7 +124,8 @@ impl Choice<'_> {
     }
 
     fn nothing_left(&self, available: &Components, absent: &[Absence]) -> SetupError {
-        let names: Vec<&str> = available.iter().map(|component| component.name()).collect();
+        let mut names: Vec<&str> = available.iter().map(|component| component.name()).collect();
+        names.dedup();
         let wanted = absent.iter().filter(|absence| absence.cause != NOT_LISTED);
         let why: String = wanted.map(|a| format!("; {}: {}", a.transport, a.cause)).collect();
         let problem =
@@ -174,25 +179,47 @@ impl Choice<'_> {
     ) -> Result<Found, SetupError> {
         use uct_ib::verbs::Verbs;
 
-        use crate::rdma::{Optional, check_cache, component, open};
+        use crate::rdma::{Optional, check_cache, component, open, receive_buffers};
 
-        let (values, mut found, mut device) = (&self.settings.values, Found::default(), None);
+        let (values, mut found, mut devices) = (&self.settings.values, Found::default(), None);
         for transport in wanted {
-            let device = device.get_or_insert_with(|| open(values, self.host_reports_unmaps));
-            let manages = manages && found.present.is_empty();
-            match device.clone().and_then(|open| component(transport, &open, values, manages)) {
-                Ok(it) => found.present.push(if named { it } else { Arc::new(Optional(it)) }),
+            let (count, mut cause) = (found.present.len(), None);
+            match devices.get_or_insert_with(|| open(values, self.host_reports_unmaps)) {
+                Ok(devices) => {
+                    for (rank, device) in devices.iter().enumerate() {
+                        let buffers = receive_buffers(transport, rank == 0, values);
+                        match component(
+                            transport,
+                            device,
+                            buffers,
+                            manages && found.present.is_empty(),
+                        ) {
+                            Ok(it) if named && found.present.len() == count => {
+                                found.present.push(it)
+                            }
+                            Ok(it) => found.present.push(Arc::new(Optional(it))),
+                            Err(error) => cause = Some(error),
+                        }
+                    }
+                }
+                Err(error) => cause = Some(*error),
+            }
+            match cause.filter(|_| found.present.len() == count) {
                 // A setting is wrong, or a device that was asked for is there and does not work.
-                Err(cause) if cause.kind() == ErrorKind::InvalidInput => return Err(cause.into()),
-                Err(cause) if named && cause.kind() != ErrorKind::Unsupported => {
+                Some(cause)
+                    if cause.kind() == ErrorKind::InvalidInput
+                        || named && cause.kind() != ErrorKind::Unsupported =>
+                {
                     return Err(cause.into());
                 }
-                Err(cause) => found.absent.push(Absence::new(transport, cause)),
+                cause => found.absent.extend(cause.map(|cause| Absence::new(transport, cause))),
             }
         }
-        let Some(Ok(device)) = device else { return Ok(found) };
-        check_cache(&device, self.settings)?;
-        found.port = Some(device.verbs().port().name.clone());
+        let Some(Ok(devices)) = devices else { return Ok(found) };
+        for device in &devices {
+            check_cache(device, self.settings)?;
+            found.ports.push(device.verbs().port().name.clone());
+        }
         // Otherwise a job that asks for `dc,sm` would only hear later that its peers are unreachable.
         match found.absent.first().filter(|_| named && found.present.is_empty()) {
             Some(only) if !allows(&values.transports, "tcp") => {

@@ -6,6 +6,7 @@
 //! | a permanent cut | the two endpoints across it |
 //! | a forced close | that endpoint |
 //! | an error completion, or a failing call that a link depends on | one endpoint from or to that rank |
+//! | an outage or a failed device, where another path is left | nothing |
 //!
 //! The library cannot tell a receiver that only the *sender's* endpoint has failed, or a sender that its
 //! receiver has given up. So in those two cases, and no others, the ranks hear of it from here.

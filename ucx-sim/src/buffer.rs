@@ -21,13 +21,13 @@ const SCRIBBLE: u8 = 0xdb;
 /// Where one rank's buffers come from.
 #[derive(Debug)]
 pub(crate) struct Lender {
-    device: Device<Host>,
+    devices: Vec<Device<Host>>,
     returned_early: AtomicUsize,
 }
 
 impl Lender {
-    pub(crate) fn new(device: Device<Host>) -> Arc<Self> {
-        Arc::new(Self { device, returned_early: AtomicUsize::new(0) })
+    pub(crate) fn new(devices: Vec<Device<Host>>) -> Arc<Self> {
+        Arc::new(Self { devices, returned_early: AtomicUsize::new(0) })
     }
 
     pub(crate) fn lend(self: &Arc<Self>, bytes: Vec<u8>) -> Buffer {
@@ -45,7 +45,7 @@ impl Lender {
     }
 
     pub(crate) fn check(&self) -> Verdict {
-        let (early, host) = (self.returned_early.load(Relaxed), self.device.verbs().id());
+        let (early, host) = (self.returned_early.load(Relaxed), self.devices[0].verbs().id());
         Oracle::Device
             .demand(early == 0, || format!("{early} buffers came back that {host} still used"))
     }
@@ -66,8 +66,8 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         let Ok(span) = Span::of(&self.bytes) else { return };
-        let Lender { device, returned_early } = &*self.lender;
-        if device.verbs().is_using(span) {
+        let Lender { devices, returned_early } = &*self.lender;
+        if devices.iter().any(|device| device.verbs().is_using(span)) {
             returned_early.fetch_add(1, Relaxed);
             // The device would go on to use freed memory.
             return std::mem::forget(std::mem::take(&mut self.bytes));
@@ -75,7 +75,7 @@ impl Drop for Buffer {
         // A peer that reads it late gets wrong bytes, and must not take them for the message.
         self.bytes.fill(SCRIBBLE);
         black_box(&self.bytes);
-        device.invalidate(span);
+        devices.iter().for_each(|device| device.invalidate(span));
     }
 }
 

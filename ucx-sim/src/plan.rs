@@ -24,6 +24,10 @@ pub(crate) enum Outage {
 pub(crate) enum Fault {
     /// For this long, or for good.
     Outage(Outage, Option<Duration>),
+    /// The same for the ports with this index, where hosts have others. It accounts for no error.
+    PathOutage(Outage, usize, Option<Duration>),
+    /// The device of this rank's port fails for good, where it has others.
+    FatalPort(usize, usize),
     ErrorCompletion(usize, QueueKind, Status),
     FailingCalls(usize, Call, u32),
     /// The rank may lock this many bytes beyond what it has.
@@ -61,7 +65,13 @@ pub(crate) struct Plan {
     pub(crate) exit_together: bool,
     /// Each rank's longest reaction is one of these, in microseconds.
     pub(crate) lags: [u64; 8],
-    pub(crate) receive_buffers: u32,
+    /// `None` is the library's default, here and in the next.
+    pub(crate) receive_buffers: Option<u32>,
+    pub(crate) max_qps: Option<usize>,
+    /// Whether each port is in a partition with only those of the same index.
+    pub(crate) has_planes: bool,
+    /// The index of the ports that are on another NUMA node.
+    pub(crate) far_port: Option<usize>,
     pub(crate) workloads: Vec<Workload>,
     /// Without workloads, the library's defaults.
     pub(crate) limits: Option<Limits>,
@@ -83,7 +93,14 @@ impl Plan {
             // A rank's state has left the processor's caches by its next turn, so turns should be few.
             lags: [100, 100, 100, 100, 100, 100, 100, 300],
             // Few, to save memory. With fewer still, UD would spend its time sending packets again.
-            receive_buffers: if scenario.transport == Transport::Ud { 128 } else { 64 },
+            receive_buffers: match scenario.transport {
+                Transport::Auto => None,
+                Transport::Ud => Some(128),
+                _ => Some(64),
+            },
+            max_qps: None,
+            has_planes: rng.bool(),
+            far_port: pick(rng, [None, Some(0), Some(1)]),
             workloads: Vec::new(),
             limits: None,
             network: Faults::new(),
@@ -111,7 +128,8 @@ impl Plan {
             self.window = rng.usize(1..=scenario.ranks);
             self.exit_together = rng.u8(..4) == 0;
             self.lags = [1, 2, 2, 5, 10, 10, 30, 300];
-            self.receive_buffers = pick(rng, [64, 256]);
+            self.receive_buffers = Some(pick(rng, [64, 256]));
+            self.max_qps = pick(rng, [None, None, Some(0), Some(4), Some(8)]);
             self.rest = pick(rng, [Duration::ZERO, Duration::ZERO, self.keepalive / 3]);
         }
         let late = Duration::from_micros(pick(rng, [20, 300, 15_000]));
@@ -149,7 +167,22 @@ impl Plan {
         let other = (rank + rng.usize(1..scenario.ranks)) % scenario.ranks;
         let cut = Outage::Cut(Way { from: rank.min(other), to: rank.max(other) });
         let outage = pick(rng, [cut, Outage::PortDown(rank)]);
-        match rng.u8(..16) {
+        // A client that dials has only the first port.
+        let port = rng.usize(
+            usize::from(self.workloads.contains(&Workload::Clients) && scenario.ports > 1)
+                ..scenario.ports,
+        );
+        match rng.u8(..if scenario.ports > 1 { 24 } else { 16 }) {
+            2 | 16.. if scenario.ports > 1 => {
+                let length = self.keepalive.mul_f64(rng.f64() * pick(rng, [0.01, 0.3, 2.0]));
+                Fault::PathOutage(
+                    outage,
+                    port,
+                    pick(rng, [None, Some(length), Some(length), Some(length)]),
+                )
+            }
+            10 if scenario.ports > 1 => Fault::FatalPort(rank, port),
+            0 | 1 if scenario.ports > 1 => Fault::PathOutage(outage, port, None),
             0 | 1 => {
                 // A device may give up after a third of the keepalive, and outages may follow each other.
                 let longest = self.keepalive / 4 / MAX_FAULTS / pick(rng, [1, 100]);
@@ -180,7 +213,9 @@ fn error_completion(transport: Transport, victim: usize, rng: &mut Rng) -> Fault
     // RC and DC send datagrams too, for their handshakes.
     match (transport, rng.u8(..4)) {
         (Transport::Ud, _) | (_, 0) => Fault::ErrorCompletion(victim, QueueKind::Datagram, local),
-        (Transport::Rc, _) => Fault::ErrorCompletion(victim, QueueKind::Connected, any),
+        (Transport::Rc | Transport::Auto, _) => {
+            Fault::ErrorCompletion(victim, QueueKind::Connected, any)
+        }
         (Transport::Dc, _) => Fault::ErrorCompletion(victim, QueueKind::Dci, any),
     }
 }

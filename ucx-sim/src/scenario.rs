@@ -4,6 +4,7 @@ use std::fmt;
 
 use fastrand::Rng;
 
+use crate::plan::pick;
 use crate::traffic::mix;
 use crate::world::World;
 use crate::{Failure, Report, Workload};
@@ -17,18 +18,21 @@ pub enum Transport {
     Rc,
     /// A pool of DC initiators.
     Dc,
+    /// The library's default: RC within its budget of QPs, and UD beyond that.
+    Auto,
 }
 
 impl Transport {
-    /// All three.
-    pub const ALL: [Self; 3] = [Self::Ud, Self::Rc, Self::Dc];
+    /// Each of them.
+    pub const ALL: [Self; 4] = [Self::Ud, Self::Rc, Self::Dc, Self::Auto];
 
-    /// Its name in `UCX_TLS`.
+    /// Its name on the command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::Ud => "ud",
             Self::Rc => "rc",
             Self::Dc => "dc",
+            Self::Auto => "auto",
         }
     }
 }
@@ -41,6 +45,8 @@ pub struct Scenario {
     pub transport: Transport,
     /// How many ranks there are. Each has an endpoint to each, itself included.
     pub ranks: usize,
+    /// How many ports each rank's host has.
+    pub ports: usize,
     /// The source of every choice.
     pub seed: u64,
     /// Whether the seed also chooses faults.
@@ -52,13 +58,14 @@ pub struct Scenario {
 impl Scenario {
     /// A run with no faults.
     pub fn new(transport: Transport, ranks: usize, seed: u64) -> Self {
-        Self { transport, ranks, seed, faults: false, workload: None }
+        Self { transport, ranks, ports: 1, seed, faults: false, workload: None }
     }
 
-    /// A run with no faults, whose transport and 2 to 8 ranks follow from the seed.
+    /// A run with no faults, whose transport, 2 to 8 ranks and 1 to 3 ports follow from the seed.
     pub fn small(seed: u64) -> Self {
         let mut rng = Rng::with_seed(mix(seed, 0));
-        Self::new(Transport::ALL[rng.usize(..3)], rng.usize(2..=8), seed)
+        let scenario = Self::new(pick(&mut rng, Transport::ALL), rng.usize(2..=8), seed);
+        Self { ports: pick(&mut rng, [1, 1, 2, 2, 3]), ..scenario }
     }
 
     /// The same, with or without faults.
@@ -91,9 +98,13 @@ impl Scenario {
 
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { transport, ranks, seed, faults, workload } = self;
+        let Self { transport, ranks, ports, seed, faults, workload } = self;
         let faults = if *faults { " --faults" } else { "" };
-        write!(f, "--transport {} --ranks {ranks} --seed {seed}{faults}", transport.name())?;
+        write!(
+            f,
+            "--transport {} --ranks {ranks} --ports {ports} --seed {seed}{faults}",
+            transport.name()
+        )?;
         match workload {
             Some(workload) => write!(f, " --workload {}", workload.name()),
             None => Ok(()),

@@ -31,7 +31,11 @@ fn a_job_wider_than_the_window_passes_on_each_transport() {
         let report = Scenario::new(transport, 40, 1).run().unwrap_or_else(|f| panic!("{f}"));
         assert_eq!((report.endpoints, report.errors), (40 * 40, 0));
         assert!(report.regions_per_rank >= 1000 && report.workloads.is_empty());
-        assert_eq!(report.peak_queue_pairs > 40, transport == Transport::Rc, "{report}");
+        assert_eq!(
+            report.peak_queue_pairs > 40,
+            matches!(transport, Transport::Rc | Transport::Auto),
+            "{report}"
+        );
     }
 }
 

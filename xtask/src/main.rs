@@ -10,6 +10,7 @@ mod dist;
 mod fuzz;
 mod graph;
 mod instructions;
+mod mlx5;
 mod mpi;
 mod netns;
 mod packages;
@@ -44,6 +45,8 @@ enum Task {
     Compare(compare::Options),
     /// Run MPI libraries, OpenSHMEM and UCX's own programs on our libucp
     Mpi(mpi::Options),
+    /// Run the tests for a card on the real libmlx5, above a mock kernel and card
+    Mlx5,
     /// Run the multi-host tests, in network namespaces
     Netns,
     /// Run a whole job on the software RDMA device and a virtual clock
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
         Task::Instructions(options) => instructions::run(&options),
         Task::Compare(options) => compare::run(&options),
         Task::Mpi(options) => mpi::run(&options),
+        Task::Mlx5 => mlx5::run(),
         Task::Netns => netns::run(),
         Task::Sim(options) => sim::run(&options),
         Task::Soak(options) => suite::soak(&options),

@@ -1,9 +1,9 @@
 //! The sending side of active messages.
 
 use ucp_core::{
-    Admission, Announcement, Core, Endpoint, Interface, Lane, MAX_EAGER, Mode, Op, OpState,
+    Admission, Announcement, Core, Endpoint, Lane, MAX_EAGER, Mode, Op, OpState, ProtocolId,
+    Started, Transports,
 };
-use ucp_core::{ProtocolId, Started};
 use uct_api::{Busy, Header};
 
 use super::{ActiveMessages, AmFlags, AmHeader, MAX_HEADER, kind};
@@ -29,7 +29,7 @@ impl ActiveMessages {
     pub fn send_short(
         &mut self,
         endpoint: &mut Endpoint,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
         (id, flags, header): (u16, AmFlags, &[u8]),
         data: &[u8],
     ) -> bool {
@@ -92,7 +92,7 @@ impl Outgoing {
     ) -> Result<AmHeader, Busy> {
         let head = self.head.unwrap_or_else(|| {
             let len = self.header.len().saturating_add(op.capacity());
-            let is_eager = !self.flags.rndv && len <= lane.interface.eager_limit();
+            let is_eager = !self.flags.rndv && len <= lane.interface().eager_limit();
             let rndv = !is_eager || len > MAX_EAGER;
             let is_fetched = rndv && !self.flags.rndv && (is_eager || self.flags.eager);
             let data_len = if rndv { 0 } else { op.capacity() };

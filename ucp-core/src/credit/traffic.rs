@@ -3,7 +3,7 @@
 use uct_api::Header;
 
 use super::account::Account;
-use crate::{Admission, Endpoint, Interface, ProtocolId, Tally};
+use crate::{Admission, Endpoint, ProtocolId, Tally, Transports};
 
 /// What we send. The protocol must be one that [has an account](ProtocolId::new).
 impl Endpoint {
@@ -17,7 +17,7 @@ impl Endpoint {
     #[inline(always)]
     pub fn spend_now(
         &mut self,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
         header: Header,
         (front, back): (&[u8], &[u8]),
         extra: usize,

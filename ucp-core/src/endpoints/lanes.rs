@@ -34,14 +34,25 @@ impl Endpoints {
         self.owner(link).filter(|endpoint| !endpoint.has_ended)
     }
 
-    /// Gives an endpoint a lane on a transport where it has none, and returns the name of its link. The first
-    /// is the ordered lane.
-    pub fn add_lane(&mut self, ep: EndpointId, transport: TransportId) -> Option<LinkId> {
+    /// Names the link of a multipath endpoint's next lane. The first stands for them all.
+    pub fn add_path(&mut self, ep: EndpointId, transport: TransportId) -> Option<LinkId> {
+        if self.get(ep)?.has_lane { self.add_link(ep) } else { self.add_lane(ep, transport) }
+    }
+
+    fn add_link(&mut self, ep: EndpointId) -> Option<LinkId> {
+        self.get(ep)?;
         let Lanes { owners, free } = &mut self.lanes;
-        let endpoint = self.all.get_mut(ep.index()).filter(|endpoint| endpoint.id == ep)?;
         let link = free.pop().unwrap_or(LinkId::new(owners.len() as u32, 0));
         owners.resize(owners.len().max(link.index() + 1), ep);
         owners[link.index()] = ep;
+        Some(link)
+    }
+
+    /// Gives an endpoint a lane on a transport where it has none, and returns the name of its link. The first
+    /// is the ordered lane.
+    pub fn add_lane(&mut self, ep: EndpointId, transport: TransportId) -> Option<LinkId> {
+        let link = self.add_link(ep)?;
+        let endpoint = &mut self.all[ep.index()];
         if endpoint.has_lane {
             endpoint.extras().lanes.push((link, transport));
         } else {
@@ -86,8 +97,8 @@ impl Endpoints {
             endpoint.has_lane = false;
             endpoint.turn = Turn::Paused;
             endpoint.is_direct = false;
-        } else {
-            endpoint.extras().lanes.retain(|lane| lane.0 != link);
+        } else if let Some(extras) = &mut endpoint.extras {
+            extras.lanes.retain(|lane| lane.0 != link);
         }
         self.lanes.owners[link.index()] = EndpointId::NONE;
         self.lanes.free.push(LinkId::new(link.index() as u32, link.generation().wrapping_add(1)));

@@ -13,8 +13,10 @@ use uct_api::{Busy, EndpointId, Error, Flow, Header, TransportId};
 
 pub(crate) use self::epoch::Epochs;
 use crate::endpoints::Event;
-use crate::{Confirmation, Control, Core, Endpoint, Endpoints, Handle, Id, Interface, Lane, Op};
-use crate::{OpState, Protocol, ProtocolId, Report, Started, Task};
+use crate::{
+    Confirmation, Control, Core, Endpoint, Endpoints, Handle, Id, Lane, Op, OpState, Protocol,
+    ProtocolId, Report, Started, Task, Transports,
+};
 
 /// Word: an epoch. Asks the peer to fetch our deferred sends, and to say which others have matched.
 const ASK: u8 = ProtocolId::FLUSH.kind(0);
@@ -52,7 +54,7 @@ pub(crate) enum Close {
 impl Lane<'_> {
     /// Has [`Report::Flushed`] tell when the peer has accepted the lane, and has all that was sent on it.
     pub fn confirm(&mut self) {
-        self.interface.transport.flush(self.link, Task::only(FOR_WIREUP).into());
+        self.flush(Task::only(FOR_WIREUP).into());
     }
 }
 
@@ -142,7 +144,7 @@ impl Core {
     pub fn flush(
         &mut self,
         protocols: &mut impl Protocol,
-        interfaces: &mut [Interface],
+        interfaces: &mut Transports,
         ep: EndpointId,
         mut op: Op,
         round_trip: bool,
@@ -192,7 +194,7 @@ impl Core {
             Ok(Confirmation::Wait) => return Started::Waiting(op),
             Ok(Confirmation::Asked) => {}
             Ok(Confirmation::NotNeeded) => {
-                lane.interface.transport.flush(lane.link, Task { kind: FOR_REQUEST, id }.into());
+                lane.flush(Task { kind: FOR_REQUEST, id }.into());
             }
         }
         queues.flushes.push_back(op);

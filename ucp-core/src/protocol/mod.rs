@@ -14,16 +14,17 @@ pub struct ProtocolId(pub(crate) u8);
 impl ProtocolId {
     /// The protocol that [announces](Protocol::announce) the others' sends, and takes their [`Order`]s.
     pub const RENDEZVOUS: Self = Self(13);
+    pub(crate) const MULTIPATH: Self = Self(12);
     pub(crate) const FLUSH: Self = Self(14);
     pub(crate) const CREDIT: Self = Self(15);
 
     /// What a protocol says to a message that is none of its own.
     pub const UNKNOWN_KIND: Error = Error::protocol("a message is of no known kind");
 
-    /// The id with a number below 13. Numbers 0, 1 and 2 have a credit account on each endpoint, of which
+    /// The id with a number below 12. Numbers 0, 1 and 2 have a credit account on each endpoint, of which
     /// the first is the quickest.
     pub const fn new(number: u8) -> Self {
-        assert!(number < Self::RENDEZVOUS.0);
+        assert!(number < Self::MULTIPATH.0);
         Self(number)
     }
 

@@ -9,9 +9,9 @@ use uct_api::{Attributes, EndpointId, Error, ErrorKind, LinkId, PairId, Transpor
 pub use self::pipe::ATTRIBUTES;
 use self::pipe::{Arrival, Pipe};
 use crate::{
-    Cancellation, Core, Direction, Endpoints, Handle, Interface, Lane, Limits, Op, Protocol,
+    Cancellation, Core, Direction, Endpoints, Handle, Interface, Lane, Limits, Op, OpState,
+    Protocol, Report, Requests, Transports,
 };
-use crate::{OpState, Report, Requests};
 
 const LINK: LinkId = LinkId::new(0, 0);
 const TRANSPORT: TransportId = TransportId(0);
@@ -20,7 +20,7 @@ const TRANSPORT: TransportId = TransportId(0);
 #[derive(Debug)]
 pub struct Side<P> {
     /// Its transport.
-    pub interfaces: [Interface; 1],
+    pub interfaces: Transports,
     /// Its core.
     pub core: Core,
     /// Its protocols.
@@ -60,7 +60,7 @@ impl<P: Protocol> Side<P> {
         let ep = endpoints.open(PairId::first(WorkerId::new(peer).expect("it is not zero"))).id();
         endpoints.add_lane(ep, TRANSPORT);
         endpoints.unpause(ep);
-        let interfaces = [Interface::new("pipe", Box::new(pipe.clone()))];
+        let interfaces = vec![Interface::new("pipe", Box::new(pipe.clone()))].into();
         let core = Core { requests: Requests::default(), endpoints };
         Self { interfaces, core, protocols, ep, reports: Vec::new(), pipe }
     }
@@ -128,7 +128,7 @@ impl<P: Protocol> Side<P> {
 
     /// Its lane, to send what no protocol would.
     pub fn lane(&mut self) -> Lane<'_> {
-        Lane { ep: self.ep, link: LINK, interface: &mut self.interfaces[0] }
+        Lane::single(self.ep, LINK, &mut self.interfaces[0])
     }
 
     /// How many buffers the other side may read.

@@ -21,7 +21,7 @@ fn version_1_keeps_its_layout() {
     bytes.extend(b"what follows is ignored");
     let key = Key::unpack(&bytes).unwrap();
     assert_eq!((key.address, key.len, key.rights), (3, 4, Rights::Write));
-    assert_eq!(["a", "bc", "b"].map(|name| key.entry(name)), [Some(&[7][..]), Some(&[]), None]);
+    assert_eq!(key.entries().collect::<Vec<_>>(), [(&b"a"[..], &[7][..]), (b"bc", &[])]);
 }
 
 #[test]
@@ -54,7 +54,11 @@ fn forged_entries_stay_within_the_key() {
         let mut bytes = packed();
         bytes[random.usize(36..44)] = random.u8(..);
         reseal(&mut bytes);
-        let entry = Key::unpack(&bytes).unwrap().entry("a");
+        let entry = Key::unpack(&bytes)
+            .unwrap()
+            .entries()
+            .find(|entry| entry.0 == b"a")
+            .map(|entry| entry.1);
         assert!(entry.is_none_or(|entry| entry.len() <= 5));
     }
 }

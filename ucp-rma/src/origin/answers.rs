@@ -1,7 +1,7 @@
 //! Hearing how accesses went.
 
 use ucp_core::{Completion, Core, Direction, Id, Op};
-use uct_api::{EndpointId, Error, Payload};
+use uct_api::{EndpointId, Error, ErrorKind, Payload};
 
 use super::Open;
 use crate::violation::Violation;
@@ -31,7 +31,7 @@ impl Rma {
     ) -> Result<(), Error> {
         let id = Id::from_wire(id);
         let Some(state) = self.endpoints.get_mut(ep) else { return Ok(()) };
-        let Some(Open { op, on_device }) = state.open.get_mut(id) else { return Ok(()) };
+        let Some(Open { op, on_device, .. }) = state.open.get_mut(id) else { return Ok(()) };
         if *on_device || op.direction() != Direction::In || op.fill(bytes) < bytes.len() {
             return Err(Error::protocol("the peer sent bytes that no get asked for"));
         }
@@ -79,9 +79,23 @@ impl Rma {
     }
 
     pub(crate) fn on_device_done(&mut self, core: &mut Core, completion: &Completion) {
-        let (ep, id, result) = (completion.ep(), completion.task().id, completion.result());
+        let (ep, id, mut result) = (completion.ep(), completion.task().id, completion.result());
         let Some(state) = self.endpoints.get_mut(ep) else { return };
+        let access = state.open.get_mut(id).and_then(|open| open.access.take());
         let Some(mut op) = state.close(core, ep, id) else { return };
+        if completion.must_repeat() && op.direction() == Direction::None {
+            result = Err(Error::new(
+                ErrorKind::Reset,
+                "the path has failed, and the device's atomic may or may not have happened",
+            ));
+        } else if let Some((access, endpoint)) =
+            access.filter(|_| completion.must_repeat()).zip(core.endpoints.live(ep))
+        {
+            op.set_state(access);
+            endpoint.requeue(op);
+            state.repeats += 1;
+            return core.endpoints.schedule(ep);
+        }
         if op.direction() == Direction::In && result.is_ok() {
             // SAFETY: a get that succeeds has written its whole target.
             unsafe { op.set_filled(op.capacity()) };
@@ -98,7 +112,7 @@ impl Rma {
 
 impl Accesses {
     fn close(&mut self, core: &mut Core, ep: EndpointId, id: Id) -> Option<Op> {
-        let Open { op, on_device } = self.open.remove(id)?;
+        let Open { op, on_device, .. } = self.open.remove(id)?;
         self.on_device -= usize::from(on_device);
         core.endpoints.nudge(ep);
         Some(op)

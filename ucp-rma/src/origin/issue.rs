@@ -1,7 +1,9 @@
 //! Carrying an access out: on a mapping, by a device, or with messages.
 
-use ucp_core::{Direction, Lane, Op, Task};
-use uct_api::{Busy, Header, Reach, Refusal, Token};
+use std::ptr::NonNull;
+
+use ucp_core::{Direction, Interface, Lane, Op, Task, Verb};
+use uct_api::{Busy, Header, Refusal, RemoteAddress, Rights, Token};
 
 use crate::key::Name;
 use crate::violation::Violation;
@@ -59,26 +61,31 @@ impl Accesses {
         access: &Access,
         op: &mut Op,
     ) -> Result<(), Refusal> {
-        let (Reach::Device { mut start, atomics }, 0) = (access.remote.reach.clone(), op.sent())
-        else {
+        let (remote, token) = (&access.remote, self.next_token());
+        if op.sent() > 0 || self.repeats > 0 || !remote.is_direct_on(lane) {
             return Err(Refusal::Unsupported);
-        };
-        start.address = start.address.wrapping_add(access.offset);
-        let (transport, link, token) =
-            (&mut lane.interface.transport, lane.link, self.next_token());
-        // SAFETY: an op that a device has is completed only by its token, or after its lane has
-        // drained. Its direction is that of its action.
-        unsafe {
-            match (access.action, op.direction()) {
-                (Action::Put, Direction::Out) => transport.put(link, op.buffer(), start, token),
-                (Action::Get, Direction::In) => transport.get(link, start, op.buffer(), token),
-                (Action::Post(update) | Action::Fetch(update), _) if atomics => {
-                    let operation = update.for_device().ok_or(Refusal::Unsupported)?;
-                    transport.atomic(link, start, operation, op.fetched().into(), token)
-                }
-                _ => Err(Refusal::Unsupported),
-            }
         }
+        let locate = |interface: &mut Interface, link| {
+            let start = remote.locate(interface, link)?;
+            Some(RemoteAddress { address: start.address.wrapping_add(access.offset), ..start })
+        };
+        let (verb, buffer) = match (access.action, op.direction()) {
+            (Action::Put, Direction::Out) => (Verb::Put, op.buffer()),
+            (Action::Get, Direction::In) => (Verb::Get, op.buffer()),
+            (Action::Post(update) | Action::Fetch(update), _)
+                if remote.has_device_atomics(lane) =>
+            {
+                let old = NonNull::slice_from_raw_parts(
+                    NonNull::from(op.fetched()).cast(),
+                    size_of::<u64>(),
+                );
+                (Verb::Atomic(update.for_device().ok_or(Refusal::Unsupported)?), old)
+            }
+            _ => return Err(Refusal::Unsupported),
+        };
+        // SAFETY: an op that a device has is completed only by its token, or after its lane has drained. Its direction is
+        // that of the verb.
+        unsafe { lane.access((verb, buffer), remote.claims().2.allow(Rights::Read), locate, token) }
     }
 
     fn ask_target(
@@ -129,7 +136,7 @@ impl Accesses {
 
     /// Has the transport send a long put from where it is, which saves a copy.
     fn put_zcopy(&mut self, lane: &mut Lane<'_>, at: Cursor, op: &Op) -> Result<(), Refusal> {
-        let from = lane.interface.attributes.zcopy_from.ok_or(Refusal::Unsupported)?;
+        let from = lane.interface().attributes.zcopy_from.ok_or(Refusal::Unsupported)?;
         if op.sent() > 0 || op.capacity() < from.max(lane.max_message()) {
             return Err(Refusal::Unsupported);
         }
@@ -140,7 +147,7 @@ impl Accesses {
         }
         let (header, token) = (Header::new(kind::PUT_MORE, 0), self.next_token());
         // SAFETY: as in `hand_to_device`.
-        unsafe { lane.interface.transport.send_zcopy(lane.link, header, op.buffer(), token) }?;
+        unsafe { lane.send_zcopy(header, op.buffer(), token) }?;
         self.aimed = None;
         self.order.sent += 1;
         self.order.note_unanswered();

@@ -28,6 +28,7 @@ impl Wireup {
             Input::Deadline => self.drive(ep, Event::Timer, now),
             Input::Fin => connection.machine.hear_fin(),
             Input::Opened(transport, result) => self.on_opened(ep, transport, result, now),
+            Input::Flushed(_) if connection.paths.is_some() => self.drive(ep, Event::Flushed, now),
             Input::Accepted(lane, _) | Input::Flushed(lane) | Input::LaneFailed(lane, _)
                 if newest != Some(lane) => {}
             Input::Accepted(transport, version) => self.on_accepted(ep, transport, version, now),
@@ -37,14 +38,11 @@ impl Wireup {
             Input::LaneDrained(transport) => {
                 connection.lanes -= 1;
                 let has_ended = connection.lanes == 0 && connection.state() == State::Draining;
-                self.transports[transport.index()].lanes -= 1;
-                if self.transports[transport.index()].lanes == 0 {
-                    self.commands.push_back(Command::Poll(transport, false));
-                }
+                self.transports[transport.index()].remove_lane(transport, &mut self.commands);
                 self.commands.extend(has_ended.then_some(Command::End(ep)));
             }
             Input::Ended { .. }
-                if connection.lanes > 0 || connection.state() != State::Draining => {}
+                if connection.has_lanes() || connection.state() != State::Draining => {}
             Input::Ended { lost_sends, cause } => {
                 if connection.transport.is_some() {
                     self.pairs.end(connection.pair, ep, cause, &mut self.commands);
@@ -85,9 +83,13 @@ impl Wireup {
                 self.commands.push_back(Command::Keepalive(ep, transport));
             }
             (Some(Action::Abort(error)), _) => {
-                let has_no_lane = connection.lanes == 0;
+                let has_no_lane = !connection.has_lanes();
                 self.commands.push_back(Command::Fail(ep, error));
                 self.drop_lane(ep);
+                self.with_paths(ep, now, |paths, site| {
+                    paths.close_all(site);
+                    Ok(())
+                });
                 self.abandon_setup(ep);
                 self.commands.extend(has_no_lane.then_some(Command::End(ep)));
             }
@@ -106,8 +108,7 @@ impl Wireup {
         connection.has_lane = true;
         connection.lanes += 1;
         let used = &mut self.transports[transport.index()];
-        used.lanes += 1;
-        self.commands.extend((used.lanes == 1).then_some(Command::Poll(transport, true)));
+        used.add_lane(transport, &mut self.commands);
         if used.attributes.needs_keepalive {
             self.plan_keepalive(now);
         }

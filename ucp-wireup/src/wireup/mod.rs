@@ -1,6 +1,7 @@
 //! One worker's endpoints, from their first lane to their end.
 
 mod life;
+mod multipath;
 mod setup;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -10,7 +11,9 @@ use uct_api::{Attributes, EndpointId, EndpointMap, Error, PairId, TransportId, W
 
 use self::setup::Setup;
 use crate::choice::{Finding, Ways};
-use crate::{Command, Listeners, Machine, Pairs, Route, State};
+use crate::failover::Paths;
+use crate::ranking::{Devices, Transport};
+use crate::{Command, Listeners, Machine, Pairing, Pairs, Policy, Route, State};
 
 /// How an endpoint came to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +24,15 @@ pub enum Role {
     Passive,
     /// A client or a server. It is both halves of its pair.
     Duplex,
+}
+
+/// How an endpoint is made from an address.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// How it pairs, if it leads to our own worker.
+    pub pairing: Pairing,
+    /// Whether nobody could handle its failure, so that both ends should [outlast an outage](uct_api::Transport::be_patient).
+    pub is_patient: bool,
 }
 
 /// What wireup keeps of an endpoint, until that has ended and has no handle.
@@ -39,6 +51,9 @@ pub struct Connection {
     way: Option<u8>,
     /// There until it is connected or aborted.
     setup: Option<Box<Setup>>,
+    /// The lanes of a multipath endpoint, which the fields above do not count.
+    paths: Option<Box<Paths>>,
+    is_patient: bool,
 }
 
 impl Connection {
@@ -57,6 +72,15 @@ impl Connection {
         self.transport.filter(|_| self.state() != State::Connecting)
     }
 
+    fn has_lanes(&self) -> bool {
+        self.lanes > 0 || self.paths.as_ref().is_some_and(|paths| paths.has_lanes())
+    }
+
+    /// Whether its lanes should [outlast an outage](uct_api::Transport::be_patient).
+    pub fn is_patient(&self) -> bool {
+        self.is_patient
+    }
+
     /// How it has ended, once it has.
     pub fn outcome(&self) -> Option<Result<(), Error>> {
         (self.state() == State::Closed).then(|| self.machine.outcome())
@@ -66,14 +90,6 @@ impl Connection {
     pub fn is_unconfirmed(&self) -> bool {
         self.role == Role::Active || self.state() == State::Connecting
     }
-}
-
-#[derive(Debug)]
-struct Transport {
-    name: &'static str,
-    attributes: Attributes,
-    carries_data: bool,
-    lanes: usize,
 }
 
 /// One worker's wireup. After each call that changes it, carry out [`poll_action`](Self::poll_action) until that
@@ -88,6 +104,9 @@ pub struct Wireup {
     connections: EndpointMap<Connection>,
     /// The clients that a server may open a lane to, by their tickets.
     tickets: BTreeMap<u64, EndpointId>,
+    /// The multipath endpoints that get the next tick.
+    watched: Vec<EndpointId>,
+    devices: Devices,
     ways: Ways,
     commands: VecDeque<Command>,
     /// Why the worker makes no more endpoints.
@@ -96,6 +115,8 @@ pub struct Wireup {
     pub pairs: Pairs,
     /// The listeners, with their connection requests.
     pub listeners: Listeners,
+    /// How several paths are used.
+    pub policy: Policy,
 }
 
 impl Wireup {
@@ -109,6 +130,9 @@ impl Wireup {
             transports: Vec::new(),
             connections: EndpointMap::default(),
             tickets: BTreeMap::new(),
+            watched: Vec::new(),
+            devices: Devices::default(),
+            policy: Policy::default(),
             ways: Ways::default(),
             commands: VecDeque::new(),
             refusal: None,
@@ -172,7 +196,17 @@ impl Wireup {
     /// idle worker seldom wakes, and a lane needs no timer.
     pub fn keepalive(&mut self, now: Instant) {
         self.is_keepalive_planned = false;
-        let lanes = self.connections.iter().filter(|(_, connection)| connection.has_lane);
+        let multipath = self.connections.iter().filter(|(_, it)| {
+            it.paths.is_some() && matches!(it.state(), State::Open | State::Flushing)
+        });
+        for ep in multipath.map(|(ep, _)| ep).collect::<Vec<_>>() {
+            self.with_paths(ep, now, |paths, site| {
+                paths.keepalive(site);
+                Ok(())
+            });
+            self.plan_keepalive(now);
+        }
+        let lanes = self.connections.iter().filter(|(_, it)| it.has_lane && !it.is_patient);
         let lanes: Vec<_> = lanes.filter_map(|(ep, it)| Some((ep, it.transport?))).collect();
         for (ep, transport) in lanes {
             if self.transports[transport.index()].attributes.needs_keepalive {
@@ -189,8 +223,15 @@ impl Wireup {
         }
     }
 
-    /// The transports that an endpoint has not got, each with the reason in words.
-    pub fn passed_over(&self, ep: EndpointId) -> Vec<(&'static str, String)> {
+    /// Makes our end of a client's or a server's endpoint [patient](Connection::is_patient).
+    pub fn be_patient(&mut self, ep: EndpointId) {
+        if let Some(connection) = self.connections.get_mut(ep) {
+            connection.is_patient = true;
+        }
+    }
+
+    /// The transports that an endpoint has not got, each with the reason in words. Those among its [paths](Self::paths) are left out.
+    pub fn passed_over(&self, ep: EndpointId) -> Vec<(TransportId, String)> {
         let Some(connection) = self.connections.get(ep) else { return Vec::new() };
         let (findings, chosen) = (self.ways.findings(connection.way), connection.transport());
         let cost = |index: usize| Route::cost_of(&self.transports[index].attributes);
@@ -198,6 +239,8 @@ impl Wireup {
             Some(match findings.get(index) {
                 Some(Finding::Failed(error)) => error.to_string(),
                 Some(Finding::PeerLacksIt) => "the peer does not offer it".to_owned(),
+                Some(Finding::Shared) if connection.paths.is_some() => return None,
+                None if connection.paths.is_some() => return None,
                 Some(Finding::Shared) => {
                     let (its, ours) = (cost(index), cost(chosen?.index()));
                     format!("it is no faster: {its:.1?} against {ours:.1?} for a typical message")
@@ -207,7 +250,7 @@ impl Wireup {
         };
         let others =
             self.carriers().filter(|&(index, _)| Some(index) != chosen.map(TransportId::index));
-        others.filter_map(|(index, transport)| Some((transport.name, reason(index)?))).collect()
+        others.filter_map(|(index, _)| Some((TransportId(index as u8), reason(index)?))).collect()
     }
 
     fn carriers(&self) -> impl Iterator<Item = (usize, &Transport)> {

@@ -1,22 +1,29 @@
 //! Finding an endpoint's lane.
 //!
-//! By address, the routes are tried from the cheapest on, and the first that its transport takes is the lane.
+//! Paths are tried from the best on, and the first that its transport takes is the lane. If the turn comes to a path
+//! over a network, and that is not the only one, the endpoint is multipath from there on.
 //!
-//! A client's first lane is its connection request, which carries its address and a random ticket. If the
-//! server has a cheaper route to that address, it opens a lane there with the ticket, and rejects the request
-//! once the client has taken that. The client drops its first lane for it. Otherwise, or if that lane fails, the
-//! server accepts the request. So the server never shows its own secret.
+//! A client's first lane is its connection request, which carries its address and a random ticket. If the server
+//! reaches that address within the host, it opens a lane there with the ticket, and rejects the request once the client
+//! has taken that. The client drops its first lane for it. The same goes for any path if the request's transport may
+//! carry no data. Otherwise the server accepts the request, as the first lane of a multipath endpoint if there are other
+//! paths. So the server never shows its own secret.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use uct_api::{EndpointId, Error, ErrorKind, Hello, PairId, Ticket, TransportId, WorkerId};
+use uct_api::{EndpointId, Error, ErrorKind, Hello, LaneId, PairId, TransportId, WorkerId};
 
 use super::Connection;
 use crate::choice::{Finding, no_route};
-use crate::client_data::{CLIENT, check_version};
-use crate::{Address, ClientData, Command, ConnRequest, Event, Machine, Pairing, Pairs, RequestId};
-use crate::{Role, Route, Target, Wireup, routes};
+use crate::client_data::{MULTIPATH, check_version};
+use crate::failover::{Leader, qps};
+use crate::ranking::{Candidate, rank};
+use crate::ticket::{LaneTicket, Membership, Name};
+use crate::{
+    Address, ClientData, Command, ConnRequest, Event, Machine, Pairing, Pairs, RequestId, Role,
+    Route, State, Survey, Wireup,
+};
 
 const NO_CARRIER: Error = Error::new(
     ErrorKind::Unreachable,
@@ -32,16 +39,22 @@ pub(super) enum Setup {
     Upgrading(RequestId),
     /// The result of an `Accept`. The error is that of the lane which was to replace the request.
     Accepting(RequestId, Option<Error>),
+    /// The result of an `Accept` that makes the first lane of a multipath endpoint.
+    Adopting(RequestId, Leader),
     /// The same for a client that is then cut off, for this reason.
     TurningAway(RequestId, Error),
-    /// The server, to accept our request or to open a lane with this ticket.
-    Dialling(Ticket),
+    /// The server, to accept our request or to open a lane with this name.
+    Dialling(u64),
+    /// The lanes that the server of a multipath endpoint opens with this name, for as long as that lives.
+    Following(u64),
 }
 
 #[derive(Debug)]
 pub(super) struct Routing {
     address: Address,
-    ticket: Ticket,
+    ticket: LaneTicket,
+    /// Those that are left, the best last.
+    candidates: Vec<Candidate>,
     /// What is accepted if no cheaper route works.
     request: Option<RequestId>,
     failures: Vec<(TransportId, Error)>,
@@ -56,16 +69,22 @@ impl Wireup {
     }
 
     /// Connects to the worker at `address`, as the [next](Self::next_pair) endpoint to it.
-    pub fn connect(&mut self, ep: EndpointId, pair: PairId, address: &Address, now: Instant) {
-        let ticket = Ticket(Pairs::number_at_peer(pair, self.worker).into());
+    pub fn connect(
+        &mut self,
+        (ep, pair): (EndpointId, PairId),
+        address: &Address,
+        is_patient: bool,
+        survey: Survey<'_>,
+        now: Instant,
+    ) {
+        let ticket =
+            LaneTicket::new(Name::Pair(Pairs::number_at_peer(pair, self.worker)), is_patient);
         let version = check_version(Some(address.wire_version()), self.wire_version);
         if self.begin(ep, pair, Role::Active, None, version, now) {
-            let address = address.clone();
-            self.try_route(
-                ep,
-                Routing { address, ticket, request: None, failures: Vec::new() },
-                now,
-            );
+            if is_patient {
+                self.be_patient(ep);
+            }
+            self.route(ep, (address.clone(), ticket), None, survey, now);
         }
     }
 
@@ -88,8 +107,8 @@ impl Wireup {
             packed.as_ref().map(drop).map_err(|e| *e),
             now,
         ) {
-            self.tickets.insert(data.ticket.0, ep);
-            self.wait_for(ep, Setup::Dialling(data.ticket));
+            self.tickets.insert(data.name.bits(), ep);
+            self.wait_for(ep, Setup::Dialling(data.name.bits()));
             self.commands.push_back(Command::Dial(ep, manager, server, packed.unwrap_or_default()));
         }
     }
@@ -100,11 +119,11 @@ impl Wireup {
         (ep, pair): (EndpointId, PairId),
         ConnRequest { id: request, data, .. }: ConnRequest,
         room: Result<(), Error>,
+        survey: Survey<'_>,
         now: Instant,
     ) {
         if self.begin(ep, pair, Role::Duplex, None, room, now) {
-            let ClientData { address, ticket, .. } = data;
-            self.try_route(ep, Routing { address, ticket, request, failures: Vec::new() }, now);
+            self.route(ep, (data.address, LaneTicket::new(data.name, false)), request, survey, now);
         } else {
             self.commands.extend(request.map(Command::Reject));
         }
@@ -126,31 +145,68 @@ impl Wireup {
         }
     }
 
-    /// Says whose lane it is that a peer opens, unless it is turned down. For a new endpoint, `admit` is
-    /// asked for an id.
+    /// Says whose lane it is that a peer opens, unless it is turned down, and its id if the endpoint is multipath. For a
+    /// new endpoint, `admit` is asked for an id.
     pub fn incoming(
         &mut self,
         transport: TransportId,
         Hello { from, ticket, .. }: Hello,
         now: Instant,
         admit: impl FnOnce(PairId) -> Option<EndpointId>,
-    ) -> Option<EndpointId> {
-        let ep = if ticket.0 & CLIENT != 0 {
-            // The transport of the request has a lane already, and was not in the address.
-            let ep = *self.tickets.get(&ticket.0)?;
-            self.connection(ep).filter(|client| client.transport != Some(transport))?;
-            self.abandon_setup(ep);
-            ep
-        } else {
-            let number = u32::try_from(ticket.0).ok().filter(|_| self.refusal.is_none())?;
-            let pair = PairId { peer: from, number };
-            let ep = admit(pair)?;
-            self.begin(ep, pair, Role::Passive, None, Ok(()), now);
-            ep
+    ) -> Option<(EndpointId, Option<LaneId>)> {
+        let LaneTicket { name, is_patient, multipath } = LaneTicket::unpack(ticket)?;
+        let attributes = self.transports[transport.index()].attributes;
+        let is_over_budget = attributes.takes_qp && qps(&self.transports) >= self.policy.max_qps;
+        if multipath
+            .is_some_and(|lane| attributes.within_host || lane.is_optional && is_over_budget)
+        {
+            return None;
+        }
+        let known = match name {
+            Name::Client(bits) => Some(*self.tickets.get(&bits)?),
+            Name::Pair(number) => {
+                multipath.and_then(|_| self.passive_end(PairId { peer: from, number }))
+            }
         };
-        self.add_lane(ep, transport, now);
-        self.drive(ep, Event::Connected, now);
-        Some(ep)
+        let ep = match (known, name) {
+            (None, Name::Pair(number))
+                if self.refusal.is_none() && multipath.is_none_or(|lane| !lane.must_exist) =>
+            {
+                let pair = PairId { peer: from, number };
+                let ep = admit(pair)?;
+                self.begin(ep, pair, Role::Passive, None, Ok(()), now);
+                if is_patient {
+                    self.be_patient(ep);
+                }
+                if multipath.is_some() {
+                    self.begin_paths(ep, transport, None, now);
+                }
+                ep
+            }
+            _ => known?,
+        };
+        let connection = self
+            .connection(ep)
+            .filter(|it| !matches!(it.state(), State::Draining | State::Closed))?;
+        match multipath {
+            Some(Membership { lane, .. }) => {
+                _ = self
+                    .with_paths(ep, now, |paths, site| Ok(paths.accept(lane, transport, site)))
+                    .filter(|&fits| fits)?
+            }
+            // The transport of a client's request has a lane already, and was not in its address.
+            None if connection.paths.is_some() || connection.transport == Some(transport) => {
+                return None;
+            }
+            None => {
+                self.abandon_setup(ep);
+                self.add_lane(ep, transport, now);
+            }
+        }
+        if known.is_none() || multipath.is_none() {
+            self.drive(ep, Event::Connected, now);
+        }
+        Some((ep, multipath.map(|it| it.lane)))
     }
 
     /// Says whether the endpoint goes on.
@@ -173,6 +229,8 @@ impl Wireup {
             lanes: 0,
             way: None,
             setup: None,
+            paths: None,
+            is_patient: false,
         };
         self.connections.insert(ep, connection);
         self.commands.extend(deadline.map(|_| Command::SetDeadline(ep, deadline)));
@@ -201,12 +259,13 @@ impl Wireup {
     /// Voids its ticket, or rejects the request that is still open.
     pub(super) fn abandon_setup(&mut self, ep: EndpointId) {
         match self.take_setup_if(ep, |_| true) {
-            Some(Setup::Dialling(ticket)) => _ = self.tickets.remove(&ticket.0),
+            Some(Setup::Dialling(name) | Setup::Following(name)) => _ = self.tickets.remove(&name),
             Some(Setup::Routing(routing)) => {
                 self.commands.extend(routing.request.map(Command::Reject))
             }
             Some(
                 Setup::Upgrading(request)
+                | Setup::Adopting(request, _)
                 | Setup::Accepting(request, _)
                 | Setup::TurningAway(request, _),
             ) => {
@@ -216,23 +275,60 @@ impl Wireup {
         }
     }
 
-    /// Tries the cheapest route that has not failed, among those that beat the request's own transport.
-    fn try_route(&mut self, ep: EndpointId, routing: Routing, now: Instant) {
-        let manager = routing.request.map(|request| &self.transports[request.manager.index()]);
-        let ceiling = manager
-            .filter(|it| it.carries_data)
-            .map_or(Duration::MAX, |it| Route::cost_of(&it.attributes));
-        let ours = self.carriers().map(|(index, it)| (index, it.name, &it.attributes));
-        let routes = routes(ours, &routing.address);
-        if let Some(route) = routes.get(routing.failures.len()).filter(|route| route.cost < ceiling)
+    fn route(
+        &mut self,
+        ep: EndpointId,
+        (address, ticket): (Address, LaneTicket),
+        request: Option<RequestId>,
+        survey: Survey<'_>,
+        now: Instant,
+    ) {
+        let (mut candidates, failures) =
+            rank(&self.transports, &mut self.devices, &address, survey);
+        candidates.reverse();
+        self.try_route(ep, Routing { address, ticket, candidates, request, failures }, now);
+    }
+
+    /// Tries the best path that has not failed, among those that beat the request's own transport.
+    fn try_route(&mut self, ep: EndpointId, mut routing: Routing, now: Instant) {
+        let attributes = |transport: TransportId| self.transports[transport.index()].attributes;
+        let carrier =
+            routing.request.filter(|request| self.transports[request.manager.index()].carries_data);
+        let ceiling =
+            carrier.map_or(Duration::MAX, |request| Route::cost_of(&attributes(request.manager)));
+        let is_networked = |path: &Candidate| !attributes(path.transport).within_host;
+        let networked = routing.candidates.iter().filter(|path| is_networked(path)).count();
+        let may_be_multipath =
+            carrier.is_some() || matches!(routing.ticket.name, Name::Pair(_)) && networked > 1;
+
+        if may_be_multipath && routing.candidates.last().is_some_and(is_networked) {
+            let mut paths: Vec<Candidate> =
+                routing.candidates.drain(..).rev().filter(is_networked).collect();
+            if let Some(RequestId { manager: transport, .. }) = carrier {
+                let place = paths
+                    .partition_point(|path| Route::cost_of(&attributes(path.transport)) < ceiling);
+                let bandwidth = attributes(transport).bandwidth;
+                paths.insert(
+                    place,
+                    Candidate {
+                        transport,
+                        device: None,
+                        remote: 0,
+                        bandwidth,
+                        address: Box::default(),
+                    },
+                );
+            }
+            return self.lead(ep, &routing, paths, now);
+        }
+        if let Some(path) =
+            routing.candidates.pop_if(|path| Route::cost_of(&attributes(path.transport)) < ceiling)
         {
-            let (transport, remote) = (TransportId(route.transport as u8), route.remote);
-            let target = Target {
-                identity: remote.identity,
-                address: remote.address.to_vec(),
-                ticket: routing.ticket,
-            };
-            self.commands.push_back(Command::Connect(ep, transport, target));
+            self.commands.push_back(Command::Connect(
+                ep,
+                path.transport,
+                path.target(routing.address.identity(), routing.ticket),
+            ));
             return self.wait_for(ep, Setup::Routing(routing));
         }
         self.note_findings(ep, &routing);
@@ -241,6 +337,22 @@ impl Wireup {
             Some(request) => self.accept_request(ep, request, None, now),
             None => self.drive(ep, Event::Failed(no_route(&errors)), now),
         }
+    }
+
+    /// Makes the endpoint multipath, with this end opening its lanes.
+    fn lead(&mut self, ep: EndpointId, routing: &Routing, paths: Vec<Candidate>, now: Instant) {
+        self.note_findings(ep, routing);
+        let (first, leader) = (
+            paths[0].transport,
+            Leader::new(routing.address.identity(), routing.ticket.name, paths),
+        );
+        if let Some(request) = routing.request {
+            self.commands.push_back(Command::Accept(ep, request, self.wire_version | MULTIPATH));
+            return self.wait_for(ep, Setup::Adopting(request, leader));
+        }
+        self.begin_paths(ep, first, Some(leader), now);
+        self.with_paths(ep, now, |paths, site| paths.settle(false, site));
+        self.drive(ep, Event::Connected, now);
     }
 
     fn note_findings(&mut self, ep: EndpointId, routing: &Routing) {
@@ -302,6 +414,7 @@ impl Wireup {
                 self.commands.push_back(Command::Confirm(ep, transport));
             }
             (Setup::Accepting(..), Ok(())) => self.drive(ep, Event::Connected, now),
+            (Setup::Adopting(_, leader), Ok(())) => self.adopt(ep, transport, Some(leader), now),
             (Setup::TurningAway(_, error), Ok(())) => self.drive(ep, Event::Failed(error), now),
             (setup, Ok(())) => self.wait_for(ep, setup),
             (setup, Err(error)) => {
@@ -320,12 +433,19 @@ impl Wireup {
         version: Option<u8>,
         now: Instant,
     ) {
-        let Some(Setup::Dialling(ticket)) =
+        let Some(Setup::Dialling(name)) =
             self.take_setup_if(ep, |it| matches!(it, Setup::Dialling(_)))
         else {
             return;
         };
-        self.tickets.remove(&ticket.0);
+        if version == Some(self.wire_version | MULTIPATH)
+            && self.transports[transport.index()].carries_data
+        {
+            self.wait_for(ep, Setup::Following(name));
+            return self.adopt(ep, transport, None, now);
+        }
+        self.tickets.remove(&name);
+        let version = version.map(|version| version & !MULTIPATH);
         let event = match check_version(version, self.wire_version) {
             Err(error) => Event::Failed(error),
             Ok(()) if self.transports[transport.index()].carries_data => Event::Connected,

@@ -34,7 +34,7 @@ fn a_client_takes_the_servers_lane_once_and_drops_its_request() {
         })
     };
     assert_eq!([incoming(FAST, Ticket(TICKET.0 + 1)), incoming(NET, TICKET)], [None; 2]);
-    assert_eq!([incoming(FAST, TICKET), incoming(FAST, TICKET)], [Some(EP), None]);
+    assert_eq!([incoming(FAST, TICKET), incoming(FAST, TICKET)], [Some((EP, None)), None]);
     assert_eq!(worker.names(), "LaneDown SetDeadline LaneUp");
     assert_eq!(
         worker.feed(Input::LaneFailed(NET, RESET)) + &worker.feed(Input::LaneDrained(NET)),
@@ -67,7 +67,7 @@ fn a_server_whose_cheaper_lane_fails_accepts_the_request_and_ends_after_both_lan
     assert_eq!(worker.feed(Input::Opened(FAST, Ok(()))), "Confirm");
     worker.feed(Input::LaneFailed(FAST, RESET));
     assert_eq!(worker.feed(Input::Opened(NET, Ok(()))), "LaneUp");
-    assert_eq!(worker.wireup.passed_over(EP), [("fast", RESET.to_string())]);
+    assert_eq!(worker.wireup.passed_over(EP), [(FAST, RESET.to_string())]);
     worker.feed(Input::Force);
     assert_eq!([FAST, NET].map(|lane| worker.feed(Input::LaneDrained(lane))), ["", "End"]);
 }
@@ -89,7 +89,7 @@ fn a_full_or_closing_worker_rejects_and_a_foreign_client_is_told_our_version() {
     let new = (EP, PairId::first(id(99)));
     let mut full = Worker::new();
     let request = full.request(&["fast"]);
-    full.wireup.accept(new, request, Err(RESET), full.now);
+    full.wireup.accept(new, request, Err(RESET), &mut one_path, full.now);
     assert_eq!(full.names(), "Fail End Reject");
 
     let mut closing = Worker::new();
@@ -138,7 +138,7 @@ fn a_referred_request_moves_with_its_connection_or_is_answered_by_a_lane() {
     assert_eq!(late.bring_to(id(3), |_, _| Ok(REQUEST)).unwrap_err().kind(), ErrorKind::Closed);
 
     let request = stays.bring_to(id(3), |_, _| panic!("it was not detached")).unwrap();
-    other.wireup.accept((EP, PairId::first(id(99))), request, Ok(()), other.now);
+    other.wireup.accept((EP, PairId::first(id(99))), request, Ok(()), &mut one_path, other.now);
     assert_eq!(other.names(), "Connect");
     assert_eq!(
         (other.feed(Input::Opened(FAST, Ok(()))).as_str(), other.state()),

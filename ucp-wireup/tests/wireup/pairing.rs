@@ -27,7 +27,7 @@ impl Worker {
     fn admit(&mut self, ep: EndpointId, number: u32) {
         let hello = Hello::new(id(PEER), Ticket(number.into()));
         let admit = |its| (its == pair(number)).then_some(ep);
-        assert_eq!(self.wireup.incoming(FAST, hello, self.now, admit), Some(ep));
+        assert_eq!(self.wireup.incoming(FAST, hello, self.now, admit), Some((ep, None)));
     }
 
     /// Gives the commands that concern pairs.

@@ -4,8 +4,10 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use ucp_wireup::{Address, ClientData, Command, ConnRequest, Input, Pairing, State, Wireup};
-use uct_api::{Attributes, CallId, EndpointId, Error, ErrorKind, Identity, PairId, Secret};
-use uct_api::{TransportId, WorkerId};
+use uct_api::{
+    Attributes, CallId, EndpointId, Error, ErrorKind, Identity, PairId, Path, Remote, Secret,
+    TransportId, WorkerId,
+};
 
 pub(crate) const VERSION: u8 = 7;
 pub(crate) const FAST: TransportId = TransportId(0);
@@ -31,6 +33,10 @@ pub(crate) fn address(worker: u64, transports: &[&str]) -> Address {
     Address::pack(identity, VERSION, transports.iter().map(|&name| (name, &[9][..]))).unwrap()
 }
 
+pub(crate) fn one_path(_: TransportId, remote: Remote<'_>) -> Result<Vec<Path>, Error> {
+    Ok(vec![Path::new(remote.address.to_vec(), 1 << 30)])
+}
+
 pub(crate) struct Worker {
     pub(crate) wireup: Wireup,
     pub(crate) now: Instant,
@@ -43,11 +49,9 @@ impl Worker {
 
     pub(crate) fn with(net_carries_data: bool) -> Self {
         let mut wireup = Wireup::new(id(US), VERSION, Some(20 * SECOND));
-        wireup.add_transport(
-            "fast",
-            Attributes::new(256, Duration::from_nanos(100), 1 << 33),
-            true,
-        );
+        let mut fast = Attributes::new(256, Duration::from_nanos(100), 1 << 33);
+        fast.within_host = true;
+        wireup.add_transport("fast", fast, true);
         let mut net = Attributes::new(256, Duration::from_micros(10), 1 << 30);
         net.needs_keepalive = true;
         wireup.add_transport("net", net, net_carries_data);
@@ -87,7 +91,7 @@ impl Worker {
         pairing: Pairing,
     ) -> PairId {
         let pair = self.wireup.next_pair(address.worker(), pairing);
-        self.wireup.connect(ep, pair, address, self.now);
+        self.wireup.connect((ep, pair), address, false, &mut one_path, self.now);
         pair
     }
 
@@ -111,6 +115,6 @@ impl Worker {
 
     pub(crate) fn accept(&mut self, transports: &[&str]) {
         let request = self.request(transports);
-        self.wireup.accept((EP, PairId::first(id(99))), request, Ok(()), self.now);
+        self.wireup.accept((EP, PairId::first(id(99))), request, Ok(()), &mut one_path, self.now);
     }
 }

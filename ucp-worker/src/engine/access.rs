@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ucp_core::Handle;
 use ucp_rma::{Access, Action, Fence, Key, Rma, UnpackedKey, Update};
-use uct_api::{EndpointId, Error, Reach};
+use uct_api::{EndpointId, Error};
 
 use super::Engine;
 
@@ -17,18 +17,14 @@ impl Engine {
         ep: EndpointId,
         key: &Key<'_>,
     ) -> Result<UnpackedKey, Error> {
-        let transport =
-            self.router.wireup.connection(ep).and_then(|connection| connection.transport());
-        let entry = transport.and_then(|transport| key.entry(self.interfaces.domain(transport)?));
+        let is_settled = self.transport(ep).is_some();
         let endpoints = &mut self.router.core.endpoints;
         let endpoint = endpoints.get(ep).filter(|endpoint| !endpoint.is_sealed());
-        let Some(lane) = endpoint.and_then(|endpoint| endpoint.lane(&mut self.interfaces.all))
+        let Some(mut lane) = endpoint.and_then(|endpoint| endpoint.lane(&mut self.interfaces.all))
         else {
             return Err(endpoints.refusal(ep));
         };
-        let reach =
-            entry.map_or(Reach::Messages, |rkey| lane.interface.transport.reach(lane.link, rkey));
-        Ok(UnpackedKey::new(key, reach))
+        Ok(UnpackedKey::new(key, (is_settled || lane.is_multipath()).then_some(&mut lane)))
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ucp_core::{Lane, Protocol, Remains, Report};
-use ucp_wireup::{Command, Input, Role};
+use ucp_wireup::{Command, Input, PathEvent, Role};
 use uct_api::{EndpointId, Error, ErrorKind, LinkId, TransportId};
 
 use super::{Engine, Interfaces, Router, Timer};
@@ -30,6 +30,8 @@ impl Engine {
                     }
                 }
                 done += 1;
+            } else if self.interfaces.all.has_news() {
+                done += self.pass_news_on();
             } else if let Some(mut queue) = self.router.deferred.take() {
                 queue.set_once_limit(usize::MAX);
                 done += queue.dispatch(self);
@@ -102,11 +104,13 @@ impl Engine {
             }
             Command::LaneDown(ep, transport) => {
                 core.endpoints.drop_writer(ep, transport);
-                self.on_lane(ep, transport, |lane| lane.interface.transport.abort(lane.link));
+                self.on_lane(ep, transport, |lane| {
+                    _ = lane.link().map(|(interface, link)| interface.transport.abort(link))
+                });
             }
             Command::Keepalive(ep, transport) => {
                 self.on_lane(ep, transport, |lane| {
-                    lane.interface.transport.keepalive(lane.link, now)
+                    lane.link().map(|(interface, link)| interface.transport.keepalive(link, now));
                 });
                 self.trim(ep);
             }
@@ -127,6 +131,8 @@ impl Engine {
             Command::Forget(pair) => protocols.streams.forget(core, pair),
             Command::Poll(transport, is_polled) => self.interfaces.set_polled(transport, is_polled),
             Command::SetDeadline(ep, due) => self.timers.set(Timer::Deadline(ep), due),
+            Command::Path(ep, command) => self.carry_out_on_paths(ep, command),
+            Command::PlanTick(due) => self.plan_tick(due),
             Command::PlanKeepalive(due) => self.timers.set(Timer::Keepalive, Some(due)),
         }
     }
@@ -141,6 +147,9 @@ impl Engine {
         let (now, endpoints) = (self.now(), &mut self.router.core.endpoints);
         let Some(link) = endpoints.add_lane(ep, transport) else { return };
         let result = open(&mut self.interfaces, link).inspect_err(|_| endpoints.drop_lane(link));
+        if result.is_ok() {
+            self.pass_patience_on(ep, link, transport);
+        }
         self.router.wireup.handle(ep, Input::Opened(transport, result), now);
     }
 
@@ -158,9 +167,24 @@ impl Engine {
         }
     }
 
+    pub(super) fn on_link_failed(&mut self, link: LinkId, transport: TransportId, error: Error) {
+        if let Some((ep, lane)) = self.interfaces.all.lane_of(link) {
+            self.tell_paths(ep, PathEvent::Failed(lane, error));
+        } else if let Some(ep) =
+            self.router.core.endpoints.owner(link).map(|endpoint| endpoint.id())
+        {
+            self.tell_wireup(ep, Input::LaneFailed(transport, error));
+        }
+    }
+
     /// The transport is done with this link.
     pub(super) fn drop_lane(&mut self, link: LinkId, transport: TransportId) {
-        if let Some(ep) = self.router.core.endpoints.owner(link).map(|endpoint| endpoint.id()) {
+        if let Some((ep, lane)) = self.interfaces.all.lane_of(link) {
+            self.forget_lane(link);
+            self.tell_paths(ep, PathEvent::Drained(lane));
+        } else if let Some(ep) =
+            self.router.core.endpoints.owner(link).map(|endpoint| endpoint.id())
+        {
             self.router.core.endpoints.drop_lane(link);
             self.tell_wireup(ep, Input::LaneDrained(transport));
         }
@@ -177,6 +201,11 @@ impl Engine {
         // SAFETY: wireup ends an endpoint only once each of its lanes has drained.
         let Remains { lost_sends, flushes } =
             unsafe { core.end(protocols, &mut self.interfaces.all, ep) };
+        if let Some(link) =
+            core.endpoints.get(ep).and_then(|endpoint| self.interfaces.all.end_multipath(endpoint))
+        {
+            core.endpoints.drop_lane(link);
+        }
         wireup.handle(ep, Input::Ended { lost_sends, cause }, now);
         let was_closing = core.endpoints.get(ep).is_some_and(|endpoint| endpoint.is_closing());
         let outcome = self.outcome(ep).filter(|_| error.kind() != ErrorKind::Cancelled);
@@ -201,7 +230,7 @@ impl Engine {
     ///
     /// Its queues and tables keep their room, so that a busy one never allocates. But a rank of a large job has
     /// thousands that were busy once. So they are trimmed when enough newer ones have come, and at each keepalive.
-    fn trim(&mut self, ep: EndpointId) {
+    pub(super) fn trim(&mut self, ep: EndpointId) {
         let Router { core, protocols, wireup, .. } = &mut self.router;
         if let Some(endpoint) = core.endpoints.live(ep).filter(|_| wireup.lanes() > FEW) {
             endpoint.trim();

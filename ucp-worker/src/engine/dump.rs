@@ -129,7 +129,7 @@ impl Engine {
             State::Draining | State::Closed => "closing, once the transport has let go",
             _ => "changing",
         };
-        let transport = endpoint.lane(&mut self.interfaces.all)?.interface.name;
+        let transport = endpoint.lane(&mut self.interfaces.all)?.interface().name;
         let way = if role == Role::Passive { "from" } else { "to" };
         Some(format!("{way} {} over {transport}: {state}{details}", endpoint.name()))
     }

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use ucp_core::{Handle, Interface, Protocol};
-use ucp_wireup::{Address, Input, Pairing, Role, State, Wireup};
-use uct_api::{EndpointId, Error, ErrorKind, PairId};
+use ucp_wireup::{Address, Input, Options, Role, State, Survey, Wireup};
+use uct_api::{Attributes, EndpointId, Error, ErrorKind, PairId};
 
 use super::waiters::{Interest, Sequel};
 use super::{Engine, Router};
@@ -16,10 +16,10 @@ use crate::fork::FORKED;
 pub(crate) type Opened = (EndpointId, PairId);
 
 impl Engine {
-    pub(crate) fn connect(&mut self, address: &Address, pairing: Pairing) -> Result<Opened, Error> {
-        let pair = self.router.wireup.next_pair(address.worker(), pairing);
-        self.open_endpoint(pair, None, |wireup, (ep, pair), now| {
-            wireup.connect(ep, pair, address, now)
+    pub(crate) fn connect(&mut self, address: &Address, options: Options) -> Result<Opened, Error> {
+        let pair = self.router.wireup.next_pair(address.worker(), options.pairing);
+        self.open_endpoint(pair, None, |wireup, new, survey, now| {
+            wireup.connect(new, address, options.is_patient, survey, now)
         })
     }
 
@@ -28,14 +28,19 @@ impl Engine {
         &mut self,
         pair: PairId,
         socket: Option<SocketAddr>,
-        begin: impl FnOnce(&mut Wireup, Opened, Instant),
+        begin: impl FnOnce(&mut Wireup, Opened, Survey<'_>, Instant),
     ) -> Result<Opened, Error> {
         let (now, endpoint) = (self.now(), self.router.core.endpoints.open(pair));
         let ep = endpoint.id();
         if let Some(socket) = socket {
             endpoint.set_socket(socket);
         }
-        begin(&mut self.router.wireup, (ep, pair), now);
+        begin(
+            &mut self.router.wireup,
+            (ep, pair),
+            &mut |transport, remote| self.interfaces.paths(transport, remote),
+            now,
+        );
         self.run_commands();
         let Some(Err(error)) = self.outcome(ep) else { return Ok((ep, pair)) };
         if socket.is_none() && self.router.wireup.refusal().is_none() {
@@ -124,9 +129,17 @@ impl Engine {
         self.interfaces.all.get(self.router.wireup.connection(ep)?.transport()?.index())
     }
 
-    /// The same, or else the one that it is trying.
-    pub(crate) fn likely_transport(&mut self, ep: EndpointId) -> Option<&Interface> {
-        Some(self.router.core.endpoints.get(ep)?.lane(&mut self.interfaces.all)?.interface)
+    /// The attributes of that, or else of the one that it is trying.
+    pub(crate) fn likely_attributes(&mut self, ep: EndpointId) -> Option<Attributes> {
+        Some(
+            self.router
+                .core
+                .endpoints
+                .get(ep)?
+                .lane(&mut self.interfaces.all)?
+                .interface()
+                .attributes,
+        )
     }
 
     pub(crate) fn flush(&mut self, ep: EndpointId) -> Handle {

@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use ucp_wireup::Input;
-use uct_api::{Attributes, Busy, Error, Header, LinkId, Remote, Sink, Slot};
-use uct_api::{Ticket, Token, Transport, TransportId};
+use uct_api::{
+    Attributes, Busy, Error, Header, LinkId, Remote, Sink, Slot, Ticket, Token, Transport,
+};
 
 use super::Engine;
 use crate::fork::FORKED;
@@ -17,7 +18,7 @@ impl Engine {
         self.sleep.disown();
         self.is_inherited = true;
         self.router.core.endpoints.drop_writers();
-        for interface in &mut self.interfaces.all {
+        for interface in self.interfaces.all.iter_mut() {
             // Dropping a transport would end its links, which are the parent's.
             let absent = Box::new(Absent(interface.attributes));
             std::mem::forget(std::mem::replace(&mut interface.transport, absent));
@@ -27,12 +28,8 @@ impl Engine {
         for ep in all {
             self.tell_wireup(ep, Input::Failed(FORKED));
             // As each transport would after its abort.
-            for transport in (0..=u8::MAX).take(self.interfaces.all.len()).map(TransportId) {
-                if let Some(link) =
-                    self.router.core.endpoints.get(ep).and_then(|it| it.link_on(transport))
-                {
-                    self.drop_lane(link, transport);
-                }
+            for (link, transport) in self.links(ep) {
+                self.drop_lane(link, transport);
             }
         }
         let closed = self.close_all(Deadline::NEVER);

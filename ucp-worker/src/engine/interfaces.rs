@@ -2,10 +2,12 @@
 
 use std::time::Instant;
 
-use ucp_core::{Interface, WIRE_VERSION};
+use ucp_core::{Interface, Transports, WIRE_VERSION};
 use ucp_wireup::{Address, RequestId};
-use uct_api::{Attributes, Busy, Component, ConnectionManager, Error, ErrorKind, Params};
-use uct_api::{LikelyReply, TransportId, WorkerId};
+use uct_api::{
+    Attributes, Busy, Component, ConnectionManager, Error, ErrorKind, LikelyReply, Params, Path,
+    Remote, TransportId, WorkerId,
+};
 
 use super::{Router, Sleep};
 use crate::Config;
@@ -31,18 +33,11 @@ impl Absence {
 }
 
 #[derive(Debug)]
-struct Usage {
-    /// False if it was opened only for its connection manager.
-    carries_data: bool,
-    /// The name of its memory domain, if it has one.
-    domain: Option<&'static str>,
-}
-
-#[derive(Debug)]
 pub(crate) struct Interfaces {
     /// By their ids.
-    pub(super) all: Vec<Interface>,
-    usage: Vec<Usage>,
+    pub(super) all: Transports,
+    /// For each, false if it was opened only for its connection manager.
+    carries_data: Vec<bool>,
     /// Those that have lanes, so that an unused transport costs nothing.
     polled: Vec<TransportId>,
     /// What this worker could not open, and then what its context goes without.
@@ -54,8 +49,8 @@ pub(crate) struct Interfaces {
 
 impl Interfaces {
     pub(super) fn new(params: Params, absent: Vec<Absence>) -> Self {
-        let (all, usage, polled, likely_reply) = Default::default();
-        Self { all, usage, polled, absent, left_out: 0, likely_reply, params }
+        let (all, carries_data, polled, likely_reply) = Default::default();
+        Self { all, carries_data, polled, absent, left_out: 0, likely_reply, params }
     }
 
     pub(super) fn worker(&self) -> WorkerId {
@@ -73,6 +68,8 @@ impl Interfaces {
         let id = TransportId(self.all.len().try_into().map_err(|_| too_many)?);
         self.params.now = config.clock.now();
         let mut interface = Interface::new(component.name(), component.open(&self.params)?);
+        interface.device = component.device().map(str::to_owned);
+        interface.domain = component.domain().map(|it| it.name());
         config.thresholds.apply(&mut interface);
         if interface.attributes.max_message < Attributes::MIN_MESSAGE {
             return Err(Error::new(
@@ -86,20 +83,32 @@ impl Interfaces {
         if let Some(likely_reply) = interface.transport.likely_reply() {
             self.likely_reply = likely_reply;
         }
+        // It has failed only on an earlier device.
+        if let Some(index) =
+            self.absent[..self.left_out].iter().position(|it| it.transport == interface.name)
+        {
+            self.absent.remove(index);
+            self.left_out -= 1;
+        }
         self.all.push(interface);
-        self.usage.push(Usage { carries_data, domain: component.domain().map(|it| it.name()) });
+        self.carries_data.push(carries_data);
         Ok((id, &self.all[id.index()]))
     }
 
     pub(super) fn leave_out(&mut self, transport: &'static str, cause: Error) {
         ucs_log::info!("{transport} is left out: {cause}");
+        if self.all.iter().any(|it| it.name == transport)
+            || self.absent.iter().any(|it| it.transport == transport)
+        {
+            return;
+        }
         self.absent.insert(self.left_out, Absence::new(transport, cause));
         self.left_out += 1;
     }
 
     pub(super) fn close(&mut self, sleep: &Sleep) {
         self.polled.clear();
-        self.usage.clear();
+        self.carries_data.clear();
         for interface in self.all.drain(..) {
             if let Some(fd) = interface.transport.event_fd() {
                 sleep.unwatch(fd);
@@ -107,8 +116,22 @@ impl Interfaces {
         }
     }
 
-    pub(super) fn domain(&self, transport: TransportId) -> Option<&'static str> {
-        self.usage.get(transport.index())?.domain
+    pub(super) fn carriers(&self) -> impl Iterator<Item = &Interface> {
+        self.all.iter().zip(&self.carries_data).filter(|it| *it.1).map(|it| it.0)
+    }
+
+    /// The name of a transport for people, with the `device` of a path or else with its own.
+    pub(super) fn label(&self, transport: TransportId, device: Option<&str>) -> String {
+        let interface = &self.all[transport.index()];
+        super::explanation::label(interface.name, device.or(interface.device.as_deref()))
+    }
+
+    pub(super) fn paths(
+        &mut self,
+        transport: TransportId,
+        remote: Remote<'_>,
+    ) -> Result<Vec<Path>, Error> {
+        self.all[transport.index()].transport.paths(remote)
     }
 
     pub(super) fn manager(
@@ -128,7 +151,7 @@ impl Interfaces {
     /// not listen.
     pub(crate) fn address(&self, manager: Option<TransportId>) -> Result<Address, Error> {
         let wanted = self.all.iter().enumerate().filter(|&(index, interface)| {
-            self.usage[index].carries_data
+            self.carries_data[index]
                 && manager
                     .is_none_or(|it| it.index() != index && interface.transport.is_listening())
         });
@@ -139,7 +162,7 @@ impl Interfaces {
 
     /// Has the transports in the worker's address take links.
     pub(crate) fn publish(&mut self) {
-        for (interface, _) in self.all.iter_mut().zip(&self.usage).filter(|it| it.1.carries_data) {
+        for (interface, _) in self.all.iter_mut().zip(&self.carries_data).filter(|it| *it.1) {
             interface.transport.publish();
         }
     }
@@ -164,13 +187,13 @@ impl Interfaces {
         events
     }
 
+    /// The same for a worker that has multipath endpoints.
+    pub(super) fn poll_paths(&mut self, router: &mut Router) -> usize {
+        self.all.poll(&self.polled, router, |router, id| router.current = id)
+    }
+
     pub(super) fn tick(&mut self, now: Instant, router: &mut Router) -> usize {
-        let mut events = 0;
-        for (index, interface) in self.all.iter_mut().enumerate() {
-            router.current = TransportId(index as u8);
-            events += interface.transport.tick(now, router);
-        }
-        events
+        self.all.tick(now, router, |router, id| router.current = id)
     }
 
     pub(super) fn workers_per_cpu(&self) -> usize {
@@ -178,12 +201,15 @@ impl Interfaces {
     }
 
     pub(super) fn arm(&mut self) -> Result<(), Busy> {
+        if self.all.has_work() {
+            return Err(Busy);
+        }
         self.all.iter_mut().try_for_each(|interface| interface.transport.arm())
     }
 
     /// Has the transports leave what they have accepted where it arrives without this process.
     pub(crate) fn before_exit(&mut self) {
-        for interface in &mut self.all {
+        for interface in self.all.iter_mut() {
             interface.transport.before_exit();
         }
     }

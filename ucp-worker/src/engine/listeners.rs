@@ -62,8 +62,8 @@ impl Engine {
     pub(crate) fn accept(&mut self, request: ConnRequest) -> Result<Opened, Error> {
         let pair = self.made_up_pair().inspect_err(|_| self.reject(&request))?;
         let room = self.router.core.endpoints.admit_peer();
-        self.open_endpoint(pair, Some(request.from), |wireup, new, now| {
-            wireup.accept(new, request, room, now)
+        self.open_endpoint(pair, Some(request.from), |wireup, new, survey, now| {
+            wireup.accept(new, request, room, survey, now)
         })
     }
 
@@ -109,7 +109,7 @@ impl Engine {
             ClientData::new(self.entropy.word()?, address, private_data.to_vec()),
             self.made_up_pair()?,
         );
-        self.open_endpoint(pair, Some(server), |wireup, new, now| {
+        self.open_endpoint(pair, Some(server), |wireup, new, _, now| {
             wireup.dial(new, (manager, server), data, deadline.resolve(now), now);
         })
     }

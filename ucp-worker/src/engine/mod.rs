@@ -20,6 +20,7 @@ mod explanation;
 mod inherited;
 mod interfaces;
 mod listeners;
+mod paths;
 mod reports;
 #[allow(unsafe_code)]
 mod requests;
@@ -48,7 +49,7 @@ use uct_api::{Component, EndpointId, Error, ErrorKind, Identity, Params, Transpo
 pub use self::counters::Counters;
 pub use self::dump::Dump;
 pub(crate) use self::endpoints::Opened;
-pub use self::explanation::Explanation;
+pub use self::explanation::{Explanation, LaneInfo, Network};
 pub use self::interfaces::Absence;
 use self::interfaces::Interfaces;
 use self::reports::Watchdog;
@@ -82,6 +83,7 @@ pub(crate) struct Engine {
     timers: TimerQueue,
     watchdog: Watchdog,
     stall: Stall,
+    warned: paths::Warned,
     sleep: Sleep,
     entropy: Entropy,
     config: Arc<Config>,
@@ -112,6 +114,7 @@ impl Engine {
             timers: TimerQueue::default(),
             watchdog: Watchdog::new(config.dump_after, params.now),
             stall: Stall::default(),
+            warned: Default::default(),
             sleep: Sleep::new()?,
             entropy,
             config: config.clone(),
@@ -178,7 +181,19 @@ impl Engine {
 
     #[inline(always)]
     fn step(&mut self) -> usize {
+        if self.interfaces.all.has_multipaths() {
+            return self.step_with_paths();
+        }
         let events = self.interfaces.poll(&mut self.router);
+        if self.router.has_work() { events + self.serve() } else { events }
+    }
+
+    #[inline(never)]
+    fn step_with_paths(&mut self) -> usize {
+        let mut events = self.interfaces.poll_paths(&mut self.router);
+        if self.interfaces.all.has_news() {
+            events += self.run_deferred();
+        }
         if self.router.has_work() { events + self.serve() } else { events }
     }
 
@@ -218,6 +233,7 @@ impl Engine {
                     self.router.wireup.keepalive(now);
                     self.run_commands();
                 }
+                Timer::Paths => self.tick_paths(),
                 Timer::Watchdog => self.run_watchdog(now),
                 Timer::Stall => {}
             }

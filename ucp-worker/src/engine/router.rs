@@ -12,9 +12,9 @@ use ucp_tag::Tags;
 use ucp_wireup::{Input, RequestId, Wireup};
 use ucs_async::Clock;
 use ucs_callbackq::CallbackQueue;
-use uct_api::TransportId;
 use uct_api::{
     CallId, Error, Flow, Header, Hello, LinkId, ListenerId, Params, Payload, Sink, Token,
+    TransportId,
 };
 
 use super::Engine;
@@ -51,6 +51,8 @@ pub(super) struct Router {
 impl Router {
     pub(super) fn new(config: &Config, windows: Arc<Windows>, params: &Params) -> Self {
         let requests = Requests::new(config.request_area);
+        let mut wireup = Wireup::new(params.identity.id, WIRE_VERSION, config.keepalive);
+        wireup.policy = config.paths;
         Self {
             core: Core { requests, endpoints: Endpoints::new(config.limits()) },
             protocols: Protocols {
@@ -61,7 +63,7 @@ impl Router {
                 streams: Streams::default(),
                 waiters: Waiters::default(),
             },
-            wireup: Wireup::new(params.identity.id, WIRE_VERSION, config.keepalive),
+            wireup,
             deferred: None,
             current: TransportId(0),
             activity: 0,
@@ -220,7 +222,7 @@ impl Sink for Router {
 
     fn incoming(&mut self, hello: Hello) -> Option<LinkId> {
         let endpoints = &mut self.core.endpoints;
-        let ep = self.wireup.incoming(self.current, hello, self.clock.now(), |pair| {
+        let (ep, lane) = self.wireup.incoming(self.current, hello, self.clock.now(), |pair| {
             let room = endpoints.admit_peer();
             room.inspect_err(|error| {
                 ucs_log::warn!("worker {} was turned away: {error}", pair.peer)
@@ -228,12 +230,24 @@ impl Sink for Router {
             .ok()?;
             Some(endpoints.open(pair).id())
         })?;
-        self.defer(Engine::run_commands);
-        self.core.endpoints.add_lane(ep, self.current)
+        let transport = self.current;
+        let link = match lane {
+            Some(_) => endpoints.add_path(ep, transport),
+            None => endpoints.add_lane(ep, transport),
+        }?;
+        self.defer(move |engine| {
+            match lane {
+                Some(lane) => engine.join_lane(ep, (lane, transport), link, true, None),
+                None => engine.pass_patience_on(ep, link, transport),
+            }
+            engine.run_commands();
+        });
+        Some(link)
     }
 
     fn failed(&mut self, link: LinkId, error: Error) {
-        self.defer_input(link, Input::LaneFailed(self.current, error));
+        let transport = self.current;
+        self.defer(move |engine| engine.on_link_failed(link, transport, error));
     }
 
     fn drained(&mut self, link: LinkId) {

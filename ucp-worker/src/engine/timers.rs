@@ -13,6 +13,8 @@ pub(super) enum Timer {
     /// The flush of this epoch stops waiting for the peer's answer.
     FlushAnswer(EndpointId, u64),
     Keepalive,
+    /// The next tick of the multipath endpoints.
+    Paths,
     Watchdog,
     /// The next look at senders that are held back.
     Stall,

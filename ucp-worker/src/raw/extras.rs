@@ -5,25 +5,38 @@ use std::ptr::NonNull;
 
 pub use ucp_am::AmFlags;
 use ucp_rma::Key;
-pub use ucp_wireup::Pairing;
+pub use ucp_wireup::{Options, Pairing};
 use uct_api::Allocation;
 pub use uct_api::PairId;
 
+pub use crate::engine::Network;
 use crate::engine::{Engine, Way};
-use crate::{ActiveMessage, Address, Context, Endpoint, Error, RemoteWindow, Rights, SendBuffer};
-use crate::{SendRequest, Threading, Window, Worker};
+use crate::{
+    ActiveMessage, Address, Context, Endpoint, Error, RemoteWindow, Rights, SendBuffer,
+    SendRequest, Threading, Window, Worker,
+};
 
 /// Like [`Worker::connect`]. What the endpoint sends stays behind the replies that have gone to the peer's
 /// endpoint of its pair, so that the two can pass for one.
 pub fn connect<M: Threading>(
     worker: &Worker<M>,
     address: &Address,
-    pairing: Pairing,
+    options: Options,
 ) -> Result<Endpoint<M>, Error> {
     let connect = |engine: &mut Engine| {
-        engine.connect(address, pairing).inspect(|&new| engine.follow_replies(new))
+        engine.connect(address, options).inspect(|&new| engine.follow_replies(new))
     };
     Ok(Endpoint::new(&worker.inner, worker.inner.with(connect)?))
+}
+
+/// Makes our end of a client's or a server's endpoint [patient](Options::is_patient).
+pub fn be_patient<M: Threading>(endpoint: &Endpoint<M>) {
+    endpoint.inner.with(|engine| engine.be_patient(endpoint.ep));
+}
+
+/// The worker's transports that lead to other hosts, best first.
+pub fn networks<M: Threading>(worker: &Worker<M>) -> Vec<Network> {
+    worker.inner.with(|engine| engine.networks())
 }
 
 /// The pair that an endpoint belongs to.

@@ -12,10 +12,12 @@ mod tracking;
 use std::ptr::NonNull;
 
 #[doc(hidden)]
+pub use ucp_wireup::Route;
+
 pub use self::extras::{
-    AmFlags, PairId, Pairing, address_len, allocate_window_at, am_flags, announce, begin_wait,
-    cancel_reads, connect, end_wait, expect_eager, first_piece, key_len, mapped, pair, pair_of,
-    readable, reject, send_active, unread,
+    AmFlags, Network, Options, PairId, Pairing, address_len, allocate_window_at, am_flags,
+    announce, be_patient, begin_wait, cancel_reads, connect, end_wait, expect_eager, first_piece,
+    key_len, mapped, networks, pair, pair_of, readable, reject, send_active, unread,
 };
 pub use self::progress::{Arrival, progress};
 pub use self::short::{Posted, try_recv, try_send, try_send_active, try_send_sync};

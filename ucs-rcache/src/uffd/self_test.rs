@@ -15,6 +15,9 @@ pub(super) fn run(fd: &Userfaultfd) -> Result<(), Uncached> {
     match passes(fd) {
         Ok(true) => Ok(()),
         Ok(false) => Err(Uncached::SelfTestFailed),
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+            Err(Uncached::NoWriteProtection)
+        }
         Err(error) => Err(not_started(error)),
     }
 }

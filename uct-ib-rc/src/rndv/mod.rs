@@ -23,3 +23,19 @@ mod rkeys;
 
 pub(crate) use gets::{Gets, give_notice};
 pub(crate) use rkeys::{Rkeys, Tables};
+use uct_ib::Device;
+use uct_ib::verbs::Verbs;
+
+/// About how many bytes a second get through the copies at both ends of eager packets.
+const COPY_BANDWIDTH: f64 = 4e9;
+/// About what a rendezvous adds: a bind, the claim, and the ATS.
+const OVERHEAD_SECONDS: f64 = 5e-6;
+
+/// The length from which the wire makes up for that: 32 KiB at 100 Gb/s. It never does if each message must be
+/// registered anew.
+pub(crate) fn pays_from<V: Verbs>(device: &Device<V>) -> Option<usize> {
+    let port = device.verbs().port();
+    let saved_per_byte = COPY_BANDWIDTH.recip() - (port.bandwidth as f64).recip();
+    let pays = saved_per_byte > 0.0 && port.max_window > 0 && device.why_uncached().is_none();
+    pays.then(|| ((OVERHEAD_SECONDS / saved_per_byte) as u32 as usize).next_multiple_of(8 << 10))
+}

@@ -9,13 +9,13 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use slab::Slab;
 use uct_api::{Error, LinkId, Rkey};
+use uct_ib::Device;
+use uct_ib::ops::Pinned;
+use uct_ib::verbs::{Access, RemoteKey, RemotePlace, Verbs};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::exposure::{Exposer, Exposure};
-use uct_ib::Device;
-use uct_ib::ops::Pinned;
-use uct_ib::verbs::{Access, RemoteKey, RemotePlace, Verbs};
 
 const INDEX_BITS: u32 = 12;
 /// How many rkeys a worker can have. Further long messages are sent by copying.
@@ -196,6 +196,12 @@ impl<V: Verbs> Rkeys<V> {
         self.word(WRITABLE + index_of(rkey)).store(0, Ordering::Relaxed);
         // The device must see this before we look at the claim, and before the buffer is changed.
         fence(Ordering::SeqCst);
+        // That fence covers only the processors' own domain.
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: a barrier changes no register and no memory.
+        unsafe {
+            std::arch::asm!("dmb osh", options(nostack, preserves_flags))
+        };
     }
 
     /// Whether a peer has written the rkey to this word.

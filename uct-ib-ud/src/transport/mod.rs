@@ -86,8 +86,11 @@ unsafe impl<V: Verbs> TransportOps<V> for UdOps<V> {
     fn attributes(&self, iface: &Iface<V>) -> Attributes {
         // The receiver copies every byte, a packet at a time.
         let bandwidth = iface.verbs().port().bandwidth.min(5 << 30);
-        let mut attributes =
-            Attributes::new(self.max_payload, Duration::from_nanos(1300), bandwidth);
+        let mut attributes = Attributes::new(
+            self.max_payload,
+            iface.verbs().port().latency() + Duration::from_nanos(300),
+            bandwidth,
+        );
         attributes.zcopy_from = Some(ZCOPY_FROM);
         attributes
     }

@@ -87,7 +87,7 @@ impl<V: Verbs> UdOps<V> {
     fn check_sender(&mut self, iface: &mut Iface<V>, link: &mut Link<V>) {
         let limits = Timeouts {
             longest_wait: iface.timeout().longest_wait(),
-            give_up: iface.timeout().limit(),
+            give_up: iface.timeout().of_link(link).limit(),
         };
         let due = match link.state.sender.on_time(iface.now().as_nanos(), limits) {
             Timer::Idle => {

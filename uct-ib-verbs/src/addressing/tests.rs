@@ -8,13 +8,19 @@ fn gid(text: &str) -> Gid {
 
 fn chosen(table: &[(&str, LinkLayer)], wanted: Option<u8>) -> Result<u8, Error> {
     let entries = table.iter().zip(0..);
-    let entries =
-        entries.map(|(&(text, link_layer), index)| GidEntry { index, gid: gid(text), link_layer });
+    let entries = entries.map(|(&(text, link_layer), index)| GidEntry {
+        interface: 0,
+        index,
+        gid: gid(text),
+        link_layer,
+    });
     choose_gid(entries, wanted).map(|entry| entry.index)
 }
 
 fn source(text: &str, lid: u16, link_layer: LinkLayer) -> Source {
     Source {
+        interface: 0,
+        pkey: 0xffff,
         port: 2,
         location: Location { gid: gid(text), lid },
         link_layer,
@@ -33,7 +39,7 @@ fn path(from: Source, text: &str, lid: u16) -> Result<ibv_ah_attr, Error> {
 #[test]
 fn roce_prefers_version_2_then_ipv4_then_routable_ipv6() {
     let worst_first = [
-        ("fe80::1", RoceV1),
+        ("2001:db8::1", RoceV1),
         ("::ffff:192.0.2.1", RoceV1),
         ("::ffff:169.254.0.1", RoceV2),
         ("2001:db8::1", RoceV2),
@@ -47,7 +53,8 @@ fn roce_prefers_version_2_then_ipv4_then_routable_ipv6() {
 }
 
 #[test]
-fn empty_gids_are_never_chosen() {
+fn empty_and_link_local_gids_are_never_chosen() {
+    assert_eq!(chosen(&[("fe80::1", RoceV1), ("fe80::1", RoceV2)], None), Err(NO_GID));
     assert_eq!(chosen(&[("::", RoceV2)], None), Err(NO_GID));
     assert_eq!(chosen(&[("fe80::", InfiniBand), ("fe80::7", InfiniBand)], None), Ok(1));
 }
@@ -62,7 +69,9 @@ fn a_gid_index_is_obeyed_or_blamed() {
 
 #[test]
 fn full_membership_is_preferred_and_not_part_of_a_partitions_name() {
-    let choose = |keys: &[u16], wanted| choose_pkey((0..).zip(keys.iter().copied()), wanted);
+    let choose = |keys: &[u16], wanted| {
+        choose_pkey((0..).zip(keys.iter().copied()), wanted).map(|found| found.0)
+    };
     let table = [0x7fff, 0x8000, 0x0012, 0x8034, 0x8012];
     assert_eq!(choose(&table, None), Ok(3));
     assert_eq!(choose(&table[..3], None), Ok(0));
@@ -78,8 +87,7 @@ fn infiniband_routes_globally_only_where_it_must() {
     let from = source("fe80::1", 1, InfiniBand);
     let near = path(from, "fe80::2", 9).unwrap();
     assert_eq!((near.is_global, near.dlid, near.sl, near.port_num), (0, 9, 5, 2));
-    let far = path(from, "fec0::2", 9).unwrap();
-    assert_eq!((far.is_global, far.dlid, far.grh.sgid_index), (1, 9, 3));
+    assert_eq!(path(from, "fec0::2", 9).err(), Some(super::OTHER_SUBNET));
     assert_eq!(path(Source { always_global: true, ..from }, "fe80::2", 9).unwrap().is_global, 1);
 }
 
@@ -102,4 +110,13 @@ fn a_peer_cannot_name_a_group_or_nobody() {
         assert_eq!(path(roce, to, 0).err(), Some(NOT_A_PORT));
     }
     assert_eq!(path(roce, "2001:db8::1", 0).err(), Some(OTHER_FAMILY));
+}
+
+#[test]
+fn the_traffic_class_of_roce_v2_is_the_ports_own_or_106() {
+    let class = super::traffic_class;
+    assert_eq!(
+        [class(RoceV2, "Global tclass=96\n"), class(RoceV2, ""), class(InfiniBand, "")],
+        [96, 106, 0]
+    );
 }

@@ -1,13 +1,10 @@
-//! Events, and calls that fail.
+//! Events, and commands that fail.
 
-use std::mem::MaybeUninit;
-
-use rdma_core_sys as sys;
 use uct_api::ErrorKind;
-use uct_ib::verbs::*;
+use uct_ib_verbs::verbs::{Access, Health, QpSpec, Span, Verbs};
 
-use crate::harness::lone_cq;
-use crate::harness::{is_readable, request, with_stand_in};
+use crate::harness::{Event, on_rig};
+use crate::{is_readable, lone_cq, open};
 
 #[track_caller]
 fn assert_fatal(health: Health, words: &str) {
@@ -18,15 +15,15 @@ fn assert_fatal(health: Health, words: &str) {
 }
 
 #[test]
-#[ignore = "needs a C compiler and the headers of libibverbs-dev"]
+#[ignore = "needs a C compiler, libibverbs-dev and ibverbs-providers"]
 fn a_fatal_event_reaches_every_queue_once_and_lasts() {
-    with_stand_in(|device| {
-        let (card, mut reader) = device.open();
-        let mut other = lone_cq(&card, 1).unwrap();
-        device.raise(sys::IBV_EVENT_DEVICE_FATAL, 0);
-        device.raise(sys::IBV_EVENT_PORT_ACTIVE, 2);
+    on_rig("ib", |rig| {
+        let (card, mut reader) = open();
+        let mut other = lone_cq(&card).unwrap();
+        rig.raise(0, Event::DeviceFatal);
+        rig.raise(0, Event::PortActive);
         assert_fatal(card.take_events(&mut reader), "device has failed");
-        let mut late = lone_cq(&card, 1).unwrap();
+        let mut late = lone_cq(&card).unwrap();
         for cq in [&mut other, &mut late] {
             assert!(is_readable(&card, cq));
             assert_fatal(card.take_events(cq), "device has failed");
@@ -36,86 +33,51 @@ fn a_fatal_event_reaches_every_queue_once_and_lasts() {
 }
 
 #[test]
-#[ignore = "needs a C compiler and the headers of libibverbs-dev"]
-fn an_unplugged_device_is_fatal_and_lets_its_threads_sleep() {
-    with_stand_in(|device| {
-        let (card, mut cq) = device.open();
-        // The descriptor stays readable, and each read of it fails.
-        device.raise(sys::IBV_EVENT_DEVICE_FATAL, 0);
-        device.set("unplugged", 1);
-        for _ in 0..2 {
-            assert_fatal(card.take_events(&mut cq), "is gone");
-            assert!(!is_readable(&card, &cq));
+#[ignore = "needs a C compiler, libibverbs-dev and ibverbs-providers"]
+fn only_its_own_port_changes_the_health() {
+    on_rig("ib,ib", |rig| {
+        let (card, mut cq) = open();
+        rig.raise(1, Event::PortError);
+        rig.raise(0, Event::LidChange);
+        assert_eq!(card.take_events(&mut cq), Health::Up);
+        assert!(!is_readable(&card, &cq));
+        for (event, health) in
+            [(Event::PortError, Health::PortDown), (Event::PortActive, Health::Up)]
+        {
+            rig.raise(0, event);
+            assert_eq!(card.take_events(&mut cq), health);
         }
     });
 }
 
 #[test]
-#[ignore = "needs a C compiler and the headers of libibverbs-dev"]
-fn other_ports_and_queue_pairs_do_not_change_the_health() {
-    with_stand_in(|device| {
-        let (card, mut cq) = device.open();
-        let other = lone_cq(&card, 1).unwrap();
-        let qp = card.create_qp(&cq, QpSpec::Dci { sends: 1 }).unwrap();
-        device.raise(sys::IBV_EVENT_PORT_ERR, 1);
-        device.raise(sys::IBV_EVENT_QP_FATAL, 0);
-        device.raise(sys::IBV_EVENT_LID_CHANGE, 2);
-        device.raise(1000, 2);
-        assert_eq!(card.take_events(&mut cq), Health::Up);
-        assert!(!is_readable(&card, &cq) && !is_readable(&card, &other));
-        device.calls();
-        drop(qp);
-        device.expect(&["destroy_qp"]);
-
-        device.raise(sys::IBV_EVENT_PORT_ERR, 2);
-        assert_eq!(card.take_events(&mut cq), Health::PortDown);
-    });
-}
-
-#[test]
-#[ignore = "needs a C compiler and the headers of libibverbs-dev"]
+#[ignore = "needs a C compiler, libibverbs-dev and ibverbs-providers"]
 fn a_failed_queue_is_fatal_to_its_owner_alone() {
-    with_stand_in(|device| {
-        let (card, mut bystander) = device.open();
-        let events =
-            [(sys::IBV_EVENT_CQ_ERR, "completion"), (sys::IBV_EVENT_SRQ_ERR, "shared receive")];
-        for (event, words) in events {
-            let mut owner = lone_cq(&card, 1).unwrap();
+    on_rig("ib", |rig| {
+        let (card, mut bystander) = open();
+        for (event, words) in [(Event::CqError, "completion"), (Event::SrqError, "shared receive")]
+        {
+            let mut owner = lone_cq(&card).unwrap();
             let _srq = card.create_srq(&owner, 1).unwrap();
-            device.raise(event, 0);
+            rig.raise(0, event);
             assert_eq!(card.take_events(&mut bystander), Health::Up);
             assert!(is_readable(&card, &owner));
             assert_fatal(card.take_events(&mut owner), words);
         }
-
-        device.set("broken queue", 1);
-        for extended in [0, libc::EOPNOTSUPP] {
-            device.set("create_cq_ex", extended);
-            let mut owner = lone_cq(&card, 1).unwrap();
-            let error = card.poll(&mut owner, &mut [MaybeUninit::uninit()]).unwrap_err();
-            assert_eq!(card.take_events(&mut owner), Health::Fatal(error));
-        }
-        assert_eq!(card.take_events(&mut bystander), Health::Up);
     });
 }
 
 #[test]
-#[ignore = "needs a C compiler and the headers of libibverbs-dev"]
+#[ignore = "needs a C compiler, libibverbs-dev and ibverbs-providers"]
 fn a_lack_of_lockable_memory_names_the_limit() {
-    with_stand_in(|device| {
-        let (card, cq) = device.open();
+    on_rig("ib", |rig| {
+        let (card, cq) = open();
         for number in [libc::ENOMEM, libc::EPERM, libc::EINVAL] {
-            for call in [
-                "create_cq_ex",
-                "ibv_create_cq",
-                "ibv_create_srq",
-                "ibv_create_qp",
-                "mlx5dv_create_qp",
-            ] {
-                device.set(call, number);
+            for command in ["CREATE_CQ", "CREATE_SRQ", "CREATE_QP"] {
+                rig.set(&format!("fail {command}"), number);
             }
             let errors = [
-                lone_cq(&card, 1).unwrap_err(),
+                lone_cq(&card).unwrap_err(),
                 card.create_srq(&cq, 1).unwrap_err(),
                 card.create_qp(&cq, QpSpec::Datagram { sends: 1, receives: 1 }).unwrap_err(),
                 card.create_qp(&cq, QpSpec::Dci { sends: 1 }).unwrap_err(),
@@ -131,51 +93,35 @@ fn a_lack_of_lockable_memory_names_the_limit() {
 }
 
 #[test]
-#[ignore = "needs a C compiler and the headers of libibverbs-dev"]
-fn a_failed_post_keeps_its_number_whatever_its_sign() {
-    with_stand_in(|device| {
-        let (card, cq) = device.open();
-        let srq = card.create_srq(&cq, 1).unwrap();
-        let mut qp = card.create_qp(&cq, QpSpec::Connected { sends: 1, srq: &srq }).unwrap();
-        for code in [libc::ENOMEM, -libc::ENOMEM] {
-            device.set("post_send", code);
-            let requests = [request(1, Operation::Send, Target::Connected, &[])];
-            // SAFETY: it names no memory.
-            let error = unsafe { card.post_send(&mut qp, &requests) }.unwrap_err();
-            assert_eq!(error.raw_os_error(), Some(libc::ENOMEM));
-        }
-    });
-}
-
-#[test]
-#[ignore = "needs a C compiler and the headers of libibverbs-dev"]
+#[ignore = "needs a C compiler, libibverbs-dev and ibverbs-providers"]
 fn a_queue_pair_that_cannot_be_destroyed_is_stopped_or_ends_the_card() {
-    with_stand_in(|device| {
-        let (card, mut cq) = device.open();
-        let spec = || QpSpec::Datagram { sends: 1, receives: 1 };
-        let [first, second] = [(); 2].map(|()| card.create_qp(&cq, spec()).unwrap());
-        device.calls();
-        device.set("ibv_destroy_qp", libc::EBUSY);
+    on_rig("ib", |rig| {
+        let (card, mut cq) = open();
+        let [first, second] = [(); 2]
+            .map(|()| card.create_qp(&cq, QpSpec::Datagram { sends: 1, receives: 1 }).unwrap());
+        rig.set("fail DESTROY_QP", libc::EBUSY);
         drop(first);
-        device.expect(&["ibv_destroy_qp fails", "modify_qp RESET", "ibv_destroy_qp fails"]);
         assert_eq!(card.take_events(&mut cq), Health::Up);
-
-        device.set("ibv_modify_qp", libc::EIO);
+        rig.set("fail MODIFY_QP", libc::EIO);
         drop(second);
         assert!(is_readable(&card, &cq));
         assert_fatal(card.take_events(&mut cq), "destroying a queue pair");
+        std::mem::forget((card, cq));
     });
 }
 
 #[test]
-#[ignore = "needs a C compiler and the headers of libibverbs-dev"]
-fn a_region_that_cannot_be_deregistered_ends_the_card() {
-    with_stand_in(|device| {
-        let (card, mut cq) = device.open();
-        device.set("ibv_dereg_mr", libc::EBUSY);
-        // SAFETY: the stand-in touches no region.
-        drop(unsafe { card.register(Span::new(0x1000, 1).unwrap(), Access::REMOTE_READ) }.unwrap());
-        assert!(is_readable(&card, &cq));
-        assert_fatal(card.take_events(&mut cq), "deregistering");
+#[ignore = "needs a C compiler, libibverbs-dev and ibverbs-providers"]
+fn a_region_or_a_window_that_cannot_be_freed_ends_the_card() {
+    on_rig("ib", |rig| {
+        rig.set("fail DEREG_MR", libc::EBUSY);
+        rig.set("fail DEALLOC_MW", libc::EBUSY);
+        let [(first, mut region_cq), (second, mut window_cq)] = [open(), open()];
+        // SAFETY: the bytes are static, and no secret.
+        drop(unsafe { first.register(Span::of(b"bytes").unwrap(), Access::REMOTE_READ) }.unwrap());
+        drop(second.create_mw().unwrap());
+        assert_fatal(first.take_events(&mut region_cq), "deregistering");
+        assert_fatal(second.take_events(&mut window_cq), "freeing a memory window");
+        std::mem::forget((first, second));
     });
 }

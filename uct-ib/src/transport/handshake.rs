@@ -65,7 +65,8 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         ticket: Ticket,
     ) -> Result<(), Error> {
         self.monitor.check_usable()?;
-        let peer = self.peer_at(self.address.resolve(remote.address)?, LinkKey::NONE)?;
+        let peer =
+            self.peer_at(self.address.resolve(remote.address)?.ud_address(), LinkKey::NONE)?;
         let key = self.new_key(id)?;
         let state = self.ops.open(&mut self.iface)?;
         let link = Link::new(id, key, Phase::Connecting, Some(peer), state);

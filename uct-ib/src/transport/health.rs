@@ -182,7 +182,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         match self.iface.device.verbs().take_events(&mut self.iface.cq) {
             Health::Fatal(error) => self.fail_device(error),
             health if health != self.monitor.health && !self.monitor.is_fatal() => {
-                ucs_log::warn!(
+                ucs_log::info!(
                     "the port {} has changed: {health:?}",
                     self.iface.verbs().port().name
                 );

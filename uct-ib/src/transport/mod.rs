@@ -18,9 +18,9 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::time::Instant;
 
-use uct_api::{Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, Identity, LinkId};
 use uct_api::{
-    LinkMap, Params, Reach, Refusal, Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token,
+    Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, Identity, LinkId, LinkMap,
+    Params, Path, Reach, Refusal, Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token,
 };
 use zerocopy::IntoBytes;
 
@@ -32,7 +32,6 @@ pub(crate) use self::retry::Retry;
 use self::retry::TimerQueue;
 use self::sending::Gathering;
 pub(crate) use self::sending::Held;
-use crate::Rdma;
 use crate::ah_cache::AhCache;
 use crate::keyed::Keyed;
 use crate::ops::{Iface, Links, RkeyEnd, Time, Timeout, Transfer, TransportOps, UdQp};
@@ -40,6 +39,7 @@ use crate::ud_qp::SENDS;
 use crate::verbs::{Atomicity, Verbs};
 use crate::wire::{Address, MAX_WIREUP, RECORD, WindowKey};
 use crate::wireup_queue::WireupQueue;
+use crate::{AtomicMode, Rdma};
 
 pub(crate) struct IbTransport<V: Verbs, C: TransportOps<V>> {
     // In this order, so that QPs go before the buffers and the AHs that they use.
@@ -134,11 +134,18 @@ unsafe impl<V: Verbs, C: TransportOps<V>> uct_api::Transport for IbTransport<V, 
         let mut attributes = self.ops.attributes(&self.iface);
         attributes.max_message = self.max_packet - RECORD;
         attributes.needs_keepalive = true;
+        attributes.prefers_device_atomics = self.iface.device.atomic_mode() == AtomicMode::Device;
         attributes
     }
 
     fn address(&self) -> Vec<u8> {
         self.address.as_bytes().to_vec()
+    }
+
+    fn paths(&mut self, remote: Remote<'_>) -> Result<Vec<Path>, Error> {
+        let (peer, verbs) = (self.address.resolve(remote.address)?, self.iface.verbs());
+        verbs.check_route(peer.ud_address().location())?;
+        Ok(vec![Path::new(remote.address.to_vec(), peer.bandwidth().min(verbs.port().bandwidth))])
     }
 
     fn connect(&mut self, link: LinkId, remote: Remote<'_>, ticket: Ticket) -> Result<(), Error> {
@@ -206,6 +213,12 @@ unsafe impl<V: Verbs, C: TransportOps<V>> uct_api::Transport for IbTransport<V, 
         Some(self.iface.verbs().event_fd(&self.iface.cq))
     }
 
+    fn be_patient(&mut self, link: LinkId) {
+        if let Some(link) = self.links.get(link) {
+            link.is_patient = true;
+        }
+    }
+
     fn keepalive(&mut self, link: LinkId, _: Instant) {
         self.ping(link);
     }
@@ -253,9 +266,11 @@ unsafe impl<V: Verbs, C: TransportOps<V>> uct_api::Transport for IbTransport<V, 
         unsafe { self.transfer(link, Transfer::RndvGet(rkey, offset), target, token) }
     }
 
-    fn reach(&mut self, _: LinkId, key: &[u8]) -> Reach {
-        let atomics = self.iface.verbs().port().atomicity != Atomicity::None;
-        if C::RELIABLE { WindowKey::reach(key, atomics) } else { Reach::Messages }
+    fn reach(&mut self, link: LinkId, key: &[u8]) -> Reach {
+        let atomics = self.iface.verbs().port().atomicity != Atomicity::None
+            && self.iface.device.atomic_mode() != AtomicMode::Cpu;
+        let peer = self.links.get(link).and_then(|link| link.peer.as_ref()).filter(|_| C::RELIABLE);
+        peer.map_or(Reach::Messages, |peer| WindowKey::reach(key, peer.location(), atomics))
     }
 
     unsafe fn put(

@@ -14,7 +14,8 @@ use crate::verbs::{Completion, Verbs};
 const BATCH: usize = 16;
 /// How many polls a tick makes before it runs timers, which must not miss an answer that has come.
 const POLLS_PER_TICK: usize = 4;
-/// How many empty polls the end of a transport waits for its last wireup datagrams to leave.
+/// How many empty polls the end of a transport waits for its last wireup datagrams to leave. The later half
+/// pause, which comes to about 100 ms.
 const LAST_POLLS: usize = 2000;
 
 impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
@@ -149,6 +150,9 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
             self.iface.wireup.catch_up(&mut self.iface.ud_qp);
             if self.iface.ud_qp.is_settled() {
                 return true;
+            }
+            if polls_left < LAST_POLLS / 2 {
+                self.iface.verbs().pause();
             }
             completions.extend(self.take_completions(&mut room));
         }

@@ -148,6 +148,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
 
     fn on_retry_timer(&mut self, id: LinkId, due: Time) {
         let Some(link) = self.links.get(id) else { return };
+        let patience = self.iface.timeout.of_link(link);
         let Some(retry) = link.retry.as_mut().filter(|e| e.backoff.due == due) else { return };
         retry.backoff.again(&mut self.iface);
         let (waited, timeout) = (retry.backoff.waited, self.iface.timeout);
@@ -166,7 +167,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
                     self.ops.keepalive(&mut self.iface, link);
                 }
             }
-            Task::Ping if timeout.is_spent(waited) => self.iface.fail(link, SILENT),
+            Task::Ping if patience.is_spent(waited) => self.iface.fail(link, SILENT),
             Task::Connect(_) | Task::Dial { .. } | Task::Accept { .. }
                 if timeout.is_spent(waited) =>
             {

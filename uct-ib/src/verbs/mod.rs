@@ -85,6 +85,11 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// The window must be bound to `region`.
     unsafe fn unbind(&self, window: &mut Self::Mw, region: &Self::Mr) -> Result<(), Error>;
 
+    /// Fails if the routing table shows that packets cannot get to a port. It sends nothing, and does not wait.
+    fn check_route(&self, _to: Location) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Makes the AH for sending to a port. `to` may come from a peer.
     fn create_ah(&self, to: Location) -> Result<Self::Ah, Error>;
 
@@ -114,6 +119,12 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
 
     /// Changes a QP's state. After an error the state is as it was.
     fn modify(&self, qp: &mut Self::Qp, to: Transition) -> Result<(), Error>;
+
+    /// Whether a QP in the error state is done with its SRQ: the device has reported `LAST_WQE_REACHED`, or never does.
+    /// Only [`take_events`](Self::take_events) finds that out.
+    fn has_left_srq(&self, _qp: &Self::Qp) -> bool {
+        true
+    }
 
     /// Posts WRs, as one chain. After an error, any number of the first ones may have been posted.
     /// A QP in the error state takes WRs, and flushes them.
@@ -148,6 +159,9 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
         cq: &mut Self::Cq,
         room: &'r mut [MaybeUninit<Completion>],
     ) -> Result<&'r [Completion], Error>;
+
+    /// Gives the device about 100 µs, for a caller that has polled in vain and has nothing else to do.
+    fn pause(&self) {}
 
     /// Has the next completion that is *added* to the queue make its descriptor readable, once. Those
     /// that are there already do not, so poll afterwards.

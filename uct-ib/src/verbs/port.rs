@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
+use std::time::Duration;
 
 /// A port's global identifier. On RoCE it is an IP address.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -61,6 +62,10 @@ pub struct Port {
     pub location: Location,
     /// Its kind of network.
     pub link_layer: LinkLayer,
+    /// The key of its partition, with the membership bit.
+    pub pkey: u16,
+    /// Whether it is on another NUMA node than the thread that has opened it.
+    pub is_far: bool,
     /// The longest datagram: a power of two from 256 to 4,096.
     pub mtu: u16,
     /// The longest read or write of one WR.
@@ -86,6 +91,8 @@ impl Port {
             name: name.into(),
             location,
             link_layer,
+            pkey: 0xffff,
+            is_far: false,
             mtu: 4096,
             max_transfer: 1 << 30,
             max_reads: 16,
@@ -95,5 +102,10 @@ impl Port {
             has_dc: false,
             max_window: 0,
         }
+    }
+
+    /// How long a short message takes between two such ports.
+    pub fn latency(&self) -> Duration {
+        Duration::from_nanos(if self.is_far { 1100 } else { 1000 })
     }
 }

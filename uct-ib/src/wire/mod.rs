@@ -15,7 +15,12 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 use crate::verbs::{Gid, LinkLayer, Location, Port, QpNumber, RemoteKey, SidrReply};
 
 /// The version of all of these formats, and of the transports' own.
-pub(crate) const VERSION: u8 = 3;
+pub(crate) const VERSION: u8 = 4;
+
+const SPEED_UNIT: u64 = 12_500_000;
+const INFINIBAND: u8 = 1;
+/// The bit of a partition key that marks full membership.
+const FULL_MEMBER: u16 = 0x8000;
 
 /// What one end of a link must know of the other: its QP number, MTU, window and so on.
 pub type QpParams = [u8; 40];
@@ -51,19 +56,29 @@ pub(crate) struct Address {
     transport: u8,
     link_layer: u8,
     ud_address: UdAddress,
+    pkey: U16,
+    /// In units of 100 Mb/s.
+    speed: U16,
     checksum: U32,
 }
 
 impl Address {
     pub(crate) fn new(port: &Port, transport: u8, qp: QpNumber) -> Self {
         let link_layer = match port.link_layer {
-            LinkLayer::InfiniBand => 1,
+            LinkLayer::InfiniBand => INFINIBAND,
             LinkLayer::RoceV1 => 2,
             LinkLayer::RoceV2 => 3,
         };
         let ud_address = UdAddress::new(port.location, qp);
-        let address =
-            Self { version: VERSION, transport, link_layer, ud_address, checksum: U32::ZERO };
+        let address = Self {
+            version: VERSION,
+            transport,
+            link_layer,
+            ud_address,
+            pkey: port.pkey.into(),
+            speed: ((port.bandwidth / SPEED_UNIT).clamp(1, u16::MAX.into()) as u16).into(),
+            checksum: U32::ZERO,
+        };
         Self { checksum: address.sum().into(), ..address }
     }
 
@@ -75,8 +90,13 @@ impl Address {
         self.ud_address
     }
 
-    /// The UD address in a peer's address, if we can send to it.
-    pub(crate) fn resolve(&self, peer: &[u8]) -> Result<UdAddress, Error> {
+    /// Bytes a second.
+    pub(crate) fn bandwidth(&self) -> u64 {
+        u64::from(self.speed.get()) * SPEED_UNIT
+    }
+
+    /// A peer's address, unless it shows that we cannot send there.
+    pub(crate) fn resolve(&self, peer: &[u8]) -> Result<Self, Error> {
         let unreachable = |cause| Err(Error::new(ErrorKind::Unreachable, cause));
         if peer.first().is_some_and(|&version| version != VERSION) {
             return Err(Reason::Version.into());
@@ -89,7 +109,19 @@ impl Address {
             Some(peer) if peer.link_layer != self.link_layer => {
                 unreachable("the peer's port is on another kind of RDMA network")
             }
-            Some(peer) => Ok(peer.ud_address),
+            Some(peer) if (peer.pkey ^ self.pkey).get() & !FULL_MEMBER != 0 => {
+                unreachable("the peer's port is in another partition; check UCX_IB_PKEY")
+            }
+            Some(peer) if (peer.pkey | self.pkey).get() & FULL_MEMBER == 0 => {
+                unreachable("both ports are only limited members of their partition")
+            }
+            Some(peer)
+                if peer.link_layer == INFINIBAND
+                    && peer.ud_address.gid[..8] != self.ud_address.gid[..8] =>
+            {
+                unreachable("the peer's port is in another InfiniBand subnet")
+            }
+            Some(peer) => Ok(peer),
         }
     }
 
@@ -104,7 +136,7 @@ impl Address {
     /// The inverse of a peer's [`to_sidr_reply`](Self::to_sidr_reply).
     pub(crate) fn resolve_sidr_reply(&self, reply: &SidrReply) -> Result<(UdAddress, u64), Error> {
         let key = u64::from_le_bytes(std::array::from_fn(|index| reply[index]));
-        Ok((self.resolve(&reply[8..][..size_of::<Self>()])?, key))
+        Ok((self.resolve(&reply[8..][..size_of::<Self>()])?.ud_address, key))
     }
 }
 
@@ -115,19 +147,31 @@ pub(crate) struct WindowKey {
     version: u8,
     /// Whether the window's atomics belong to its device. If not, they belong to its processors.
     atomics: u8,
+    /// The port whose key it is.
+    port: UdAddress,
     address: U64,
     key: U32,
 }
 
 impl WindowKey {
-    pub(crate) fn pack(address: u64, key: RemoteKey, atomics: bool) -> Vec<u8> {
+    pub(crate) fn pack(port: Location, address: u64, key: RemoteKey, atomics: bool) -> Vec<u8> {
         let (address, key) = (address.into(), key.0.into());
-        Self { version: VERSION, atomics: atomics.into(), address, key }.as_bytes().to_vec()
+        Self {
+            version: VERSION,
+            atomics: atomics.into(),
+            port: UdAddress::new(port, QpNumber(0)),
+            address,
+            key,
+        }
+        .as_bytes()
+        .to_vec()
     }
 
-    /// `atomics` says whether our own device can start any.
-    pub(crate) fn reach(packed: &[u8], atomics: bool) -> Reach {
-        let key = Self::read_from_bytes(packed).ok().filter(|key| key.version == VERSION);
+    /// How a link to `port` reaches the window. `atomics` says whether our own device can start any.
+    pub(crate) fn reach(packed: &[u8], port: Location, atomics: bool) -> Reach {
+        let key = Self::read_from_bytes(packed)
+            .ok()
+            .filter(|key| key.version == VERSION && key.port.location() == port);
         key.map_or(Reach::Messages, |key| Reach::Device {
             start: RemoteAddress { address: key.address.get(), key: key.key.get().into() },
             atomics: atomics && key.atomics == 1,

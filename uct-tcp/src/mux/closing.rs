@@ -111,14 +111,36 @@ impl Mux {
         }
     }
 
-    /// Fails the link's connection if the peer's kernel has stopped acknowledging.
+    /// Fails the link if the peer's kernel has stopped acknowledging, and its connection too unless that is patient.
     pub(crate) fn keepalive(&mut self, id: LinkId, now: Instant, keepalive: Duration) {
         if let Some(route) = self.links.get(id).and_then(Link::route)
             && let Some(connection) = self.connections.get_mut(route.connection)
             && let Ok(info) = ack_state(connection.socket.as_fd())
             && connection.watchdog.is_dead(info, now, keepalive)
         {
-            connection.fail(SILENT);
+            if !connection.is_patient {
+                return connection.fail(SILENT);
+            }
+            let error = SILENT.with_peer(connection.peer.address);
+            self.fail(id, error);
+            self.send_control(route.connection, Control::Close(route.channel));
+        }
+    }
+
+    pub(crate) fn be_patient(&mut self, id: LinkId) {
+        if let Some(link) = self.links.get_mut(id) {
+            link.is_patient = true;
+        }
+        self.pass_patience_on(id);
+    }
+
+    /// A connection that has had a patient link stays patient.
+    pub(super) fn pass_patience_on(&mut self, id: LinkId) {
+        if let Some(route) = self.links.get(id).filter(|link| link.is_patient).and_then(Link::route)
+            && let Some(connection) = self.connections.get_mut(route.connection)
+            && !std::mem::replace(&mut connection.is_patient, true)
+        {
+            connection.socket.be_patient();
         }
     }
 

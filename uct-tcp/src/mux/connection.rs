@@ -60,6 +60,9 @@ pub(super) struct Connection {
     /// Links that were busy for lack of room.
     pub(super) waiting: Vec<LinkId>,
     pub(super) watchdog: Watchdog,
+    pub(super) is_patient: bool,
+    /// The output offset up to which the peer has said that it has read.
+    pub(super) read_by_peer: u64,
     /// The last burst that had a message for this connection.
     pub(super) burst: u64,
     pub(super) is_dirty: bool,
@@ -88,6 +91,8 @@ impl Connection {
             zcopy_queue: VecDeque::new(),
             waiting: Vec::new(),
             watchdog: Watchdog::default(),
+            is_patient: false,
+            read_by_peer: 0,
             burst: 0,
             is_dirty: false,
             is_ready: false,
@@ -106,10 +111,12 @@ impl Connection {
         }
     }
 
-    /// The offset up to which the peer's kernel has acknowledged the output.
+    /// The offset up to which the peer's kernel has acknowledged the output. Where the kernel does not tell, as
+    /// under gVisor, only the peer's own acks do.
     pub(super) fn acknowledged(&self) -> u64 {
         let written = self.outbox.written();
-        written.saturating_sub(net::unacknowledged(self.socket.as_fd()).unwrap_or(written))
+        net::unacknowledged(self.socket.as_fd())
+            .map_or(self.read_by_peer, |bytes| written.saturating_sub(bytes))
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use uct_api::{Error, Header, Identity, LinkId, Ticket, Token};
 use super::Borrowed;
 use crate::net::{ConnectionId, DialId};
 use crate::wire::Channel;
+use crate::wire::address::Address;
 
 /// Where a link's frames go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +33,7 @@ pub(super) enum State {
 /// The arguments of [`connect`](uct_api::Transport::connect).
 pub(crate) struct ConnectArgs {
     pub(crate) worker: Identity,
-    pub(crate) address: Vec<u8>,
+    pub(crate) address: Address,
     pub(crate) ticket: Ticket,
     pub(crate) retries: u32,
 }
@@ -57,6 +58,7 @@ pub(super) struct Link {
     pub(super) unmarked: usize,
     /// Whether the sink is owed a `writable`.
     pub(super) was_busy: bool,
+    pub(super) is_patient: bool,
 }
 
 impl Link {

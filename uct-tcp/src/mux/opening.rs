@@ -1,5 +1,7 @@
 //! Adopting connections, opening links, and handling control frames.
 
+use std::net::IpAddr;
+
 use uct_api::{Error, ErrorKind, Hello, Identity, LinkId, Sink, Ticket};
 
 use super::Mux;
@@ -28,11 +30,17 @@ impl Mux {
         connection.id
     }
 
-    /// A connection whose peer has proved to be this worker.
-    pub(crate) fn connection_to(&self, worker: Identity) -> Option<ConnectionId> {
+    /// A connection whose peer has proved to be this worker, and has an IP address that is wanted.
+    pub(crate) fn connection_to(
+        &self,
+        worker: Identity,
+        is_wanted: impl Fn(IpAddr) -> bool,
+    ) -> Option<ConnectionId> {
         let claimants = (worker.id, ConnectionId(0))..=(worker.id, ConnectionId(usize::MAX));
         self.by_worker.range(claimants).map(|&(_, id)| id).find(|&id| {
-            self.connections.get(id).is_some_and(|connection| connection.peer.is(worker))
+            self.connections.get(id).is_some_and(|connection| {
+                is_wanted(connection.peer.address.ip()) && connection.peer.is(worker)
+            })
         })
     }
 
@@ -68,6 +76,7 @@ impl Mux {
         if let Some(connection) = self.connections.get_mut(route.connection) {
             connection.channels.insert(route.channel, id);
             self.enter(id, State::Open(route)).args = None;
+            self.pass_patience_on(id);
             self.unblock(id);
         }
     }

@@ -126,7 +126,9 @@ impl Mux {
     /// Handles an ack: the peer says that it has read our output up to `offset`.
     pub(super) fn on_ack(&mut self, id: ConnectionId, offset: u64) {
         if let Some(connection) = self.connections.get_mut(id) {
-            connection.credit.on_ack(offset.min(connection.outbox.written()));
+            let offset = offset.min(connection.outbox.written());
+            connection.read_by_peer = connection.read_by_peer.max(offset);
+            connection.credit.on_ack(offset);
             connection.mark_dirty(&mut self.dirty);
         }
         self.complete_flushes(id);

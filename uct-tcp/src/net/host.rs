@@ -8,9 +8,10 @@ use std::os::unix::fs::MetadataExt;
 use siphasher::sip::SipHasher13;
 use uct_api::{Error, ErrorKind};
 
+use super::nic::{self, Class, Nic};
 use crate::IpVersion;
 use crate::limits::{MAX_ADDRESSES, MAX_PATHS};
-use crate::wire::address::{Address, HostId};
+use crate::wire::address::{Address, Entry, HostId};
 
 const UNKNOWN_DEVICE: Error =
     Error::new(ErrorKind::InvalidInput, "a TCP device is unknown, is down or has no IP address");
@@ -24,10 +25,16 @@ pub(crate) struct Interface {
     /// The interface's index, if the address is link-local.
     pub(super) scope: u32,
     pub(super) is_loopback: bool,
+    pub(super) nic: Nic,
 }
 
 impl Interface {
-    fn is_on_subnet(&self, ip: IpAddr) -> bool {
+    /// Its name without the label of an alias.
+    pub(super) fn device(&self) -> &str {
+        self.name.split_once(':').map_or(&self.name, |(device, _)| device)
+    }
+
+    pub(super) fn is_on_subnet(&self, ip: IpAddr) -> bool {
         match (self.ip, self.mask, ip) {
             (IpAddr::V4(own), Some(IpAddr::V4(mask)), IpAddr::V4(ip)) => own & mask == ip & mask,
             (IpAddr::V6(own), Some(IpAddr::V6(mask)), IpAddr::V6(ip)) => own & mask == ip & mask,
@@ -38,7 +45,7 @@ impl Interface {
 
 /// How promising a path is, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
+pub(super) enum Rank {
     Loopback,
     SameNetwork,
     Routed,
@@ -72,8 +79,8 @@ impl Host {
                 .retain(|i| names.contains(&i.name) && (!i.is_loopback || i.ip.is_loopback()));
         }
         interfaces.retain(|i| only.is_none_or(|version| version == IpVersion::of(i.ip)));
-        // A host of containers has many link-local addresses. They must not crowd the others out.
-        interfaces.sort_by_key(|i| is_link_local(i.ip));
+        nic::describe(&mut interfaces);
+        nic::sort(&mut interfaces);
         Ok(Self { id: host_id(), interfaces, named: names.is_some() })
     }
 
@@ -90,22 +97,43 @@ impl Host {
 
     /// The worker address for these bound [addresses](Self::bind_addresses).
     pub(crate) fn address(&self, bound: &[SocketAddr]) -> Address {
-        let mut sockets = Vec::new();
-        for ip in self.interfaces.iter().map(|i| i.ip) {
-            let covering = bound.iter().filter(|local| covers(local.ip(), ip));
-            for socket in covering.map(|local| SocketAddr::new(ip, local.port())) {
-                if sockets.len() < MAX_ADDRESSES && !sockets.contains(&socket) {
-                    sockets.push(socket);
-                }
+        let mut entries = Vec::<Entry>::new();
+        for interface in self.interfaces.iter().take(MAX_ADDRESSES) {
+            let nic = self
+                .interfaces
+                .iter()
+                .position(|other| other.device() == interface.device())
+                .unwrap_or(0) as u8;
+            let speed = if interface.nic.class == Class::Minor { 0 } else { interface.nic.speed() };
+            let local = bound.iter().find(|local| covers(local.ip(), interface.ip));
+            let socket = local.map(|local| SocketAddr::new(interface.ip, local.port()));
+            entries.extend(
+                socket
+                    .filter(|&new| entries.iter().all(|entry| entry.socket != new))
+                    .map(|socket| Entry { socket, nic, speed }),
+            );
+        }
+        Address { host: self.id, is_exclusive: false, entries }
+    }
+
+    /// The interfaces that are likely to lead to other hosts, best first, each with its bytes a second.
+    pub(crate) fn outward_devices(&self) -> Vec<(String, u64)> {
+        let mut devices = Vec::<(String, u64)>::new();
+        for interface in
+            self.interfaces.iter().filter(|it| !it.is_loopback && it.nic.class != Class::Minor)
+        {
+            if devices.iter().all(|device| device.0 != interface.device()) {
+                devices
+                    .push((interface.device().to_owned(), nic::bandwidth(interface.nic.speed())));
             }
         }
-        Address { host: self.id, sockets }
+        devices
     }
 
     /// What to dial to reach a worker, in the order to try.
-    pub(crate) fn paths(&self, to: &Address) -> Vec<SocketAddr> {
+    pub(crate) fn sockets(&self, to: &Address) -> Vec<SocketAddr> {
         let mut paths = Vec::new();
-        for socket in &to.sockets {
+        for Entry { socket, .. } in &to.entries {
             let (ip, port) = (socket.ip().to_canonical(), socket.port());
             match self.rank(ip, to.host == self.id) {
                 // Nothing tells which interface the address is on, so each is tried.
@@ -121,7 +149,7 @@ impl Host {
         paths.into_iter().map(|(_, path)| path).take(MAX_PATHS).collect()
     }
 
-    fn rank(&self, ip: IpAddr, same_host: bool) -> Option<Rank> {
+    pub(super) fn rank(&self, ip: IpAddr, same_host: bool) -> Option<Rank> {
         let alike = |i: &&Interface| {
             i.ip.is_ipv4() == ip.is_ipv4() && i.ip.is_loopback() == ip.is_loopback()
         };
@@ -156,7 +184,7 @@ impl Host {
     }
 }
 
-fn is_link_local(ip: IpAddr) -> bool {
+pub(super) fn is_link_local(ip: IpAddr) -> bool {
     matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local())
 }
 

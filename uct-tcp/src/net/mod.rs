@@ -2,6 +2,8 @@
 
 mod host;
 mod liveness;
+mod nic;
+mod paths;
 mod reactor;
 mod socket;
 #[allow(unsafe_code)]
@@ -9,6 +11,7 @@ mod sys;
 
 pub(crate) use host::Host;
 pub(crate) use liveness::Watchdog;
+pub(crate) use paths::source_for;
 pub(crate) use reactor::{ConnectionId, DialId, IncomingId, PortId, Reactor, Source};
 pub(crate) use socket::{Binding, Received, Socket};
 pub(crate) use sys::{ack_state, interfaces, peer_rwnd, unacknowledged};

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
 use socket2::{Domain, SockAddr, SockRef, Type};
 use ucs_async::{CloseOnFork, Interest};
-use uct_api::Error;
+use uct_api::{Error, PATIENCE};
 
 use super::{Reactor, Source, liveness, sys};
 use crate::limits::PEER_BUFFER;
@@ -181,6 +181,12 @@ impl Socket {
         // An older kernel has no such option, and is slower to notice a death behind a zero rwnd.
         let _ = sys::set_max_backoff(self.as_fd(), keepalive / 4);
         self.inner().set_tcp_user_timeout(None)
+    }
+
+    /// Has the kernel go on with retransmissions and keepalives for [`PATIENCE`].
+    pub(crate) fn be_patient(&self) {
+        // Where this fails, the kernel's own limits stay.
+        let _ = self.inner().set_tcp_user_timeout(Some(PATIENCE));
     }
 
     /// Reports `interest` as events of `source`. `None` takes the socket out of the epoll set.

@@ -40,6 +40,7 @@ pub(crate) fn interfaces() -> Result<Vec<Interface>, Error> {
                     mask: read_address(entry.ifa_netmask).map(|(mask, _)| mask),
                     scope,
                     is_loopback: has(libc::IFF_LOOPBACK),
+                    nic: Default::default(),
                 });
             }
         }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::host::{Host, Interface};
 use super::liveness::{AckState, Watchdog};
+use super::nic::{self, Class, Nic};
 use crate::wire::address::{Address, HostId};
 
 const HERE: HostId = HostId(1);
@@ -16,14 +17,24 @@ fn host(named: bool, ips: &[&str]) -> Host {
         let ip: IpAddr = ip.parse().unwrap();
         let mask =
             if ip.is_ipv4() { "255.255.255.0" } else { "ffff:ffff:ffff:ffff::" }.parse().ok();
-        Interface { name: format!("if{scope}"), ip, mask, scope, is_loopback: ip.is_loopback() }
+        Interface {
+            name: format!("if{scope}"),
+            ip,
+            mask,
+            scope,
+            is_loopback: ip.is_loopback(),
+            nic: Nic::default(),
+        }
     };
     Host { id: HERE, interfaces: ips.iter().zip(1..).map(interface).collect(), named }
 }
 
 fn paths(from: &Host, host: HostId, ips: &[&str]) -> Vec<String> {
-    let sockets = ips.iter().map(|ip| SocketAddr::new(ip.parse().unwrap(), 9)).collect();
-    from.paths(&Address { host, sockets }).iter().map(ToString::to_string).collect()
+    let entries = ips.iter().map(|ip| SocketAddr::new(ip.parse().unwrap(), 9).into()).collect();
+    from.sockets(&Address { host, is_exclusive: false, entries })
+        .iter()
+        .map(ToString::to_string)
+        .collect()
 }
 
 #[test]
@@ -65,9 +76,74 @@ fn one_socket_for_each_version_serves_all_interfaces() {
     assert_eq!(format!("{bound:?}"), "[0.0.0.0:0, [::]:0]");
     bound[0].set_port(4);
     bound[1].set_port(6);
-    let sockets = us.address(&bound).sockets;
+    let sockets: Vec<_> = us.address(&bound).entries.iter().map(|entry| entry.socket).collect();
     assert_eq!(format!("{sockets:?}"), "[127.0.0.1:4, 10.0.0.1:4, [fd00::1]:6]");
     assert_eq!(format!("{:?}", host(false, &["fd00::1"]).bind_addresses()), "[[::]:0]");
+}
+
+fn address_of(host: &Host) -> Address {
+    Address { host: THERE, ..host.address(&["0.0.0.0:9".parse().unwrap()]) }
+}
+
+/// Each path as its device, its Gb/s and its addresses. What is on none of our networks goes by the first interface.
+fn split(us: &Host, them: &Host) -> Option<Vec<String>> {
+    let source = |to: SocketAddr| {
+        us.interfaces
+            .iter()
+            .find(|it| it.is_on_subnet(to.ip()))
+            .or(us.interfaces.first())
+            .map(|it| it.ip)
+    };
+    let describe = |path: uct_api::Path| {
+        let ips: Vec<_> = Address::decode(&path.address)
+            .unwrap()
+            .entries
+            .iter()
+            .map(|entry| entry.socket.ip())
+            .collect();
+        format!("{} {} {ips:?}", path.device.unwrap_or_default(), path.bandwidth / 125_000_000)
+    };
+    Some(us.split(&address_of(them), source)?.into_iter().map(describe).collect())
+}
+
+#[test]
+fn each_interface_is_a_path_and_the_fastest_on_a_common_network_is_first() {
+    let mut us = host(false, &["10.0.0.1", "10.0.1.1"]);
+    let mut them = host(false, &["10.0.0.2", "10.0.1.2", "10.9.0.2", "172.17.0.1"]);
+    (us.interfaces[1].nic.speed, them.interfaces[1].nic.speed) = (Some(1000), Some(250));
+    them.interfaces[3].nic.class = Class::Minor;
+    let paths = ["if2 25 [10.0.1.2]", "if1 10 [10.0.0.2]", "if1 10 [10.9.0.2]", " 0 [172.17.0.1]"];
+    assert_eq!(split(&us, &them).unwrap(), paths);
+}
+
+#[test]
+fn hosts_with_one_likely_interface_have_one_path() {
+    let (us, them) = (
+        host(false, &["10.0.0.1", "172.17.0.1"]),
+        host(false, &["127.0.0.1", "10.0.0.2", "172.17.0.1"]),
+    );
+    assert_eq!(split(&us, &them), None);
+}
+
+#[test]
+fn hundreds_of_interfaces_and_aliases_do_not_crowd_the_useful_one_out() {
+    let ips: Vec<String> = (0..500).map(|n| format!("10.{}.{}.1", n / 256, n % 256)).collect();
+    let mut us = host(false, &ips.iter().map(String::as_str).collect::<Vec<_>>());
+    for (index, interface) in us.interfaces.iter_mut().enumerate() {
+        match index {
+            ..200 => interface.nic.class = Class::Minor,
+            200..400 => {
+                (interface.name, interface.nic.class) = (format!("eth0:{index}"), Class::Main)
+            }
+            _ => {}
+        }
+    }
+    us.interfaces[499].nic.class = Class::Main;
+    nic::sort(&mut us.interfaces);
+    assert!(
+        address_of(&us).has(ips[499].parse().unwrap())
+            && address_of(&us).has(ips[200].parse().unwrap())
+    );
 }
 
 /// The first second at which the watchdog gives up, looking every 5 s with a keepalive of 20 s.

@@ -35,6 +35,8 @@ struct Dial {
     target: Target,
     links: BTreeSet<LinkId>,
     paths: Vec<SocketAddr>,
+    /// Whether a connection with any other IP address will not do.
+    is_exclusive: bool,
     tried: usize,
     attempts: Vec<Attempt>,
     retries: u32,
@@ -42,6 +44,11 @@ struct Dial {
 }
 
 impl Dial {
+    fn could_use(&self, peer: &Peer) -> bool {
+        matches!(self.target, Target::Worker(target) if peer.is(target))
+            && (!self.is_exclusive || self.paths.iter().any(|path| path.ip() == peer.address.ip()))
+    }
+
     /// Keeps the most specific error. A refusal by a transport outranks a network error.
     fn note(&mut self, error: Error, path: SocketAddr) {
         let weight = |error: Error| match error.kind() {
@@ -77,7 +84,7 @@ impl Dialler {
     pub(crate) fn start(
         &mut self,
         target: Target,
-        paths: Vec<SocketAddr>,
+        (paths, is_exclusive): (Vec<SocketAddr>, bool),
         link: LinkId,
     ) -> Result<DialId, Error> {
         self.serial += 1;
@@ -86,17 +93,35 @@ impl Dialler {
             self.by_worker.insert((worker.id, id));
         }
         let (links, attempts) = ([link].into(), Vec::new());
-        self.dials
-            .insert(id, Dial { target, links, paths, tried: 0, attempts, retries: 0, error: None });
+        self.dials.insert(
+            id,
+            Dial {
+                target,
+                links,
+                paths,
+                is_exclusive,
+                tried: 0,
+                attempts,
+                retries: 0,
+                error: None,
+            },
+        );
         match self.try_next_path(id) {
             Some(Dialled::Failed(error, _)) => Err(error),
             _ => Ok(id),
         }
     }
 
-    /// Has `link` wait for the dial to this worker, if there is one.
-    pub(crate) fn join(&mut self, worker: Identity, link: LinkId) -> Option<DialId> {
-        let id = self.find(worker.id, |target| target == worker)?;
+    /// Has `link` wait for the dial to this worker at these addresses, if there is one.
+    pub(crate) fn join(
+        &mut self,
+        worker: Identity,
+        paths: &[SocketAddr],
+        link: LinkId,
+    ) -> Option<DialId> {
+        let id = self.find(worker.id, |dial| {
+            dial.paths == paths && matches!(dial.target, Target::Worker(target) if target == worker)
+        })?;
         self.dials.get_mut(&id)?.links.insert(link);
         Some(id)
     }
@@ -112,14 +137,15 @@ impl Dialler {
 
     /// Gives up the dial to a peer that is now connected some other way, and returns its links.
     pub(crate) fn supersede(&mut self, peer: &Peer) -> BTreeSet<LinkId> {
-        let id = self.find(peer.id, |target| peer.is(target));
+        let id = self.find(peer.id, |dial| dial.could_use(peer));
         id.and_then(|id| self.remove(id)).map(|dial| dial.links).unwrap_or_default()
     }
 
     /// Whether a peer's request must yield to our own dial. If two requests cross, each side sees
     /// the other's after sending its own, and both keep that of the lower id.
     pub(crate) fn outranks(&self, peer: &Peer) -> bool {
-        let dial = self.find(peer.id, |target| peer.is(target)).and_then(|id| self.dials.get(&id));
+        let dial =
+            self.find(peer.id, |dial| dial.could_use(peer)).and_then(|id| self.dials.get(&id));
         self.identity.id < peer.id
             && dial.is_some_and(|dial| dial.attempts.iter().any(Attempt::is_confirmed))
     }
@@ -191,11 +217,9 @@ impl Dialler {
         })
     }
 
-    fn find(&self, worker: WorkerId, matches: impl Fn(Identity) -> bool) -> Option<DialId> {
+    fn find(&self, worker: WorkerId, matches: impl Fn(&Dial) -> bool) -> Option<DialId> {
         let ids = self.by_worker.range((worker, DialId(0))..=(worker, DialId(u64::MAX)));
-        ids.map(|&(_, id)| id).find(|id| {
-            matches!(self.dials.get(id), Some(Dial { target: Target::Worker(target), .. }) if matches(*target))
-        })
+        ids.map(|&(_, id)| id).find(|id| self.dials.get(id).is_some_and(&matches))
     }
 
     fn remove(&mut self, id: DialId) -> Option<Dial> {

@@ -19,12 +19,14 @@ fn pair() -> (Rig, Node, Node) {
 }
 
 fn port_of(rig: &Rig, node: Node) -> SocketAddr {
-    Address::decode(&rig.address(node)).unwrap().sockets[0]
+    Address::decode(&rig.address(node)).unwrap().entries[0].socket
 }
 
 fn connect_by(rig: &mut Rig, from: Node, to: Node, sockets: &[SocketAddr]) -> End {
-    let address =
-        Address { sockets: sockets.to_vec(), ..Address::decode(&rig.address(to)).unwrap() };
+    let address = Address {
+        entries: sockets.iter().map(|&socket| socket.into()).collect(),
+        ..Address::decode(&rig.address(to)).unwrap()
+    };
     rig.try_connect(from, Remote::new(rig.identity(to), &address.encode()), TICKET).unwrap()
 }
 
@@ -82,7 +84,9 @@ fn a_port_that_another_worker_has_now_is_refused() {
 #[test]
 fn another_hosts_loopback_is_unreachable() {
     let (mut rig, a, b) = pair();
-    let address = Address { host: HostId(0), sockets: vec![port_of(&rig, b)] }.encode();
+    let address =
+        Address { host: HostId(0), is_exclusive: false, entries: vec![port_of(&rig, b).into()] }
+            .encode();
     let error = rig.try_connect(a, Remote::new(rig.identity(b), &address), TICKET).unwrap_err();
     assert_eq!(
         (error.kind(), error.peer()),

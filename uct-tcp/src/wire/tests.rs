@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use uct_api::{ErrorKind, Header, MAX_PRIVATE_DATA, Ticket, WorkerId};
 
-use super::address::{self, Address, HostId};
+use super::address::{self, Address, Entry, HostId};
 use super::frame::{self, Channel, Chunk, Control, Frame, HEAD};
 use super::handshake::{Decoded, Reason, Step};
 use crate::limits::{MAX_ADDRESSES, MAX_CHUNK, MAX_MESSAGE};
@@ -25,9 +25,14 @@ fn bytes() -> impl Strategy<Value = Vec<u8>> {
 }
 
 fn addresses() -> impl Strategy<Value = Address> {
-    let socket = any::<(IpAddr, u16)>().prop_map(SocketAddr::from);
-    (any::<u64>(), vec(socket, 0..=MAX_ADDRESSES))
-        .prop_map(|(host, sockets)| Address { host: HostId(host), sockets })
+    let entry = any::<((IpAddr, u16), u8, u16)>().prop_map(|(socket, nic, speed)| Entry {
+        socket: socket.into(),
+        nic,
+        speed,
+    });
+    (any::<(u64, bool)>(), vec(entry, 0..=MAX_ADDRESSES)).prop_map(
+        |((host, is_exclusive), entries)| Address { host: HostId(host), is_exclusive, entries },
+    )
 }
 
 fn controls() -> impl Strategy<Value = Control> {
@@ -159,5 +164,15 @@ fn an_address_of_another_version_is_incompatible() {
 #[test]
 fn an_address_with_too_many_sockets_is_refused() {
     let sockets = vec![SocketAddr::from(([127, 0, 0, 1], 1)); MAX_ADDRESSES + 1];
-    assert!(Address::decode(&Address { host: HostId(0), sockets }.encode()).is_err());
+    assert!(
+        Address::decode(
+            &Address {
+                host: HostId(0),
+                is_exclusive: false,
+                entries: sockets.into_iter().map(SocketAddr::into).collect()
+            }
+            .encode()
+        )
+        .is_err()
+    );
 }

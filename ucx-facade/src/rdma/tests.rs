@@ -10,7 +10,7 @@ use uct_ib_sim::{Fabric, Host};
 // It has compiled the transports for the software device.
 use ucx_sim as _;
 
-use super::*;
+use super::{receive_buffers, *};
 
 const PAGE: usize = 4096;
 
@@ -72,7 +72,7 @@ fn the_length_of_the_receive_queue_decides_what_a_worker_pins() {
         let mut config = ucp_worker::Config::default();
         config.transports.push(set_up(
             uct_ib_rc::IbRc::new(device.clone()),
-            &settings.values,
+            receive_buffers("rc", true, &settings.values),
             false,
         ));
         let _worker = ucp_worker::Context::new(config).unwrap().worker().unwrap();
@@ -89,5 +89,8 @@ fn the_addressing_is_what_was_set() {
     }
     let Addressing { gid_index, service_level, traffic_class, pkey, .. } =
         addressing(&settings.values);
-    assert_eq!((gid_index, service_level, traffic_class, pkey), (Some(3), 5, 106, Some(0x7fff)));
+    assert_eq!(
+        (gid_index, service_level, traffic_class, pkey),
+        (Some(3), 5, Some(106), Some(0x7fff))
+    );
 }

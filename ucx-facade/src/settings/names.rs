@@ -30,6 +30,11 @@ pub(super) fn meaning(name: &str) -> Meaning {
     let name = name.trim().to_ascii_uppercase();
     // UCX had a cache for each memory domain before it had one for all.
     let renamed = name.strip_prefix("UCX_IB_RCACHE_").map(|rest| format!("UCX_RCACHE_{rest}"));
+    let renamed = renamed.or(match &*name {
+        "UCX_MAX_RNDV_LANES" => Some("UCX_MAX_RNDV_RAILS".into()),
+        "UCX_RC_VERBS_MAX_NUM_EPS" | "UCX_RC_MLX5_MAX_NUM_EPS" => Some("UCX_RC_MAX_NUM_EPS".into()),
+        _ => None,
+    });
     if let Some(ours) = ours(renamed.as_ref().unwrap_or(&name)) {
         return Meaning::Ours(ours);
     }
@@ -40,7 +45,7 @@ pub(super) fn meaning(name: &str) -> Meaning {
         prefixes.iter().filter_map(|prefix| Some((name.strip_prefix(prefix)?, &endings[..])))
     });
     match families.find(|(ending, endings)| endings.contains(ending) || *endings == ["*"]) {
-        // All our RDMA transports share one port, and so its addressing.
+        // All our RDMA transports share their ports, and so the addressing.
         Some((ending, _)) => Meaning::Foreign(ours(&format!("UCX_IB_{ending}"))),
         None => Meaning::Unknown(nearest_setting(&name)),
     }

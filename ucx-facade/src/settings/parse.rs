@@ -151,6 +151,25 @@ pub(super) fn switch(text: &str, neither: &str) -> Parsed<Option<bool>> {
     }
 }
 
+/// Whether devices do atomics. `guess` is `None`.
+pub(super) fn atomic_mode(text: &str) -> Parsed<Option<bool>> {
+    match &*text.to_lowercase() {
+        "device" => Ok(Some(true)),
+        "cpu" => Ok(Some(false)),
+        "guess" => Ok(None),
+        _ => Err(unknown("mode", text, &["cpu", "device", "guess"])),
+    }
+}
+
+/// `default` is `None`. C UCX also has 512, which our handshakes do not fit.
+pub(super) fn path_mtu(text: &str) -> Parsed<Option<u16>> {
+    match size(text) {
+        Ok(bytes @ (512 | 1024 | 2048 | 4096)) => Ok(Some(bytes.max(1024) as u16)),
+        _ if text.eq_ignore_ascii_case("default") => Ok(None),
+        _ => Err(unknown("MTU", text, &["default", "1024", "2048", "4096"])),
+    }
+}
+
 /// C UCX can also be told which of its tables to print. We have one, so any such choice is a yes.
 pub(super) fn proto_info(text: &str) -> Parsed<Option<bool>> {
     let selects = text.eq_ignore_ascii_case("used") || text.contains('*');

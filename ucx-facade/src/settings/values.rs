@@ -19,6 +19,9 @@ pub(crate) struct Values {
     /// Whether rdmacm comes before TCP for listening and dialling.
     pub(crate) prefers_rdmacm: bool,
     pub(crate) keepalive: Option<Duration>,
+    pub(crate) max_rails: usize,
+    pub(crate) max_qps: usize,
+    pub(crate) estimated_endpoints: Option<usize>,
     pub(crate) thresholds: Thresholds,
     /// `None` is `auto`, here and in the next.
     pub(crate) unexpected_budget: Option<usize>,
@@ -42,6 +45,10 @@ pub(crate) struct RdmaSettings {
     pub(crate) traffic_class: Option<u8>,
     pub(crate) pkey: Option<u16>,
     pub(crate) receive_buffers: Option<u32>,
+    pub(crate) relaxed_ordering: Option<bool>,
+    pub(crate) path_mtu: Option<u16>,
+    /// `UCX_ATOMIC_MODE`.
+    pub(crate) device_atomics: Option<bool>,
 }
 
 /// `UCX_RCACHE_*`.
@@ -69,6 +76,10 @@ impl Values {
     /// Sets all but the transports.
     pub(crate) fn tune(&self, config: &mut Config) {
         config.keepalive = self.keepalive;
+        config.paths.max_rails = self.max_rails;
+        config.paths.max_qps = self.max_qps;
+        config.paths.estimated_endpoints =
+            self.estimated_endpoints.or(config.paths.estimated_endpoints);
         config.thresholds = self.thresholds;
         config.unexpected_budget = self.unexpected_budget.unwrap_or(config.unexpected_budget);
         config.unexpected_max = self.unexpected_max.or(self.unexpected_budget);

@@ -35,9 +35,32 @@ pub(super) const VARIABLES: &[Variable] = &[
         name: "UCX_NET_DEVICES",
         default: "all",
         syntax: LIST,
-        help: "The network interfaces for TCP, and RDMA ports such as mlx5_0:1, of which the \
-               first that works is used. With ^ first, those to leave out.",
+        help: "The network interfaces for TCP, and RDMA ports such as mlx5_0:1. With ^ first, \
+            those to leave out.",
         store: |to, text| List::parse(text).map(|list| to.net_devices = list),
+    },
+    Variable {
+        name: "UCX_MAX_RNDV_RAILS",
+        default: "2",
+        syntax: COUNT,
+        help: "Over how many paths a busy endpoint spreads long messages, puts and gets.",
+        store: |to, text| parse::count(text).map(|count| to.max_rails = count),
+    },
+    Variable {
+        name: "UCX_RC_MAX_NUM_EPS",
+        default: "256",
+        syntax: COUNT,
+        help: "How many RC QPs a worker has for peers that it can also reach otherwise. Two \
+            endpoints to each other take two.",
+        store: |to, text| parse::count(text).map(|count| to.max_qps = count),
+    },
+    Variable {
+        name: "UCX_NUM_EPS",
+        default: "auto",
+        syntax: NUMBER,
+        help: "How many endpoints a worker will make. If they do not fit its QPs, only busy ones \
+            get RC. With auto, the program's own estimate.",
+        store: |to, text| parse::number(text, u64::MAX).map(|count| to.estimated_endpoints = count),
     },
     Variable {
         name: "UCX_TCP_PORT_RANGE",
@@ -137,9 +160,10 @@ pub(super) const VARIABLES: &[Variable] = &[
     },
     Variable {
         name: "UCX_IB_TRAFFIC_CLASS",
-        default: "0",
+        default: "auto",
         syntax: NUMBER,
-        help: "The traffic class of RDMA packets, up to 255.",
+        help: "The traffic class of RDMA packets, up to 255. With auto, on RoCE v2 the port's own \
+            or 106, and otherwise 0.",
         store: |to, text| parse::number(text, 255).map(|class| to.rdma.traffic_class = class),
     },
     Variable {
@@ -152,11 +176,39 @@ pub(super) const VARIABLES: &[Variable] = &[
     },
     Variable {
         name: "UCX_IB_RX_QUEUE_LEN",
-        default: "256",
+        default: "auto",
         syntax: NUMBER,
-        help: "The receive buffers of each worker and RDMA transport, kept between 64 and 16384. \
-               Each pins 8K.",
+        help: "The receive buffers that each worker, RDMA transport and port starts with, kept \
+            between 64 and 16384. Each pins 8K. With auto, 256, and for UD on the best port 2048 \
+            if ulimit -l allows 1G.",
         store: |to, text| parse::number(text, u32::MAX.into()).map(|n| to.rdma.receive_buffers = n),
+    },
+    Variable {
+        name: "UCX_IB_PATH_MTU",
+        default: "default",
+        syntax: "default, 1024, 2048 or 4096",
+        help: "The most that is used of an RDMA port's MTU.",
+        store: |to, text| parse::path_mtu(text).map(|mtu| to.rdma.path_mtu = mtu),
+    },
+    Variable {
+        name: "UCX_IB_PCI_RELAXED_ORDERING",
+        default: "auto",
+        syntax: SWITCH,
+        help: "Whether a card may reorder its PCIe writes, other than to windows. With auto, on \
+            AMD's processors.",
+        store: |to, text| {
+            let text = if text.eq_ignore_ascii_case("try") { "y" } else { text };
+            parse::switch(text, "auto").map(|on| to.rdma.relaxed_ordering = on)
+        },
+    },
+    Variable {
+        name: "UCX_ATOMIC_MODE",
+        default: "guess",
+        syntax: "cpu, device or guess",
+        help: "Who does remote atomics. With device, the best RDMA port does all on a window, and \
+            its owner's processors must do none. With guess, only a device whose atomics are \
+            atomic against the processors', and only on an endpoint with one path.",
+        store: |to, text| parse::atomic_mode(text).map(|on| to.rdma.device_atomics = on),
     },
     Variable {
         name: "UCX_RCACHE_ENABLE",

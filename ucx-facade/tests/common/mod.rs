@@ -6,6 +6,7 @@
 mod device;
 mod process;
 pub mod rdma;
+pub mod traffic;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -21,7 +22,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Makes the module `$name`, with a test for each transport that calls `$name(transport)`.
 ///
-/// `cards` stands for RC and UD on a real device, and `rdma` for those and all three on the software one.
+/// `cards` stands for RC, UD and DC on a real device, and `rdma` for those and all three on the software one.
 macro_rules! on_transports {
     ($transports:tt: $($name:ident),+ $(,)?) => {
         $($crate::common::on_transports!(@one $name $transports);)+
@@ -40,6 +41,7 @@ macro_rules! on_transports {
     (@test $name:ident cards) => {
         $crate::common::on_transports!(@test $name card_rc);
         $crate::common::on_transports!(@test $name card_ud);
+        $crate::common::on_transports!(@test $name card_dc ignore = "needs an mlx5 card");
     };
     (@test $name:ident card_rc) => {
         $crate::common::on_transports!(@test $name card_rc ignore = "needs an RDMA device");

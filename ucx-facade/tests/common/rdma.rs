@@ -1,4 +1,4 @@
-//! RDMA for tests. `rc`, `ud` and `dc` run on the software device, and `card_rc` and `card_ud` on the
+//! RDMA for tests. `rc`, `ud` and `dc` run on the software device, and `card_rc` and so on on the
 //! machine's first port.
 
 use std::net::SocketAddr;

@@ -215,3 +215,13 @@ fn send_one_buffer_often<V: Verbs>(transport: &str, port: impl Fn() -> V, works_
     deny_userfaultfd();
     assert_eq!([3, 4].map(hits_after), [hits; 2]);
 }
+
+#[test]
+fn a_tcp_flush_ends_where_siocoutq_is_denied() {
+    if Parent::of_this_process().is_none() {
+        return Peer::spawn("sandbox").finish();
+    }
+    crate::seccomp::deny_siocoutq();
+    crate::common::traffic::Traffic::new([(); 2].map(|()| builder("tcp").build().unwrap()))
+        .round(|| {});
+}

@@ -1,7 +1,9 @@
 //! Denying a system call, as containers do.
 
-use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W};
-use libc::{sock_filter, sock_fprog};
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter,
+    sock_fprog,
+};
 
 const fn step(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
     sock_filter { code: code as u16, jt, jf, k }
@@ -35,6 +37,18 @@ pub(crate) fn deny_userfaultfd() {
         LOAD_SECOND_ARGUMENT,
         step(BPF_ALU | BPF_AND | BPF_K, 0xff00, 0, 0),
         compare(0xaa00, 0, 1),
+        DENY,
+        ALLOW,
+    ]);
+}
+
+/// Makes `SIOCOUTQ` fail in every thread of this process, as it does under gVisor.
+pub(crate) fn deny_siocoutq() {
+    install(&mut [
+        LOAD_CALL,
+        compare(libc::SYS_ioctl, 0, 3),
+        LOAD_SECOND_ARGUMENT,
+        compare(libc::TIOCOUTQ as i64, 0, 1),
         DENY,
         ALLOW,
     ]);

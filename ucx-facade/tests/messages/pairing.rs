@@ -91,7 +91,7 @@ fn an_endpoint_can_stay_behind_the_replies_to_its_pair(transport: &str) {
     pair.succeed(pair.endpoint.send_active(1, b"", ""));
     pair.barrier();
     drop(told.try_recv().unwrap().stream_send(pattern(1, LEN)));
-    let own = raw::connect(&pair.receiver, pair.sender.address(), Pairing::Loopback).unwrap();
+    let own = raw::connect(&pair.receiver, pair.sender.address(), raw::Options::default()).unwrap();
     drop(own.stream_send("!"));
     assert!(pair.read(&pair.endpoint, LEN + 1) == [&pattern(1, LEN)[..], b"!"].concat());
 }
@@ -109,8 +109,14 @@ fn bytes_that_nobody_can_read_any_more_are_dropped(transport: &str) {
 fn endpoints_to_their_own_worker_pair_with_themselves_or_each_other(transport: &str) {
     let pair = Pair::stepped(transport);
     for (pairing, due) in [(Pairing::Loopback, [b"x", b"y"]), (Pairing::NoLoopback, [b"y", b"x"])] {
-        let [x, y] =
-            [(); 2].map(|()| raw::connect(&pair.sender, pair.sender.address(), pairing).unwrap());
+        let [x, y] = [(); 2].map(|()| {
+            raw::connect(
+                &pair.sender,
+                pair.sender.address(),
+                raw::Options { pairing, is_patient: false },
+            )
+            .unwrap()
+        });
         pair.succeed(x.stream_send("x"));
         pair.succeed(y.stream_send("y"));
         assert_eq!([pair.read(&x, 1), pair.read(&y, 1)], due);

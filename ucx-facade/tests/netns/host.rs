@@ -65,6 +65,24 @@ impl Host {
         rules.contains("counter packets") && !rules.contains("counter packets 0 ")
     }
 
+    /// How many bytes an interface has sent.
+    pub(crate) fn sent_on(&self, device: &str) -> u64 {
+        output_of(
+            self.command().args(["cat", &format!("/sys/class/net/{device}/statistics/tx_bytes")]),
+        )
+        .trim()
+        .parse()
+        .unwrap()
+    }
+
+    /// Limits what an interface sends.
+    pub(crate) fn shape(&self, device: &str, megabits: u32) {
+        let rule = format!(
+            "tc qdisc add dev {device} root tbf rate {megabits}mbit burst 128k latency 50ms"
+        );
+        output_of(self.command().args(rule.split(' ')));
+    }
+
     /// The index of an interface, which is the scope of its link-local addresses.
     pub(crate) fn scope_of(&self, device: &str) -> u32 {
         self.ip(&format!("link show {device}")).split(':').next().unwrap().parse().unwrap()

@@ -9,3 +9,4 @@ mod host;
 mod outages;
 mod paths;
 mod process;
+mod rails;

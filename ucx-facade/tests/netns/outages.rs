@@ -124,3 +124,19 @@ fn two_percent_loss_loses_no_message() {
         assert!(network.hosts.iter().all(Host::has_counted));
     });
 }
+
+#[test]
+#[ignore = "needs root, iproute2 and nftables"]
+fn a_patient_endpoint_outlasts_an_outage_of_twice_the_keepalive() {
+    scenario(|| {
+        let mut network = Network::new(KEEPALIVE);
+        network.client.must("patient");
+        network.server.must("patient");
+        network.filter("drop");
+        network.client.must("send");
+        thread::sleep(2 * KEEPALIVE);
+        network.hosts.iter().for_each(|host| drop(host.nft("flush ruleset")));
+        network.server.must("receive");
+        network.client.must("sent");
+    });
+}

@@ -3,7 +3,9 @@
 use std::time::Duration;
 use std::{env, fs};
 
-use ucx_facade::{Deadline, Endpoint, Error, ErrorKind, Listener, Selector, SendRequest, Worker};
+use ucx_facade::{
+    Deadline, Endpoint, Error, ErrorKind, LaneUse, Listener, Selector, SendRequest, Worker, raw,
+};
 
 use crate::common::{Parent, Peer, TIMEOUT, builder, pattern};
 use crate::host::Host;
@@ -134,6 +136,15 @@ impl Puppet {
             "connected" => {
                 self.endpoint().connected().wait_timeout(TIMEOUT)?;
                 return Ok(self.endpoint().transport().unwrap().to_owned());
+            }
+            "patient" => raw::be_patient(self.endpoint()),
+            "lanes" => {
+                let used = self
+                    .endpoint()
+                    .lanes()
+                    .into_iter()
+                    .filter(|lane| lane.usage != LaneUse::Standby);
+                return Ok(used.filter_map(|lane| lane.device).collect::<Vec<_>>().join(","));
             }
             "send" => {
                 let send = |(tag, size)| self.endpoint().send(tag, pattern(tag, size));

@@ -8,6 +8,7 @@ mod choice;
 mod limits;
 mod listening;
 mod memory;
+mod paths;
 mod peers;
 mod sends;
 mod two_hosts;

@@ -48,6 +48,10 @@ fn close_after_peer_force_closed_over_rdma(transport: &str) {
     let stride = if transport.starts_with("card_") { 29 } else { 1 };
     for (by_rdmacm, stride) in [(true, stride), (false, 3 * stride + 4)] {
         let (settings, address) = settings(transport, by_rdmacm);
+        // An InfiniBand port's GID is no address to listen at.
+        if matches!(address.ip(), std::net::IpAddr::V6(ip) if ip.is_unicast_link_local()) {
+            continue;
+        }
         let listen_at = if by_rdmacm { address } else { "[::1]:0".parse().unwrap() };
         let context = settings.build().unwrap();
         for case in closing::Case::all().into_iter().step_by(stride) {
@@ -60,7 +64,13 @@ fn close_after_peer_force_closed_over_rdma(transport: &str) {
 /// endpoint timeout.
 #[test]
 fn dc_remote_access_error() {
-    remote_access::check();
+    remote_access::on_the_software_device();
+}
+
+#[test]
+#[ignore = "needs an mlx5 card"]
+fn dc_remote_access_error_on_card_dc() {
+    remote_access::check(|| uct_ib_verbs::Card::first().unwrap());
 }
 
 /// In C UCX, the registration cache was destroyed with a region in use after a rendezvous from a

@@ -1,7 +1,7 @@
 //! A denied access on one of many endpoints that share a few DC initiators.
 
 use uct_ib::Mishap;
-use uct_ib::verbs::Status;
+use uct_ib::verbs::{Status, Verbs};
 use uct_ib_sim::QueueKind;
 use ucx_facade::{Atomic, Endpoint, ErrorKind, RemoteWindow, Rights, Window, Worker};
 
@@ -21,12 +21,18 @@ struct Peer {
     heap: RemoteWindow,
 }
 
-pub(crate) fn check() {
+pub(crate) fn on_the_software_device() {
     let fabric = fabric();
-    let ranks: Vec<Rank> = (0..RANKS).map(|_| Rank::new("dc", fabric.add_host(), |s| s)).collect();
+    let ranks = check(|| fabric.add_host());
+    assert_eq!(fabric.stats().errors_of(Status::REMOTE_ACCESS), 1);
+    assert!(ranks[0].device.verbs().stats().qps_of(QueueKind::Dci).peak < RANKS as u64);
+}
+
+pub(crate) fn check<V: Verbs>(port: impl Fn() -> V) -> Vec<Rank<V>> {
+    let ranks: Vec<Rank<V>> = (0..RANKS).map(|_| Rank::new("dc", port(), |s| s)).collect();
     let workers: Vec<&Worker> = ranks.iter().map(|rank| &rank.worker).collect();
     let allocate =
-        |rank: &Rank| rank.context.map_window(vec![0; RANKS * SLOT], Rights::ReadWrite).unwrap();
+        |rank: &Rank<V>| rank.context.map_window(vec![0; RANKS * SLOT], Rights::ReadWrite).unwrap();
     let heaps: Vec<Window> = ranks.iter().map(allocate).collect();
     let pairs =
         (0..RANKS).flat_map(|origin| (1..RANKS).map(move |n| (origin, (origin + n) % RANKS)));
@@ -68,9 +74,7 @@ pub(crate) fn check() {
         "{error}"
     );
     assert_eq!(culprit.endpoint.error(), Some(error));
-    assert_eq!(fabric.stats().errors_of(Status::REMOTE_ACCESS), 1);
     assert_eq!(ranks[0].device.count_of(Mishap::Recovered), 1);
-    assert!(ranks[0].device.verbs().stats().qps_of(QueueKind::Dci).peak < RANKS as u64);
     for Peer { origin, target, endpoint, .. } in bystanders {
         let (pair, slot) = ([&ranks[*origin], &ranks[*target]], origin * SLOT);
         assert_eq!(finish(&pair, endpoint.flush()), Ok(()), "from {origin} to {target}");
@@ -92,4 +96,5 @@ pub(crate) fn check() {
             );
         }
     }
+    ranks
 }

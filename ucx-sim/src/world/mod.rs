@@ -190,7 +190,10 @@ impl World {
 
     /// Moves the clock to the next event, or to `limit`, and handles what is due.
     fn step(&mut self, limit: Option<Instant>) -> Verdict {
-        self.fabric.take_woken().into_iter().for_each(|host| self.wake(host.index()));
+        self.fabric
+            .take_woken()
+            .into_iter()
+            .for_each(|host| self.wake(host.index() / self.job.scenario.ports));
         while let Some(rank) = self.job.blame.next_to_tell() {
             self.wake(rank);
         }
@@ -279,23 +282,29 @@ impl World {
         self.job.members.clear();
         let mut fewest_regions = None;
         for (rank, station) in std::mem::take(&mut self.stations).into_iter().enumerate() {
-            let (host, left) = (station.host().clone(), station.lender.outstanding());
+            let left = station.lender.outstanding();
+            let hosts: Vec<_> =
+                station.devices.iter().map(|device| device.verbs().clone()).collect();
             Oracle::Leak.demand(left == 0, || format!("rank {rank} has lost {left} buffers"))?;
-            let cache = station.device.cache_stats();
-            // Every buffer has been invalidated, so a region that is not waiting to go is held.
-            Oracle::Leak.demand(cache.registered.regions == cache.deferred.regions, || {
-                format!("rank {rank}'s cache still has regions: {cache:?}")
-            })?;
+            for cache in station.devices.iter().map(|device| device.cache_stats()) {
+                // Every buffer has been invalidated, so a region that is not waiting to go is held.
+                Oracle::Leak.demand(cache.registered.regions == cache.deferred.regions, || {
+                    format!("rank {rank}'s cache still has regions: {cache:?}")
+                })?;
+            }
             if station.can_register(&self.job) {
-                let regions = cache.invalidations;
+                let regions = station.devices[0].cache_stats().invalidations;
                 assert!(regions >= regions::QUOTA, "rank {rank} has churned {regions} regions");
                 fewest_regions = Some(regions.min(fewest_regions.unwrap_or(regions)));
             }
             drop(station);
-            let (stats, report) = (host.stats(), &mut self.job.report);
-            Oracle::Leak.demand(stats.live_objects() == 0, || format!("rank {rank}: {stats:?}"))?;
-            report.peak_queue_pairs = report.peak_queue_pairs.max(stats.qps.peak);
-            self.job.record(stats.requests);
+            for stats in hosts.iter().map(|host| host.stats()) {
+                let report = &mut self.job.report;
+                Oracle::Leak
+                    .demand(stats.live_objects() == 0, || format!("rank {rank}: {stats:?}"))?;
+                report.peak_queue_pairs = report.peak_queue_pairs.max(stats.qps.peak);
+                self.job.record(stats.requests);
+            }
         }
         let violations = self.fabric.violations();
         Oracle::Device.demand(violations.is_empty(), || violations.join("; "))?;
@@ -311,7 +320,7 @@ impl World {
 impl Drop for World {
     /// After a failure, workers would otherwise wait for peers that no longer run.
     fn drop(&mut self) {
-        self.stations.iter().for_each(|station| station.host().kill());
+        self.stations.iter().for_each(Station::kill);
     }
 }
 

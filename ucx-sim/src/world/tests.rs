@@ -3,8 +3,9 @@
 use std::mem::forget;
 use std::ptr::NonNull;
 
-use uct_ib::verbs::{Access, Operation, Psn, QpSpec, Segment, SendRequest, Target};
-use uct_ib::verbs::{Transition, Verbs};
+use uct_ib::verbs::{
+    Access, Operation, Psn, QpSpec, Segment, SendRequest, Target, Transition, Verbs,
+};
 use uct_ib_sim::Host;
 use ucx_facade::{Endpoint, SendBuffer};
 
@@ -26,8 +27,10 @@ fn expect(oracle: Oracle, words: &str, tamper: impl Fn(&mut World)) {
         tamper(&mut world);
         let failure = world.run().unwrap_err();
         assert!(failure.oracle == oracle && failure.what.contains(words), "{failure}");
-        let command =
-            format!("cargo xtask sim --transport {} --ranks 3 --seed 1", transport.name());
+        let command = format!(
+            "cargo xtask sim --transport {} --ranks 3 --ports 1 --seed 1",
+            transport.name()
+        );
         assert!(failure.to_string().ends_with(&command), "{failure}");
     }
 }
@@ -109,7 +112,7 @@ fn a_put_that_is_not_there_after_its_flush_is_seen() {
 #[allow(unsafe_code)]
 fn post_for_ever(station: &Station, memory: NonNull<[u8]>) {
     // SAFETY: the callers have the memory during this call.
-    let pinned = unsafe { station.device.pin(memory, Access::empty()) }.unwrap();
+    let pinned = unsafe { station.devices[0].pin(memory, Access::empty()) }.unwrap();
     let host = station.host();
     let cq = host.create_cq(4).unwrap();
     let mut qp = host.create_qp(&cq, QpSpec::Datagram { sends: 1, receives: 1 }).unwrap();
@@ -163,7 +166,7 @@ fn each_kind_of_leak_is_seen() {
     expect(Oracle::Leak, "1 requests", |world| forget(rank(world, 0).worker.flush()));
     expect(Oracle::Leak, "still has regions", |world| {
         // SAFETY: the memory is static.
-        forget(unsafe { world.stations[0].device.pin(b"static"[..].into(), Access::empty()) });
+        forget(unsafe { world.stations[0].devices[0].pin(b"static"[..].into(), Access::empty()) });
     });
     expect(Oracle::Leak, "qps: Gauge { live: 1", |world| {
         let cq = host(world).create_cq(4).unwrap();

@@ -22,6 +22,8 @@ const UD: Transport = Transport { setting: "ud", carriers: &["ud"] };
 const DEBIAN: [Mpi; 2] = [Mpi::Open, Mpi::Mpich];
 const CHECKED: [Program; 3] = [Program::PointToPoint, Program::Collective, Program::OneSided];
 
+const IN_GUESTS: [Program; 4] =
+    [Program::PointToPoint, Program::Collective, Program::OneSided, Program::Cuts];
 /// One of each family, since `ucx_perftest` takes a second to start.
 const QUICK_PERFTESTS: [(&str, Transport); 5] = [
     ("tag_lat", SHM),
@@ -111,6 +113,8 @@ fn packaged(transport: Transport) -> Vec<Case> {
 fn several_hosts() -> Vec<Case> {
     let mut cases = Vec::new();
     for mpi in DEBIAN {
+        let run = move |bench: &mut Bench| namespaces::run_with_cuts(bench, mpi);
+        cases.push(case(format!("namespaces {mpi} cuts"), mpi == Mpi::Open, run));
         for program in CHECKED {
             let run = move |bench: &mut Bench| namespaces::run(bench, mpi, program);
             let quick = program == Program::PointToPoint;
@@ -119,9 +123,12 @@ fn several_hosts() -> Vec<Case> {
     }
     for transport in [RC, UD] {
         for program in CHECKED {
-            let run = move |bench: &mut Bench| guests::run(bench, &CHECKED, program, transport);
+            let run = move |bench: &mut Bench| guests::run(bench, &IN_GUESTS, program, transport);
             cases.push(case(format!("guests openmpi {program} {}", transport.setting), false, run));
         }
     }
+    cases.push(case("guests openmpi cuts".into(), false, |bench| {
+        guests::run_with_cuts(bench, &IN_GUESTS)
+    }));
     cases
 }

@@ -21,13 +21,42 @@ const AGENT: &str = r#"shift
 echo "$*" >"$COMMON/draft" && mv "$COMMON/draft" "$COMMON/launch"
 until [ -e "$COMMON/ended" ]; do sleep 0.5; done"#;
 
-/// `all` are the programs that this boot may be asked to run.
+/// Sends RoCE's packets, which are UDP, to a gateway that is not there.
+const CUT_ROCE: &str =
+    "ip route add default via 192.0.2.99 dev eth0 table 9 && ip rule add ipproto udp lookup 9";
+const MEND_ROCE: &str = "ip rule del ipproto udp lookup 9 && ip route flush table 9";
+
 pub(super) fn run(
     bench: &mut Bench,
     all: &[Program],
     program: Program,
     transport: Transport,
 ) -> Result<()> {
+    let outputs = launch(bench, all, (program, &[]), (transport, "rxe0:1"))?;
+    let log = |output: &String| {
+        let lines = output.lines().filter_map(|line| line.strip_prefix(MARK));
+        lines.flat_map(|line| [line, "\n"]).collect()
+    };
+    let logs: Vec<String> = outputs.iter().map(log).collect();
+    program.verify(&outputs.concat(), &logs, SPREAD_RANKS, transport)
+}
+
+/// With the default transports, RC is cut, and comes back.
+pub(super) fn run_with_cuts(bench: &mut Bench, all: &[Program]) -> Result<()> {
+    crate::packages::require_debian(&["ethtool"])?;
+    let everything = Transport { setting: "all", carriers: &[] };
+    let outputs =
+        launch(bench, all, (Program::Cuts, &[CUT_ROCE, MEND_ROCE]), (everything, "rxe0:1,eth0"))?;
+    super::job::verify_cuts(&outputs.concat(), SPREAD_RANKS, &["rc on rxe0:1, and uses tcp"])
+}
+
+/// Returns each guest's output. `all` are the programs that this boot may be asked to run.
+fn launch(
+    bench: &mut Bench,
+    all: &[Program],
+    (program, arguments): (Program, &[&str]),
+    (transport, devices): (Transport, &str),
+) -> Result<Vec<String>> {
     // A guest may not see a file that appears after it has looked at the folder.
     for program in all {
         program.words(bench, Mpi::Open)?;
@@ -36,10 +65,12 @@ pub(super) fn run(
     let agent = site.write_agent(AGENT)?;
     let mut command = site.ucx_run();
     Mpi::Open.launch_across(&mut command, [vm::address(1), vm::address(2)], &agent);
-    command.args(program.words(bench, Mpi::Open)?);
-    let job = vm::script(command.env("UCX_NET_DEVICES", "rxe0:1").env("UCX_USAGE_LOG", LOG))?;
+    command.args(program.words(bench, Mpi::Open)?).args(arguments);
+    // Soft-RoCE must claim a card's speed, or TCP is the better path.
+    let speed = if arguments.is_empty() { "" } else { "ethtool -s eth0 speed 100000 duplex full" };
+    let job = vm::script(command.env("UCX_NET_DEVICES", devices).env("UCX_USAGE_LOG", LOG))?;
     let script = format!(
-        ": >{LOG}
+        ": >{LOG}; {speed}
          if ((HOST == 1)); then
              {job}
              status=$?
@@ -59,11 +90,5 @@ pub(super) fn run(
         Some(cluster) => cluster,
         None => bench.guests.insert(Cluster::boot(Machine::Two { netem: None })?),
     };
-    let outputs = cluster.run(&script, TIMEOUT, Echo::OnFailure)?;
-    let log = |output: &String| {
-        let lines = output.lines().filter_map(|line| line.strip_prefix(MARK));
-        lines.flat_map(|line| [line, "\n"]).collect()
-    };
-    let logs: Vec<String> = outputs.iter().map(log).collect();
-    program.verify(&outputs.concat(), &logs, SPREAD_RANKS, transport)
+    cluster.run(&script, TIMEOUT, Echo::OnFailure)
 }

@@ -25,6 +25,7 @@ pub(super) enum Program {
     Collective,
     OneSided,
     PingPong,
+    Cuts,
 }
 
 impl fmt::Display for Program {
@@ -36,6 +37,7 @@ impl fmt::Display for Program {
             Self::Collective => "collective",
             Self::OneSided => "one_sided",
             Self::PingPong => "ping_pong",
+            Self::Cuts => "cuts",
         })
     }
 }
@@ -108,6 +110,17 @@ pub(super) fn finish(
 ) -> Result<()> {
     let output = Process::start(command)?.finish_with_errors()?.concat();
     program.verify(&output, &[site.log()?], ranks, transport)
+}
+
+/// Checks a run of [`Program::Cuts`], which must have given up each of these paths.
+pub(super) fn verify_cuts(output: &str, ranks: usize, paths: &[&str]) -> Result<()> {
+    checked_bytes(output, ranks).with_context(|| format!("the job printed:\n{output}"))?;
+    let has_warned = |path: &&str| output.contains(&format!("does without {path}"));
+    ensure!(
+        paths.iter().all(has_warned) && !output.contains("ERROR"),
+        "the job printed:\n{output}"
+    );
+    Ok(())
 }
 
 /// The sum of the line that each rank of one of our programs prints last.

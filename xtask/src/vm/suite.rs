@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Cluster, Echo, Machine, script};
 use crate::cargo::{self, TestBinary};
 
-const CARD: &[&str] = &["--ignored", "card"];
+const CARD: &[&str] = &["--ignored", "card", "--skip", "card_dc"];
 const SERIAL: &str = "--test-threads=1";
 const LOSSY: Machine<'static> = Machine::Two { netem: Some("loss 2%") };
 

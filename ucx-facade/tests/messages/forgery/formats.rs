@@ -68,7 +68,7 @@ fn check_key(bytes: &[u8]) -> bool {
         Ok(key) => {
             let len = Key::plausible_len(*bytes.first_chunk().unwrap()).unwrap();
             let within = |entry: &[u8]| entry.as_ptr_range().end <= bytes[len - 4..].as_ptr();
-            assert!(["shm", "", "ib"].into_iter().filter_map(|name| key.entry(name)).all(within));
+            assert!(key.entries().map(|entry| entry.1).all(within));
             true
         }
         Err(error) => {

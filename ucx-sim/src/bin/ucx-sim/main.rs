@@ -28,6 +28,9 @@ struct Options {
     /// How many ranks [default: 2 to 8, chosen by the seed]
     #[arg(long, value_parser = clap::value_parser!(u16).range(2..))]
     ranks: Option<u16>,
+    /// How many ports each host has [default: 1 with --ranks, and otherwise 1 to 3, chosen by the seed]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..=8))]
+    ports: Option<u8>,
     /// The seed, or the first of them
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -47,6 +50,7 @@ impl Options {
         let mut scenario = Scenario::small(self.seed.wrapping_add(offset)).with_faults(self.faults);
         scenario.transport = self.transport.unwrap_or(scenario.transport);
         scenario.ranks = self.ranks.map_or(scenario.ranks, usize::from);
+        scenario.ports = self.ports.or(self.ranks.and(Some(1))).map_or(scenario.ports, usize::from);
         scenario.workload = self.workload;
         scenario
     }

@@ -1,7 +1,7 @@
 //! The report for programs.
 
 use serde_json::{Value, json};
-use ucx_facade::Setting;
+use ucx_facade::{PlannedLane, Setting};
 
 use crate::{Host, Report, VERSION};
 
@@ -14,6 +14,7 @@ pub(crate) fn render(report: &Report) -> String {
     if let Some(host) = &report.host {
         object["transports"] = transports(host);
         object["devices"] = devices(host);
+        object["lanes"] = host.lanes.iter().map(lane).collect();
     }
     if let Some(settings) = &report.settings {
         object["settings"] =
@@ -43,6 +44,13 @@ fn devices(host: &Host) -> Value {
         (&device.name, json!({ "rdma": device.is_rdma, "used": used, "reason": reason }))
     });
     devices.collect()
+}
+
+fn lane(
+    PlannedLane { transport, device, bandwidth, usage, share, why, .. }: &PlannedLane,
+) -> Value {
+    let usage = format!("{usage:?}").to_lowercase();
+    json!({ "transport": transport, "device": device, "bandwidth": bandwidth, "use": usage, "share": share, "reason": why })
 }
 
 fn setting(Setting { value, origin, default, syntax, help, .. }: Setting<'_>, full: bool) -> Value {

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::Parser;
-use ucx_facade::{Absence, Context, Device, Note, Presence, Settings};
+use ucx_facade::{Absence, Context, Device, Note, PlannedLane, Presence, Settings};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -58,6 +58,7 @@ struct Host {
     present: Vec<Presence>,
     absent: Vec<Absence>,
     devices: Vec<Device>,
+    lanes: Vec<PlannedLane>,
 }
 
 impl Host {
@@ -74,7 +75,7 @@ impl Host {
                 device.unused = absent.iter().find(|a| Some(a.transport) == lost).map(|a| a.cause);
             }
         }
-        Ok(Self { present, absent, devices })
+        Ok(Self { present, absent, devices, lanes: context.lanes()? })
     }
 }
 

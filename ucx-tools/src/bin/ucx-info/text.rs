@@ -1,6 +1,6 @@
 //! The report for people. All but what was set are comments, so that it can serve as a `ucx.conf`.
 
-use ucx_facade::{Origin, Setting};
+use ucx_facade::{LaneUse, Origin, Setting};
 
 use crate::{Host, Report, VERSION};
 
@@ -12,7 +12,7 @@ pub(crate) fn render(report: &Report) -> String {
         parts.push(vec![format!("# UCX in Rust {VERSION}")]);
     }
     if let Some(host) = &report.host {
-        parts.extend([transports(host), devices(host)]);
+        parts.extend([transports(host), devices(host), lanes(host)]);
     }
     let settings = report.settings.iter().flat_map(|settings| settings.iter());
     if report.help {
@@ -47,6 +47,26 @@ fn devices(host: &Host) -> Vec<String> {
         format!("#   {:<width$}  {kind}, {state}", device.name)
     });
     ["# Devices".to_owned()].into_iter().chain(lines).collect()
+}
+
+fn lanes(host: &Host) -> Vec<String> {
+    let lines = host.lanes.iter().map(|lane| {
+        let (gigabits, percent) = (lane.bandwidth as f64 / 125e6, lane.share * 100.0);
+        let usage = match lane.usage {
+            LaneUse::Ordered => format!("messages and {percent:.0}% of bulk data"),
+            LaneUse::Rail => format!("{percent:.0}% of bulk data"),
+            LaneUse::Standby => "stands by".to_owned(),
+        };
+        format!(
+            "#   {:<5} {}, {gigabits} Gb/s: {usage}; {}",
+            lane.transport,
+            lane.device.as_deref().unwrap_or("-"),
+            lane.why
+        )
+    });
+    let title =
+        (!host.lanes.is_empty()).then(|| "# Lanes to a host like this one, best first".to_owned());
+    title.into_iter().chain(lines).collect()
 }
 
 fn assignment(Setting { name, value, origin, .. }: Setting<'_>) -> String {
