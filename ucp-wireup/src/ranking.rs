@@ -105,6 +105,8 @@ pub(crate) fn rank(
                     found.push(((route.cost, our_rank != their_rank), name, candidate));
                 }
             }
+            // The first counts, and that of the peer's device of the same rank says most.
+            Err(error) if our_rank == their_rank => failures.insert(0, (transport, error)),
             Err(error) => failures.push((transport, error)),
         }
     }

@@ -70,7 +70,9 @@ impl Choice<'_> {
     ) -> Result<(Vec<Presence>, Vec<Note>), SetupError> {
         let (values, (tcp, interfaces)) = (&self.settings.values, self.tcp()?.unzip());
         let list = &values.transports;
-        let own_names: Vec<&str> = own.iter().map(|component| component.name()).collect();
+        let mut own_names: Vec<&str> = own.iter().map(|component| component.name()).collect();
+        own_names.sort_unstable();
+        own_names.dedup();
         self.check_names(&own_names)?;
         let is_own = |name: &str| own_names.contains(&name);
         let wanted = RDMA.into_iter().filter(|name| allows(list, name) && !is_own(name));

@@ -168,10 +168,8 @@ impl Plan {
         let cut = Outage::Cut(Way { from: rank.min(other), to: rank.max(other) });
         let outage = pick(rng, [cut, Outage::PortDown(rank)]);
         // A client that dials has only the first port.
-        let port = rng.usize(
-            usize::from(self.workloads.contains(&Workload::Clients) && scenario.ports > 1)
-                ..scenario.ports,
-        );
+        let port = rng
+            .usize(usize::from(!self.workloads.is_empty() && scenario.ports > 1)..scenario.ports);
         match rng.u8(..if scenario.ports > 1 { 24 } else { 16 }) {
             2 | 16.. if scenario.ports > 1 => {
                 let length = self.keepalive.mul_f64(rng.f64() * pick(rng, [0.01, 0.3, 2.0]));

@@ -286,20 +286,22 @@ impl Paths {
             let Some(rank) = self.next_path(limit, site) else { break };
             self.open(rank, site);
         }
-        let Some(leader) = self.leader.as_ref().filter(|_| self.open_lanes().next().is_none())
-        else {
+        let Some(leader) = &self.leader else { return Ok(()) };
+        // A path that is being tried again does not count, or the tries of several could overlap for ever.
+        let is_hopeful =
+            |lane: &Lane| lane.stage == Stage::Up || leader.route(lane.rank).failures == 0;
+        let is_untried = |rank| leader.route(rank).failures == 0 && leader.may_open(rank, site);
+        if self.open_lanes().any(is_hopeful) || (0..leader.routes.len() as u8).any(is_untried) {
             return Ok(());
-        };
+        }
         match &self.loss {
             Some(_) if site.is_patient || site.keepalive.is_none() => Ok(()),
             Some(loss) => Err(loss.error),
-            None => Err(no_route(
-                &leader
-                    .routes
-                    .iter()
-                    .filter_map(|route| Some(route.failure.as_ref()?.0))
-                    .collect::<Vec<_>>(),
-            )),
+            None => {
+                let errors =
+                    leader.routes.iter().filter_map(|route| Some(route.failure.as_ref()?.0));
+                Err(no_route(&errors.collect::<Vec<_>>()))
+            }
         }
     }
 

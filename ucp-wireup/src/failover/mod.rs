@@ -59,6 +59,8 @@ pub enum PathEvent {
 pub enum PathCommand {
     /// Add a lane by connecting. Its path has this bandwidth.
     Open(LaneId, TransportId, Target, u64),
+    /// Add the lane that [came in](crate::Wireup::incoming), and answer on it.
+    Join(LaneId, TransportId),
     /// Make the endpoint multipath, with the link of its connection request as lane 0.
     Adopt {
         /// Whether the peer waits for a first answer on it.
@@ -306,7 +308,9 @@ impl Paths {
         self.give_up(lane, error, site);
         self.needs_check |= lane.stage == Stage::Up;
         let is_last = self.open_lanes().all(|lane| lane.stage != Stage::Up);
-        if error.kind() == ErrorKind::Protocol || is_last && site.has_heard_fin {
+        if error.kind() == ErrorKind::Protocol
+            || is_last && site.has_heard_fin && error.kind() == ErrorKind::Reset
+        {
             return Err(error);
         }
         if lane.stage == Stage::Connecting {
@@ -317,7 +321,10 @@ impl Paths {
             };
         }
         if (lane.usage == LaneUse::Ordered || is_last) && self.loss.is_none() {
-            self.loss = Some(Box::new(Loss { error, ticks_left: site.grace(error) }));
+            // After its FIN, a peer that answers on no other path has ended.
+            let (ticks_left, error) =
+                (site.grace(error), if site.has_heard_fin { ENDED } else { error });
+            self.loss = Some(Box::new(Loss { error, ticks_left }));
             if let Some(leader) = &mut self.leader {
                 leader.retry_all();
             }
@@ -363,7 +370,8 @@ impl Paths {
     /// Asks for a keepalive on the lanes that need one. The leader also probes, since only it could mend a path
     /// that the other end is waiting on.
     pub(crate) fn keepalive(&mut self, site: &mut Site<'_>) {
-        for lane in self.open_lanes().filter(|lane| lane.stage == Stage::Up) {
+        // A peer may die between accepting a link and its first answer.
+        for lane in self.open_lanes() {
             if site.needs_keepalive(lane.transport) {
                 site.command(PathCommand::Keepalive(lane.id));
             }

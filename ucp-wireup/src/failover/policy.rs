@@ -64,7 +64,7 @@ pub(crate) struct Site<'a> {
 }
 
 impl Site<'_> {
-    pub(super) fn command(&mut self, command: PathCommand) {
+    pub(crate) fn command(&mut self, command: PathCommand) {
         self.commands.push_back(Command::Path(self.ep, command));
     }
 

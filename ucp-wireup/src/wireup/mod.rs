@@ -49,8 +49,7 @@ pub struct Connection {
     /// How many lanes have not drained.
     lanes: u8,
     way: Option<u8>,
-    /// There until it is connected or aborted.
-    setup: Option<Box<Setup>>,
+
     /// The lanes of a multipath endpoint, which the fields above do not count.
     paths: Option<Box<Paths>>,
     is_patient: bool,
@@ -102,6 +101,8 @@ pub struct Wireup {
     is_keepalive_planned: bool,
     transports: Vec<Transport>,
     connections: EndpointMap<Connection>,
+    /// Those of the endpoints that are connecting.
+    setups: BTreeMap<EndpointId, Setup>,
     /// The clients that a server may open a lane to, by their tickets.
     tickets: BTreeMap<u64, EndpointId>,
     /// The multipath endpoints that get the next tick.
@@ -129,6 +130,7 @@ impl Wireup {
             is_keepalive_planned: false,
             transports: Vec::new(),
             connections: EndpointMap::default(),
+            setups: BTreeMap::new(),
             tickets: BTreeMap::new(),
             watched: Vec::new(),
             devices: Devices::default(),
@@ -197,7 +199,7 @@ impl Wireup {
     pub fn keepalive(&mut self, now: Instant) {
         self.is_keepalive_planned = false;
         let multipath = self.connections.iter().filter(|(_, it)| {
-            it.paths.is_some() && matches!(it.state(), State::Open | State::Flushing)
+            it.paths.is_some() && !matches!(it.state(), State::Draining | State::Closed)
         });
         for ep in multipath.map(|(ep, _)| ep).collect::<Vec<_>>() {
             self.with_paths(ep, now, |paths, site| {

@@ -21,8 +21,8 @@ use crate::failover::{Leader, qps};
 use crate::ranking::{Candidate, rank};
 use crate::ticket::{LaneTicket, Membership, Name};
 use crate::{
-    Address, ClientData, Command, ConnRequest, Event, Machine, Pairing, Pairs, RequestId, Role,
-    Route, State, Survey, Wireup,
+    Address, ClientData, Command, ConnRequest, Event, Machine, Pairing, Pairs, PathCommand,
+    RequestId, Role, Route, State, Survey, Wireup,
 };
 
 const NO_CARRIER: Error = Error::new(
@@ -189,11 +189,13 @@ impl Wireup {
             .connection(ep)
             .filter(|it| !matches!(it.state(), State::Draining | State::Closed))?;
         match multipath {
-            Some(Membership { lane, .. }) => {
-                _ = self
-                    .with_paths(ep, now, |paths, site| Ok(paths.accept(lane, transport, site)))
-                    .filter(|&fits| fits)?
-            }
+            Some(Membership { lane, .. }) => self
+                .with_paths(ep, now, |paths, site| {
+                    Ok(paths
+                        .accept(lane, transport, site)
+                        .then(|| site.command(PathCommand::Join(lane, transport))))
+                })
+                .flatten()?,
             // The transport of a client's request has a lane already, and was not in its address.
             None if connection.paths.is_some() || connection.transport == Some(transport) => {
                 return None;
@@ -228,7 +230,7 @@ impl Wireup {
             has_lane: false,
             lanes: 0,
             way: None,
-            setup: None,
+
             paths: None,
             is_patient: false,
         };
@@ -243,9 +245,7 @@ impl Wireup {
 /// The steps of a setup.
 impl Wireup {
     fn wait_for(&mut self, ep: EndpointId, setup: Setup) {
-        if let Some(connection) = self.connections.get_mut(ep) {
-            connection.setup = Some(Box::new(setup));
-        }
+        self.setups.insert(ep, setup);
     }
 
     fn take_setup_if(
@@ -253,7 +253,7 @@ impl Wireup {
         ep: EndpointId,
         wanted: impl FnOnce(&Setup) -> bool,
     ) -> Option<Setup> {
-        self.connections.get_mut(ep)?.setup.take_if(|setup| wanted(setup)).map(|setup| *setup)
+        self.setups.get(&ep).is_some_and(wanted).then(|| self.setups.remove(&ep))?
     }
 
     /// Voids its ticket, or rejects the request that is still open.

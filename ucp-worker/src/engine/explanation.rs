@@ -110,6 +110,7 @@ impl Engine {
             .map(|(transport, why)| (transport, None, why));
         let mut rejected: Vec<_> = unused
             .chain(passed_over)
+            .filter(|rejected| rejected.0.index() < self.interfaces.all.len())
             .map(|(transport, device, why)| {
                 (self.interfaces.label(transport, device.as_deref()), why)
             })
@@ -117,6 +118,13 @@ impl Engine {
         rejected.extend(
             self.interfaces.absent.iter().map(|it| (it.transport.to_owned(), it.cause.to_string())),
         );
+        // One of our devices has a path to each of the peer's.
+        let mut named: Vec<String> = lanes.iter().map(LaneInfo::label).collect();
+        rejected.retain(|(label, _)| {
+            let is_new = !named.contains(label);
+            named.push(label.clone());
+            is_new
+        });
         Explanation { peer, error, chosen, lanes, rejected }
     }
 }

@@ -61,6 +61,11 @@ impl Engine {
             PathCommand::Open(id, transport, target, bandwidth) => {
                 self.open_lane(ep, (id, transport), &target, bandwidth)
             }
+            PathCommand::Join(id, transport) => {
+                if let Some(link) = self.router.joining.pop_front() {
+                    self.join_lane(ep, (id, transport), link, true, None);
+                }
+            }
             PathCommand::Adopt { answers } => {
                 if let Some((link, transport)) =
                     self.router.core.endpoints.get(ep).and_then(|endpoint| endpoint.first_lane())
@@ -110,7 +115,7 @@ impl Engine {
     }
 
     /// Makes a link a lane of its endpoint, and that multipath if it is the first.
-    pub(super) fn join_lane(
+    fn join_lane(
         &mut self,
         ep: EndpointId,
         (id, transport): (LaneId, TransportId),

@@ -1,5 +1,6 @@
 //! The sink: hands each event of a transport to the protocols or to the wireup.
 
+use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -39,6 +40,8 @@ pub(super) struct Router {
     pub(super) core: Core,
     pub(super) protocols: Protocols,
     pub(super) wireup: Wireup,
+    /// The links that have come in, until wireup has them join their endpoints.
+    pub(super) joining: VecDeque<LinkId>,
     /// What the sink cannot do itself, because it takes a transport. An ordinary poll has none.
     pub(super) deferred: Option<Box<CallbackQueue<Engine>>>,
     /// The transport that is being polled.
@@ -64,6 +67,7 @@ impl Router {
                 waiters: Waiters::default(),
             },
             wireup,
+            joining: VecDeque::new(),
             deferred: None,
             current: TransportId(0),
             activity: 0,
@@ -235,12 +239,12 @@ impl Sink for Router {
             Some(_) => endpoints.add_path(ep, transport),
             None => endpoints.add_lane(ep, transport),
         }?;
+        self.joining.extend(lane.map(|_| link));
         self.defer(move |engine| {
-            match lane {
-                Some(lane) => engine.join_lane(ep, (lane, transport), link, true, None),
-                None => engine.pass_patience_on(ep, link, transport),
-            }
             engine.run_commands();
+            if lane.is_none() {
+                engine.pass_patience_on(ep, link, transport);
+            }
         });
         Some(link)
     }

@@ -78,8 +78,8 @@ impl Tap {
     pub(crate) fn link(&mut self, net: &mut Net, from: &Worker) -> (End, End) {
         let (to, ticket) = (self.behind.node, Ticket(u64::MAX));
         let mut address = net.address(to);
-        address.truncate(QP_IN_ADDRESS);
-        address.extend(self.number());
+        address[QP_IN_ADDRESS..][..4].copy_from_slice(&self.number());
+        address.truncate(address.len() - 4);
         address.extend(crc32fast::hash(&address).to_le_bytes());
         let remote = Remote::new(net.identity(to), &address);
         let near = net.try_connect(from.node, remote, ticket).unwrap();

@@ -10,7 +10,8 @@ fn a_listeners_client_and_server_reach_each_other_without_an_address() {
     let (mut rig, client, server, address) = listening();
     let (call, _) = rig.link_by_request(client, server, address);
     let links = [(server, client), (client, server)].map(|(from, to)| {
-        let near = rig.try_connect(from, Remote::new(rig.identity(to), b""), Ticket(9)).unwrap();
+        let wrong = rig.address(from);
+        let near = rig.try_connect(from, Remote::new(rig.identity(to), &wrong), Ticket(9)).unwrap();
         (near, rig.far_end(to, Ticket(9)))
     });
     rig.drain(call);

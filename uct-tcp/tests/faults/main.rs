@@ -39,6 +39,6 @@ fn listening() -> (Rig, Node, Node, SocketAddr) {
 /// The IPv4 socket in a worker's address.
 fn worker_port(rig: &Rig, node: Node) -> SocketAddr {
     let address = rig.address(node);
-    assert_eq!(address[10..15], [4, 127, 0, 0, 1]);
-    ([127, 0, 0, 1], u16::from_le_bytes([address[15], address[16]])).into()
+    assert_eq!(address[11..16], [4, 127, 0, 0, 1]);
+    ([127, 0, 0, 1], u16::from_le_bytes([address[16], address[17]])).into()
 }

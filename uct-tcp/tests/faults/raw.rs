@@ -13,11 +13,11 @@ pub(crate) fn prefix(version: u16, step: u16, len: u32) -> Vec<u8> {
 
 /// A client's hello to a listener.
 pub(crate) fn hello() -> Vec<u8> {
-    [prefix(2, 0, 32), vec![7; 24], vec![0; 8]].concat()
+    [prefix(3, 0, 32), vec![7; 24], vec![0; 8]].concat()
 }
 
 pub(crate) fn request(data: &[u8]) -> Vec<u8> {
-    [&prefix(2, 2, 32 + data.len() as u32), &[0; 32][..], data].concat()
+    [&prefix(3, 2, 32 + data.len() as u32), &[0; 32][..], data].concat()
 }
 
 pub(crate) fn frame(class: u32, kind: u8, channel: u32, len: u32, body: &[u8]) -> Vec<u8> {

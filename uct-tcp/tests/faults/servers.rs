@@ -57,7 +57,7 @@ fn another_protocol_or_version_is_incompatible() {
 
 #[test]
 fn a_malformed_reply_is_a_protocol_error() {
-    for reply in [prefix(2, 1, u32::MAX), prefix(2, 1, 0), prefix(2, 3, 0)] {
+    for reply in [prefix(3, 1, u32::MAX), prefix(3, 1, 0), prefix(3, 3, 0)] {
         assert_eq!(dial_and_get(&reply).kind(), ErrorKind::Protocol);
     }
 }

@@ -76,7 +76,7 @@ fn a_send_cancelled_at_any_step_is_delivered_or_withdrawn(transport: &str) {
 
 fn a_queued_send_is_cancelled_at_once(transport: &str) {
     for len in LENGTHS {
-        let pair = Pair::stepped(transport);
+        let pair = Pair::copying(transport);
         let _ahead = [pair.send(2, FRAGMENTED), pair.send(3, SHORT)];
         let (send, _behind) = (pair.send(1, len), pair.send(4, SHORT));
         assert_eq!(send.cancel(), Cancel::Cancelled);

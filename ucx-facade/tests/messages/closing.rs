@@ -3,8 +3,7 @@
 use ucx_facade::{ErrorKind, Selector};
 
 use crate::common::{TIMEOUT, on_transports, pattern};
-use crate::pair::{BRIEFLY, FRAGMENTED, LENGTHS, LONG, Pair, SHORT};
-use crate::pair::{assert_intact, failure, room};
+use crate::pair::{BRIEFLY, FRAGMENTED, LENGTHS, LONG, Pair, SHORT, assert_intact, failure, room};
 
 on_transports!([shm, tcp, loopback, rdma]:
     flushed_sends_survive_a_forced_close,
@@ -124,7 +123,7 @@ fn a_graceful_close_gives_up_at_its_deadline(transport: &str) {
 }
 
 fn every_request_completes_before_a_forced_close(transport: &str) {
-    let pair = Pair::stepped(transport);
+    let pair = Pair::copying(transport);
     let sends = [
         pair.endpoint.send_sync(1, pattern(1, SHORT)),
         pair.send(2, LONG),

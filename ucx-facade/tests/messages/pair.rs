@@ -4,8 +4,9 @@ use std::fmt::Debug;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use ucx_facade::{Builder, Context, Endpoint, Envelope, Error, ErrorKind};
-use ucx_facade::{Operation, Request, Selector, Worker};
+use ucx_facade::{
+    Builder, Context, Endpoint, Envelope, Error, ErrorKind, Operation, Request, Selector, Worker,
+};
 
 use crate::common::{builder, pattern, progress_until};
 
@@ -59,6 +60,11 @@ impl Pair {
     /// With default settings, and so with a helper thread.
     pub(crate) fn new(transport: &str) -> Self {
         Self::with(transport, builder(transport))
+    }
+
+    /// A stepped one whose device reads no [`FRAGMENTED`] message in place.
+    pub(crate) fn copying(transport: &str) -> Self {
+        Self::with(transport, stepped(transport).set("UCX_ZCOPY_THRESH", "256K"))
     }
 
     pub(crate) fn stepped(transport: &str) -> Self {

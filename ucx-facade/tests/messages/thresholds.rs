@@ -11,10 +11,11 @@ on_transports!([loopback, shm, tcp, rc]:
 );
 on_transports!([rc, ud]: a_device_reads_a_buffer_from_the_zero_copy_threshold_on);
 
-/// Whether a send of this length is incomplete after its receiver has seen it.
+/// Whether a send of this length is incomplete after its receiver has seen it, and after a flush.
 fn waits(pair: &Pair, len: usize) -> bool {
     let send = pair.send(1, len);
     pair.until(|| pair.receiver.try_probe(1).is_some());
+    pair.succeed(pair.endpoint.flush());
     let waits = !send.is_complete();
     pair.expect(1, 1, len);
     pair.succeed(send);

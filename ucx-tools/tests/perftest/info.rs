@@ -52,10 +52,10 @@ fn each_flag_shows_its_part() {
         [&*version, "# Transports\n", "\nUCX_NET_DEVICES=lo  # environment\n", "# Form: time."];
     for (args, expected, keys) in [
         ("-v", [true, false, false, false], "errors notes version"),
-        ("-d", [false, true, false, false], "devices errors notes transports"),
+        ("-d", [false, true, false, false], "devices errors lanes notes transports"),
         ("-c", [false, false, true, false], "errors notes settings"),
         ("-vf", [true, false, true, true], "errors notes settings version"),
-        ("", [true, true, true, false], "devices errors notes settings transports version"),
+        ("", [true, true, true, false], "devices errors lanes notes settings transports version"),
     ] {
         let text = site.start(args, &[]).succeeds();
         assert_eq!(parts.map(|part| text.contains(part)), expected, "{args}: {text}");

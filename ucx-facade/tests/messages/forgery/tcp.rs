@@ -9,7 +9,7 @@ use ucx_facade::{Address, Builder, Context};
 use super::{Forger, Network, entry_of, repack};
 
 /// A worker's address up to the end of its first socket: version, host, family, 127.0.0.1 and port.
-const PORT_AT: usize = 15;
+const PORT_AT: usize = 16;
 
 pub(super) struct Tcp {
     forger: Forger,
@@ -51,6 +51,7 @@ impl Network for Tcp {
         entry.extend(
             self.detour_to_listener((Ipv4Addr::LOCALHOST, port).into()).port().to_le_bytes(),
         );
+        entry.extend([0; 3]);
         entry.extend(SipHasher13::new().hash(&entry).to_le_bytes());
         repack(address, address.identity(), &entry)
     }
