@@ -98,6 +98,10 @@ impl Multipath {
                 let usage = *wire::USES.get(word as usize).ok_or(MALFORMED)?;
                 member.bandwidth = next()?.clamp(1, u64::MAX >> 16);
                 pending.news.push_back((self.ep, News::Chosen(member.id, usage)));
+                // The peer may have stopped reading our ordered lane.
+                if usage == LaneUse::Ordered && member.usage != usage {
+                    self.outflow.distrust_flushes();
+                }
             }
             _ => {
                 self.on_ack(next()?, (lane, 0))?;

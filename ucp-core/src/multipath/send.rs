@@ -54,6 +54,11 @@ impl Outflow {
         self.log.acked < self.log.end || !self.flushes.is_empty()
     }
 
+    pub(super) fn distrust_flushes(&mut self) {
+        self.flushing = None;
+        self.flushed = 0;
+    }
+
     pub(super) fn trim(&mut self) {
         self.log.trim();
         self.flushes.shrink_to_fit();
@@ -198,8 +203,7 @@ impl Multipath {
     /// A lane that may have had some of the log is no longer used, so all of that goes again.
     pub(super) fn rewind(&mut self) {
         self.outflow.log.rewind();
-        self.outflow.flushing = None;
-        self.outflow.flushed = 0;
+        self.outflow.distrust_flushes();
         self.outflow.striped = 0;
         for member in &mut self.members {
             member.rewind();

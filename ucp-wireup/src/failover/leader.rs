@@ -55,6 +55,9 @@ pub(crate) struct Leader {
     /// Best first.
     routes: Box<[Route]>,
     next_lane: LaneId,
+    /// The other end's ordered lane. It counts a flush there as done once our device has the bytes, so we must go on
+    /// reading that.
+    pub(super) followed_on: Option<LaneId>,
     /// Whether the peer has answered on any lane, and so has the endpoint.
     was_heard: bool,
     is_busy: bool,
@@ -77,6 +80,7 @@ impl Leader {
             name,
             routes,
             next_lane: LaneId(0),
+            followed_on: None,
             was_heard: false,
             is_busy: false,
             was_active: false,
@@ -326,8 +330,10 @@ impl Paths {
         let rails = leader.rails(ordered.rank, &self.lanes, site);
         for index in 0..self.lanes.len() {
             let lane = self.lanes[index];
-            let is_kept =
-                self.leader.as_ref().is_some_and(|leader| !leader.route(lane.rank).can_reopen());
+            let is_kept = self.leader.as_ref().is_some_and(|leader| {
+                !leader.route(lane.rank).can_reopen()
+                    || lane.stage == Stage::Up && leader.followed_on != Some(ordered.id)
+            });
             let usage = if rails.contains(&lane.rank) { LaneUse::Rail } else { LaneUse::Standby };
             match lane.stage {
                 Stage::Closing => {}

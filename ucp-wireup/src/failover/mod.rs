@@ -250,13 +250,19 @@ impl Paths {
         }
     }
 
-    /// To the leader it is only a sign that the other end has trouble.
+    /// The other end follows the leader, and says so if it leaves a lane for that.
     fn on_chosen(&mut self, id: LaneId, usage: LaneUse, site: &mut Site<'_>) {
-        if self.leader.is_some() {
+        if let Some(leader) = &mut self.leader {
+            leader.followed_on = Some(id);
             self.needs_check = true;
         } else if self.find(id).is_some() {
+            let is_move = usage == LaneUse::Ordered && self.has_started;
             self.set_use(id, usage);
-            site.command(PathCommand::Follow(id, usage));
+            site.command(if is_move {
+                PathCommand::Choose(id, usage)
+            } else {
+                PathCommand::Follow(id, usage)
+            });
             // The leader may have closed others, over a path that cannot tell us.
             self.needs_check |= self.lanes.len() > 1;
         }
@@ -398,6 +404,9 @@ impl Paths {
                     (Some(leader), Stage::Connecting) => leader.note_cause(lane.rank, NO_ANSWER),
                     _ => self.give_up(lane, NO_ANSWER, site),
                 }
+            }
+            if let Some(leader) = &mut self.leader {
+                leader.followed_on.get_or_insert(better.id);
             }
             self.choose(better.id, LaneUse::Ordered, site);
         }
