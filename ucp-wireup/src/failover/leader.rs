@@ -219,10 +219,11 @@ impl Paths {
         site.command(PathCommand::Adopt { answers: self.leader.is_none() });
         let Some(leader) = &mut self.leader else {
             self.accept(LaneId(0), transport, site);
-            return;
+            return self.on_chosen(LaneId(0), LaneUse::Ordered, site);
         };
         let rank = leader.routes.iter().position(|route| !route.can_reopen()).unwrap_or(0);
         leader.next_lane = LaneId(1);
+        leader.followed_on = Some(LaneId(0));
         self.add((LaneId(0), transport), rank as u8, Stage::Connecting, site);
     }
 

@@ -57,7 +57,7 @@ pub enum PathEvent {
 /// What the worker must do to them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PathCommand {
-    /// Add a lane by connecting. Its path has this bandwidth.
+    /// Add a lane by connecting. Its path has this bandwidth. Success is an [`Opened`](crate::Input::Opened).
     Open(LaneId, TransportId, Target, u64),
     /// Add the lane that [came in](crate::Wireup::incoming), and answer on it.
     Join(LaneId, TransportId),
@@ -140,10 +140,6 @@ impl Paths {
             needs_check: false,
             is_watched: false,
         }
-    }
-
-    pub(crate) fn has_started(&self) -> bool {
-        self.has_started
     }
 
     pub(crate) fn has_lanes(&self) -> bool {
@@ -256,7 +252,9 @@ impl Paths {
             leader.followed_on = Some(id);
             self.needs_check = true;
         } else if self.find(id).is_some() {
-            let is_move = usage == LaneUse::Ordered && self.has_started;
+            let is_move = usage == LaneUse::Ordered
+                && self.has_started
+                && self.ordered().is_none_or(|ordered| ordered.id != id);
             self.set_use(id, usage);
             site.command(if is_move {
                 PathCommand::Choose(id, usage)

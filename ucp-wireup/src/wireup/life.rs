@@ -27,6 +27,9 @@ impl Wireup {
             Input::Failed(error) => self.drive(ep, Event::Failed(error), now),
             Input::Deadline => self.drive(ep, Event::Timer, now),
             Input::Fin => connection.machine.hear_fin(),
+            Input::Opened(transport, _) if connection.paths.is_some() => {
+                self.join_pair(ep, transport)
+            }
             Input::Opened(transport, result) => self.on_opened(ep, transport, result, now),
             Input::Flushed(_) if connection.paths.is_some() => self.drive(ep, Event::Flushed, now),
             Input::Accepted(lane, _) | Input::Flushed(lane) | Input::LaneFailed(lane, _)
@@ -98,13 +101,20 @@ impl Wireup {
         }
     }
 
+    /// An endpoint takes its place in its pair with its first link. So a connect that fails at once shifts no later pair.
+    pub(super) fn join_pair(&mut self, ep: EndpointId, transport: TransportId) {
+        if let Some(connection) = self.connections.get_mut(ep).filter(|it| it.transport.is_none()) {
+            connection.transport = Some(transport);
+            self.pairs.join(connection.pair, connection.role, ep);
+        }
+    }
+
     /// Counts a lane that a transport has taken. It replaces the endpoint's present one.
     pub(super) fn add_lane(&mut self, ep: EndpointId, transport: TransportId, now: Instant) {
         self.drop_lane(ep);
+        self.join_pair(ep, transport);
         let Some(connection) = self.connections.get_mut(ep) else { return };
-        if connection.transport.replace(transport).is_none() {
-            self.pairs.join(connection.pair, connection.role, ep);
-        }
+        connection.transport = Some(transport);
         connection.has_lane = true;
         connection.lanes += 1;
         let used = &mut self.transports[transport.index()];

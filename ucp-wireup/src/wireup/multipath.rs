@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use uct_api::{EndpointId, Error, TransportId};
 
-use super::{Role, Wireup};
+use super::Wireup;
 use crate::failover::{Leader, PathEvent, PathState, Paths, Policy, Site};
 use crate::{Command, Event, State};
 
@@ -30,7 +30,7 @@ impl Wireup {
         };
         let paths = connection.paths.as_mut()?;
         let result = work(paths, &mut site);
-        connection.transport = paths.transport().or(connection.transport);
+        connection.transport = connection.transport.map(|last| paths.transport().unwrap_or(last));
         let state = connection.machine.state();
         if matches!(state, State::Draining | State::Closed) {
             return result.ok();
@@ -43,32 +43,16 @@ impl Wireup {
                     .then(|| Command::PlanTick(now + Policy::tick(self.keepalive))),
             );
         }
-        match result {
-            Err(error) => self.drive(ep, Event::Failed(error), now),
-            Ok(_)
-                if state == State::Connecting
-                    && connection.role == Role::Duplex
-                    && paths.has_started() =>
-            {
-                self.drive(ep, Event::Connected, now)
-            }
-            Ok(_) => {}
+        if let Err(error) = result {
+            self.drive(ep, Event::Failed(error), now);
         }
         result.ok()
     }
 
-    /// Makes an endpoint multipath. `transport` is that of its first lane.
-    pub(super) fn begin_paths(
-        &mut self,
-        ep: EndpointId,
-        transport: TransportId,
-        leader: Option<Leader>,
-        now: Instant,
-    ) {
+    /// Makes an endpoint multipath.
+    pub(super) fn begin_paths(&mut self, ep: EndpointId, leader: Option<Leader>, now: Instant) {
         let Some(connection) = self.connections.get_mut(ep) else { return };
-        if connection.transport.replace(transport).is_none() {
-            self.pairs.join(connection.pair, connection.role, ep);
-        }
+
         connection.paths = Some(Box::new(Paths::new(leader)));
         self.plan_keepalive(now);
     }
@@ -81,7 +65,7 @@ impl Wireup {
         leader: Option<Leader>,
         now: Instant,
     ) {
-        self.begin_paths(ep, transport, leader, now);
+        self.begin_paths(ep, leader, now);
         if let Some(connection) = self.connections.get_mut(ep) {
             connection.has_lane = false;
             connection.lanes -= 1;
@@ -91,6 +75,7 @@ impl Wireup {
             Ok(())
         });
         self.transports[transport.index()].remove_lane(transport, &mut self.commands);
+        self.drive(ep, Event::Connected, now);
     }
 
     /// Takes what has happened to a multipath endpoint's lanes. Any event is allowed in any state.

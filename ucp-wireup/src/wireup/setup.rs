@@ -179,7 +179,8 @@ impl Wireup {
                     self.be_patient(ep);
                 }
                 if multipath.is_some() {
-                    self.begin_paths(ep, transport, None, now);
+                    self.join_pair(ep, transport);
+                    self.begin_paths(ep, None, now);
                 }
                 ep
             }
@@ -342,15 +343,12 @@ impl Wireup {
     /// Makes the endpoint multipath, with this end opening its lanes.
     fn lead(&mut self, ep: EndpointId, routing: &Routing, paths: Vec<Candidate>, now: Instant) {
         self.note_findings(ep, routing);
-        let (first, leader) = (
-            paths[0].transport,
-            Leader::new(routing.address.identity(), routing.ticket.name, paths),
-        );
+        let leader = Leader::new(routing.address.identity(), routing.ticket.name, paths);
         if let Some(request) = routing.request {
             self.commands.push_back(Command::Accept(ep, request, self.wire_version | MULTIPATH));
             return self.wait_for(ep, Setup::Adopting(request, leader));
         }
-        self.begin_paths(ep, first, Some(leader), now);
+        self.begin_paths(ep, Some(leader), now);
         self.with_paths(ep, now, |paths, site| paths.settle(false, site));
         self.drive(ep, Event::Connected, now);
     }

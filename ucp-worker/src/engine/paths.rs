@@ -105,12 +105,13 @@ impl Engine {
         let Some(link) = self.router.core.endpoints.add_path(ep, transport) else { return };
         let result = target.connect(&mut *self.interfaces.all[transport.index()].transport, link);
         self.join_lane(ep, (id, transport), link, false, Some(bandwidth));
-        if let Err(error) = result {
-            self.forget_lane(link);
-            let now = self.now();
-            for event in [PathEvent::Failed(id, error), PathEvent::Drained(id)] {
-                self.router.wireup.handle_path(ep, event, now);
-            }
+        let now = self.now();
+        let Err(error) = result else {
+            return self.router.wireup.handle(ep, Input::Opened(transport, result), now);
+        };
+        self.forget_lane(link);
+        for event in [PathEvent::Failed(id, error), PathEvent::Drained(id)] {
+            self.router.wireup.handle_path(ep, event, now);
         }
     }
 

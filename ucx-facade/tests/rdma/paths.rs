@@ -214,3 +214,18 @@ fn peers_beyond_the_budget_use_ud_until_they_are_busy() {
         assert!(hosts[0].stats().qps_of(QueueKind::Connected).peak <= 8);
     }
 }
+
+#[test]
+fn a_connect_that_fails_at_once_on_every_path_shifts_no_pair() {
+    let fabric = fabric();
+    let hosts = ports::<2>(&fabric, |_, _| {});
+    let [a, b] = hosts.each_ref().map(|host| {
+        builder(std::slice::from_ref(host), "rc,ud").build().unwrap().worker().unwrap()
+    });
+    hosts[0].fail_next_calls(uct_ib_sim::Call::CreateAh, 2);
+    a.connect(b.address()).unwrap_err();
+    let (to_b, to_a) = (a.connect(b.address()).unwrap(), b.connect(a.address()).unwrap());
+    let (_write, read) =
+        (to_b.stream_send(vec![7]), to_a.stream_recv(vec![0], ucx_facade::Fill::All));
+    progress_until(&[&a, &b], || read.is_complete());
+}
