@@ -213,6 +213,8 @@ unsafe impl<V: Verbs, X: Default + Send + 'static> TransportOps<V> for RcOps<V, 
     }
 
     fn on_drained(&mut self, iface: &mut Iface<V>, link: &mut Link<V, X>) {
+        // A QP that was never connected can have taken no receive.
+        link.state.qp.take_if(|_| !link.peer.as_ref().is_some_and(Peer::has_answered));
         self.deferred.add(iface, link.state.qp.take(), link.state.rx.take_outstanding());
     }
 

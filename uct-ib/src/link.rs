@@ -53,6 +53,11 @@ impl<V: Verbs> Peer<V> {
         self.key
     }
 
+    /// Whether it has told us its key, and so its QP parameters.
+    pub fn has_answered(&self) -> bool {
+        self.key != LinkKey::NONE
+    }
+
     /// Its port.
     pub fn location(&self) -> Location {
         self.path.location

@@ -133,6 +133,7 @@ fn set_up<C>(rdma: Rdma<Host, C>, buffers: Option<u32>, manages: bool) -> Rdma<H
     let rdma = rdma.connection_manager(manages);
     match buffers {
         Some(count) => rdma.receive_buffers(count).receive_budget(2 * count),
-        None => rdma,
+        // A thousand SRQs that have grown to their default would take 32 GiB.
+        None => rdma.receive_budget(256),
     }
 }

@@ -348,6 +348,12 @@ impl Paths {
                 _ => {}
             }
         }
+        // The QPs that a closing worker frees would otherwise go to its other endpoints, for a moment each.
+        if site.is_closing && !self.leader.as_ref().is_some_and(|leader| leader.is_busy)
+            || site.has_heard_fin
+        {
+            return;
+        }
         for rank in rails {
             if !self.has_lane_on(rank)
                 && self.leader.as_ref().is_some_and(|leader| leader.may_open(rank, site))

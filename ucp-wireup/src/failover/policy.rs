@@ -56,6 +56,7 @@ pub(crate) struct Site<'a> {
     pub(crate) now: Instant,
     pub(crate) is_patient: bool,
     pub(crate) has_heard_fin: bool,
+    pub(crate) is_closing: bool,
     pub(crate) keepalive: Option<Duration>,
     pub(crate) policy: Policy,
     pub(crate) transports: &'a mut [Transport],

@@ -28,7 +28,8 @@ impl Wireup {
             Input::Deadline => self.drive(ep, Event::Timer, now),
             Input::Fin => connection.machine.hear_fin(),
             Input::Opened(transport, _) if connection.paths.is_some() => {
-                self.join_pair(ep, transport)
+                self.join_pair(ep, transport);
+                self.drive(ep, Event::Connected, now);
             }
             Input::Opened(transport, result) => self.on_opened(ep, transport, result, now),
             Input::Flushed(_) if connection.paths.is_some() => self.drive(ep, Event::Flushed, now),

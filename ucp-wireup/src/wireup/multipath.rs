@@ -22,6 +22,7 @@ impl Wireup {
             now,
             is_patient: connection.is_patient,
             has_heard_fin: connection.machine.has_heard_fin(),
+            is_closing: connection.machine.state() == State::Flushing,
             keepalive: self.keepalive,
             policy: self.policy,
             transports: &mut self.transports,

@@ -350,7 +350,6 @@ impl Wireup {
         }
         self.begin_paths(ep, Some(leader), now);
         self.with_paths(ep, now, |paths, site| paths.settle(false, site));
-        self.drive(ep, Event::Connected, now);
     }
 
     fn note_findings(&mut self, ep: EndpointId, routing: &Routing) {
