@@ -180,7 +180,8 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
 
     fn check_device(&mut self) {
         match self.iface.device.verbs().take_events(&mut self.iface.cq) {
-            Health::Fatal(error) => self.fail_device(error),
+            Health::Fatal(_) if self.monitor.is_fatal() => {}
+            Health::Fatal(error) => self.iface.give_up(error),
             health if health != self.monitor.health && !self.monitor.is_fatal() => {
                 ucs_log::info!(
                     "the port {} has changed: {health:?}",

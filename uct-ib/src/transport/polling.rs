@@ -102,6 +102,8 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         self.run_timers(sink);
         self.ops.tick(&mut self.iface, &mut self.links);
         if let Some(error) = self.iface.fatal.take() {
+            // The device has acknowledged what is still in the CQ, so its senders count it as delivered.
+            let _ = (0..self.iface.cq_entries).all(|_| self.poll_once(sink));
             self.fail_device(error);
         }
         if self.iface.now >= self.monitor.next_recovery {

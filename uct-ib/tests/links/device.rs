@@ -7,7 +7,7 @@ use uct_ib_sim::{Call, QueueKind};
 
 use crate::support::{KEEPALIVE, MILLISECOND, Net, RECEIVES, Worker};
 use crate::tap::inject;
-use crate::{DC, RC, UD, on_all};
+use crate::{DC, RC, UD, on_all, on_reliable};
 
 const LONG: usize = 100_000;
 
@@ -80,6 +80,29 @@ fn a_fatal_device_ends_every_link_and_every_operation() {
         net.expect_rest(&a);
         net.keepalive_for(&[far], KEEPALIVE);
         assert!(net.log(far).failure.is_some());
+    });
+}
+
+#[test]
+fn what_a_device_has_acknowledged_is_delivered_though_it_then_fails() {
+    on_reliable(|kind| {
+        let mut net = Net::new(kind, 1);
+        let (a, b) = (net.add(), net.add());
+        let links = [(); 12].map(|()| net.link(a.node, b.node));
+        net.pass(MILLISECOND);
+        net.freeze(b.node);
+        for (near, _) in links {
+            // Too long to share packets.
+            (0..4).for_each(|number| net.send(near, &numbered(number, 6000)));
+            let flush = net.flush(near);
+            net.completion(near, flush).unwrap();
+        }
+        b.host.fail_fatally();
+        net.pass(200 * MILLISECOND);
+        net.thaw(b.node);
+        for (_, far) in links {
+            net.expect(far, 0..4, 6000);
+        }
     });
 }
 
