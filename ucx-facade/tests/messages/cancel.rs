@@ -2,7 +2,7 @@
 
 use ucx_facade::{Cancel, ErrorKind};
 
-use crate::common::{TIMEOUT, on_transports, pattern};
+use crate::common::{TIMEOUT, on_transports, pattern, progress_until};
 use crate::pair::{FRAGMENTED, LENGTHS, LONG, Pair, SHORT, assert_intact, failure, room};
 
 on_transports!([shm, tcp, loopback, rdma]:
@@ -16,10 +16,12 @@ on_transports!([shm, tcp, loopback, rdma]:
     what_a_scope_cancels_is_no_error,
 );
 
+const STEPS: usize = 8;
+
 /// Each protocol, synchronous or not, at each of its first steps.
 fn moments() -> impl Iterator<Item = (usize, bool, usize)> {
     let protocols = LENGTHS.into_iter().flat_map(|len| [(len, false), (len, true)]);
-    protocols.flat_map(|(len, sync)| (0..8).map(move |steps| (len, sync, steps)))
+    protocols.flat_map(|(len, sync)| (0..STEPS).map(move |steps| (len, sync, steps)))
 }
 
 fn start(pair: &Pair, len: usize, sync: bool) -> ucx_facade::SendRequest<Vec<u8>> {
@@ -31,6 +33,10 @@ fn a_receive_cancelled_at_any_step_gets_the_message_or_leaves_it(transport: &str
     for (len, sync, steps) in moments() {
         let (receive, send) = (pair.receiver.recv(1, vec![0; len]), start(&pair, len, sync));
         pair.step(steps);
+        // A card may take longer than any number of steps.
+        if steps == STEPS - 1 && len == LENGTHS[0] {
+            progress_until(&[&pair.sender, &pair.receiver], || receive.is_complete());
+        }
         let verdict = receive.cancel();
         match (verdict, pair.finish(receive)) {
             (Cancel::TooLate, Ok((_, bytes))) => assert_intact(&bytes, 1, len),

@@ -75,7 +75,8 @@ fn handles_that_outlive_their_worker_give_errors(transport: &str) {
 
 fn claimed_messages_outlive_their_worker(transport: &str) {
     let pair = Pair::stepped(transport);
-    let _sends = [pair.send(1, FRAGMENTED), pair.send(2, LONG)];
+    pair.succeed(pair.send(1, FRAGMENTED));
+    let _send = pair.send(2, LONG);
     pair.barrier();
     let [whole, announced] = [1, 2].map(|tag| pair.receiver.try_claim(tag).unwrap());
     drop(pair);

@@ -69,7 +69,9 @@ pub(crate) fn on_the_software_device(transport: &str, case: Case) -> bool {
 
 pub(crate) fn on_a_card(transport: &str, case: Case) -> bool {
     let device = uct_ib::Device::new(Card::first().unwrap()).unwrap();
-    let over = tear_down(stepped(on_device(transport, &device, false)), case, || {});
+    // A card that is software needs a processor.
+    let between = || std::thread::sleep(Duration::from_micros(50));
+    let over = tear_down(stepped(on_device(transport, &device, false)), case, between);
     let stats = device.cache_stats();
     assert_eq!(stats.registered.regions, stats.cached.regions + stats.deferred.regions, "{case:?}");
     over
