@@ -384,6 +384,8 @@ impl Paths {
         if let Some(leader) = &mut self.leader {
             leader.review_idleness(ordered.map(|lane| lane.transport), site);
             self.needs_check = true;
+            // An answer from before a rest shows nothing.
+            self.lanes.iter_mut().for_each(|lane| lane.was_heard = false);
         }
     }
 
