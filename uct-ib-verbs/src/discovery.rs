@@ -107,10 +107,10 @@ impl DeviceList {
         let verbs = rdma_core_sys::ibverbs().map_err(|why| absent(why.as_str()))?;
         static PROTECT_FORK: std::sync::Once = std::sync::Once::new();
         PROTECT_FORK.call_once(|| {
-if let Err(error) = crate::handle::check(rdma_core_sys::protect_fork()) {
-ucs_log::warn!("after a fork, RDMA may use stale pages, because ibv_fork_init has failed: {error}");
-}
-});
+            if let Err(error) = crate::handle::check(rdma_core_sys::protect_fork()) {
+                ucs_log::warn!("ibv_fork_init has failed, so a fork may corrupt RDMA: {error}");
+            }
+        });
         let mut len = 0;
         // SAFETY: it only writes the length.
         let devices = NonNull::new(unsafe { (verbs.ibv_get_device_list)(&mut len) });

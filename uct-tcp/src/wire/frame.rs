@@ -29,7 +29,7 @@ const FIN: u8 = 6;
 const PADDING: u8 = 7;
 
 /// The body of [`Control::Padding`], which is the longest of any control frame.
-const BLANK: [u8; 128 - 2 * HEAD] = [0; _];
+const BLANK: [u8; 128 - 2 * HEAD] = [0; 128 - 2 * HEAD];
 
 /// The most bytes that go with a message or a chunk besides its body: its head, and padding.
 pub(crate) const OVERHEAD: usize = 2 * HEAD + BLANK.len();
