@@ -5,8 +5,10 @@
 
 use std::sync::Arc;
 
-use ucx_facade::{Atomic, Endpoint, Envelope, Error, Fetching, Getting, Probing, RecvRequest};
-use ucx_facade::{RemoteWindow, Request, Selector, SendRequest, Worker};
+use ucx_facade::{
+    Atomic, Endpoint, Envelope, Error, Fetching, Getting, Probing, RecvRequest, RemoteWindow,
+    Request, Selector, SendRequest, Worker,
+};
 
 use crate::Oracle;
 use crate::blame::{Damage, Way};
@@ -69,6 +71,7 @@ pub(crate) struct Exchange {
     next: Next,
     remote: Option<RemoteWindow>,
     must_receive: bool,
+    put_has_failed: bool,
 }
 
 impl Exchange {
@@ -79,7 +82,14 @@ impl Exchange {
         job: &mut Job,
     ) -> Verdict<Self> {
         let ops = Vec::with_capacity(12);
-        let mut this = Self { way, ops, next: Next::Flush, remote: None, must_receive: false };
+        let mut this = Self {
+            way,
+            ops,
+            next: Next::Flush,
+            remote: None,
+            must_receive: false,
+            put_has_failed: false,
+        };
         if job.traffic(way.back()).received_late {
             this.ops.push(Op::Probe(worker.probe(Selector::ANY.sent_by(endpoint))));
         } else {
@@ -198,7 +208,14 @@ impl Exchange {
     fn conclude(&mut self, op: Op, job: &mut Job) -> Verdict<Result<(), Error>> {
         let way = self.way;
         let checked = match op {
-            Op::Send(request) | Op::Put(request) => {
+            Op::Send(request) => request.wait().map(|_| Ok(())).map_err(|failed| failed.error),
+            Op::Put(request) => {
+                let result = request.wait().map(|_| Ok(())).map_err(|failed| failed.error);
+                self.put_has_failed = result.is_err();
+                result
+            }
+            // An endpoint with another path outlives a put that was denied.
+            Op::Get(request) if self.put_has_failed => {
                 request.wait().map(|_| Ok(())).map_err(|failed| failed.error)
             }
             Op::Get(request) => {

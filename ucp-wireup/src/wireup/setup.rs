@@ -306,8 +306,12 @@ impl Wireup {
             let mut paths: Vec<Candidate> =
                 routing.candidates.drain(..).rev().filter(is_networked).collect();
             if let Some(RequestId { manager: transport, .. }) = carrier {
-                let place = paths
-                    .partition_point(|path| Route::cost_of(&attributes(path.transport)) < ceiling);
+                // Nobody knows which device the request has come by, so a path that names one is better.
+                let is_better = |path: &Candidate| {
+                    Route::cost_of(&attributes(path.transport)) < ceiling
+                        || path.transport == transport && path.device.is_some()
+                };
+                let place = paths.iter().rposition(is_better).map_or(0, |last| last + 1);
                 let bandwidth = attributes(transport).bandwidth;
                 paths.insert(
                     place,

@@ -147,13 +147,14 @@ impl Interfaces {
         }
     }
 
-    /// The worker's address. A client's leaves out the `manager` that it dials with, and the transports that do
-    /// not listen.
+    /// The worker's address. A client's leaves out the transports that do not listen, and the `manager` that it
+    /// dials with if that has just one device.
     pub(crate) fn address(&self, manager: Option<TransportId>) -> Result<Address, Error> {
         let wanted = self.all.iter().enumerate().filter(|&(index, interface)| {
+            let is_dialled_over =
+                manager.is_some_and(|it| it.index() == index) && interface.device.is_some();
             self.carries_data[index]
-                && manager
-                    .is_none_or(|it| it.index() != index && interface.transport.is_listening())
+                && (manager.is_none() || !is_dialled_over && interface.transport.is_listening())
         });
         let entries: Vec<_> = wanted.map(|(_, it)| (it.name, it.transport.address())).collect();
         let entries = entries.iter().map(|(name, address)| (*name, &address[..]));

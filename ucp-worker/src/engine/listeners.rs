@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use ucp_core::Handle;
 use ucp_wireup::{ClientData, ConnRequest, Listeners, Referred, RequestId};
-use uct_api::{Error, ListenerId, PairId, TransportId};
+use uct_api::{Error, ListenerId, PairId, Remote, TransportId};
 
 use super::endpoints::Opened;
 use super::interfaces::NO_MANAGER;
@@ -62,7 +62,14 @@ impl Engine {
     pub(crate) fn accept(&mut self, request: ConnRequest) -> Result<Opened, Error> {
         let pair = self.made_up_pair().inspect_err(|_| self.reject(&request))?;
         let room = self.router.core.endpoints.admit_peer();
+        let manager = request.id().map(|id| id.manager);
+        let manager = manager.filter(|it| self.interfaces.all[it.index()].device.is_none());
         self.open_endpoint(pair, Some(request.from), |wireup, new, survey, now| {
+            let survey = &mut |transport, remote: Remote<'_>| {
+                let paths = survey(transport, remote)?;
+                // The manager's only path is the one that the request has come by.
+                Ok(if manager == Some(transport) && paths.len() == 1 { Vec::new() } else { paths })
+            };
             wireup.accept(new, request, room, survey, now)
         })
     }

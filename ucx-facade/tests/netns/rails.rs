@@ -77,6 +77,8 @@ fn a_client_goes_on_when_the_link_that_it_has_dialled_over_is_cut() {
     scenario(|| {
         let hosts = hosts();
         let [mut client, mut server] = hosts.each_ref().map(Process::on);
+        // Its ports listen only from then.
+        client.must("address");
         client.call(&mut server, "0.0.0.0:7000", "10.0.0.2:7000");
         client.exchange(&mut server);
         hosts[0].ip("link set eth0 down");
