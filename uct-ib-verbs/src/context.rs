@@ -141,12 +141,8 @@ impl Context {
             _ => LinkLayer::InfiniBand,
         };
         // SAFETY: both views of a GID are plain bytes.
-        Some(GidEntry {
-            index,
-            gid: Gid(unsafe { entry.gid.raw }),
-            link_layer,
-            interface: entry.ndev_ifindex,
-        })
+        let gid = Gid(unsafe { entry.gid.raw });
+        Some(GidEntry { index, gid, link_layer, interface: entry.ndev_ifindex })
     }
 
     /// A partition key, or zero for an entry that is empty or cannot be read.

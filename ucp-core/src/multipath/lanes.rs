@@ -50,6 +50,10 @@ impl Multipath {
             member.share =
                 (stripes && member.is_in_use()).then(|| Box::new(Share::new(member.bandwidth)));
         }
+        // What it has under way holds its first chunks up, and would make it look slow.
+        if let Some(share) = ordered.and_then(|index| self.members[index].share.as_mut()) {
+            share.add(self.outflow.log.acked..self.outflow.log.sent.max(self.outflow.log.acked));
+        }
     }
 
     fn set_use(&mut self, index: usize, usage: LaneUse) {

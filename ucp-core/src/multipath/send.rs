@@ -137,7 +137,7 @@ impl Multipath {
         self.outflow.log.push_bulk(header, Source(source), token);
         self.moved += source.len() as u64;
         for share in self.members.iter_mut().filter_map(|member| member.share.as_mut()) {
-            share.on_bulk();
+            share.on_bulk(source.len());
         }
         self.push(all);
         Ok(())

@@ -50,10 +50,27 @@ impl Share {
         before - self.in_flight
     }
 
-    /// A lane that gets nothing is not measured either. So it gains a little with each bulk send that passes it by.
-    pub(super) fn on_bulk(&mut self) {
+    /// A lane that gets nothing is not measured either. So it gains with each bulk send that passes it by: a half
+    /// for 4 MiB.
+    pub(super) fn on_bulk(&mut self, len: usize) {
         if !std::mem::take(&mut self.was_used) {
-            self.weight += self.weight / 32 + 1;
+            self.weight += self.weight * (len as u64).min(MEMORY / 2) / (MEMORY / 2) + 1;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lane_that_is_passed_by_catches_up_by_the_bytes_that_it_has_missed() {
+        let weight_after = |len| {
+            let mut share = Share::new(1_250_000_000);
+            (0..12).for_each(|_| share.on_bulk(len));
+            share.weight
+        };
+        assert!(weight_after(4 << 20) > MEMORY / 8);
+        assert!(weight_after(256 << 10) < MEMORY / 512);
     }
 }

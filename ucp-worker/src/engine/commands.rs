@@ -110,7 +110,9 @@ impl Engine {
             }
             Command::Keepalive(ep, transport) => {
                 self.on_lane(ep, transport, |lane| {
-                    lane.link().map(|(interface, link)| interface.transport.keepalive(link, now));
+                    if let Some((interface, link)) = lane.link() {
+                        interface.transport.keepalive(link, now);
+                    }
                 });
                 self.trim(ep);
             }

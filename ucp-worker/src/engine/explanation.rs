@@ -63,7 +63,8 @@ impl Engine {
             usage,
             share,
         };
-        if paths.is_empty() {
+        // Until a path has answered, it is the one that is being tried.
+        if paths.iter().all(|path| path.lane.is_err()) {
             return self
                 .transport(ep)
                 .map(|interface| info(interface, None, LaneUse::Ordered, 1.0))
@@ -98,7 +99,8 @@ impl Engine {
         });
         let now = self.now();
         let paths = self.router.wireup.paths(ep, now);
-        let lanes = if paths.is_empty() { Vec::new() } else { self.lanes(ep) };
+        let lanes =
+            if paths.iter().all(|path| path.lane.is_err()) { Vec::new() } else { self.lanes(ep) };
         let unused = paths
             .into_iter()
             .filter_map(|path| Some((path.transport, path.device, path.lane.err()?)));

@@ -67,6 +67,15 @@ fn the_fastest_near_port_that_reaches_the_peer_is_chosen_and_the_others_say_why_
 }
 
 #[test]
+fn an_endpoint_names_the_lane_that_it_tries_before_the_peer_has_answered() {
+    let fabric = fabric();
+    let [a, b] = ports(&fabric, |_, _| {})
+        .map(|port| builder(&[port], "rc,ud").build().unwrap().worker().unwrap());
+    let lanes = a.connect(b.address()).unwrap().lanes();
+    assert_eq!(lanes.iter().map(|lane| lane.transport).collect::<Vec<_>>(), ["rc"]);
+}
+
+#[test]
 fn a_path_that_never_answers_is_left_for_tcp_though_nothing_times_out() {
     let fabric = fabric();
     let [a, b] = ports(&fabric, |_, _| {});

@@ -7,12 +7,11 @@ use std::collections::VecDeque;
 use std::panic::resume_unwind;
 use std::rc::Rc;
 
-use ucx_facade::{ActiveMessage, Endpoint, ErrorKind, RecvRequest, Worker};
+use ucx_facade::{ActiveMessage, RecvRequest, Worker};
 
 use super::flow::{Fate, Flow};
 use super::turn::Turn;
 use crate::Oracle;
-use crate::blame::Link;
 use crate::buffer::Buffer;
 use crate::failure::Verdict;
 
@@ -51,19 +50,10 @@ impl Handler {
         Self { flow: position, arrivals, next: 0, receive: None }
     }
 
-    pub(super) fn advance(&mut self, endpoint: Option<&Endpoint>, turn: &mut Turn<'_>) -> Verdict {
+    pub(super) fn advance(&mut self, turn: &mut Turn<'_>) -> Verdict {
         let flow = &turn.script.flows[self.flow];
         while !flow.record.received.get() && turn.may_receive(flow) && self.step(flow, turn)? {}
 
-        // A client whose call has failed in its own device is the only one to know.
-        let is_waiting =
-            matches!(flow.link, Link::Dialled(..)) && self.next == 0 && !flow.record.received.get();
-        let failure = endpoint.filter(|_| is_waiting).and_then(Endpoint::error);
-        if let Some(error) = failure.filter(|error| {
-            error.kind() == ErrorKind::System && turn.job.blame.is_link_sound(flow.link)
-        }) {
-            turn.fail(flow, "the call", error)?;
-        }
         // No request fails when messages stop coming, so the sender has to say so.
         let (blame, record) = (&turn.job.blame, &flow.record);
         let may_be_lost = record.flushed.get() || !blame.is_link_sound(flow.link);

@@ -68,6 +68,17 @@ impl Calls {
             }
             self.endpoints.retain(|entry| entry.0 != flow.link);
         }
+        let me = turn.me;
+        // A client whose call has failed in its own device is the only one to know, and may have nothing open that would fail.
+        for flow in
+            flows.iter().filter(|flow| flow.call.as_ref().is_some_and(|call| call.client == me))
+        {
+            let is_open = !flow.record.sent.get() && turn.job.blame.is_link_sound(flow.link);
+            let failure = self.endpoint(flow.link).filter(|_| is_open).and_then(Endpoint::error);
+            if let Some(error) = failure.filter(|error| error.kind() == ErrorKind::System) {
+                turn.fail(flow, "the call", error)?;
+            }
+        }
         // A rejected flow has no sender and no receiver. It is over once its client knows.
         for (position, flow) in flows.iter().enumerate().filter(|(_, flow)| flow.is_rejected()) {
             if call_of(flow).client == turn.me && self.doomed.iter().all(|call| call.0 != position)

@@ -119,9 +119,7 @@ impl Part {
         for receiver in &mut self.receivers {
             receiver.advance(endpoint(receiver.flow), turn)?;
         }
-        self.handlers
-            .iter_mut()
-            .try_for_each(|handler| handler.advance(endpoint(handler.flow), turn))
+        self.handlers.iter_mut().try_for_each(|handler| handler.advance(turn))
     }
 
     /// Begins a flooded rank's pastime, once its clients are in.
