@@ -66,7 +66,7 @@ pub(crate) struct Plan {
     /// Each rank's longest reaction is one of these, in microseconds.
     pub(crate) lags: [u64; 8],
     /// `None` is the library's default, here and in the next.
-    pub(crate) receive_buffers: Option<u32>,
+    pub(crate) receive_buffers: Option<ReceiveBuffers>,
     pub(crate) max_qps: Option<usize>,
     /// Whether each port is in a partition with only those of the same index.
     pub(crate) has_planes: bool,
@@ -93,11 +93,8 @@ impl Plan {
             // A rank's state has left the processor's caches by its next turn, so turns should be few.
             lags: [100, 100, 100, 100, 100, 100, 100, 300],
             // Few, to save memory. With fewer still, UD would spend its time sending packets again.
-            receive_buffers: match scenario.transport {
-                Transport::Auto => None,
-                Transport::Ud => Some(128),
-                _ => Some(64),
-            },
+            receive_buffers: (scenario.transport != Transport::Auto || scenario.ranks > 512)
+                .then_some(ReceiveBuffers { ud: 128, reliable: 64 }),
             max_qps: None,
             has_planes: rng.bool(),
             far_port: pick(rng, [None, Some(0), Some(1)]),
@@ -128,7 +125,8 @@ impl Plan {
             self.window = rng.usize(1..=scenario.ranks);
             self.exit_together = rng.u8(..4) == 0;
             self.lags = [1, 2, 2, 5, 10, 10, 30, 300];
-            self.receive_buffers = Some(pick(rng, [64, 256]));
+            let count = pick(rng, [64, 256]);
+            self.receive_buffers = Some(ReceiveBuffers { ud: count, reliable: count });
             self.max_qps = pick(rng, [None, None, Some(0), Some(4), Some(8)]);
             self.rest = pick(rng, [Duration::ZERO, Duration::ZERO, self.keepalive / 3]);
         }
@@ -220,4 +218,11 @@ fn error_completion(transport: Transport, victim: usize, rng: &mut Rng) -> Fault
 
 pub(crate) fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
     choices[rng.usize(..N)]
+}
+
+/// How many receives each transport of a rank starts with.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ReceiveBuffers {
+    pub(crate) ud: u32,
+    pub(crate) reliable: u32,
 }

@@ -86,7 +86,10 @@ impl Station {
             .iter()
             .flat_map(|transport| devices.iter().map(move |device| (transport, device.clone())))
         {
-            let (buffers, manages) = (plan.receive_buffers, std::mem::take(&mut manages));
+            let buffers = plan.receive_buffers.map(|counts| {
+                if *transport == Transport::Ud { counts.ud } else { counts.reliable }
+            });
+            let manages = std::mem::take(&mut manages);
             builder = match transport {
                 Transport::Ud => builder.component(set_up(IbUd::new(device), buffers, manages)),
                 Transport::Dc => builder.component(set_up(IbDc::new(device), buffers, manages)),
@@ -133,7 +136,7 @@ fn set_up<C>(rdma: Rdma<Host, C>, buffers: Option<u32>, manages: bool) -> Rdma<H
     let rdma = rdma.connection_manager(manages);
     match buffers {
         Some(count) => rdma.receive_buffers(count).receive_budget(2 * count),
-        // A thousand SRQs that have grown to their default would take 32 GiB.
+        // 512 SRQs that have grown to their default would take 16 GiB.
         None => rdma.receive_budget(256),
     }
 }
