@@ -51,7 +51,8 @@ fn devices(host: &Host) -> Vec<String> {
 
 fn lanes(host: &Host) -> Vec<String> {
     let lines = host.lanes.iter().map(|lane| {
-        let (gigabits, percent) = ((lane.bandwidth as f64 / 125e5).round() / 10.0, lane.share * 100.0);
+        let (gigabits, percent) =
+            ((lane.bandwidth as f64 / 125e5).round() / 10.0, lane.share * 100.0);
         let usage = match lane.usage {
             LaneUse::Ordered => format!("messages and {percent:.0}% of bulk data"),
             LaneUse::Rail => format!("{percent:.0}% of bulk data"),
