@@ -73,6 +73,11 @@ impl Log {
         self.sent == self.end
     }
 
+    /// Whether it has had so little that it may never be used again, as are most in a large job.
+    pub(super) fn is_young(&self) -> bool {
+        self.end < 256 << 10
+    }
+
     /// Appends the message that `fill` makes, and returns its payload.
     pub(super) fn push(
         &mut self,

@@ -31,6 +31,13 @@ impl Route {
         !self.candidate.address.is_empty()
     }
 
+    fn retry(&mut self) {
+        self.failures = 0;
+        if let Some(failure) = &mut self.failure {
+            failure.1 = None;
+        }
+    }
+
     fn is_due(&self, now: Instant) -> bool {
         self.can_reopen()
             && self.failure.as_ref().is_none_or(|failure| failure.1.is_none_or(|due| due <= now))
@@ -137,6 +144,17 @@ impl Leader {
     }
 
     pub(super) fn on_failure(&mut self, rank: u8, error: Error, is_wanted: bool, site: &Site<'_>) {
+        let Route { candidate, failures, .. } = self.route(rank);
+        // A peer that is out of QPs has shown that it is there, whatever the other paths have met before.
+        if error.kind() == ErrorKind::Rejected
+            && *failures == 0
+            && self.is_optional(candidate.transport, site)
+        {
+            self.routes
+                .iter_mut()
+                .filter(|route| !site.takes_qp(route.candidate.transport))
+                .for_each(Route::retry);
+        }
         let route = &mut self.routes[usize::from(rank)];
         let doublings =
             route.failures.min(if route.has_worked { DOUBLINGS_IF_WORKED } else { DOUBLINGS });
@@ -155,12 +173,7 @@ impl Leader {
     }
 
     pub(super) fn retry_all(&mut self) {
-        for route in &mut self.routes {
-            route.failures = 0;
-            if let Some(failure) = &mut route.failure {
-                failure.1 = None;
-            }
-        }
+        self.routes.iter_mut().for_each(Route::retry);
     }
 
     /// Says whether a lane that could not be opened, while none works, shows that the endpoint is over.
