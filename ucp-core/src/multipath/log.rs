@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use uct_api::{Header, Slot, Token};
 
 use super::wire::OVERHEAD;
+use super::wire::YOUNG;
 
 /// The source of a zero-copy send.
 #[derive(Clone, Copy, Debug)]
@@ -71,11 +72,6 @@ pub(super) struct Log {
 impl Log {
     pub(super) fn is_sent(&self) -> bool {
         self.sent == self.end
-    }
-
-    /// Whether it has had so little that it may never be used again, as are most in a large job.
-    pub(super) fn is_young(&self) -> bool {
-        self.end < 256 << 10
     }
 
     /// Appends the message that `fill` makes, and returns its payload.
@@ -155,6 +151,10 @@ impl Log {
         if 2 * self.front.offset >= self.bytes.len() {
             self.bytes.drain(..self.front.offset);
             self.cursor.offset -= std::mem::take(&mut self.front.offset);
+        }
+        if self.acked < YOUNG {
+            self.bytes.shrink_to_fit();
+            self.entries.shrink_to_fit();
         }
     }
 

@@ -11,6 +11,7 @@ use super::{Multipath, News, Pending};
 
 /// A lane acknowledges at least once in so many bytes.
 const ACK_EVERY: u64 = 64 << 10;
+const ACK_EARLY: u64 = 512;
 
 impl Multipath {
     /// The peer, or at least its host, has answered on this lane.
@@ -142,8 +143,8 @@ impl Multipath {
         inflow.unacked += extent;
         self.moved += extent;
         let ends_bulk = inflow.bulk.is_some_and(|(_, end)| inflow.position == end);
-        if inflow.unacked >= ACK_EVERY || ends_bulk || had_early || member.usage != LaneUse::Ordered
-        {
+        let every = if inflow.position < wire::YOUNG { ACK_EARLY } else { ACK_EVERY };
+        if inflow.unacked >= every || ends_bulk || had_early || member.usage != LaneUse::Ordered {
             member.owed.ack = true;
             self.schedule(pending);
         }

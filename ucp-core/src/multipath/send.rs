@@ -145,12 +145,6 @@ impl Multipath {
 
     pub(crate) fn flush(&mut self, all: &mut [Interface], token: Token, pending: &mut Pending) {
         self.outflow.flushes.push_back(Flush { position: self.outflow.log.end, token });
-        // The ack frees the copies, which would otherwise stay for two ticks.
-        let log = &self.outflow.log;
-        if let Some(ordered) = self.ordered.filter(|_| log.is_young() && log.end - log.acked >= 512)
-        {
-            self.members[usize::from(ordered)].owed.probe = true;
-        }
         self.push(all);
         self.schedule(pending);
     }
@@ -227,9 +221,6 @@ impl Multipath {
             return Err(MALFORMED);
         }
         log.acknowledge(position, |start, token| acked_bulk.push((start, token)));
-        if log.is_young() {
-            log.trim();
-        }
 
         let mut shares = self.members.iter().filter_map(|member| member.share.as_ref());
         let is_old = shares.clone().map(|share| share.weight).sum::<u64>() > MEMORY;

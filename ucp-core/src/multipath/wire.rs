@@ -38,6 +38,8 @@ pub(super) const USES: [LaneUse; 3] = [LaneUse::Standby, LaneUse::Ordered, LaneU
 pub(super) const OVERHEAD: u64 = 64;
 /// How far an end sends beyond what the other has acknowledged.
 pub(super) const WINDOW: u64 = 16 << 20;
+/// Most endpoints of a large job never send this much. Until then acks come early, and the sender keeps no spare room.
+pub(super) const YOUNG: u64 = 256 << 10;
 /// The longest message that is put together from parts.
 pub(super) const MAX_MESSAGE: usize = 1 << 20;
 
