@@ -1,13 +1,9 @@
-//! Data that is not one run of bytes.
-//!
-//! Packing is user code, which must not run in the engine or on the helper thread. So a value is
-//! packed whole before its send starts, and unpacked after its receive is over. Protocols see only
-//! contiguous bytes, and every pairing of datatypes works with every protocol.
+//! Values that the program's own functions turn into bytes, and lists of buffers.
 
 use uct_api::{Error, ErrorKind};
 
 /// How many bytes one call of [`Pack::pack`] or [`Unpack::unpack`] handles at most.
-const PIECE: usize = 64 << 10;
+pub(crate) const PIECE: usize = 64 << 10;
 
 /// A value that can be turned into the bytes of a message.
 pub trait Pack {
@@ -28,28 +24,59 @@ pub trait Unpack {
     fn unpack(&mut self, offset: usize, piece: &[u8]) -> Result<(), Error>;
 }
 
-/// Replaces the contents of `bytes` with the packed `value`.
-pub fn pack(value: &mut impl Pack, bytes: &mut Vec<u8>) -> Result<(), Error> {
-    let len = value.packed_len();
+/// Replaces the contents of `bytes` with the packed `value`, which has `len` bytes.
+///
+/// # Errors
+/// That of the value, or if it writes nothing or there is no memory.
+pub fn pack(
+    value: &mut (impl Pack + ?Sized),
+    len: usize,
+    bytes: &mut Vec<u8>,
+) -> Result<(), Error> {
     bytes.clear();
-    let no_memory = Error::new(ErrorKind::Limit, "there is no memory to pack the message");
-    bytes.try_reserve_exact(len).map_err(|_| no_memory)?;
+    bytes
+        .try_reserve_exact(len)
+        .map_err(|_| Error::new(ErrorKind::Limit, "there is no memory to pack the message"))?;
     let mut offset = 0;
     while offset < len {
         bytes.resize(len.min(offset + PIECE), 0);
-        let written = value.pack(offset, &mut bytes[offset..])?;
-        if !(1..=bytes.len() - offset).contains(&written) {
-            let cause = "a pack function wrote nothing, or claimed more than its piece";
-            return Err(Error::new(ErrorKind::InvalidInput, cause));
-        }
-        offset += written;
+        offset += pack_piece(value, offset, &mut bytes[offset..])?;
     }
     Ok(())
 }
 
-/// Hands a message to `value`.
-pub fn unpack(value: &mut impl Unpack, bytes: &[u8]) -> Result<(), Error> {
-    bytes.chunks(PIECE).enumerate().try_for_each(|(n, piece)| value.unpack(n * PIECE, piece))
+/// Fills most of `piece` with the bytes from `offset` on, and says how many. A function that packs only whole elements
+/// could do nothing with the last few bytes of room.
+pub(crate) fn pack_piece(
+    value: &mut (impl Pack + ?Sized),
+    offset: usize,
+    piece: &mut [u8],
+) -> Result<usize, Error> {
+    let mut done = 0;
+    while done == 0 || piece.len() - done >= PIECE / 2 {
+        let written = value.pack(offset + done, &mut piece[done..])?;
+        if !(1..=piece.len() - done).contains(&written) {
+            let cause = "a pack function wrote nothing, or claimed more than its piece";
+            return Err(Error::new(ErrorKind::InvalidInput, cause));
+        }
+        done += written;
+    }
+    Ok(done)
+}
+
+/// Hands `value` the bytes of a message from `offset` on.
+///
+/// # Errors
+/// That of the value.
+pub fn unpack(
+    value: &mut (impl Unpack + ?Sized),
+    offset: usize,
+    bytes: &[u8],
+) -> Result<(), Error> {
+    bytes
+        .chunks(PIECE)
+        .enumerate()
+        .try_for_each(|(n, piece)| value.unpack(offset + n * PIECE, piece))
 }
 
 /// Several buffers that count as one: a message is gathered from them, or scattered over them, in
@@ -61,8 +88,8 @@ pub struct Iov<B> {
     cursor: (usize, usize),
 }
 
-impl<B: AsRef<[u8]>> Iov<B> {
-    /// These buffers, each with its whole length.
+impl<B> Iov<B> {
+    /// These buffers.
     pub fn new(entries: impl IntoIterator<Item = B>) -> Self {
         Self { entries: entries.into_iter().collect(), cursor: (0, 0) }
     }
@@ -72,6 +99,19 @@ impl<B: AsRef<[u8]>> Iov<B> {
         self.entries
     }
 
+    /// The buffers, to look at.
+    pub fn entries(&self) -> &[B] {
+        &self.entries
+    }
+
+    /// The buffers, to change.
+    pub fn entries_mut(&mut self) -> &mut [B] {
+        self.cursor = (0, 0);
+        &mut self.entries
+    }
+}
+
+impl<B: AsRef<[u8]>> Iov<B> {
     /// The entry that holds the byte at `offset`, and where in it.
     fn seek(&mut self, offset: usize) -> Result<(&mut B, usize), Error> {
         let (mut index, mut start) = if offset < self.cursor.1 { (0, 0) } else { self.cursor };

@@ -1,5 +1,6 @@
 //! Handing messages, completions, cancellations and the ends of endpoints to their protocols.
 
+use crate::Conversion;
 use uct_api::{
     EndpointId, Error, ErrorKind, Flow, Header, LinkId, PairId, Payload, Token, TransportId,
 };
@@ -160,6 +161,17 @@ impl Core {
         let op = unsafe { self.requests.start_fetch(keeper, bytes, rts.len) };
         let envelope = Envelope::new(0, rts.len, peer);
         self.endpoints.post(Event::Order(Order { ep, rts, envelope, op, has_matched: false }));
+    }
+
+    /// Takes back a conversion that has run, and lets its operation go on.
+    ///
+    /// # Safety
+    /// It must have come from this core.
+    pub unsafe fn end_conversion(&mut self, protocols: &mut impl Protocol, conversion: Conversion) {
+        // SAFETY: the caller's promise, and protocols only borrow the handle.
+        if let Some(handle) = unsafe { self.requests.end_conversion(conversion) } {
+            protocols.on_converted(self, &handle);
+        }
     }
 
     /// Tries to take an operation back. The caller completes one that is withdrawn.

@@ -49,6 +49,8 @@ pub(crate) struct Extras {
     pub(crate) late_error: Option<Error>,
     /// The lanes besides the ordered one.
     pub(crate) lanes: Vec<LaneRef>,
+    /// How many fences wait in the queue. Stream writes, which bypass that, wait for them.
+    pub(crate) fences: usize,
 }
 
 /// Our end of a connection, whichever side has made it.
@@ -225,6 +227,12 @@ impl Endpoint {
         self.extras.as_ref()?.late_error
     }
 
+    /// Whether a fence is [waiting](crate::Endpoints::raise_fence).
+    #[inline]
+    pub fn is_fenced(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.fences > 0)
+    }
+
     /// How many operations are queued.
     pub fn queued(&self) -> usize {
         self.queues.as_ref().map_or(0, |queues| queues.ordered.len())
@@ -250,8 +258,21 @@ impl Endpoint {
         self.queues.get_or_insert_default()
     }
 
-    pub(crate) fn update_direct(&mut self) {
-        self.is_direct = self.queued() == 0 && !self.is_sealed && self.turn != Turn::Paused;
+    /// Whether it takes new operations and has none queued.
+    #[inline]
+    pub fn is_unqueued(&self) -> bool {
+        self.queued() == 0 && !self.is_sealed && self.turn != Turn::Paused
+    }
+
+    /// Has new sends go by way of the queue, and so behind the tasks that [run soon](crate::Endpoints::run_soon).
+    pub fn suspend_direct(&mut self) {
+        self.is_direct = false;
+    }
+
+    /// Undoes [`suspend_direct`](Self::suspend_direct), and takes note of a change to the queue.
+    #[inline]
+    pub fn update_direct(&mut self) {
+        self.is_direct = self.is_unqueued();
     }
 
     pub(crate) fn send_replies(&mut self, lane: &mut Lane<'_>) -> Result<(), Busy> {
@@ -282,6 +303,14 @@ impl Endpoint {
         op.set_queued(true);
         self.is_direct = false;
         self.queues().ordered.push_front(op);
+    }
+
+    /// Puts an operation before all in the queue that have not begun.
+    pub fn queue_next(&mut self, mut op: Op) {
+        op.set_queued(true);
+        self.is_direct = false;
+        let ordered = &mut self.queues().ordered;
+        ordered.insert(ordered.iter().take_while(|op| op.has_begun()).count(), op);
     }
 
     /// The position of a queued operation. The search runs from both ends, because programs cancel

@@ -1,7 +1,7 @@
 //! What protocols send on.
 
-use std::ptr::NonNull;
-
+use uct_api::BufferDesc;
+use uct_api::Gather;
 use uct_api::{
     Busy, DeviceAtomic, EndpointId, Header, LinkId, Refusal, RemoteAddress, Rkey, Slot, Token,
     Transport,
@@ -9,6 +9,9 @@ use uct_api::{
 
 use crate::multipath::{Multipath, Spread, Work};
 use crate::{Interface, Transports};
+
+/// Shorter pieces are copied faster than a kernel or a device takes them one by one.
+pub const SHORTEST_IN_PLACE: usize = 1 << 10;
 
 /// An endpoint's ordered lane, with its transport borrowed for sending.
 ///
@@ -116,6 +119,25 @@ impl<'a> Lane<'a> {
         })
     }
 
+    /// The same with the `back` in any number of pieces.
+    #[inline]
+    pub fn send_gathered(
+        &mut self,
+        header: Header,
+        front: &[u8],
+        back: Gather<'_>,
+    ) -> Result<(), Busy> {
+        match back.contiguous() {
+            Some(back) => self.send_both(header, front, back),
+            None => {
+                self.send_with(header.kind, header.word, front.len() + back.len(), move |slot| {
+                    slot.put(front);
+                    slot.gather(back);
+                })
+            }
+        }
+    }
+
     /// As [`Transport::send_with`].
     #[inline(always)]
     pub fn send_with(
@@ -189,6 +211,38 @@ pub enum Verb {
 
 /// Zero-copy operations.
 impl Lane<'_> {
+    /// Has the transport send a front part of `source` from where it is, if that beats a copy, and says how much. The
+    /// `whole` message has this many bytes.
+    ///
+    /// # Safety
+    /// As [`Transport::send_zcopy`].
+    pub unsafe fn send_in_place(
+        &mut self,
+        header: Header,
+        (source, whole): (BufferDesc, usize),
+        token: Token,
+    ) -> Result<usize, Refusal> {
+        let from = self
+            .interface()
+            .attributes
+            .zcopy_from
+            .filter(|&from| whole >= from && !source.is_empty())
+            .ok_or(Refusal::Unsupported)?;
+        let first = source.first_piece().len();
+        if first < source.len() && source.mean_piece_len() < SHORTEST_IN_PLACE {
+            return Err(Refusal::Unsupported);
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.send_zcopy(header, source, token) {
+                Err(Refusal::Unsupported) if (from..source.len()).contains(&first) => {
+                    self.send_zcopy(header, source.part(0..first), token).map(|()| first)
+                }
+                sent => sent.map(|()| source.len()),
+            }
+        }
+    }
+
     /// As [`Transport::send_zcopy`]. On a multipath endpoint it is striped, and completes once the peer has it.
     ///
     /// # Safety
@@ -196,7 +250,7 @@ impl Lane<'_> {
     pub unsafe fn send_zcopy(
         &mut self,
         header: Header,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
@@ -212,7 +266,7 @@ impl Lane<'_> {
     ///
     /// # Safety
     /// As there.
-    pub unsafe fn expose(&mut self, source: NonNull<[u8]>) -> Option<Rkey> {
+    pub unsafe fn expose(&mut self, source: BufferDesc) -> Option<Rkey> {
         let refusal = Refusal::Unsupported;
         // SAFETY: the caller's promise.
         unsafe {
@@ -270,7 +324,7 @@ impl Lane<'_> {
         &mut self,
         rkey: Rkey,
         offset: usize,
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
@@ -290,7 +344,7 @@ impl Lane<'_> {
     /// As the method of [`Transport`] that the verb stands for.
     pub unsafe fn access(
         &mut self,
-        (verb, buffer): (Verb, NonNull<[u8]>),
+        (verb, buffer): (Verb, BufferDesc),
         is_readable: bool,
         mut locate: impl FnMut(&mut Interface, LinkId) -> Option<RemoteAddress>,
         token: Token,

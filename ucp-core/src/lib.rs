@@ -72,13 +72,14 @@ pub use dispatch::{Completion, Drained, Remains};
 pub use endpoint::Endpoint;
 pub use endpoints::{Endpoints, Limits, Report};
 pub use interface::Interface;
-pub use lane::{Lane, Verb};
+pub use lane::{Lane, SHORTEST_IN_PLACE, Verb};
 pub use multipath::{LaneState, NewLane, News};
 pub use protocol::{
     Awaited, Cancellation, Confirmation, Protocol, ProtocolId, Started, Step, Task,
 };
 pub use request::{
-    Cookie, Direction, Envelope, Handle, Keeper, Kept, Lent, Notice, Op, OpState, Outputs, Requests,
+    Conversion, Cookie, Data, Direction, Envelope, Handle, Keeper, Kept, Lent, Notice, Op, OpState,
+    Outputs, PIPELINE_WINDOW, Pipeline, Requests,
 };
 pub use rts::{Announcement, Answer, Mode, Order, RETRACT, Rts};
 pub use table::{Id, Table};
@@ -87,7 +88,7 @@ pub use uct_api;
 
 /// The version of all protocols' messages. Worker addresses carry it, and workers that differ in it
 /// refuse to connect.
-pub const WIRE_VERSION: u8 = 4;
+pub const WIRE_VERSION: u8 = 5;
 
 /// The state of one worker that every protocol works on.
 #[derive(Debug, Default)]

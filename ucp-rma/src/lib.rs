@@ -3,6 +3,7 @@
 //! | The lane's transport | An access is | Checked by |
 //! |---|---|---|
 //! | has mapped the window | loads and stores, over at once | the origin |
+//! | has attached it | a copy by the kernel, or for an atomic a message | the origin |
 //! | has a device that reaches it | handed to the device | the origin and the target's device |
 //! | has neither | a message that the target's worker carries out | the origin and the target |
 //!
@@ -33,15 +34,20 @@
 #![deny(unsafe_code)]
 
 mod atomic;
+mod copier;
 mod key;
 #[allow(unsafe_code)]
 mod memory;
 mod ordering;
 mod origin;
+mod places;
 #[allow(unsafe_code)]
 mod region;
 mod remote;
+#[allow(unsafe_code)]
+mod store;
 mod target;
+mod transfer;
 mod violation;
 #[allow(unsafe_code)]
 mod window;
@@ -51,9 +57,10 @@ use std::sync::Arc;
 
 pub use atomic::{Atomic, AtomicWord, Update};
 pub use key::Key;
-pub use memory::Memory;
+pub use memory::{Memory, Plain};
 pub use ordering::Fence;
 pub use remote::{Access, Action, UnpackedKey};
+pub use transfer::Transfer;
 pub use ucp_core;
 use ucp_core::{
     Awaited, Cancellation, Completion, Confirmation, Core, Direction, Drained, Handle, Id, Lane,
@@ -63,10 +70,12 @@ pub use uct_api;
 use uct_api::{Busy, EndpointId, EndpointMap, Error, Flow, Header, Payload};
 pub use window::{Window, Windows};
 
+use crate::copier::Gathered;
 use crate::key::Name;
 use crate::ordering::Order;
 use crate::origin::{Open, Opened};
 use crate::target::PendingReply;
+use crate::transfer::{Running, Transferring};
 use crate::violation::Violation;
 
 /// The kinds of message. A window's name is its id and its secret. Words in a payload are little-endian.
@@ -93,6 +102,23 @@ mod kind {
     pub(crate) const SYNC: u8 = Rma::ID.kind(8);
     /// Word: the flush's id. Payload: the count, and why an access with no id was denied, or zero.
     pub(crate) const SYNCED: u8 = Rma::ID.kind(9);
+    /// Word: an offset. Payload: the window's name, and the access's id. Asks for `FETCHED` if the puts so far could
+    /// go up to there.
+    pub(crate) const CONFIRM: u8 = Rma::ID.kind(10);
+}
+
+/// The kinds of task.
+mod task {
+    use crate::Rma;
+
+    /// Sends the target's answers.
+    pub(crate) const ANSWER: u8 = Rma::ID.kind(0);
+    /// The token of an access that a device has.
+    pub(crate) const ACCESS: u8 = Rma::ID.kind(1);
+    /// The next step of a transfer, and the token of a piece of one.
+    pub(crate) const TRANSFER: u8 = Rma::ID.kind(2);
+    /// Writes the puts that were gathered.
+    pub(crate) const GATHERED: u8 = Rma::ID.kind(3);
 }
 
 /// The id on the wire of an access or a sync that nothing waits for. No table makes it.
@@ -109,6 +135,9 @@ struct Cursor {
 #[derive(Debug, Default)]
 struct Accesses {
     open: Table<Open>,
+    transfers: Table<Running>,
+    /// There is one while a task is queued for it.
+    gathered: Option<Box<Gathered>>,
     /// How many of the open ones a device has.
     on_device: usize,
     /// How many accesses at the front of the endpoint's queue have lost their lane, and go again as messages.
@@ -155,7 +184,11 @@ impl Protocol for Rma {
             kind::PUT_AT => self.on_put_at(ep, word, payload),
             kind::PUT_MORE => self.on_put_more(ep, payload),
             kind::GET => self.on_get(core, ep, word, payload),
-            kind::GOT => self.on_got(core, ep, word, payload),
+            kind::GOT => match transfer::named_by(word) {
+                Some(id) => return self.on_transfer_bytes(core, ep, id, payload),
+                None => self.on_got(core, ep, word, payload),
+            },
+            kind::CONFIRM => self.on_confirm(core, ep, word, payload),
             kind::ATOMIC => self.on_atomic(core, ep, word, payload),
             kind::FETCHED => self.on_fetched(core, ep, word, payload),
             kind::DENIED => self.on_denied(core, ep, word, payload),
@@ -167,24 +200,60 @@ impl Protocol for Rma {
     }
 
     fn start(&mut self, core: &mut Core, lane: &mut Lane<'_>, mut op: Op) -> Started {
-        if let Some(access) = op.take_state() {
-            return self.endpoints.get_or_default(lane.ep).start(core, lane, op, access);
+        if self
+            .endpoints
+            .get_mut(lane.ep)
+            .is_some_and(|state| state.write_gathered(core, lane).is_err())
+        {
+            Started::NoRoom(op)
+        } else if let Some(access) = op.take_state() {
+            self.endpoints.get_or_default(lane.ep).start(core, lane, op, access)
+        } else if let Some(transfer) = op.take_state() {
+            self.endpoints.get_or_default(lane.ep).start_transfer(core, lane, op, transfer)
+        } else {
+            self.start_fence(core, lane.ep, op)
         }
-        self.fence(lane.ep);
-        core.requests.succeed(op);
-        Started::Yes
     }
 
-    fn run(&mut self, _: &mut Core, lane: &mut Lane<'_>, _: Task) -> Step {
-        self.serve(lane)
+    fn run(&mut self, core: &mut Core, lane: &mut Lane<'_>, task: Task) -> Step {
+        match (task.kind, self.endpoints.get_mut(lane.ep)) {
+            (task::TRANSFER, _) => self.step_transfer(core, lane, task.id),
+            (task::GATHERED, Some(state)) => {
+                if state.write_gathered(core, lane).is_err() {
+                    return Step::Blocked;
+                }
+                state.gathered = None;
+                Step::Finished
+            }
+            _ => self.serve(lane),
+        }
+    }
+
+    fn on_converted(&mut self, core: &mut Core, handle: &Handle) {
+        if let Some((ep, Transferring(id))) = core.requests.state(handle) {
+            self.resume_transfer(core, ep, id, |_| {});
+        }
     }
 
     fn on_completion(&mut self, core: &mut Core, completion: Completion) {
-        self.on_device_done(core, &completion);
+        match completion.task().kind {
+            task::TRANSFER => self.on_piece_done(core, &completion),
+            _ => self.on_device_done(core, &completion),
+        }
     }
 
-    /// Only a get that waits for the peer's answer can be.
+    /// Only a get can be, and only while no device has it.
     fn cancel(&mut self, core: &mut Core, handle: &Handle) -> Cancellation {
+        if let Some((ep, Transferring(id))) = core.requests.state(handle)
+            && let Some(state) = self.endpoints.get_mut(ep)
+            && state
+                .transfers
+                .get(id)
+                .is_some_and(|it| it.is_detachable() && it.op.direction() == Direction::In)
+        {
+            core.endpoints.nudge(ep);
+            return state.transfers.remove(id).map(|transfer| transfer.op).into();
+        }
         let Some((ep, Opened(id))) = core.requests.state(handle) else {
             return Cancellation::TooLate;
         };
@@ -192,6 +261,13 @@ impl Protocol for Rma {
     }
 
     fn set_aside(&mut self, core: &mut Core, _: &mut Lane<'_>, handle: &Handle, _: bool) {
+        if let Some((ep, Transferring(id))) = core.requests.state(handle)
+            && let Some(transfer) =
+                self.endpoints.get_mut(ep).and_then(|it| it.transfers.get_mut(id))
+            && let Some(endpoint) = core.endpoints.get(ep).filter(|_| transfer.is_detachable())
+        {
+            return core.requests.set_aside(&mut transfer.op, Err(endpoint.undecided()));
+        }
         if let Some((ep, Opened(id))) = core.requests.state(handle)
             && let Some(atomic) = self.withdraw(core, ep, id, Direction::None)
             && let Some(endpoint) = core.endpoints.get(ep)
@@ -206,16 +282,19 @@ impl Protocol for Rma {
 
     fn is_quiet(&mut self, lane: &mut Lane<'_>) -> Result<bool, Busy> {
         let Some(state) = self.endpoints.get_mut(lane.ep) else { return Ok(true) };
-        Ok(state.order.has_done(state.order.sent, lane)?
+        Ok(state.transfers.is_empty()
+            && !state.has_gathered()
+            && state.order.has_done(state.order.sent, lane)?
             && state.open.is_empty()
             && state.pending.is_empty())
     }
 
     fn on_endpoint_end(&mut self, core: &mut Core, drained: &Drained) -> bool {
         let Some(mut state) = self.endpoints.remove(drained.ep()) else { return false };
-        let is_lost = !state.open.is_empty() || state.order.is_in_doubt();
-        for open in state.open.drain() {
-            core.requests.fail(open.op, drained.error);
+        let is_lost = state.has_open() || state.has_gathered() || state.order.is_in_doubt();
+        for op in state.open.drain().map(|it| it.op).chain(state.transfers.drain().map(|it| it.op))
+        {
+            core.requests.fail(op, drained.error);
         }
         is_lost
     }
@@ -223,9 +302,13 @@ impl Protocol for Rma {
     fn trim(&mut self, ep: EndpointId) {
         let Some(state) = self.endpoints.get_mut(ep) else { return };
         state.open.trim();
+        state.transfers.trim();
         state.pending.shrink_to_fit();
         // Once an access has gone as a message, a late answer may come, so counts and ids must stay.
-        let is_idle = state.order.sent == 0 && state.open.is_empty() && state.pending.is_empty();
+        let is_idle = state.order.sent == 0
+            && !state.has_open()
+            && state.gathered.is_none()
+            && state.pending.is_empty();
         if is_idle && state.aimed.is_none() && state.denied.is_none() && state.arriving.is_none() {
             self.endpoints.remove(ep);
         }
@@ -236,7 +319,8 @@ impl Protocol for Rma {
     }
 
     fn list_awaited(&self, ep: EndpointId, list: &mut Vec<Awaited>) {
-        let open = self.endpoints.get(ep).map_or(0, |state| state.open.len());
+        let open =
+            self.endpoints.get(ep).map_or(0, |state| state.open.len() + state.transfers.len());
         list.push((open, "remote operation", "with no answer yet".into()));
     }
 }

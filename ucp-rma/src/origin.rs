@@ -7,10 +7,13 @@ mod issue;
 
 use std::mem::MaybeUninit;
 
-use ucp_core::{Core, Endpoint, Id, Lane, Op, OpState, ProtocolId, Started};
+use ucp_core::{Core, Id, Lane, Op, OpState, ProtocolId, Started};
+use uct_api::ErrorKind;
+use uct_api::Reach;
 use uct_api::{Busy, EndpointId, Error};
 
 use self::issue::Outcome;
+use crate::copier::COPY_STEP;
 use crate::key::Name;
 use crate::remote::Direct;
 use crate::{Access, Accesses, Action, Rma, UnpackedKey, Update};
@@ -40,21 +43,21 @@ pub(crate) struct Open {
 }
 
 /// Accesses that are over within the call. Each does nothing unless it succeeds; the caller then
-/// [submits](Core::submit) the access, which finds out why. The endpoint must be direct.
+/// [submits](Core::submit) the access, which finds out why. The endpoint must be direct or, for a put, [unqueued](ucp_core::Endpoint::is_unqueued).
 impl Rma {
     /// Puts `data`.
-    #[inline(always)]
+    #[inline]
     pub fn try_put(
         &mut self,
-        endpoint: &mut Endpoint,
+        core: &mut Core,
         lane: &mut Lane<'_>,
         remote: &UnpackedKey,
         offset: u64,
         data: &[u8],
     ) -> bool {
-        match self.direct(endpoint.id(), remote) {
-            Some(window) => window.put(offset, data).is_ok(),
-            None => self.try_send_put(endpoint, lane, remote, offset, data),
+        match self.direct(lane.ep, remote) {
+            Some(window) => data.len() <= COPY_STEP && window.put(offset, data).is_ok(),
+            None => self.try_put_unmapped(core, lane, remote, offset, data),
         }
     }
 
@@ -67,7 +70,8 @@ impl Rma {
         offset: u64,
         room: &mut [MaybeUninit<u8>],
     ) -> bool {
-        self.direct(ep, remote).is_some_and(|window| window.get(offset, room).is_ok())
+        self.direct(ep, remote)
+            .is_some_and(|window| room.len() <= COPY_STEP && window.get(offset, room).is_ok())
     }
 
     /// Changes a word, and returns its old value.
@@ -88,24 +92,36 @@ impl Rma {
     }
 
     #[inline(never)]
-    fn try_send_put(
+    fn try_put_unmapped(
         &mut self,
-        endpoint: &mut Endpoint,
+        core: &mut Core,
         lane: &mut Lane<'_>,
         remote: &UnpackedKey,
         offset: u64,
         data: &[u8],
     ) -> bool {
-        if remote.is_direct_on(lane) || !(1..=lane.max_message() - Name::SIZE).contains(&data.len())
-        {
+        if data.is_empty() || remote.check(offset, data.len(), Action::Put).is_err() {
             return false;
         }
-        let state = self.endpoints.get_or_default(endpoint.id());
-        let sent = remote.check(offset, data.len(), Action::Put).is_ok()
-            && state.passes_fence(lane, true) == Ok(true)
-            && state.send_put(lane, remote.name, offset, data).is_ok();
-        endpoint.operations += u64::from(sent);
-        sent
+        let state = self.endpoints.get_or_default(lane.ep);
+        let is_done = match &remote.reach {
+            Reach::Attached(window) => {
+                data.len() <= COPY_STEP
+                    && state.is_unfenced()
+                    && state.put_attached(core, lane, (remote.name, window), offset, data)
+            }
+            _ => {
+                !state.has_gathered()
+                    && !remote.is_direct_on(lane)
+                    && data.len() <= lane.max_message() - Name::SIZE
+                    && state.order.put(lane, remote.name, offset, data.into()).is_ok()
+            }
+        };
+        if is_done && let Some(endpoint) = core.endpoints.get(lane.ep) {
+            endpoint.operations += 1;
+            state.moved += data.len() as u64;
+        }
+        is_done
     }
 }
 
@@ -118,6 +134,13 @@ impl Accesses {
         mut op: Op,
         access: Access,
     ) -> Started {
+        if !op.is_flat() {
+            core.requests.fail(
+                op,
+                Error::new(ErrorKind::InvalidInput, "a buffer that is not flat needs a transfer"),
+            );
+            return Started::Yes;
+        }
         let outcome =
             match self.passes_fence(lane, self.repeats > 0 || !access.remote.is_direct_on(lane)) {
                 Ok(true) if self.open.len() < MAX_OPEN => self.carry_out(lane, &access, &mut op),
@@ -146,11 +169,7 @@ impl Accesses {
                 return if outcome.is_ok() { Started::Waiting(op) } else { Started::NoRoom(op) };
             }
         }
-        if let Some(repeats) = self.repeats.checked_sub(1) {
-            // It may have lain before a fence.
-            self.repeats = repeats;
-            self.fence();
-        }
+        self.repeats = self.repeats.saturating_sub(1);
         Started::Yes
     }
 }

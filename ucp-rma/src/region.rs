@@ -46,6 +46,10 @@ impl<'a> Region<'a> {
         Ok(unsafe { SharedBytes::from_raw(start, len) })
     }
 
+    pub(crate) fn check_write(self, offset: u64, len: usize) -> Result<(), Violation> {
+        self.at(offset, len, Rights::Write).map(drop)
+    }
+
     #[inline(always)]
     pub(crate) fn write(self, offset: u64, bytes: Payload<'_>) -> Result<(), Violation> {
         let start = self.at(offset, bytes.len(), Rights::Write)?;

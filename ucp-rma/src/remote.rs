@@ -6,8 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use ucp_core::{Direction, Interface, Lane};
+use uct_api::Gather;
+use uct_api::Scatter;
 use uct_api::{Error, LinkId, Mapped, Reach, RemoteAddress, Rights};
 
+use crate::copier::COPY_STEP;
+use crate::copier::Copier;
 use crate::key::Name;
 use crate::region::Region;
 use crate::violation::Violation;
@@ -49,7 +53,7 @@ impl Action {
     }
 }
 
-/// An operation's window, offset and action: the state with which it is [submitted](ucp_core::Core::submit).
+/// An atomic, or a put or get of a flat buffer that is [short enough](UnpackedKey::takes_at_once): the state with which it is [submitted](ucp_core::Core::submit).
 #[derive(Debug)]
 pub struct Access {
     pub(crate) remote: Arc<UnpackedKey>,
@@ -118,9 +122,15 @@ impl UnpackedKey {
         (self.address, self.len, self.rights)
     }
 
-    /// Whether accesses need no help from the peer's worker.
+    /// Whether puts and gets need no help from the peer's worker.
     pub fn is_direct(&self) -> bool {
         !matches!(self.reach, Reach::Messages)
+    }
+
+    /// Whether a put or a get of so many contiguous bytes is an [`Access`], and not a [`Transfer`](crate::Transfer).
+    #[inline]
+    pub fn takes_at_once(&self, len: usize) -> bool {
+        len <= COPY_STEP || self.copier().is_none()
     }
 
     /// The window's bytes, if they are mapped into this process.
@@ -149,6 +159,15 @@ impl UnpackedKey {
             _ => None,
         }
     }
+
+    #[inline]
+    pub(crate) fn copier(&self) -> Option<Copier<'_>> {
+        match &self.reach {
+            Reach::Mapped(mapped) => Some(Copier::Mapped(Direct(mapped))),
+            Reach::Attached(window) => Some(Copier::Attached(&**window)),
+            _ => None,
+        }
+    }
 }
 
 /// What a link's transport makes of the first key of its domain that it can use.
@@ -174,6 +193,23 @@ impl Direct<'_> {
     pub(crate) fn get(self, offset: u64, room: &mut [MaybeUninit<u8>]) -> Result<(), Violation> {
         self.check()?;
         Region::from(self.0).read(offset, room.len())?.copy_to(room);
+        // A window that is dropped meanwhile reads as zeros.
+        fence(Ordering::Acquire);
+        self.check()
+    }
+
+    pub(crate) fn gather(self, mut offset: u64, data: Gather<'_>) -> Result<(), Violation> {
+        for piece in data.pieces() {
+            self.put(offset, piece)?;
+            offset += piece.len() as u64;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn scatter(self, offset: u64, room: Scatter<'_>) -> Result<(), Violation> {
+        self.check()?;
+        let bytes = Region::from(self.0).read(offset, room.len())?;
+        room.fill_shared(bytes);
         // A window that is dropped meanwhile reads as zeros.
         fence(Ordering::Acquire);
         self.check()

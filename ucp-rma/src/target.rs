@@ -4,6 +4,7 @@ use ucp_core::{Control, Core, Lane, Step, Task};
 use uct_api::{Busy, EndpointId, Error, ErrorKind, Payload, SharedBytes};
 
 use crate::key::Name;
+use crate::task;
 use crate::violation::Violation;
 use crate::{Accesses, Cursor, NO_ID, Rma, Update, kind};
 
@@ -108,6 +109,34 @@ impl Rma {
         )
     }
 
+    /// A window that is there now was there for the earlier puts too.
+    pub(crate) fn on_confirm(
+        &mut self,
+        core: &mut Core,
+        ep: EndpointId,
+        end: u64,
+        mut payload: Payload<'_>,
+    ) -> Result<(), Error> {
+        let (name, id) = Name::take(&mut payload).zip(payload.take_word()).ok_or(CUT_SHORT)?;
+        let unwritten = self
+            .endpoints
+            .get(ep)
+            .and_then(|state| state.denied)
+            .filter(|&it| it == Violation::File);
+        let verdict = self
+            .windows
+            .visit(name, |window| window.write(end, [][..].into()))
+            .and(unwritten.map_or(Ok(()), Err));
+        core.endpoints.reply(
+            ep,
+            verdict.map_or_else(
+                |violation| denied(id, violation),
+                |()| Control::new(kind::FETCHED, id).and(0),
+            ),
+        );
+        Ok(())
+    }
+
     /// The answer goes behind those to earlier gets.
     pub(crate) fn on_sync(
         &mut self,
@@ -137,8 +166,9 @@ impl Rma {
                 }
                 Some(get @ &mut PendingReply::Get { id, name, offset, len }) => {
                     let sent = self.windows.visit(name, |window| {
-                        let piece = window.read(offset, len)?.prefix(lane.max_message());
-                        Ok(send_piece(lane, id, piece))
+                        window.read((offset, len), lane.max_message(), |piece| {
+                            send_piece(lane, id, piece)
+                        })
                     });
                     match sent {
                         Ok(sent) => sent.map(|count| {
@@ -187,7 +217,7 @@ impl Accesses {
             return Err(Error::new(ErrorKind::Limit, "the peer reads no answers to its gets"));
         }
         if self.pending.is_empty() {
-            core.endpoints.queue_task(ep, Task::only(kind::GOT));
+            core.endpoints.queue_task(ep, Task::only(task::ANSWER));
         }
         self.pending.push_back(reply);
         Ok(())

@@ -10,6 +10,7 @@ pub(crate) enum Violation {
     Rights = 3,
     Misaligned = 4,
     Device = 5,
+    File = 6,
 }
 
 impl Violation {
@@ -21,6 +22,7 @@ impl Violation {
             3 => Some(Self::Rights),
             4 => Some(Self::Misaligned),
             5 => Some(Self::Device),
+            6 => Some(Self::File),
             _ => Some(Self::NoWindow),
         }
     }
@@ -50,6 +52,7 @@ impl From<Violation> for Error {
             Violation::Bounds => "the access goes past the end of the window",
             Violation::Rights => "the window's rights do not allow the access",
             Violation::Misaligned => "the word of an atomic is not aligned to its size",
+            Violation::File => "the window's file has shrunk, or cannot be read or written",
             Violation::Device => "the device that does the window's atomics has failed",
         };
         Self::new(ErrorKind::Access, cause)

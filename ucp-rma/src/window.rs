@@ -1,15 +1,20 @@
 //! The target's side of a window: its memory, its key, and the table that finds it.
 
 use std::fmt;
+use std::fs::File;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use ucp_core::{Id, Table};
+use uct_api::Registrations;
 use uct_api::{Error, MemoryDomain, Registration, Rights};
+use zerocopy::IntoBytes;
 
+use crate::Plain;
 use crate::key::Name;
 use crate::region::Region;
+use crate::store::Store;
 use crate::violation::Violation;
 use crate::{Key, Memory, Update};
 
@@ -18,6 +23,7 @@ struct Entry {
     secret: u64,
     bytes: NonNull<[u8]>,
     rights: Rights,
+    file: Option<Arc<File>>,
     /// The registration that has an [atomic unit](Registration::atomic_unit), if any.
     atomics: Option<Arc<dyn Registration>>,
 }
@@ -61,8 +67,14 @@ impl Windows {
         for domain in self.domains.iter().filter(|_| !bytes.is_empty()) {
             if let Some((name, own)) = origin.filter(|(name, _)| *name == domain.name()) {
                 entries.push((name, own.key()));
-            // SAFETY: the registration is dropped before the memory, which is never borrowed.
-            } else if let Some(registration) = unsafe { domain.register(bytes, rights) }? {
+                continue;
+            }
+            // SAFETY: the registration is dropped before the memory, and peers change only bytes that are never borrowed.
+            let registration = unsafe { domain.register(bytes, rights) };
+            // A kernel may refuse to pin the pages of a file, which are then served by messages.
+            if let Some(registration) =
+                registration.or_else(|error| memory.file().map(|_| None).ok_or(error))?
+            {
                 entries.push((domain.name(), registration.key()));
                 let registration = Arc::<dyn Registration>::from(registration);
                 if registration.atomic_unit().is_some() {
@@ -74,12 +86,34 @@ impl Windows {
         // A peer that had mapped the window would use its processor's atomics.
         entries.retain(|entry| owner.as_ref().is_none_or(|owner| owner.0 == entry.0));
         let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
-        let id = table.insert(Entry { secret, bytes, rights, atomics: owner.map(|owner| owner.1) });
+        let id = table.insert(Entry {
+            secret,
+            bytes,
+            rights,
+            file: memory.file().cloned(),
+            atomics: owner.map(|owner| owner.1),
+        });
         drop(table);
         let listing = Listing(self.clone(), id);
         let (address, len) = (bytes.addr().get() as u64, bytes.len() as u64);
         let key = Key::pack(Name { id, secret }, address, len, rights, &entries)?;
-        Ok(Window { key, _listing: listing, _registrations: registrations, memory })
+        Ok(Window { key, _listing: listing, registrations: registrations.into(), rights, memory })
+    }
+
+    /// Registers `memory` with each local device, and gives peers no access.
+    ///
+    /// # Errors
+    /// If a device cannot, as beyond the limit on locked memory.
+    ///
+    /// # Safety
+    /// The memory must stay mapped and writable for as long as any of the registrations lives.
+    pub unsafe fn register_locally(&self, memory: NonNull<[u8]>) -> Result<Registrations, Error> {
+        let domains = self.domains.iter().filter(|_| !memory.is_empty());
+        // SAFETY: the caller's promise.
+        domains
+            .filter_map(|domain| unsafe { domain.register_locally(memory) }.transpose())
+            .map(|it| it.map(Arc::from))
+            .collect()
     }
 
     pub(crate) fn domains(&self) -> &[Arc<dyn MemoryDomain>] {
@@ -90,14 +124,15 @@ impl Windows {
     pub(crate) fn visit<T>(
         &self,
         name: Name,
-        access: impl FnOnce(Region<'_>) -> Result<T, Violation>,
+        access: impl FnOnce(Store<'_>) -> Result<T, Violation>,
     ) -> Result<T, Violation> {
-        self.visit_entry(name, |region, _| access(region))
+        self.visit_entry(name, |store, _| access(store))
     }
 
     /// Changes a word of such a window, and returns its old value.
     pub(crate) fn update(&self, name: Name, offset: u64, update: Update) -> Result<u64, Violation> {
-        self.visit_entry(name, |region, entry| {
+        self.visit_entry(name, |store, entry| {
+            let region = store.words()?;
             match entry.atomics.as_ref().and_then(|it| it.atomic_unit()) {
                 Some(unit) => region.update_by(unit, offset, update),
                 None => region.update(offset, update),
@@ -108,13 +143,19 @@ impl Windows {
     fn visit_entry<T>(
         &self,
         name: Name,
-        access: impl FnOnce(Region<'_>, &Entry) -> Result<T, Violation>,
+        access: impl FnOnce(Store<'_>, &Entry) -> Result<T, Violation>,
     ) -> Result<T, Violation> {
         let table = self.table.read().unwrap_or_else(PoisonError::into_inner);
         let entry = table.get(name.id).filter(|entry| entry.secret == name.secret);
         let entry = entry.ok_or(Violation::NoWindow)?;
         // SAFETY: a window keeps its memory until it has taken its entry out, which takes the lock.
-        access(unsafe { Region::new(entry.bytes, entry.rights) }, entry)
+        access(
+            Store {
+                region: unsafe { Region::new(entry.bytes, entry.rights) },
+                file: entry.file.as_deref(),
+            },
+            entry,
+        )
     }
 }
 
@@ -137,7 +178,8 @@ pub struct Window {
     key: Box<[u8]>,
     // The fields are dropped in this order: all ways in end before the memory does.
     _listing: Listing,
-    _registrations: Vec<Arc<dyn Registration>>,
+    registrations: Registrations,
+    rights: Rights,
     memory: Memory,
 }
 
@@ -165,43 +207,74 @@ impl Window {
     /// Fills `target` from `offset` on.
     #[inline]
     pub fn read(&self, offset: usize, target: &mut [u8]) -> Result<(), Error> {
-        self.region().read(offset as u64, target.len())?.copy_to_slice(target);
-        Ok(())
+        Ok(self.store().read((offset as u64, target.len()), usize::MAX, |bytes| {
+            _ = bytes.copy_to_slice(target)
+        })?)
     }
 
     /// Copies `bytes` to `offset`.
     #[inline]
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
-        Ok(self.region().write(offset as u64, bytes.into())?)
+        Ok(self.store().write(offset as u64, bytes.into())?)
     }
 
     /// The aligned word at `offset`. Operations on it are atomic against those of peers. Threads that use
     /// the same bytes at the same time should agree on the word's size, as Rust's memory model asks.
     #[inline]
     pub fn atomic_u32(&self, offset: usize) -> Result<&AtomicU32, Error> {
-        Ok(self.region().word_32(offset as u64)?)
+        Ok(self.store().words()?.word_32(offset as u64)?)
     }
 
     /// Like [`atomic_u32`](Self::atomic_u32), for a word of 8 bytes.
     #[inline]
     pub fn atomic_u64(&self, offset: usize) -> Result<&AtomicU64, Error> {
-        Ok(self.region().word_64(offset as u64)?)
+        Ok(self.store().words()?.word_64(offset as u64)?)
     }
 
-    /// Ends all access, and gives the bytes: the vector that was mapped, or else a copy.
+    /// Ends all access, and gives the bytes: the vector that was mapped, or else a copy. Of a file that has shrunk, it
+    /// gives none.
     pub fn into_vec(self) -> Vec<u8> {
-        drop((self._listing, self._registrations));
-        self.memory.into_vector().unwrap_or_else(|memory| {
+        self.into_typed_vec()
+    }
+
+    /// Like [`into_vec`](Self::into_vec), for as many whole elements of any type as the window holds.
+    pub fn into_typed_vec<T: Plain>(self) -> Vec<T> {
+        let Self { _listing, registrations, mut memory, .. } = self;
+        drop((_listing, registrations));
+        memory.take_vector().unwrap_or_else(|| {
+            let mut copy: Vec<T> = std::iter::repeat_with(T::new_zeroed)
+                .take(memory.bytes().len() / size_of::<T>().max(1))
+                .collect();
+            let target = copy.as_mut_bytes();
             // SAFETY: the memory lives to the end of this closure.
-            let region = unsafe { Region::new(memory.bytes(), Rights::Read) };
-            region.read(0, memory.bytes().len()).expect("it is the whole region").to_vec()
+            let store = Store {
+                region: unsafe { Region::new(memory.bytes(), Rights::Read) },
+                file: memory.file().map(|file| &**file),
+            };
+            match store.read((0, target.len()), usize::MAX, |bytes| bytes.copy_to_slice(target)) {
+                Ok(_) => copy,
+                Err(_) => Vec::new(),
+            }
         })
     }
 
-    #[inline]
-    fn region(&self) -> Region<'_> {
-        // SAFETY: we own the memory, and never lend it.
-        unsafe { Region::new(self.memory.bytes(), Rights::ReadWrite) }
+    /// Its registrations, with which local devices use its bytes as a buffer.
+    ///
+    /// # Safety
+    /// Peers have access for as long as any of them lives, so no clone may outlast the window's memory.
+    pub unsafe fn registrations(&self) -> &Registrations {
+        &self.registrations
+    }
+
+    fn store(&self) -> Store<'_> {
+        let file = self.memory.file().map(|file| &**file);
+        let rights = if file.is_some() && self.rights == Rights::Read {
+            Rights::Read
+        } else {
+            Rights::ReadWrite
+        };
+        // SAFETY: we own the memory and never lend it, and a store does not touch that of a file.
+        Store { region: unsafe { Region::new(self.memory.bytes(), rights) }, file }
     }
 }
 

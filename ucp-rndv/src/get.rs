@@ -1,7 +1,5 @@
 //! Reading a message's bytes from the sender's memory, with the rkey of its RTS.
 
-use std::ptr::NonNull;
-
 use ucp_core::{Completion, Core, Id, Lane, Step, Task};
 use uct_api::{EndpointId, Refusal, RndvGet};
 
@@ -66,11 +64,11 @@ impl Rendezvous {
         let Some(receive) = transfers.receives.get_mut(id) else { return Step::Finished };
         let (Some(rkey), None) = (receive.rkey, receive.getting) else { return Step::Finished };
         let piece = if receive.asked.is_some() { STALLED_PIECE } else { PIECE };
-        let from = receive.back.saturating_sub(piece).max(receive.front);
-        // SAFETY: a get writes initialised bytes.
-        let target = unsafe { &mut receive.op.room()[from..receive.back] };
-        let target =
-            NonNull::slice_from_raw_parts(NonNull::from(&mut *target).cast(), target.len());
+        // SAFETY: the descriptor goes to the transport, as below.
+        let missing =
+            unsafe { receive.op.desc() }.part(receive.front().min(receive.back)..receive.back);
+        let from = receive.back - piece.min(missing.last_piece_len());
+        let target = missing.part(missing.len() - (receive.back - from)..missing.len());
         let token = Task { kind: task::GET, id }.into();
         // SAFETY: while `getting` is set, the op is completed only after the lane has drained.
         match unsafe { lane.rndv_get(rkey, from, target, token) } {
@@ -88,7 +86,7 @@ impl Rendezvous {
         let Some(from) = receive.getting.take() else { return };
         match completion.result() {
             // A failed get may have overwritten bytes that were pushed meanwhile, and those do not come again.
-            Err(error) if receive.front > from => return core.endpoints.fail(ep, error),
+            Err(error) if receive.front() > from => return core.endpoints.fail(ep, error),
             Err(_) => return transfers.fall_back_to_rtr(core, ep, task.id),
             Ok(()) => transfers.moved += (std::mem::replace(&mut receive.back, from) - from) as u64,
         }

@@ -1,8 +1,11 @@
 //! Receives that have matched an RTS.
 
-use std::mem::MaybeUninit;
-
+use ucp_core::PIPELINE_WINDOW;
+use ucp_core::SHORTEST_IN_PLACE;
 use ucp_core::{Answer, Control, Core, Envelope, Id, Op, Order, Task};
+use uct_api::ErrorKind;
+use uct_api::Flow;
+use uct_api::Scatter;
 use uct_api::{EndpointId, Error, Header, Payload, Rkey};
 
 use crate::{Kept, Rendezvous, Transfers, kind, task};
@@ -10,7 +13,10 @@ use crate::{Kept, Rendezvous, Transfers, kind, task};
 /// A message of this length would not stay in the cache, so fetching its buffer's old lines is wasted.
 const PAST_CACHE: usize = 12 << 20;
 
-/// Of the `len` bytes that fit, `..front` were pushed, and we have read `back..` ourselves.
+/// A buffer with shorter pieces has its bytes pushed, since each piece would take a get of its own.
+const SHORTEST_GET: usize = 32 << 10;
+
+/// Of the `len` bytes that fit, the op is filled with those that were pushed, and we have read `back..` ourselves.
 #[derive(Debug)]
 pub(crate) struct Inbound {
     pub(crate) op: Op,
@@ -18,10 +24,12 @@ pub(crate) struct Inbound {
     send: Id,
     pub(crate) rkey: Option<Rkey>,
     len: usize,
-    pub(crate) front: usize,
+
     pub(crate) back: usize,
     /// How many bytes our RTR has asked for, once there is one.
     pub(crate) asked: Option<usize>,
+    /// Up to where the sender may go, if the op is pipelined.
+    horizon: usize,
     /// Where the get starts that the transport is working on. It ends at `back`.
     pub(crate) getting: Option<usize>,
 }
@@ -41,19 +49,25 @@ impl Inbound {
         }
     }
 
-    /// Copies pushed bytes, and says how many fit.
-    fn store(&mut self, bytes: Payload<'_>) -> usize {
-        match self.len {
-            ..PAST_CACHE => bytes.copy_to(self.gap()),
-            _ => bytes.copy_past_cache_to(self.gap()),
-        }
+    pub(crate) fn front(&self) -> usize {
+        self.op.filled()
     }
 
-    /// Where the bytes belong that the sender has yet to push.
-    fn gap(&mut self) -> &mut [MaybeUninit<u8>] {
-        // SAFETY: only payloads and what a transport has received are written to it.
-        let room = unsafe { self.op.room() };
-        &mut room[self.front..self.asked.unwrap_or(self.front)]
+    /// How many more bytes the sender may push.
+    fn expected(&self) -> usize {
+        let horizon = if self.op.is_pipelined() { self.horizon } else { usize::MAX };
+        self.asked.map_or(0, |asked| asked.min(horizon) - self.front())
+    }
+
+    /// Copies pushed bytes, which are expected.
+    fn store(&mut self, bytes: Payload<'_>) {
+        if self.len < PAST_CACHE || self.op.is_pipelined() {
+            self.op.fill(bytes);
+        } else {
+            let len = self.op.room().fill_past_cache(bytes);
+            // SAFETY: they were just written.
+            unsafe { self.op.note_filled(len) };
+        }
     }
 }
 
@@ -75,16 +89,22 @@ impl Rendezvous {
             };
         }
         op.set_ep(ep);
-        op.set_state(Kept::Receive);
         let receives = &mut self.endpoints.get_or_default(ep).receives;
-        let (id, send, rkey) = (receives.next_id(), rts.id, rts.rkey);
+        let (id, send) = (receives.next_id(), rts.id);
+        let rkey = rts.rkey.filter(|_| op.mean_piece_len() >= SHORTEST_GET.min(len));
+        let rtr = match has_matched {
+            true if op.is_pipelined() => kind::PACED_RTR,
+            true => kind::RTR,
+            false => kind::FETCH,
+        };
+        op.set_state(Kept::Receive(id));
         let receive = Inbound {
             op,
             envelope,
             send,
             rkey,
             len,
-            front: 0,
+            horizon: PIPELINE_WINDOW,
             back: len,
             asked: None,
             getting: None,
@@ -92,7 +112,7 @@ impl Rendezvous {
         let receive = receives.insert_and_get(receive);
         match rkey {
             Some(_) => core.endpoints.run_soon(ep, Task { kind: task::CHOOSE, id }),
-            None => receive.ask(core, ep, id, if has_matched { kind::RTR } else { kind::FETCH }),
+            None => receive.ask(core, ep, id, rtr),
         }
     }
 
@@ -103,28 +123,57 @@ impl Rendezvous {
         ep: EndpointId,
         id: Id,
         payload: Payload<'_>,
-    ) -> Result<(), Error> {
-        let Some(transfers) = self.endpoints.get_mut(ep) else { return Ok(()) };
-        if let Some(receive) = transfers.receives.get_mut(id)
-            && receive.store(payload) < payload.len()
-        {
-            return Err(Error::protocol("the peer sent bytes that were not asked for"));
+    ) -> Result<Flow, Error> {
+        let Some(transfers) = self.endpoints.get_mut(ep) else { return Ok(Flow::Continue) };
+        if let Some(receive) = transfers.receives.get_mut(id) {
+            if payload.len() > receive.expected() {
+                return Err(Error::protocol("the peer sent bytes that were not asked for"));
+            }
+            receive.store(payload);
         }
-        transfers.count_pushed(core, ep, id, payload.len());
-        Ok(())
+        Ok(transfers.count_pushed(core, ep, id, payload.len()))
+    }
+
+    /// The unpack function has made room.
+    pub(crate) fn ask_for_more(&mut self, core: &mut Core, ep: EndpointId, id: Id) {
+        let Some(receive) = self.endpoints.get_mut(ep).and_then(|it| it.receives.get_mut(id))
+        else {
+            return;
+        };
+        let horizon = receive.op.horizon().min(receive.len);
+        if horizon >= receive.horizon + PIPELINE_WINDOW / 4
+            || horizon == receive.len && horizon > receive.horizon
+        {
+            receive.horizon = horizon;
+            core.endpoints
+                .reply(ep, Control::new(kind::MORE, receive.send.to_wire()).and(horizon as u64));
+        }
+    }
+
+    /// Only a send with no rkey aborts, so no get is under way unless the peer is wrong.
+    pub(crate) fn on_abort(&mut self, core: &mut Core, ep: EndpointId, id: Id) {
+        let Some(transfers) = self
+            .endpoints
+            .get_mut(ep)
+            .filter(|it| it.receives.get(id).is_some_and(|it| it.getting.is_none()))
+        else {
+            return;
+        };
+        transfers.forget_gettable(id);
+        if let Some(receive) = transfers.receives.remove(id) {
+            let error =
+                Error::new(ErrorKind::InvalidInput, "the sender's pack function has failed");
+            core.requests.fail(receive.op, error.with_peer(receive.envelope.source));
+            core.endpoints.nudge(ep);
+        }
     }
 
     /// Where the payload of a message with this header belongs, if it is rendezvous data.
-    ///
-    /// # Safety
-    /// Only initialised bytes may be written there.
-    pub unsafe fn recv_in_place(
-        &mut self,
-        ep: EndpointId,
-        header: Header,
-    ) -> Option<&mut [MaybeUninit<u8>]> {
+    pub fn recv_in_place(&mut self, ep: EndpointId, header: Header) -> Option<Scatter<'_>> {
         let receive = self.endpoints.get_mut(ep)?.receives.get_mut(Id::from_wire(header.word))?;
-        Some(receive.gap()).filter(|gap| header.kind == kind::DATA && !gap.is_empty())
+        let len = Some(receive.expected()).filter(|&len| header.kind == kind::DATA && len > 0)?;
+        Some(receive.op.room().take_up_to(len))
+            .filter(|room| room.mean_piece_len() >= SHORTEST_IN_PLACE.min(room.len()))
     }
 
     /// `len` bytes were written to what [`recv_in_place`](Self::recv_in_place) has given for this header.
@@ -137,31 +186,41 @@ impl Rendezvous {
         ep: EndpointId,
         header: Header,
         len: usize,
-    ) {
-        if let Some(transfers) = self.endpoints.get_mut(ep) {
-            transfers.count_pushed(core, ep, Id::from_wire(header.word), len);
+    ) -> Flow {
+        let (Some(transfers), id) = (self.endpoints.get_mut(ep), Id::from_wire(header.word)) else {
+            return Flow::Continue;
+        };
+        if let Some(receive) = transfers.receives.get_mut(id) {
+            // SAFETY: the caller's promise.
+            unsafe { receive.op.note_filled(len) };
         }
+        transfers.count_pushed(core, ep, id, len)
     }
 }
 
 impl Transfers {
-    fn count_pushed(&mut self, core: &mut Core, ep: EndpointId, id: Id, len: usize) {
+    fn count_pushed(&mut self, core: &mut Core, ep: EndpointId, id: Id, len: usize) -> Flow {
         // Stale bytes too show that the sender is back. Reading on would only make more of them.
         self.note_data();
-        if let Some(receive) = self.receives.get_mut(id) {
-            receive.front += len;
-            self.moved += len as u64;
-            self.finish_if_full(core, ep, id);
-        }
+        let Some(Inbound { op, .. }) = self.receives.get_mut(id) else { return Flow::Continue };
+        let flow = if op.has_chunk() {
+            core.requests.convert(op);
+            Flow::Pause
+        } else {
+            Flow::Continue
+        };
+        self.moved += len as u64;
+        self.finish_if_full(core, ep, id);
+        flow
     }
 
     pub(crate) fn finish_if_full(&mut self, core: &mut Core, ep: EndpointId, id: Id) {
-        if self.receives.get(id).is_none_or(|it| it.front < it.back || it.getting.is_some()) {
+        if self.receives.get(id).is_none_or(|it| it.front() < it.back || it.getting.is_some()) {
             return;
         }
         let Some(mut receive) = self.receives.remove(id) else { return };
         self.forget_gettable(id);
-        if receive.asked != Some(receive.front) {
+        if receive.asked != Some(receive.front()) {
             core.answer(ep, receive.send, Answer::Ats);
         }
         // SAFETY: what was pushed has met what we have read.

@@ -17,6 +17,9 @@
 //! A [deferred](ucp_core::Mode::Deferred) send may be *fetched*: its receiver asks for the bytes before any
 //! receive has matched, and holds them itself.
 //!
+//! A buffer in short pieces, or behind a pack function, is always pushed. A receive with an unpack function paces
+//! its sender.
+//!
 //! # Invariants
 //!
 //! - Transfers are kept by endpoint, so a peer cannot name another's.
@@ -75,6 +78,12 @@ mod kind {
     pub(crate) const DATA: u8 = Rendezvous::ID.kind(5);
     /// Word: the send's id. It has matched, and had no RTR. Sent only when the sender flushes.
     pub(crate) const MATCHED: u8 = Rendezvous::ID.kind(6);
+    /// As `RTR`, from a pipelined receive: it takes only [`PIPELINE_WINDOW`](ucp_core::PIPELINE_WINDOW) bytes for now.
+    pub(crate) const PACED_RTR: u8 = Rendezvous::ID.kind(7);
+    /// Word: the send's id. Payload: up to where that receive takes bytes now.
+    pub(crate) const MORE: u8 = Rendezvous::ID.kind(8);
+    /// Word: the receive's id. No more bytes come, since the sender's pack function has failed.
+    pub(crate) const ABORT: u8 = Rendezvous::ID.kind(9);
 }
 
 /// The kinds of task, each for one transfer.
@@ -91,7 +100,7 @@ mod task {
 #[derive(Clone, Copy)]
 enum Kept {
     Send(Id),
-    Receive,
+    Receive(Id),
 }
 
 impl OpState for Kept {
@@ -153,8 +162,10 @@ impl Protocol for Rendezvous {
                 let code = payload.take_word().and_then(|code| NonZeroI32::new(code as i32));
                 self.on_answer(core, ep, id, Ending::Rejected(code));
             }
-            kind::RTR | kind::FETCH => self.on_rtr(core, ep, header, payload)?,
-            kind::DATA => self.on_data(core, ep, id, payload)?,
+            kind::MORE => self.on_more(core, ep, id, payload.take_word().unwrap_or(0)),
+            kind::ABORT => self.on_abort(core, ep, id),
+            kind::RTR | kind::PACED_RTR | kind::FETCH => self.on_rtr(core, ep, header, payload)?,
+            kind::DATA => return self.on_data(core, ep, id, payload),
             kind::MATCHED => self.on_matched(core, ep, id),
             _ => return Err(ProtocolId::UNKNOWN_KIND),
         }
@@ -191,6 +202,14 @@ impl Protocol for Rendezvous {
         match completion.task().kind {
             task::PUSH => self.on_zcopy_sent(core, &completion),
             _ => self.on_got(core, &completion),
+        }
+    }
+
+    fn on_converted(&mut self, core: &mut Core, handle: &Handle) {
+        match core.requests.state(handle) {
+            Some((ep, Kept::Send(id))) => self.resume_push(core, ep, id),
+            Some((ep, Kept::Receive(id))) => self.ask_for_more(core, ep, id),
+            None => {}
         }
     }
 

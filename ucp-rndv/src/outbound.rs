@@ -2,6 +2,7 @@
 
 use std::num::NonZeroI32;
 
+use ucp_core::PIPELINE_WINDOW;
 use ucp_core::{
     Announcement, Control, Core, Id, Lane, Mode, Op, ProtocolId, RETRACT, Requests, Rts, Started,
     Task,
@@ -16,8 +17,8 @@ pub(crate) enum Phase {
     Announced,
     /// As `Announced`, and the receiver was asked to forget it.
     Retracting,
-    /// The bytes `next..end` are still to be sent to the receive `to`.
-    Pushing { to: u64, next: usize, end: usize },
+    /// The bytes `next..end` are still to be sent to the receive `to`, which takes those before `horizon` now.
+    Pushing { to: u64, next: usize, horizon: usize, end: usize },
     /// The receiver has answered. All that is left is to complete the send with this result.
     Ending(Ending),
 }
@@ -27,6 +28,8 @@ pub(crate) enum Ending {
     Delivered,
     Retracted,
     Rejected(Option<NonZeroI32>),
+    /// Its pack function has failed, and the op has the error.
+    Aborted,
     /// A synchronous send was fetched. It goes back to waiting for its match, or else to being retracted.
     Fetched {
         retract: bool,
@@ -37,7 +40,7 @@ impl Ending {
     /// `None` if the send goes on.
     pub(crate) fn result(self, peer: PeerName) -> Option<Result<(), Error>> {
         match self {
-            Self::Delivered => Some(Ok(())),
+            Self::Delivered | Self::Aborted => Some(Ok(())),
             Self::Retracted => {
                 Some(Err(Error::new(ErrorKind::Cancelled, "no receive had matched the send")))
             }
@@ -55,6 +58,8 @@ pub(crate) struct Outbound {
     pub(crate) rkey: Option<Rkey>,
     /// Whether the transport is reading the buffer for a zero-copy send.
     pub(crate) is_in_use: bool,
+    /// Whether it has no task, since it waits for its receive or its pack function.
+    pub(crate) is_waiting: bool,
     /// What it comes to once its bytes are pushed.
     pub(crate) after_push: Ending,
     /// Whether it counts against its endpoint's cap on RTSs.
@@ -114,9 +119,9 @@ impl Transfers {
             return Started::Waiting(op);
         }
         let sent = match how.mode {
-            Mode::Inline => {
-                lane.send_both(how.header, &id.to_wire().to_le_bytes(), op.data()).map(|()| None)
-            }
+            Mode::Inline => lane
+                .send_gathered(how.header, &id.to_wire().to_le_bytes(), op.bytes_from(0))
+                .map(|()| None),
             _ => send_rts(core, lane, &op, id, how),
         };
         let Ok(rkey) = sent else { return Started::NoRoom(op) };
@@ -138,6 +143,7 @@ impl Transfers {
             phase: Phase::Announced,
             rkey,
             is_in_use: false,
+            is_waiting: false,
             after_push: Ending::Delivered,
             is_capped: how.is_capped(),
             is_due: how.mode == Mode::Deferred,
@@ -154,11 +160,12 @@ fn send_rts(
     how: Announcement,
 ) -> Result<Option<Rkey>, Busy> {
     // A fetch by a get ends with an ATS, which would tell a synchronous send that it has matched.
-    let exposes =
-        (how.mode == Mode::OnMatch || !how.is_sync) && op.capacity() >= lane.interface().rkey_from;
+    let exposes = (how.mode == Mode::OnMatch || !how.is_sync)
+        && op.capacity() >= lane.interface().rkey_from
+        && op.mean_piece_len() == op.capacity();
     // SAFETY: the op completes only after `push` has released the rkey or `set_aside` has revoked it, or after
     // the lane has drained.
-    let rkey = exposes.then(|| unsafe { lane.expose(op.buffer()) }).flatten();
+    let rkey = exposes.then(|| unsafe { lane.expose(op.desc()) }).flatten();
     let rts = Rts { id, len: op.capacity(), rkey };
     let sent = lane.send_with(how.header.kind, how.header.word, Rts::SIZE, |slot| rts.put(slot));
     match (sent, rkey) {
@@ -204,7 +211,8 @@ impl Rendezvous {
         if header.kind == kind::FETCH && send.how.is_sync {
             send.after_push = Ending::Fetched { retract: send.phase == Phase::Retracting };
         }
-        send.phase = Phase::Pushing { to, next: 0, end: end as usize };
+        let horizon = if header.kind == kind::PACED_RTR { PIPELINE_WINDOW } else { usize::MAX };
+        send.phase = Phase::Pushing { to, next: 0, horizon, end: end as usize };
         send.uncap(core, ep);
         send.make_due(core, ep);
         core.endpoints.queue_task(ep, Task { kind: task::PUSH, id });

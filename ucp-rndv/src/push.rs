@@ -1,6 +1,9 @@
 //! Sending the bytes that an RTR has asked for.
 
+use crate::Ending;
+use ucp_core::Control;
 use ucp_core::{Completion, Core, Id, Lane, Step, Task};
+use uct_api::EndpointId;
 use uct_api::{Header, Refusal};
 
 use crate::outbound::{Outbound, Phase};
@@ -17,7 +20,7 @@ impl Rendezvous {
         let Some(send) = transfers.sends.get_mut(id).filter(|send| !send.is_in_use) else {
             return Step::Finished;
         };
-        let step = send.push(lane, id, &mut transfers.moved);
+        let step = send.push(core, lane, id, &mut transfers.moved);
         if let Phase::Ending(ending) = send.phase {
             if let Some(rkey) = send.rkey {
                 lane.release(rkey);
@@ -25,6 +28,19 @@ impl Rendezvous {
             self.finish_send(core, lane.ep, id, ending);
         }
         step
+    }
+
+    pub(crate) fn on_more(&mut self, core: &mut Core, ep: EndpointId, id: Id, wanted: u64) {
+        if let Some(Outbound { phase: Phase::Pushing { horizon, .. }, .. }) = self.send(ep, id) {
+            *horizon = wanted.try_into().unwrap_or(usize::MAX).max(*horizon);
+            self.resume_push(core, ep, id);
+        }
+    }
+
+    pub(crate) fn resume_push(&mut self, core: &mut Core, ep: EndpointId, id: Id) {
+        if self.send(ep, id).is_some_and(|send| std::mem::take(&mut send.is_waiting)) {
+            core.endpoints.queue_task(ep, Task { kind: task::PUSH, id });
+        }
     }
 
     /// A zero-copy send fails only with its lane, and then the endpoint's end completes the op.
@@ -45,40 +61,57 @@ impl Rendezvous {
 }
 
 impl Outbound {
-    fn push(&mut self, lane: &mut Lane<'_>, id: Id, moved: &mut u64) -> Step {
-        let Phase::Pushing { to, next, end } = &mut self.phase else { return Step::Finished };
-        let rest = &self.op.data()[*next..*end];
-
-        if lane.interface().attributes.zcopy_from.is_some_and(|from| *end >= from)
-            && !rest.is_empty()
-        {
-            let piece = &rest[..rest.len().min(PIECE)];
-            let (header, token) =
-                (Header::new(kind::DATA, *to), Task { kind: task::PUSH, id }.into());
+    fn push(&mut self, core: &mut Core, lane: &mut Lane<'_>, id: Id, moved: &mut u64) -> Step {
+        let Phase::Pushing { to, next, horizon, end } = &mut self.phase else {
+            return Step::Finished;
+        };
+        let (header, limit) = (Header::new(kind::DATA, *to), usize::min(*end, *horizon));
+        if self.op.failure().is_some() {
+            core.endpoints.reply(lane.ep, Control::new(kind::ABORT, *to));
+            self.phase = Phase::Ending(Ending::Aborted);
+            return Step::Finished;
+        }
+        if !self.op.is_pipelined() {
+            let token = Task { kind: task::PUSH, id }.into();
             // SAFETY: while `is_in_use` is set, the op is neither completed nor set aside.
-            match unsafe { lane.send_zcopy(header, piece.into(), token) } {
-                Ok(()) => {
+            match unsafe {
+                lane.send_in_place(
+                    header,
+                    (self.op.desc().part(*next..limit.min(*next + PIECE)), *end),
+                    token,
+                )
+            } {
+                Ok(len) => {
                     self.is_in_use = true;
-                    *next += piece.len();
-                    *moved += piece.len() as u64;
+                    *next += len;
+                    *moved += len as u64;
                     return Step::Finished;
                 }
                 Err(Refusal::Busy) => return Step::Blocked,
                 Err(Refusal::Unsupported) => {}
             }
         }
-
-        for fragment in rest[..rest.len().min(TURN)].chunks(lane.max_message()) {
-            if lane.send(kind::DATA, *to, fragment).is_err() {
-                return Step::Blocked;
+        let (start, longest) = (*next, lane.max_message());
+        let mut rest = self.op.bytes_from(start).take_up_to(TURN.min(limit - start));
+        let mut step = Step::More;
+        while !rest.is_empty() {
+            let fragment = rest.take_up_to(longest);
+            if lane.send_gathered(header, &[], fragment).is_err() {
+                step = Step::Blocked;
+                break;
             }
             *next += fragment.len();
-            *moved += fragment.len() as u64;
         }
-        if next < end {
-            return Step::More;
+        *moved += (*next - start) as u64;
+        if self.op.is_pipelined() {
+            self.op.advance_to(*next);
         }
-        self.phase = Phase::Ending(self.after_push);
-        Step::Finished
+        if next == end {
+            self.phase = Phase::Ending(self.after_push);
+            return Step::Finished;
+        }
+        core.requests.convert(&mut self.op);
+        self.is_waiting = *next == limit || self.op.bytes_from(*next).is_empty();
+        if self.is_waiting { Step::Finished } else { step }
     }
 }

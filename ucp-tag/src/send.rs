@@ -73,7 +73,7 @@ impl Tags {
             && (len <= lane.max_message() || lane.reserve(len + 8).is_ok())
     }
 
-    /// Sends the rest of `op`, in as many fragments as it takes. After [`Busy`], call it again.
+    /// Sends the rest of `op`, which has at most [`MAX_EAGER`] bytes, in as many fragments as it takes. After [`Busy`], call it again.
     pub fn send_eager(
         endpoint: &mut Endpoint,
         lane: &mut Lane<'_>,
@@ -83,13 +83,17 @@ impl Tags {
         let (len, fragment) = (op.capacity(), lane.max_message());
         if !op.has_begun() {
             // Whole cache lines, so that the later fragments are as well aligned as the buffer.
-            let first = &op.data()[..if len <= fragment { len } else { (fragment - 8) / 64 * 64 }];
+            let first = op.unsent().take_up_to(if len <= fragment {
+                len
+            } else {
+                (fragment - 8) / 64 * 64
+            });
             if first.len() == len {
-                lane.send(kind::EAGER, tag, first)?;
+                lane.send_gathered(Header::new(kind::EAGER, tag), &[], first)?;
             } else {
                 lane.send_with(kind::FIRST, tag, 8 + first.len(), |slot| {
                     slot.put_word(len as u64);
-                    slot.put(first);
+                    slot.gather(first);
                 })?;
             }
             endpoint.spend(Self::ID, len);
@@ -97,7 +101,7 @@ impl Tags {
         }
         while op.sent() < len {
             let count = fragment.min(len - op.sent());
-            lane.send(kind::MORE, 0, &op.data()[op.sent()..][..count])?;
+            lane.send_gathered(Header::new(kind::MORE, 0), &[], op.unsent().take_up_to(count))?;
             op.advance(count);
         }
         Ok(())

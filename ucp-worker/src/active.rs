@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::num::NonZeroI32;
-use std::ptr::NonNull;
 
 use ucp_am::{AmFlags, Delivery};
+use ucp_core::Data;
 use ucp_core::{Envelope, Handle};
 use uct_api::{Error, WorkerId};
 
@@ -12,6 +12,7 @@ use crate::blocking::Borrowed;
 use crate::endpoint::send_from;
 use crate::engine::Engine;
 use crate::inner::{Inner, Ptr};
+use crate::receive::no_memory_for;
 use crate::receive::receive_into;
 use crate::{Deadline, Endpoint, Local, RecvBuffer, RecvRequest, SendBuffer};
 use crate::{SendRequest, Threading};
@@ -66,12 +67,14 @@ impl<M: Threading> Endpoint<M> {
         &self,
         engine: &mut Engine,
         header: (u16, AmFlags, &[u8]),
-        data: NonNull<[u8]>,
+        data: Data,
     ) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            (!engine.send_active_short(self.ep, header, data.as_ref()))
-                .then(|| engine.send_active(self.ep, header, data))
+            (!data
+                .flat()
+                .is_some_and(|bytes| engine.send_active_short(self.ep, header, bytes.as_ref())))
+            .then(|| engine.send_active(self.ep, header, data))
         }
     }
 }
@@ -138,6 +141,18 @@ impl<M: Threading> ActiveMessage<M> {
         receive_into::<B, M>(&self.inner, buffer, |engine, room| unsafe {
             engine.receive_active(delivery.take().expect("it is there until now"), room)
         })
+    }
+
+    /// Starts to receive the data into a new vector. The sender chooses its length, so look at
+    /// [`data_len`](Self::data_len) first unless you trust it.
+    pub fn recv_vec(self) -> RecvRequest<Vec<u8>, M> {
+        let mut buffer = Vec::new();
+        if buffer.try_reserve_exact(self.data_len()).is_ok() {
+            return self.recv(buffer);
+        }
+        let failed = no_memory_for(&self.inner, buffer);
+        self.reject();
+        failed
     }
 
     /// Receives the data into the front of `buffer`. The deadline works as in

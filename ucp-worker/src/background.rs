@@ -115,8 +115,8 @@ impl Reactor {
         let armed =
             (0..ROUNDS).any(|_| !engine.step_for_owner() && engine.arm_transports().is_ok());
         engine.ring_if_news();
-        // Handlers belong to the program's threads, so a task has to run them.
-        let has_deliveries = engine.has_deliveries();
+        // Handlers and pack functions belong to the program's threads, so a task has to run them.
+        let has_deliveries = engine.has_deliveries() || engine.has_conversions();
         self.bell.has_deliveries.store(has_deliveries, Ordering::Relaxed);
         wakers.extend(std::iter::from_fn(|| engine.next_waker()));
         if has_deliveries && wakers.is_empty() && engine.requests().wake_a_task() {

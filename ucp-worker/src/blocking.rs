@@ -43,7 +43,9 @@ impl<M: Threading> Inner<M> {
                 0 => BRIEF_ROUNDS,
                 _ => 1,
             };
-            (0..rounds).find_map(|_| engine.look(|_| handle.is_complete().then_some(())));
+            (0..rounds).find_map(|_| {
+                engine.look(|engine| (handle.is_complete() || engine.has_notices()).then_some(()))
+            });
             engine.has_deliveries()
         });
         if deliveries {

@@ -1,34 +1,102 @@
 //! Buffers that a request can own.
 
+mod blocks;
+mod held;
+mod lists;
+mod typed;
+
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
+use ucp_core::{Data, Pack, Unpack};
 
 use ucp_rma::Memory;
 use uct_api::Error;
+use uct_api::Sgl;
+
+pub use self::blocks::Blocks;
+pub(crate) use self::held::Held;
+pub use self::typed::{Registered, Typed};
+
+/// What [`SendBuffer::bytes`] and [`RecvBuffer::room`] give for a buffer that lists its pieces instead.
+pub(crate) const NO_BYTES: NonNull<[u8]> = NonNull::slice_from_raw_parts(NonNull::dangling(), 0);
 
 /// An owner of bytes that can be sent.
 ///
 /// # Safety
-/// The bytes must stay where they are, readable and unchanged, until the owner is dropped or used
-/// again, even if it is moved or forgotten.
+/// The bytes must stay where they are, readable and unchanged, until the owner is dropped or borrowed
+/// mutably, even if it is forgotten. If it [`IS_FLAT`](Self::IS_FLAT), they must also stay when it is moved.
 pub unsafe trait SendBuffer: Send + 'static {
-    /// The bytes.
+    /// Whether [`bytes`](Self::bytes) is all that there is to it. If not, an operation keeps the owner in one place,
+    /// and calls [`gather`](Self::gather).
+    const IS_FLAT: bool = true;
+
+    /// The bytes of a flat buffer.
     fn bytes(&self) -> NonNull<[u8]>;
+
+    /// Appends the pieces to a list.
+    ///
+    /// # Errors
+    /// It becomes that of the operation.
+    fn gather(&self, list: &mut Sgl) -> Result<(), Error> {
+        list.push(self.bytes())
+    }
+
+    /// The buffer of a flat owner, for the engine.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn source(&self) -> Data {
+        self.bytes().into()
+    }
+
+    /// The value whose pack function gives the bytes, in place of any pieces.
+    #[doc(hidden)]
+    fn packer(&mut self) -> Option<&mut (dyn Pack + Send + 'static)> {
+        None
+    }
 }
 
 /// An owner of memory that a message can be received into.
 ///
 /// # Safety
 /// The room must stay where it is, writable and used by nothing else, until the owner is dropped or
-/// used again, even if it is moved or forgotten.
+/// used again, even if it is forgotten. If it [`HAS_FLAT_ROOM`](Self::HAS_FLAT_ROOM), that must also stay when it is
+/// moved. It must be the same each time until a message is received.
 pub unsafe trait RecvBuffer: Send + 'static {
+    /// Whether [`room`](Self::room) is all that there is to it. If not, an operation keeps the owner in one place, and
+    /// calls [`scatter`](Self::scatter).
+    const HAS_FLAT_ROOM: bool = true;
+
+    /// The size of an element. A read of a stream takes only whole ones.
+    const ELEMENT: usize = 1;
+
     /// False if the room may be gone once the operation is over, although the owner is still there.
     #[doc(hidden)]
     const OWNS_ROOM: bool = true;
 
-    /// The room. It need not be initialised.
+    /// The room of a flat buffer. It need not be initialised.
     fn room(&mut self) -> NonNull<[u8]>;
+
+    /// Appends the pieces of the room to a list.
+    ///
+    /// # Errors
+    /// It becomes that of the operation.
+    fn scatter(&mut self, list: &mut Sgl) -> Result<(), Error> {
+        list.push(self.room())
+    }
+
+    /// The buffer of a flat owner, for the engine.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn target(&mut self) -> Data {
+        self.room().into()
+    }
+
+    /// The value whose unpack function takes the bytes, in place of any pieces.
+    #[doc(hidden)]
+    fn unpacker(&mut self) -> Option<&mut (dyn Unpack + Send + 'static)> {
+        None
+    }
 
     /// A message has been received. An error becomes that of the receive.
     ///
@@ -51,7 +119,7 @@ macro_rules! send_buffers {
     )*};
 }
 
-send_buffers!(Vec<u8>, Box<[u8]>, Arc<[u8]>, Arc<Vec<u8>>, String, &'static [u8], &'static str);
+send_buffers!(Vec<u8>, Box<[u8]>, Arc<[u8]>, String, &'static [u8], &'static str);
 send_buffers!(Buffer);
 #[cfg(feature = "bytes")]
 send_buffers!(bytes::Bytes, bytes::BytesMut);
@@ -61,6 +129,19 @@ unsafe impl<const N: usize> SendBuffer for &'static [u8; N] {
     #[inline]
     fn bytes(&self) -> NonNull<[u8]> {
         NonNull::from(&self[..])
+    }
+}
+
+// SAFETY: nobody can change what is behind an `Arc` that we hold, as the bytes of a send buffer would take.
+unsafe impl<B: SendBuffer + Sync> SendBuffer for Arc<B> {
+    const IS_FLAT: bool = B::IS_FLAT;
+
+    fn bytes(&self) -> NonNull<[u8]> {
+        B::bytes(self)
+    }
+
+    fn gather(&self, list: &mut Sgl) -> Result<(), Error> {
+        B::gather(self, list)
     }
 }
 

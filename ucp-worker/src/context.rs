@@ -1,7 +1,10 @@
 //! What a process's workers share.
 
+use std::fs::File;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use ucp_rma::Plain;
 use ucp_rma::{Memory, Window, Windows};
 use ucs_async::{Helper, Process};
 use uct_api::{Allocation, Error, Rights};
@@ -10,6 +13,7 @@ use crate::engine::Engine;
 use crate::entropy::Entropy;
 use crate::fork::FORKED;
 use crate::{Buffer, Config, SharedWorker, Threading, Worker};
+use crate::{ReadOnlyWindow, Registered};
 
 /// Makes workers, and has the helper thread that serves them while they are idle.
 ///
@@ -83,6 +87,48 @@ impl Context {
     /// Makes a window of these bytes. [`Window::into_vec`] gives them back.
     pub fn map_window(&self, bytes: Vec<u8>, rights: Rights) -> Result<Window, Error> {
         self.export(bytes.into(), rights)
+    }
+
+    /// The same for elements of any type. [`Window::into_typed_vec`] gives them back.
+    ///
+    /// # Errors
+    /// If an RDMA device cannot register the memory.
+    pub fn map_typed_window<T: Plain>(
+        &self,
+        elements: Vec<T>,
+        rights: Rights,
+    ) -> Result<Window, Error> {
+        self.export(Memory::of_vector(elements), rights)
+    }
+
+    /// Makes a window that peers can only read of a `Vec<T>`, an `Arc<[T]>`, `Bytes`, or anything else that lends a slice.
+    ///
+    /// # Errors
+    /// As [`map_typed_window`](Self::map_typed_window).
+    pub fn lend_window<T: Plain, B: Deref<Target = [T]> + Send + Sync + 'static>(
+        &self,
+        buffer: B,
+    ) -> Result<ReadOnlyWindow<B>, Error> {
+        ReadOnlyWindow::new(self, buffer)
+    }
+
+    /// Makes a window of all that a file has now. It has no atomics. If the file shrinks, an access to the missing part
+    /// fails.
+    ///
+    /// # Errors
+    /// If the file is not open for these rights, or cannot be mapped.
+    pub fn map_file(&self, file: &File, rights: Rights) -> Result<Window, Error> {
+        self.export(Memory::map_file(file, rights)?, rights)
+    }
+
+    /// Registers a buffer with the RDMA devices once, for all operations on it. That helps where registrations are not
+    /// cached, and does nothing on other transports.
+    ///
+    /// # Errors
+    /// If a device cannot, as beyond the limit on locked memory.
+    pub fn register<T: Plain>(&self, elements: Vec<T>) -> Result<Registered<T>, Error> {
+        self.check_process()?;
+        Registered::new(&self.0.windows, elements)
     }
 
     /// Makes a buffer of `len` zero bytes, from which a receiver on this host takes a long message

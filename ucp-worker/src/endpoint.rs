@@ -1,17 +1,18 @@
 //! The endpoint: sending to one peer.
 
 use std::fmt;
-use std::mem::MaybeUninit;
-use std::ptr::NonNull;
 use std::time::Duration;
 
+use ucp_core::Data;
 use ucp_core::Handle;
 use ucp_tag::TagSend;
 use uct_api::{EndpointId, Error, PairId, WorkerId};
 
 use crate::blocking::Borrowed;
+use crate::buffer::Held;
 use crate::engine::{Engine, Opened};
 use crate::inner::Ptr;
+use crate::operation;
 use crate::worker::event;
 use crate::{
     Deadline, Explanation, LaneInfo, Local, Request, SendBuffer, SendRequest, Sending, Shared,
@@ -128,15 +129,16 @@ impl<M: Threading> Endpoint<M> {
         &self,
         engine: &mut Engine,
         send: TagSend,
-        data: NonNull<[u8]>,
+        data: Data,
     ) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
+            let Some(bytes) = data.flat() else { return Some(engine.send(self.ep, send, data)) };
             if send.is_sync {
-                let short = engine.send_short_sync(self.ep, send.tag, data);
+                let short = engine.send_short_sync(self.ep, send.tag, bytes);
                 return short.or_else(|| Some(engine.send(self.ep, send, data)));
             }
-            (!engine.send_short(self.ep, send.tag, data.as_ref()))
+            (!engine.send_short(self.ep, send.tag, bytes.as_ref()))
                 .then(|| engine.send(self.ep, send, data))
         }
     }
@@ -246,14 +248,13 @@ impl<M: Threading> fmt::Debug for Endpoint<M> {
 pub(crate) fn send_from<B: SendBuffer, M: Threading>(
     inner: &Ptr<M>,
     buffer: B,
-    start: impl FnOnce(&mut Engine, NonNull<[u8]>) -> Option<Handle>,
+    start: impl FnOnce(&mut Engine, Data) -> Option<Handle>,
 ) -> SendRequest<B, M> {
-    let operation = MaybeUninit::new(Sending(buffer));
-    // SAFETY: it was just initialised.
-    let data = unsafe { operation.assume_init_ref() }.0.bytes();
-    let handle = inner.with(
-        #[inline(always)]
-        |engine| start(engine, data),
-    );
+    let (operation, data) =
+        operation::prepare(Sending(Held::new(buffer, B::IS_FLAT)), B::IS_FLAT, |it| it.0.source());
+    let handle = inner.with(|engine| match data {
+        Ok(data) => start(engine, data),
+        Err(error) => Some(engine.finished(Err(error))),
+    });
     Request::new(inner, handle, operation)
 }

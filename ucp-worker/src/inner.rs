@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use ucp_core::Notice;
 use ucp_core::{Handle, Lent};
 use ucp_wireup::Address;
 use ucs_async::{Owner, OwnerGuard, Resumed, TaskHandle, Visitor, handoff};
@@ -249,7 +250,19 @@ impl<M: Threading> Inner<M> {
     /// Takes one notice at a time, so that a panic in one leaves the others in their queue.
     fn deliver_notices(&self) {
         while let Some(notice) = self.quietly(|engine| engine.requests().notices().pop_front()) {
-            if std::thread::panicking() {
+            if let Notice::Convert(mut conversion) = notice {
+                // SAFETY: it is our engine's.
+                unsafe {
+                    conversion.run();
+                    self.quietly(|engine| {
+                        engine.end_conversion(*conversion);
+                        Self::leave(engine);
+                        engine.attend_to_sleepers(Cause::Other);
+                    });
+                }
+            } else if matches!(notice, Notice::GiveWay) {
+                M::give_way(&self.lock);
+            } else if std::thread::panicking() {
                 // A second panic would abort the process.
                 let _ = catch_unwind(AssertUnwindSafe(|| notice.deliver()));
             } else {

@@ -65,6 +65,8 @@ mod fork;
 mod handlers;
 #[allow(unsafe_code)]
 mod inner;
+#[allow(unsafe_code)]
+mod lent;
 mod listener;
 mod memory;
 #[allow(unsafe_code)]
@@ -94,17 +96,18 @@ mod tokio;
 mod worker;
 
 pub use active::ActiveMessage;
-pub use buffer::{Buffer, RecvBuffer, SendBuffer};
+pub use buffer::{Blocks, Buffer, RecvBuffer, Registered, SendBuffer, Typed};
 pub use config::Config;
 pub use context::Context;
-pub use datatype::{Packed, Unpacking};
+pub use datatype::{Packed, Pipelined, Unpacking};
 pub use deadline::Deadline;
 pub use endpoint::{Endpoint, SharedEndpoint};
 pub use engine::{Absence, Cancel, Counters, Dump, Explanation, LaneInfo};
+pub use lent::ReadOnlyWindow;
 pub use listener::{ConnectionRequest, Listener, Referral};
 pub use operation::{Failed, Fetching, Getting, Operation, Probing, Receiving, Sending};
 pub use receive::Message;
-pub use remote::RemoteWindow;
+pub use remote::{Notification, RemoteWindow};
 pub use request::{RecvRequest, Request, SendRequest};
 pub use scope::{Scope, ScopedRecv, ScopedSend};
 pub use selector::Selector;
@@ -114,7 +117,7 @@ pub use threading::{Detached, Local, Shared, Threading};
 pub use thresholds::{Threshold, Thresholds};
 pub use ucp_am::{Fill, MAX_HEADER};
 pub use ucp_core::{Envelope, Iov, Pack, Unpack};
-pub use ucp_rma::{Atomic, AtomicWord, Window};
+pub use ucp_rma::{Atomic, AtomicWord, Plain, Window};
 pub use ucp_wireup::{Address, AddressError, Policy};
 pub use ucs_log::REPORT_TARGET;
 pub use uct_api as transport;

@@ -1,11 +1,14 @@
 //! What each kind of request holds, and what it gives back.
 
+use std::mem::MaybeUninit;
 use std::{fmt, io};
 
+use ucp_core::Data;
 use ucp_core::{Envelope, Outputs};
 use ucp_rma::AtomicWord;
 use uct_api::Error;
 
+use crate::buffer::Held;
 use crate::{RecvBuffer, SendBuffer};
 
 /// The kind of a [`Request`](crate::Request): [`Sending`], [`Receiving`], [`Probing`],
@@ -51,11 +54,11 @@ mod sealed {
 
 /// A send from a buffer of type `B`, which it gives back.
 #[derive(Debug)]
-pub struct Sending<B>(pub(crate) B);
+pub struct Sending<B>(pub(crate) Held<B>);
 
 /// A receive into a buffer of type `B`, which it gives back with the message's envelope.
 #[derive(Debug)]
-pub struct Receiving<B>(pub(crate) B);
+pub struct Receiving<B>(pub(crate) Held<B>);
 
 /// A wait for a message, which gives its envelope and leaves it to be received.
 #[derive(Debug)]
@@ -64,7 +67,7 @@ pub struct Probing(pub(crate) ());
 /// A get into a buffer of type `B`, which it gives back.
 #[derive(Debug)]
 pub struct Getting<B> {
-    pub(crate) buffer: B,
+    pub(crate) buffer: Held<B>,
     pub(crate) len: usize,
 }
 
@@ -72,16 +75,39 @@ pub struct Getting<B> {
 #[derive(Debug)]
 pub struct Fetching<W>(pub(crate) Option<W>);
 
+/// Has `describe` find an operation's buffer, and wraps the operation as a request keeps it. A flat buffer is wrapped
+/// first, so that no later move asserts anything about its bytes. Any other is wrapped last, since that may unwind.
+#[inline(always)]
+pub(crate) fn prepare<O>(
+    mut operation: O,
+    is_flat: bool,
+    describe: impl FnOnce(&mut O) -> Result<Data, Error>,
+) -> (MaybeUninit<O>, Result<Data, Error>) {
+    if !is_flat {
+        let data = describe(&mut operation);
+        return (MaybeUninit::new(operation), data);
+    }
+    let mut operation = MaybeUninit::new(operation);
+    // SAFETY: it was just initialised.
+    let data = describe(unsafe { operation.assume_init_mut() });
+    (operation, data)
+}
+
+#[inline(always)]
+fn with_buffer<B>(result: Result<(), Error>, buffer: B) -> Result<B, Failed<B>> {
+    match result {
+        Ok(()) => Ok(buffer),
+        Err(error) => Err(Failed { error, buffer }),
+    }
+}
+
 impl<B: SendBuffer> Operation for Sending<B> {
     type Output = B;
     type Error = Failed<B>;
 
     #[inline]
     unsafe fn finish(self, result: Result<(), Error>, _: Option<Outputs>) -> Result<B, Failed<B>> {
-        match result {
-            Ok(()) => Ok(self.0),
-            Err(error) => Err(Failed { error, buffer: self.0 }),
-        }
+        with_buffer(result, self.0.into_buffer())
     }
 }
 
@@ -97,21 +123,16 @@ impl<B: RecvBuffer> Operation for Receiving<B> {
         result: Result<(), Error>,
         outputs: Option<Outputs>,
     ) -> Result<(Envelope, B), Failed<B>> {
-        let mut buffer = self.0;
         let Outputs { envelope, filled, .. } =
             outputs.expect("a receive is never over without a request");
-        if let Err(mut error) = result {
-            if error.message_len().is_some() {
-                // SAFETY: the ledger has counted that many bytes as written.
-                error = unsafe { buffer.set_received(filled) }.err().unwrap_or(error);
-            }
-            return Err(Failed { error, buffer });
+        if let Err(error) = result
+            && error.message_len().is_none()
+        {
+            return Err(Failed { error, buffer: self.0.into_buffer() });
         }
-        // SAFETY: as above.
-        match unsafe { buffer.set_received(filled) } {
-            Ok(()) => Ok((envelope, buffer)),
-            Err(error) => Err(Failed { error, buffer }),
-        }
+        // SAFETY: the ledger has counted that many bytes as written.
+        let (buffer, taken) = unsafe { self.0.received(filled) };
+        with_buffer(taken.and(result), buffer).map(|buffer| (envelope, buffer))
     }
 }
 
@@ -125,13 +146,13 @@ impl<B: RecvBuffer> Operation for Getting<B> {
         result: Result<(), Error>,
         outputs: Option<Outputs>,
     ) -> Result<B, Failed<B>> {
-        let Self { mut buffer, len } = self;
-        let len = outputs.map_or(len, |outputs| outputs.filled);
-        // SAFETY: the ledger has counted that many bytes as written, or the get has copied them all at once.
-        match result.and_then(|()| unsafe { buffer.set_received(len) }) {
-            Ok(()) => Ok(buffer),
-            Err(error) => Err(Failed { error, buffer }),
+        if result.is_err() {
+            return with_buffer(result, self.buffer.into_buffer());
         }
+        // SAFETY: the ledger has counted that many bytes as written, or the get has copied them all at once.
+        let (buffer, taken) =
+            unsafe { self.buffer.received(outputs.map_or(self.len, |outputs| outputs.filled)) };
+        with_buffer(taken, buffer)
     }
 }
 

@@ -1,17 +1,22 @@
 //! Receiving, probing and claiming.
 
+use std::collections::TryReserveError;
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow;
-use std::ptr::NonNull;
 
+use ucp_core::Data;
 use ucp_core::{Envelope, Handle};
+use ucp_rma::Plain;
 use ucp_tag::Claim;
 use uct_api::{Error, ErrorKind, Payload};
 
+use crate::Typed;
 use crate::blocking::Borrowed;
+use crate::buffer::Held;
 use crate::engine::Engine;
 use crate::inner::Ptr;
+use crate::operation;
 use crate::{Deadline, Endpoint, Local, Probing, Receiving, RecvBuffer, RecvRequest, Request};
 use crate::{Selector, Threading, Worker};
 
@@ -75,6 +80,82 @@ impl<M: Threading> Worker<M> {
             ControlFlow::Break(envelope) => Ok(envelope),
             ControlFlow::Continue(handle) => Borrowed::new(&*self.inner, handle).conclude(deadline),
         }
+    }
+}
+
+/// Receiving a message of unknown length, of up to `limit` bytes. A longer one gives [`Limit`](ErrorKind::Limit), and
+/// stays for another receive or a [`claim`](Self::claim). Receives that are posted take their messages first.
+impl<M: Threading> Worker<M> {
+    /// Waits for a message, and receives it into a new vector. Dropping the future loses nothing.
+    ///
+    /// # Errors
+    /// If the message is too long, or as [`recv`](Self::recv).
+    pub async fn recv_vec(
+        &self,
+        selector: impl Into<Selector>,
+        limit: usize,
+    ) -> Result<(Envelope, Vec<u8>), Error> {
+        self.recv_typed_vec(selector, limit).await
+    }
+
+    /// The same for elements of any type. The limit is still in bytes.
+    ///
+    /// # Errors
+    /// Also if the length is no multiple of the size of `T`.
+    pub async fn recv_typed_vec<T: Plain>(
+        &self,
+        selector: impl Into<Selector>,
+        limit: usize,
+    ) -> Result<(Envelope, Vec<T>), Error> {
+        let selector = selector.into();
+        crate::coop::turn().await;
+        loop {
+            if let Some(message) = self.claim_up_to(selector, limit) {
+                let (envelope, Typed(elements)) = message?.recv_typed_vec().await?;
+                return Ok((envelope, elements));
+            }
+            self.probe(selector).await?;
+        }
+    }
+
+    /// Like [`recv_vec`](Self::recv_vec), and blocks. The deadline works as in [`Request::wait_timeout`].
+    ///
+    /// # Errors
+    /// As there.
+    pub fn recv_vec_blocking(
+        &self,
+        selector: impl Into<Selector>,
+        limit: usize,
+        deadline: impl Into<Deadline>,
+    ) -> Result<(Envelope, Vec<u8>), Error> {
+        let (selector, deadline): (_, Deadline) = (
+            selector.into(),
+            deadline.into().resolve(self.inner.context.config().clock.now()).into(),
+        );
+        let message = self.inner.retry(
+            deadline,
+            || self.claim_up_to(selector, limit),
+            |engine| engine.await_message(selector),
+        )??;
+        Ok(message.recv_vec().wait_timeout(deadline)?)
+    }
+
+    fn claim_up_to(&self, selector: Selector, limit: usize) -> Option<Result<Message<M>, Error>> {
+        let claim = self.inner.drive(|engine| {
+            engine.look(|engine| match engine.probe(selector)? {
+                Envelope { len, source, .. } if len > limit => Some(Err(Error::new(
+                    ErrorKind::Limit,
+                    "the next message is longer than the receive's limit",
+                )
+                .with_peer(source))),
+                _ => engine.claim(selector).map(Ok),
+            })
+        })?;
+        Some(claim.map(|claim| Message {
+            inner: self.inner.clone(),
+            envelope: claim.envelope(),
+            claim: Some(claim),
+        }))
     }
 }
 
@@ -145,23 +226,34 @@ impl<M: Threading> Message<M> {
 
     /// Starts to receive the message into `buffer`.
     pub fn recv<B: RecvBuffer>(mut self, buffer: B) -> RecvRequest<B, M> {
-        let claim = self.take();
-        // SAFETY: `receive_into` keeps the room valid.
+        let claim = &mut self.claim; // SAFETY: `receive_into` keeps the room valid.
         receive_into::<B, M>(&self.inner, buffer, |engine, room| unsafe {
-            engine.receive_claimed(claim, room)
+            engine.receive_claimed(claim.take().expect("a message is received once"), room)
         })
     }
 
     /// Starts to receive the message into a new vector of its length. The sender chooses that
     /// length, so look at the [`envelope`](Self::envelope) first unless you trust it.
     pub fn recv_vec(self) -> RecvRequest<Vec<u8>, M> {
-        let mut buffer = Vec::new();
-        if buffer.try_reserve_exact(self.envelope.len).is_ok() {
+        let len = self.envelope.len;
+        self.recv_reserved(Vec::new(), |buffer| buffer.try_reserve_exact(len))
+    }
+
+    /// The same for elements of any type.
+    pub fn recv_typed_vec<T: Plain>(self) -> RecvRequest<Typed<Vec<T>>, M> {
+        let len = self.envelope.len.div_ceil(<Typed<Vec<T>>>::ELEMENT);
+        self.recv_reserved(Typed(Vec::new()), |buffer| buffer.0.try_reserve_exact(len))
+    }
+
+    fn recv_reserved<B: RecvBuffer>(
+        self,
+        mut buffer: B,
+        reserve: impl FnOnce(&mut B) -> Result<(), TryReserveError>,
+    ) -> RecvRequest<B, M> {
+        if reserve(&mut buffer).is_ok() {
             return self.recv(buffer);
         }
-        let error = Error::new(ErrorKind::Limit, "there is no memory for a message this long");
-        let handle = self.inner.with(|engine| engine.finished(Err(error)));
-        Request::new(&self.inner, Some(handle), MaybeUninit::new(Receiving(buffer)))
+        no_memory_for(&self.inner, buffer)
     }
 
     /// Receives the message into the front of `buffer`. The deadline works as in
@@ -202,14 +294,23 @@ impl<M: Threading> fmt::Debug for Message<M> {
 pub(crate) fn receive_into<B: RecvBuffer, M: Threading>(
     inner: &Ptr<M>,
     buffer: B,
-    start: impl FnOnce(&mut Engine, NonNull<[u8]>) -> Handle,
+    start: impl FnOnce(&mut Engine, Data) -> Handle,
 ) -> RecvRequest<B, M> {
-    let mut operation = MaybeUninit::new(Receiving(buffer));
-    // SAFETY: it was just initialised.
-    let room = unsafe { operation.assume_init_mut() }.0.room();
-    let handle = inner.post(
-        #[inline(always)]
-        |engine| start(engine, room),
-    );
+    let held = Held::new(buffer, B::HAS_FLAT_ROOM);
+    let (operation, room) =
+        operation::prepare(Receiving(held), B::HAS_FLAT_ROOM, |it| it.0.target(usize::MAX));
+    let handle = inner.post(|engine| match room {
+        Ok(room) => start(engine, room),
+        Err(error) => engine.finished(Err(error)),
+    });
     Request::new(inner, Some(handle), operation)
+}
+
+/// A receive that has failed for lack of room.
+pub(crate) fn no_memory_for<B: RecvBuffer, M: Threading>(
+    inner: &Ptr<M>,
+    buffer: B,
+) -> RecvRequest<B, M> {
+    let error = Error::new(ErrorKind::Limit, "there is no memory for a message this long");
+    receive_into::<B, M>(inner, buffer, |engine, _| engine.finished(Err(error)))
 }

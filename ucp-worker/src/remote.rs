@@ -2,17 +2,20 @@
 
 use std::fmt;
 use std::mem::MaybeUninit;
-use std::ptr::NonNull;
+use std::ops::Range;
 use std::sync::Arc;
 
+use ucp_core::Data;
 use ucp_core::Handle;
 use ucp_rma::{Action, Atomic, AtomicWord, Key, UnpackedKey, Update};
 use uct_api::{EndpointId, Error, ErrorKind, Rights};
 
 use crate::blocking::Borrowed;
+use crate::buffer::Held;
 use crate::endpoint::send_from;
 use crate::engine::Engine;
 use crate::inner::Ptr;
+use crate::operation;
 use crate::{Deadline, Endpoint, Fetching, Getting, Local, RecvBuffer, Request, SendBuffer};
 use crate::{SendRequest, Threading};
 
@@ -33,6 +36,20 @@ pub struct RemoteWindow<M: Threading = Local> {
     pub(crate) remote: Arc<UnpackedKey>,
 }
 
+/// An active message with only a header, which tells a peer that a list of blocks has been put or got.
+#[derive(Clone, Copy, Debug)]
+pub struct Notification<'a> {
+    id: u16,
+    header: &'a [u8],
+}
+
+impl<'a> Notification<'a> {
+    /// One for the handler of `id`. The header is copied, and may have up to [`MAX_HEADER`](crate::MAX_HEADER) bytes.
+    pub fn new(id: u16, header: &'a [u8]) -> Self {
+        Self { id, header }
+    }
+}
+
 /// Remote memory access.
 impl<M: Threading> Endpoint<M> {
     /// Opens the peer's window that has this [`key`](crate::Window::key). It can be used for as long as
@@ -43,8 +60,8 @@ impl<M: Threading> Endpoint<M> {
         Ok(RemoteWindow { inner: self.inner.clone(), ep: self.ep, remote })
     }
 
-    /// Makes this endpoint's earlier accesses to windows take effect before its later ones. It does not
-    /// wait.
+    /// Makes this endpoint's earlier accesses to windows take effect before its later ones, and before its later
+    /// messages and stream writes arrive. It does not wait.
     pub fn fence(&self) {
         self.inner.with(|engine| engine.fence(self.ep));
     }
@@ -71,7 +88,7 @@ impl<M: Threading> RemoteWindow<M> {
         self.remote.claims().2
     }
 
-    /// Whether accesses go straight to the memory, and so work even while its process is stopped.
+    /// Whether puts and gets go straight to the memory, and so work even while its process is stopped.
     pub fn is_direct(&self) -> bool {
         self.remote.is_direct()
     }
@@ -106,23 +123,87 @@ impl<M: Threading> RemoteWindow<M> {
     /// cancelled may have written some of them.
     #[inline(always)]
     pub fn get<B: RecvBuffer>(&self, offset: u64, len: usize, buffer: B) -> Request<Getting<B>, M> {
-        let mut operation = MaybeUninit::new(Getting { buffer, len });
-        // SAFETY: it was just initialised. The request, or the worker after it, keeps the buffer until the
-        // operation is over, `RecvBuffer` keeps the room in place, and the front lies within it.
-        let handle = unsafe {
-            let room = operation.assume_init_mut().buffer.room();
-            self.inner.with(
-                #[inline(always)]
-                |engine| match len <= room.len() {
-                    true => self.start_get(
-                        engine,
-                        offset,
-                        NonNull::slice_from_raw_parts(room.cast(), len),
-                    ),
-                    false => Some(engine.finished(Err(NO_ROOM))),
-                },
-            )
-        };
+        // SAFETY: `get_into` keeps the room valid.
+        self.get_into(buffer, len, |engine, room| unsafe { self.start_get(engine, offset, room) })
+    }
+
+    /// Starts to write the bytes of `buffer`, in order, to these `ranges` of the window. Those must be as long together.
+    ///
+    /// With a `notification`, the peer's handler gets an active message once all the bytes are in the window. It does not
+    /// if the put fails. The request may complete before the handler has run, and a flush covers both.
+    ///
+    /// # Example
+    /// ```
+    /// # use ucp_worker::{Blocks, Notification, Rights};
+    /// # let mut config = ucp_worker::Config::default();
+    /// # config.transports.push(std::sync::Arc::new(uct_shm::Loopback::new()));
+    /// # let context = ucp_worker::Context::new(config)?;
+    /// # let worker = context.worker()?;
+    /// # let endpoint = worker.connect(worker.address())?;
+    /// let window = context.map_window(vec![b'.'; 8], Rights::ReadWrite)?;
+    /// worker.set_handler(7, |message| assert_eq!(message.header(), b"layer 0"));
+    ///
+    /// let remote = endpoint.remote_window(window.key())?;
+    /// let pages = Blocks::new(b"ab--cd".to_vec(), [0..2, 4..6]);
+    /// remote.put_blocks([6..8, 1..3], pages, Some(Notification::new(7, b"layer 0"))).wait()?;
+    ///
+    /// worker.handle_next_blocking(std::time::Duration::from_secs(5))?;
+    /// assert_eq!(window.into_vec(), b".cd...ab");
+    /// # Ok::<(), ucp_worker::Error>(())
+    /// ```
+    pub fn put_blocks<B: SendBuffer>(
+        &self,
+        ranges: impl IntoIterator<Item = Range<u64>>,
+        buffer: B,
+        notification: Option<Notification<'_>>,
+    ) -> SendRequest<B, M> {
+        let (places, notification) = (
+            (&self.remote, ranges.into_iter().collect()),
+            notification.map(|it| (it.id, it.header)),
+        );
+        // SAFETY: `send_from` keeps the bytes valid.
+        send_from::<B, M>(&self.inner, buffer, |engine, data| {
+            Some(unsafe { engine.transfer(self.ep, places, Action::Put, data, notification) })
+        })
+    }
+
+    /// Starts to read these `ranges` of the window, in order, into the front of `buffer`. The `notification` works as in
+    /// [`put_blocks`](Self::put_blocks), and tells the peer that it may change the bytes again.
+    pub fn get_blocks<B: RecvBuffer>(
+        &self,
+        ranges: impl IntoIterator<Item = Range<u64>>,
+        buffer: B,
+        notification: Option<Notification<'_>>,
+    ) -> Request<Getting<B>, M> {
+        let (ranges, notification): (Vec<_>, _) =
+            (ranges.into_iter().collect(), notification.map(|it| (it.id, it.header)));
+        let len = ranges
+            .iter()
+            .map(|range| range.end.saturating_sub(range.start))
+            .fold(0, u64::saturating_add);
+        // SAFETY: `get_into` keeps the room valid.
+        self.get_into(buffer, len.try_into().unwrap_or(usize::MAX), |engine, room| {
+            Some(unsafe {
+                engine.transfer(self.ep, (&self.remote, ranges), Action::Get, room, notification)
+            })
+        })
+    }
+
+    /// Starts a get into the first `len` bytes of a buffer's room, which stay valid as in `receive_into`.
+    #[inline(always)]
+    fn get_into<B: RecvBuffer>(
+        &self,
+        buffer: B,
+        len: usize,
+        start: impl FnOnce(&mut Engine, Data) -> Option<Handle>,
+    ) -> Request<Getting<B>, M> {
+        let getting = Getting { buffer: Held::new(buffer, B::HAS_FLAT_ROOM), len };
+        let (operation, room) =
+            operation::prepare(getting, B::HAS_FLAT_ROOM, |it| it.buffer.target(len));
+        let handle = self.inner.with(|engine| match room {
+            Ok(room) if room.len() == len => start(engine, room),
+            _ => Some(engine.finished(room.and(Err(NO_ROOM)))),
+        });
         Request::new(&self.inner, handle, operation)
     }
 
@@ -156,32 +237,24 @@ impl<M: Threading> RemoteWindow<M> {
     /// # Safety
     /// As [`Engine::access`].
     #[inline(always)]
-    unsafe fn start_put(
-        &self,
-        engine: &mut Engine,
-        offset: u64,
-        data: NonNull<[u8]>,
-    ) -> Option<Handle> {
+    unsafe fn start_put(&self, engine: &mut Engine, offset: u64, data: Data) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            (!engine.try_put(self.ep, &self.remote, offset, data.as_ref()))
-                .then(|| engine.access(self.ep, &self.remote, offset, Action::Put, data))
+            (!data
+                .flat()
+                .is_some_and(|bytes| engine.try_put(self.ep, &self.remote, offset, bytes.as_ref())))
+            .then(|| engine.access(self.ep, &self.remote, offset, Action::Put, data))
         }
     }
 
     /// # Safety
     /// As [`Engine::access`].
     #[inline(always)]
-    unsafe fn start_get(
-        &self,
-        engine: &mut Engine,
-        offset: u64,
-        room: NonNull<[u8]>,
-    ) -> Option<Handle> {
+    unsafe fn start_get(&self, engine: &mut Engine, offset: u64, room: Data) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            let bytes = &mut *(room.as_ptr() as *mut [MaybeUninit<u8>]);
-            (!engine.try_get(self.ep, &self.remote, offset, bytes))
+            let bytes = room.flat().map(|bytes| &mut *(bytes.as_ptr() as *mut [MaybeUninit<u8>]));
+            (!bytes.is_some_and(|bytes| engine.try_get(self.ep, &self.remote, offset, bytes)))
                 .then(|| engine.access(self.ep, &self.remote, offset, Action::Get, room))
         }
     }
@@ -198,7 +271,7 @@ impl<M: Threading> RemoteWindow<M> {
             #[inline(always)]
             |engine| {
                 let old = engine.try_update(self.ep, &self.remote, offset, update);
-                let none = NonNull::from(&[][..]);
+                let none = Data::from(&[][..]);
                 // SAFETY: there is no buffer.
                 let queue = || unsafe {
                     engine.access(self.ep, &self.remote, offset, action(update), none)

@@ -127,7 +127,7 @@ impl<'scope, M: Threading> Scope<'scope, '_, M> {
     ) -> ScopedRecv<'scope, M> {
         let (selector, buffer) = (selector.into(), NonNull::from(buffer));
         // SAFETY: the frame ends the operation before `'scope`, and with it the borrow, ends.
-        let member = self.start(|engine| Some(unsafe { engine.receive(selector, buffer) }));
+        let member = self.start(|engine| Some(unsafe { engine.receive(selector, buffer.into()) }));
         ScopedRecv { member, buffer, borrow: PhantomData }
     }
 

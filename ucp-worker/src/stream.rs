@@ -49,11 +49,20 @@ impl<M: Threading> Endpoint<M> {
     /// Starts to read the peer's stream into `buffer`. The envelope says how many bytes came: none
     /// means that the stream has ended. A read that is cancelled, late, or dropped before it has given
     /// its result gives its bytes back to the stream.
+    ///
+    /// A typed buffer takes only whole elements, and a tuple of such is always filled.
     #[inline(always)]
     pub fn stream_recv<B: RecvBuffer>(&self, buffer: B, fill: Fill) -> RecvRequest<B, M> {
         // SAFETY: `receive_into` keeps the room valid.
         receive_into::<B, M>(&self.inner, buffer, |engine, room| unsafe {
-            engine.read((self.ep, self.pair), room, fill)
+            match fill {
+                Fill::Some if B::ELEMENT > 1 => {
+                    let whole =
+                        engine.streams().unread(self.pair, room.len()) / B::ELEMENT * B::ELEMENT;
+                    engine.read((self.ep, self.pair), room.prefix(whole.max(B::ELEMENT)), Fill::All)
+                }
+                _ => engine.read((self.ep, self.pair), room, fill),
+            }
         })
     }
 

@@ -2,9 +2,14 @@
 
 use std::ops::Deref;
 use std::rc::Rc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::{Endpoint, Worker};
+
+/// How often a long copy yields to threads that wait for the lock: about as long as they take to wake.
+const YIELDS: usize = 512;
 
 /// [`Local`] or [`Shared`]. A worker and all its handles have the same.
 pub trait Threading: Sealed {}
@@ -23,6 +28,13 @@ impl Threading for Shared {}
 pub(crate) use sealed::Sealed;
 
 mod sealed {
+    /// A thread that lets go of a mutex can take it again before one that sleeps on it wakes, so those are counted.
+    #[derive(Debug, Default)]
+    pub struct Lock {
+        pub(super) mutex: super::Mutex<()>,
+        pub(super) waiting: super::AtomicUsize,
+    }
+
     pub trait Sealed: Sized + 'static {
         const SHARED: bool;
         type Ptr<T>: Clone + super::Deref<Target = T>;
@@ -32,6 +44,8 @@ mod sealed {
         fn share<T>(value: T) -> Self::Ptr<T>;
         fn lock(lock: &Self::Lock) -> Self::Guard<'_>;
         fn mutex(lock: &Self::Lock) -> Option<&super::Mutex<()>>;
+        /// Waits until the threads that want the lock have had it.
+        fn give_way(_: &Self::Lock) {}
         fn into_raw<T>(pointer: Self::Ptr<T>) -> *const T;
 
         /// # Safety
@@ -70,7 +84,7 @@ impl Sealed for Local {
 impl Sealed for Shared {
     const SHARED: bool = true;
     type Ptr<T> = Arc<T>;
-    type Lock = Mutex<()>;
+    type Lock = sealed::Lock;
     type Guard<'a> = MutexGuard<'a, ()>;
 
     fn share<T>(value: T) -> Arc<T> {
@@ -78,12 +92,25 @@ impl Sealed for Shared {
     }
 
     #[inline]
-    fn lock(lock: &Mutex<()>) -> MutexGuard<'_, ()> {
-        lock.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(lock: &sealed::Lock) -> MutexGuard<'_, ()> {
+        #[cold]
+        fn wait_for(lock: &sealed::Lock) -> MutexGuard<'_, ()> {
+            lock.waiting.fetch_add(1, Relaxed);
+            let guard = lock.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+            lock.waiting.fetch_sub(1, Relaxed);
+            guard
+        }
+        lock.mutex.try_lock().unwrap_or_else(|_| wait_for(lock))
     }
 
-    fn mutex(lock: &Mutex<()>) -> Option<&Mutex<()>> {
-        Some(lock)
+    fn give_way(lock: &sealed::Lock) {
+        for _ in (0..YIELDS).take_while(|_| lock.waiting.load(Relaxed) > 0) {
+            std::thread::yield_now();
+        }
+    }
+
+    fn mutex(lock: &sealed::Lock) -> Option<&Mutex<()>> {
+        Some(&lock.mutex)
     }
 
     fn into_raw<T>(pointer: Arc<T>) -> *const T {

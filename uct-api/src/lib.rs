@@ -54,6 +54,8 @@
 
 mod attributes;
 #[allow(unsafe_code)]
+mod buffer;
+#[allow(unsafe_code)]
 mod bytes;
 mod component;
 #[cfg(feature = "conformance")]
@@ -78,6 +80,7 @@ mod transport;
 mod writer;
 
 pub use attributes::{Attributes, RndvGet};
+pub use buffer::{BufferDesc, Gather, MemoryType, Registrations, Scatter, Sgl};
 pub use bytes::{Payload, SharedBytes, Slot};
 pub use component::{Component, Identity, Params, Path, Remote};
 pub use endpoint::{EndpointId, LaneId, LaneUse, PairId, TransportId};
@@ -86,8 +89,8 @@ pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Rkey, Secret, Ticket, T
 pub use link_map::{DenseId, EndpointMap, IdMap, LinkMap};
 pub use manager::{ConnectionManager, DetachedRequest, MAX_PRIVATE_DATA};
 pub use memory::{
-    Allocation, AtomicUnit, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain, Reach, Registration,
-    RemoteAddress, Rights,
+    Allocation, AtomicUnit, CopyFailure, CrossMemory, DeviceAtomic, MAX_KEY, Mapped, MemoryDomain,
+    Reach, Registration, RemoteAddress, Rights,
 };
 pub use prefetch::{CacheLine, LikelyReply};
 pub use refusal::{Busy, Refusal};

@@ -3,12 +3,14 @@
 //! Any transport can serve a window, because the protocols can emulate RMA with messages. A
 //! [`MemoryDomain`] offers more: its device accesses the memory, or its peers map it.
 
+use std::any::Any;
 use std::fmt;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::Error;
+use crate::{Error, Gather, Scatter};
 
 /// The longest [`Registration::key`], in bytes.
 pub const MAX_KEY: usize = 255;
@@ -65,6 +67,18 @@ pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
         Ok(None)
     }
 
+    /// Registers `memory`, which is not empty, for the local device to read and write. Peers get no access. `None`
+    /// means that this domain's transports need no registration.
+    ///
+    /// # Safety
+    /// `memory` must stay mapped until the registration is dropped.
+    unsafe fn register_locally(
+        &self,
+        _memory: NonNull<[u8]>,
+    ) -> Result<Option<Box<dyn Registration>>, Error> {
+        Ok(None)
+    }
+
     /// Allocates and exports `len` bytes, at least one. `None` means that this domain has no better
     /// memory than any other.
     #[doc(alias = "uct_mem_alloc")]
@@ -94,7 +108,7 @@ impl Allocation {
 
 /// Memory that a domain exports, until this is dropped.
 #[doc(alias = "uct_mem_h")]
-pub trait Registration: Send + Sync + fmt::Debug {
+pub trait Registration: Any + Send + Sync + fmt::Debug {
     /// The memory.
     fn memory(&self) -> NonNull<[u8]>;
 
@@ -124,6 +138,8 @@ pub enum Reach {
     Messages,
     /// By loads and stores.
     Mapped(Mapped),
+    /// Puts and gets by the kernel's copies between two processes, and atomics by messages.
+    Attached(Arc<dyn CrossMemory>),
     /// By [`put`](crate::Transport::put) and [`get`](crate::Transport::get).
     Device {
         /// The window's first byte.
@@ -132,6 +148,28 @@ pub enum Reach {
         /// device is atomic against its processors, which serve all other origins.
         atomics: bool,
     },
+}
+
+/// A peer's window that the kernel copies to and from (CMA). It checks each access against the window's own bounds
+/// and rights. `places` are ranges of the window, which together are as long as the local side.
+///
+/// # Safety
+/// A [`read`](Self::read) that succeeds has filled its room.
+pub unsafe trait CrossMemory: Send + Sync + fmt::Debug {
+    /// Fills `room` from the places.
+    fn read(&self, places: &[Range<u64>], room: Scatter<'_>) -> Result<(), CopyFailure>;
+
+    /// Writes `data` to the places.
+    fn write(&self, places: &[Range<u64>], data: Gather<'_>) -> Result<(), CopyFailure>;
+}
+
+/// Why a [`CrossMemory`] has not copied everything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CopyFailure {
+    /// The window was dropped, or its process has ended.
+    Gone,
+    /// It cannot be done this way. The caller falls back to messages, and so gets the target's own verdict.
+    Refused,
 }
 
 /// An address in a peer's window, as the device needs it.

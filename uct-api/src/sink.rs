@@ -1,6 +1,6 @@
 //! The callbacks through which a transport reports events.
 
-use std::mem::MaybeUninit;
+use crate::Scatter;
 use std::net::SocketAddr;
 
 use crate::{CallId, Error, Header, Hello, LinkId, ListenerId, Payload, Token};
@@ -46,7 +46,7 @@ pub trait Sink {
 
     /// The buffer for the next bytes of a [`send_zcopy`](crate::Transport::send_zcopy) with this
     /// header, so that the transport can receive them in place. After `None` they come as messages.
-    fn recv_in_place(&mut self, _link: LinkId, _header: Header) -> Option<&mut [MaybeUninit<u8>]> {
+    fn recv_in_place(&mut self, _link: LinkId, _header: Header) -> Option<Scatter<'_>> {
         None
     }
 

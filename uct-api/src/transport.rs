@@ -1,5 +1,6 @@
 //! The transport trait.
 
+use crate::BufferDesc;
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
@@ -20,6 +21,9 @@ pub const PATIENCE: Duration = Duration::from_secs(15 * 60);
 /// No method blocks. Calls that name a link which has failed, was aborted or is unknown do nothing:
 /// sends are [`Busy`], and a flush completes with an error. A flush or a zero-copy send fails only
 /// with its link.
+///
+/// A [`BufferDesc`] is usable for as long as its bytes are. A transport that cannot take one in several pieces
+/// refuses it as [`Unsupported`](Refusal::Unsupported), or does not expose it.
 ///
 /// # Safety
 /// Callers rely on these rules to free memory, so an implementation must keep them:
@@ -177,7 +181,7 @@ pub unsafe trait Transport: Send {
         &mut self,
         _link: LinkId,
         _header: Header,
-        _source: NonNull<[u8]>,
+        _source: BufferDesc,
         _token: Token,
     ) -> Result<(), Refusal> {
         Err(Refusal::Unsupported)
@@ -187,7 +191,7 @@ pub unsafe trait Transport: Send {
     ///
     /// # Safety
     /// `source` must stay readable and unchanged until `revoke`, `release` or `abort` ends the rkey.
-    unsafe fn expose(&mut self, _link: LinkId, _source: NonNull<[u8]>) -> Option<Rkey> {
+    unsafe fn expose(&mut self, _link: LinkId, _source: BufferDesc) -> Option<Rkey> {
         None
     }
 
@@ -225,7 +229,7 @@ pub unsafe trait Transport: Send {
         _link: LinkId,
         _rkey: Rkey,
         _offset: usize,
-        _target: NonNull<[u8]>,
+        _target: BufferDesc,
         _token: Token,
     ) -> Result<(), Refusal> {
         Err(Refusal::Unsupported)
@@ -253,7 +257,7 @@ pub unsafe trait Transport: Send {
     unsafe fn put(
         &mut self,
         _link: LinkId,
-        _source: NonNull<[u8]>,
+        _source: BufferDesc,
         _to: RemoteAddress,
         _token: Token,
     ) -> Result<(), Refusal> {
@@ -269,7 +273,7 @@ pub unsafe trait Transport: Send {
         &mut self,
         _link: LinkId,
         _from: RemoteAddress,
-        _target: NonNull<[u8]>,
+        _target: BufferDesc,
         _token: Token,
     ) -> Result<(), Refusal> {
         Err(Refusal::Unsupported)

@@ -1,8 +1,8 @@
 //! RC's protocol, with a DCI acquired around each operation, and the DCT.
 
-use std::ptr::NonNull;
 use std::time::Duration;
 
+use uct_api::BufferDesc;
 use uct_api::{Attributes, Busy, Error, Refusal, Rkey, Sink, Slot, Token};
 use uct_ib::ops::{
     Frame, Iface, Needs, OTHER_MTU, Peer, QpParams, Queue, ReceiveBuffers, RkeyEnd, Time, Transfer,
@@ -215,7 +215,7 @@ unsafe impl<V: Verbs> TransportOps<V> for DcOps<V> {
         iface: &mut Iface<V>,
         link: &mut Link<V>,
         transfer: Transfer,
-        buffer: NonNull<[u8]>,
+        buffer: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         self.arbiter.acquire(iface, link, Purpose::Traffic)?;
@@ -229,7 +229,7 @@ unsafe impl<V: Verbs> TransportOps<V> for DcOps<V> {
         &mut self,
         iface: &mut Iface<V>,
         link: &mut Link<V>,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
     ) -> Option<Rkey> {
         // SAFETY: the caller's promise.
         unsafe { self.rc.expose(iface, link, source) }

@@ -3,8 +3,7 @@
 //! Short ones go through a buffer of ours. For the others the caller's memory is registered, and if that
 //! fails the access is refused, so that the protocols fall back to messages.
 
-use std::ptr::NonNull;
-
+use uct_api::BufferDesc;
 use uct_api::{Refusal, RemoteAddress, Token};
 use uct_ib::ops::Iface;
 use uct_ib::verbs::{Access, LocalKey, Operation, RemoteKey, RemotePlace, Segment, Verbs};
@@ -28,9 +27,10 @@ pub(crate) unsafe fn start<V: Verbs, X>(
     iface: &mut Iface<V>,
     link: &mut Link<V, X>,
     operation: Operation,
-    memory: NonNull<[u8]>,
+    local: BufferDesc,
     token: Token,
 ) -> Result<(), Refusal> {
+    let memory = local.first_piece();
     let (start, len) = (memory.as_ptr().expose_provenance(), memory.len());
     let (piece, is_put) =
         (iface.verbs().port().max_transfer as usize, matches!(operation, Operation::Write(_)));
@@ -56,7 +56,8 @@ pub(crate) unsafe fn start<V: Verbs, X>(
 
     let access = if is_put { Access::empty() } else { Access::LOCAL_WRITE };
     // SAFETY: the caller keeps the memory until the token completes.
-    let pinned = unsafe { iface.device().pin(memory, access) }.map_err(|_| Refusal::Unsupported)?;
+    let pinned =
+        unsafe { iface.device().pin_buffer(local, access) }.map_err(|_| Refusal::Unsupported)?;
     let (key, mut pinned) = (pinned.keys().local, Some(pinned));
     for offset in (0..len).step_by(piece) {
         let size = piece.min(len - offset);

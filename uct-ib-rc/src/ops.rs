@@ -1,8 +1,8 @@
 //! The parts of a worker's RC transport, and the calls that reach them.
 
 use std::marker::PhantomData;
-use std::ptr::NonNull;
 
+use uct_api::BufferDesc;
 use uct_api::{Attributes, Busy, Error, Refusal, Rkey, RndvGet, Sink, Slot, Token};
 use uct_ib::Mishap;
 use uct_ib::ops::{
@@ -269,7 +269,7 @@ unsafe impl<V: Verbs, X: Default + Send + 'static> TransportOps<V> for RcOps<V, 
         iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         transfer: Transfer,
-        buffer: NonNull<[u8]>,
+        buffer: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         let operation = match transfer {
@@ -291,7 +291,7 @@ unsafe impl<V: Verbs, X: Default + Send + 'static> TransportOps<V> for RcOps<V, 
         &mut self,
         iface: &mut Iface<V>,
         link: &mut Link<V, X>,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
     ) -> Option<Rkey> {
         // SAFETY: the caller's promise. A link that ends releases its rkeys.
         let rkey = unsafe { self.rkeys.expose(iface.device(), link.id(), source) }?;

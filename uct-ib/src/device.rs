@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use ucs_rcache::{Cache, Invalidation, Region, Registrar};
+use uct_api::BufferDesc;
 use uct_api::{Error, ErrorKind};
 
 use crate::atomics::{AtomicMode, Loopback};
@@ -164,6 +165,20 @@ impl<V: Verbs> Device<V> {
         self.0.cache.get(span(memory)?, access & Access::LOCAL_WRITE).map(Pinned).map_err(explain)
     }
 
+    /// The same for a contiguous buffer, with the caller's own registration if that will do.
+    ///
+    /// # Safety
+    /// As [`pin`](Self::pin).
+    pub unsafe fn pin_buffer(
+        &self,
+        buffer: BufferDesc,
+        access: Access,
+    ) -> Result<Pinned<V>, Error> {
+        // SAFETY: the caller's promise.
+        self.registered(buffer, access)
+            .map_or_else(|| unsafe { self.pin(buffer.first_piece(), access) }, Ok)
+    }
+
     /// Registers exactly `memory`, outside the cache. Dropping the result deregisters it at once.
     ///
     /// # Safety
@@ -243,6 +258,14 @@ impl<V: Verbs> Pinned<V> {
     #[inline]
     pub fn keys(&self) -> Keys {
         self.0.handle().1
+    }
+
+    /// Another hold on the region, if that covers `memory` with these rights.
+    pub(crate) fn share_for(&self, memory: NonNull<[u8]>, access: Access) -> Option<Self> {
+        let (region, start) = (self.span(), memory.addr().get());
+        let covers =
+            region.start() <= start && start + memory.len() <= region.start() + region.size();
+        (covers && self.0.access().contains(access)).then(|| Self(self.0.clone()))
     }
 
     /// The bytes of that region.

@@ -1,7 +1,6 @@
 //! What tells one RDMA transport from another, and the parts for writing one.
 
-use std::ptr::NonNull;
-
+use uct_api::BufferDesc;
 use uct_api::{
     Attributes, Busy, DeviceAtomic, Error, ErrorKind, Header, Payload, RemoteAddress, Rkey,
 };
@@ -216,7 +215,7 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
         _iface: &mut Iface<V>,
         _link: &mut Link<V, Self::State>,
         _header: Header,
-        _source: NonNull<[u8]>,
+        _source: BufferDesc,
         _token: Token,
     ) -> Result<(), Refusal> {
         Err(Refusal::Unsupported)
@@ -231,7 +230,7 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
         _iface: &mut Iface<V>,
         _link: &mut Link<V, Self::State>,
         _transfer: Transfer,
-        _buffer: NonNull<[u8]>,
+        _buffer: BufferDesc,
         _token: Token,
     ) -> Result<(), Refusal> {
         Err(Refusal::Unsupported)
@@ -245,7 +244,7 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
         &mut self,
         _iface: &mut Iface<V>,
         _link: &mut Link<V, Self::State>,
-        _source: NonNull<[u8]>,
+        _source: BufferDesc,
     ) -> Option<Rkey> {
         None
     }

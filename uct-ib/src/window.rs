@@ -1,7 +1,9 @@
 //! A device as the memory domain of windows.
 
+use std::any::Any;
 use std::ptr::{self, NonNull};
 
+use uct_api::BufferDesc;
 use uct_api::{AtomicUnit, Error, MemoryDomain, Registration, Rights};
 
 use crate::atomics::Loopback;
@@ -80,5 +82,27 @@ unsafe impl<V: Verbs> MemoryDomain for Device<V> {
         // SAFETY: the caller's promise.
         let pinned = unsafe { self.pin_exactly(memory, access) }?;
         Ok(Some(Box::new(Window { pinned, device: self.clone(), has_atomics })))
+    }
+
+    unsafe fn register_locally(
+        &self,
+        memory: NonNull<[u8]>,
+    ) -> Result<Option<Box<dyn Registration>>, Error> {
+        // SAFETY: the caller's promise.
+        let pinned = unsafe { self.pin_exactly(memory, Access::LOCAL_WRITE) }?;
+        Ok(Some(Box::new(Window { pinned, device: self.clone(), has_atomics: false })))
+    }
+}
+
+impl<V: Verbs> Device<V> {
+    /// The region that the caller has registered for a contiguous buffer, if it is this device's and has these rights.
+    pub fn registered(&self, buffer: BufferDesc, access: Access) -> Option<Pinned<V>> {
+        let windows = buffer
+            .registrations()?
+            .iter()
+            .filter_map(|it| (&**it as &dyn Any).downcast_ref::<Window<V>>());
+        windows
+            .filter(|window| window.device.id() == self.id())
+            .find_map(|window| window.pinned.share_for(buffer.first_piece(), access))
     }
 }

@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
+use uct_api::BufferDesc;
 use uct_api::{
     Attributes, Busy, Component, Error, ErrorKind, Flow, Header, Hello, Identity, LinkId,
 };
@@ -40,12 +41,14 @@ impl Component for Loopback {
 
     #[cfg(not(ucx_loom))]
     fn domain(&self) -> Option<std::sync::Arc<dyn uct_api::MemoryDomain>> {
-        Some(std::sync::Arc::new(crate::window::Domain))
+        Some(std::sync::Arc::new(crate::window::Domain::default()))
     }
 
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error> {
         let (ends, queue, bytes, blocked) = Default::default();
         Ok(Box::new(Queue {
+            #[cfg(not(ucx_loom))]
+            directories: Default::default(),
             identity: params.identity,
             ends,
             queue,
@@ -87,6 +90,8 @@ struct Queue {
     max_bytes: usize,
     blocked: Vec<LinkId>,
     rkeys_made: u64,
+    #[cfg(not(ucx_loom))]
+    directories: crate::window::Directories,
 }
 
 // SAFETY: the only pointers are to exposed buffers, which any thread may read.
@@ -248,7 +253,8 @@ unsafe impl Transport for Queue {
         if self.queue.is_empty() { Ok(()) } else { Err(Busy) }
     }
 
-    unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
+    unsafe fn expose(&mut self, link: LinkId, source: BufferDesc) -> Option<Rkey> {
+        let source = source.contiguous()?;
         self.rkeys_made += 1;
         let key = NonZeroU64::new(self.rkeys_made)?;
         Some(Rkey::new(self.live(link)?.rkeys.insert((key, source)) as u64, key, false))
@@ -256,7 +262,7 @@ unsafe impl Transport for Queue {
 
     #[cfg(not(ucx_loom))]
     fn reach(&mut self, _: LinkId, key: &[u8]) -> uct_api::Reach {
-        crate::window::reach(crate::window::Owner::Ourselves, key)
+        crate::window::reach(crate::window::Owner::Ourselves, &mut self.directories, key)
     }
 
     fn revoke(&mut self, link: LinkId, rkey: Rkey) {
@@ -272,9 +278,10 @@ unsafe impl Transport for Queue {
         link: LinkId,
         rkey: Rkey,
         offset: usize,
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
+        let target = target.contiguous().ok_or(Refusal::Unsupported)?;
         let far = self.live(link).ok_or(Busy)?.far;
         let exposed = far.and_then(|far| self.live(far)?.rkeys.get(rkey.address as usize).copied());
         let end = offset.saturating_add(target.len());

@@ -1,5 +1,6 @@
 //! Peer processes: detecting their death, and reading their memory (CMA).
 
+use crate::window::Directories;
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -20,6 +21,7 @@ pub(crate) struct Process {
     links: usize,
     /// Whether the kernel has refused to let us read its memory.
     pub(crate) unreadable: bool,
+    pub(crate) directories: Directories,
 }
 
 impl AsFd for Process {
@@ -100,7 +102,14 @@ impl Processes {
         let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
         let id = ProcessId(self.table.vacant_key());
         watch(pidfd.as_fd(), id)?;
-        self.table.insert(Process { worker, pid, pidfd, links: 1, unreadable: false });
+        self.table.insert(Process {
+            worker,
+            pid,
+            pidfd,
+            links: 1,
+            unreadable: false,
+            directories: Directories::default(),
+        });
         self.by_worker.insert(worker, id);
         Ok(id)
     }

@@ -2,9 +2,9 @@
 
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
+use uct_api::BufferDesc;
 use uct_api::{
     Attributes, Busy, CallId, ConnectionManager, DetachedRequest, Error, ErrorKind, Header, LinkId,
     ListenerId, MAX_PRIVATE_DATA, Path, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
@@ -141,7 +141,7 @@ unsafe impl Transport for Engine {
         &mut self,
         link: LinkId,
         header: Header,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller keeps `source` until `token` completes, and it is not used after that.

@@ -1,135 +1,55 @@
-//! Datatypes. The engine takes only contiguous bytes, so the others go through a copy.
+//! Datatypes: what a buffer and a count stand for.
 
-use parking_lot::RwLock;
-use slab::Slab;
-use ucx_facade::raw::RawBuffer;
+mod generic;
+
+use std::ptr::NonNull;
+use std::rc::Rc;
+use ucx_facade::Unpack;
+use ucx_facade::raw::{Data, RawData};
+use ucx_facade::transport::{BufferDesc, Scatter, Sgl};
 use ucx_facade::{Operation, Request};
 
+use self::generic::{Converter, State, Way};
 use crate::abi::*;
 use crate::failure::{Failure, Reply, Result, Verdict, guard};
-use crate::pointers::{Array, Masked, Memory, Out};
+use crate::pointers::{Array, Masked, Memory};
 use crate::request::{End, Epilogue, Kind, Options};
 use crate::worker::Worker;
 
 /// The longest send that `UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL` tries.
 const MAX_FORCED: usize = 8 << 10;
 
-/// Their handles are small numbers, because MPICH does not destroy one that has bit 31 set.
-static GENERICS: RwLock<Slab<Generic>> = RwLock::new(Slab::new());
-
-#[derive(Clone, Copy)]
-struct Generic {
-    operations: ucp_generic_dt_ops_t,
-    context: Opaque,
-}
-
-// SAFETY: the context is only passed back to the program, which says what threads may use the datatype.
-unsafe impl Send for Generic {}
-// SAFETY: as above.
-unsafe impl Sync for Generic {}
-
-fn missing(function: &str) -> Failure {
-    Failure::invalid(format_args!("the generic datatype has no {function} function"))
-}
-
-/// A generic datatype's state. Dropping it finishes it.
-struct State {
-    operations: ucp_generic_dt_ops_t,
-    state: Opaque,
-}
-
-impl Drop for State {
-    fn drop(&mut self) {
-        self.operations.finish.inspect(|finish| finish(self.state));
+fn list_iov(entries: Memory, count: usize) -> Result<Sgl> {
+    let mut list = Sgl::default();
+    for index in 0..count {
+        let entry: ucp_dt_iov_t = Array::from(entries).at(index)?;
+        list.push(entry.buffer.piece(entry.length)?)?;
     }
+    Ok(list)
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Way {
-    Pack,
-    Unpack,
-}
-
-/// Data that is not contiguous.
-enum Scattered {
-    Iov(Vec<ucp_dt_iov_t>),
+/// What the program has described.
+enum Described {
+    Contiguous(NonNull<[u8]>),
+    Listed(Sgl),
     Generic(State),
 }
 
-impl Scattered {
-    fn new(datatype: u64, buffer: Memory, count: usize, way: Way) -> Result<Self> {
-        match datatype & UCP_DATATYPE_CLASS_MASK {
-            UCP_DATATYPE_IOV => {
-                let entries = (0..count).map(|index| Array::from(buffer).at(index));
-                entries.collect::<Result<_>>().map(Self::Iov)
-            }
-            UCP_DATATYPE_GENERIC => {
-                let generic =
-                    GENERICS.read().get((datatype >> UCP_DATATYPE_SHIFT) as usize).copied();
-                let Generic { operations, context } =
-                    generic.ok_or_else(|| Failure::invalid("there is no such generic datatype"))?;
-                let start =
-                    if way == Way::Pack { operations.start_pack } else { operations.start_unpack };
-                let state = start.ok_or_else(|| missing("start"))?(context, buffer, count);
-                Ok(Self::Generic(State { operations, state }))
-            }
-            _ => Err(Failure::invalid("this operation takes no such datatype")),
-        }
+impl Described {
+    fn new(datatype: u64, memory: Memory, count: usize, way: Way) -> Result<Self> {
+        Ok(match (element_size(datatype), datatype & UCP_DATATYPE_CLASS_MASK) {
+            (Some(size), _) => Self::Contiguous(memory.piece(count.saturating_mul(size))?),
+            (_, UCP_DATATYPE_IOV) => Self::Listed(list_iov(memory, count)?),
+            (_, UCP_DATATYPE_GENERIC) => Self::Generic(State::start(datatype, memory, count, way)?),
+            _ => return Err(Failure::invalid("this operation takes no such datatype")),
+        })
     }
 
-    fn len(&self) -> Result<usize> {
+    fn len(&self) -> usize {
         match self {
-            Self::Iov(entries) => entries.iter().try_fold(0_usize, |sum, entry| {
-                Ok(sum.saturating_add(entry.buffer.buffer(entry.length).map(|_| entry.length)?))
-            }),
-            Self::Generic(State { operations, state }) => {
-                Ok(operations.packed_size.ok_or_else(|| missing("packed_size"))?(*state))
-            }
-        }
-    }
-
-    fn pack(self) -> Result<Vec<u8>> {
-        let len = self.len()?;
-        let mut bytes = reserve(len)?;
-        match &self {
-            Self::Iov(entries) => {
-                for entry in entries {
-                    bytes.extend_from_slice(entry.buffer.bytes(entry.length)?);
-                }
-            }
-            Self::Generic(State { operations, state }) => {
-                let pack = operations.pack.ok_or_else(|| missing("pack"))?;
-                while let left @ 1.. = len - bytes.len() {
-                    let room = bytes.spare_capacity_mut().as_mut_ptr().cast();
-                    let written = pack(*state, bytes.len(), room, left);
-                    if !(1..=left).contains(&written) {
-                        return Err(Failure::invalid(
-                            "pack wrote nothing, or more than it had room for",
-                        ));
-                    }
-                    // SAFETY: the program has written so many bytes, within the capacity.
-                    unsafe { bytes.set_len(bytes.len() + written) };
-                }
-            }
-        }
-        Ok(bytes)
-    }
-
-    fn unpack(self, mut bytes: &[u8]) -> Result {
-        match &self {
-            Self::Iov(entries) => {
-                for entry in entries {
-                    let piece;
-                    (piece, bytes) = bytes.split_at(entry.length.min(bytes.len()));
-                    entry.buffer.fill(piece)?;
-                }
-                Ok(UCS_OK)
-            }
-            Self::Generic(_) if bytes.is_empty() => Ok(UCS_OK),
-            Self::Generic(State { operations, state }) => {
-                let unpack = operations.unpack.ok_or_else(|| missing("unpack"))?;
-                Ok(unpack(*state, 0, bytes.as_ptr(), bytes.len()).min(UCS_OK))
-            }
+            Self::Contiguous(bytes) => bytes.len(),
+            Self::Listed(list) => list.len(),
+            Self::Generic(state) => state.len,
         }
     }
 }
@@ -147,64 +67,98 @@ pub(crate) fn element_size(datatype: u64) -> Option<usize> {
     is_contiguous.then_some((datatype >> UCP_DATATYPE_SHIFT) as usize)
 }
 
-/// An operation's contiguous bytes, and what keeps them if they are a copy.
-pub(crate) struct Data {
-    pub(crate) memory: Memory,
-    pub(crate) len: usize,
+/// An operation's buffer, and what keeps its list or its state.
+pub(crate) struct Buffer {
+    data: Data,
     pub(crate) epilogue: Option<Epilogue>,
 }
 
-impl Data {
-    #[inline(always)]
+impl Buffer {
+    #[inline]
     fn new(options: Options, memory: Memory, count: usize, way: Way) -> Result<Self> {
-        let datatype = options.datatype();
-        match element_size(datatype) {
-            Some(size) => Ok(Self { memory, len: count.saturating_mul(size), epilogue: None }),
-            None => Self::stage(Scattered::new(datatype, memory, count, way)?, way),
+        let described = Described::new(options.datatype(), memory, count, way)?;
+        let (mapping, mut list) = (options.mapping(described.len()), Sgl::default());
+        match described {
+            Described::Contiguous(bytes)
+                if mapping.is_some_and(|mapping| mapping.lend_to(&mut list)) =>
+            {
+                list.push(bytes)?;
+                Ok(Self::of_list(list))
+            }
+            Described::Contiguous(bytes) => Ok(Self { data: bytes.into(), epilogue: None }),
+            Described::Listed(list) => Ok(Self::of_list(list)),
+            Described::Generic(state) => Self::of_state(state, way),
         }
     }
 
     /// The room for a receive or a get.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn room(options: Options, memory: Memory, count: usize) -> Result<Self> {
         Self::new(options, memory, count, Way::Unpack)
     }
 
-    #[inline(never)]
-    fn stage(data: Scattered, way: Way) -> Result<Self> {
-        if let Scattered::Iov(entries) = &data
-            && let [only] = entries[..]
-        {
-            return Ok(Self { memory: only.buffer, len: only.length, epilogue: None });
+    /// The program must leave the list's bytes to the operation.
+    pub(crate) fn of_list(list: Sgl) -> Self {
+        let list = Rc::new(list);
+        let data = Data::of_list(&list);
+        Self {
+            data,
+            epilogue: data
+                .flat()
+                .is_none()
+                .then(|| Box::new(move |_: &Worker, _: &mut End| drop(list)) as Epilogue),
         }
-        let (start, len, epilogue): (_, _, Epilogue) = if way == Way::Pack {
-            let mut bytes = data.pack()?;
-            (bytes.as_mut_ptr(), bytes.len(), Box::new(move |_, _| drop(bytes)))
-        } else {
-            let len = data.len()?;
-            let mut room = reserve(len)?;
-            (room.as_mut_ptr(), len, Box::new(move |_, end| deliver(data, room, len, end)))
-        };
-        // SAFETY: the epilogue keeps the vector until the operation is over.
-        Ok(Self { memory: unsafe { Memory::new(start) }, len, epilogue: Some(epilogue) })
     }
 
-    #[inline(always)]
-    pub(crate) fn buffer(&self) -> Result<RawBuffer> {
-        self.memory.buffer(self.len)
+    fn of_state(state: State, way: Way) -> Result<Self> {
+        let (converter, data) = Converter::new(state, way)?;
+        let finish = move |_: &Worker, end: &mut End| {
+            let has_bytes =
+                way == Way::Unpack && matches!(end.status, UCS_OK | UCS_ERR_MESSAGE_TRUNCATED);
+            // SAFETY: an epilogue runs once its operation is over, and such a one has received all that fits.
+            let status = unsafe { converter.finish(has_bytes.then_some(end.len.min(data.len()))) };
+            match status.unwrap_or_else(|failure| failure.report("unpacking")) {
+                UCS_OK => {}
+                failed => end.status = failed,
+            }
+        };
+        Ok(Self { data, epilogue: Some(Box::new(finish)) })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.data.len()
+    }
+
+    /// Leaves out all but the first `len` bytes of a contiguous buffer.
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.data = self.data.prefix(len);
+    }
+
+    /// For the one operation that gets the epilogue.
+    #[inline]
+    pub(crate) fn raw(&self) -> RawData {
+        // SAFETY: the program leaves its bytes to us until the operation is over, and the epilogue keeps the rest.
+        unsafe { RawData::new(self.data) }
     }
 }
 
-/// Unpacks what a receive has left in `room`: of a truncated message, all that fits.
-fn deliver(data: Scattered, mut room: Vec<u8>, capacity: usize, end: &mut End) {
-    if matches!(end.status, UCS_OK | UCS_ERR_MESSAGE_TRUNCATED) {
-        // SAFETY: the operation has written so many bytes.
-        unsafe { room.set_len(end.len.min(capacity)) };
-        match data.unpack(&room).unwrap_or_else(|failure| failure.report("unpacking")) {
-            UCS_OK => {}
-            failed => end.status = failed,
+/// Copies as much of `bytes` as fits to the program's buffer, and gives the status of that receive.
+pub(crate) fn deliver(bytes: &[u8], options: Options, memory: Memory, count: usize) -> Result {
+    let described = Described::new(options.datatype(), memory, count, Way::Unpack)?;
+    let fitting = &bytes[..bytes.len().min(described.len())];
+    match described {
+        Described::Contiguous(_) => memory.fill(fitting)?,
+        // SAFETY: the program has room there, and the list outlives the copy.
+        Described::Listed(list) => {
+            _ = unsafe { Scatter::new(BufferDesc::of_list(&list)) }.fill(fitting.into())
         }
+        Described::Generic(_) if fitting.is_empty() => {}
+        Described::Generic(mut state) => match state.unpack(0, fitting) {
+            Err(_) if state.status != UCS_OK => return Ok(state.status),
+            unpacked => unpacked?,
+        },
     }
+    Ok(if fitting.len() < bytes.len() { UCS_ERR_MESSAGE_TRUNCATED } else { UCS_OK })
 }
 
 impl Worker {
@@ -214,41 +168,16 @@ impl Worker {
         &self,
         options: Options,
         (memory, count): (Memory, usize),
-        start: impl FnOnce(RawBuffer) -> Request<O>,
+        start: impl FnOnce(RawData) -> Request<O>,
     ) -> Result<Reply> {
-        let data = Data::new(options, memory, count, Way::Pack)?;
-        if options.is_forced() && data.len > MAX_FORCED {
+        let data = Buffer::new(options, memory, count, Way::Pack)?;
+        if options.is_forced() && data.len() > MAX_FORCED {
             return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
         }
-        let request = start(data.buffer()?);
-        self.usage.send(data.len);
+        let request = start(data.raw());
+        self.usage.send(data.len());
         self.launch(options, Kind::Plain, data.epilogue, request)
     }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ucp_dt_create_generic(
-    operations: Memory,
-    context: Opaque,
-    datatype: Out<u64>,
-) -> Status {
-    guard("ucp_dt_create_generic", || {
-        let (set, generic) =
-            (datatype.setter()?, Generic { operations: operations.read()?, context });
-        set((GENERICS.write().insert(generic) as u64) << UCP_DATATYPE_SHIFT | UCP_DATATYPE_GENERIC);
-        Ok(UCS_OK)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ucp_dt_destroy(datatype: u64) {
-    guard("ucp_dt_destroy", || {
-        if datatype & UCP_DATATYPE_CLASS_MASK == UCP_DATATYPE_GENERIC {
-            let removed = GENERICS.write().try_remove((datatype >> UCP_DATATYPE_SHIFT) as usize);
-            removed.ok_or_else(|| Failure::invalid("there is no such generic datatype"))?;
-        }
-        Ok(())
-    })
 }
 
 #[unsafe(no_mangle)]
@@ -263,7 +192,7 @@ extern "C" fn ucp_dt_query(datatype: u64, attr: Masked<ucp_datatype_attr_t>) -> 
                 Some(size) => count.saturating_mul(size),
                 None => {
                     let buffer = required!(attr, UCP_DATATYPE_ATTR_FIELD_BUFFER, buffer)?;
-                    Scattered::new(datatype, buffer, count, Way::Pack)?.len()?
+                    Described::new(datatype, buffer, count, Way::Pack)?.len()
                 }
             }
         );

@@ -9,7 +9,7 @@ use ucx_facade::{AddressError, Error, ErrorKind, SetupError};
 
 use crate::abi::*;
 
-pub(crate) type Result<T = Status> = std::result::Result<T, Failure>;
+pub(crate) type Result<T = Status, E = Failure> = std::result::Result<T, E>;
 
 /// It is one pointer, so that results stay in registers.
 #[derive(Debug)]

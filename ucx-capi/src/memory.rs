@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::ffi::{c_int, c_uint};
 use std::ptr;
 
+use ucx_facade::transport::Sgl;
 use ucx_facade::{ErrorKind, RemoteWindow, Rights, Window, raw};
 
 use crate::abi::*;
@@ -20,6 +21,8 @@ pub(crate) struct Mapping {
     window: Window,
     /// An empty window, whose key is handed out if peers may do nothing.
     decoy: Option<Window>,
+    /// Whether the context has a device that would otherwise register the memory for each operation.
+    is_on_device: bool,
     /// Last, so that all access has ended before it goes.
     _pages: Option<Pages>,
 }
@@ -96,7 +99,20 @@ impl Mapping {
             },
         }?;
         let decoy = (!may_read && !may_write).then(|| map(ptr::null_mut(), 0)).transpose()?;
-        Ok(Self { window, decoy, _pages: pages })
+        let is_on_device = context
+            .transports()
+            .iter()
+            .any(|presence| ["rc", "ud", "dc"].contains(&presence.transport));
+        Ok(Self { window, decoy, is_on_device, _pages: pages })
+    }
+
+    /// Has an operation on these bytes use this registration, and says whether that is of any use.
+    pub(crate) fn lend_to(&self, list: &mut Sgl) -> bool {
+        if self.is_on_device {
+            // SAFETY: the program does not unmap a handle that an open operation names, and the list goes when that ends.
+            unsafe { list.set_registrations(self.window.registrations().clone()) };
+        }
+        self.is_on_device
     }
 
     fn pack(&self, buffer: Out<Opaque>, len: Out<usize>) -> Result {

@@ -71,6 +71,8 @@ pub(crate) trait Object {
 pub(crate) struct Handle<T>(Option<NonNull<T>>);
 
 impl<T: Object> Handle<T> {
+    pub(crate) const NULL: Self = Self(None);
+
     #[inline(always)]
     pub(crate) fn get<'a>(self) -> Result<&'a T> {
         self.optional().ok_or_else(|| null(T::NOUN))
@@ -198,6 +200,11 @@ impl Memory {
             true => Failure::invalid("the length is beyond all memory"),
             false => null("buffer"),
         })
+    }
+
+    /// The address of `len` bytes, for a list.
+    pub(crate) fn piece(self, len: usize) -> Result<NonNull<[u8]>> {
+        Ok(NonNull::slice_from_raw_parts(self.start(len)?, len))
     }
 
     #[inline(always)]

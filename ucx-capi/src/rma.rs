@@ -1,11 +1,13 @@
 //! Put and get, and what orders accesses.
 
+mod list;
+
 use ucx_facade::{RemoteWindow, raw};
 
 use crate::abi::*;
-use crate::datatype::Data;
+use crate::datatype::Buffer;
 use crate::endpoint::{Endpoint, on_endpoint};
-use crate::failure::{self, Failure, Reply, Result, Verdict};
+use crate::failure::{Reply, Result, Verdict};
 use crate::memory::Rkey;
 use crate::pointers::{Handle, Masked, Memory};
 use crate::request::fast::{self, FastPath};
@@ -65,7 +67,10 @@ pub(crate) fn put(
         return nothing(worker, options);
     }
     if options.datatype() == UCP_DATATYPE_SGL {
-        return put_list(endpoint, data, options);
+        return list::access(endpoint, data, options, |window, ranges, buffer| {
+            worker.usage.send(buffer.len());
+            window.put_blocks(ranges, buffer.raw(), None)
+        });
     }
     target.reach(
         endpoint,
@@ -81,56 +86,6 @@ pub(crate) fn put(
     )
 }
 
-/// Starts a put for each element, and ends with a flush.
-#[inline(never)]
-fn put_list(
-    endpoint: &Endpoint,
-    (list, count): (Memory, usize),
-    options: Options,
-) -> Result<Reply> {
-    let local = list.masked::<ucp_dt_local_sgl_t>().fields(LOCAL_LIST_FIELDS)?;
-    let remote =
-        required!(options.fields, UCP_OP_ATTR_FIELD_REMOTE, remote)?.fields(REMOTE_LIST_FIELDS)?;
-    if required!(options.fields, UCP_OP_ATTR_FIELD_REMOTE_DATATYPE, remote_datatype)?
-        != UCP_DATATYPE_SGL
-        || required!(options.fields, UCP_OP_ATTR_FIELD_REMOTE_COUNT, remote_count)? != count
-    {
-        return Err(Failure::invalid("the remote side is not a list of as many elements"));
-    }
-    if local.has(UCP_DT_LOCAL_SGL_FIELD_COUNTS | UCP_DT_LOCAL_SGL_FIELD_STRIDES) {
-        return Err(Failure::unsupported("the elements of a list cannot have counts and strides"));
-    }
-    if options.is_forced() {
-        return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
-    }
-    // All are checked before the first starts, since an error leaves no request to wait for.
-    let elements = (0..count).map(|index| {
-        let len = required!(local, UCP_DT_LOCAL_SGL_FIELD_LENGTHS, lengths)?.at(index)?;
-        let buffer =
-            required!(local, UCP_DT_LOCAL_SGL_FIELD_BUFFERS, buffers)?.at(index)?.buffer(len)?;
-        let address =
-            required!(remote, UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS, remote_addrs)?.at(index)?;
-        let rkey = required!(remote, UCP_DT_REMOTE_SGL_FIELD_RKEYS, rkeys)?.at(index)?;
-        if required!(remote, UCP_DT_REMOTE_SGL_FIELD_LENGTHS, lengths)?.at(index)? != len {
-            return Err(Failure::invalid("a local and a remote element differ in length"));
-        }
-        Target { address, rkey }
-            .reach(endpoint, |window, offset| Ok((window.clone(), offset, buffer, len)))
-    });
-    let (worker, mut puts) = (endpoint.worker(), Vec::new());
-    for (window, offset, buffer, len) in elements.collect::<Result<Vec<_>>>()? {
-        puts.extend((len > 0).then(|| window.put(offset, buffer)));
-        worker.usage.send(len);
-    }
-    let first_error: Epilogue = Box::new(move |_, end| {
-        let over = puts.into_iter().filter(|put| put.is_complete());
-        if let Some(failed) = over.filter_map(|put| put.wait().err()).next() {
-            end.status = failure::report("a put of a list has failed", failed.error);
-        }
-    });
-    worker.launch_last(options, Some(first_error), endpoint.engine().flush())
-}
-
 #[inline(always)]
 pub(crate) fn get(
     endpoint: &Endpoint,
@@ -142,6 +97,12 @@ pub(crate) fn get(
     if count == 0 {
         return nothing(worker, options);
     }
+    if options.datatype() == UCP_DATATYPE_SGL {
+        return list::access(endpoint, (memory, count), options, |window, ranges, buffer| {
+            worker.usage.receive(buffer.len());
+            window.get_blocks(ranges, buffer.raw(), None)
+        });
+    }
     target.reach(
         endpoint,
         #[inline(always)]
@@ -149,8 +110,8 @@ pub(crate) fn get(
             if options.is_forced() && raw::mapped(window).is_none() {
                 return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
             }
-            let data = Data::room(options, memory, count)?;
-            let (len, request) = (data.len, window.get(offset, data.len, data.buffer()?));
+            let data = Buffer::room(options, memory, count)?;
+            let (len, request) = (data.len(), window.get(offset, data.len(), data.raw()));
             worker.usage.receive(len);
             let epilogue = data.epilogue.map(|unpack| -> Epilogue {
                 Box::new(move |worker, end| {

@@ -6,7 +6,7 @@ use ucx_facade::raw::{self, Untyped};
 use ucx_facade::{Cancel, Fill};
 
 use crate::abi::*;
-use crate::datatype::{Data, element_size};
+use crate::datatype::{Buffer, element_size};
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result, guard};
 use crate::pointers::{Handle, Masked, Memory, Out, allocate, free, known};
@@ -32,20 +32,19 @@ pub(crate) fn receive(
     options: Options,
 ) -> Result<Reply> {
     let waits_for_all = known("the flags", options.flags(), UCP_STREAM_RECV_FLAG_WAITALL)? != 0;
-    let mut data = Data::room(options, memory, count)?;
+    let mut data = Buffer::room(options, memory, count)?;
     let (fill, needed) = match element_size(options.datatype()) {
-        _ if waits_for_all => (Fill::All, data.len),
+        _ if waits_for_all => (Fill::All, data.len()),
         // Only whole elements are read: those that are there, or else the next one.
         Some(size @ 2..) => {
-            data.len =
-                data.len.min(size.max(raw::unread(endpoint.engine(), data.len) / size * size));
-            (Fill::All, data.len)
+            data.truncate(size.max(raw::unread(endpoint.engine(), data.len()) / size * size));
+            (Fill::All, data.len())
         }
-        _ => (Fill::Some, data.len.min(1)),
+        _ => (Fill::Some, data.len().min(1)),
     };
     endpoint.has_read.set(true);
     endpoint.listed.set(0);
-    let request = endpoint.engine().stream_recv(data.buffer()?, fill);
+    let request = endpoint.engine().stream_recv(data.raw(), fill);
     let (worker, kind) = (endpoint.worker(), Kind::Stream { needed });
     match raw::untyped(request) {
         Untyped::Started(read)

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use ucx_facade::{Selector, raw};
 
 use crate::abi::*;
-use crate::datatype::Data;
+use crate::datatype::Buffer;
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result, Verdict};
 use crate::pointers::{Handle, Masked, Memory, Out};
@@ -66,8 +66,8 @@ pub(crate) fn receive(
     selector: Selector,
     options: Options,
 ) -> Result<Reply> {
-    let data = Data::room(options, memory, count)?;
-    let request = worker.engine.recv(selector, data.buffer()?);
+    let data = Buffer::room(options, memory, count)?;
+    let request = worker.engine.recv(selector, data.raw());
     worker.launch(options, Kind::Tagged, data.epilogue, request)
 }
 
@@ -80,14 +80,14 @@ pub(crate) fn receive_probed(
     if message == Probed::SEEN {
         return Err(Failure::invalid("the message was probed without being removed"));
     }
-    let data = Data::room(options, memory, count)?;
-    let buffer = data.buffer()?;
+    let data = Buffer::room(options, memory, count)?;
+
     let key = message.0.checked_sub(Probed::FIRST_KEY);
     let message = key.and_then(|key| worker.probed.borrow_mut().try_remove(key));
     let message = message.ok_or_else(|| {
         Failure::invalid("the message is null, or not one that a probe has removed")
     })?;
-    let request = message.recv(buffer);
+    let request = message.recv(data.raw());
     worker.launch(options, Kind::Tagged, data.epilogue, request)
 }
 

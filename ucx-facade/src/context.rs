@@ -1,6 +1,9 @@
 //! The way in.
 
+use std::fs::File;
+use std::ops::Deref;
 use std::sync::Arc;
+use ucp_worker::{Plain, ReadOnlyWindow, Registered};
 
 use crate::log::delivered;
 use crate::{
@@ -83,6 +86,47 @@ impl Context {
     /// Makes a window of these bytes. [`Window::into_vec`] gives them back.
     pub fn map_window(&self, bytes: Vec<u8>, rights: Rights) -> Result<Window, Error> {
         delivered(self.0.map_window(bytes, rights))
+    }
+
+    /// The same for elements of any type. [`Window::into_typed_vec`] gives them back.
+    ///
+    /// # Errors
+    /// If an RDMA device cannot register the memory.
+    pub fn map_typed_window<T: Plain>(
+        &self,
+        elements: Vec<T>,
+        rights: Rights,
+    ) -> Result<Window, Error> {
+        delivered(self.0.map_typed_window(elements, rights))
+    }
+
+    /// Makes a window that peers can only read of a `Vec<T>`, an `Arc<[T]>`, `Bytes`, or anything else that lends a slice.
+    ///
+    /// # Errors
+    /// As [`map_typed_window`](Self::map_typed_window).
+    pub fn lend_window<T: Plain, B: Deref<Target = [T]> + Send + Sync + 'static>(
+        &self,
+        buffer: B,
+    ) -> Result<ReadOnlyWindow<B>, Error> {
+        delivered(self.0.lend_window(buffer))
+    }
+
+    /// Makes a window of all that a file has now. It has no atomics. If the file shrinks, an access to the missing part
+    /// fails.
+    ///
+    /// # Errors
+    /// If the file is not open for these rights, or cannot be mapped.
+    pub fn map_file(&self, file: &File, rights: Rights) -> Result<Window, Error> {
+        delivered(self.0.map_file(file, rights))
+    }
+
+    /// Registers a buffer with the RDMA devices once, for all operations on it. That helps where registrations are not
+    /// cached, and does nothing on other transports.
+    ///
+    /// # Errors
+    /// If a device cannot, as beyond the limit on locked memory.
+    pub fn register<T: Plain>(&self, elements: Vec<T>) -> Result<Registered<T>, Error> {
+        delivered(self.0.register(elements))
     }
 
     /// Makes a buffer of `len` zero bytes, from which a receiver on this host takes a long message

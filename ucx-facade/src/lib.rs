@@ -97,13 +97,14 @@ pub use lanes::PlannedLane;
 pub use settings::{Note, Origin, Setting, Settings, SetupError};
 pub use transports::Presence;
 pub use ucp_worker::{
-    Absence, ActiveMessage, Address, AddressError, Atomic, AtomicWord, Buffer, Cancel,
+    Absence, ActiveMessage, Address, AddressError, Atomic, AtomicWord, Blocks, Buffer, Cancel,
     ConnectionRequest, Counters, Deadline, Detached, Dump, Endpoint, Envelope, Error, ErrorKind,
     Explanation, Failed, Fetching, Fill, Getting, Iov, LaneInfo, LaneUse, Listener, Local,
-    MAX_HEADER, Message, Operation, Pack, Packed, PeerName, Probing, Receiving, RecvBuffer,
-    RecvRequest, Referral, RemoteWindow, Request, Rights, Scope, ScopedRecv, ScopedSend, Selector,
-    SendBuffer, SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal, Stream,
-    Threading, Unpack, Unpacking, Window, Worker, WorkerId, raw,
+    MAX_HEADER, Message, Notification, Operation, Pack, Packed, PeerName, Pipelined, Plain,
+    Probing, ReadOnlyWindow, Receiving, RecvBuffer, RecvRequest, Referral, Registered,
+    RemoteWindow, Request, Rights, Scope, ScopedRecv, ScopedSend, Selector, SendBuffer,
+    SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal, Stream, Threading, Typed,
+    Unpack, Unpacking, Window, Worker, WorkerId, raw,
 };
 #[cfg(feature = "verbs")]
 pub use ucs_rcache::report_unmap;

@@ -48,6 +48,11 @@ impl ActiveMessages {
         op.set_state(Outgoing { id, flags, header: copy, head: None });
     }
 
+    /// The state with which an op of no bytes is submitted as an active message that has only a header.
+    pub fn notification(id: u16, header: &[u8]) -> impl OpState + use<> {
+        Outgoing { id, flags: AmFlags::default(), header: header.to_vec(), head: None }
+    }
+
     pub(super) fn start_send(
         &mut self,
         core: &mut Core,
@@ -103,9 +108,10 @@ impl Outgoing {
             let (from, split) = (op.sent(), head.header_len());
             let to = head.len().min(from + lane.max_message());
             let front = &self.header[from.min(split)..to.min(split)];
-            let back = &op.data()[from.saturating_sub(split)..to.saturating_sub(split)];
+            let back =
+                op.bytes_from(from.saturating_sub(split)).take_up_to(to - from - front.len());
             let kind = if op.has_begun() { kind::MORE } else { kind::FIRST };
-            lane.send_both(Header::new(kind, head.0), front, back)?;
+            lane.send_gathered(Header::new(kind, head.0), front, back)?;
             match self.head.replace(head) {
                 None if head.is_rndv() => endpoint.spend_on_header(ActiveMessages::ID, head.len()),
                 None => endpoint.spend(ActiveMessages::ID, head.len()),

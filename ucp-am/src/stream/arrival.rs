@@ -82,9 +82,13 @@ impl Streams {
         // Further bytes would be copied twice, unless the reader gets to post its next read.
         let urgent = std::mem::take(&mut self.has_sent) || bytes.len() > SHORT;
         let flow = if urgent && !inflow.reads.is_empty() { Flow::Pause } else { Flow::Continue };
-        while let Some(op) = inflow.reads.front_mut().filter(|op| op.direction() == Direction::In) {
+        while let Some(op) = inflow
+            .reads
+            .front_mut()
+            .filter(|op| op.direction() == Direction::In && !op.is_pipelined())
+        {
             bytes.take_up_to(op.fill(bytes));
-            let len = op.filled().len();
+            let len = op.filled();
             if !has_enough(op) {
                 return Flow::Continue;
             }

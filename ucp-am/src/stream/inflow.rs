@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use ucp_core::{Buffers, Core, Direction, Envelope, Op, OpState, ProtocolId};
+use uct_api::Payload;
 use uct_api::{EndpointId, Error, PairId};
 
 use super::Streams;
@@ -26,7 +27,7 @@ impl OpState for Reading {
 #[inline]
 pub(super) fn has_enough(op: &Op) -> bool {
     op.direction() == Direction::In
-        && op.state().is_some_and(|it: &Reading| op.filled().len() >= it.needed)
+        && op.state().is_some_and(|it: &Reading| op.filled() >= it.needed)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +46,7 @@ pub(super) enum Item {
     End(Result<(), Error>),
 }
 
-/// While reads wait there are no items.
+/// While reads wait there are no items, unless the first read waits for its unpack function.
 #[derive(Debug, Default)]
 pub(super) struct Inflow {
     pub(super) items: VecDeque<Item>,
@@ -84,6 +85,15 @@ impl Inflow {
             self.insert_returned(seam.sequence, bytes.split_off(seam.offset.min(bytes.len())));
         }
         self.insert_returned(sequence, bytes);
+    }
+
+    /// The same for the bytes that a read holds. If they cannot be copied, the next read fails in their place.
+    pub(super) fn take_back(&mut self, read: &mut Op) {
+        let sequence = read.sequence();
+        match read.take_filled() {
+            Ok(bytes) => self.put_back(sequence + read.filled() as u64, bytes),
+            Err(error) => self.items.push_front(Item::End(Err(error))),
+        }
     }
 
     fn insert_returned(&mut self, sequence: u64, bytes: Vec<u8>) {
@@ -139,15 +149,17 @@ impl Inflow {
     pub(super) fn serve(&mut self, core: &mut Core, buffers: &mut Buffers, pair: PairId) {
         while let Some(mut op) = self.reads.pop_front() {
             if op.direction() == Direction::In {
-                if let Some(sequence) = self.returned_sequence(0).filter(|_| op.filled().is_empty())
-                {
+                if let Some(sequence) = self.returned_sequence(0).filter(|_| op.filled() == 0) {
                     self.renumber(&mut op, sequence);
                 }
-                self.consume(core, buffers, |bytes| op.fill(bytes.into()));
+                self.consume(core, buffers, |bytes| {
+                    op.fill(Payload::from(bytes).take_up_to(op.wanted()))
+                });
             }
-            let len = op.filled().len();
+            let len = op.filled();
             let enough = has_enough(&op);
-            if !enough && self.items.is_empty() {
+            if !enough && (self.items.is_empty() || op.is_pipelined() && op.wanted() == 0) {
+                core.requests.convert(&mut op);
                 return self.reads.push_front(op);
             }
             let at_end = op.direction() == Direction::In && !enough && len == 0;

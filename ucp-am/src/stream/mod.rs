@@ -83,6 +83,16 @@ impl Protocol for Streams {
         self.outflows.get_mut(lane.ep).map_or(Step::Finished, |outflow| outflow.push(core, lane))
     }
 
+    fn on_converted(&mut self, core: &mut Core, handle: &Handle) {
+        if let Some((ep, Writing)) = core.requests.state(handle) {
+            self.on_room(core, ep);
+        } else if let Some((_, Reading { pair, .. })) = core.requests.state(handle)
+            && let Some(inflow) = self.inflows.get_mut(&pair)
+        {
+            inflow.serve(core, &mut self.buffers, pair);
+        }
+    }
+
     fn cancel(&mut self, core: &mut Core, handle: &Handle) -> Cancellation {
         match (core.requests.state(handle), core.requests.state(handle)) {
             (Some((ep, Writing)), _) => self.withdraw_write(core, ep, handle).into(),

@@ -1,6 +1,7 @@
 //! Reading from a stream.
 
 use ucp_core::{Core, Envelope, Handle, Op};
+use uct_api::ErrorKind;
 use uct_api::{EndpointId, Error, PairId, Payload};
 
 use super::Streams;
@@ -26,11 +27,13 @@ impl Streams {
         let Some(Item::Bytes { origin: Origin::Endpoint(_), bytes, start }) = front else {
             return Err(op);
         };
-        let Some(unread) = bytes.get(*start..).filter(|unread| unread.len() > op.capacity()) else {
+        let Some(unread) =
+            bytes.get(*start..).filter(|unread| unread.len() > op.capacity() && !op.is_pipelined())
+        else {
             return Err(op);
         };
         op.fill_anew(unread.into());
-        let len = op.filled().len();
+        let len = op.filled();
         *start += len;
         self.number(&mut op, Reading { pair, needed: 1 });
         op.set_envelope(Envelope::new(0, len, pair.peer));
@@ -116,8 +119,8 @@ impl Streams {
     /// Fails the reads that wait for `pair`. The bytes that they hold go back to the stream.
     pub fn fail_reads(&mut self, core: &mut Core, pair: PairId, error: Error) {
         let Some(inflow) = self.inflows.get_mut(&pair) else { return };
-        while let Some(op) = inflow.reads.pop_front() {
-            inflow.put_back(op.sequence(), op.filled().to_vec());
+        while let Some(mut op) = inflow.reads.pop_front() {
+            inflow.take_back(&mut op);
             core.requests.fail(op, error);
         }
     }
@@ -130,8 +133,9 @@ impl Streams {
         handle: &Handle,
     ) -> Option<Op> {
         let inflow = self.inflows.get_mut(&pair)?;
-        let op = inflow.reads.remove(inflow.reads.iter().position(|op| op.is(handle))?)?;
-        self.put_back(core, pair, op.sequence(), op.filled().to_vec());
+        let mut op = inflow.reads.remove(inflow.reads.iter().position(|op| op.is(handle))?)?;
+        let (sequence, bytes) = (op.sequence(), op.take_filled());
+        self.give_back(core, pair, sequence + op.filled() as u64, bytes);
         Some(op)
     }
 
@@ -164,11 +168,22 @@ impl Streams {
     fn put_back(&mut self, core: &mut Core, pair: PairId, sequence: u64, bytes: Vec<u8>) {
         let inflow = self.inflows.entry(pair).or_default();
         // A read that waits for more holds later bytes, so it has to start again.
-        if let Some(next) = inflow.reads.front_mut().filter(|_| !bytes.is_empty()) {
-            let (its_sequence, its_bytes) = (next.sequence(), next.filled().to_vec());
-            next.fill_anew([][..].into());
-            next.set_match(Self::ID, inflow.seams.own_sequence(its_sequence));
-            inflow.put_back(its_sequence, its_bytes);
+        if !bytes.is_empty()
+            && let Some(mut next) = inflow.reads.pop_front()
+        {
+            let own = inflow.seams.own_sequence(next.sequence());
+            inflow.take_back(&mut next);
+            next.set_match(Self::ID, own);
+            match next.filled() {
+                0 => inflow.reads.push_front(next),
+                _ => core.requests.fail(
+                    next,
+                    Error::new(
+                        ErrorKind::Cancelled,
+                        "an earlier read has given back bytes that belong before those unpacked",
+                    ),
+                ),
+            }
         }
         inflow.put_back(sequence, bytes);
         inflow.serve(core, &mut self.buffers, pair);

@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use ucp_core::{
     Admission, Core, Endpoint, Handle, Lane, MAX_EAGER, Op, OpState, ProtocolId, Step, Task,
 };
+use uct_api::Gather;
+use uct_api::Header;
 use uct_api::{Busy, EndpointId, Error, ErrorKind};
 
 use super::{Streams, kind};
@@ -49,22 +51,36 @@ impl Outflow {
         }
     }
 
-    /// Sends one message from the front of `data`, and says how long it was. Zero means no credit.
+    /// Sends one message from the front of `data`, and says how long it was. Zero means that it has to wait.
     #[inline]
     fn send(
         &mut self,
         endpoint: &mut Endpoint,
         lane: &mut Lane<'_>,
-        data: &[u8],
+        mut data: Gather<'_>,
     ) -> Result<usize, Busy> {
         if data.is_empty() || endpoint.admission(Streams::ID) != Admission::Eager {
             return Ok(0);
         }
         let len = data.len().min(lane.max_message()).min(MAX_EAGER);
-        lane.send(kind::BYTES, 0, &data[..len])?;
+        lane.send_gathered(Header::new(kind::BYTES, 0), &[], data.take_up_to(len))?;
         endpoint.spend(Streams::ID, len);
         self.moved += len as u64;
         Ok(len)
+    }
+
+    /// Fails a write whose pack function has. Nothing may follow a part of a write, so after one the stream ends.
+    #[cold]
+    fn break_off(&mut self, core: &mut Core, ep: EndpointId, op: Op, error: Error) {
+        let mut later = VecDeque::new();
+        if op.sent() > 0 {
+            later = std::mem::take(&mut self.writes);
+            self.shutdown = Shutdown::Due;
+        }
+        for op in [op].into_iter().chain(later) {
+            core.endpoints.note_sent(ep, &op);
+            core.requests.fail(op, error);
+        }
     }
 
     pub(super) fn push(&mut self, core: &mut Core, lane: &mut Lane<'_>) -> Step {
@@ -80,15 +96,24 @@ impl Outflow {
                 self.is_scheduled = false;
                 return Step::Finished;
             };
-            let sent = self.send(endpoint, lane, &op.data()[op.sent()..]);
+            if let Some(error) = op.failure() {
+                self.break_off(core, lane.ep, op, error);
+                continue;
+            }
+            let sent = if endpoint.is_fenced() && op.capacity() > 0 {
+                Ok(0)
+            } else {
+                self.send(endpoint, lane, op.unsent())
+            };
             if let Ok(len @ 1..) = sent {
-                op.advance(len);
+                op.advance_to(op.sent() + len);
             }
             if op.sent() == op.capacity() {
                 core.endpoints.note_sent(lane.ep, &op);
                 core.requests.succeed(op);
                 continue;
             }
+            core.requests.convert(&mut op);
             self.writes.push_front(op);
             match sent {
                 Err(Busy) => return Step::Blocked,
@@ -119,7 +144,7 @@ impl Streams {
         endpoint.operations += 1;
         self.has_sent = true;
         let mut sent = 0;
-        while let Ok(len @ 1..) = outflow.send(endpoint, lane, &data[sent..]) {
+        while let Ok(len @ 1..) = outflow.send(endpoint, lane, data[sent..].into()) {
             sent += len;
             if sent == data.len() {
                 break;

@@ -61,6 +61,21 @@ impl Endpoints {
         }
     }
 
+    /// Holds back what does not pass through the endpoint's queue, until [`lower_fence`](Self::lower_fence).
+    pub fn raise_fence(&mut self, ep: EndpointId) {
+        if let Some(endpoint) = self.live(ep) {
+            endpoint.extras().fences += 1;
+        }
+    }
+
+    /// Undoes [`raise_fence`](Self::raise_fence).
+    pub fn lower_fence(&mut self, ep: EndpointId) {
+        if let Some(endpoint) = self.live(ep).filter(|endpoint| endpoint.is_fenced()) {
+            endpoint.extras().fences -= 1;
+            self.post(Event::Room(ep));
+        }
+    }
+
     /// Gives the endpoint no turn until [`unblock`](Self::unblock), since its transport was busy.
     pub fn block(&mut self, ep: EndpointId) {
         self.change_turn(ep, Turn::Idle, Turn::Blocked);

@@ -1,31 +1,24 @@
 //! What an end has to send, or may have to send again.
 
 use std::collections::VecDeque;
-use std::ptr::NonNull;
 
+use uct_api::BufferDesc;
 use uct_api::{Header, Slot, Token};
 
 use super::wire::OVERHEAD;
 use super::wire::YOUNG;
 
-/// The source of a zero-copy send.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Source(pub(super) NonNull<[u8]>);
-
-// SAFETY: it is the buffer of an operation, which any thread may use until its token completes.
-unsafe impl Send for Source {}
-
 #[derive(Clone, Copy, Debug)]
 enum Entry {
     Message { header: Header, len: usize },
-    Bulk { header: Header, source: Source, token: Token },
+    Bulk { header: Header, source: BufferDesc, token: Token },
 }
 
 impl Entry {
     fn extent(&self) -> u64 {
         match *self {
             Self::Message { len, .. } => len as u64 + OVERHEAD,
-            Self::Bulk { source, .. } => source.0.len() as u64,
+            Self::Bulk { source, .. } => source.len() as u64,
         }
     }
 }
@@ -52,7 +45,7 @@ impl Mark {
 pub(super) enum Unsent<'a> {
     Message(Header, &'a [u8]),
     /// All of the source, and its position.
-    Bulk(Header, Source, u64),
+    Bulk(Header, BufferDesc, u64),
 }
 
 /// The sequence from the oldest entry that is not acknowledged on. Messages are copied, and bulk data is not.
@@ -86,7 +79,7 @@ impl Log {
         &self.bytes[self.bytes.len() - len..]
     }
 
-    pub(super) fn push_bulk(&mut self, header: Header, source: Source, token: Token) {
+    pub(super) fn push_bulk(&mut self, header: Header, source: BufferDesc, token: Token) {
         self.push_entry(Entry::Bulk { header, source, token });
     }
 

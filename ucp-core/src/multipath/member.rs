@@ -1,8 +1,9 @@
 //! One lane of a multipath endpoint, and sending pieces of the sequence on it.
 
+use uct_api::BufferDesc;
+use uct_api::Gather;
 use uct_api::{Busy, Header, LaneId, LaneUse, LinkId, Refusal, Slot, Transport, TransportId};
 
-use super::log::Source;
 use super::share::Share;
 use super::wire::{self, OVERHEAD, Purpose};
 use crate::Interface;
@@ -193,30 +194,33 @@ impl Member {
     pub(super) unsafe fn send_bulk(
         &mut self,
         all: &mut [Interface],
-        (header, source, start): (Header, Source, u64),
+        (header, source, start): (Header, BufferDesc, u64),
         position: u64,
         most: usize,
     ) -> Result<u64, Busy> {
-        let end = start + source.0.len() as u64;
+        let end = start + source.len() as u64;
         if (self.position, self.bulk_end) != (position, end) {
             self.send_words(all, wire::BULK, position, &[end, header.word, header.kind.into()])?;
             self.position = position;
             self.bulk_end = end;
             self.parted = 0;
         }
-        // SAFETY: the log has the source, so its token has not completed.
-        let rest = &unsafe { source.0.as_ref() }[(position - start) as usize..];
-        let (mut chunk, data) = (&rest[..most.min(rest.len())], Header::new(wire::DATA, 0));
+        let (mut chunk, data) = (
+            source.part((position - start) as usize..source.len()).take_up_to(most),
+            Header::new(wire::DATA, 0),
+        );
         let (longest, transport) = (self.max_message(all), self.transport(all));
         // SAFETY: the caller's promise.
-        match unsafe {
-            transport.send_zcopy(self.link, data, chunk.into(), Purpose::Chunk(start).into())
-        } {
+        match unsafe { transport.send_zcopy(self.link, data, chunk, Purpose::Chunk(start).into()) }
+        {
             Ok(()) => self.borrowed.push(start),
             Err(Refusal::Busy) => return Err(Busy),
             Err(Refusal::Unsupported) => {
-                chunk = &chunk[..longest.min(chunk.len())];
-                transport.send(self.link, data, chunk)?;
+                chunk = chunk.take_up_to(longest);
+                // SAFETY: the log has the source, so its token has not completed.
+                let bytes = unsafe { Gather::new(chunk) };
+                transport
+                    .send_with(self.link, data, bytes.len(), &mut |slot| slot.gather(bytes))?;
             }
         }
         self.advance(position + chunk.len() as u64);

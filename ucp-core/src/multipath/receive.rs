@@ -1,7 +1,6 @@
 //! The receiving end: what the lanes bring, and acknowledging it.
 
-use std::mem::MaybeUninit;
-
+use uct_api::Scatter;
 use uct_api::{Error, Flow, Header, LaneUse, LinkId, Payload, Sink, Token};
 
 use super::member::Check;
@@ -156,14 +155,14 @@ impl Multipath {
         lane: usize,
         header: Header,
         sink: &'s mut dyn Sink,
-    ) -> Option<&'s mut [MaybeUninit<u8>]> {
+    ) -> Option<Scatter<'s>> {
         let inflow = &self.members[lane].inflow;
         let (header, end) = inflow
             .bulk
             .filter(|_| header.kind == wire::DATA && inflow.position == self.reorder.delivered)?;
-        let room = sink.recv_in_place(self.link, header)?;
+        let mut room = sink.recv_in_place(self.link, header)?;
         let len = end.saturating_sub(inflow.position).min(room.len() as u64);
-        Some(&mut room[..len as usize])
+        Some(room.take_up_to(len as usize))
     }
 
     pub(super) fn received_in_place(

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
-use std::ptr::NonNull;
 
+use uct_api::BufferDesc;
 use uct_api::{Header, LaneId, LaneUse, LinkId, Payload, Rkey, Slot, Transport};
 
 use super::send::Spread;
@@ -61,7 +61,7 @@ impl Multipath {
     pub(crate) unsafe fn expose(
         &mut self,
         all: &mut [Interface],
-        source: NonNull<[u8]>,
+        source: BufferDesc,
     ) -> Option<Rkey> {
         let mut expose = |member: &super::member::Member| {
             // SAFETY: the caller's promise. All of the rkeys end together.

@@ -1,11 +1,11 @@
 //! The sending end: taking messages, bulk data and flushes, and getting them to the peer over whichever lanes work.
 
 use std::collections::VecDeque;
-use std::ptr::NonNull;
 
+use uct_api::BufferDesc;
 use uct_api::{Busy, Error, Header, LaneUse, MAX_RESERVE, Sink, Slot, Token};
 
-use super::log::{Log, Source, Unsent};
+use super::log::{Log, Unsent};
 use super::share::MEMORY;
 use super::wire::{MALFORMED, Purpose, WINDOW};
 use super::{Multipath, Pending};
@@ -130,11 +130,11 @@ impl Multipath {
         &mut self,
         all: &mut [Interface],
         header: Header,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
         token: Token,
     ) -> Result<(), Busy> {
         self.admit()?;
-        self.outflow.log.push_bulk(header, Source(source), token);
+        self.outflow.log.push_bulk(header, source, token);
         self.moved += source.len() as u64;
         for share in self.members.iter_mut().filter_map(|member| member.share.as_mut()) {
             share.on_bulk(source.len());
@@ -187,7 +187,7 @@ impl Multipath {
             ))),
             Some(Unsent::Bulk(header, source, start)) => {
                 let chunk =
-                    (source.0.len() / 32).clamp(MIN_CHUNK, MAX_CHUNK).next_multiple_of(MIN_CHUNK);
+                    (source.len() / 32).clamp(MIN_CHUNK, MAX_CHUNK).next_multiple_of(MIN_CHUNK);
                 let (index, most) = self
                     .soonest(all, chunk, 0)
                     .map_or((ordered, LONE_CHUNK), |index| (index, chunk));

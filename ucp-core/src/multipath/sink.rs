@@ -1,8 +1,8 @@
 //! Taking the events of multipath lanes out of a transport's poll.
 
-use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 
+use uct_api::Scatter;
 use uct_api::{CallId, Error, Flow, Header, Hello, LinkId, ListenerId, Payload, Sink, Token};
 
 use super::{Multipaths, News};
@@ -40,7 +40,7 @@ impl Sink for Demux<'_> {
         }
     }
 
-    fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
+    fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<Scatter<'_>> {
         match self.multipaths.of_link(link) {
             Some((multipath, lane, _)) => multipath.recv_in_place(lane, header, self.sink),
             None => self.sink.recv_in_place(link, header),

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 
 use slab::Slab;
+use uct_api::BufferDesc;
 use uct_api::{
     Busy, DeviceAtomic, Error, ErrorKind, LaneId, LaneUse, LinkId, Refusal, RemoteAddress, Rkey,
     Sink, Token, Transport,
@@ -50,7 +51,7 @@ impl Work {
         self,
         transport: &mut dyn Transport,
         link: LinkId,
-        buffer: NonNull<[u8]>,
+        buffer: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
@@ -59,7 +60,7 @@ impl Work {
                 Self::Put(to) => transport.put(link, buffer, to, token),
                 Self::Get(from) => transport.get(link, from, buffer, token),
                 Self::Atomic(at, operation) => {
-                    transport.atomic(link, at, operation, buffer.cast(), token)
+                    transport.atomic(link, at, operation, buffer.first_piece().cast(), token)
                 }
                 Self::RndvGet(rkey, offset) => {
                     transport.rndv_get(link, rkey, offset, buffer, token)
@@ -81,14 +82,11 @@ struct Part {
     transfer: usize,
     lane: LaneId,
     work: Work,
-    buffer: NonNull<[u8]>,
+    buffer: BufferDesc,
     /// A put is over once the target's device has the bytes, so a message on another lane could overtake them. A put
     /// on a rail is therefore followed by a get of its last byte, into this.
     read_back: Option<Vec<u8>>,
 }
-
-// SAFETY: the buffer is an operation's, which any thread may use until its token completes.
-unsafe impl Send for Part {}
 
 #[derive(Debug, Default)]
 pub(super) struct Transfers {
@@ -133,7 +131,7 @@ impl Multipath {
         &mut self,
         all: &mut [Interface],
         (rkey, offset): (Rkey, usize),
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         let transfers = self.transfers.get_or_insert_default();
@@ -156,7 +154,7 @@ impl Multipath {
         all: &mut [Interface],
         stripes: bool,
         mut locate: impl FnMut(&mut Interface, LinkId) -> Option<Work>,
-        buffer: NonNull<[u8]>,
+        buffer: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         let ordered = self.ordered.map(usize::from).ok_or(Busy)?;
@@ -178,7 +176,7 @@ impl Multipath {
         &mut self,
         all: &mut [Interface],
         mut ways: Vec<(usize, Work)>,
-        buffer: NonNull<[u8]>,
+        buffer: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         let transfers = self.transfers.get_or_insert_default();
@@ -204,9 +202,7 @@ impl Multipath {
             if len == 0 {
                 continue;
             }
-            // SAFETY: the offset lies within the buffer.
-            let buffer =
-                NonNull::slice_from_raw_parts(unsafe { buffer.cast::<u8>().add(offset) }, len);
+            let buffer = buffer.part(offset..offset + len);
             let read_back =
                 (matches!(work, Work::Put(_)) && member.usage == LaneUse::Rail).then(|| vec![0]);
             let part = Part { transfer, lane: member.id, work: work.at(offset), buffer, read_back };
@@ -259,7 +255,7 @@ impl Multipath {
                 if let Work::Put(last) = work.at(buffer.len() - 1) {
                     *work = Work::Get(last);
                 }
-                *buffer = NonNull::from(&mut byte[..]);
+                *buffer = NonNull::from(&mut byte[..]).into();
                 transfers.queued.push_back(index);
             }
             _ => transfers.end_part(index, result),

@@ -185,6 +185,9 @@ pub trait Protocol {
     /// An operation for which it is the [`Keeper`](crate::Keeper) has ended.
     fn on_kept(&mut self, core: &mut Core, kept: Kept) {}
 
+    /// A [conversion](crate::Requests::convert) for an operation that it keeps is over.
+    fn on_converted(&mut self, core: &mut Core, handle: &Handle) {}
+
     /// Tries to take back an operation that it keeps.
     fn cancel(&mut self, core: &mut Core, handle: &Handle) -> Cancellation {
         Cancellation::TooLate

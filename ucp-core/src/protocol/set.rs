@@ -80,6 +80,13 @@ macro_rules! protocols {
                     }
                 }
 
+                fn on_converted(&mut self, core: &mut Core, handle: &Handle) {
+                    match core.requests.protocol(handle) {
+                        $(Some(<$protocol>::ID) => self.$field.on_converted(core, handle),)*
+                        _ => {}
+                    }
+                }
+
                 fn cancel(&mut self, core: &mut Core, handle: &Handle) -> Cancellation {
                     match core.requests.protocol(handle) {
                         $(Some(<$protocol>::ID) => self.$field.cancel(core, handle),)*

@@ -3,13 +3,10 @@
 
 use std::ptr::NonNull;
 
-use uct_api::{Error, ErrorKind};
+use uct_api::Error;
 
 use super::{Direction, Envelope, Handle, Notice, Op, Requests, Watcher};
 use crate::{Id, ProtocolId};
-
-const NO_MEMORY: Error =
-    Error::new(ErrorKind::Limit, "there was no memory to keep the message of a dropped receive");
 
 /// Who hears of such an operation's end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +49,7 @@ impl Requests {
         let room = NonNull::from(&mut bytes.spare_capacity_mut()[..len]).cast();
         // SAFETY: the watcher keeps the vector, whose heap does not move with it, until the op ends.
         let (handle, op) =
-            unsafe { self.start(Direction::In, NonNull::slice_from_raw_parts(room, len)) };
+            unsafe { self.start(Direction::In, NonNull::<[u8]>::slice_from_raw_parts(room, len)) };
         self.disown(handle, Watcher::Keeper(keeper, Some(Box::new(Owner::Library(bytes)))));
         op
     }
@@ -68,10 +65,7 @@ impl Requests {
     /// # Safety
     /// The operation must be over, and its buffer still valid.
     pub unsafe fn copy_filled(&mut self, handle: &Handle) -> Result<Vec<u8>, Error> {
-        let (op, mut bytes) = (Op(handle.0), Vec::new());
-        bytes.try_reserve_exact(op.filled().len()).map_err(|_| NO_MEMORY)?;
-        bytes.extend_from_slice(op.filled());
-        Ok(bytes)
+        Op(handle.0).copy_filled()
     }
 
     /// Gives up a handle to a keeper, which hears only of the result.

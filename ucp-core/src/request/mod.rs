@@ -7,8 +7,10 @@
 //!
 //! A request may have a *user area*, which lies right behind it.
 
+mod data;
 mod kept;
 mod op;
+mod pipeline;
 mod pool;
 mod state;
 
@@ -21,8 +23,11 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::Waker;
 
+pub use data::Data;
+use data::{Form, Shape};
 pub use kept::{Keeper, Kept};
 pub use op::Op;
+pub use pipeline::{Conversion, PIPELINE_WINDOW, Pipeline};
 pub use pool::Requests;
 pub(crate) use pool::Summary;
 pub use state::OpState;
@@ -89,7 +94,6 @@ enum Watcher {
 }
 
 /// User code that a completion calls for. It runs on the owner's thread, outside the engine.
-#[non_exhaustive]
 pub enum Notice {
     /// Wake this task.
     Wake(Waker),
@@ -97,15 +101,20 @@ pub enum Notice {
     Drop(Box<dyn Send>),
     /// Call this function.
     Call(fn()),
+    /// [Run](Conversion::run) this, and [hand it back](crate::Core::end_conversion).
+    Convert(Box<Conversion>),
+    /// Let other threads have the worker: a long copy is under way.
+    GiveWay,
 }
 
 impl Notice {
-    /// Runs the user code.
+    /// Runs the user code, unless that takes the worker.
     pub fn deliver(self) {
         match self {
             Self::Wake(waker) => waker.wake(),
             Self::Drop(buffer) => drop(buffer),
             Self::Call(function) => function(),
+            Self::Convert(_) | Self::GiveWay => {}
         }
     }
 }
@@ -131,13 +140,14 @@ struct Request {
 /// What a short receive uses comes first, to touch few cache lines.
 #[repr(C)]
 struct Body {
-    direction: Direction,
+    shape: Shape,
     /// The protocol whose message a receive has taken, if another receive could take it instead.
     matched_by: Option<ProtocolId>,
     /// Whether it is in its endpoint's queue.
     is_queued: bool,
     /// Its position among the pool's tasks, while the watcher is one.
     task: u32,
+    /// As in a [`Data`].
     buffer: NonNull<[u8]>,
     outputs: Outputs,
     /// See [`Op::sequence`].

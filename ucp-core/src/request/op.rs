@@ -4,10 +4,20 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
+use uct_api::{BufferDesc, Error, ErrorKind, Gather, Scatter};
 use uct_api::{EndpointId, Payload};
 
 use super::{Body, Cookie, Direction, Envelope, Handle, OpState, Request, Watcher};
+use super::{Form, PIPELINE_WINDOW, Pipeline, Shape};
+use crate::datatype::PIECE;
 use crate::{Endpoint, ProtocolId};
+
+const NO_MEMORY: Error =
+    Error::new(ErrorKind::Limit, "there was no memory to keep the message of a dropped receive");
+const UNPACKED: Error = Error::new(
+    ErrorKind::Cancelled,
+    "the message has gone to the unpack function of a receive that was dropped",
+);
 
 /// An operation that has not completed. Whoever has it must hand it to [`Requests`] in the end.
 ///
@@ -26,7 +36,7 @@ impl Op {
     /// Which way its bytes go.
     #[inline]
     pub fn direction(&self) -> Direction {
-        self.body().direction
+        self.body().shape.direction()
     }
 
     /// The protocol that its [state](Self::set_state) belongs to.
@@ -82,34 +92,133 @@ impl Op {
         self.body().buffer.len()
     }
 
-    /// The bytes of a send. Any other operation has none.
+    /// Whether its buffer is contiguous, with nothing more to know of it.
     #[inline]
-    pub fn data(&self) -> &[u8] {
-        match self.direction() {
+    pub fn is_flat(&self) -> bool {
+        self.body().shape.form() == Form::Flat
+    }
+
+    /// Whether its bytes pass through a [`Pipeline`].
+    #[inline]
+    pub fn is_pipelined(&self) -> bool {
+        self.body().shape.form() == Form::Pipelined
+    }
+
+    #[inline]
+    pub(super) fn pipeline(&self) -> Option<&Pipeline> {
+        // SAFETY: the pipeline is part of the buffer, and so is valid and ours.
+        self.is_pipelined().then(|| unsafe { self.body().buffer.cast().as_ref() })
+    }
+
+    #[inline]
+    pub(super) fn pipeline_mut(&mut self) -> Option<&mut Pipeline> {
+        // SAFETY: as in `pipeline`.
+        self.is_pipelined().then(|| unsafe { self.body().buffer.cast().as_mut() })
+    }
+
+    /// Why the function of a pipelined op has failed, if it has. A receive then drops the rest of its bytes.
+    #[inline]
+    pub fn failure(&self) -> Option<Error> {
+        self.pipeline()?.failure()
+    }
+
+    /// Whether its protocol has ended it, and it only waits for a conversion.
+    #[inline]
+    pub(super) fn is_ending(&self) -> bool {
+        self.pipeline().is_some_and(|pipeline| pipeline.end.is_some())
+    }
+
+    /// The bytes of a send from `offset` on. Of a pipelined one they are only those that are
+    /// [packed](super::Requests::convert), and `offset` must be what has [gone](Self::advance_to). Any other operation has none.
+    #[inline]
+    pub fn bytes_from(&self, offset: usize) -> Gather<'_> {
+        match self.body().shape {
             // SAFETY: a send's buffer is readable and unchanged until the op is completed.
-            Direction::Out => unsafe { self.body().buffer.as_ref() },
-            _ => &[],
+            Shape::Out | Shape::ListOut => unsafe {
+                Gather::new(self.desc().part(offset..self.capacity()))
+            },
+            _ => self.pipeline().map_or(&[][..], Pipeline::ready).into(),
         }
     }
 
-    /// The buffer of a receive. Any other operation has none.
+    /// The [bytes](Self::bytes_from) that have not gone.
+    #[inline]
+    pub fn unsent(&self) -> Gather<'_> {
+        self.bytes_from(self.sent())
+    }
+
+    /// Where the next bytes of a receive belong: the rest of its buffer or, if it is pipelined, of a chunk. Any other
+    /// operation has no room.
+    #[inline]
+    pub fn room(&mut self) -> Scatter<'_> {
+        let (filled, capacity) = (self.filled(), self.capacity());
+        match self.body().shape {
+            // SAFETY: a receive's buffer is ours to write until the op is completed.
+            Shape::In | Shape::ListIn => unsafe {
+                Scatter::new(self.desc().part(filled..capacity))
+            },
+            Shape::Unpacking => self
+                .pipeline_mut()
+                .map_or((&mut [][..]).into(), Pipeline::room)
+                .take_up_to(capacity - filled),
+            _ => (&mut [][..]).into(),
+        }
+    }
+
+    /// Says that `len` more bytes were written to the [room](Self::room).
     ///
     /// # Safety
-    /// Only initialised bytes may be written to it.
+    /// They must have been.
     #[inline]
-    pub unsafe fn room(&mut self) -> &mut [MaybeUninit<u8>] {
-        let Body { direction, buffer, .. } = *self.body();
-        match direction {
-            // SAFETY: a receive's buffer is ours to write until the op is completed.
-            Direction::In => unsafe { &mut *(buffer.as_ptr() as *mut [MaybeUninit<u8>]) },
-            _ => &mut [],
+    pub unsafe fn note_filled(&mut self, len: usize) {
+        self.body_mut().outputs.filled += len;
+        if let Some(pipeline) = self.pipeline_mut() {
+            // SAFETY: the caller's promise.
+            unsafe { pipeline.note_filled(len) };
         }
     }
 
-    /// The buffer, for a transport that uses it after the call has returned.
+    /// How many bytes a receive should take now. That is all that fit, unless it is pipelined.
     #[inline]
-    pub fn buffer(&self) -> NonNull<[u8]> {
-        self.body().buffer
+    pub fn wanted(&self) -> usize {
+        self.horizon().saturating_sub(self.filled())
+    }
+
+    /// Up to where a receive should be filled now.
+    #[inline]
+    pub fn horizon(&self) -> usize {
+        self.pipeline()
+            .map_or(usize::MAX, |pipeline| pipeline.converted() + PIPELINE_WINDOW)
+            .min(self.capacity())
+    }
+
+    /// Whether a pipelined receive should be unpacked before it gets more, while its bytes are in the cache.
+    #[inline]
+    pub fn has_chunk(&self) -> bool {
+        self.pipeline().is_some_and(|pipeline| self.filled() - pipeline.converted() >= PIECE)
+    }
+
+    /// The buffer, for a transport that uses it after the call has returned. That of a pipelined op is empty.
+    ///
+    /// # Safety
+    /// The result must not be used once the op is completed.
+    #[inline]
+    pub unsafe fn desc(&self) -> BufferDesc {
+        let buffer = self.body().buffer;
+        match self.body().shape.form() {
+            Form::Flat => buffer.into(),
+            // SAFETY: the list is part of the buffer, and the rest is the caller's promise.
+            Form::Listed => {
+                unsafe { BufferDesc::of_list(buffer.cast().as_ref()) }.part(0..buffer.len())
+            }
+            Form::Pipelined => NonNull::from(&[][..]).into(),
+        }
+    }
+
+    /// As [`BufferDesc::mean_piece_len`]. It is zero for a pipelined op.
+    pub fn mean_piece_len(&self) -> usize {
+        // SAFETY: the descriptor is not kept.
+        unsafe { self.desc() }.mean_piece_len()
     }
 
     /// Whether any part of a send has gone, even an empty one. It cannot be cancelled then.
@@ -124,31 +233,62 @@ impl Op {
         self.body().sent.filter(|_| self.has_begun()).unwrap_or(0)
     }
 
-    /// Notes that a part of `len` bytes has gone.
+    /// Notes that a part of `len` bytes has gone, of a send that is not pipelined.
     #[inline]
     pub fn advance(&mut self, len: usize) {
         self.body_mut().sent = Some(self.sent() + len);
     }
 
+    /// Notes that the bytes before `position` have gone, which lets a pipelined send reuse their room.
+    #[inline]
+    pub fn advance_to(&mut self, position: usize) {
+        self.body_mut().sent = Some(position);
+        if let Some(pipeline) = self.pipeline_mut() {
+            pipeline.advance_to(position);
+        }
+    }
+
     /// Appends as much of `bytes` as fits to what a receive holds, and says how much.
-    #[inline(always)]
+    #[inline]
     pub fn fill(&mut self, bytes: Payload<'_>) -> usize {
-        let held = self.body().outputs.filled;
-        // SAFETY: a payload is initialised.
-        let copied = bytes.copy_to(unsafe { self.room() }.get_mut(held..).unwrap_or_default());
+        let held = self.filled();
+        let Some(room) = self.flat_room() else { return self.fill_pieces(bytes) };
+        let copied = bytes.copy_to(room.get_mut(held..).unwrap_or_default());
         self.body_mut().outputs.filled = held + copied;
         copied
     }
 
-    /// Replaces what a receive holds by as much of `bytes` as fits.
+    #[inline(never)]
+    fn fill_pieces(&mut self, mut bytes: Payload<'_>) -> usize {
+        let before = self.filled();
+        while !bytes.is_empty()
+            && let len @ 1.. = self.room().fill(bytes)
+        {
+            // SAFETY: they were just written.
+            unsafe { self.note_filled(len) };
+            bytes.take_up_to(len);
+        }
+        self.filled() - before
+    }
+
+    #[inline(always)]
+    fn flat_room(&mut self) -> Option<&mut [MaybeUninit<u8>]> {
+        let Body { shape, buffer, .. } = *self.body();
+        // SAFETY: a receive's buffer is ours to write until the op is completed.
+        (shape == Shape::In).then(|| unsafe { &mut *(buffer.as_ptr() as *mut [MaybeUninit<u8>]) })
+    }
+
+    /// Like [`fill`](Self::fill), for a receive that holds nothing yet.
     #[inline(always)]
     pub fn fill_anew(&mut self, bytes: Payload<'_>) {
-        // SAFETY: a payload is initialised.
-        self.body_mut().outputs.filled = bytes.copy_to(unsafe { self.room() });
+        match self.flat_room() {
+            Some(room) => self.body_mut().outputs.filled = bytes.copy_to(room),
+            None => _ = self.fill_pieces(bytes),
+        }
     }
 
     /// [Fills](Self::fill_anew) a receive with a whole message, and notes its envelope and its
-    /// [match](Self::set_match). It does so only if the message fits, the receive is not
+    /// [match](Self::set_match). It does so only if the message fits a [flat](Self::is_flat) receive that is not
     /// [watched](Self::is_watched), and `sequence` gives a number.
     #[inline(always)]
     pub fn try_take(
@@ -159,9 +299,8 @@ impl Op {
         sequence: impl FnOnce() -> Option<u64>,
     ) -> bool {
         // Through copies of the pointers, so that they are not loaded again after each store.
-        let (mut op, buffer) = (Self(self.0), self.buffer());
-        let suits =
-            op.direction() == Direction::In && !op.is_watched() && bytes.len() <= buffer.len();
+        let (mut op, buffer) = (Self(self.0), self.body().buffer);
+        let suits = op.body().shape == Shape::In && !op.is_watched() && bytes.len() <= buffer.len();
         let Some(sequence) = suits.then(sequence).flatten() else { return false };
         op.set_envelope(envelope);
         op.set_match(by, sequence);
@@ -173,7 +312,7 @@ impl Op {
         true
     }
 
-    /// Says that the first `len` bytes of the [room](Self::room) have been written.
+    /// Says that the first `len` bytes of the [buffer](Self::desc) have been written.
     ///
     /// # Safety
     /// They must have been.
@@ -182,13 +321,32 @@ impl Op {
         self.body_mut().outputs.filled = len;
     }
 
-    /// What has been written to a receive's buffer.
+    /// How many bytes a receive has got.
     #[inline]
-    pub fn filled(&self) -> &[u8] {
-        // SAFETY: the count starts at zero, and grows only with what is written.
-        unsafe {
-            std::slice::from_raw_parts(self.buffer().as_ptr().cast(), self.body().outputs.filled)
+    pub fn filled(&self) -> usize {
+        self.body().outputs.filled
+    }
+
+    /// A copy of those bytes, unless they have gone to an unpack function or there is no memory.
+    pub fn copy_filled(&self) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        if self.is_pipelined() && self.filled() > 0 {
+            return Err(UNPACKED);
         }
+        bytes.try_reserve_exact(self.filled()).map_err(|_| NO_MEMORY)?;
+        // SAFETY: the count starts at zero, and grows only with what is written.
+        unsafe { Gather::new(self.desc().part(0..self.filled())) }.append_to(&mut bytes);
+        Ok(bytes)
+    }
+
+    /// Empties a receive, and gives its bytes: of a pipelined one, those that no unpack function has seen.
+    pub fn take_filled(&mut self) -> Result<Vec<u8>, Error> {
+        let bytes = self
+            .pipeline_mut()
+            .map(Pipeline::take_arrived)
+            .map_or_else(|| self.copy_filled(), Ok)?;
+        self.body_mut().outputs.filled -= bytes.len();
+        Ok(bytes)
     }
 
     /// Notes that a receive has taken a protocol's message with this number. If the program drops the

@@ -18,6 +18,7 @@ use super::{
     Body, Direction, Envelope, Handle, Kept, Notice, Op, OpState, Outputs, PENDING, Request,
     Watcher,
 };
+use super::{Data, Shape};
 use crate::ProtocolId;
 
 /// About how much memory the pool takes at a time.
@@ -75,18 +76,20 @@ impl Requests {
     ///
     /// # Safety
     /// - Until the op is completed, any thread must be able to read a send's buffer, which must not
-    ///   change, or to write a receive's buffer, which nothing else may use.
+    ///   change, or to write a receive's buffer, which nothing else may use. A list or a pipeline must
+    ///   stay until the handle is released, and be for this direction.
     /// - The op and the handle must be used only with this pool, and not after it is dropped. The op
     ///   must be used only by whoever has the pool mutably.
     #[inline(always)]
-    pub unsafe fn start(&mut self, direction: Direction, buffer: NonNull<[u8]>) -> (Handle, Op) {
+    pub unsafe fn start(&mut self, direction: Direction, buffer: impl Into<Data>) -> (Handle, Op) {
+        let Data { form, raw } = buffer.into();
         let request = self.free.unwrap_or_else(|| self.grow());
         let mut op = Op(request);
         self.free = op.body().next;
         let body = op.body_mut();
-        body.direction = direction;
+        body.shape = Shape::new(direction, form);
         body.matched_by = None;
-        body.buffer = buffer;
+        body.buffer = raw;
         body.outputs.filled = 0;
         if direction == Direction::Out {
             body.sent = None;
@@ -134,9 +137,9 @@ impl Requests {
         })
     }
 
-    /// Whether [`set_aside`](Self::set_aside) would take this op: it is a send of at most 64 MiB.
+    /// Whether [`set_aside`](Self::set_aside) would take this op: it is a send of at most 64 MiB, and not pipelined.
     pub fn can_set_aside(op: &Op) -> bool {
-        op.direction() == Direction::Out && op.capacity() <= MAX_ASIDE
+        op.direction() == Direction::Out && op.capacity() <= MAX_ASIDE && !op.is_pipelined()
     }
 
     /// Completes a send with `result`, and leaves in its place one that goes on from a copy of the bytes.
@@ -144,7 +147,8 @@ impl Requests {
         if !Self::can_set_aside(op) {
             return;
         }
-        let bytes = op.data().to_vec();
+        let mut bytes = Vec::new();
+        op.bytes_from(0).append_to(&mut bytes);
         // SAFETY: the watcher keeps the copy, whose bytes do not move with it, until the op ends. The new
         // op takes the place of one of this pool.
         let (handle, mut copy) = unsafe { self.start(Direction::Out, NonNull::from(&bytes[..])) };
@@ -161,7 +165,11 @@ impl Requests {
     pub(crate) fn summary(&mut self, handle: &Handle) -> Option<Summary> {
         let op = Op(handle.0);
         let Body { ep, is_queued, .. } = *op.body();
-        (!handle.is_complete()).then(|| Summary { protocol: op.protocol(), ep, is_queued })
+        (!handle.is_complete() && !op.is_ending()).then(|| Summary {
+            protocol: op.protocol(),
+            ep,
+            is_queued,
+        })
     }
 
     /// The protocol that keeps an operation, unless that is over.
@@ -171,7 +179,7 @@ impl Requests {
 
     /// The endpoint that an operation was [bound](Op::bind) to, and its state if that is of this type.
     pub fn state<T: OpState + Copy>(&mut self, handle: &Handle) -> Option<(EndpointId, T)> {
-        let op = Op(handle.0);
+        let op = Some(Op(handle.0)).filter(|op| handle.is_complete() || !op.is_ending())?;
         Some((op.body().ep, *op.state()?))
     }
 
@@ -184,6 +192,13 @@ impl Requests {
     #[inline]
     pub fn notices(&mut self) -> &mut VecDeque<Notice> {
         &mut self.notices
+    }
+
+    /// Has the program's thread let others have the worker, since a long copy would keep them out.
+    pub fn give_way(&mut self) {
+        if self.notices.is_empty() {
+            self.notices.push_back(Notice::GiveWay);
+        }
     }
 
     /// How many open operations have a task that waits for them.
@@ -241,7 +256,7 @@ impl Request {
     fn blank(next: Option<NonNull<Self>>) -> Self {
         let envelope = Envelope::new(0, 0, NonZeroU64::MAX.into());
         let body = Body {
-            direction: Direction::None,
+            shape: Shape::None,
             matched_by: None,
             is_queued: false,
             task: 0,

@@ -91,7 +91,10 @@ fn a_send_that_is_set_aside_no_longer_reads_its_buffer() {
     requests.set_aside(&mut op, Ok(()));
     assert_eq!(handle.result(), Some(Ok(())));
     buffer.fill(0);
-    assert_eq!((op.state(), op.sent(), op.data()), (Some(&Number(5)), 2, &b"abcd"[..]));
+    assert_eq!(
+        (op.state(), op.sent(), op.bytes_from(0).contiguous().unwrap()),
+        (Some(&Number(5)), 2, &b"abcd"[..])
+    );
     requests.succeed(op);
 }
 

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU64;
-use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use uct_api::BufferDesc;
+use uct_api::Gather;
+use uct_api::Scatter;
 use uct_api::{Attributes, Busy, Error, ErrorKind, Header, LinkId, Refusal, Remote, Rkey, RndvGet};
 use uct_api::{Sink, Slot, Ticket, Token, Transport};
 
@@ -91,11 +93,13 @@ unsafe impl Transport for Pipe {
         &mut self,
         _: LinkId,
         header: Header,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
-        let pieces = unsafe { source.as_ref() }.chunks(self.attributes.max_message);
+        let pieces = unsafe { Gather::new(source) }
+            .pieces()
+            .flat_map(|piece| piece.chunks(self.attributes.max_message));
         self.both()[1]
             .arrivals
             .extend(pieces.map(|piece| Arrival::Message(header, piece.to_vec())));
@@ -103,13 +107,13 @@ unsafe impl Transport for Pipe {
         Ok(())
     }
 
-    unsafe fn expose(&mut self, _: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
+    unsafe fn expose(&mut self, _: LinkId, source: BufferDesc) -> Option<Rkey> {
         let [mut ours, _theirs] = self.both();
         ours.keys += 1;
         let key =
             NonZeroU64::new(ours.keys).filter(|_| self.attributes.rndv_get != RndvGet::Never)?;
         // SAFETY: the caller's promise.
-        ours.exposed.insert(key, unsafe { source.as_ref() }.to_vec());
+        ours.exposed.insert(key, unsafe { source.contiguous()?.as_ref() }.to_vec());
         Some(Rkey::new(0, key, false))
     }
 
@@ -126,13 +130,13 @@ unsafe impl Transport for Pipe {
         _: LinkId,
         rkey: Rkey,
         offset: usize,
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         let copied = self.both()[1].exposed.get(&rkey.key).map(|bytes| {
             let bytes = &bytes[offset..][..target.len()];
             // SAFETY: the caller's promise, and the source is our own copy.
-            unsafe { target.cast::<u8>().as_ptr().copy_from(bytes.as_ptr(), bytes.len()) };
+            unsafe { Scatter::new(target) }.fill(bytes.into());
         });
         self.complete(token, copied.ok_or(Error::new(ErrorKind::Access, "the rkey was revoked")));
         Ok(())

@@ -4,6 +4,7 @@ use ucp_core::{Completion, Core, Direction, Id, Op};
 use uct_api::{EndpointId, Error, ErrorKind, Payload};
 
 use super::Open;
+use crate::transfer;
 use crate::violation::Violation;
 use crate::{Accesses, Rma};
 
@@ -36,7 +37,7 @@ impl Rma {
             return Err(Error::protocol("the peer sent bytes that no get asked for"));
         }
         state.moved += bytes.len() as u64;
-        if op.filled().len() == op.capacity()
+        if op.filled() == op.capacity()
             && let Some(op) = state.close(core, ep, id)
         {
             core.requests.succeed(op);
@@ -52,7 +53,9 @@ impl Rma {
         mut payload: Payload<'_>,
     ) -> Result<(), Error> {
         let old = payload.take_word().ok_or(Error::protocol("an atomic's answer has no value"))?;
-        if let Some(mut op) = self.withdraw(core, ep, Id::from_wire(id), Direction::None) {
+        if let Some(id) = transfer::named_by(id) {
+            self.on_verdict(core, ep, id, Ok(()));
+        } else if let Some(mut op) = self.withdraw(core, ep, Id::from_wire(id), Direction::None) {
             *op.fetched() = old;
             core.requests.succeed(op);
         }
@@ -70,6 +73,9 @@ impl Rma {
         let error = Error::from(violation.ok_or(Error::protocol("a violation has no reason"))?);
         let error =
             core.endpoints.get(ep).map_or(error, |endpoint| error.with_peer(endpoint.name()));
+        if let Some(id) = transfer::named_by(id) {
+            self.on_verdict(core, ep, id, Err(error));
+        }
         for direction in [Direction::In, Direction::None] {
             if let Some(op) = self.withdraw(core, ep, Id::from_wire(id), direction) {
                 core.requests.fail(op, error);

@@ -3,9 +3,12 @@
 use std::ptr::NonNull;
 
 use ucp_core::{Direction, Interface, Lane, Op, Task, Verb};
+use uct_api::CopyFailure;
 use uct_api::{Busy, Header, Refusal, RemoteAddress, Rights, Token};
 
+use crate::copier::Copier;
 use crate::key::Name;
+use crate::task;
 use crate::violation::Violation;
 use crate::{Access, Accesses, Action, Cursor, NO_ID, Update, kind};
 
@@ -27,18 +30,24 @@ impl Accesses {
         op: &mut Op,
     ) -> Result<Outcome, Busy> {
         let &Access { ref remote, offset, action } = access;
-        if let Some(window) = remote.mapped() {
-            return Ok(Outcome::Over(match action {
-                Action::Put => window.put(offset, op.data()),
-                // SAFETY: a get copies initialised bytes, and one that succeeds fills all its room.
-                Action::Get => unsafe {
-                    let len = op.room().len();
-                    window.get(offset, op.room()).map(|()| op.set_filled(len))
-                },
-                Action::Post(update) | Action::Fetch(update) => {
-                    window.update(offset, update).map(|old| *op.fetched() = old)
+        match (action, remote.copier()) {
+            (Action::Post(update) | Action::Fetch(update), Some(Copier::Mapped(window))) => {
+                return Ok(Outcome::Over(
+                    window.update(offset, update).map(|old| *op.fetched() = old),
+                ));
+            }
+            (Action::Put | Action::Get, Some(copier)) if !op.has_begun() => {
+                let (len, range) = (op.capacity(), offset..offset + op.capacity() as u64);
+                let copied = match action {
+                    Action::Put => copier.put(&[range], op.unsent()),
+                    // SAFETY: a get that succeeds has filled its room, and that of a flat op is all its buffer.
+                    _ => copier.get(&[range], op.room()).map(|()| unsafe { op.set_filled(len) }),
+                };
+                if copied != Err(CopyFailure::Refused) {
+                    return Ok(Outcome::Over(copied.map_err(|_| Violation::NoWindow)));
                 }
-            }));
+            }
+            _ => {}
         }
         if op.capacity() == 0 && matches!(action, Action::Put | Action::Get) {
             return Ok(Outcome::Over(Ok(())));
@@ -52,7 +61,7 @@ impl Accesses {
 
     /// The token of the access that is opened next.
     fn next_token(&self) -> Token {
-        Task { kind: kind::PUT, id: self.open.next_id() }.into()
+        Task { kind: task::ACCESS, id: self.open.next_id() }.into()
     }
 
     fn hand_to_device(
@@ -62,24 +71,30 @@ impl Accesses {
         op: &mut Op,
     ) -> Result<(), Refusal> {
         let (remote, token) = (&access.remote, self.next_token());
-        if op.sent() > 0 || self.repeats > 0 || !remote.is_direct_on(lane) {
+        if op.sent() > 0
+            || self.repeats > 0
+            || !remote.is_direct_on(lane)
+            || remote.copier().is_some()
+        {
             return Err(Refusal::Unsupported);
         }
         let locate = |interface: &mut Interface, link| {
             let start = remote.locate(interface, link)?;
             Some(RemoteAddress { address: start.address.wrapping_add(access.offset), ..start })
         };
+        // SAFETY: it goes to the transport, as below.
+        let buffer = unsafe { op.desc() };
         let (verb, buffer) = match (access.action, op.direction()) {
-            (Action::Put, Direction::Out) => (Verb::Put, op.buffer()),
-            (Action::Get, Direction::In) => (Verb::Get, op.buffer()),
+            (Action::Put, Direction::Out) => (Verb::Put, buffer),
+            (Action::Get, Direction::In) => (Verb::Get, buffer),
             (Action::Post(update) | Action::Fetch(update), _)
                 if remote.has_device_atomics(lane) =>
             {
-                let old = NonNull::slice_from_raw_parts(
+                let old = NonNull::<[u8]>::slice_from_raw_parts(
                     NonNull::from(op.fetched()).cast(),
                     size_of::<u64>(),
                 );
-                (Verb::Atomic(update.for_device().ok_or(Refusal::Unsupported)?), old)
+                (Verb::Atomic(update.for_device().ok_or(Refusal::Unsupported)?), old.into())
             }
             _ => return Err(Refusal::Unsupported),
         };
@@ -95,15 +110,8 @@ impl Accesses {
         op: &mut Op,
     ) -> Result<Outcome, Busy> {
         let (name, offset, id) = (access.remote.name, access.offset, self.open.next_id().to_wire());
-        let mut ask = |kind: u8, words: &[u64]| {
-            let len = Name::SIZE + size_of_val(words);
-            lane.send_with(kind, offset, len, |slot| {
-                name.put(slot);
-                words.iter().for_each(|&word| slot.put_word(word));
-            })?;
-            self.order.sent += 1;
-            Ok(())
-        };
+        let mut ask =
+            |kind: u8, words: &[u64]| self.order.request(lane, (kind, offset), name, words);
         let atomic = |id, update: Update| {
             let [opcode, operand, expected] = update.to_wire();
             [id, opcode, operand, expected]
@@ -124,9 +132,9 @@ impl Accesses {
                     Err(Refusal::Unsupported) => {}
                 }
                 while op.sent() < op.capacity() {
-                    let rest = &op.data()[op.sent()..];
-                    let piece = &rest[..rest.len().min(lane.max_message() - Name::SIZE)];
-                    self.send_put(lane, name, offset + op.sent() as u64, piece)?;
+                    let piece = op.unsent().take_up_to(lane.max_message() - Name::SIZE);
+                    self.order.put(lane, name, offset + op.sent() as u64, piece)?;
+                    self.moved += piece.len() as u64;
                     op.advance(piece.len());
                 }
                 Ok(over)
@@ -147,28 +155,10 @@ impl Accesses {
         }
         let (header, token) = (Header::new(kind::PUT_MORE, 0), self.next_token());
         // SAFETY: as in `hand_to_device`.
-        unsafe { lane.send_zcopy(header, op.buffer(), token) }?;
+        unsafe { lane.send_zcopy(header, op.desc(), token) }?;
         self.aimed = None;
         self.order.sent += 1;
         self.order.note_unanswered();
-        Ok(())
-    }
-
-    pub(super) fn send_put(
-        &mut self,
-        lane: &mut Lane<'_>,
-        name: Name,
-        offset: u64,
-        data: &[u8],
-    ) -> Result<(), Busy> {
-        let len = Name::SIZE + data.len();
-        lane.send_with(kind::PUT, offset, len, |slot| {
-            name.put(slot);
-            slot.put(data);
-        })?;
-        self.order.sent += 1;
-        self.order.note_unanswered();
-        self.moved += data.len() as u64;
         Ok(())
     }
 }

@@ -1,13 +1,21 @@
 //! Starting active messages, and taking those that have come.
 
 use std::num::NonZeroI32;
-use std::ptr::NonNull;
 
 use ucp_am::{ActiveMessages, AmFlags, Delivery, MAX_HEADER, Taken};
+use ucp_core::Data;
 use ucp_core::{Direction, Handle};
 use uct_api::{EndpointId, Error, ErrorKind};
 
 use super::{Cause, Engine};
+
+pub(super) fn check_header(header: &[u8]) -> Result<(), Error> {
+    let too_long = Error::new(
+        ErrorKind::InvalidInput,
+        "the header of an active message is longer than 32 KiB",
+    );
+    if header.len() <= MAX_HEADER { Ok(()) } else { Err(too_long) }
+}
 
 impl Engine {
     #[inline(always)]
@@ -30,11 +38,10 @@ impl Engine {
         &mut self,
         ep: EndpointId,
         header: (u16, AmFlags, &[u8]),
-        data: NonNull<[u8]>,
+        data: Data,
     ) -> Handle {
-        if header.2.len() > MAX_HEADER {
-            let cause = "the header of an active message is longer than 32 KiB";
-            return self.finished(Err(Error::new(ErrorKind::InvalidInput, cause)));
+        if let Err(error) = check_header(header.2) {
+            return self.finished(Err(error));
         }
         // SAFETY: the caller's promise.
         let (handle, mut op) = unsafe { self.requests().start(Direction::Out, data) };
@@ -116,11 +123,7 @@ impl Engine {
     ///
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start), for a receive.
-    pub(crate) unsafe fn receive_active(
-        &mut self,
-        delivery: Delivery,
-        room: NonNull<[u8]>,
-    ) -> Handle {
+    pub(crate) unsafe fn receive_active(&mut self, delivery: Delivery, room: Data) -> Handle {
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe { self.requests().start(Direction::In, room) };
         self.router.protocols.am.receive(&mut self.router.core, delivery, op);

@@ -1,8 +1,8 @@
 //! What all requests have in common: starting, and getting a buffer back early.
 
-use std::ptr::NonNull;
-
 use ucp_am::Streams;
+use ucp_core::Conversion;
+use ucp_core::Notice;
 use ucp_core::{Cancellation, Direction, Handle, Op};
 use ucp_tag::Tags;
 use uct_api::{EndpointId, Error, ErrorKind};
@@ -28,7 +28,7 @@ impl Engine {
     /// Starts an operation that has no buffer.
     pub(super) fn start_wait(&mut self) -> (Handle, Op) {
         // SAFETY: there is no buffer, and every handle keeps this engine alive.
-        unsafe { self.requests().start(Direction::None, NonNull::from(&[][..])) }
+        unsafe { self.requests().start(Direction::None, &[][..]) }
     }
 
     /// An operation that is over before it began.
@@ -43,6 +43,22 @@ impl Engine {
     pub(super) fn submit(&mut self, ep: EndpointId, op: Op) {
         self.router.core.submit(&mut self.router.protocols, &mut self.interfaces.all, ep, op);
         self.serve_now();
+    }
+
+    /// Takes back a conversion that has run, and sends what it has packed.
+    ///
+    /// # Safety
+    /// It must have come from this engine.
+    pub(crate) unsafe fn end_conversion(&mut self, conversion: Conversion) {
+        // SAFETY: the caller's promise.
+        unsafe { self.router.core.end_conversion(&mut self.router.protocols, conversion) };
+        self.count_events(1);
+        self.serve_now();
+    }
+
+    /// Whether a pack or an unpack function waits for the program's thread.
+    pub(crate) fn has_conversions(&mut self) -> bool {
+        self.requests().notices().iter().any(|notice| matches!(notice, Notice::Convert(_)))
     }
 
     pub(crate) fn cancel(&mut self, handle: &Handle) -> Cancel {

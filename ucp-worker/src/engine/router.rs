@@ -1,7 +1,6 @@
 //! The sink: hands each event of a transport to the protocols or to the wireup.
 
 use std::collections::VecDeque;
-use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use ucp_tag::Tags;
 use ucp_wireup::{Input, RequestId, Wireup};
 use ucs_async::Clock;
 use ucs_callbackq::CallbackQueue;
+use uct_api::Scatter;
 use uct_api::{
     CallId, Error, Flow, Header, Hello, LinkId, ListenerId, Params, Payload, Sink, Token,
     TransportId,
@@ -210,18 +210,17 @@ impl Sink for Router {
         unsafe { self.core.complete(&mut self.protocols, (link, self.current), token, result) };
     }
 
-    fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
+    fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<Scatter<'_>> {
         let ep = self.core.endpoints.live_owner(link)?.id();
-        // SAFETY: a transport writes only what it has received.
-        unsafe { self.protocols.rndv.recv_in_place(ep, header) }
+        self.protocols.rndv.recv_in_place(ep, header)
     }
 
     fn received_in_place(&mut self, link: LinkId, header: Header, len: usize) -> Flow {
-        if let Some(ep) = self.core.endpoints.owner(link).map(|endpoint| endpoint.id()) {
-            // SAFETY: `Transport` demands that this reports only bytes that were written.
-            unsafe { self.protocols.rndv.received_in_place(&mut self.core, ep, header, len) };
-        }
-        Flow::Continue
+        let Some(ep) = self.core.endpoints.owner(link).map(|endpoint| endpoint.id()) else {
+            return Flow::Continue;
+        };
+        // SAFETY: `Transport` demands that this reports only bytes that were written.
+        unsafe { self.protocols.rndv.received_in_place(&mut self.core, ep, header, len) }
     }
 
     fn incoming(&mut self, hello: Hello) -> Option<LinkId> {

@@ -162,7 +162,7 @@ impl Engine {
         }
         self.arm_sources()?;
         // They are user code, which must not unwind past a thread that counts as asleep.
-        if !self.requests().notices().is_empty() {
+        if self.has_notices() {
             return Err(Busy);
         }
         let now = self.now();
@@ -178,6 +178,9 @@ impl Engine {
     #[cfg(feature = "tokio")]
     pub(crate) fn arm_driver(&mut self, waker: &Waker) -> Result<(), Busy> {
         self.arm_sources()?;
+        if self.has_conversions() {
+            return Err(Busy);
+        }
         self.admit_driver(waker);
         Ok(())
     }
@@ -212,10 +215,16 @@ impl Engine {
         Ok(())
     }
 
+    /// Whether something waits for the program's thread to leave the engine.
+    #[inline(always)]
+    pub(crate) fn has_notices(&mut self) -> bool {
+        !self.requests().notices().is_empty()
+    }
+
     /// Whether leaving the engine takes more than letting go of it.
     #[inline(always)]
     pub(crate) fn has_aftermath(&mut self) -> bool {
-        !self.requests().notices().is_empty() | self.sleep.sleepers.any_asleep()
+        self.has_notices() | self.sleep.sleepers.any_asleep()
     }
 
     /// A call may have taken an event or disarmed the transports. This makes up for it to those who sleep.

@@ -1,8 +1,7 @@
 //! Starting the reads and writes of streams.
 
-use std::ptr::NonNull;
-
 use ucp_am::{Fill, Streams};
+use ucp_core::Data;
 use ucp_core::{Direction, Handle, Op};
 use uct_api::{EndpointId, Error, PairId};
 
@@ -24,10 +23,10 @@ impl Engine {
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start), for a send.
     #[inline(always)]
-    pub(crate) unsafe fn write(&mut self, ep: EndpointId, data: NonNull<[u8]>) -> Option<Handle> {
+    pub(crate) unsafe fn write(&mut self, ep: EndpointId, data: Data) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            let sent = self.try_write(ep, data.as_ref());
+            let sent = data.flat().map_or(0, |bytes| self.try_write(ep, bytes.as_ref()));
             (sent == 0 || sent < data.len()).then(|| self.queue_write(ep, data, sent))
         }
     }
@@ -35,7 +34,7 @@ impl Engine {
     /// # Safety
     /// As for [`write`](Self::write).
     #[inline(never)]
-    unsafe fn queue_write(&mut self, ep: EndpointId, data: NonNull<[u8]>, sent: usize) -> Handle {
+    unsafe fn queue_write(&mut self, ep: EndpointId, data: Data, sent: usize) -> Handle {
         // SAFETY: the promise made to `write`.
         let (handle, op) = unsafe { self.requests().start(Direction::Out, data) };
         self.router.protocols.streams.write(&mut self.router.core, ep, op, sent);
@@ -61,12 +60,7 @@ impl Engine {
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start), for a receive.
     #[inline(always)]
-    pub(crate) unsafe fn read(
-        &mut self,
-        reader: Opened,
-        room: NonNull<[u8]>,
-        fill: Fill,
-    ) -> Handle {
+    pub(crate) unsafe fn read(&mut self, reader: Opened, room: Data, fill: Fill) -> Handle {
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe { self.requests().start(Direction::In, room) };
         match self.router.protocols.streams.read_at_once(&mut self.router.core, reader.1, op) {

@@ -2,6 +2,7 @@
 
 use std::ptr::NonNull;
 
+use ucp_core::Data;
 use ucp_core::{Core, Direction, Envelope, Handle, MAX_EAGER, Op};
 use ucp_tag::{Claim, Early, TagSend, Tags, matching};
 use uct_api::{EndpointId, Error, ErrorKind, Header, WorkerId};
@@ -77,7 +78,7 @@ impl Engine {
             return false;
         }
         // SAFETY: the op is completed below, and until then is kept nowhere but in this frame.
-        let (handle, mut op) = unsafe { requests.start(Direction::Out, data.into()) };
+        let (handle, mut op) = unsafe { requests.start(Direction::Out, data) };
         let is_whole = Tags::send_eager(endpoint, &mut lane, tag, &mut op).is_ok();
         let is_accepted = op.has_begun();
         if is_accepted && !is_whole {
@@ -98,12 +99,7 @@ impl Engine {
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start).
     #[inline(never)]
-    pub(crate) unsafe fn send(
-        &mut self,
-        ep: EndpointId,
-        send: TagSend,
-        data: NonNull<[u8]>,
-    ) -> Handle {
+    pub(crate) unsafe fn send(&mut self, ep: EndpointId, send: TagSend, data: Data) -> Handle {
         // SAFETY: the caller's promise.
         let (handle, mut op) = unsafe { self.requests().start(Direction::Out, data) };
         op.set_state(send);
@@ -116,7 +112,7 @@ impl Engine {
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start).
     #[inline(always)]
-    pub(crate) unsafe fn receive(&mut self, selector: Selector, room: NonNull<[u8]>) -> Handle {
+    pub(crate) unsafe fn receive(&mut self, selector: Selector, room: Data) -> Handle {
         let router = &mut self.router;
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe { router.core.requests.start(Direction::In, room) };
@@ -250,7 +246,7 @@ impl Engine {
     ///
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start).
-    pub(crate) unsafe fn receive_claimed(&mut self, claim: Claim, room: NonNull<[u8]>) -> Handle {
+    pub(crate) unsafe fn receive_claimed(&mut self, claim: Claim, room: Data) -> Handle {
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe { self.requests().start(Direction::In, room) };
         self.deliver_claim(claim, op);
@@ -260,7 +256,7 @@ impl Engine {
     /// Receives a claimed message into nothing, so that its sender is released.
     pub(crate) fn discard(&mut self, claim: Claim) {
         // SAFETY: there is no buffer.
-        let handle = unsafe { self.receive_claimed(claim, NonNull::from(&mut [][..])) };
+        let handle = unsafe { self.receive_claimed(claim, Data::from(&mut [][..])) };
         self.requests().orphan(handle, None);
     }
 

@@ -24,10 +24,12 @@ pub use self::short::{Posted, try_recv, try_send, try_send_active, try_send_sync
 pub use self::tracking::{
     Areas, Cookie, Outcome, RawRequest, Started, Untyped, finished, has_ended, untyped,
 };
+use crate::buffer::NO_BYTES;
 use crate::buffer::room_at;
 #[doc(hidden)]
 pub use crate::fork::OuterLock;
 use crate::{RecvBuffer, SendBuffer};
+pub use ucp_core::{Data, Pipeline};
 
 /// Memory whose lifetime the caller sees to. A dropped receive into it that has matched takes its message along.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +68,48 @@ unsafe impl RecvBuffer for RawBuffer {
 
     #[inline]
     fn room(&mut self) -> NonNull<[u8]> {
+        self.0
+    }
+}
+
+/// A buffer of any form whose memory, list or pipeline the caller keeps. It cannot be part of another buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct RawData(Data);
+
+// SAFETY: `new` demands a buffer that any thread may use.
+unsafe impl Send for RawData {}
+
+impl RawData {
+    /// The buffer that `data` stands for.
+    ///
+    /// # Safety
+    /// As [`RawBuffer::new`]. A list or a pipeline must also stay until the operation's request is released, and a pipeline
+    /// serves one operation, in its own direction.
+    pub unsafe fn new(data: Data) -> Self {
+        Self(data)
+    }
+}
+
+// SAFETY: the promise made to `new`.
+unsafe impl SendBuffer for RawData {
+    fn bytes(&self) -> NonNull<[u8]> {
+        NO_BYTES
+    }
+
+    fn source(&self) -> Data {
+        self.0
+    }
+}
+
+// SAFETY: the promise made to `new`.
+unsafe impl RecvBuffer for RawData {
+    const OWNS_ROOM: bool = false;
+
+    fn room(&mut self) -> NonNull<[u8]> {
+        NO_BYTES
+    }
+
+    fn target(&mut self) -> Data {
         self.0
     }
 }

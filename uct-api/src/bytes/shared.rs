@@ -41,11 +41,13 @@ impl SharedBytes<'_> {
         self.len == 0
     }
 
-    /// The first `len` bytes, or all if there are fewer.
+    /// Removes and returns the first `len` bytes, or all if there are fewer.
     #[inline]
-    #[must_use]
-    pub fn prefix(self, len: usize) -> Self {
-        Self { len: len.min(self.len), ..self }
+    pub fn take_up_to(&mut self, len: usize) -> Self {
+        let front = Self { len: len.min(self.len), ..*self };
+        self.start = self.start.wrapping_add(front.len);
+        self.len -= front.len;
+        front
     }
 
     /// Copies as much as fits into `target`, and returns the length.

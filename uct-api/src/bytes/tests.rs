@@ -45,8 +45,8 @@ fn shared_bytes_stop_at_the_end_of_their_target() {
     // SAFETY: the array outlives the view.
     let bytes = unsafe { SharedBytes::from_raw(source.as_ptr(), source.len()) };
     assert_eq!((bytes.copy_to_slice(&mut target), &target), (3, b"hel"));
-    assert_eq!(bytes.prefix(2).to_vec(), b"he");
-    assert_eq!(bytes.prefix(9).to_vec(), b"hello");
+    assert_eq!({ bytes }.take_up_to(2).to_vec(), b"he");
+    assert_eq!({ bytes }.take_up_to(9).to_vec(), b"hello");
     let overfill = || Slot::append(&mut Vec::new(), 4, |slot| slot.put_shared(bytes));
     assert!(std::panic::catch_unwind(overfill).is_err());
 }

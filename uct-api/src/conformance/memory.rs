@@ -45,7 +45,9 @@ impl Rig {
     ) -> Result<Token, Refusal> {
         assert!(!bytes.is_empty(), "a zero-copy send is never empty");
         // SAFETY: `start` keeps the buffer untouched until the token completes.
-        self.start(end, bytes, |t, from, id| unsafe { t.send_zcopy(end.link, header, from, id) })
+        self.start(end, bytes, |t, from, id| unsafe {
+            t.send_zcopy(end.link, header, from.into(), id)
+        })
     }
 
     /// The same, but it waits for room. `None` means unsupported.
@@ -58,7 +60,7 @@ impl Rig {
     pub fn expose(&mut self, end: End, bytes: &[u8]) -> Option<Rkey> {
         let (secret, source) = self.buffers.insert(Token(0), bytes);
         // SAFETY: no transport gets the token, so the buffer stays in flight for good.
-        let rkey = unsafe { self.transport(end.node).expose(end.link, source) };
+        let rkey = unsafe { self.transport(end.node).expose(end.link, source.into()) };
         if rkey.is_none() {
             self.buffers.in_flight.remove(&secret);
         }
@@ -75,7 +77,9 @@ impl Rig {
     ) -> Result<Token, Refusal> {
         let zeros = vec![0; len];
         // SAFETY: `start` keeps the buffer untouched until the token completes.
-        self.start(end, &zeros, |t, to, id| unsafe { t.rndv_get(end.link, rkey, at, to, id) })
+        self.start(end, &zeros, |t, to, id| unsafe {
+            t.rndv_get(end.link, rkey, at, to.into(), id)
+        })
     }
 
     /// The same, but it waits for room. `None` means unsupported.
@@ -88,7 +92,9 @@ impl Rig {
     #[track_caller]
     pub fn put(&mut self, end: End, bytes: &[u8], to: RemoteAddress) -> Option<Token> {
         // SAFETY: `start` keeps the buffer untouched until the token completes.
-        let put = |t: &mut dyn Transport, from, id| unsafe { t.put(end.link, from, to, id) };
+        let put = |t: &mut dyn Transport, from: NonNull<[u8]>, id| unsafe {
+            t.put(end.link, from.into(), to, id)
+        };
         self.retry(end, |rig| supported(rig.start(end, bytes, put)))
     }
 
@@ -96,7 +102,9 @@ impl Rig {
     #[track_caller]
     pub fn get(&mut self, end: End, from: RemoteAddress, len: usize) -> Option<Token> {
         // SAFETY: `start` keeps the buffer untouched until the token completes.
-        let get = |t: &mut dyn Transport, to, id| unsafe { t.get(end.link, from, to, id) };
+        let get = |t: &mut dyn Transport, to: NonNull<[u8]>, id| unsafe {
+            t.get(end.link, from, to.into(), id)
+        };
         self.retry(end, |rig| supported(rig.start(end, &vec![0; len], get)))
     }
 

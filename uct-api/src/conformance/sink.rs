@@ -3,6 +3,7 @@
 //! Any safe code can call a [`Recorder`], so no access to memory may depend on what one was told.
 //! The events that vouch for memory are handled here, where only a transport can raise them.
 
+use crate::Scatter;
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 
@@ -22,12 +23,12 @@ impl Sink for RigSink<'_> {
         self.recorder.completed(link, self.buffers.complete(token), result);
     }
 
-    fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<&mut [MaybeUninit<u8>]> {
+    fn recv_in_place(&mut self, link: LinkId, header: Header) -> Option<Scatter<'_>> {
         let log = self.recorder.log(link);
         assert!(!log.aborted && log.failure.is_none(), "a receive on {link:?}, which has ended");
         self.buffers.in_place.resize(self.recorder.in_place_len?, MaybeUninit::new(0));
         self.receiving = Some((link, header));
-        Some(&mut self.buffers.in_place)
+        Some(self.buffers.in_place.as_mut_slice().into())
     }
 
     fn received_in_place(&mut self, link: LinkId, header: Header, len: usize) -> Flow {

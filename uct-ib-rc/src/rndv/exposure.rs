@@ -3,8 +3,7 @@
 //! Cached regions have no remote rights. A buffer gets its rkey from a memory window over one of them, or
 //! else from an MR of its own. Either way the rkey is dead when [`Exposer::close`] returns.
 
-use std::ptr::NonNull;
-
+use uct_api::BufferDesc;
 use uct_api::Error;
 
 use uct_ib::Device;
@@ -50,14 +49,14 @@ impl<V: Verbs> Exposer<V> {
     pub(crate) unsafe fn open(
         &mut self,
         device: &Device<V>,
-        memory: NonNull<[u8]>,
+        memory: BufferDesc,
     ) -> Result<Exposure<V>, Error> {
         // SAFETY: the caller's promise.
         if let Some(exposure) = unsafe { self.open_window(device, memory) } {
             return Ok(exposure);
         }
         // SAFETY: the caller's promise.
-        let pinned = unsafe { device.pin_exactly(memory, Access::REMOTE_READ) }?;
+        let pinned = unsafe { device.pin_exactly(memory.first_piece(), Access::REMOTE_READ) }?;
         Ok(Exposure { window: None, key: pinned.keys().remote, pinned })
     }
 
@@ -66,16 +65,22 @@ impl<V: Verbs> Exposer<V> {
     unsafe fn open_window(
         &mut self,
         device: &Device<V>,
-        memory: NonNull<[u8]>,
+        memory: BufferDesc,
     ) -> Option<Exposure<V>> {
         let fits = memory.len() <= device.verbs().port().max_window as usize;
+        let registered = device.registered(memory, Access::LOCAL_WRITE);
         // With no cache, an MW would only add to the cost of registering.
-        if !fits || self.failures >= MAX_FAILURES || device.why_uncached().is_some() {
+        if !fits
+            || self.failures >= MAX_FAILURES
+            || registered.is_none() && device.why_uncached().is_some()
+        {
             return None;
         }
-        let span = Span::new(memory.as_ptr().expose_provenance(), memory.len()).ok()?;
+        let span =
+            Span::new(memory.first_piece().as_ptr().expose_provenance(), memory.len()).ok()?;
         // SAFETY: the caller's promise. It fails for read-only pages, and nothing is ever written.
-        let pinned = unsafe { device.pin(memory, Access::LOCAL_WRITE) }.ok()?;
+        let pinned = registered
+            .or_else(|| unsafe { device.pin(memory.first_piece(), Access::LOCAL_WRITE) }.ok())?;
         // SAFETY: the caller's promise, and the exposure keeps the region for longer than the MW.
         let bound = unsafe { self.bind(device.verbs(), &pinned, span) };
         let (window, key) = self.count(bound)?;

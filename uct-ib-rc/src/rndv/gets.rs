@@ -2,9 +2,8 @@
 //!
 //! Each step is posted when the one before has completed, in the place that it has left in the queue.
 
-use std::ptr::NonNull;
-
 use slab::Slab;
+use uct_api::BufferDesc;
 use uct_api::{Error, ErrorKind, Refusal, Rkey, Token};
 use uct_ib::ops::{Buffer, Iface, LINK_ENDED, Pinned};
 use uct_ib::verbs::{Access, Operation, RemotePlace, Segment, Verbs};
@@ -91,18 +90,19 @@ impl<V: Verbs> Gets<V> {
         iface: &mut Iface<V>,
         link: &mut Link<V, X>,
         (rkey, offset): (Rkey, usize),
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         sends.admit(iface, link, 2)?;
         // SAFETY: the caller's promise.
-        let pinned = unsafe { iface.device().pin(target, Access::LOCAL_WRITE) };
+        let pinned = unsafe { iface.device().pin_buffer(target, Access::LOCAL_WRITE) };
         let pinned = pinned.map_err(|_| Refusal::Unsupported)?;
         let mut buffer = sends.pool.take().ok_or(Refusal::Unsupported)?;
         buffer.fill(WORD, WORD, |slot| slot.put_word(rkey.key.get()));
         let word = buffer.segment(WORD);
         let claim = [Segment { address: word.address + WORD as u64, ..word }];
-        let (from, to) = (rkeys::data(rkey, offset), target.as_ptr().expose_provenance() as u64);
+        let (from, to) =
+            (rkeys::data(rkey, offset), target.first_piece().as_ptr().expose_provenance() as u64);
         let get =
             Get { token, rkey, step: Step::Claim, from, to, left: target.len(), pinned, buffer };
         let (index, write) =

@@ -8,6 +8,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use slab::Slab;
+use uct_api::BufferDesc;
 use uct_api::{Error, LinkId, Rkey};
 use uct_ib::Device;
 use uct_ib::ops::Pinned;
@@ -132,7 +133,7 @@ impl<V: Verbs> Rkeys<V> {
         &mut self,
         device: &Device<V>,
         link: LinkId,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
     ) -> Option<Rkey> {
         if self.exposed.len() == MAX_RKEYS {
             return None;
@@ -142,7 +143,7 @@ impl<V: Verbs> Rkeys<V> {
         self.counter = self.counter % MAX_COUNTER + 1;
         let index = self.exposed.vacant_key() as u64;
         let key = u64::from(exposure.key.0) << 32 | self.counter << INDEX_BITS | index;
-        let address = source.as_ptr().expose_provenance() as u64;
+        let address = source.first_piece().as_ptr().expose_provenance() as u64;
         let rkey = Rkey::new(address, NonZeroU64::new(key)?, true);
         self.exposed.insert(Exposed { link, rkey, exposure: Some(exposure) });
         self.word(WRITABLE + index_of(rkey)).store(serial(rkey).to_le(), Ordering::Release);

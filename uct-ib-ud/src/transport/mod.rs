@@ -10,9 +10,9 @@ mod wire;
 mod zcopy;
 
 use std::collections::VecDeque;
-use std::ptr::NonNull;
 use std::time::Duration;
 
+use uct_api::BufferDesc;
 use uct_api::{Attributes, Busy, Error, Header, LinkId, Payload, Refusal, Sink, Slot, Token};
 use uct_ib::Rdma;
 use uct_ib::ops::{
@@ -133,7 +133,7 @@ unsafe impl<V: Verbs> TransportOps<V> for UdOps<V> {
         iface: &mut Iface<V>,
         link: &mut Link<V>,
         header: Header,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.

@@ -5,8 +5,7 @@
 //! registration, and the last posting of any of its packets, retransmissions included. It completes, as
 //! delivered or as cancelled, only once that posting is over.
 
-use std::ptr::NonNull;
-
+use uct_api::BufferDesc;
 use uct_api::{Header, Refusal, Token};
 use uct_ib::ops::{Frame, Iface, LINK_ENDED, Posting};
 use uct_ib::verbs::{Access, Segment, Verbs};
@@ -26,7 +25,7 @@ impl<V: Verbs> UdOps<V> {
         iface: &mut Iface<V>,
         link: &mut Link<V>,
         header: Header,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         if link.state.source().is_some() {
@@ -36,9 +35,10 @@ impl<V: Verbs> UdOps<V> {
             return Err(Refusal::Unsupported);
         }
         // SAFETY: the caller keeps the memory until the token completes.
-        let pinned = unsafe { iface.device().pin(source, Access::empty()) };
+        let pinned = unsafe { iface.device().pin_buffer(source, Access::empty()) };
         let pinned = pinned.map_err(|_| Refusal::Unsupported)?;
-        let (address, key) = (source.as_ptr().expose_provenance() as u64, pinned.keys().local);
+        let (address, key) =
+            (source.first_piece().as_ptr().expose_provenance() as u64, pinned.keys().local);
         let end = link.state.sender.next().plus(source.len().div_ceil(self.max_payload));
         let goal = Goal::Zcopy { _pinned: pinned, posting: Posting::default() };
         let bulk = link.state.bulk.get_or_insert_default();

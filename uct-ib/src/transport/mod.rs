@@ -18,6 +18,7 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::time::Instant;
 
+use uct_api::BufferDesc;
 use uct_api::{
     Attributes, Busy, ConnectionManager, DeviceAtomic, Error, Header, Identity, LinkId, LinkMap,
     Params, Path, Reach, Refusal, Remote, RemoteAddress, Rkey, Sink, Slot, Ticket, Token,
@@ -115,10 +116,10 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         &mut self,
         link: LinkId,
         transfer: Transfer,
-        buffer: NonNull<[u8]>,
+        buffer: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
-        if !C::RELIABLE {
+        if !C::RELIABLE || buffer.contiguous().is_none() {
             return Err(Refusal::Unsupported);
         }
         let link = self.links.open(link).ok_or(Busy)?;
@@ -227,16 +228,18 @@ unsafe impl<V: Verbs, C: TransportOps<V>> uct_api::Transport for IbTransport<V, 
         &mut self,
         link: LinkId,
         header: Header,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
+        source.contiguous().ok_or(Refusal::Unsupported)?;
         self.push_held(link)?;
         let link = self.links.open(link).ok_or(Busy)?;
         // SAFETY: the caller's promise.
         unsafe { self.ops.send_zcopy(&mut self.iface, link, header, source, token) }
     }
 
-    unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
+    unsafe fn expose(&mut self, link: LinkId, source: BufferDesc) -> Option<Rkey> {
+        source.contiguous()?;
         let link = self.links.alive(link)?;
         // SAFETY: the caller's promise.
         unsafe { self.ops.expose(&mut self.iface, link, source) }
@@ -259,7 +262,7 @@ unsafe impl<V: Verbs, C: TransportOps<V>> uct_api::Transport for IbTransport<V, 
         link: LinkId,
         rkey: Rkey,
         offset: usize,
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
@@ -276,7 +279,7 @@ unsafe impl<V: Verbs, C: TransportOps<V>> uct_api::Transport for IbTransport<V, 
     unsafe fn put(
         &mut self,
         link: LinkId,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
         to: RemoteAddress,
         token: Token,
     ) -> Result<(), Refusal> {
@@ -288,7 +291,7 @@ unsafe impl<V: Verbs, C: TransportOps<V>> uct_api::Transport for IbTransport<V, 
         &mut self,
         link: LinkId,
         from: RemoteAddress,
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
@@ -305,7 +308,7 @@ unsafe impl<V: Verbs, C: TransportOps<V>> uct_api::Transport for IbTransport<V, 
     ) -> Result<(), Refusal> {
         let old = NonNull::slice_from_raw_parts(old.cast(), size_of::<u64>());
         // SAFETY: the caller's promise.
-        unsafe { self.transfer(link, Transfer::Atomic(at, operation), old, token) }
+        unsafe { self.transfer(link, Transfer::Atomic(at, operation), old.into(), token) }
     }
 
     fn manager(&mut self) -> Option<&mut dyn ConnectionManager> {

@@ -1,6 +1,7 @@
 //! A peer reads an exposed buffer, and nothing else, for as long as it is exposed.
 
 use std::collections::HashSet;
+use std::ptr::NonNull;
 
 use uct_api::ErrorKind;
 use uct_api::conformance::pattern;
@@ -185,7 +186,8 @@ fn no_rkey_comes_twice_and_windows_are_reused() {
         for _ in 0..600 {
             let transport = net.transport(sender.node);
             // SAFETY: the bytes outlive the rkey.
-            let rkey = unsafe { transport.expose(near.link, bytes[..].into()) }.unwrap();
+            let rkey =
+                unsafe { transport.expose(near.link, NonNull::from(&bytes[..]).into()) }.unwrap();
             transport.release(near.link, rkey);
             assert!(rkeys.insert(place_of(rkey).key));
         }

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ucs_async::Clock;
+use uct_api::BufferDesc;
 use uct_api::{
     Attributes, Busy, Component, ConnectionManager, DeviceAtomic, Error, Header, LinkId,
 };
@@ -188,14 +189,14 @@ unsafe impl Transport for Sleeper {
         &mut self,
         link: LinkId,
         header: Header,
-        from: Bytes,
+        from: BufferDesc,
         token: Token,
     ) -> Started {
         // SAFETY: the caller's promise.
         unsafe { self.awake().send_zcopy(link, header, from, token) }
     }
 
-    unsafe fn expose(&mut self, link: LinkId, source: Bytes) -> Option<Rkey> {
+    unsafe fn expose(&mut self, link: LinkId, source: BufferDesc) -> Option<Rkey> {
         // SAFETY: the caller's promise.
         unsafe { self.awake().expose(link, source) }
     }
@@ -217,7 +218,7 @@ unsafe impl Transport for Sleeper {
         link: LinkId,
         rkey: Rkey,
         at: usize,
-        to: Bytes,
+        to: BufferDesc,
         token: Token,
     ) -> Started {
         // SAFETY: the caller's promise.
@@ -227,7 +228,7 @@ unsafe impl Transport for Sleeper {
     unsafe fn put(
         &mut self,
         link: LinkId,
-        source: Bytes,
+        source: BufferDesc,
         to: RemoteAddress,
         token: Token,
     ) -> Started {
@@ -239,7 +240,7 @@ unsafe impl Transport for Sleeper {
         &mut self,
         link: LinkId,
         from: RemoteAddress,
-        target: Bytes,
+        target: BufferDesc,
         token: Token,
     ) -> Started {
         // SAFETY: the caller's promise.
@@ -259,5 +260,4 @@ unsafe impl Transport for Sleeper {
     }
 }
 
-type Bytes = NonNull<[u8]>;
 type Started = Result<(), Refusal>;

@@ -17,12 +17,12 @@ mod tests;
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use slab::Slab;
 use ucs_async::{Events, Poller, Process, Timers};
+use uct_api::BufferDesc;
 use uct_api::{
     Attributes, Busy, Component, Error, Header, Identity, LikelyReply, LinkId, LinkMap, LinkWriter,
     MemoryDomain,
@@ -73,7 +73,7 @@ impl Component for Shm {
     }
 
     fn domain(&self) -> Option<Arc<dyn MemoryDomain>> {
-        Some(Arc::new(window::Domain))
+        Some(Arc::new(window::Domain::default()))
     }
 
     fn fallback(&self) -> Option<String> {
@@ -305,14 +305,16 @@ unsafe impl Transport for Iface {
         Some(self.poller.as_fd())
     }
 
-    unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
-        self.links.get_mut(link)?.expose(source)
+    unsafe fn expose(&mut self, link: LinkId, source: BufferDesc) -> Option<Rkey> {
+        self.links.get_mut(link)?.expose(source.contiguous()?)
     }
 
     fn reach(&mut self, link: LinkId, key: &[u8]) -> Reach {
-        let process = self.links.get(link).and_then(|state| state.process);
-        let owner = process.map(|id| Owner::Other(self.processes.get_mut(id).pid));
-        owner.map_or(Reach::Messages, |owner| window::reach(owner, key))
+        let Some(id) = self.links.get(link).and_then(|state| state.process) else {
+            return Reach::Messages;
+        };
+        let process = self.processes.get_mut(id);
+        window::reach(Owner::Other(process.pid), &mut process.directories, key)
     }
 
     fn fallback(&mut self, link: LinkId) -> Option<String> {
@@ -334,9 +336,10 @@ unsafe impl Transport for Iface {
         link: LinkId,
         rkey: Rkey,
         offset: usize,
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
+        let target = target.contiguous().ok_or(Refusal::Unsupported)?;
         // SAFETY: the caller's promise.
         unsafe { self.start_get(link, (rkey, offset), target, token) }
     }

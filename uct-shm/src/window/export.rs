@@ -3,6 +3,7 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::fs::{self, SealFlags};
 use rustix::mm::ProtFlags;
@@ -11,18 +12,38 @@ use ucs_async::Process;
 use uct_api::{Allocation, Error, ErrorKind, MemoryDomain, Registration, Rights};
 use zerocopy::IntoBytes;
 
+use super::directory::Directory;
 use super::{FILE_NAME, Header, Key, RIGHTS, readable};
 use crate::mapping::{self, Mapping, page_size};
 
-/// Allocates memory that peers on this host can map.
-#[derive(Debug)]
-pub(crate) struct Domain;
+/// Allocates memory that peers on this host can map, and lists other memory for them to copy.
+#[derive(Debug, Default)]
+pub(crate) struct Domain {
+    /// Made for the first window over the program's own memory, and again if that fails.
+    directory: Mutex<Option<Arc<Directory>>>,
+}
 
 // SAFETY: an allocation is a fresh file, mapped until its registration is dropped. Peers that keep
 // their mappings after that have only each other's pages, and a read-only one is sealed against them.
+// A listing ends all writes when it is dropped, and a read that overlaps that fails.
 unsafe impl MemoryDomain for Domain {
     fn name(&self) -> &'static str {
         "shm"
+    }
+
+    unsafe fn register(
+        &self,
+        memory: NonNull<[u8]>,
+        rights: Rights,
+    ) -> Result<Option<Box<dyn Registration>>, Error> {
+        let mut directory = self.directory.lock().unwrap_or_else(PoisonError::into_inner);
+        if directory.is_none() {
+            *directory = Directory::create().map(Arc::new);
+        }
+        Ok(directory
+            .as_ref()
+            .and_then(|directory| directory.list(memory, rights))
+            .map(|listing| Box::new(listing) as _))
     }
 
     fn allocate(&self, allocation: Allocation) -> Result<Option<Box<dyn Registration>>, Error> {
@@ -40,7 +61,7 @@ unsafe impl MemoryDomain for Domain {
 }
 
 #[derive(Debug)]
-struct Export {
+pub(super) struct Export {
     header: Mapping,
     bytes: Mapping,
     len: usize,
@@ -50,7 +71,7 @@ struct Export {
 }
 
 impl Export {
-    fn new(Allocation { len, rights, address, .. }: Allocation) -> Result<Self, Error> {
+    pub(super) fn new(Allocation { len, rights, address, .. }: Allocation) -> Result<Self, Error> {
         let failed = |error| Error::os("creating shared memory", error);
         let too_long = Error::new(ErrorKind::Limit, "the allocation is too long");
         let page = page_size();
@@ -75,6 +96,14 @@ impl Export {
         }
         Ok(Self { header, bytes, len, nonce, file, owner: Process::current() })
     }
+
+    pub(super) fn rkey(&self) -> Key {
+        Key { descriptor: self.file.as_raw_fd() as u64, nonce: self.nonce }
+    }
+
+    pub(super) fn nonce_address(&self) -> usize {
+        self.header.at(0).addr().get()
+    }
 }
 
 impl Registration for Export {
@@ -83,7 +112,7 @@ impl Registration for Export {
     }
 
     fn key(&self) -> Vec<u8> {
-        Key { descriptor: self.file.as_raw_fd() as u64, nonce: self.nonce }.as_bytes().to_vec()
+        self.rkey().as_bytes().to_vec()
     }
 }
 

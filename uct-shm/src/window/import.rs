@@ -10,6 +10,7 @@ use rustix::process::Pid;
 use uct_api::{Mapped, Reach, Rights};
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::Directories;
 use super::{FILE_NAME, Header, Key, RIGHTS};
 use crate::mapping::{self, Mapping, page_size};
 
@@ -20,11 +21,13 @@ pub(crate) enum Owner {
     Other(Pid),
 }
 
-/// Unpacks a window's rkey, and maps the window if it can.
-pub(crate) fn reach(owner: Owner, key: &[u8]) -> Reach {
-    let key = Key::read_from_bytes(key).ok();
-    let window = key.and_then(|key| open(owner, key.descriptor, Some(key.nonce)));
-    window.map_or(Reach::Messages, Reach::Mapped)
+/// Unpacks a window's rkey, and maps or attaches the window if it can.
+pub(crate) fn reach(owner: Owner, directories: &mut Directories, key: &[u8]) -> Reach {
+    let reach = match Key::read_from_bytes(key) {
+        Ok(key) => open(owner, key.descriptor, Some(key.nonce)).map(Reach::Mapped),
+        Err(_) => directories.attach(owner, key).map(Reach::Attached),
+    };
+    reach.unwrap_or(Reach::Messages)
 }
 
 /// Maps the owner's `descriptor`, if that is a valid window and has the given `nonce`, if any.
@@ -56,7 +59,7 @@ pub(crate) fn open(owner: Owner, descriptor: u64, nonce: Option<u64>) -> Option<
 }
 
 /// In a PID namespace that has kept the outer `/proc`, a peer's pid names another process there.
-fn proc_has_our_pids() -> bool {
+pub(super) fn proc_has_our_pids() -> bool {
     // The line has our pid in each namespace, from that of `/proc` down to our own.
     let status = std::fs::read("/proc/self/status").unwrap_or_default();
     let numbers =

@@ -3,11 +3,17 @@
 //! Each allocation is a sealed `memfd`: a page with the [`Header`], and then the bytes. Its key is the
 //! owner's descriptor number and the header's nonce. A peer opens it through `/proc`, and so needs no
 //! help from the owner, who may be stopped. Pages are never reused: the file dies with its last mapping.
+//!
+//! A window over the program's own memory cannot be mapped. It is listed in a [`directory`], and peers have the
+//! kernel copy to and from it.
 
+mod attached;
+mod directory;
 mod export;
 mod import;
 mod readable;
 
+pub(crate) use attached::Directories;
 pub(crate) use export::Domain;
 pub(crate) use import::{Owner, open, reach};
 pub(crate) use readable::find;

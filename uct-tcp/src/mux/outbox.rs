@@ -115,7 +115,7 @@ impl Outbox {
     pub(super) fn copy_borrowed(&mut self, link: LinkId) {
         if let Some(borrowed) = self.borrowed.take_if(|borrowed| borrowed.link == link) {
             let after = self.bytes.split_off(borrowed.at);
-            self.bytes.extend_from_slice(borrowed.body.bytes());
+            borrowed.body.bytes().append_to(&mut self.bytes);
             self.bytes.extend_from_slice(&after);
         }
     }
@@ -134,7 +134,7 @@ impl Outbox {
             return Ok(None);
         };
         let (before, after) = (&self.bytes[self.start..borrowed.at], &self.bytes[borrowed.at..]);
-        let len = socket.write_parts([before, borrowed.body.bytes(), after])?;
+        let len = socket.write_parts(before, borrowed.body.bytes(), after)?;
         let taken = borrowed.body.take_front(len.saturating_sub(before.len())).len();
         let finished = self.borrowed.take_if(|borrowed| borrowed.body.is_empty());
         self.written += len as u64;
@@ -153,7 +153,7 @@ impl Outbox {
     ) -> Result<(), Errno> {
         debug_assert!(!self.is_borrowing());
         self.push_padded(head, pool);
-        let len = socket.write_parts([&self.bytes[self.start..], payload, &[]])?;
+        let len = socket.write_parts(&self.bytes[self.start..], payload.into(), &[])?;
         let own = len.min(self.backlog());
         self.bytes.extend_from_slice(&payload[len - own..]);
         self.written += len as u64;

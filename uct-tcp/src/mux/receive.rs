@@ -16,9 +16,9 @@ impl Connection {
     fn recv_in_place(&mut self, sink: &mut dyn Sink) -> Option<(Received, Flow)> {
         let chunk = self.inbox.chunk?;
         let link = *self.channels.get(&chunk.channel)?;
-        let target = sink.recv_in_place(link, chunk.header).filter(|target| !target.is_empty())?;
-        let len = target.len().min(chunk.len);
-        let received = self.socket.read_uninit(&mut target[..len]);
+        let mut target =
+            sink.recv_in_place(link, chunk.header).filter(|target| !target.is_empty())?;
+        let received = self.socket.read_scattered(target.take_up_to(chunk.len));
         let Received::Bytes(len) = received else { return Some((received, Flow::Continue)) };
         self.inbox.advance_chunk(len);
         Some((received, sink.received_in_place(link, chunk.header, len)))

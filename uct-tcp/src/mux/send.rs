@@ -12,6 +12,7 @@ use super::connection::{Connection, Output, Phase};
 use super::link::{Deferred, Link, Route, ZcopySend};
 use super::pool::Pool;
 use super::{Borrowed, Mux};
+use crate::limits::MAX_CHUNK;
 use crate::limits::MAX_MESSAGE;
 use crate::net::ConnectionId;
 use crate::wire::frame::{self, Chunk, Control, OVERHEAD};
@@ -174,7 +175,9 @@ impl Mux {
                 && let (Some(Route { channel, .. }), Some(zcopy)) =
                     (state.route(), &mut state.zcopy)
             {
-                let Some(len) = connection.chunk_len(zcopy.rest.len(), &mut self.pool) else {
+                let Some(len) =
+                    connection.chunk_len(zcopy.rest.writable_len(MAX_CHUNK), &mut self.pool)
+                else {
                     return;
                 };
                 let body = zcopy.rest.take_front(len);

@@ -1,7 +1,6 @@
 //! A socket that never blocks, raises no signal, and manages its own epoll registration.
 
 use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -11,6 +10,8 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags};
 use socket2::{Domain, SockAddr, SockRef, Type};
 use ucs_async::{CloseOnFork, Interest};
+use uct_api::Gather;
+use uct_api::Scatter;
 use uct_api::{Error, PATIENCE};
 
 use super::{Reactor, Source, liveness, sys};
@@ -221,9 +222,31 @@ impl Socket {
     }
 
     /// As [`write`](Self::write), from several places.
-    pub(crate) fn write_parts(&self, parts: [&[u8]; 3]) -> Result<usize, Errno> {
-        let (parts, mut control) = (parts.map(IoSlice::new), SendAncillaryBuffer::default());
-        written(rustix::net::sendmsg(&self.fd, &parts, &mut control, SendFlags::NOSIGNAL))
+    pub(crate) fn write_parts(
+        &self,
+        before: &[u8],
+        body: Gather<'_>,
+        after: &[u8],
+    ) -> Result<usize, Errno> {
+        let send = |parts: &[IoSlice<'_>]| {
+            written(rustix::net::sendmsg(
+                &self.fd,
+                parts,
+                &mut SendAncillaryBuffer::default(),
+                SendFlags::NOSIGNAL,
+            ))
+        };
+        match body.contiguous() {
+            Some(body) => send(&[before, body, after].map(IoSlice::new)),
+            None => send(
+                &[before]
+                    .into_iter()
+                    .chain(body.pieces())
+                    .chain([after])
+                    .map(IoSlice::new)
+                    .collect::<Vec<_>>(),
+            ),
+        }
     }
 
     /// Reads into `target`, which is not empty.
@@ -233,8 +256,8 @@ impl Socket {
     }
 
     /// As [`read`](Self::read).
-    pub(crate) fn read_uninit(&self, target: &mut [MaybeUninit<u8>]) -> Received {
-        rustix::net::recv(&self.fd, target, RecvFlags::empty()).map(|(_, len)| len).into()
+    pub(crate) fn read_scattered(&self, target: Scatter<'_>) -> Received {
+        super::sys::read_scattered(self.as_fd(), target).into()
     }
 
     /// Reads what has arrived, and throws it away.

@@ -1,5 +1,6 @@
 //! The system calls that `rustix` and `socket2` do not offer.
 
+use crate::net::sys::mem::MaybeUninit;
 use std::ffi::{CStr, c_int};
 use std::net::IpAddr;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -7,6 +8,7 @@ use std::time::Duration;
 use std::{io, mem, ptr};
 
 use uct_api::Error;
+use uct_api::Scatter;
 
 use super::host::Interface;
 use super::liveness::AckState;
@@ -129,4 +131,24 @@ fn set_option(fd: BorrowedFd<'_>, level: c_int, name: c_int, value: c_int) -> io
     let (from, len) = (ptr::from_ref(&value).cast(), size_of::<c_int>() as libc::socklen_t);
     // SAFETY: the call reads `len` bytes, which is the size of `value`.
     check(unsafe { libc::setsockopt(fd.as_raw_fd(), level, name, from, len) })
+}
+
+/// `readv` into as many of the pieces as one call takes. They need not be initialised, which rustix's would demand.
+pub(super) fn read_scattered(
+    socket: BorrowedFd<'_>,
+    target: Scatter<'_>,
+) -> Result<usize, rustix::io::Errno> {
+    let mut iovecs = [const { MaybeUninit::uninit() }; libc::UIO_MAXIOV as usize];
+    let mut count = 0;
+    for (iovec, piece) in iovecs.iter_mut().zip(target.pieces()) {
+        iovec.write(libc::iovec { iov_base: piece.as_ptr().cast(), iov_len: piece.len() });
+        count += 1;
+    }
+    // SAFETY: so many iovecs are initialised, and they describe room that is ours to write.
+    let len =
+        unsafe { libc::readv(socket.as_raw_fd(), iovecs.as_ptr().cast::<libc::iovec>(), count) };
+    usize::try_from(len).map_err(|_| {
+        rustix::io::Errno::from_io_error(&std::io::Error::last_os_error())
+            .unwrap_or(rustix::io::Errno::IO)
+    })
 }

@@ -3,6 +3,7 @@
 use std::ffi::c_uint;
 
 use super::{Opaque, Status};
+use crate::memory::Mapping;
 use crate::memory::Rkey;
 use crate::pointers::{Array, Handle, Masked, Memory};
 
@@ -95,7 +96,7 @@ definitions! {
         reply_buffer: Memory,
         memory_type: c_uint,
         recv_info: Memory,
-        memh: Opaque,
+        memh: Handle<Mapping>,
         remote_datatype: u64,
         remote: Masked<ucp_dt_remote_sgl_t>,
         remote_count: usize,
@@ -133,7 +134,7 @@ definitions! {
         field_mask: u64,
         buffers: Array<Memory>,
         lengths: Array<usize>,
-        memhs: Opaque,
+        memhs: Array<Handle<Mapping>>,
         counts: Array<usize>,
         strides: Array<usize>,
     }

@@ -86,6 +86,28 @@ impl AmState {
         })
     }
 
+    /// The same for one whose data is still with its sender.
+    pub(super) fn take_rndv(&self, descriptor: Memory) -> Result<Box<ActiveMessage>> {
+        match self.take(descriptor)? {
+            Kept::Rndv(message) => Ok(message),
+            Kept::Bytes { .. } => {
+                Err(Failure::invalid("the descriptor is not that of a rendezvous"))
+            }
+        }
+    }
+
+    /// The length of a descriptor's data, if that is here.
+    pub(super) fn bytes_here(&self, descriptor: Memory) -> Option<usize> {
+        let descriptor = descriptor.as_ptr().cast_const();
+        match self.kept.borrow().get(&descriptor) {
+            _ if !descriptor.is_null() && self.shown.get() == descriptor => {
+                Some(self.shown_len.get())
+            }
+            Some(&Kept::Bytes { len, .. }) => Some(len),
+            _ => None,
+        }
+    }
+
     /// A vector with room for `len` more bytes, at an aligned address that no other has.
     fn aligned_room(&self, len: usize) -> Result<Vec<u8>> {
         let mut bytes = reserve(len.saturating_add(self.alignment))?;

@@ -8,9 +8,9 @@ use std::ptr::NonNull;
 use ucx_facade::raw::{self, AmFlags};
 
 pub(crate) use self::arrival::AmState;
-use self::arrival::{Function, Handler, Kept, MAX_EAGER};
+use self::arrival::{Function, Handler, MAX_EAGER};
 use crate::abi::*;
-use crate::datatype::Data;
+use crate::datatype::{self, Buffer};
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result};
 use crate::pointers::{Handle, Masked, Memory, known};
@@ -147,18 +147,14 @@ extern "C" fn ucp_am_recv_data_nbx(
 ) -> Reply {
     on_worker("ucp_am_recv_data_nbx", worker, |worker| {
         let options = Options::new(params)?;
-        let data = Data::room(options, buffer, count)?;
-        let room = data.buffer()?;
-        match worker.am.take(descriptor)? {
-            Kept::Rndv(message) => {
-                worker.launch(options, Kind::Data, data.epilogue, message.recv(room))
-            }
-            Kept::Bytes { len, _owner } => {
-                data.memory.fill(descriptor.bytes(len.min(data.len))?)?;
-                let status = if len > data.len { UCS_ERR_MESSAGE_TRUNCATED } else { UCS_OK };
-                worker.conclude(options, Kind::Data, data.epilogue, End::new(status, len))
-            }
-        }
+        let Some(len) = worker.am.bytes_here(descriptor) else {
+            let data = Buffer::room(options, buffer, count)?;
+            let request = worker.am.take_rndv(descriptor)?.recv(data.raw());
+            return worker.launch(options, Kind::Data, data.epilogue, request);
+        };
+        let status = datatype::deliver(descriptor.bytes(len)?, options, buffer, count)?;
+        worker.am.take(descriptor)?;
+        worker.conclude(options, Kind::Data, None, End::new(status, len))
     })
 }
 

@@ -32,7 +32,7 @@ impl Call {
             reply_buffer: Memory::NULL,
             memory_type: UCS_MEMORY_TYPE_HOST,
             recv_info: Memory::NULL,
-            memh: ptr::null_mut(),
+            memh: Handle::NULL,
             remote_datatype: 0,
             remote: Memory::NULL.masked(),
             remote_count: 0,

@@ -7,7 +7,11 @@ use crate::abi::*;
 use crate::context::check_memory_type;
 use crate::datatype::element_size;
 use crate::failure::{Failure, Result};
+use crate::memory::Mapping;
 use crate::pointers::{Fields, Masked, Memory};
+
+/// Up to so many bytes go through buffers that are registered already.
+const ALWAYS_COPIED: usize = 8 << 10;
 
 /// Marks the parameters of a function of `ucp_compat.h`. No program can set it.
 const OLD: u32 = 1 << 31;
@@ -42,13 +46,16 @@ impl Options {
     ) -> Option<(Self, usize)> {
         let options = Self { fields: params.within(OP_ATTRS & !excluded)? };
         if !options.fields.has(
-            UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_DATATYPE,
+            UCP_OP_ATTR_FIELD_MEMORY_TYPE
+                | UCP_OP_ATTR_FIELD_REQUEST
+                | UCP_OP_ATTR_FIELD_DATATYPE
+                | UCP_OP_ATTR_FIELD_MEMH,
         ) {
             return Some((options, count));
         }
         let is_host = matches!(options.memory_type(), None | Some(UCS_MEMORY_TYPE_HOST));
         let len = count.checked_mul(element_size(options.datatype())?)?;
-        (is_host && options.has_room()).then_some((options, len))
+        (is_host && options.has_room() && options.mapping(len).is_none()).then_some((options, len))
     }
 
     /// Whether an operation's end must be written to the caller's room, or told to a callback.
@@ -87,6 +94,14 @@ impl Options {
     #[inline(always)]
     pub(super) fn room(&self) -> Option<NonNull<Header>> {
         NonNull::new(self.storage()?.wrapping_byte_sub(HEADER_SIZE).cast())
+    }
+
+    /// The program's registration of the buffer, if that is so long that a device would use one.
+    #[inline(always)]
+    pub(crate) fn mapping<'a>(&self, len: usize) -> Option<&'a Mapping> {
+        field!(self.fields, UCP_OP_ATTR_FIELD_MEMH, memh)
+            .filter(|_| len > ALWAYS_COPIED)?
+            .optional()
     }
 
     #[inline(always)]

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use ucs_rcache::{Access, Builder, Cache, Invalidation, Region, Registrar, Span};
+use ucx_facade::transport::BufferDesc;
 use ucx_facade::transport::*;
 
 const DENIED: Error = Error::new(ErrorKind::Access, "the device has denied the access");
@@ -288,7 +289,8 @@ unsafe impl Transport for Queue {
     fn event_fd(&self) -> Option<BorrowedFd<'_>> {
         self.shm.event_fd()
     }
-    unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
+    unsafe fn expose(&mut self, link: LinkId, source: BufferDesc) -> Option<Rkey> {
+        let source = source.contiguous()?;
         let key = self.device.pins().new_key();
         self.lent.insert(key, (link, self.device.pin(source, Access::REMOTE_READ)));
         self.device.pins().rkeys.lock().unwrap().insert(key, span(source));
@@ -302,9 +304,10 @@ unsafe impl Transport for Queue {
         link: LinkId,
         rkey: Rkey,
         offset: usize,
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
+        let target = target.contiguous().ok_or(Refusal::Unsupported)?;
         self.post(link, token, Verb::RndvGet(rkey.key, offset), target)
     }
     fn reach(&mut self, _: LinkId, key: &[u8]) -> Reach {
@@ -318,19 +321,21 @@ unsafe impl Transport for Queue {
     unsafe fn put(
         &mut self,
         link: LinkId,
-        source: NonNull<[u8]>,
+        source: BufferDesc,
         to: RemoteAddress,
         token: Token,
     ) -> Result<(), Refusal> {
+        let source = source.contiguous().ok_or(Refusal::Unsupported)?;
         self.post(link, token, Verb::Put(to), source)
     }
     unsafe fn get(
         &mut self,
         link: LinkId,
         from: RemoteAddress,
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
+        let target = target.contiguous().ok_or(Refusal::Unsupported)?;
         self.post(link, token, Verb::Get(from), target)
     }
     unsafe fn atomic(

@@ -57,6 +57,88 @@ fn allocated_memory_is_opened_and_used_while_its_owner_is_stopped() {
     assert!(outcome(remote.put(0, "gone")).is_err());
 }
 
+#[test]
+fn the_owners_own_memory_is_put_and_got_while_it_is_stopped() {
+    if let Some((mut parent, context, _worker, endpoint)) = as_target("shm") {
+        let window = context.map_window(vec![0; HUGE], Rights::ReadWrite).unwrap();
+        offer(&endpoint, &window);
+        parent.lines.say("offered");
+        parent.lines.expect("look");
+        return assert!(window.into_vec() == pattern(1, HUGE));
+    }
+    let (mut target, worker, endpoint) = with_peer(builder("shm"), "target");
+    target.lines.expect("offered");
+    target.stop();
+    let (remote, bytes) = (open(&worker, &endpoint), pattern(1, HUGE));
+    for offset in (0..8000).step_by(8) {
+        remote.put_blocking(offset as u64, &bytes[offset..][..8], TIMEOUT).unwrap();
+    }
+    remote.put_blocking(8000, &bytes[8000..], TIMEOUT).unwrap();
+    outcome(endpoint.flush()).unwrap();
+    assert!(outcome(remote.get(0, HUGE, vec![0; HUGE])).unwrap() == bytes);
+    target.resume();
+    target.lines.say("look");
+    target.finish();
+    assert!(outcome(remote.put(0, "gone")).is_err());
+}
+
+/// The writer is stopped at a random point, mostly within a put.
+#[test]
+fn a_drop_neither_waits_for_a_stopped_writer_nor_lets_it_write_later() {
+    const ROUNDS: usize = 40;
+    const LEN: usize = 256 << 10;
+    if let Some((mut parent, _context, worker, endpoint)) = as_target("shm") {
+        for _ in 0..ROUNDS {
+            let (remote, ones) = (open(&worker, &endpoint), vec![1; LEN]);
+            assert!(remote.is_direct());
+            while remote.put_blocking(0, &ones, TIMEOUT).is_ok() {}
+            parent.lines.say("denied");
+        }
+        return;
+    }
+    let context = builder("shm").build().unwrap();
+    let worker = context.worker().unwrap();
+    let (mut writer, endpoint) = crate::cast::add_peer(&worker, "writer");
+    for round in 0..ROUNDS {
+        let window = context.map_window(vec![0; LEN], Rights::ReadWrite).unwrap();
+        offer(&endpoint, &window);
+        while window.atomic_u64(0).unwrap().load(Ordering::Relaxed) == 0 {
+            thread::yield_now();
+        }
+        if round % 2 == 0 {
+            writer.stop();
+        }
+        let mut bytes = window.into_vec();
+        bytes.fill(0);
+        writer.resume();
+        writer.lines.expect("denied");
+        assert!(
+            std::hint::black_box(bytes).iter().all(|&byte| byte == 0),
+            "a put has landed after the drop"
+        );
+    }
+    writer.finish();
+}
+
+#[test]
+fn other_threads_use_the_worker_during_a_long_get() {
+    const LEN: usize = 256 << 20;
+    let context = builder("shm").build().unwrap();
+    let (target, origin) = (context.worker().unwrap(), context.shared_worker().unwrap());
+    let (window, endpoint) = (
+        context.allocate_window(LEN, Rights::Read).unwrap(),
+        origin.connect(target.address()).unwrap(),
+    );
+    endpoint.connected().wait_timeout(TIMEOUT).unwrap();
+    let get = endpoint.remote_window(window.key()).unwrap().get(0, LEN, Vec::with_capacity(LEN));
+    assert!(!get.is_complete(), "the get was done under one hold of the lock");
+    thread::scope(|threads| {
+        threads.spawn(|| get.completes_by(TIMEOUT));
+        endpoint.send_blocking(1, b"meanwhile", TIMEOUT).unwrap();
+    });
+    assert_eq!(get.wait().unwrap().len(), LEN);
+}
+
 /// With the sender stopped and `process_vm_readv` denied, only a mapping can bring the bytes.
 #[test]
 fn a_send_from_an_allocated_buffer_is_one_copy_by_the_receiver() {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ucx_facade::{Endpoint, Error, ErrorKind, Fill, Iov, Pack, Packed, RecvBuffer, SendBuffer};
+use ucx_facade::{RecvRequest, SendRequest};
 use ucx_facade::{Unpack, Unpacking};
 
 use crate::common::{on_transports, pattern};
@@ -69,28 +70,28 @@ fn iov(bytes: &[u8], cut: usize) -> Iov<Vec<u8>> {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Way {
+pub(crate) enum Way {
     Tag,
     SyncTag,
     Active,
     Stream,
 }
 
-fn with_reader(transport: &str) -> (Pair, Endpoint) {
+pub(crate) fn with_reader(transport: &str) -> (Pair, Endpoint) {
     let pair = Pair::stepped(transport);
     let reader = pair.reader();
     (pair, reader)
 }
 
-/// The endpoint is the one that reads the stream.
-fn carry<R: RecvBuffer>(
+/// Starts both ends of a message. The endpoint is the one that reads the stream.
+pub(crate) fn start<S: SendBuffer, R: RecvBuffer>(
     (pair, reader): &(Pair, Endpoint),
     way: Way,
-    source: impl SendBuffer,
+    source: S,
     target: R,
-) -> R {
+) -> (SendRequest<S>, RecvRequest<R>) {
     let (endpoint, receiver) = (&pair.endpoint, &pair.receiver);
-    let (send, receive) = match way {
+    match way {
         Way::Tag => (endpoint.send(1, source), receiver.recv(1, target)),
         Way::SyncTag => (endpoint.send_sync(1, source), receiver.recv(1, target)),
         Way::Stream => (endpoint.stream_send(source), reader.stream_recv(target, Fill::All)),
@@ -102,10 +103,21 @@ fn carry<R: RecvBuffer>(
             pair.until(|| slot.borrow().is_some());
             (send, slot.take().unwrap().recv(target))
         }
-    };
-    pair.succeed(send);
-    pair.succeed(receive).1
+    }
 }
+
+pub(crate) fn carry<R: RecvBuffer>(
+    pair: &(Pair, Endpoint),
+    way: Way,
+    source: impl SendBuffer,
+    target: R,
+) -> R {
+    let (send, receive) = start(pair, way, source, target);
+    pair.0.succeed(send);
+    pair.0.succeed(receive).1
+}
+
+pub(crate) const WAYS: [Way; 4] = [Way::Tag, Way::SyncTag, Way::Active, Way::Stream];
 
 fn every_pairing_works_in_every_protocol(transport: &str) {
     fn into_each<S: SendBuffer>(
@@ -123,7 +135,7 @@ fn every_pairing_works_in_every_protocol(transport: &str) {
         assert_intact(&inverted(&generic.bytes, &Arc::new(())).bytes, 1, len);
     }
     let pair = with_reader(transport);
-    for way in [Way::Tag, Way::SyncTag, Way::Active, Way::Stream] {
+    for way in WAYS {
         for len in [0].into_iter().chain(LENGTHS) {
             println!("{way:?}, {len} bytes");
             let bytes = pattern(1, len);

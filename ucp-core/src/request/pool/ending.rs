@@ -41,7 +41,7 @@ impl Requests {
         }
     }
 
-    /// [`succeed`](Self::succeed), in a caller that must stay short.
+    /// [`succeed`](Self::succeed) for an op that is not pipelined, in a caller that must stay short.
     ///
     /// # Panics
     /// If it [is watched](Op::is_watched).
@@ -53,7 +53,13 @@ impl Requests {
 
     #[inline(always)]
     fn complete(&mut self, op: Op, status: u8) {
-        if op.is_watched() { self.complete_watched(op, status) } else { self.hand_over(op, status) }
+        if op.is_pipelined() {
+            self.complete_pipelined(op, status)
+        } else if op.is_watched() {
+            self.complete_watched(op, status)
+        } else {
+            self.hand_over(op, status)
+        }
     }
 
     #[inline(always)]
@@ -66,7 +72,7 @@ impl Requests {
     }
 
     #[inline(never)]
-    fn complete_watched(&mut self, mut op: Op, status: u8) {
+    pub(in super::super) fn complete_watched(&mut self, mut op: Op, status: u8) {
         let watcher = self.take_watcher(&mut op);
         let handle = Handle(op.0);
         self.hand_over(op, status);

@@ -1,8 +1,10 @@
 //! Memory domains, and access to their windows.
 
 use super::pattern;
+use crate::CopyFailure;
 use crate::conformance::{Rig, Subject, TestWindow};
 use crate::{DeviceAtomic, ErrorKind, MAX_KEY, Reach, RemoteAddress, Rights};
+use std::mem::MaybeUninit;
 
 const LEN: usize = 3 << 20;
 
@@ -28,6 +30,17 @@ pub fn a_window_is_reached_by_its_key(subject: &Subject) {
             assert_eq!(window.read(LEN - 1, 1), [7]);
             drop(window);
             assert!(!mapped.is_valid(), "a window is valid after its drop");
+        }
+        Reach::Attached(attached) => {
+            let (places, bytes, mut got) =
+                ([LEN as u64 - 3..LEN as u64, 1..6], pattern(1, 8), [MaybeUninit::new(0); 8]);
+            assert_eq!(attached.write(&places, bytes[..].into()), Ok(()));
+            assert_eq!([window.read(LEN - 3, 3), window.read(1, 5)].concat(), bytes);
+            assert_eq!(attached.read(&places, got.as_mut_slice().into()), Ok(()));
+            // SAFETY: they were initialised before.
+            assert_eq!(got.map(|byte| unsafe { byte.assume_init() })[..], bytes);
+            drop(window);
+            assert_eq!(attached.write(&places, bytes[..].into()), Err(CopyFailure::Gone));
         }
         Reach::Device { start, atomics } => {
             let at =
@@ -79,6 +92,17 @@ pub fn a_denied_put_changes_nothing(subject: &Subject) {
                 let put = rig.put(near, &[0xff; 4], start).expect("puts are supported");
                 let denial = rig.completion(near, put).expect_err("the put is denied");
                 assert_eq!(denial.kind(), ErrorKind::Access, "{denial}");
+                assert!(window.read(0, 4096) == [0; 4096], "a denied put was written");
+            }
+            Reach::Attached(attached) => {
+                if dropped {
+                    window.unregister();
+                }
+                assert!(
+                    attached
+                        .write(std::slice::from_ref(&(offset..offset + 4)), [0xff; 4][..].into())
+                        .is_err()
+                );
                 assert!(window.read(0, 4096) == [0; 4096], "a denied put was written");
             }
             // Whoever maps a window checks these, so they must be true.

@@ -1,9 +1,9 @@
 //! The protocols' messages, forged between the loopback transport and its worker.
 
-use std::ptr::NonNull;
 use std::time::Instant;
 
 use uct_shm::Loopback;
+use ucx_facade::transport::BufferDesc;
 use ucx_facade::transport::{Attributes, Busy, Component, Flow, Header, Hello, LinkId, Rkey};
 use ucx_facade::transport::{
     Params, Payload, Refusal, Remote, Sink, Slot, Ticket, Token, Transport,
@@ -82,7 +82,7 @@ unsafe impl Transport for Forging<Box<dyn Transport>> {
         self.0.arm()
     }
 
-    unsafe fn expose(&mut self, link: LinkId, source: NonNull<[u8]>) -> Option<Rkey> {
+    unsafe fn expose(&mut self, link: LinkId, source: BufferDesc) -> Option<Rkey> {
         // SAFETY: the caller's promise.
         unsafe { self.0.expose(link, source) }
     }
@@ -96,7 +96,7 @@ unsafe impl Transport for Forging<Box<dyn Transport>> {
         link: LinkId,
         rkey: Rkey,
         offset: usize,
-        target: NonNull<[u8]>,
+        target: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.

@@ -1,0 +1,156 @@
+//! Descriptors with the right to read or to write their bytes.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use super::BufferDesc;
+use crate::{Payload, SharedBytes, Slot};
+
+/// Bytes to send, in any number of pieces: a `&[u8]` that need not be contiguous.
+#[derive(Clone, Copy, Debug)]
+pub struct Gather<'a>(BufferDesc, PhantomData<&'a [u8]>);
+
+impl<'a> From<&'a [u8]> for Gather<'a> {
+    #[inline]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self(NonNull::from(bytes).into(), PhantomData)
+    }
+}
+
+impl<'a> Gather<'a> {
+    /// The bytes that `desc` describes.
+    ///
+    /// # Safety
+    /// For `'a` it must be usable, and its bytes initialised, readable and unchanged.
+    #[inline]
+    pub unsafe fn new(desc: BufferDesc) -> Self {
+        Self(desc, PhantomData)
+    }
+
+    /// The number of bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Removes and returns the first `len` bytes, or all if there are fewer.
+    #[inline]
+    pub fn take_up_to(&mut self, len: usize) -> Self {
+        Self(self.0.take_up_to(len), PhantomData)
+    }
+
+    /// The bytes, if they are in one piece.
+    #[inline]
+    pub fn contiguous(self) -> Option<&'a [u8]> {
+        // SAFETY: the promise made to `new`.
+        self.0.contiguous().map(|bytes| unsafe { bytes.as_ref() })
+    }
+
+    /// The contiguous pieces, in order.
+    #[inline]
+    pub fn pieces(self) -> impl Iterator<Item = &'a [u8]> {
+        // SAFETY: the promise made to `new`.
+        self.0.pieces().map(|piece| unsafe { piece.as_ref() })
+    }
+
+    /// Appends the bytes to `target`.
+    pub fn append_to(self, target: &mut Vec<u8>) {
+        Slot::append(target, self.len(), |slot| slot.gather(self));
+    }
+}
+
+impl Slot<'_> {
+    /// Like [`put`](Self::put), from any number of pieces.
+    pub fn gather(&mut self, bytes: Gather<'_>) {
+        for piece in bytes.pieces() {
+            self.put(piece);
+        }
+    }
+}
+
+/// Room to receive into, in any number of pieces. They may overlap, and need not be initialised.
+#[derive(Debug)]
+pub struct Scatter<'a>(BufferDesc, PhantomData<&'a mut [u8]>);
+
+impl<'a> From<&'a mut [MaybeUninit<u8>]> for Scatter<'a> {
+    #[inline]
+    fn from(room: &'a mut [MaybeUninit<u8>]) -> Self {
+        let len = room.len();
+        Self(
+            NonNull::slice_from_raw_parts(NonNull::from(room).cast::<u8>(), len).into(),
+            PhantomData,
+        )
+    }
+}
+
+impl Scatter<'_> {
+    /// The room that `desc` describes.
+    ///
+    /// # Safety
+    /// For the view's lifetime it must be usable, and its bytes writable and used by nothing else.
+    #[inline]
+    pub unsafe fn new(desc: BufferDesc) -> Self {
+        Self(desc, PhantomData)
+    }
+
+    /// The number of bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there is no room.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Removes and returns the first `len` bytes, or all if there are fewer.
+    #[inline]
+    pub fn take_up_to(&mut self, len: usize) -> Self {
+        Self(self.0.take_up_to(len), PhantomData)
+    }
+
+    /// As [`BufferDesc::mean_piece_len`].
+    pub fn mean_piece_len(&self) -> usize {
+        self.0.mean_piece_len()
+    }
+
+    /// The contiguous pieces, in order, for a system call. Only initialised bytes may be written to them.
+    #[inline]
+    pub fn pieces(&self) -> impl Iterator<Item = NonNull<[u8]>> {
+        self.0.pieces()
+    }
+
+    /// Copies as much of `bytes` as fits, and returns the length.
+    pub fn fill(self, mut bytes: Payload<'_>) -> usize {
+        self.copy(bytes.len(), |piece| _ = bytes.take_up_to(piece.len()).copy_to(piece))
+    }
+
+    /// The same with non-temporal stores, for room that no cache could hold.
+    pub fn fill_past_cache(self, mut bytes: Payload<'_>) -> usize {
+        self.copy(bytes.len(), |piece| _ = bytes.take_up_to(piece.len()).copy_past_cache_to(piece))
+    }
+
+    /// Like [`fill`](Self::fill), from a window.
+    pub fn fill_shared(self, mut bytes: SharedBytes<'_>) -> usize {
+        self.copy(bytes.len(), |piece| _ = bytes.take_up_to(piece.len()).copy_to(piece))
+    }
+
+    #[inline(always)]
+    fn copy(mut self, len: usize, mut fill: impl FnMut(&mut [MaybeUninit<u8>])) -> usize {
+        let front = self.0.take_up_to(len);
+        for piece in front.pieces() {
+            // SAFETY: the promise made to `new`. One piece is borrowed at a time.
+            fill(unsafe { &mut *(piece.as_ptr() as *mut [MaybeUninit<u8>]) });
+        }
+        front.len()
+    }
+}

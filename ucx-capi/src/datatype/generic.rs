@@ -1,0 +1,177 @@
+//! Generic datatypes: the program's own pack and unpack functions.
+
+use std::ptr::NonNull;
+
+use parking_lot::RwLock;
+use slab::Slab;
+use ucx_facade::raw::{Data, Pipeline};
+use ucx_facade::{Error, ErrorKind, Pack, Unpack};
+
+use crate::abi::*;
+use crate::failure::{Failure, Result, guard};
+use crate::pointers::{Memory, Out};
+
+/// Their handles are small numbers, because MPICH does not destroy one that has bit 31 set.
+static GENERICS: RwLock<Slab<Generic>> = RwLock::new(Slab::new());
+
+#[derive(Clone, Copy)]
+struct Generic {
+    operations: ucp_generic_dt_ops_t,
+    context: Opaque,
+}
+
+// SAFETY: the context is only passed back to the program, which says what threads may use the datatype.
+unsafe impl Send for Generic {}
+// SAFETY: as above.
+unsafe impl Sync for Generic {}
+
+fn missing(function: &str) -> Failure {
+    Failure::invalid(format_args!("the generic datatype has no {function} function"))
+}
+
+fn unknown() -> Failure {
+    Failure::invalid("there is no such generic datatype")
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Way {
+    Pack,
+    Unpack,
+}
+
+/// One operation's state. Dropping it finishes it.
+pub(super) struct State {
+    operations: ucp_generic_dt_ops_t,
+    state: Opaque,
+    pub(super) len: usize,
+    /// What its unpack function has returned.
+    pub(super) status: Status,
+}
+
+// SAFETY: its functions run only within the program's calls on the worker, as UCX's would.
+unsafe impl Send for State {}
+
+impl State {
+    pub(super) fn start(datatype: u64, buffer: Memory, count: usize, way: Way) -> Result<Self> {
+        let generic = GENERICS.read().get((datatype >> UCP_DATATYPE_SHIFT) as usize).copied();
+        let Generic { operations, context } = generic.ok_or_else(unknown)?;
+        let start = if way == Way::Pack { operations.start_pack } else { operations.start_unpack };
+        let state = start.ok_or_else(|| missing("start"))?(context, buffer, count);
+        let mut this = Self { operations, state, len: 0, status: UCS_OK };
+        this.len = operations.packed_size.ok_or_else(|| missing("packed_size"))?(state);
+        Ok(this)
+    }
+}
+
+impl Pack for State {
+    fn packed_len(&self) -> usize {
+        self.len
+    }
+
+    fn pack(&mut self, offset: usize, piece: &mut [u8]) -> Result<usize, Error> {
+        let pack = self.operations.pack.ok_or(Error::new(
+            ErrorKind::InvalidInput,
+            "the generic datatype has no pack function",
+        ))?;
+        Ok(pack(self.state, offset, piece.as_mut_ptr(), piece.len()))
+    }
+}
+
+impl Unpack for State {
+    fn capacity(&self) -> usize {
+        self.len
+    }
+
+    fn unpack(&mut self, offset: usize, piece: &[u8]) -> Result<(), Error> {
+        let unpack = self.operations.unpack.ok_or(Error::new(
+            ErrorKind::InvalidInput,
+            "the generic datatype has no unpack function",
+        ))?;
+        self.status = unpack(self.state, offset, piece.as_ptr(), piece.len()).min(UCS_OK);
+        // The program hears of its own status, which is no news to log.
+        if self.status == UCS_OK {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::Cancelled, "the unpack function has failed"))
+        }
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.operations.finish.inspect(|finish| finish(self.state));
+    }
+}
+
+/// A state and its pipeline, in one place on the heap while the engine points to them.
+pub(super) struct Converter(NonNull<(Option<Pipeline>, State)>);
+
+impl Converter {
+    pub(super) fn new(state: State, way: Way) -> Result<(Self, Data)> {
+        let this = Self(Box::leak(Box::new((None, state))).into());
+        // SAFETY: the box is ours, and the state is not used again until the operation is over.
+        let data = unsafe {
+            let (pipeline, state) = &mut *this.0.as_ptr();
+            let state = NonNull::from(state);
+            pipeline
+                .insert(if way == Way::Pack {
+                    Pipeline::packing(state)
+                } else {
+                    Pipeline::unpacking(state, usize::MAX)
+                }?)
+                .data()
+        };
+        Ok((this, data))
+    }
+
+    /// Unpacks what is left, and gives the status of the unpack function.
+    ///
+    /// # Safety
+    /// The operation must be over, and have received so many bytes, if any.
+    pub(super) unsafe fn finish(self, received: Option<usize>) -> Result {
+        // SAFETY: the box is ours again, and the rest is the caller's promise.
+        unsafe {
+            let unpacked = (*self.0.as_ptr())
+                .0
+                .as_mut()
+                .zip(received)
+                .map_or(Ok(()), |(pipeline, len)| pipeline.finish(len));
+            match (*self.0.as_ptr()).1.status {
+                UCS_OK => Ok(unpacked.map(|()| UCS_OK)?),
+                failed => Ok(failed),
+            }
+        }
+    }
+}
+
+impl Drop for Converter {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_dt_create_generic(
+    operations: Memory,
+    context: Opaque,
+    datatype: Out<u64>,
+) -> Status {
+    guard("ucp_dt_create_generic", || {
+        let (set, generic) =
+            (datatype.setter()?, Generic { operations: operations.read()?, context });
+        set((GENERICS.write().insert(generic) as u64) << UCP_DATATYPE_SHIFT | UCP_DATATYPE_GENERIC);
+        Ok(UCS_OK)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ucp_dt_destroy(datatype: u64) {
+    guard("ucp_dt_destroy", || {
+        if datatype & UCP_DATATYPE_CLASS_MASK == UCP_DATATYPE_GENERIC {
+            let removed = GENERICS.write().try_remove((datatype >> UCP_DATATYPE_SHIFT) as usize);
+            removed.ok_or_else(unknown)?;
+        }
+        Ok(())
+    })
+}
