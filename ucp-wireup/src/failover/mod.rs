@@ -326,8 +326,10 @@ impl Paths {
         }
         if (lane.usage == LaneUse::Ordered || is_last) && self.loss.is_none() {
             // After its FIN, a peer that answers on no other path has ended.
-            let (ticks_left, error) =
-                (site.grace(error), if site.has_heard_fin { ENDED } else { error });
+            let (ticks_left, error) = (
+                site.grace(error, self.leader.is_some()),
+                if site.has_heard_fin { ENDED } else { error },
+            );
             self.loss = Some(Box::new(Loss { error, ticks_left }));
             if let Some(leader) = &mut self.leader {
                 leader.retry_all();

@@ -9,6 +9,9 @@ use super::{GRACE, PathCommand};
 use crate::Command;
 use crate::ranking::{Devices, Transport};
 
+/// How long after an outage a leader may take to open a lane. TCP repeats a SYN after 64 s at most.
+const LEADERS_RETURN: Duration = Duration::from_secs(70);
+
 /// How a worker uses several paths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -99,9 +102,11 @@ impl Site<'_> {
     }
 
     /// For how many ticks an endpoint goes on after its ordered lane has failed like this.
-    pub(super) fn grace(&self, error: Error) -> u32 {
+    pub(super) fn grace(&self, error: Error, leads: bool) -> u32 {
         let ticks = |time: Duration| time.div_duration_f64(Policy::tick(self.keepalive)) as u32;
         match (error.kind(), self.keepalive) {
+            // The leader may have closed the lane in an outage, which we learn only now.
+            (ErrorKind::Reset, _) if self.is_patient && !leads => ticks(LEADERS_RETURN),
             // Mostly the peer has ended.
             (ErrorKind::Reset, _) => GRACE,
             (_, None) => u32::MAX,

@@ -1,9 +1,9 @@
 //! An endpoint with two paths over a network.
 
 use ucp_wireup::{Command, Input, Pairing, PathCommand, PathEvent, State};
-use uct_api::{Error, ErrorKind, LaneId, Path, Remote};
+use uct_api::{Error, ErrorKind, Hello, LaneId, LaneUse, Path, Remote, Ticket};
 
-use crate::worker::{EP, NET, PEER, SECOND, Worker, address};
+use crate::worker::{EP, NET, PEER, RESET, SECOND, Worker, address, id};
 
 const BROKEN: Error = Error::new(ErrorKind::TimedOut, "broken");
 const IDLE: PathEvent = PathEvent::Tick { is_waiting: false };
@@ -110,4 +110,20 @@ fn every_keepalive_probes_an_idle_lane() {
         assert_eq!(worker.tell(IDLE), "probe 0");
         worker.tell(PathEvent::Heard(LaneId(0)));
     }
+}
+
+#[test]
+fn a_patient_follower_outlasts_the_late_news_of_a_closed_lane() {
+    const MULTIPATH_AND_PATIENT: Ticket = Ticket(1 << 62 | 1 << 60);
+    let mut worker = Worker::new();
+    worker
+        .wireup
+        .incoming(NET, Hello::new(id(PEER), MULTIPATH_AND_PATIENT), worker.now, |_| Some(EP))
+        .unwrap();
+    worker.tell(PathEvent::Chosen(LaneId(0), LaneUse::Ordered));
+    worker.tell(PathEvent::Failed(LaneId(0), RESET));
+    worker.pass_an_outage(4 * 64);
+    assert_eq!(worker.state(), State::Open);
+    worker.pass_an_outage(4 * 10);
+    assert_eq!(worker.error(), Some(ErrorKind::Reset));
 }
