@@ -12,7 +12,8 @@ use std::{env, process, thread};
 use anyhow::{Context as _, Result, bail};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use ucx_facade::{
-    Address, Context, Deadline, Endpoint, Local, RecvRequest, Shared, Threading, Worker,
+    Address, Blocks, Context, Deadline, Endpoint, Local, Notification, RecvRequest, RemoteWindow,
+    Rights, Shared, Threading, Window, Worker,
 };
 
 const KINDS: [&str; 8] =
@@ -21,8 +22,12 @@ const DATA: u64 = 0;
 const SIGNAL: u64 = 1;
 const HANDLER: u16 = 1;
 const WINDOW: usize = 64;
+/// How many blocks a list has, and of how many in each rank's memory.
+const BLOCKS: usize = 4096;
+const SLOTS: usize = 2 * BLOCKS;
 
 static ADDRESSES: [OnceLock<Address>; 2] = [const { OnceLock::new() }; 2];
+static WINDOW_OF_BLOCKS: OnceLock<Window> = OnceLock::new();
 static MEETING: Barrier = Barrier::new(2);
 
 fn main() {
@@ -45,15 +50,17 @@ fn run_rank(rank: usize) -> Result<()> {
     sched_setaffinity(None, &cpus).context("cannot be pinned")?;
     let context = Context::builder().net_devices("lo").build()?;
     match env::var("COMPARE_WORKER").as_deref() {
-        Ok("multi") => Rank::new(rank, context.shared_worker()?)?.take_turns(Rank::repeat),
+        Ok("multi") => {
+            Rank::new(rank, &context, context.shared_worker()?)?.take_turns(Rank::repeat)
+        }
         Ok("sleep") => {
-            let this = Rank::new(rank, context.shared_worker()?)?;
+            let this = Rank::new(rank, &context, context.shared_worker()?)?;
             let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
             runtime.spawn(this.worker.drive());
             this.take_turns(|this, kind, steps| runtime.block_on(this.repeat_async(kind, steps)))
         }
         _ => {
-            let this = Rank::new(rank, context.worker()?)?;
+            let this = Rank::new(rank, &context, context.worker()?)?;
             this.set_handler();
             this.take_turns(Rank::repeat)
         }
@@ -69,14 +76,26 @@ struct Rank<M: Threading> {
     posted: Vec<RecvRequest<Vec<u8>, M>>,
     /// Active messages that were handled, less those that were awaited.
     handled: Rc<Cell<usize>>,
+    context: Context,
+    blocks: Option<(RemoteWindow<M>, Blocks<Vec<u8>>)>,
 }
 
 impl<M: Threading> Rank<M> {
-    fn new(rank: usize, worker: Worker<M>) -> Result<Self> {
+    fn new(rank: usize, context: &Context, worker: Worker<M>) -> Result<Self> {
         ADDRESSES[rank].get_or_init(|| worker.address().clone());
         let peer = worker.connect(ADDRESSES[1 - rank].wait())?;
         let (bytes, rooms, posted, handled) = Default::default();
-        Ok(Self { is_first: rank == 0, worker, peer, bytes, rooms, posted, handled })
+        Ok(Self {
+            is_first: rank == 0,
+            worker,
+            peer,
+            bytes,
+            rooms,
+            posted,
+            handled,
+            context: context.clone(),
+            blocks: None,
+        })
     }
 
     /// `repeat` takes so many steps of a kind, and returns the messages that they count for.
@@ -127,7 +146,11 @@ impl<M: Threading> Rank<M> {
             "sync_bw" => Self::sync_stream,
             "both_bw" => Self::both_ways,
             "early_bw" => Self::early_stream,
-            _ => bail!("there is no kind {kind:?}; the kinds are {KINDS:?}"),
+            "put_blocks" => |this| this.move_blocks(true),
+            "get_blocks" => |this| this.move_blocks(false),
+            _ => bail!(
+                "there is no kind {kind:?}; the kinds are {KINDS:?}, put_blocks and get_blocks"
+            ),
         };
         (0..steps).map(|_| step(self)).sum()
     }
@@ -182,6 +205,42 @@ impl<M: Threading> Rank<M> {
             (0..WINDOW).try_for_each(|_| self.receive())?;
         }
         self.signal(!self.is_first).map(|()| WINDOW)
+    }
+
+    /// Moves scattered blocks between two vectors. The target answers the notification.
+    fn move_blocks(&mut self, puts: bool) -> Result<usize> {
+        let size = self.bytes.len();
+        let scattered = |step| {
+            (0..BLOCKS)
+                .map(move |index| index * step % SLOTS * size)
+                .map(move |start| start..start + size)
+        };
+        if !self.is_first {
+            if WINDOW_OF_BLOCKS.get().is_none() {
+                _ = WINDOW_OF_BLOCKS
+                    .set(self.context.map_window(vec![1; SLOTS * size], Rights::ReadWrite)?);
+            }
+            self.await_active(1)?;
+            return self.signal(true).map(|()| BLOCKS);
+        }
+        let (window, here) = match self.blocks.take() {
+            Some(made) => made,
+            None => (
+                self.peer.remote_window(WINDOW_OF_BLOCKS.wait().key())?,
+                Blocks::new(vec![1; SLOTS * size], scattered(2711)),
+            ),
+        };
+        let (there, done) = (
+            scattered(5003).map(|range| range.start as u64..range.end as u64),
+            Some(Notification::new(HANDLER, &[])),
+        );
+        let here = if puts {
+            window.put_blocks(there, here, done).wait()?
+        } else {
+            window.get_blocks(there, here, done).wait()?
+        };
+        self.blocks = Some((window, here));
+        self.signal(false).map(|()| BLOCKS)
     }
 
     fn send(&mut self) -> Result<()> {

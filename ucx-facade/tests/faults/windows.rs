@@ -205,7 +205,12 @@ fn the_targets_death_ends_every_access_and_read(transport: &str) {
     target.lines.expect("offered");
     let remote = open(&worker, &endpoint);
     target.stop();
-    let (get, fetch) = (remote.get(0, HUGE, vec![0; HUGE]), remote.fetch(0, Atomic::Xor(1_u32)));
+    let fetch = remote.fetch(0, Atomic::Xor(1_u32));
+    if remote.is_direct() {
+        // The kernel would copy the bytes of a stopped process.
+        endpoint.fence();
+    }
+    let get = remote.get(0, HUGE, vec![0; HUGE]);
     let (put, flush) = (remote.put(0, vec![0; HUGE]), endpoint.flush());
     let (write, read) =
         (endpoint.stream_send(vec![0; HUGE]), endpoint.stream_recv(vec![0], Fill::Some));

@@ -1,7 +1,9 @@
 //! Put, get and atomics, on memory that is mapped and on memory that the target serves.
 
+use std::fs::File;
 use std::sync::atomic::Ordering;
 
+use rustix::fs::{MemfdFlags, memfd_create};
 use ucx_facade::{Atomic, AtomicWord, Cancel, ErrorKind, RemoteWindow, Rights, Window};
 
 use crate::common::rdma::has_remote_access;
@@ -41,6 +43,15 @@ fn windows(pair: &Pair, len: usize, rights: Rights) -> [(Window, RemoteWindow); 
     })
 }
 
+/// A window that only its own process reaches, on every transport.
+fn served(pair: &Pair, len: usize, rights: Rights) -> (Window, RemoteWindow) {
+    let file = File::from(memfd_create("window", MemfdFlags::CLOEXEC).unwrap());
+    file.set_len(len as u64).unwrap();
+    let window = pair.context.map_file(&file, rights).unwrap();
+    let remote = pair.endpoint.remote_window(window.key()).unwrap();
+    (window, remote)
+}
+
 fn contents(window: &Window) -> Vec<u8> {
     let mut bytes = vec![0; window.len()];
     window.read(0, &mut bytes).unwrap();
@@ -57,10 +68,8 @@ fn puts_and_gets_of_every_size_move_exactly_their_bytes(transport: &str) {
     let pair = Pair::stepped(transport);
     let [allocated, mapped] = windows(&pair, LONG + 10, Rights::ReadWrite);
     let by_device = transport == "device" || has_remote_access(transport);
-    assert_eq!(
-        (allocated.1.is_direct(), mapped.1.is_direct()),
-        (by_device || matches!(transport, "shm" | "loopback"), by_device)
-    );
+    let is_direct = by_device || matches!(transport, "shm" | "loopback");
+    assert_eq!((allocated.1.is_direct(), mapped.1.is_direct()), (is_direct, is_direct));
     for (window, remote) in [allocated, mapped] {
         let mut expected = vec![0; window.len()];
         for len in [LONG, FRAGMENTED, 65_536, 32_768, 16_384, 16_368, SHORT, 9, 8, 4, 1, 0] {
@@ -271,7 +280,7 @@ fn accesses_end_with_their_endpoint(transport: &str) {
 
 fn a_flush_waits_until_the_target_has_the_puts(transport: &str) {
     let pair = Pair::stepped(transport);
-    let [_, (window, remote)] = windows(&pair, 8, Rights::Write);
+    let (window, remote) = served(&pair, 8, Rights::Write);
     remote.put(0, &[7; 8]).wait_timeout(TIMEOUT).unwrap();
     let flush = pair.endpoint.flush();
     assert!(!flush.completes_by(BRIEFLY));
@@ -281,7 +290,8 @@ fn a_flush_waits_until_the_target_has_the_puts(transport: &str) {
 
 fn a_fence_holds_a_direct_put_behind_one_that_is_on_its_way(transport: &str) {
     let pair = Pair::stepped(transport);
-    let [(flag, to_flag), (data, to_data)] = windows(&pair, 8, Rights::Write);
+    let ([(flag, to_flag), _], (data, to_data)) =
+        (windows(&pair, 8, Rights::Write), served(&pair, 8, Rights::Write));
     to_data.put(0, &[7; 8]).wait_timeout(TIMEOUT).unwrap();
     pair.sender.fence();
     let raise = to_flag.put(0, &[1; 8]);
@@ -293,7 +303,7 @@ fn a_fence_holds_a_direct_put_behind_one_that_is_on_its_way(transport: &str) {
 
 fn a_close_waits_for_puts_and_tells_of_a_denied_one(transport: &str) {
     let pair = Pair::stepped(transport);
-    let [_, (window, remote)] = windows(&pair, LONG, Rights::Write);
+    let (window, remote) = served(&pair, LONG, Rights::Write);
     drop(remote.put(0, pattern(1, LONG)));
     pair.succeed(pair.endpoint.close(TIMEOUT));
     assert_intact(&contents(&window), 1, LONG);
@@ -307,10 +317,11 @@ fn a_close_waits_for_puts_and_tells_of_a_denied_one(transport: &str) {
 
 fn a_get_can_be_cancelled_and_an_atomic_given_up(transport: &str) {
     let pair = Pair::stepped(transport);
-    let [_, (_window, remote)] = windows(&pair, LONG, Rights::ReadWrite);
+    let (_file, remote) = served(&pair, LONG, Rights::Read);
     let get = remote.get(0, LONG, room(LONG));
     assert_eq!(get.cancel(), Cancel::Cancelled);
     assert_eq!(failure(remote.get_blocking(0, &mut [0; 8], BRIEFLY)), ErrorKind::TimedOut);
+    let [_, (_window, remote)] = windows(&pair, 8, Rights::ReadWrite);
     let fetch = remote.fetch(0, Atomic::Add(5_u64));
     assert_eq!(fetch.cancel(), Cancel::TooLate);
     let error = fetch.wait_timeout(BRIEFLY).unwrap_err();

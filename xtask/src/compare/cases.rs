@@ -43,7 +43,11 @@ pub(super) enum Suite {
     Sweep,
     /// A sender that computes, and all-to-all with more ranks than CPUs
     Programs,
-    /// Open MPI 5, also on its own shared memory
+    /// Iov and generic datatypes, beside contiguous messages
+    Datatypes,
+    /// Lists of blocks with a notification in Rust, beside a put or a get for each, a flush and a message in C
+    Blocks,
+    /// Open MPI 5, also on its own shared memory and TCP
     Mpi,
     /// The Rust API beside our libucp
     Rust,
@@ -67,7 +71,28 @@ impl Suite {
                 }
                 cases
             }
-            Self::Mpi => product(shm, &["lat", "bw", "used_lat"], &[8, 4 * KIB, MIB]),
+            Self::Datatypes => {
+                let on = |transport| {
+                    [
+                        product(transport, &["bw", "iov_bw"], &[MIB, 64 * MIB]),
+                        product(transport, &["generic_bw"], &[MIB, 1024 * MIB]),
+                    ]
+                };
+                both.chunks(1).flat_map(on).flatten().collect()
+            }
+            Self::Blocks => product(both, &["put_blocks", "get_blocks"], &[4 * KIB]),
+            Self::Mpi => {
+                let on = |transport| {
+                    [
+                        product(transport, &["halo"], &[8, 512, 64 * KIB]),
+                        product(transport, &["small_halo"], &[8, 512]),
+                    ]
+                };
+                product(shm, &["lat", "bw", "used_lat"], &[8, 4 * KIB, MIB])
+                    .into_iter()
+                    .chain(both.chunks(1).flat_map(on).flatten())
+                    .collect()
+            }
             Self::Rust => product(shm, &KINDS[..KINDS.len() - 1], &[8, KIB]),
             Self::Threads => [Style::Shared, Style::Sleeping]
                 .into_iter()

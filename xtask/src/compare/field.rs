@@ -1,5 +1,6 @@
 //! Who takes part in each suite, and building them.
 
+use crate::compare::Transport;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +19,8 @@ const ON_UCX: Settings = &[
     ("OMPI_MCA_opal_common_ucx_devices", "any"),
 ];
 const ON_ITS_OWN: Settings = &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,sm")];
+const ON_ITS_OWN_TCP: Settings =
+    &[("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,tcp"), ("OMPI_MCA_btl_tcp_if_include", "lo")];
 
 /// The libraries, and where the programs for them go.
 pub(super) struct Field {
@@ -42,6 +45,7 @@ impl Field {
             process::forget_variables(command.args(&program[1..]), &["UCX_", "OMPI_", "LD_"]);
             command.env("UCX_NET_DEVICES", "lo").env("COMPARE_WORKER", case.style.name());
             command.envs([ON_UCX, transport.selection(), settings].concat());
+            command.envs((suite == Suite::Blocks).then_some(("COMPARE_RMA", "y")));
             command.envs(library.iter().map(|library| ("LD_PRELOAD", library)));
             Entry { name, command, library }
         };
@@ -58,7 +62,14 @@ impl Field {
             (Suite::Rust, _) => vec![rust()?, libucp],
             (Suite::Threads, _) => vec![rust()?, ucx("UCX", &[])],
             (_, Some(other)) => vec![libucp, ours("other build", other)],
-            (Suite::Mpi, None) => vec![libucp, ucx("UCX", &[]), ucx("ob1", ON_ITS_OWN)],
+            (Suite::Blocks, None) => {
+                vec![rust()?, ucx("UCX", &[]), ucx("tuned", transport.tuning()), libucp]
+            }
+            (Suite::Mpi, None) => vec![
+                libucp,
+                ucx("UCX", &[]),
+                ucx("ob1", if transport == Transport::Tcp { ON_ITS_OWN_TCP } else { ON_ITS_OWN }),
+            ],
             (_, None) => vec![libucp, ucx("UCX", &[]), ucx("tuned", transport.tuning())],
         })
     }

@@ -1,8 +1,12 @@
 //! The command line.
 
 use anyhow::{Context, Result};
+use anyhow::{bail, ensure};
 use clap::Parser;
+use clap::{Arg, ArgMatches, Command, FromArgMatches};
 
+use crate::layout::{Datatypes, Layout, Sizes, length};
+use crate::plan::Workers;
 use crate::plan::{Memory, Plan, Test};
 
 const EXAMPLES: &str = "\
@@ -24,9 +28,36 @@ pub(crate) struct Args {
     #[arg(short, help = format!("The test to run: {}", Test::names()))]
     pub(crate) test: Option<Test>,
 
-    /// The message size in bytes, or with a suffix K, M or G [default: 8]
-    #[arg(short, value_parser = size)]
-    pub(crate) size: Option<usize>,
+    /// The message size in bytes, or with a suffix K, M or G; or those of its pieces, as 16,48 or 4K:256 [default: 8]
+    #[arg(short, value_name = "SIZE")]
+    pub(crate) sizes: Option<Sizes>,
+
+    /// The sender's datatype and the receiver's: contig or iov
+    #[arg(short = 'D', value_name = "LAYOUT[,LAYOUT]", default_value = "contig")]
+    datatypes: Datatypes,
+
+    /// The distance between the starts of an iov's pieces; with 0, they touch
+    #[arg(short = 'i', value_parser = length, default_value = "0")]
+    stride: usize,
+
+    /// The memory type, which can only be host
+    #[arg(short, value_name = "TYPE", value_parser = host_memory)]
+    memory_type: Option<()>,
+
+    /// How many threads run the test, each with a worker of its own
+    #[arg(short = 'T', default_value_t = 1)]
+    threads: usize,
+
+    /// The thread mode of the workers
+    #[arg(short = 'M', value_parser = ["single", "serialized", "multi"], default_value = "single")]
+    mode: String,
+
+    /// How to wait
+    #[arg(short = 'E', value_parser = ["poll", "sleep"], default_value = "poll")]
+    wait: String,
+
+    #[command(flatten)]
+    missing: Missing,
 
     /// How many iterations to run; 0 is without end [default: 1000000]
     #[arg(short = 'n', value_name = "ITERATIONS")]
@@ -82,7 +113,28 @@ impl Args {
     pub(crate) fn plan(&self) -> Result<Plan> {
         let missing = || format!("no test was named: give -t and one of {}", Test::names());
         let test = self.test.with_context(missing)?;
-        Plan::new(test, self.size.unwrap_or(8), self.window, self.memory())
+        self.plan_for(test, self.sizes.unwrap_or_else(|| Sizes::one(8)))
+    }
+
+    pub(crate) fn plan_for(&self, test: Test, sizes: Sizes) -> Result<Plan> {
+        let workers = Workers {
+            count: self.threads,
+            are_shared: self.mode == "multi",
+            sleep: self.wait == "sleep",
+        };
+        Plan::new(
+            test,
+            Layout::new(sizes, self.stride, self.datatypes)?,
+            self.window,
+            self.memory(),
+            workers,
+        )
+    }
+
+    pub(crate) fn refuse_what_is_missing(&self) -> Result<()> {
+        self.missing.0.map_or(Ok(()), |flag| {
+            bail!("UCX's flag -{flag} is not implemented here; --help lists those that are")
+        })
     }
 
     pub(crate) fn memory(&self) -> Memory {
@@ -102,24 +154,51 @@ impl Args {
     }
 }
 
-fn size(text: &str) -> Result<usize, String> {
-    if text.contains([',', ':']) {
-        return Err("scatter-gather lists are not supported; give one size".into());
+fn host_memory(text: &str) -> Result<()> {
+    ensure!(text.split(',').all(|memory| memory == "host"), "only host memory is supported");
+    Ok(())
+}
+
+/// The flags of `ucx_perftest` that this tool lacks, without a value and with one.
+const MISSING_SWITCHES: &str = "oBNXqCUIeyz6";
+const MISSING_OPTIONS: &str = "aLFYbRKdxWHArgG";
+
+/// The first of those that was given.
+#[derive(Debug)]
+struct Missing(Option<char>);
+
+impl clap::Args for Missing {
+    fn augment_args(command: Command) -> Command {
+        let flag = |letters: &'static str, index: usize| {
+            Arg::new(&letters[index..=index])
+                .short(char::from(letters.as_bytes()[index]))
+                .hide(true)
+        };
+        let switches = (0..MISSING_SWITCHES.len())
+            .map(|index| flag(MISSING_SWITCHES, index).num_args(0).default_missing_value(""));
+        command
+            .args(switches)
+            .args((0..MISSING_OPTIONS.len()).map(|index| flag(MISSING_OPTIONS, index)))
     }
-    let text = text.to_ascii_lowercase();
-    let (digits, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let scale: usize = match unit {
-        _ if digits.is_empty() => None,
-        "" | "b" => Some(1),
-        "k" | "kb" | "kib" => Some(1 << 10),
-        "m" | "mb" | "mib" => Some(1 << 20),
-        "g" | "gb" | "gib" => Some(1 << 30),
-        _ => None,
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
     }
-    .ok_or("expected a size such as 8, 64K, 1M or 2G")?;
-    let bytes = digits.parse::<usize>().ok().and_then(|number| number.checked_mul(scale));
-    bytes.ok_or_else(|| "that is more than any address space holds".into())
+}
+
+impl FromArgMatches for Missing {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(
+            MISSING_SWITCHES
+                .chars()
+                .chain(MISSING_OPTIONS.chars())
+                .find(|flag| matches.contains_id(&flag.to_string())),
+        ))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|missing| *self = missing)
+    }
 }
 
 #[cfg(test)]

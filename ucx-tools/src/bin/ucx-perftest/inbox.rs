@@ -1,52 +1,58 @@
 //! The handler of the active-message tests.
 
-use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use ucx_facade::{ActiveMessage, Worker};
+use parking_lot::Mutex;
+use ucx_facade::{ActiveMessage, Threading};
 
 pub(crate) const ID: u16 = 0;
 
-/// As in `ucx_perftest`, data that comes with its message is counted and not copied.
-#[derive(Debug, Default)]
-pub(crate) struct Inbox {
-    counted: Cell<u64>,
-    kept: RefCell<VecDeque<ActiveMessage>>,
-    keeps_all: Cell<bool>,
+/// As in `ucx_perftest`, data that comes with its message is counted and not copied. Only one thread uses it, though a
+/// shared worker's handler must be fit for any.
+#[derive(Debug)]
+pub(crate) struct Inbox<M: Threading> {
+    /// How many messages were only counted, and how many are kept.
+    counts: [AtomicU64; 2],
+    kept: Mutex<VecDeque<ActiveMessage<M>>>,
+    keeps_all: AtomicBool,
 }
 
-impl Inbox {
-    pub(crate) fn of(worker: &Worker) -> Rc<Self> {
-        let inbox = Rc::new(Self::default());
-        let ours = inbox.clone();
-        worker.set_handler(ID, move |message| {
-            if message.data().is_none() || ours.keeps_all.get() {
-                ours.kept.borrow_mut().push_back(message);
-            } else {
-                ours.counted.set(ours.counted.get() + 1);
-            }
-        });
-        inbox
+impl<M: Threading> Inbox<M> {
+    pub(crate) fn new() -> Self {
+        Self { counts: Default::default(), kept: Mutex::default(), keeps_all: false.into() }
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self, message: ActiveMessage<M>) {
+        let keeps = message.data().is_none() || self.keeps_all.load(Relaxed);
+        if keeps {
+            self.kept.lock().push_back(message);
+        }
+        let count = &self.counts[usize::from(keeps)];
+        count.store(count.load(Relaxed) + 1, Relaxed);
     }
 
     /// Whether to keep every message, so that its bytes can be checked.
     pub(crate) fn keep_all(&self, keep: bool) {
-        self.keeps_all.set(keep);
+        self.keeps_all.store(keep, Relaxed);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn has_message(&self) -> bool {
-        self.counted.get() > 0 || !self.kept.borrow().is_empty()
+        self.counts.iter().any(|count| count.load(Relaxed) > 0)
     }
 
     /// Takes one message, and returns it if it was kept.
-    #[inline(always)]
-    pub(crate) fn take(&self) -> Option<ActiveMessage> {
-        let Some(left) = self.counted.get().checked_sub(1) else {
-            return self.kept.borrow_mut().pop_front();
-        };
-        self.counted.set(left);
-        None
+    #[inline]
+    pub(crate) fn take(&self) -> Option<ActiveMessage<M>> {
+        let [counted, kept] = &self.counts;
+        if let Some(left) = counted.load(Relaxed).checked_sub(1) {
+            counted.store(left, Relaxed);
+            return None;
+        }
+        kept.store(kept.load(Relaxed).saturating_sub(1), Relaxed);
+        self.kept.lock().pop_front()
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use ucx_facade::{Endpoint, Fill, RecvRequest, SendBuffer, SendRequest};
 
 use crate::inbox::ID;
-use crate::link::Link;
+use crate::link::{Link, Mode};
 use crate::meter::{Meter, Observer, Reading};
 use crate::one_sided::{self, Windows};
 use crate::payload::Payload;
@@ -34,16 +34,16 @@ impl Role {
 }
 
 /// One side's part in a run.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Run<'a> {
-    pub(crate) link: &'a Link<'a>,
+#[derive(Debug)]
+pub(crate) struct Run<'a, M: Mode> {
+    pub(crate) link: &'a Link<'a, M>,
     pub(crate) plan: Plan,
     pub(crate) role: Role,
     pub(crate) iterations: u64,
-    pub(crate) windows: Option<&'a Windows>,
+    pub(crate) windows: Option<&'a Windows<M>>,
 }
 
-impl Run<'_> {
+impl<M: Mode> Run<'_, M> {
     /// Runs to the end. If it succeeds, no operation is left outstanding.
     pub(crate) fn time<P: Payload>(
         self,
@@ -86,7 +86,7 @@ impl Run<'_> {
         let mut traffic = Traffic { link: self.link, payload, sends, receives };
         let mut meter = Meter::start(observer);
         for iteration in 0..self.iterations {
-            S::step::<C, P>(&mut traffic)?;
+            S::step::<C, P, M>(&mut traffic)?;
             meter.lap(iteration)?;
         }
         traffic.drain()?;
@@ -96,14 +96,14 @@ impl Run<'_> {
 
 /// The library calls that a test measures.
 trait Calls {
-    fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B>;
+    fn send<B: SendBuffer, M: Mode>(endpoint: &Endpoint<M>, buffer: B) -> SendRequest<B, M>;
 
     /// Starts a receive, unless the message needs none.
     #[inline(always)]
-    fn receive<P: Payload>(
-        link: &Link<'_>,
+    fn receive<P: Payload, M: Mode>(
+        link: &Link<'_, M>,
         payload: &mut P,
-    ) -> Result<Option<RecvRequest<P::Buffer>>> {
+    ) -> Result<Option<RecvRequest<P::Buffer, M>>> {
         Ok(Some(link.worker.recv(TAG, payload.incoming())))
     }
 }
@@ -112,7 +112,7 @@ struct Tag;
 
 impl Calls for Tag {
     #[inline(always)]
-    fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B> {
+    fn send<B: SendBuffer, M: Mode>(endpoint: &Endpoint<M>, buffer: B) -> SendRequest<B, M> {
         endpoint.send(TAG, buffer)
     }
 }
@@ -121,7 +121,7 @@ struct TagSync;
 
 impl Calls for TagSync {
     #[inline(always)]
-    fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B> {
+    fn send<B: SendBuffer, M: Mode>(endpoint: &Endpoint<M>, buffer: B) -> SendRequest<B, M> {
         endpoint.send_sync(TAG, buffer)
     }
 }
@@ -130,15 +130,15 @@ struct Active;
 
 impl Calls for Active {
     #[inline(always)]
-    fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B> {
+    fn send<B: SendBuffer, M: Mode>(endpoint: &Endpoint<M>, buffer: B) -> SendRequest<B, M> {
         endpoint.send_active(ID, &[], buffer)
     }
 
     #[inline(always)]
-    fn receive<P: Payload>(
-        link: &Link<'_>,
+    fn receive<P: Payload, M: Mode>(
+        link: &Link<'_, M>,
         payload: &mut P,
-    ) -> Result<Option<RecvRequest<P::Buffer>>> {
+    ) -> Result<Option<RecvRequest<P::Buffer, M>>> {
         link.spin_until(|| link.inbox.has_message())?;
         Ok(link.inbox.take().map(|message| message.recv(payload.incoming())))
     }
@@ -148,29 +148,29 @@ struct Bytes;
 
 impl Calls for Bytes {
     #[inline(always)]
-    fn send<B: SendBuffer>(endpoint: &Endpoint, buffer: B) -> SendRequest<B> {
+    fn send<B: SendBuffer, M: Mode>(endpoint: &Endpoint<M>, buffer: B) -> SendRequest<B, M> {
         endpoint.stream_send(buffer)
     }
 
     #[inline(always)]
-    fn receive<P: Payload>(
-        link: &Link<'_>,
+    fn receive<P: Payload, M: Mode>(
+        link: &Link<'_, M>,
         payload: &mut P,
-    ) -> Result<Option<RecvRequest<P::Buffer>>> {
+    ) -> Result<Option<RecvRequest<P::Buffer, M>>> {
         Ok(Some(link.endpoint.stream_recv(payload.incoming(), Fill::All)))
     }
 }
 
 /// What one side does in one iteration. It is not a closure because inlining those cannot be forced.
 trait Step {
-    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()>;
+    fn step<C: Calls, P: Payload, M: Mode>(traffic: &mut Traffic<'_, P, M>) -> Result<()>;
 }
 
 struct Ping;
 
 impl Step for Ping {
     #[inline(always)]
-    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
+    fn step<C: Calls, P: Payload, M: Mode>(traffic: &mut Traffic<'_, P, M>) -> Result<()> {
         traffic.post_send::<C>()?;
         traffic.receive::<C>()
     }
@@ -180,7 +180,7 @@ struct Pong;
 
 impl Step for Pong {
     #[inline(always)]
-    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
+    fn step<C: Calls, P: Payload, M: Mode>(traffic: &mut Traffic<'_, P, M>) -> Result<()> {
         traffic.receive::<C>()?;
         traffic.post_send::<C>()
     }
@@ -190,7 +190,7 @@ struct Source;
 
 impl Step for Source {
     #[inline(always)]
-    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
+    fn step<C: Calls, P: Payload, M: Mode>(traffic: &mut Traffic<'_, P, M>) -> Result<()> {
         traffic.post_send::<C>()
     }
 }
@@ -199,7 +199,7 @@ struct Sink;
 
 impl Step for Sink {
     #[inline(always)]
-    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
+    fn step<C: Calls, P: Payload, M: Mode>(traffic: &mut Traffic<'_, P, M>) -> Result<()> {
         traffic.post_receive::<C>()
     }
 }
@@ -208,21 +208,21 @@ struct Circuit;
 
 impl Step for Circuit {
     #[inline(always)]
-    fn step<C: Calls, P: Payload>(traffic: &mut Traffic<'_, P>) -> Result<()> {
+    fn step<C: Calls, P: Payload, M: Mode>(traffic: &mut Traffic<'_, P, M>) -> Result<()> {
         traffic.post_send::<C>()?;
         traffic.post_receive::<C>()
     }
 }
 
 /// One side's outstanding operations.
-struct Traffic<'a, P: Payload> {
-    link: &'a Link<'a>,
+struct Traffic<'a, P: Payload, M: Mode> {
+    link: &'a Link<'a, M>,
     payload: &'a mut P,
-    sends: Window<SendRequest<P::Buffer>>,
-    receives: Window<RecvRequest<P::Buffer>>,
+    sends: Window<SendRequest<P::Buffer, M>>,
+    receives: Window<RecvRequest<P::Buffer, M>>,
 }
 
-impl<P: Payload> Traffic<'_, P> {
+impl<P: Payload, M: Mode> Traffic<'_, P, M> {
     /// Starts a send once the window has room. One that completes at once takes none.
     #[inline(always)]
     fn post_send<C: Calls>(&mut self) -> Result<()> {

@@ -8,8 +8,10 @@
 
 mod args;
 mod control;
+mod crew;
 mod host;
 mod inbox;
+mod layout;
 mod link;
 mod local;
 mod loops;
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<()> {
+    args.refuse_what_is_missing()?;
     if args.child {
         return local::serve_parent(args);
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use ucx_facade::{Atomic, AtomicWord, Deadline, Operation, RemoteWindow, Request, Rights};
 
 use crate::host;
-use crate::link::Link;
+use crate::link::{Link, Mode};
 use crate::loops::{Role, Run};
 use crate::meter::{Meter, Observer, Reading};
 use crate::payload::Payload;
@@ -19,15 +19,15 @@ const FINISHED: u64 = 2;
 
 /// Both sides' windows. Each has a message's length, and one byte more.
 #[derive(Debug)]
-pub(crate) struct Windows {
+pub(crate) struct Windows<M: Mode> {
     ours: ucx_facade::Window,
-    theirs: RemoteWindow,
+    theirs: RemoteWindow<M>,
     /// The iterations of earlier runs.
     done: Cell<u64>,
 }
 
-impl Windows {
-    pub(crate) fn exchange(link: &Link<'_>, size: usize) -> Result<Self> {
+impl<M: Mode> Windows<M> {
+    pub(crate) fn exchange(link: &Link<'_, M>, size: usize) -> Result<Self> {
         host::ensure_memory(1, size)?;
         let ours = link.context.allocate_window(size + 1, Rights::ReadWrite)?;
         // So that no page is allocated in the timed part.
@@ -39,15 +39,16 @@ impl Windows {
 }
 
 /// Runs to the end. If it succeeds, no operation is left outstanding.
-pub(crate) fn time<P: Payload>(
-    run: Run<'_>,
+pub(crate) fn time<P: Payload, M: Mode>(
+    run: Run<'_, M>,
     access: Access,
     payload: &mut P,
     observer: Observer<'_>,
 ) -> Result<Reading> {
     let windows = run.windows.context("a one-sided test needs windows")?;
     let first = windows.done.replace(windows.done.get() + run.iterations);
-    let mut origin = Origin { run, link: run.link, windows, first, meter: Meter::start(observer) };
+    let mut origin =
+        Origin { run: &run, link: run.link, windows, first, meter: Meter::start(observer) };
     match (access, run.plan.test.pattern, run.role) {
         (_, Pattern::PingPong, _) => origin.ping_pong(payload)?,
         (_, _, Role::Server) => drop(run.link.finish(run.link.worker.recv(FINISHED, Vec::new()))?),
@@ -65,16 +66,16 @@ pub(crate) fn time<P: Payload>(
     Ok(reading)
 }
 
-struct Origin<'a, 'm> {
-    run: Run<'a>,
-    link: &'a Link<'a>,
-    windows: &'a Windows,
+struct Origin<'a, 'm, M: Mode> {
+    run: &'a Run<'a, M>,
+    link: &'a Link<'a, M>,
+    windows: &'a Windows<M>,
     /// The number of the first iteration, counted over all runs.
     first: u64,
     meter: Meter<'m>,
 }
 
-impl Origin<'_, '_> {
+impl<M: Mode> Origin<'_, '_, M> {
     /// Each side waits for the last byte of the other's put.
     #[inline(never)]
     fn ping_pong<P: Payload>(&mut self, payload: &mut P) -> Result<()> {
@@ -163,7 +164,7 @@ impl Origin<'_, '_> {
     #[inline(always)]
     fn repeat<O: Operation<Error: Into<ucx_facade::Error>>>(
         &mut self,
-        mut start: impl FnMut(u64) -> Request<O>,
+        mut start: impl FnMut(u64) -> Request<O, M>,
         mut finished: impl FnMut(O::Output) -> Result<()>,
     ) -> Result<()> {
         let (mut open, mut queued) = (Window::new(self.run.plan.window), false);

@@ -1,5 +1,6 @@
 //! The tests, and what both sides must agree on to run one.
 
+use crate::layout::{Layout, length};
 use std::fmt;
 use std::str::FromStr;
 
@@ -7,6 +8,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 
 /// The most operations that may be outstanding.
 const MAX_WINDOW: usize = 1 << 20;
+const MAX_THREADS: usize = 1024;
 
 /// The tests of UCX's own tool that are not in [`Test::ALL`].
 const ONLY_IN_UCX: &str = "am_lat put_lat add_lat get fadd swap cswap am_bw put_bw get_bw add_mr";
@@ -130,11 +132,23 @@ impl FromStr for Memory {
     }
 }
 
+/// The workers of one side. Each has a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Workers {
+    pub(crate) count: usize,
+    pub(crate) are_shared: bool,
+    /// Whether they wait in the kernel.
+    pub(crate) sleep: bool,
+}
+
 /// A test with its parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Plan {
     pub(crate) test: Test,
+    /// The sum of the layout's sizes.
     pub(crate) size: usize,
+    pub(crate) layout: Layout,
+    pub(crate) workers: Workers,
     /// At least 1.
     pub(crate) window: usize,
     pub(crate) memory: Memory,
@@ -142,7 +156,22 @@ pub(crate) struct Plan {
 
 impl Plan {
     /// A `window` of 0 is the test's default.
-    pub(crate) fn new(test: Test, size: usize, window: usize, memory: Memory) -> Result<Self> {
+    pub(crate) fn new(
+        test: Test,
+        layout: Layout,
+        window: usize,
+        memory: Memory,
+        workers: Workers,
+    ) -> Result<Self> {
+        let size = layout.sizes.total();
+        ensure!((1..=MAX_THREADS).contains(&workers.count), "-T must be from 1 to {MAX_THREADS}");
+        ensure!(layout.stride == 0 || memory != Memory::Checked, "--check cannot be used with -i");
+        let takes_iov = !matches!(test.api, Api::OneSided(_))
+            || matches!(
+                (test.api, test.pattern),
+                (Api::OneSided(Access::Put | Access::Get), Pattern::Stream)
+            );
+        ensure!(takes_iov || !layout.has_iov(), "{} takes no iov", test.name);
         ensure!(window <= MAX_WINDOW, "-O {window} is too large: the most is {MAX_WINDOW}");
         let name = test.name;
         match (test.api, test.pattern) {
@@ -154,7 +183,7 @@ impl Plan {
             _ => {}
         }
         let window = if window == 0 { test.window } else { window };
-        Ok(Self { test, size, window, memory })
+        Ok(Self { test, size, layout, workers, window, memory })
     }
 
     pub(crate) fn checks(&self) -> bool {
@@ -173,7 +202,15 @@ impl Plan {
 /// The form in which a plan crosses the control socket.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {} {}", self.test.name, self.size, self.window, self.memory.name())
+        let (Layout { sizes, stride, datatypes }, Workers { count, are_shared, sleep }) =
+            (self.layout, self.workers);
+        write!(
+            f,
+            "{} {sizes} {stride} {datatypes} {} {} {count} {are_shared} {sleep}",
+            self.test.name,
+            self.window,
+            self.memory.name()
+        )
     }
 }
 
@@ -181,10 +218,17 @@ impl FromStr for Plan {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let [test, size, window, memory] = text.split(' ').collect::<Vec<_>>()[..] else {
-            bail!("expected a test, a size, a window and a kind of buffer");
+        let [test, sizes, stride, datatypes, window, memory, count, are_shared, sleep] =
+            text.split(' ').collect::<Vec<_>>()[..]
+        else {
+            bail!("expected a test and its eight parameters");
         };
-        let (size, window) = (size.parse().context("size")?, window.parse().context("window")?);
-        Self::new(test.parse()?, size, window, memory.parse()?)
+        let layout = Layout::new(sizes.parse()?, length(stride)?, datatypes.parse()?)?;
+        let workers = Workers {
+            count: count.parse()?,
+            are_shared: are_shared.parse()?,
+            sleep: sleep.parse()?,
+        };
+        Self::new(test.parse()?, layout, window.parse()?, memory.parse()?, workers)
     }
 }

@@ -31,11 +31,11 @@ pub(crate) struct Figures {
 }
 
 impl Figures {
-    /// From the time of a whole iteration.
+    /// From the time of a whole iteration. The rates are those of all threads together.
     pub(crate) fn new(plan: Plan, iteration: f64) -> Self {
-        let per_second = plan.legs() / iteration;
+        let per_second = plan.workers.count as f64 * plan.legs() / iteration;
         let mib_per_second = per_second * plan.size as f64 / f64::from(1 << 20);
-        Self { micros: 1e6 / per_second, mib_per_second, per_second }
+        Self { micros: 1e6 * iteration / plan.legs(), mib_per_second, per_second }
     }
 }
 
@@ -80,6 +80,7 @@ impl Report {
             ("Test:", plan.test.title),
             ("Transport:", transport),
             ("Message size:", &plan.size.to_string()),
+            ("Data layout:", &plan.layout.datatypes.to_string()),
             ("Window size:", &plan.window.to_string()),
             ("Buffers:", plan.memory.name()),
             ("Data check:", if plan.checks() { "every byte" } else { "off" }),

@@ -15,16 +15,17 @@ use std::num::NonZeroU64;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, bail};
+use ucx_facade::Local;
 use ucx_facade::{Address, Context};
 
 use crate::control::Control;
+use crate::crew::{Crew, Part};
 use crate::host;
 use crate::link::Link;
-use crate::loops::{Role, Run};
+use crate::loops::Role;
 use crate::meter::{Observer, Reading};
-use crate::one_sided::Windows;
-use crate::payload::Buffers;
-use crate::plan::{Api, Plan};
+use crate::plan::Plan;
+use crate::plan::Workers;
 
 /// The longest warm-up, in seconds.
 const WARM_UP_TIME: f64 = 0.1;
@@ -141,16 +142,26 @@ pub(crate) struct Trial<'a> {
     session: &'a Session<'a>,
     plan: Plan,
     role: Role,
-    buffers: Buffers,
-    /// Made in the first run of a one-sided test, when both sides are there to exchange keys.
-    windows: Option<Windows>,
+    work: Work,
+}
+
+#[derive(Debug)]
+enum Work {
+    /// The session's own worker does it.
+    Here(Box<Part<Local>>),
+    /// It is made in the first run, when both sides are there to exchange addresses.
+    Threads(Option<Crew>),
 }
 
 impl<'a> Trial<'a> {
     fn new(session: &'a Session<'a>, plan: Plan, role: Role) -> Result<Self> {
-        session.link.inbox.keep_all(plan.checks());
-        let buffers = Buffers::new(&session.link.context, plan, role)?;
-        Ok(Self { session, plan, role, buffers, windows: None })
+        let work = match plan.workers {
+            Workers { count: 1, are_shared: false, .. } => {
+                Work::Here(Box::new(Part::new(&session.link, plan, role)?))
+            }
+            _ => Work::Threads(None),
+        };
+        Ok(Self { session, plan, role, work })
     }
 
     /// Runs `most` iterations, or fewer if they are slow, and returns the seconds that each of the
@@ -174,12 +185,14 @@ impl<'a> Trial<'a> {
     }
 
     fn take_part(&mut self, iterations: u64, observer: Observer<'_>) -> Result<Reading> {
-        let (link, plan) = (&self.session.link, self.plan);
-        if matches!(plan.test.api, Api::OneSided(_)) && self.windows.is_none() {
-            self.windows = Some(Windows::exchange(link, plan.size)?);
-        }
-        let run = Run { link, plan, role: self.role, iterations, windows: self.windows.as_ref() };
-        let reading = self.buffers.time(run, observer)?;
+        let link = &self.session.link;
+        let reading = match &mut self.work {
+            Work::Here(part) => part.run(link, iterations, observer)?,
+            Work::Threads(Some(crew)) => crew.run(iterations)?,
+            Work::Threads(crew) => {
+                crew.insert(Crew::start(link, self.plan, self.role)?).run(iterations)?
+            }
+        };
         self.session.say("done", "")?;
         self.session.hear("done")?;
         Ok(reading)

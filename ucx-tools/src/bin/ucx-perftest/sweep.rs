@@ -4,6 +4,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::args::Args;
+use crate::layout::Sizes;
 use crate::meter::Reading;
 use crate::plan::{Memory, Plan, Test};
 use crate::report::{CSV_HEADER, Figures, columns, print};
@@ -21,14 +22,14 @@ const CHECKED_BYTES: usize = 128 * MIB;
 type Measurement = (Plan, Reading);
 
 pub(crate) fn run(session: &Session<'_>, args: &Args, cpus: [usize; 2]) -> Result<()> {
-    let sizes = if args.size.is_some() { args.size.as_slice() } else { &SIZES };
+    let sizes = args.sizes.map_or_else(|| SIZES.map(Sizes::one).to_vec(), |sizes| vec![sizes]);
     let bar = ProgressBar::new(2 * sizes.len() as u64)
         .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}")?)
         .with_finish(ProgressFinish::AndClear);
     let mut rows = Vec::new();
-    for &size in sizes {
+    for size in sizes {
         let step = |test: Test| {
-            bar.set_message(format!("{} {}", test.name, size_label(size)));
+            bar.set_message(format!("{} {}", test.name, size_label(size.total())));
             measure(session, args, test, size).inspect(|_| bar.inc(1))
         };
         rows.push([step(Test::TAG_LAT)?, step(Test::TAG_BW)?]);
@@ -57,10 +58,10 @@ pub(crate) fn run(session: &Session<'_>, args: &Args, cpus: [usize; 2]) -> Resul
     session.close()
 }
 
-fn measure(session: &Session<'_>, args: &Args, test: Test, size: usize) -> Result<Measurement> {
-    let mut plan = Plan::new(test, size, args.window, args.memory())?;
+fn measure(session: &Session<'_>, args: &Args, test: Test, sizes: Sizes) -> Result<Measurement> {
+    let mut plan = args.plan_for(test, sizes)?;
     if args.check && args.window == 0 {
-        plan.window = (CHECKED_BYTES / size.max(1)).clamp(1, plan.window);
+        plan.window = (CHECKED_BYTES / plan.size.max(1)).clamp(1, plan.window);
     }
     let mut trial = session.prepare(plan)?;
     let iterations = if args.count.is_some() {

@@ -49,12 +49,40 @@ void receive_now(void *room, size_t size, int from, int tag) {
     MPI_Recv(room, (int)size, MPI_BYTE, from, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-static void *refuse_active(void) {
-    fputs("MPI has no active messages\n", stderr);
+static void *refuse(void) {
+    fputs("this workload is not for MPI\n", stderr);
     MPI_Abort(MPI_COMM_WORLD, 2);
     return NULL;
 }
 
+static MPI_Datatype vector_of(layout_t layout) {
+    static MPI_Datatype vector;
+    static layout_t last;
+    if (layout.kind != STRIDED) refuse();
+    if (layout.block == last.block && layout.blocks == last.blocks) return vector;
+    if (last.block) MPI_Type_free(&vector);
+    last = layout;
+    MPI_Type_vector(layout.blocks, layout.block / sizeof(double), 2 * layout.block / sizeof(double), MPI_DOUBLE, &vector);
+    MPI_Type_commit(&vector);
+    return vector;
+}
+
+request_t post_layout_send(layout_t layout, int to, int tag) {
+    MPI_Request request;
+    MPI_Isend(layout.start, 1, vector_of(layout), to, tag, MPI_COMM_WORLD, &request);
+    return request;
+}
+
+request_t post_layout_receive(layout_t layout, int from, int tag) {
+    MPI_Request request;
+    MPI_Irecv(layout.start, 1, vector_of(layout), from, tag, MPI_COMM_WORLD, &request);
+    return request;
+}
+
 void set_active_room(void *) {}
-request_t post_active(const void *, size_t, int) { return refuse_active(); }
-void await_active(int) { refuse_active(); }
+request_t post_active(const void *, size_t, int) { return refuse(); }
+void share(void *, size_t) { refuse(); }
+request_t post_put(const void *, size_t, size_t) { return refuse(); }
+request_t post_get(void *, size_t, size_t) { return refuse(); }
+request_t post_flush(void) { return refuse(); }
+void await_active(int) { refuse(); }

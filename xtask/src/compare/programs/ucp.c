@@ -1,7 +1,7 @@
 /* messages.h over UCP. The first rank forks the others, and each is pinned to one of two CPUs.
  *
  * COMPARE_RANKS says how many there are. COMPARE_WORKER is "multi" for thread-safe workers, or "sleep" for ones
- * that wait in the kernel. */
+  * that wait in the kernel. COMPARE_RMA is set for puts and gets, since asking for those changes UCX's lanes. */
 
 #define _GNU_SOURCE
 #include <sched.h>
@@ -22,6 +22,7 @@ enum { CPUS = 2, MAX_RANKS = 128, MAX_ADDRESS = 4096, HANDLER = 1 };
 
 int rank, ranks;
 static enum { SPIN, YIELD, SLEEP } when_idle;
+static ucp_context_h context;
 static ucp_worker_h worker;
 static ucp_ep_h peers[MAX_RANKS];
 static const ucp_request_param_t plain;
@@ -32,7 +33,8 @@ static long active_balance;
 /* What the ranks share. */
 static struct {
     _Alignas(128) _Atomic long at_barriers;
-    _Alignas(128) char addresses[MAX_RANKS][MAX_ADDRESS];
+    _Alignas(128) char addresses[MAX_RANKS][MAX_ADDRESS], keys[2][MAX_ADDRESS];
+    uintptr_t starts[2];
 } *board;
 
 static void require(bool holds, const char *what) {
@@ -79,13 +81,13 @@ static ucs_status_t on_active(void *, const void *, size_t, void *data, size_t s
 static void open_worker(const char *style) {
     bool sleeps = strcmp(style, "sleep") == 0, is_shared = strcmp(style, "multi") == 0;
     ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                           .features = UCP_FEATURE_TAG | UCP_FEATURE_AM | (sleeps ? UCP_FEATURE_WAKEUP : 0)};
+                           .features = UCP_FEATURE_TAG | UCP_FEATURE_AM | (sleeps ? UCP_FEATURE_WAKEUP : 0) |
+                                       (getenv("COMPARE_RMA") ? UCP_FEATURE_RMA : 0)};
     ucp_worker_params_t threads = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                    .thread_mode = is_shared ? UCS_THREAD_MODE_MULTI : UCS_THREAD_MODE_SINGLE};
     ucp_am_handler_param_t handler = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB,
                                       .id = HANDLER, .cb = on_active};
-    ucp_context_h context;
-
+    
     /* MPI libraries too yield where there are more ranks than CPUs. */
     when_idle = sleeps ? SLEEP : ranks > CPUS ? YIELD : SPIN;
     require(ucp_init(&params, NULL, &context) == UCS_OK, "ucp_init");
@@ -179,3 +181,94 @@ void await_active(int count) {
     while (active_balance < count) progress();
     active_balance -= count;
 }
+
+
+/* The state of a generic datatype's operation is a copy of its layout. */
+static void *start_copying(void *, const void *layout, size_t) {
+    return memcpy(malloc(sizeof(layout_t)), layout, sizeof(layout_t));
+}
+
+static void *start_unpacking(void *, void *layout, size_t) { return start_copying(NULL, layout, 1); }
+static size_t packed_size(void *state) { return ((layout_t *)state)->block; }
+
+static size_t pack(void *state, size_t offset, void *room, size_t most) {
+    size_t size = packed_size(state) - offset < most ? packed_size(state) - offset : most;
+    memcpy(room, ((layout_t *)state)->start + offset, size);
+    return size;
+}
+
+static ucs_status_t unpack(void *state, size_t offset, const void *bytes, size_t size) {
+    memcpy(((layout_t *)state)->start + offset, bytes, size);
+    return UCS_OK;
+}
+
+typedef struct {
+    layout_t layout;
+    void *buffer;
+    size_t count;
+    ucp_request_param_t params;
+} described_t;
+
+/* Makes `it` the arguments of an operation on `layout`, unless it is that already. */
+static void describe(described_t *it, layout_t layout) {
+    static const ucp_generic_dt_ops_t functions = {start_copying, start_unpacking, packed_size, pack, unpack, free};
+    layout_t last = it->layout;
+    if (last.kind == layout.kind && last.start == layout.start && last.block == layout.block &&
+        last.blocks == layout.blocks) {
+        return;
+    }
+    require(layout.kind != STRIDED, "sending a strided layout");
+    if (last.kind == IOV) free(it->buffer);
+    *it = (described_t){layout, &it->layout, layout.blocks, {.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE}};
+    if (layout.kind == GENERIC) {
+        require(ucp_dt_create_generic(&functions, NULL, &it->params.datatype) == UCS_OK, "ucp_dt_create_generic");
+        return;
+    }
+    ucp_dt_iov_t *list = it->buffer = calloc(layout.blocks, sizeof *list);
+    for (size_t i = 0; i < layout.blocks; i++) {
+        list[i] = (ucp_dt_iov_t){layout.start + (layout.blocks - 1 - i) * layout.block, layout.block};
+    }
+    it->params.datatype = ucp_dt_make_iov();
+}
+
+request_t post_layout_send(layout_t layout, int to, int tag) {
+    static described_t it;
+    describe(&it, layout);
+    return ucp_tag_send_nbx(peers[to], it.buffer, it.count, label(rank, tag), &it.params);
+}
+
+request_t post_layout_receive(layout_t layout, int from, int tag) {
+    static described_t it;
+    describe(&it, layout);
+    return ucp_tag_recv_nbx(worker, it.buffer, it.count, label(from, tag), -1, &it.params);
+}
+
+static uintptr_t remote_start;
+static ucp_rkey_h rkey;
+
+void share(void *memory, size_t size) {
+    ucp_mem_map_params_t range = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+                                  .address = memory, .length = size};
+    ucp_mem_h mapping;
+    void *key;
+    size_t length;
+
+    require(ucp_mem_map(context, &range, &mapping) == UCS_OK, "ucp_mem_map");
+    require(ucp_rkey_pack(context, mapping, &key, &length) == UCS_OK && length <= MAX_ADDRESS, "ucp_rkey_pack");
+    memcpy(board->keys[rank], key, length);
+    board->starts[rank] = (uintptr_t)memory;
+    barrier();
+    remote_start = board->starts[!rank];
+    require(ucp_ep_rkey_unpack(peers[!rank], board->keys[!rank], &rkey) == UCS_OK, "ucp_ep_rkey_unpack");
+}
+
+request_t post_put(const void *bytes, size_t size, size_t offset) {
+    return ucp_put_nbx(peers[!rank], bytes, size, remote_start + offset, rkey, &plain);
+}
+
+request_t post_get(void *room, size_t size, size_t offset) {
+    return ucp_get_nbx(peers[!rank], room, size, remote_start + offset, rkey, &plain);
+}
+
+request_t post_flush(void) { return ucp_ep_flush_nbx(peers[!rank], &plain); }
+

@@ -15,7 +15,8 @@
 #include "messages.h"
 
 enum { DATA, SIGNAL };
-enum { MAX_WINDOW = 64, MAX_REQUESTS = 256, LINE = 64 };
+enum { MAX_WINDOW = 64, MAX_REQUESTS = 8192, LINE = 64 };
+enum { IOV_PIECE = 4096, HALO = 1 << 20, SMALL_HALO = 1 << 16, BLOCKS = 4096, SLOTS = 2 * BLOCKS };
 /* How long a sender computes after posting. */
 static const double COMPUTING_NS = 200e3;
 
@@ -108,12 +109,55 @@ static int used_lat(void) {
     return 2;
 }
 
-static int bw(void) {
-    if (rank == 0) run_window(plain_send);
-    else run_window(receive);
+static int stream(request_t (*send)(void), request_t (*receive)(void)) {
+    run_window(rank == 0 ? send : receive);
     signal_from(1);
     return window;
 }
+
+static int bw(void) { return stream(plain_send, receive); }
+
+static layout_t iov(char *start) { return (layout_t){IOV, start, IOV_PIECE, size / IOV_PIECE}; }
+static request_t iov_send(void) { return post_layout_send(iov(outgoing), !rank, DATA); }
+static request_t iov_receive(void) { return post_layout_receive(iov(incoming), !rank, DATA); }
+static int iov_bw(void) { return stream(iov_send, iov_receive); }
+
+static request_t generic_send(void) { return post_layout_send((layout_t){GENERIC, outgoing, size, 1}, !rank, DATA); }
+static request_t generic_receive(void) { return post_layout_receive((layout_t){GENERIC, incoming, size, 1}, !rank, DATA); }
+static int generic_bw(void) { return stream(generic_send, generic_receive); }
+
+/* Both ranks send a face of their grid. The size is that of a block, and blocks are what counts. */
+static int exchange_faces(size_t face) {
+    static char grid[2 * HALO];
+    requests[0] = post_layout_receive((layout_t){STRIDED, grid + size, size, face / size}, !rank, DATA);
+    requests[1] = post_layout_send((layout_t){STRIDED, grid, size, face / size}, !rank, DATA);
+    await_all(requests, 2);
+    return face / size;
+}
+
+static int halo(void) { return exchange_faces(HALO); }
+static int small_halo(void) { return exchange_faces(SMALL_HALO); }
+
+/* Moves scattered blocks between two heaps, and then tells the target. */
+static int move_blocks(int puts) {
+    static char *heap;
+    if (!heap) share(heap = memset(malloc(SLOTS * size), 1, SLOTS * size), SLOTS * size);
+    if (rank == 0) {
+        for (size_t i = 0; i < BLOCKS; i++) {
+            char *here = heap + i * 2711 % SLOTS * size;
+            size_t there = i * 5003 % SLOTS * size;
+            requests[i] = puts ? post_put(here, size, there) : post_get(here, size, there);
+        }
+        requests[BLOCKS] = post_flush();
+        await_all(requests, BLOCKS + 1);
+    }
+    signal_from(0);
+    signal_from(1);
+    return BLOCKS;
+}
+
+static int put_blocks(void) { return move_blocks(1); }
+static int get_blocks(void) { return move_blocks(0); }
 
 static int sync_bw(void) {
     if (rank == 0) run_window(sync_send);
@@ -167,7 +211,8 @@ static step_t *find(const char *kind) {
 #define KIND(name) {#name, name}
     static const struct { const char *name; step_t *step; } kinds[] = {
         KIND(lat), KIND(sync_lat), KIND(am_lat), KIND(used_lat), KIND(bw), KIND(sync_bw), KIND(am_bw),
-        KIND(both_bw), KIND(early_bw), KIND(computing), KIND(all_to_all),
+        KIND(both_bw), KIND(early_bw), KIND(computing), KIND(all_to_all), KIND(iov_bw), KIND(generic_bw),
+        KIND(halo), KIND(small_halo), KIND(put_blocks), KIND(get_blocks),
     };
     size_t at = 0;
     while (strcmp(kinds[at].name, kind) != 0) require(++at < sizeof kinds / sizeof *kinds, "there is no such kind");

@@ -1,16 +1,26 @@
-use super::size;
+use clap::Parser;
 
-#[test]
-fn sizes_take_binary_suffixes() {
-    let sizes = ["0", "8", "64K", "1m", "5GiB"].map(|text| size(text).unwrap());
-    assert_eq!(sizes, [0, 8, 64 << 10, 1 << 20, 5 << 30]);
+use super::Args;
+use crate::plan::Plan;
+
+fn plan(flags: &str) -> Result<Plan, String> {
+    let args = Args::try_parse_from(["ucx-perftest"].into_iter().chain(flags.split(' ')))
+        .map_err(|error| error.to_string())?;
+    args.refuse_what_is_missing().and_then(|()| args.plan()).map_err(|error| error.to_string())
 }
 
 #[test]
-fn bad_sizes_say_what_is_wrong() {
-    for text in ["", "K", "1.5M", "8X", "-1", "８"] {
-        assert!(size(text).unwrap_err().contains("such as"), "{text}");
+fn a_plan_crosses_the_control_socket_whole() {
+    let plan =
+        plan("-t tag_bw -s 16,1K:3 -i 2K -D iov,iov -T 2 -M multi -E sleep -m host").unwrap();
+    assert_eq!((plan.size, plan.to_string().parse::<Plan>().unwrap()), (3088, plan));
+}
+
+#[test]
+fn what_only_ucx_has_is_named() {
+    for (flags, words) in
+        [("-U", "UCX's flag -U"), ("-x rc", "UCX's flag -x"), ("-m cuda", "only host memory")]
+    {
+        assert!(plan(&format!("-t tag_lat {flags}")).unwrap_err().contains(words), "{flags}");
     }
-    assert!(size("16,48").unwrap_err().contains("scatter-gather"));
-    assert!(size("99999999999999G").unwrap_err().contains("address space"));
 }

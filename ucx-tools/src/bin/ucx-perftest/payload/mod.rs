@@ -2,6 +2,8 @@
 
 mod checked;
 #[expect(unsafe_code)]
+mod listed;
+#[expect(unsafe_code)]
 mod plain;
 
 use anyhow::{Context as _, Result};
@@ -9,6 +11,7 @@ use ucx_facade::{Context, RecvBuffer, SendBuffer};
 
 use self::checked::Checked;
 use self::plain::Plain;
+use crate::link::Mode;
 use crate::loops::{Role, Run};
 use crate::meter::{Observer, Reading};
 use crate::plan::{Api, Memory, Plan};
@@ -45,15 +48,31 @@ impl Buffers {
             Checked::new(plan.size, count).map(Self::Checked)
         } else {
             let library = (plan.memory == Memory::Library).then_some(context);
-            Plain::new(library, plan.size, sends, receives).map(Self::Plain)
+            Plain::new(library, plan.layout.span(), sends, receives).map(Self::Plain)
         }
     }
 
-    pub(crate) fn time(&mut self, run: Run<'_>, observer: Observer<'_>) -> Result<Reading> {
+    pub(crate) fn time<M: Mode>(
+        &mut self,
+        run: Run<'_, M>,
+        observer: Observer<'_>,
+    ) -> Result<Reading> {
         match self {
             Self::Plain(plain) => plain.time(run, observer),
-            Self::Checked(checked) => run.time(checked, observer),
+            Self::Checked(checked) => time_laid_out(run, checked, observer),
         }
+    }
+}
+
+fn time_laid_out<M: Mode>(
+    run: Run<'_, M>,
+    payload: &mut impl Payload,
+    observer: Observer<'_>,
+) -> Result<Reading> {
+    let layout = run.plan.layout;
+    match layout.has_iov() {
+        true => run.time(&mut listed::Listed::new(payload, layout), observer),
+        false => run.time(payload, observer),
     }
 }
 

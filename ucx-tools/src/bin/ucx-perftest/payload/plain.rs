@@ -8,6 +8,7 @@ use ucx_facade::{Buffer, Context};
 
 use super::{FILLING, Payload, touched};
 use crate::host;
+use crate::link::Mode;
 use crate::loops::Run;
 use crate::meter::{Observer, Reading};
 
@@ -30,7 +31,11 @@ impl Plain {
         Ok(Self { outgoing: buffer(sends)?, incoming: buffer(receives)? })
     }
 
-    pub(super) fn time(&mut self, run: Run<'_>, observer: Observer<'_>) -> Result<Reading> {
+    pub(super) fn time<M: Mode>(
+        &mut self,
+        run: Run<'_, M>,
+        observer: Observer<'_>,
+    ) -> Result<Reading> {
         // A run that fails or panics may leave operations going, so then the memory must leak.
         let empty = Self { outgoing: Block::Heap(Vec::new()), incoming: Block::Heap(Vec::new()) };
         let mut memory = mem::ManuallyDrop::new(mem::replace(self, empty));
@@ -38,7 +43,7 @@ impl Plain {
         // operations are over. Sends only read one buffer, and receives may share the other.
         let mut lent =
             unsafe { Lent { outgoing: memory.outgoing.lend(), incoming: memory.incoming.lend() } };
-        let reading = run.time(&mut lent, observer)?;
+        let reading = super::time_laid_out(run, &mut lent, observer)?;
         *self = mem::ManuallyDrop::into_inner(memory);
         Ok(reading)
     }
