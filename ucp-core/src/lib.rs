@@ -78,8 +78,8 @@ pub use protocol::{
     Awaited, Cancellation, Confirmation, Protocol, ProtocolId, Started, Step, Task,
 };
 pub use request::{
-    Conversion, Cookie, Data, Direction, Envelope, Handle, Keeper, Kept, Lent, Notice, Op, OpState,
-    Outputs, PIPELINE_WINDOW, Pipeline, Requests,
+    Conversion, Cookie, Data, Direction, Envelope, Handle, InPlace, Keeper, Kept, Lent, Notice, Op,
+    OpState, Outputs, PIPELINE_WINDOW, Pipeline, Requests,
 };
 pub use rts::{Announcement, Answer, Mode, Order, RETRACT, Rts};
 pub use table::{Id, Table};

@@ -59,10 +59,25 @@ impl Inbound {
         self.asked.map_or(0, |asked| asked.min(horizon) - self.front())
     }
 
+    /// Lets the sender of a pipelined receive go further, if the unpack function has made enough room.
+    #[inline]
+    fn ask_for_more(&mut self, core: &mut Core, ep: EndpointId) {
+        let horizon = if self.op.is_pipelined() { self.op.horizon().min(self.len) } else { return };
+        if horizon >= self.horizon + PIPELINE_WINDOW / 4
+            || horizon == self.len && horizon > self.horizon
+        {
+            self.horizon = horizon;
+            core.endpoints
+                .reply(ep, Control::new(kind::MORE, self.send.to_wire()).and(horizon as u64));
+        }
+    }
+
     /// Copies pushed bytes, which are expected.
     fn store(&mut self, bytes: Payload<'_>) {
         if self.len < PAST_CACHE || self.op.is_pipelined() {
-            self.op.fill(bytes);
+            if !self.op.unpack_in_place(bytes) {
+                self.op.fill(bytes);
+            }
         } else {
             let len = self.op.room().fill_past_cache(bytes);
             // SAFETY: they were just written.
@@ -130,23 +145,15 @@ impl Rendezvous {
                 return Err(Error::protocol("the peer sent bytes that were not asked for"));
             }
             receive.store(payload);
+            receive.ask_for_more(core, ep);
         }
         Ok(transfers.count_pushed(core, ep, id, payload.len()))
     }
 
     /// The unpack function has made room.
     pub(crate) fn ask_for_more(&mut self, core: &mut Core, ep: EndpointId, id: Id) {
-        let Some(receive) = self.endpoints.get_mut(ep).and_then(|it| it.receives.get_mut(id))
-        else {
-            return;
-        };
-        let horizon = receive.op.horizon().min(receive.len);
-        if horizon >= receive.horizon + PIPELINE_WINDOW / 4
-            || horizon == receive.len && horizon > receive.horizon
-        {
-            receive.horizon = horizon;
-            core.endpoints
-                .reply(ep, Control::new(kind::MORE, receive.send.to_wire()).and(horizon as u64));
+        if let Some(receive) = self.endpoints.get_mut(ep).and_then(|it| it.receives.get_mut(id)) {
+            receive.ask_for_more(core, ep);
         }
     }
 

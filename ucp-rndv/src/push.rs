@@ -102,6 +102,15 @@ impl Outbound {
             }
             *next += fragment.len();
         }
+        while step == Step::More && *next < limit.min(start + TURN) && self.op.packs_in_place() {
+            let (op, len) = (&mut self.op, longest.min(limit - *next));
+            if lane
+                .send_with(header.kind, header.word, len, |slot| *next += op.pack_in_place(slot))
+                .is_err()
+            {
+                step = Step::Blocked;
+            }
+        }
         *moved += (*next - start) as u64;
         if self.op.is_pipelined() {
             self.op.advance_to(*next);
@@ -109,6 +118,10 @@ impl Outbound {
         if next == end {
             self.phase = Phase::Ending(self.after_push);
             return Step::Finished;
+        }
+        if self.op.packs_in_place() {
+            self.is_waiting = *next == limit;
+            return if self.is_waiting { Step::Finished } else { step };
         }
         core.requests.convert(&mut self.op);
         self.is_waiting = *next == limit || self.op.bytes_from(*next).is_empty();

@@ -126,6 +126,11 @@ impl<'a> Payload<'a> {
         self.append_to(&mut bytes);
         bytes
     }
+
+    /// Where the bytes are. A peer may change them at any time.
+    pub fn as_ptr(&self) -> *const [u8] {
+        std::ptr::slice_from_raw_parts(self.start, self.len())
+    }
 }
 
 impl<'a> From<&'a [u8]> for Payload<'a> {
@@ -233,6 +238,17 @@ impl<'a> Slot<'a> {
     #[inline]
     pub fn filled(&self) -> usize {
         self.filled
+    }
+
+    /// Has `write` fill the start of the room that is left, and say how much of it.
+    ///
+    /// # Safety
+    /// It must initialise that many bytes, and write to no others outside the room.
+    pub unsafe fn put_raw(&mut self, write: impl FnOnce(*mut [u8]) -> usize) {
+        let left = self.capacity - self.filled;
+        self.filled +=
+            write(std::ptr::slice_from_raw_parts_mut(self.start.wrapping_add(self.filled), left))
+                .min(left);
     }
 }
 

@@ -27,7 +27,7 @@ pub use data::Data;
 use data::{Form, Shape};
 pub use kept::{Keeper, Kept};
 pub use op::Op;
-pub use pipeline::{Conversion, PIPELINE_WINDOW, Pipeline};
+pub use pipeline::{Conversion, InPlace, PIPELINE_WINDOW, Pipeline};
 pub use pool::Requests;
 pub(crate) use pool::Summary;
 pub use state::OpState;

@@ -1,8 +1,10 @@
 //! Passing a long message through the program's pack or unpack function, a chunk at a time.
 //!
-//! Those functions must not run in the engine or on the helper. So protocols see only the chunks. When they have
+//! Those functions must not run on the helper, nor in the engine unless they are [`InPlace`]. So protocols see the chunks. When they have
 //! sent one or filled some, a [`Conversion`] goes to the program's thread as a [`Notice`], and comes back through
 //! [`Core::end_conversion`](crate::Core::end_conversion). An operation does not complete while one is out.
+
+mod in_place;
 
 use std::collections::VecDeque;
 use std::mem;
@@ -14,6 +16,8 @@ use uct_api::{Error, ErrorKind, Scatter};
 use super::{Data, FAILED, Handle, Notice, Op, Request, Requests};
 use crate::datatype::{PIECE, pack_piece};
 use crate::{MAX_EAGER, Pack, Unpack, pack, unpack};
+
+pub use self::in_place::InPlace;
 
 /// How far the sender of a pipelined receive may be ahead of the unpack function, in bytes.
 pub const PIPELINE_WINDOW: usize = 2 << 20;
@@ -33,6 +37,8 @@ enum Value {
 #[derive(Debug)]
 pub struct Pipeline {
     value: Value,
+    /// The same, and the thread on which the engine may call it.
+    in_place: Option<(NonNull<dyn InPlace>, u64)>,
     len: usize,
     /// Packed bytes, of which `taken` have gone, or a whole message.
     staged: Vec<u8>,
@@ -56,6 +62,7 @@ impl Pipeline {
         let (arrived, spare) = Default::default();
         Self {
             value,
+            in_place: None,
             len,
             staged,
             taken: 0,

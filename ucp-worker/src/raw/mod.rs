@@ -29,7 +29,7 @@ use crate::buffer::room_at;
 #[doc(hidden)]
 pub use crate::fork::OuterLock;
 use crate::{RecvBuffer, SendBuffer};
-pub use ucp_core::{Data, Pipeline};
+pub use ucp_core::{Data, InPlace, Pipeline};
 
 /// Memory whose lifetime the caller sees to. A dropped receive into it that has matched takes its message along.
 #[derive(Clone, Copy, Debug)]

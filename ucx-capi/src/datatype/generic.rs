@@ -4,6 +4,7 @@ use std::ptr::NonNull;
 
 use parking_lot::RwLock;
 use slab::Slab;
+use ucx_facade::raw::InPlace;
 use ucx_facade::raw::{Data, Pipeline};
 use ucx_facade::{Error, ErrorKind, Pack, Unpack};
 
@@ -83,11 +84,23 @@ impl Unpack for State {
     }
 
     fn unpack(&mut self, offset: usize, piece: &[u8]) -> Result<(), Error> {
+        // SAFETY: a slice is readable.
+        unsafe { self.unpack_from(offset, piece) }
+    }
+}
+
+// SAFETY: UCX's manual has a pack function return what it has written.
+unsafe impl InPlace for State {
+    unsafe fn pack_to(&mut self, offset: usize, room: *mut [u8]) -> usize {
+        self.operations.pack.map_or(0, |pack| pack(self.state, offset, room.cast(), room.len()))
+    }
+
+    unsafe fn unpack_from(&mut self, offset: usize, bytes: *const [u8]) -> Result<(), Error> {
         let unpack = self.operations.unpack.ok_or(Error::new(
             ErrorKind::InvalidInput,
             "the generic datatype has no unpack function",
         ))?;
-        self.status = unpack(self.state, offset, piece.as_ptr(), piece.len()).min(UCS_OK);
+        self.status = unpack(self.state, offset, bytes.cast(), bytes.len()).min(UCS_OK);
         // The program hears of its own status, which is no news to log.
         if self.status == UCS_OK {
             Ok(())
@@ -113,13 +126,13 @@ impl Converter {
         let data = unsafe {
             let (pipeline, state) = &mut *this.0.as_ptr();
             let state = NonNull::from(state);
-            pipeline
-                .insert(if way == Way::Pack {
-                    Pipeline::packing(state)
-                } else {
-                    Pipeline::unpacking(state, usize::MAX)
-                }?)
-                .data()
+            let pipeline = pipeline.insert(if way == Way::Pack {
+                Pipeline::packing(state)
+            } else {
+                Pipeline::unpacking(state, usize::MAX)
+            }?);
+            pipeline.work_in_place(state);
+            pipeline.data()
         };
         Ok((this, data))
     }

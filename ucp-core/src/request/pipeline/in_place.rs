@@ -1,0 +1,102 @@
+//! Pack and unpack functions that work on a transport's own memory, as those of C do in UCX. That saves a copy at
+//! each end.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use uct_api::{Error, Payload, Slot};
+
+use super::Pipeline;
+use crate::Op;
+
+/// A value whose functions may run within the engine. They must not unwind, nor use the worker.
+///
+/// # Safety
+/// [`pack_to`](Self::pack_to) must initialise as many bytes as it says.
+pub unsafe trait InPlace: Send {
+    /// Packs the bytes from `offset` on, and says how many. With none, they are packed into a chunk instead.
+    ///
+    /// # Safety
+    /// `room` must be writable.
+    unsafe fn pack_to(&mut self, offset: usize, room: *mut [u8]) -> usize;
+
+    /// As [`Unpack::unpack`](crate::Unpack::unpack).
+    ///
+    /// # Safety
+    /// `bytes` must be readable. They may change meanwhile.
+    unsafe fn unpack_from(&mut self, offset: usize, bytes: *const [u8]) -> Result<(), Error>;
+}
+
+/// A number that no other thread ever has.
+pub(super) fn this_thread() -> u64 {
+    static COUNT: AtomicU64 = AtomicU64::new(1);
+    thread_local!(static NUMBER: Cell<u64> = const { Cell::new(0) });
+    if NUMBER.get() == 0 {
+        NUMBER.set(COUNT.fetch_add(1, Ordering::Relaxed));
+    }
+    NUMBER.get()
+}
+
+impl Pipeline {
+    /// Lets the engine call the functions itself whenever the calling thread has it.
+    ///
+    /// # Safety
+    /// It must be the value that the pipeline was made for.
+    pub unsafe fn work_in_place(&mut self, value: NonNull<dyn InPlace>) {
+        self.in_place = Some((value, this_thread()));
+    }
+
+    /// The value, if it may be called now: no chunk is out, or holds earlier bytes.
+    fn value_in_place(&mut self) -> Option<&mut dyn InPlace> {
+        let (mut value, thread) = self.in_place?;
+        let is_free = !self.is_busy()
+            && self.ready().is_empty()
+            && self.failure.is_none()
+            && thread == this_thread();
+        // SAFETY: no conversion has it.
+        is_free.then(|| unsafe { value.as_mut() })
+    }
+}
+
+impl Op {
+    /// Whether a send can [pack in place](Self::pack_in_place) now.
+    pub fn packs_in_place(&mut self) -> bool {
+        self.pipeline_mut().and_then(Pipeline::value_in_place).is_some()
+    }
+
+    /// Packs the next bytes of a send into `slot`, which must not reach past their end, and says how many. They
+    /// count as gone.
+    pub fn pack_in_place(&mut self, slot: &mut Slot<'_>) -> usize {
+        let Some(pipeline) = self.pipeline_mut() else { return 0 };
+        let (offset, before) = (pipeline.converted, slot.filled());
+        if let Some(value) = pipeline.value_in_place() {
+            // SAFETY: the room is the slot's, and the rest is the promise of `InPlace`.
+            unsafe {
+                slot.put_raw(|room| {
+                    Some(value.pack_to(offset, room)).filter(|&len| len <= room.len()).unwrap_or(0)
+                })
+            };
+        }
+        let len = slot.filled() - before;
+        pipeline.converted += len;
+        if len == 0 {
+            pipeline.in_place = None;
+        }
+        len
+    }
+
+    /// Unpacks the next bytes of a receive, all of which fit, if that can be done now.
+    pub fn unpack_in_place(&mut self, bytes: Payload<'_>) -> bool {
+        let Some(pipeline) = self.pipeline_mut() else { return false };
+        let offset = pipeline.converted;
+        let Some(value) = pipeline.value_in_place().filter(|_| !bytes.is_empty()) else {
+            return false;
+        };
+        // SAFETY: a payload is readable.
+        pipeline.failure = unsafe { value.unpack_from(offset, bytes.as_ptr()) }.err();
+        pipeline.converted += bytes.len();
+        self.body_mut().outputs.filled += bytes.len();
+        true
+    }
+}
