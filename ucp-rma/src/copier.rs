@@ -16,8 +16,8 @@ use crate::violation::Violation;
 /// The most bytes that are copied under one hold of the worker.
 pub(crate) const COPY_STEP: usize = 1 << 20;
 /// Puts through the kernel of up to so many bytes are gathered, and the most bytes and ranges of one call.
-const SHORT: usize = 2 << 10;
-const GATHERED_BYTES: usize = 64 << 10;
+const SHORT: usize = 16 << 10;
+const GATHERED_BYTES: usize = 256 << 10;
 const GATHERED_RANGES: usize = 255;
 
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +29,11 @@ pub(crate) enum Copier<'a> {
 /// A mapping's own bounds may differ from those of a forged key. The target then has the last word.
 fn failure(violation: Violation) -> CopyFailure {
     if violation == Violation::NoWindow { CopyFailure::Gone } else { CopyFailure::Refused }
+}
+
+/// Wakes a target that sleeps until its memory changes. One whose lane is full has events enough.
+pub(crate) fn tell_of_write(lane: &mut Lane<'_>) {
+    _ = lane.send(crate::kind::WRITTEN, 0, &[]);
 }
 
 fn len(range: &Range<u64>) -> usize {
@@ -127,6 +132,7 @@ impl Accesses {
         {
             return false;
         }
+        tell_of_write(lane);
         if data.len() <= SHORT
             && self.gathered.replace(Box::new(Gathered::new(name, window.clone()))).is_none()
         {
@@ -161,6 +167,7 @@ impl Accesses {
             }
             _ => {}
         }
+        tell_of_write(lane);
         ranges.clear();
         bytes.clear();
         if let Some(endpoint) = core.endpoints.get(lane.ep) {

@@ -105,6 +105,8 @@ mod kind {
     /// Word: an offset. Payload: the window's name, and the access's id. Asks for `FETCHED` if the puts so far could
     /// go up to there.
     pub(crate) const CONFIRM: u8 = Rma::ID.kind(10);
+    /// The kernel has written to a window for the sender. It is only an event.
+    pub(crate) const WRITTEN: u8 = Rma::ID.kind(11);
 }
 
 /// The kinds of task.
@@ -189,6 +191,7 @@ impl Protocol for Rma {
                 None => self.on_got(core, ep, word, payload),
             },
             kind::CONFIRM => self.on_confirm(core, ep, word, payload),
+            kind::WRITTEN => Ok(()),
             kind::ATOMIC => self.on_atomic(core, ep, word, payload),
             kind::FETCHED => self.on_fetched(core, ep, word, payload),
             kind::DENIED => self.on_denied(core, ep, word, payload),

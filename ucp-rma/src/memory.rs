@@ -76,6 +76,11 @@ impl Memory {
         Self { bytes, owner: Owner::Caller }
     }
 
+    /// Whether it came [from the caller](Self::from_raw). An access may go on from one such window into another.
+    pub(crate) fn is_raw(&self) -> bool {
+        matches!(self.owner, Owner::Caller)
+    }
+
     /// A shared mapping of all that a file has now.
     ///
     /// # Errors

@@ -27,6 +27,7 @@ pub struct UnpackedKey {
     pub(crate) reach: Reach,
     /// On a multipath endpoint, the domains' keys: each access finds those of the lanes that there are by then.
     entries: Option<Box<[u8]>>,
+    pub(crate) is_widened: bool,
 }
 
 /// What an operation does to a window.
@@ -89,6 +90,19 @@ impl UnpackedKey {
             rights: key.rights,
             reach,
             entries,
+            is_widened: false,
+        }
+    }
+
+    /// The same window with no end, reached by messages. Its owner allows an access past the end if it has
+    /// [mapped](crate::Memory::from_raw) all those bytes with the same rights.
+    pub fn widened(&self) -> Self {
+        Self {
+            len: u64::MAX - self.address,
+            reach: Reach::Messages,
+            entries: None,
+            is_widened: true,
+            ..*self
         }
     }
 
@@ -130,7 +144,7 @@ impl UnpackedKey {
     /// Whether a put or a get of so many contiguous bytes is an [`Access`], and not a [`Transfer`](crate::Transfer).
     #[inline]
     pub fn takes_at_once(&self, len: usize) -> bool {
-        len <= COPY_STEP || self.copier().is_none()
+        !self.is_widened && (len <= COPY_STEP || self.copier().is_none())
     }
 
     /// The window's bytes, if they are mapped into this process.

@@ -111,6 +111,9 @@ enum Way {
     /// The device has refused a piece or lost its lane. Once it has none left, all goes again as messages.
     LeavingDevice,
     Messages,
+    /// It is a put that goes past its window's end. The target is asked first whether all its bytes have a place.
+    Unchecked,
+    Checking,
     /// All messages of a put have gone, and the target has been asked whether it took them.
     Confirming,
     Confirmed,
@@ -147,7 +150,7 @@ impl Running {
             (Way::Messages, Direction::In) => self.op.filled() == len,
             (Way::Messages, _) => self.plan.places.done == len && self.plan.notification.is_none(),
             (Way::Copy | Way::Device, _) => self.plan.places.done == len,
-            (Way::LeavingDevice | Way::Confirming, _) => false,
+            (Way::LeavingDevice | Way::Unchecked | Way::Checking | Way::Confirming, _) => false,
             (Way::Confirmed, _) => true,
         };
         self.on_device == 0 && (is_whole || self.result.is_err() || self.op.failure().is_some())
@@ -169,6 +172,7 @@ impl Accesses {
         let way = match plan.remote.copier() {
             Some(_) => Way::Copy,
             None if suits_device && plan.remote.is_direct_on(lane) => Way::Device,
+            None if plan.remote.is_widened && op.direction() == Direction::Out => Way::Unchecked,
             None => Way::Messages,
         };
         let passes = self.passes_fence(lane, way == Way::Messages);
@@ -280,8 +284,10 @@ impl Rma {
     ) {
         self.resume_transfer(core, ep, id, |transfer| {
             transfer.result = transfer.result.and(verdict);
-            if transfer.way == Way::Confirming {
-                transfer.way = Way::Confirmed;
+            match transfer.way {
+                Way::Checking => transfer.way = Way::Messages,
+                Way::Confirming => transfer.way = Way::Confirmed,
+                _ => {}
             }
         });
     }

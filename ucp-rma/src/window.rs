@@ -24,6 +24,7 @@ struct Entry {
     bytes: NonNull<[u8]>,
     rights: Rights,
     file: Option<Arc<File>>,
+    is_raw: bool,
     /// The registration that has an [atomic unit](Registration::atomic_unit), if any.
     atomics: Option<Arc<dyn Registration>>,
 }
@@ -32,6 +33,29 @@ struct Entry {
 unsafe impl Send for Entry {}
 // SAFETY: as above.
 unsafe impl Sync for Entry {}
+
+impl Entry {
+    fn range(&self) -> (usize, usize) {
+        let start = self.bytes.as_ptr().expose_provenance();
+        (start, start + self.bytes.len())
+    }
+
+    /// Its bytes, and those of the raw windows that follow with no gap and allow as much.
+    #[cold]
+    fn with_neighbours(&self, table: &Table<Self>) -> NonNull<[u8]> {
+        let (start, end) = self.range();
+        let others = table.values().filter(|it| it.is_raw && it.rights.allow(self.rights));
+        let mut later: Vec<_> = others.map(Self::range).filter(|other| other.1 > end).collect();
+        later.sort_unstable();
+        let end = later
+            .into_iter()
+            .fold(end, |end, other| if other.0 <= end { end.max(other.1) } else { end });
+        let first = NonNull::new(std::ptr::with_exposed_provenance_mut(start));
+        first
+            .filter(|_| !self.bytes.is_empty())
+            .map_or(self.bytes, |first| NonNull::slice_from_raw_parts(first, end - start))
+    }
+}
 
 /// A context's windows, which all its workers serve.
 #[derive(Debug)]
@@ -91,6 +115,7 @@ impl Windows {
             bytes,
             rights,
             file: memory.file().cloned(),
+            is_raw: memory.is_raw(),
             atomics: owner.map(|owner| owner.1),
         });
         drop(table);
@@ -124,14 +149,23 @@ impl Windows {
     pub(crate) fn visit<T>(
         &self,
         name: Name,
-        access: impl FnOnce(Store<'_>) -> Result<T, Violation>,
+        mut access: impl FnMut(Store<'_>) -> Result<T, Violation>,
     ) -> Result<T, Violation> {
-        self.visit_entry(name, |store, _| access(store))
+        self.visit_entry(name, |store, entry, table| match access(store) {
+            Err(Violation::Bounds) if entry.is_raw => {
+                // SAFETY: each byte is in a window with these rights, and none is dropped while we have the table.
+                access(Store {
+                    region: unsafe { Region::new(entry.with_neighbours(table), entry.rights) },
+                    file: None,
+                })
+            }
+            result => result,
+        })
     }
 
     /// Changes a word of such a window, and returns its old value.
     pub(crate) fn update(&self, name: Name, offset: u64, update: Update) -> Result<u64, Violation> {
-        self.visit_entry(name, |store, entry| {
+        self.visit_entry(name, |store, entry, _| {
             let region = store.words()?;
             match entry.atomics.as_ref().and_then(|it| it.atomic_unit()) {
                 Some(unit) => region.update_by(unit, offset, update),
@@ -143,7 +177,7 @@ impl Windows {
     fn visit_entry<T>(
         &self,
         name: Name,
-        access: impl FnOnce(Store<'_>, &Entry) -> Result<T, Violation>,
+        access: impl FnOnce(Store<'_>, &Entry, &Table<Entry>) -> Result<T, Violation>,
     ) -> Result<T, Violation> {
         let table = self.table.read().unwrap_or_else(PoisonError::into_inner);
         let entry = table.get(name.id).filter(|entry| entry.secret == name.secret);
@@ -155,6 +189,7 @@ impl Windows {
                 file: entry.file.as_deref(),
             },
             entry,
+            &table,
         )
     }
 }

@@ -102,7 +102,13 @@ impl Outbound {
             }
             *next += fragment.len();
         }
-        while step == Step::More && *next < limit.min(start + TURN) && self.op.packs_in_place() {
+        // A socket takes a chunk that is still in the cache faster than its own queue of them.
+        let is_local = lane.interface().attributes.within_host;
+        while is_local
+            && step == Step::More
+            && *next < limit.min(start + TURN)
+            && self.op.packs_in_place()
+        {
             let (op, len) = (&mut self.op, longest.min(limit - *next));
             if lane
                 .send_with(header.kind, header.word, len, |slot| *next += op.pack_in_place(slot))
@@ -119,7 +125,7 @@ impl Outbound {
             self.phase = Phase::Ending(self.after_push);
             return Step::Finished;
         }
-        if self.op.packs_in_place() {
+        if is_local && self.op.packs_in_place() {
             self.is_waiting = *next == limit;
             return if self.is_waiting { Step::Finished } else { step };
         }

@@ -78,6 +78,8 @@ mod poller;
 #[allow(unsafe_code)]
 mod process;
 #[allow(unsafe_code)]
+mod sanitizer;
+#[allow(unsafe_code)]
 mod thread;
 mod timers;
 
@@ -90,4 +92,6 @@ pub use helper::{Helper, Next, Task, TaskHandle};
 pub use notifier::Notifier;
 pub use poller::{Event, Events, Interest, Poller};
 pub use process::Process;
+#[doc(hidden)]
+pub use sanitizer::Unwatched;
 pub use timers::{TimerId, Timers};

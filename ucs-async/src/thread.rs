@@ -1,5 +1,6 @@
 //! Threads that the host process does not notice.
 
+use crate::Unwatched;
 use std::thread::{Builder, JoinHandle};
 use std::{io, mem, ptr};
 
@@ -24,6 +25,12 @@ pub(crate) fn spawn(
     if errno != 0 {
         return Err(io::Error::from_raw_os_error(errno));
     }
+    // The first use looks symbols up, which takes the loader's lock. The caller may have that.
+    drop(Unwatched::begin(None));
+    let body = || {
+        let _unwatched = Unwatched::begin(None);
+        body();
+    };
     let spawned = Builder::new().name(name.into()).stack_size(STACK_SIZE).spawn(body);
     // SAFETY: the set is the one saved above, and the old mask may be null.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &former, ptr::null_mut()) };

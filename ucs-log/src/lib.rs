@@ -31,7 +31,7 @@ mod record;
 pub use tracing::Level;
 pub use tracing::level_filters::LevelFilter;
 
-pub use self::output::{Output, REPORT_TARGET, host_name, set_levels, set_output};
+pub use self::output::{Output, REPORT_TARGET, host_name, set_filter, set_levels, set_output};
 pub use self::queue::{deliver, deliver_in_background, is_pending};
 pub use self::record::has_subscriber;
 

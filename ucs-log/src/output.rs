@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering};
 use std::time::SystemTime;
 
@@ -27,6 +28,8 @@ static REPORT_LEVEL: AtomicUsize = AtomicUsize::new(2);
 static OUTPUT: AtomicI32 = AtomicI32::new(raw_stderr());
 /// It is never closed, since a thread may be writing. Later files take over its number.
 static FILE: AtomicI32 = AtomicI32::new(NO_FILE);
+
+static FILTER: OnceLock<fn(Level, &str) -> bool> = OnceLock::new();
 
 /// Where lines go without a subscriber.
 #[derive(Debug)]
@@ -71,6 +74,12 @@ fn keep(file: File) -> io::Result<RawFd> {
     }
 }
 
+/// Shows `passes` each message that has no subscriber, on the thread that logs it. Only those for which it gives true
+/// are written. The first call counts.
+pub fn set_filter(passes: fn(Level, &str) -> bool) {
+    FILTER.get_or_init(|| passes);
+}
+
 /// The name of this host, as each line gives it.
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
@@ -83,6 +92,9 @@ pub(crate) fn enabled(target: &str, level: Level) -> bool {
 
 /// Each record is one write, so that those of several threads and processes do not mix.
 pub(crate) fn write(level: Level, message: &str) {
+    if FILTER.get().is_some_and(|passes| !passes(level, message)) {
+        return;
+    }
     let line = line(level, message);
     // SAFETY: it is a standard stream or `FILE`, which stay open.
     let fd = unsafe { BorrowedFd::borrow_raw(OUTPUT.load(Ordering::Acquire)) };

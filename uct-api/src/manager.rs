@@ -34,6 +34,22 @@ pub trait ConnectionManager {
     /// error from this call the link does not exist.
     fn dial(&mut self, link: LinkId, server: SocketAddr, private_data: &[u8]) -> Result<(), Error>;
 
+    /// Like [`dial`](Self::dial), from the first address if there is one. It gives the local address, if that is known.
+    fn dial_from(
+        &mut self,
+        link: LinkId,
+        (local, server): (Option<SocketAddr>, SocketAddr),
+        private_data: &[u8],
+    ) -> Result<Option<SocketAddr>, Error> {
+        if local.is_some_and(|local| !local.ip().is_unspecified() || local.port() != 0) {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "this connection manager takes no local address",
+            ));
+        }
+        self.dial(link, server, private_data).map(|()| None)
+    }
+
     /// Accepts a request as `link`, which may be [`Busy`](crate::Busy) until the client has the
     /// reply. After an error the link does not exist, and the request should be rejected.
     fn accept(&mut self, request: CallId, link: LinkId, private_data: &[u8]) -> Result<(), Error>;

@@ -3,6 +3,8 @@
 //! The active side sends a [`ConnRequest`] with the link's memory and its own doorbell. It may
 //! write to its ring at once: the kernel keeps the descriptors even if it exits. The passive side
 //! sends a [`ConnReply`] with its doorbell. After that, any byte is a wakeup.
+//!
+//! A side that is short of descriptors says that it closes the socket, which makes the link lean.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -16,7 +18,7 @@ use uct_api::{Error, ErrorKind, WorkerId};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Covers these messages, the address, and the layout of rings and doorbells.
-const VERSION: u8 = 2;
+pub(crate) const VERSION: u8 = 3;
 /// What both messages start with, in every version.
 pub(crate) const MAGIC: [u8; 8] = [b'u', b'c', b'x', b'-', b's', b'h', b'm', VERSION];
 
@@ -33,6 +35,8 @@ pub(crate) struct ConnRequest {
     pub(crate) ticket: u64,
     /// The bit to set in the doorbell that comes with the message.
     pub(crate) bell: u64,
+    /// Not zero if the socket is closed already, so that the reply belongs in the link's memory.
+    pub(crate) is_lean: u64,
 }
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -41,6 +45,8 @@ pub(crate) struct ConnReply {
     magic: [u8; 8],
     status: u64,
     pub(crate) bell: u64,
+    /// Not zero if the socket is being closed, and the link goes on.
+    pub(crate) is_lean: u64,
 }
 
 /// The outcome of a connection request.
@@ -54,7 +60,21 @@ pub(crate) enum Status {
 
 impl ConnReply {
     pub(crate) fn new(status: Status, bell: usize) -> Self {
-        Self { magic: MAGIC, status: status as u64, bell: bell as u64 }
+        Self { magic: MAGIC, status: status as u64, bell: bell as u64, is_lean: 0 }
+    }
+
+    /// Its form in the link's memory, which is not zero.
+    pub(crate) fn to_word(self) -> u64 {
+        self.bell << 8 | (self.status + 1)
+    }
+
+    pub(crate) fn from_word(word: u64) -> Option<Self> {
+        Some(Self {
+            magic: MAGIC,
+            status: (word & 0xff).checked_sub(1)?,
+            bell: word >> 8,
+            is_lean: 1,
+        })
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
@@ -69,41 +89,7 @@ impl ConnReply {
     }
 }
 
-/// What two workers must have in common to reach each other. It is the transport's address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(crate) struct Locality {
-    version: u32,
-    pub(crate) user: u32,
-    network_namespace: u64,
-    boot: [u8; 16],
-}
-
-impl Locality {
-    /// Without `/proc` the unknown parts are zero, and connecting finds out.
-    pub(crate) fn of_this_thread() -> Self {
-        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let boot = u128::from_str_radix(&boot.trim().replace('-', ""), 16).unwrap_or(0);
-        let namespace = rustix::fs::stat("/proc/thread-self/ns/net").map_or(0, |info| info.st_ino);
-        let (version, user) = (VERSION.into(), rustix::process::geteuid().as_raw());
-        Self { version, user, network_namespace: namespace, boot: boot.to_le_bytes() }
-    }
-
-    /// Whether the worker with this address can be reached.
-    pub(crate) fn reaches(&self, address: &[u8]) -> Result<(), Error> {
-        let unreachable = |cause| Err(Error::new(ErrorKind::Unreachable, cause));
-        match Self::read_from_bytes(address) {
-            Ok(other) if other.version != self.version => Err(OTHER_VERSION),
-            Ok(other) if other.boot != self.boot => unreachable("the peer is on another host"),
-            Ok(other) if other.network_namespace != self.network_namespace => {
-                unreachable("the peer is in another network namespace")
-            }
-            Ok(other) if other.user != self.user => unreachable("the peer runs as another user"),
-            Ok(_) => Ok(()),
-            Err(_) => unreachable("the shared-memory address is damaged"),
-        }
-    }
-}
+pub(crate) const WORKER_GONE: Error = Error::new(ErrorKind::Refused, "the worker no longer exists");
 
 pub(crate) const SOCKET_FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
@@ -124,12 +110,27 @@ pub(crate) fn send(
     message: &[u8],
     files: &[BorrowedFd<'_>],
 ) -> Result<(), Errno> {
+    send_to(socket, None, message, files)
+}
+
+pub(crate) fn send_to(
+    socket: &OwnedFd,
+    name: Option<&SocketAddrUnix>,
+    message: &[u8],
+    files: &[BorrowedFd<'_>],
+) -> Result<(), Errno> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if !files.is_empty() {
         control.push(SendAncillaryMessage::ScmRights(files));
     }
-    net::sendmsg(socket, &[IoSlice::new(message)], &mut control, SendFlags::NOSIGNAL).map(drop)
+    let message = [IoSlice::new(message)];
+    match name {
+        Some(name) => {
+            net::sendmsg_addr(socket, name, &message, &mut control, SendFlags::NOSIGNAL).map(drop)
+        }
+        None => net::sendmsg(socket, &message, &mut control, SendFlags::NOSIGNAL).map(drop),
+    }
 }
 
 /// Wakes the peer. If its socket is full or gone, it is awake or dead already.

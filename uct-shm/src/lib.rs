@@ -21,7 +21,7 @@
 //! - What a peer wrote before it died is delivered before its death is reported.
 //! - Shared memory is read once and then checked. A peer that corrupts a link fails that link alone.
 //!   The doorbell is the exception: a peer that overwrites it can delay others' messages.
-//! - Both workers run as the same user, in the same network namespace.
+//! - Both workers run as the same user. They share the network namespace, or else those of IPC and PIDs.
 //!
 //! # Example
 //!
@@ -47,12 +47,18 @@
 #![cfg_attr(ucx_loom, allow(dead_code))]
 
 #[cfg(not(ucx_loom))]
+mod address;
+#[cfg(not(ucx_loom))]
+mod budget;
+#[cfg(not(ucx_loom))]
 mod distance;
 mod doorbell;
 #[cfg(not(ucx_loom))]
 mod handshake;
 #[allow(unsafe_code)]
 mod loopback;
+#[cfg(not(ucx_loom))]
+mod mailbox;
 #[cfg(not(ucx_loom))]
 #[allow(unsafe_code)]
 mod mapping;

@@ -30,19 +30,13 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// Makes `len` zero bytes, and the descriptor through which a peer can map them.
     pub(crate) fn create(name: &str, len: usize) -> Result<(Self, OwnedFd), Error> {
-        let file = create_file(name, len)?;
-        fs::fcntl_add_seals(&file, SEALS)
-            .map_err(|error| Error::os("sealing shared memory", error))?;
+        let file = create_sealed(name, len)?;
         Ok((Self::map(&file, len)?, file))
     }
 
     /// Maps what a peer has created, after checking that it is sealed at `len` bytes.
     pub(crate) fn adopt(file: impl AsFd, len: usize) -> Result<Self, Error> {
-        if !is_sealed_at(&file, len) {
-            return Err(Error::protocol(
-                "the peer's shared memory is not a sealed memfd of the right size",
-            ));
-        }
+        check_sealed(&file, len)?;
         Self::map(file, len)
     }
 
@@ -65,6 +59,27 @@ impl Mapping {
         let start = start.map_err(|error| Error::os("mapping shared memory", error))?;
         let null = Error::new(ErrorKind::InvalidInput, "memory cannot have the address zero");
         Ok(Self { start: NonNull::new(start.cast()).ok_or(null)?, len })
+    }
+
+    /// Maps more or less of the file, perhaps at another address.
+    ///
+    /// # Safety
+    /// The file must be long enough, and no pointer into the mapping may be used again.
+    pub(crate) unsafe fn resize(&mut self, len: usize) -> Result<(), Error> {
+        if len != self.len {
+            // SAFETY: the caller's promise.
+            let start = unsafe {
+                mm::mremap(self.start.as_ptr().cast(), self.len, len, mm::MremapFlags::MAYMOVE)
+            };
+            let start = start.map_err(|error| Error::os("mapping shared memory", error))?;
+            (self.start, self.len) =
+                (NonNull::new(start.cast()).expect("the kernel picks no null address"), len);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
     }
 
     /// The address `offset` bytes in.
@@ -118,6 +133,18 @@ pub(crate) fn create_file(name: &str, len: usize) -> Result<OwnedFd, Error> {
     Ok(file)
 }
 
+pub(crate) fn create_sealed(name: &str, len: usize) -> Result<OwnedFd, Error> {
+    let file = create_file(name, len)?;
+    fs::fcntl_add_seals(&file, SEALS).map_err(|error| Error::os("sealing shared memory", error))?;
+    Ok(file)
+}
+
+pub(crate) fn check_sealed(file: impl AsFd, len: usize) -> Result<(), Error> {
+    let unsealed =
+        Error::protocol("the peer's shared memory is not a sealed memfd of the right size");
+    is_sealed_at(file, len).then_some(()).ok_or(unsealed)
+}
+
 /// Whether a peer's file has `len` bytes, all of which will always be there.
 pub(crate) fn is_sealed_at(file: impl AsFd, len: usize) -> bool {
     let sealed = fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
@@ -131,8 +158,10 @@ pub(crate) fn is_sealed_at(file: impl AsFd, len: usize) -> bool {
 pub(crate) struct SharedDoorbell(Mapping);
 
 impl SharedDoorbell {
+    pub(crate) const FILE_NAME: &str = "ucx-doorbell";
+
     pub(crate) fn create() -> Result<(Self, OwnedFd), Error> {
-        let (mapping, file) = Mapping::create("ucx-doorbell", size_of::<Doorbell>())?;
+        let (mapping, file) = Mapping::create(Self::FILE_NAME, size_of::<Doorbell>())?;
         mapping.commit(0, size_of::<Doorbell>())?;
         Ok((Self(mapping), file))
     }

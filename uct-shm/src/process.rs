@@ -1,5 +1,7 @@
 //! Peer processes: detecting their death, and reading their memory (CMA).
 
+use crate::budget::Claim;
+use crate::mailbox::Prober;
 use crate::window::Directories;
 use std::collections::BTreeMap;
 use std::io;
@@ -17,24 +19,33 @@ use uct_api::WorkerId;
 pub(crate) struct Process {
     worker: WorkerId,
     pub(crate) pid: Pid,
-    pidfd: OwnedFd,
+    /// There while descriptors are plenty.
+    pidfd: Option<(OwnedFd, Claim)>,
     links: usize,
     /// Whether the kernel has refused to let us read its memory.
     pub(crate) unreadable: bool,
     pub(crate) directories: Directories,
 }
 
-impl AsFd for Process {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.pidfd.as_fd()
-    }
-}
-
 impl Process {
-    /// Whether the process id still means this process and its program. An `exec` closes `socket`.
-    pub(crate) fn is_alive(&self, socket: &OwnedFd) -> bool {
-        let mut fds = [PollFd::new(self, PollFlags::IN), PollFd::new(socket, PollFlags::RDHUP)];
+    /// Whether the process id still means this process and its program. An `exec` closes `socket`, and the mailbox of
+    /// a peer that has none.
+    pub(crate) fn is_alive(&self, socket: Option<&OwnedFd>) -> bool {
+        let pidfd = self.pidfd().map(|pidfd| PollFd::new(pidfd, PollFlags::IN));
+        let mut fds: Vec<_> =
+            pidfd.into_iter().chain(socket.map(|it| PollFd::new(it, PollFlags::RDHUP))).collect();
         rustix::io::retry_on_intr(|| poll(&mut fds, Some(&Timespec::default()))) == Ok(0)
+            && (socket.is_some() || Prober::new().finds(self.worker) == Some(true))
+            && (self.pidfd.is_some() || self.exists())
+    }
+
+    /// Whether it runs, or has yet to be waited for.
+    pub(crate) fn exists(&self) -> bool {
+        rustix::process::test_kill_process(self.pid) != Err(rustix::io::Errno::SRCH)
+    }
+
+    pub(crate) fn pidfd(&self) -> Option<&OwnedFd> {
+        self.pidfd.as_ref().map(|(pidfd, _)| pidfd)
     }
 }
 
@@ -86,11 +97,13 @@ pub(crate) struct Processes {
 }
 
 impl Processes {
-    /// Counts a link to `worker`. A process that is new is first passed to `watch`.
+    /// Counts a link to `worker`. A process that is new gets a pidfd if there is a `claim`, which is first passed to
+    /// `watch`.
     pub(crate) fn join(
         &mut self,
         worker: WorkerId,
         pid: Pid,
+        claim: Option<Claim>,
         watch: impl FnOnce(BorrowedFd<'_>, ProcessId) -> io::Result<()>,
     ) -> io::Result<ProcessId> {
         if let Some(&id) = self.by_worker.get(&worker) {
@@ -99,9 +112,11 @@ impl Processes {
             process.links += 1;
             return Ok(id);
         }
-        let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
+        let pidfd = claim
+            .map(|claim| pidfd_open(pid, PidfdFlags::empty()).map(|pidfd| (pidfd, claim)))
+            .transpose()?;
         let id = ProcessId(self.table.vacant_key());
-        watch(pidfd.as_fd(), id)?;
+        pidfd.as_ref().map_or(Ok(()), |(pidfd, _)| watch(pidfd.as_fd(), id))?;
         self.table.insert(Process {
             worker,
             pid,

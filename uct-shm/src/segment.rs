@@ -1,43 +1,45 @@
 //! The layout of a link's shared memory, and the copies into and out of it.
 //!
-//! There are two halves, one for each direction. A half has the ring's control words, its tiers,
-//! and the table of valid rkeys. An idle half touches only its first page.
+//! There are two halves, one for each direction. A half has the ring's control words, its first tier,
+//! the table of valid rkeys, and the other tiers. An idle half touches only its first page, and each end maps no more
+//! than the tier in use needs.
 
+use rustix::mm::ProtFlags;
 use std::num::NonZeroU64;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use uct_api::{Busy, CacheLine, Error, Flow, Header, Payload, Slot};
 
 use crate::distance::{BYPASS_FROM, EVICT_FROM, Eviction};
-use crate::mapping::Mapping;
+use crate::mapping::{self, Mapping};
 use crate::ring::{self, Consumer, Control, LINE, Memory, Producer};
 
 const KIB: usize = 1 << 10;
 const TIERS: [Range<usize>; 5] = [
     size_of::<Control>()..4 * KIB,
-    4 * KIB..20 * KIB,
-    20 * KIB..148 * KIB,
-    148 * KIB..660 * KIB,
-    660 * KIB..2708 * KIB,
+    FIRST_PART..24 * KIB,
+    24 * KIB..152 * KIB,
+    152 * KIB..664 * KIB,
+    664 * KIB..2712 * KIB,
 ];
 /// How much of a middle-sized payload is prefetched. The copy of the rest overlaps its own misses.
 const READ_AHEAD: usize = KIB;
 /// How many buffers one direction can expose at once. Further sends go through the ring.
 pub(crate) const MAX_RKEYS: usize = 512;
-const RKEYS_AT: usize = TIERS[TIERS.len() - 1].end;
+const RKEYS_AT: usize = 4 * KIB;
+/// What is always mapped of a half.
+const FIRST_PART: usize = RKEYS_AT + MAX_RKEYS * size_of::<u64>();
 /// The size of a half. No more than this can be unread in it.
-pub(crate) const HALF: usize = RKEYS_AT + MAX_RKEYS * size_of::<u64>();
+pub(crate) const HALF: usize = TIERS[TIERS.len() - 1].end.next_multiple_of(64 * KIB);
 
 /// One direction of a link.
 #[derive(Debug)]
 pub(crate) struct Half {
     start: NonNull<u8>,
-    offset: usize,
-    mapping: Arc<Mapping>,
+    mapping: Mapping,
 }
 
 // SAFETY: `start` points into the mapping, which any thread may use.
@@ -48,22 +50,38 @@ pub(crate) type Rings = (Producer<Half>, Consumer<Half>);
 
 /// Makes the rings of a new link, and the descriptor to pass to the peer.
 pub(crate) fn create() -> Result<(Producer<Half>, Consumer<Half>, OwnedFd), Error> {
-    let (mapping, file) = Mapping::create("ucx-link", 2 * HALF)?;
-    let [first, second] = halves(mapping);
+    let file = mapping::create_sealed("ucx-link", 2 * HALF)?;
+    let [mut first, mut second] = halves(&file)?;
     first.commit(0)?;
     second.commit(0)?;
     Ok((Producer::new(first), Consumer::new(second), file))
 }
 
 /// The other ends of the rings that a peer has made.
-pub(crate) fn adopt(file: OwnedFd) -> Result<Rings, Error> {
-    let [first, second] = halves(Mapping::adopt(file, 2 * HALF)?);
+pub(crate) fn adopt(file: &OwnedFd) -> Result<Rings, Error> {
+    mapping::check_sealed(file, 2 * HALF)?;
+    let [first, second] = halves(file)?;
     Ok((Producer::new(second), Consumer::new(first)))
 }
 
-fn halves(mapping: Mapping) -> [Half; 2] {
-    let mapping = Arc::new(mapping);
-    [0, HALF].map(|offset| Half { start: mapping.at(offset), offset, mapping: mapping.clone() })
+/// Leaves a reply in the memory of a link that is not taken. That needs no mapping.
+pub(crate) fn refuse(file: &OwnedFd, reply: u64) {
+    if mapping::is_sealed_at(file, 2 * HALF) {
+        _ = rustix::io::pwrite(file, &reply.to_ne_bytes(), Control::REPLY_AT as u64);
+    }
+}
+
+fn halves(file: &OwnedFd) -> Result<[Half; 2], Error> {
+    let half = |offset| {
+        let mapping = Mapping::map_part(
+            file,
+            offset..offset + FIRST_PART,
+            ProtFlags::READ | ProtFlags::WRITE,
+            None,
+        )?;
+        Ok::<_, Error>(Half { start: mapping.at(0), mapping })
+    };
+    Ok([half(0)?, half(HALF)?])
 }
 
 impl Memory for Half {
@@ -77,10 +95,17 @@ impl Memory for Half {
 
     #[inline]
     fn stamp(&self, offset: usize) -> &AtomicU64 {
-        debug_assert!(offset < RKEYS_AT && offset.is_multiple_of(LINE));
-        // SAFETY: both ends of a ring keep their offsets to lines within a tier, whatever the peer
+        debug_assert!(offset < self.mapping.len() && offset.is_multiple_of(LINE));
+        // SAFETY: both ends of a ring keep their offsets to lines within the tier that they have entered, whatever the peer
         // writes.
         unsafe { self.start.add(offset).cast().as_ref() }
+    }
+
+    fn enter(&mut self, tier: usize) -> Result<(), Error> {
+        // SAFETY: the file has both halves. Only `start` points into the mapping, and borrows of it have ended.
+        unsafe { self.mapping.resize(TIERS[tier].end.max(FIRST_PART))? };
+        self.start = self.mapping.at(0);
+        Ok(())
     }
 
     #[inline]
@@ -90,15 +115,18 @@ impl Memory for Half {
 }
 
 impl Half {
-    /// Allocates a tier's pages.
-    pub(crate) fn commit(&self, tier: usize) -> Result<(), Error> {
-        self.mapping.commit(self.offset + TIERS[tier].start, TIERS[tier].len())
+    /// Maps a tier that is no smaller than the present one, and allocates its pages.
+    pub(crate) fn commit(&mut self, tier: usize) -> Result<(), Error> {
+        self.enter(tier)?;
+        self.mapping.commit(TIERS[tier].start, TIERS[tier].len())
     }
 
-    /// Frees the pages of all tiers but the first, except the page of the line at `kept`.
-    pub(crate) fn discard_except(&self, kept: usize) {
-        self.mapping.discard(self.offset + TIERS[1].start, self.offset + kept);
-        self.mapping.discard(self.offset + kept + LINE, self.offset + RKEYS_AT);
+    /// Unmaps all tiers but the first, and frees their pages but for that of the line at `kept`.
+    pub(crate) fn discard_except(&mut self, kept: usize) {
+        self.mapping.discard(TIERS[1].start, kept);
+        self.mapping.discard(kept + LINE, self.mapping.len());
+        // If it fails they stay mapped, which is harmless.
+        _ = self.enter(0);
     }
 
     /// Makes an rkey valid.
@@ -122,7 +150,7 @@ impl Half {
 
     fn rkey_word(&self, key: NonZeroU64) -> &AtomicU64 {
         let slot = key.get() as usize % MAX_RKEYS;
-        // SAFETY: the slot is one of the aligned words at the end of the half.
+        // SAFETY: the slot is one of the aligned words of the first part.
         unsafe { self.start.add(RKEYS_AT).cast::<AtomicU64>().add(slot).as_ref() }
     }
 }
@@ -165,10 +193,8 @@ impl Consumer<Half> {
         evicts: &Option<Eviction>,
         deliver: impl FnOnce(Header, Payload<'_>) -> Flow,
     ) -> Result<Option<Flow>, Error> {
+        let Some(record) = self.peek()? else { return Ok(None) };
         let start = self.memory.start.as_ptr();
-        let Some(record) = self.peek()? else {
-            return Ok(None);
-        };
         // The producer learns of this only from `release`, so the bytes stay. Doing it first keeps
         // a message from coming twice if `deliver` panics.
         self.advance(record);

@@ -165,14 +165,26 @@ impl ConnectionManager for Engine {
     }
 
     fn dial(&mut self, link: LinkId, server: SocketAddr, data: &[u8]) -> Result<(), Error> {
+        self.dial_from(link, (None, server), data).map(drop)
+    }
+
+    fn dial_from(
+        &mut self,
+        link: LinkId,
+        (local, server): (Option<SocketAddr>, SocketAddr),
+        data: &[u8],
+    ) -> Result<Option<SocketAddr>, Error> {
         if data.len() > MAX_PRIVATE_DATA {
             return Err(TOO_LONG);
         }
         let path = self.host.confine(server).ok_or(NOT_LOOPBACK.with_peer(server))?;
-        let dial =
-            self.dialler.start(Target::Listener(data.to_vec()), (vec![path], false), link)?;
+        let dial = self.dialler.start(
+            Target::Listener(data.to_vec(), local),
+            (vec![path], false),
+            link,
+        )?;
         self.mux.await_dial(link, dial, None);
-        Ok(())
+        Ok(self.dialler.local_address(dial))
     }
 
     /// If the private data is too long, the request stays pending.

@@ -59,13 +59,16 @@ extern "C" fn ucp_config_release(config: Handle<Config>) {
     guard("ucp_config_release", || unsafe { config.take() }.map(drop))
 }
 
-/// Clients tune settings of any version of C UCX, and must go on.
 #[unsafe(no_mangle)]
 extern "C" fn ucp_config_modify(config: Handle<Config>, name: Text, value: Text) -> Status {
     guard("ucp_config_modify", || {
         let (config, name, value) = (config.get()?, name.get()?, value.get()?);
-        match config.0.borrow_mut().set(&format!("UCX_{name}"), &value) {
-            Err(error @ SetupError::Name { .. }) => ucs_log::warn!("ucp_config_modify: {error}"),
+        // Programs try names, and go by the status.
+        match config.0.borrow_mut().set_as_in_c(&name, &value) {
+            Err(error @ SetupError::Name { .. }) => {
+                ucs_log::info!("ucp_config_modify: {error}");
+                return Ok(UCS_ERR_INVALID_PARAM);
+            }
             result => result?,
         }
         Ok(UCS_OK)
@@ -86,6 +89,12 @@ extern "C" fn ucp_config_print(config: Handle<Config>, stream: Stream, title: Te
             }
             let commented = wants(UCS_CONFIG_PRINT_COMMENT_DEFAULT) && value == default;
             stream.print(&format!("{}{name}={value}\n", if commented { "# " } else { "" }))?;
+        }
+        for (name, value) in settings.foreign().filter(|_| wants(UCS_CONFIG_PRINT_CONFIG)) {
+            if wants(UCS_CONFIG_PRINT_DOC) {
+                stream.print("\n# Only C UCX has this. It has no effect here.\n")?;
+            }
+            stream.print(&format!("{name}={value}\n"))?;
         }
         Ok(())
     })

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_uint};
 use crate::abi::*;
 use crate::config::Config;
 use crate::failure::{Failure, Result, guard};
-use crate::pointers::{Handle, Masked, Object, Out, Text, hand_out, known, name_from};
+use crate::pointers::{Handle, Masked, Object, Out, Text, hand_out, name_from};
 use crate::request::{self, UserArea};
 
 pub(crate) struct Context {
@@ -77,15 +77,12 @@ extern "C" fn ucp_init_version(
     guard("ucp_init_version", || {
         crate::config::start_log();
         let (params, set) = (params.fields(PARAMS)?, context.setter()?);
-        if major != UCP_API_MAJOR || minor > UCP_API_MINOR {
+        if major != UCP_API_MAJOR {
             ucs_log::warn!(
                 "the program was built for UCP {major}.{minor}, and this library has 1.22"
             );
         }
-        let features = required!(params, UCP_PARAM_FIELD_FEATURES, features)?;
-        if known("the features", features, FEATURES)? & UCP_FEATURE_DEVICE != 0 {
-            return Err(Failure::unsupported("UCP_FEATURE_DEVICE needs a GPU transport"));
-        }
+        required!(params, UCP_PARAM_FIELD_FEATURES, features)?;
         let area = UserArea::new(
             field!(params, UCP_PARAM_FIELD_REQUEST_SIZE, request_size).unwrap_or(0),
             field!(params, UCP_PARAM_FIELD_REQUEST_INIT, request_init).flatten(),

@@ -162,21 +162,22 @@ pub(crate) fn deliver(bytes: &[u8], options: Options, memory: Memory, count: usi
 }
 
 impl Worker {
-    /// Has `start` send the program's data, and makes the reply.
+    /// Has `start` send the program's data, which has so many bytes, and makes the reply.
     #[inline(always)]
     pub(crate) fn send<O: Operation>(
         &self,
         options: Options,
+        kind: Kind,
         (memory, count): (Memory, usize),
-        start: impl FnOnce(RawData) -> Request<O>,
+        start: impl FnOnce(RawData, usize) -> Request<O>,
     ) -> Result<Reply> {
         let data = Buffer::new(options, memory, count, Way::Pack)?;
         if options.is_forced() && data.len() > MAX_FORCED {
             return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
         }
-        let request = start(data.raw());
+        let request = start(data.raw(), data.len());
         self.usage.send(data.len());
-        self.launch(options, Kind::Plain, data.epilogue, request)
+        self.launch(options, kind, data.epilogue, request)
     }
 }
 

@@ -15,7 +15,8 @@ use ucx_facade::raw::{self, PairId, Pairing};
 use crate::abi::*;
 use crate::context::name_or;
 use crate::failure::{Failure, Reply, Result, Verdict, guard};
-use crate::pointers::{Fields, Handle, Masked, Object, Out, known};
+use crate::pointers::{Fields, Handle, Masked, Object, Out};
+use crate::request::{End, Kind};
 use crate::request::{Epilogue, Options};
 use crate::usage::Usage;
 use crate::worker::{Worker, on_worker, read_address};
@@ -63,7 +64,7 @@ pub(crate) struct Endpoint {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Sockets {
-    /// Known only to a server.
+    /// Unknown to a client of rdmacm.
     pub(crate) local: Option<SocketAddr>,
     pub(crate) remote: SocketAddr,
 }
@@ -86,6 +87,11 @@ impl Endpoints {
         let all = self.0.borrow();
         let from_here = all.range((pair, Serial(0))..).take_while(|(key, _)| key.0 == pair);
         from_here.map(|(_, endpoint)| endpoint).find(|endpoint| suits(endpoint)).cloned()
+    }
+
+    /// Whether any is a client's or a server's.
+    pub(crate) fn has_sockets(&self) -> bool {
+        self.0.borrow().values().any(|endpoint| endpoint.sockets.is_some())
     }
 
     pub(crate) fn note_transports(&self, usage: &Usage) {
@@ -226,7 +232,7 @@ fn error_mode(params: Params) -> Option<c_uint> {
 
 fn connect(worker: &Worker, params: Params) -> Result<(ucx_facade::Endpoint, Option<Sockets>)> {
     let flags = field!(params, UCP_EP_PARAM_FIELD_FLAGS, flags).unwrap_or(0);
-    let flags = known("the flags", flags, EP_FLAGS)?;
+
     if !matches!(
         error_mode(params),
         None | Some(
@@ -236,9 +242,6 @@ fn connect(worker: &Worker, params: Params) -> Result<(ucx_facade::Endpoint, Opt
         )
     ) {
         return Err(Failure::invalid("there is no such mode of error handling"));
-    }
-    if params.has(UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR) {
-        return Err(Failure::unsupported("a client cannot choose its local socket address"));
     }
     let handler =
         field!(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, err_handler).and_then(|handler| handler.cb);
@@ -254,10 +257,12 @@ fn connect(worker: &Worker, params: Params) -> Result<(ucx_facade::Endpoint, Opt
         let remote = socket::from_c(required!(params, UCP_EP_PARAM_FIELD_SOCK_ADDR, sockaddr)?)?;
         let id = worker.client_id.to_le_bytes();
         let id = if flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID != 0 { &id[..] } else { &[] };
-        Ok((
-            settle(worker.engine.dial(remote, id, DIAL_TIME)?),
-            Some(Sockets { local: None, remote }),
-        ))
+        let local = field!(params, UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR, local_sockaddr)
+            .map(socket::from_c)
+            .transpose()?;
+        let (endpoint, local) =
+            raw::dial_from(&worker.engine, (local, remote), id, DIAL_TIME.into())?;
+        Ok((settle(endpoint), Some(Sockets { local, remote })))
     } else if let Some(call) = field!(params, UCP_EP_PARAM_FIELD_CONN_REQUEST, conn_request) {
         // SAFETY: accepting a connection request destroys it.
         let listener::ConnRequest { referral, sockets, .. } = *unsafe { call.take() }?;
@@ -266,7 +271,14 @@ fn connect(worker: &Worker, params: Params) -> Result<(ucx_facade::Endpoint, Opt
         let address = read_address(required!(params, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address)?)?;
         let no_loopback = flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK != 0;
         let pairing = if no_loopback { Pairing::NoLoopback } else { Pairing::Loopback };
-        Ok((raw::connect(&worker.engine, &address, raw::Options { pairing, is_patient })?, None))
+        match raw::connect(&worker.engine, &address, raw::Options { pairing, is_patient }) {
+            Ok(endpoint) if !raw::has_peer_gone(&endpoint) => Ok((endpoint, None)),
+            Err(error) if error.kind() != ErrorKind::Refused => Err(error.into()),
+            _ => Err(Failure::new(
+                UCS_ERR_SHMEM_SEGMENT,
+                "the worker of that address no longer exists",
+            )),
+        }
     }
 }
 
@@ -307,7 +319,7 @@ extern "C" fn ucp_ep_modify_nb(
 pub(crate) fn close(endpoint: Handle<Endpoint>, options: Options) -> Result<Reply> {
     let worker = endpoint.get()?.worker();
     let _lock = worker.lock.hold();
-    let by_force = known("the flags", options.flags(), UCP_EP_CLOSE_FLAG_FORCE)? != 0;
+    let by_force = options.flags() & UCP_EP_CLOSE_FLAG_FORCE != 0;
     let owned = worker.endpoints.0.borrow_mut().remove(&endpoint.get()?.key());
     let owned = owned.ok_or_else(|| Failure::invalid("the endpoint was closed already"))?;
     worker.usage.connect(owned.engine().transport());
@@ -316,7 +328,14 @@ pub(crate) fn close(endpoint: Handle<Endpoint>, options: Options) -> Result<Repl
     }
     owned.handler.set(None);
     if by_force {
-        return worker.launch_last(options, None, owned.engine().force_close());
+        let closed = owned.engine().force_close();
+        if closed.is_complete() && !worker.has_news_for_the_program() {
+            return worker.conclude(options, Kind::Plain, None, End::new(UCS_OK, 0));
+        }
+        return worker.launch_last(options, None, closed);
+    }
+    if owned.sockets.is_some() {
+        return hang_up(owned, options);
     }
     // The engine's own close would wait for long messages that nobody receives, and UCX's does not. So it
     // is left to the background, which dropping the endpoint does.
@@ -329,6 +348,28 @@ pub(crate) fn close(endpoint: Handle<Endpoint>, options: Options) -> Result<Repl
     worker.launch_last(options, Some(drop_endpoint), flush)
 }
 
+/// Closes a client's or a server's endpoint: it flushes, and is over once the peer has ended its own.
+fn hang_up(endpoint: Rc<Endpoint>, options: Options) -> Result<Reply> {
+    let (worker, engine) = (endpoint.worker(), endpoint.engine());
+    if engine.error().is_some() {
+        return worker.launch_last(options, None, engine.flush());
+    }
+    let flushed = Rc::new(Cell::new(UCS_OK));
+    let (closing, status) = (endpoint.clone(), flushed.clone());
+    worker.after(engine.flush(), move |_, end| {
+        if closing.engine().error().is_none_or(|error| error.kind() != ErrorKind::PeerClosed) {
+            status.set(end.status);
+        }
+        raw::hang_up(closing.engine());
+    });
+    let ended = raw::ended(engine);
+    let report: Epilogue = Box::new(move |_, end| {
+        end.status = flushed.get();
+        drop(endpoint);
+    });
+    worker.launch_last(options, Some(report), ended)
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn ucp_ep_close_nbx(
     endpoint: Handle<Endpoint>,
@@ -338,6 +379,10 @@ extern "C" fn ucp_ep_close_nbx(
 }
 
 pub(crate) fn flush(endpoint: &Endpoint, options: Options) -> Result<Reply> {
+    // MPICH flushes the endpoints of workers that it does not progress.
+    if endpoint.sockets.is_none() && raw::is_unused(endpoint.engine()) {
+        return endpoint.worker().conclude(options, Kind::Plain, None, End::new(UCS_OK, 0));
+    }
     endpoint.worker().launch_last(options, None, endpoint.engine().flush())
 }
 

@@ -1,5 +1,6 @@
 //! What leaves an exported function when it fails: a status, and a line in the log.
 
+use std::any::Any;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
@@ -45,6 +46,23 @@ impl Failure {
     #[cold]
     pub(crate) fn os(doing: &'static str) -> Self {
         Error::os(doing, std::io::Error::last_os_error()).into()
+    }
+
+    #[cold]
+    fn of_panic(panic: Box<dyn Any + Send>) -> Self {
+        let text = panic
+            .downcast_ref::<String>()
+            .map_or(panic.downcast_ref().copied().unwrap_or(""), String::as_str);
+        if text.contains("entered it again") || text.contains("borrowed") {
+            return Self::invalid(
+                "the worker was in use already: two threads may share one only with UCS_THREAD_MODE_MULTI, and a pack \
+                 or unpack function must not call it",
+            );
+        }
+        Self::new(
+            UCS_ERR_IO_ERROR,
+            "a bug in this library, unless threads share a worker without UCS_THREAD_MODE_MULTI",
+        )
     }
 
     /// Logs the failure of `what`, and returns its status.
@@ -191,10 +209,17 @@ impl Verdict for () {
 /// Runs the body of the exported function `name`.
 #[inline(always)]
 pub(crate) fn guard<T: Verdict>(name: &'static str, body: impl FnOnce() -> Result<T>) -> T {
+    let _unwatched = ucs_async::Unwatched::begin(None);
+    guard_hot(name, body)
+}
+
+/// The same for one that is called by the million, and uses only its worker's memory.
+#[inline(always)]
+pub(crate) fn guard_hot<T: Verdict>(name: &'static str, body: impl FnOnce() -> Result<T>) -> T {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(value)) => value,
         Ok(Err(failure)) => T::failed(failure.report(name)),
-        Err(_) => T::failed(Failure::new(UCS_ERR_IO_ERROR, "a bug in this library").report(name)),
+        Err(panic) => T::failed(Failure::of_panic(panic).report(name)),
     }
 }
 

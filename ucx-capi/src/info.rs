@@ -16,7 +16,7 @@ use crate::socket;
 use crate::worker::{Worker, on_worker};
 
 /// The name under which clients look for a transport.
-fn c_name(transport: &'static str) -> &'static str {
+pub(crate) fn c_name(transport: &'static str) -> &'static str {
     match transport {
         "rc" => "rc_verbs",
         "ud" => "ud_verbs",
@@ -25,7 +25,7 @@ fn c_name(transport: &'static str) -> &'static str {
     }
 }
 
-fn devices(presence: &Presence) -> Vec<&str> {
+pub(crate) fn devices(presence: &Presence) -> Vec<&str> {
     let devices: Vec<&str> = presence.devices.iter().map(String::as_str).collect();
     if devices.is_empty() { vec!["memory"] } else { devices }
 }
@@ -40,8 +40,8 @@ fn routes(endpoint: &Endpoint) -> Vec<(&'static str, String)> {
     endpoint.engine().lanes().into_iter().filter_map(route).collect()
 }
 
-/// A C string that lives as long as the process. There are as many as transports and devices.
-fn lasting(text: &str) -> &'static CStr {
+/// A C string that lives as long as the process. There are as many as transports, devices and statuses.
+pub(crate) fn lasting(text: &str) -> &'static CStr {
     static KNOWN: Mutex<BTreeSet<&CStr>> = Mutex::new(BTreeSet::new());
     let (mut known, text) = (KNOWN.lock(), CString::new(text).unwrap_or_default());
     let lasting = known.get(&*text).copied().unwrap_or_else(|| Box::leak(text.into_boxed_c_str()));

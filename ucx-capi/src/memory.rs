@@ -11,7 +11,7 @@ use crate::abi::*;
 use crate::context::{Context, check_memory_type};
 use crate::endpoint::{Endpoint, Serial, on_endpoint};
 use crate::failure::{Failure, Result, guard};
-use crate::pointers::{Handle, Masked, Memory, Object, Out, copy_out, free, hand_out, known};
+use crate::pointers::{Handle, Masked, Memory, Object, Out, copy_out, free, hand_out};
 use crate::worker::{Lock, Worker};
 
 const NO_EXPORT: &str = "memory handles cannot be exported to other processes; pack an rkey";
@@ -53,6 +53,28 @@ impl Drop for Pages {
     }
 }
 
+/// Unmaps a range if the program has only reserved it, with no access. Gives its address.
+fn release_reservation(start: *mut u8, len: usize) -> usize {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let is_in_use = |line: &str| {
+        let (range, rest) = line.split_once(' ')?;
+        let (first, end) = range.split_once('-')?;
+        let [first, end] = [first, end].map(|hex| usize::from_str_radix(hex, 16).ok());
+        Some(
+            first? < start.addr().saturating_add(len)
+                && start.addr() < end?
+                && !rest.starts_with("---"),
+        )
+    };
+    if !maps.is_empty()
+        && String::from_utf8_lossy(&maps).lines().all(|line| is_in_use(line) == Some(false))
+    {
+        // SAFETY: the program has asked us to replace these pages, and nothing can be using them.
+        unsafe { libc::munmap(start.cast(), len) };
+    }
+    start.addr()
+}
+
 fn page_size() -> usize {
     // SAFETY: it has no demands.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
@@ -91,12 +113,15 @@ impl Mapping {
             }
             (false, false) => map(start, len),
             (true, false) => context.allocate_window(len, rights),
-            (true, true) => match raw::allocate_window_at(context, start.addr(), len, rights) {
-                Err(error) if error.kind() == ErrorKind::Unsupported => {
-                    map(pages.insert(Pages::map(start.cast(), len)?).0.cast(), len)
+            (true, true) => {
+                match raw::allocate_window_at(context, release_reservation(start, len), len, rights)
+                {
+                    Err(error) if error.kind() == ErrorKind::Unsupported => {
+                        map(pages.insert(Pages::map(start.cast(), len)?).0.cast(), len)
+                    }
+                    allocated => allocated,
                 }
-                allocated => allocated,
-            },
+            }
         }?;
         let decoy = (!may_read && !may_write).then(|| map(ptr::null_mut(), 0)).transpose()?;
         let is_on_device = context
@@ -154,8 +179,6 @@ extern "C" fn ucp_mem_map(
         let len = required!(params, UCP_MEM_MAP_PARAM_FIELD_LENGTH, length)?;
         let flags = field!(params, UCP_MEM_MAP_PARAM_FIELD_FLAGS, flags).unwrap_or(0);
         let prot = field!(params, UCP_MEM_MAP_PARAM_FIELD_PROT, prot).unwrap_or(PROTECTIONS);
-        let (flags, prot) =
-            (known("the flags", flags, MAP_FLAGS)?, known("prot", prot, PROTECTIONS)?);
         if len > isize::MAX as usize {
             return Err(Failure::no_memory(len));
         }
@@ -219,7 +242,7 @@ extern "C" fn ucp_memh_pack(
     guard("ucp_memh_pack", || {
         let (mapping, params) = (mapping.get()?, params.fields(PACK_PARAMS)?);
         let flags = field!(params, UCP_MEMH_PACK_PARAM_FIELD_FLAGS, flags).unwrap_or(0);
-        match known("the flags", flags, UCP_MEMH_PACK_FLAG_EXPORT)? {
+        match flags & UCP_MEMH_PACK_FLAG_EXPORT {
             0 => mapping.pack(buffer, len),
             _ => Err(Failure::unsupported(NO_EXPORT)),
         }
@@ -303,7 +326,9 @@ extern "C" fn ucp_rkey_compare(
     result: Out<c_int>,
 ) -> Status {
     guard("ucp_rkey_compare", || {
-        let _ = (worker.get()?, params.fields(0_u64)?);
+        if worker.get().and(params.fields(u64::MAX))?.has(u64::MAX) {
+            return Err(Failure::invalid("the field mask must be 0"));
+        }
         let order: Ordering = first.get()?.packed.cmp(&second.get()?.packed);
         result.setter()?(order as c_int);
         Ok(UCS_OK)

@@ -7,6 +7,7 @@
 mod text;
 
 use std::marker::PhantomData;
+use std::ops::BitAnd;
 use std::ptr::{self, NonNull};
 
 use ucx_facade::raw::RawBuffer;
@@ -46,19 +47,6 @@ macro_rules! answer {
 #[cold]
 fn null(what: &str) -> Failure {
     Failure::invalid(format_args!("the {what} is null"))
-}
-
-/// Checks that `bits` has none but the `known`.
-#[inline(always)]
-pub(crate) fn known<B: Copy + Into<u64>>(what: &'static str, bits: B, known: B) -> Result<B> {
-    #[cold]
-    fn unknown(what: &str, bits: u64) -> Failure {
-        Failure::invalid(format_args!("unknown bits {bits:#x} are set in {what}"))
-    }
-    match bits.into() & !known.into() {
-        0 => Ok(bits),
-        rest => Err(unknown(what, rest)),
-    }
 }
 
 /// What a program has a [`Handle`] to.
@@ -133,10 +121,11 @@ impl<T> Masked<T> {
     }
 
     #[inline(always)]
-    pub(crate) fn fields<B: Copy + Into<u64>>(self, all: B) -> Result<Fields<T, B>> {
+    /// As in UCX, bits other than `all` count for nothing: a newer header has more.
+    pub(crate) fn fields<B: Copy + BitAnd<Output = B>>(self, all: B) -> Result<Fields<T, B>> {
         let start = self.0.ok_or_else(|| null("structure of parameters or attributes"))?;
         // SAFETY: the mask comes first, and has the type of its bits.
-        let mask = known("the field mask", unsafe { start.cast::<B>().read() }, all)?;
+        let mask = unsafe { start.cast::<B>().read() } & all;
         Ok(Fields { start, mask })
     }
 }

@@ -49,6 +49,21 @@ impl Target {
     }
 }
 
+#[inline(always)]
+fn goes_past(window: &RemoteWindow, offset: u64, len: usize) -> bool {
+    offset.wrapping_add(len as u64) > window.len()
+}
+
+/// Open MPI uses one rkey for an access that goes on into the next mapping. Only the target knows if there is one.
+fn within_reach<T>(
+    window: &RemoteWindow,
+    offset: u64,
+    len: usize,
+    access: impl FnOnce(&RemoteWindow) -> T,
+) -> T {
+    if goes_past(window, offset, len) { access(&raw::widened(window)) } else { access(window) }
+}
+
 /// An access of no bytes succeeds whatever its address and rkey are.
 #[inline(always)]
 fn nothing(worker: &Worker, options: Options) -> Result<Reply> {
@@ -78,9 +93,12 @@ pub(crate) fn put(
         |window, offset| {
             worker.send(
                 options,
+                Kind::Plain,
                 data,
                 #[inline(always)]
-                |buffer| window.put(offset, buffer),
+                |buffer, len| {
+                    within_reach(window, offset, len, |window| window.put(offset, buffer))
+                },
             )
         },
     )
@@ -111,7 +129,9 @@ pub(crate) fn get(
                 return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
             }
             let data = Buffer::room(options, memory, count)?;
-            let (len, request) = (data.len(), window.get(offset, data.len(), data.raw()));
+            let len = data.len();
+            let request =
+                within_reach(window, offset, len, |window| window.get(offset, len, data.raw()));
             worker.usage.receive(len);
             let epilogue = data.epilogue.map(|unpack| -> Epilogue {
                 Box::new(move |worker, end| {
@@ -140,7 +160,8 @@ extern "C" fn ucp_put_nbx(
         move || {
             let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
             let (window, offset) = Target { address, rkey }.fast(endpoint).filter(|_| count > 0)?;
-            Some(fast.sent(window.put(offset, fast.buffer)))
+            (!goes_past(window, offset, fast.len))
+                .then(|| fast.sent(window.put(offset, fast.buffer)))
         },
         move || {
             on_endpoint(NAME, endpoint, |endpoint, _| {
@@ -165,7 +186,9 @@ extern "C" fn ucp_get_nbx(
         #[inline(always)]
         move || {
             let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            let (window, offset) = Target { address, rkey }.fast(endpoint).filter(|_| count > 0)?;
+            let (window, offset) = Target { address, rkey }
+                .fast(endpoint)
+                .filter(|it| count > 0 && !goes_past(it.0, it.1, fast.len))?;
             endpoint.worker().usage.receive(fast.len);
             Some(fast.launch(Kind::Plain, window.get(offset, fast.len, fast.buffer)))
         },
@@ -191,6 +214,13 @@ extern "C" fn ucp_worker_flush_nbx(
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
     on_worker("ucp_worker_flush_nbx", worker, |worker| {
-        worker.launch_last(Options::new(params)?, None, worker.engine.flush())
+        let options = Options::new(params)?;
+        // A client or a server flushes to learn that it is connected.
+        let flush = if worker.endpoints.has_sockets() {
+            worker.engine.flush()
+        } else {
+            raw::flush_used(&worker.engine)
+        };
+        worker.launch_last(options, None, flush)
     })
 }

@@ -9,7 +9,7 @@ use crate::abi::*;
 use crate::datatype::{Buffer, element_size};
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result, guard};
-use crate::pointers::{Handle, Masked, Memory, Out, allocate, free, known};
+use crate::pointers::{Handle, Masked, Memory, Out, allocate, free};
 use crate::request::fast::{self, FastPath};
 use crate::request::{End, Kind, Options};
 use crate::worker::{Worker, on_worker};
@@ -18,9 +18,10 @@ use crate::worker::{Worker, on_worker};
 pub(crate) fn send(endpoint: &Endpoint, data: (Memory, usize), options: Options) -> Result<Reply> {
     endpoint.worker().send(
         options,
+        Kind::Plain,
         data,
         #[inline(always)]
-        |buffer| endpoint.engine().stream_send(buffer),
+        |buffer, _| endpoint.engine().stream_send(buffer),
     )
 }
 
@@ -31,7 +32,7 @@ pub(crate) fn receive(
     length: Out<usize>,
     options: Options,
 ) -> Result<Reply> {
-    let waits_for_all = known("the flags", options.flags(), UCP_STREAM_RECV_FLAG_WAITALL)? != 0;
+    let waits_for_all = options.flags() & UCP_STREAM_RECV_FLAG_WAITALL != 0;
     let mut data = Buffer::room(options, memory, count)?;
     let (fill, needed) = match element_size(options.datatype()) {
         _ if waits_for_all => (Fill::All, data.len()),

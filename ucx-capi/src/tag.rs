@@ -40,9 +40,10 @@ pub(crate) fn send(
 ) -> Result<Reply> {
     endpoint.worker().send(
         options,
+        Kind::Send,
         data,
         #[inline(always)]
-        |buffer| endpoint.engine().send(tag, buffer),
+        |buffer, _| endpoint.engine().send(tag, buffer),
     )
 }
 
@@ -56,7 +57,9 @@ pub(crate) fn send_sync(
     if options.is_forced() {
         return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
     }
-    endpoint.worker().send(options, data, |buffer| endpoint.engine().send_sync(tag, buffer))
+    endpoint
+        .worker()
+        .send(options, Kind::Send, data, |buffer, _| endpoint.engine().send_sync(tag, buffer))
 }
 
 #[inline(always)]

@@ -258,5 +258,5 @@ extern "C" fn ucp_worker_address_query(
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_worker_progress(worker: Handle<Worker>) -> c_uint {
-    guard("ucp_worker_progress", || Ok(worker.get()?.progress() as c_uint))
+    crate::failure::guard_hot("ucp_worker_progress", || Ok(worker.get()?.progress() as c_uint))
 }

@@ -5,15 +5,15 @@ use crate::settings::list::List;
 /// Our transports, each with its other names.
 pub(crate) const TRANSPORTS: [(&str, &[&str]); 6] = [
     ("self", &[]),
-    ("shm", &["sm", "mm", "posix"]),
+    ("shm", &["sm", "mm"]),
     ("tcp", &[]),
     ("rc", &["ib", "rc_v", "rc_verbs", "rc_x", "rc_mlx5"]),
     ("ud", &["ib", "ud_v", "ud_verbs", "ud_x", "ud_mlx5"]),
     ("dc", &["dc_x", "dc_mlx5"]),
 ];
 /// Names for single mechanisms of C UCX's shared memory. Listing one asks for ours, but leaving one
-/// out does not leave ours out.
-const SHM_PARTS: [&str; 4] = ["sysv", "cma", "knem", "xpmem"];
+/// out does not leave ours out: that takes both of the first two.
+const SHM_PARTS: [&str; 5] = ["posix", "sysv", "cma", "knem", "xpmem"];
 /// The first words of the names of C UCX's transports for GPUs, and for networks that we do not have.
 const FOREIGN: [&str; 9] = ["cuda", "gdr", "rocm", "ze", "gaudi", "srd", "gga", "ugni", "cm"];
 /// The same, where the first word is ours. The last two only set connections up.
@@ -24,6 +24,16 @@ pub(crate) fn allows(list: &List, ours: &str) -> bool {
     let names_it = |name: &str| means(name, ours, !list.excludes);
     match ours {
         "dc" => !list.excludes && list.names.iter().any(|name| names_it(name)),
+        "shm"
+            if list.excludes
+                && SHM_PARTS[..2].iter().all(|part| {
+                    list.names
+                        .iter()
+                        .any(|name| name.trim_start_matches('\\').eq_ignore_ascii_case(part))
+                }) =>
+        {
+            false
+        }
         _ => list.allows(names_it),
     }
 }

@@ -73,13 +73,19 @@ impl Choice<'_> {
         let mut own_names: Vec<&str> = own.iter().map(|component| component.name()).collect();
         own_names.sort_unstable();
         own_names.dedup();
-        self.check_names(&own_names)?;
+        let mut notes = self
+            .check_names(&own_names)
+            .map(|()| Vec::new())
+            .or_else(|error| self.forgive(error))?;
         let is_own = |name: &str| own_names.contains(&name);
         let wanted = RDMA.into_iter().filter(|name| allows(list, name) && !is_own(name));
         let named = !(list.excludes || list.has_all);
         let rdma = self.rdma(wanted, named, values.prefers_rdmacm || tcp.is_none())?;
-        let mut notes = devices::check(&values.net_devices, &rdma.ports)
-            .map_err(|problem| self.settings.invalid("UCX_NET_DEVICES", problem))?;
+        notes.extend(
+            devices::check(&values.net_devices, &rdma.ports).or_else(|problem| {
+                self.forgive(self.settings.invalid("UCX_NET_DEVICES", problem))
+            })?,
+        );
 
         // A worker listens and dials with the first transport that can.
         let builtin = within_host().into_iter().chain(rdma.present).chain(tcp.clone());
@@ -110,6 +116,15 @@ impl Choice<'_> {
             }
         }
         Ok((present, notes))
+    }
+
+    /// Job scripts name what only some hosts have, and C UCX goes on with the rest.
+    fn forgive(&self, error: SetupError) -> Result<Vec<Note>, SetupError> {
+        if self.settings.draft.is_for_libucp {
+            Ok(vec![Note::mistake(error.to_string())])
+        } else {
+            Err(error)
+        }
     }
 
     fn absence(&self, transport: &'static str, tried: &[Absence]) -> Absence {

@@ -5,13 +5,14 @@
 mod bindings;
 mod capi;
 mod cargo;
+mod clients;
 mod compare;
 mod dist;
 mod fuzz;
 mod graph;
 mod instructions;
 mod mlx5;
-mod mpi;
+
 mod netns;
 mod packages;
 mod process;
@@ -43,8 +44,9 @@ enum Task {
     Instructions(instructions::Options),
     /// Measure this stack beside UCX, in alternating turns
     Compare(compare::Options),
-    /// Run MPI libraries, OpenSHMEM and UCX's own programs on our libucp
-    Mpi(mpi::Options),
+    /// Run MPI libraries, OpenSHMEM, NIXL, UCXX, Dask and UCX's own programs on our libucp
+    #[command(visible_alias = "mpi")]
+    Clients(clients::Options),
     /// Run the tests for a card on the real libmlx5, above a mock kernel and card
     Mlx5,
     /// Run the multi-host tests, in network namespaces
@@ -70,7 +72,7 @@ fn main() -> ExitCode {
         Task::Graph => graph::run(),
         Task::Instructions(options) => instructions::run(&options),
         Task::Compare(options) => compare::run(&options),
-        Task::Mpi(options) => mpi::run(&options),
+        Task::Clients(options) => clients::run(&options),
         Task::Mlx5 => mlx5::run(),
         Task::Netns => netns::run(),
         Task::Sim(options) => sim::run(&options),

@@ -34,6 +34,8 @@ pub enum Report {
     Failed(Error),
     /// The peer's FIN has come: it is closing in good order.
     Fin,
+    /// The same, and it [waits](Endpoints::hang_up) for us to end the endpoint.
+    HungUp,
     /// The peer has all that was sent on this lane before our FIN, or before [`Lane::confirm`](crate::Lane::confirm).
     Flushed(TransportId),
     /// The flush of this epoch waits for the peer's answer. Unless that comes soon, call

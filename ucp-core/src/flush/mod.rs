@@ -25,6 +25,9 @@ const ANSWER: u8 = ProtocolId::FLUSH.kind(1);
 /// The sender closes the endpoint in good order.
 const FIN: u8 = ProtocolId::FLUSH.kind(2);
 
+/// The word of a FIN whose sender waits for the receiver to end the endpoint.
+const HANG_UP: u64 = 1;
+
 /// The transport's flush for the request whose epoch is the task's id.
 const FOR_REQUEST: u8 = ProtocolId::FLUSH.kind(0);
 const FOR_WIREUP: u8 = ProtocolId::FLUSH.kind(1);
@@ -127,10 +130,16 @@ impl Endpoints {
         match header.kind {
             ASK => self.post(Event::PeerFlush(ep, header.word)),
             ANSWER => self.note_answer(ep, header.word),
+            FIN if header.word == HANG_UP => self.report(ep, Report::HungUp),
             FIN => self.report(ep, Report::Fin),
             _ => return Err(ProtocolId::UNKNOWN_KIND),
         }
         Ok(Flow::Continue)
+    }
+
+    /// Asks the peer to end the endpoint, in good order. What has not been flushed is lost.
+    pub fn hang_up(&mut self, ep: EndpointId) {
+        self.reply(ep, crate::Control::new(FIN, HANG_UP));
     }
 
     pub(crate) fn answer_flush(&mut self, ep: EndpointId, epoch: u64) {

@@ -7,6 +7,7 @@ use uct_api::{Busy, CopyFailure, Refusal, RemoteAddress, Rights};
 
 use super::{MARK, Running, Way};
 use crate::copier::COPY_STEP;
+use crate::copier::{Copier, tell_of_write};
 use crate::key::Name;
 use crate::ordering::Order;
 use crate::violation::Violation;
@@ -39,7 +40,17 @@ impl Running {
     ) -> Result<Step, Busy> {
         match self.way {
             _ if self.is_over() || self.result.is_err() => Ok(Step::Finished),
-            Way::Copy => Ok(self.copy(core)),
+            Way::Copy => Ok(self.copy(core, lane)),
+            Way::Unchecked => {
+                order.request(
+                    lane,
+                    (kind::CONFIRM, self.plan.places.end()),
+                    self.plan.remote.name,
+                    &[MARK | id.to_wire()],
+                )?;
+                self.way = Way::Checking;
+                Ok(Step::Finished)
+            }
             Way::Device => self.hand_to_device(lane, id),
             Way::LeavingDevice if self.on_device == 0 => {
                 self.plan.places.rewind();
@@ -48,7 +59,9 @@ impl Running {
             }
             Way::Messages if self.op.direction() == Direction::In => self.ask(lane, order, id),
             Way::Messages => self.send(lane, order, id),
-            Way::LeavingDevice | Way::Confirming | Way::Confirmed => Ok(Step::Finished),
+            Way::LeavingDevice | Way::Checking | Way::Confirming | Way::Confirmed => {
+                Ok(Step::Finished)
+            }
         }
     }
 
@@ -60,7 +73,7 @@ impl Running {
         }
     }
 
-    fn copy(&mut self, core: &mut Core) -> Step {
+    fn copy(&mut self, core: &mut Core, lane: &mut Lane<'_>) -> Step {
         let (plan, op) = (&mut *self.plan, &mut self.op);
         let Some(copier) = plan.remote.copier() else { return Step::Finished };
         let is_get = op.direction() == Direction::In;
@@ -90,6 +103,9 @@ impl Running {
             }
             Err(CopyFailure::Gone) => self.result = Err(Violation::NoWindow.into()),
             Err(CopyFailure::Refused) => self.way = Way::Messages,
+        }
+        if !is_get && matches!(copier, Copier::Attached(_)) && plan.places.done == op.capacity() {
+            tell_of_write(lane);
         }
         core.requests.give_way();
         Step::Yield

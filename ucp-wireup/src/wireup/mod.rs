@@ -7,6 +7,7 @@ mod setup;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use uct_api::ErrorKind;
 use uct_api::{Attributes, EndpointId, EndpointMap, Error, PairId, TransportId, WorkerId};
 
 use self::setup::Setup;
@@ -230,6 +231,15 @@ impl Wireup {
         if let Some(connection) = self.connections.get_mut(ep) {
             connection.is_patient = true;
         }
+    }
+
+    /// Whether a transport within this host has found that the endpoint's worker no longer exists.
+    pub fn has_peer_gone(&self, ep: EndpointId) -> bool {
+        let findings = self.connections.get(ep).map_or(&[][..], |it| self.ways.findings(it.way));
+        findings.iter().zip(&self.transports).any(|(finding, transport)| {
+            transport.attributes.within_host
+                && matches!(finding, Finding::Failed(error) if error.kind() == ErrorKind::Refused)
+        })
     }
 
     /// The transports that an endpoint has not got, each with the reason in words. Those among its [paths](Self::paths) are left out.

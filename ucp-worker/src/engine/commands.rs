@@ -23,6 +23,17 @@ impl Engine {
                 match report {
                     Report::Failed(error) => self.tell_wireup(ep, Input::Failed(error)),
                     Report::Fin => self.tell_wireup(ep, Input::Fin),
+                    Report::HungUp => {
+                        self.is_hung_up_on = true;
+                        self.tell_wireup(ep, Input::Fin);
+                        self.tell_wireup(
+                            ep,
+                            Input::Failed(Error::new(
+                                ErrorKind::Reset,
+                                "the peer has closed the endpoint",
+                            )),
+                        );
+                    }
                     Report::Flushed(transport) => self.tell_wireup(ep, Input::Flushed(transport)),
                     Report::Asked(epoch) => {
                         self.timers
@@ -76,9 +87,16 @@ impl Engine {
                 })
             }
             Command::Dial(ep, transport, server, private_data) => {
+                let mut local = self.local_socket;
                 self.add_lane(ep, transport, |interfaces, link| {
-                    interfaces.manager(transport)?.dial(link, server, &private_data)
-                })
+                    local = interfaces.manager(transport)?.dial_from(
+                        link,
+                        (local, server),
+                        &private_data,
+                    )?;
+                    Ok(())
+                });
+                self.local_socket = local;
             }
             Command::Accept(ep, request, private_data) => {
                 self.add_lane(ep, request.manager, |interfaces, link| {

@@ -81,6 +81,27 @@ impl Engine {
         self.await_end(ep, Interest::JustTheEnd)
     }
 
+    /// Starts to wait for the endpoint's end, with no regard to how it ends.
+    pub(crate) fn ended(&mut self, ep: EndpointId) -> Handle {
+        self.await_end(ep, Interest::JustTheEnd)
+    }
+
+    pub(crate) fn hang_up(&mut self, ep: EndpointId) {
+        self.router.core.endpoints.hang_up(ep);
+        // The peer's reset is then no failure.
+        self.tell_wireup(ep, Input::Fin);
+        self.serve_now();
+    }
+
+    pub(crate) fn has_peer_gone(&self, ep: EndpointId) -> bool {
+        self.router.wireup.has_peer_gone(ep)
+    }
+
+    /// Whether it is open, and has never sent anything.
+    pub(crate) fn is_unused(&mut self, ep: EndpointId) -> bool {
+        self.router.core.endpoints.live(ep).is_some_and(|it| !it.is_used())
+    }
+
     /// Starts to wait for the endpoint's end, whoever causes it.
     pub(crate) fn closed(&mut self, ep: EndpointId) -> Handle {
         self.await_end(ep, Interest::Outcome)

@@ -121,6 +121,18 @@ impl Engine {
         })
     }
 
+    /// Dials from `local`, if that is given, and says from where if the manager knows.
+    pub(crate) fn dial_from(
+        &mut self,
+        (local, server): (Option<SocketAddr>, SocketAddr),
+        private_data: &[u8],
+        deadline: Deadline,
+    ) -> Result<(Opened, Option<SocketAddr>), Error> {
+        self.local_socket = local;
+        let (opened, local) = (self.dial(server, private_data, deadline), self.local_socket.take());
+        Ok((opened?, local))
+    }
+
     fn made_up_pair(&mut self) -> Result<PairId, Error> {
         self.entropy.worker_id().map(PairId::first)
     }

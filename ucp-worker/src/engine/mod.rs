@@ -89,6 +89,10 @@ pub(crate) struct Engine {
     config: Arc<Config>,
     /// Whether this is a forked child's copy, which has been [disowned](Self::disown).
     pub(crate) is_inherited: bool,
+    /// Whether a peer has just hung up. The program is to hear of it before that peer's close is over.
+    is_hung_up_on: bool,
+    /// Within a dial: the local address that was asked for, and then the one that it has.
+    local_socket: Option<std::net::SocketAddr>,
 }
 
 impl Engine {
@@ -119,6 +123,8 @@ impl Engine {
             entropy,
             config: config.clone(),
             is_inherited: false,
+            local_socket: None,
+            is_hung_up_on: false,
         };
         engine.timers.set(Timer::Watchdog, engine.watchdog.due());
         for component in &config.transports {
@@ -185,7 +191,13 @@ impl Engine {
             return self.step_with_paths();
         }
         let events = self.interfaces.poll(&mut self.router);
-        if self.router.has_work() { events + self.serve() } else { events }
+        if self.router.has_work() { events + self.serve_after_poll() } else { events }
+    }
+
+    #[inline(never)]
+    fn serve_after_poll(&mut self) -> usize {
+        let events = self.serve();
+        if std::mem::take(&mut self.is_hung_up_on) { events + self.step() } else { events }
     }
 
     #[inline(never)]
@@ -194,7 +206,7 @@ impl Engine {
         if self.interfaces.all.has_news() {
             events += self.run_deferred();
         }
-        if self.router.has_work() { events + self.serve() } else { events }
+        if self.router.has_work() { events + self.serve_after_poll() } else { events }
     }
 
     /// Returns how many things were done.

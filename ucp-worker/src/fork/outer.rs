@@ -8,6 +8,7 @@ use std::mem;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+use ucs_async::Unwatched;
 
 use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
 
@@ -30,6 +31,12 @@ pub(super) struct Held {
 struct Slot(AtomicPtr<ReentrantMutex<()>>);
 
 impl Slot {
+    #[inline(never)]
+    fn hold(&self) -> (Unwatched, Guard<'_>) {
+        let guard = self.mutex().lock();
+        (Unwatched::begin(Some(std::ptr::from_ref(self).addr())), guard)
+    }
+
     #[inline]
     fn mutex(&self) -> &ReentrantMutex<()> {
         // SAFETY: it came from a box, which is freed only with the slot.
@@ -73,8 +80,8 @@ impl OuterLock {
 
     /// Takes it, if it exists.
     #[inline(always)]
-    pub fn hold(&self) -> Option<Guard<'_>> {
-        self.0.as_deref().map(|slot| slot.mutex().lock())
+    pub fn hold(&self) -> Option<(Unwatched, Guard<'_>)> {
+        self.0.as_deref().map(Slot::hold)
     }
 }
 

@@ -1,5 +1,7 @@
 //! What libucp offers and the safe API has no use for.
 
+use crate::worker::event;
+use std::net::SocketAddr;
 use std::num::NonZeroI32;
 use std::ptr::NonNull;
 
@@ -15,6 +17,7 @@ use crate::{
     ActiveMessage, Address, Context, Endpoint, Error, RemoteWindow, Rights, SendBuffer,
     SendRequest, Threading, Window, Worker,
 };
+use crate::{Deadline, Request};
 
 /// Like [`Worker::connect`]. What the endpoint sends stays behind the replies that have gone to the peer's
 /// endpoint of its pair, so that the two can pass for one.
@@ -149,4 +152,49 @@ pub fn key_len(prefix: [u8; 4]) -> Option<usize> {
 /// lives, may be used as its rights say, and change at any time.
 pub fn mapped<M: Threading>(window: &RemoteWindow<M>) -> Option<NonNull<[u8]>> {
     window.remote.memory()
+}
+
+/// The same window with no end. The peer allows a put or a get past the end if it has [mapped](super::map_window) all
+/// those bytes with the same rights.
+pub fn widened<M: Threading>(window: &RemoteWindow<M>) -> RemoteWindow<M> {
+    let mut wide = window.clone();
+    wide.remote = window.remote.widened().into();
+    wide
+}
+
+/// Like [`Worker::dial`], from the first address if there is one. It also gives the local address, if that is known.
+pub fn dial_from<M: Threading>(
+    worker: &Worker<M>,
+    sockets: (Option<SocketAddr>, SocketAddr),
+    private_data: &[u8],
+    deadline: Deadline,
+) -> Result<(Endpoint<M>, Option<SocketAddr>), Error> {
+    let (opened, local) =
+        worker.inner.with(|engine| engine.dial_from(sockets, private_data, deadline))?;
+    Ok((Endpoint::new(&worker.inner, opened), local))
+}
+
+/// Asks the peer to end a client's or a server's endpoint in good order. What has not been flushed fails.
+pub fn hang_up<M: Threading>(endpoint: &Endpoint<M>) {
+    endpoint.inner.with(|engine| engine.hang_up(endpoint.ep));
+}
+
+/// Like [`Endpoint::closed`], and it succeeds however the endpoint ends.
+pub fn ended<M: Threading>(endpoint: &Endpoint<M>) -> Request<(), M> {
+    event::<M>(&endpoint.inner, |engine| engine.ended(endpoint.ep))
+}
+
+/// Whether the peer was on this host, and no longer exists.
+pub fn has_peer_gone<M: Threading>(endpoint: &Endpoint<M>) -> bool {
+    endpoint.inner.with(|engine| engine.has_peer_gone(endpoint.ep))
+}
+
+/// Whether an endpoint is open, and has never sent anything.
+pub fn is_unused<M: Threading>(endpoint: &Endpoint<M>) -> bool {
+    endpoint.inner.with(|engine| engine.is_unused(endpoint.ep))
+}
+
+/// Like [`Worker::flush`], without a wait for the peers of endpoints that have never sent anything.
+pub fn flush_used<M: Threading>(worker: &Worker<M>) -> Request<(), M> {
+    event::<M>(&worker.inner, |engine| engine.flush_all(false))
 }

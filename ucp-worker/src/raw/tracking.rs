@@ -219,3 +219,11 @@ impl<M: Threading> fmt::Debug for Areas<M> {
 pub fn has_ended<M: Threading>(worker: &Worker<M>) -> bool {
     worker.inner.quietly(|engine| engine.requests().has_ended())
 }
+
+/// The same for one whose cookie `matters`, which must not use the worker.
+pub fn has_any_ended<M: Threading>(
+    worker: &Worker<M>,
+    matters: impl FnMut(Cookie) -> bool,
+) -> bool {
+    worker.inner.quietly(|engine| engine.requests().ended().any(matters))
+}

@@ -69,6 +69,13 @@ impl<'a> Gather<'a> {
 impl Slot<'_> {
     /// Like [`put`](Self::put), from any number of pieces.
     pub fn gather(&mut self, bytes: Gather<'_>) {
+        // The processor's prefetcher starts anew with each piece.
+        if bytes.0.mean_piece_len() >= 1 << 10 {
+            bytes
+                .pieces()
+                .skip(1)
+                .for_each(|piece| crate::CacheLine::at(piece.as_ptr()).prefetch_to_read(512));
+        }
         for piece in bytes.pieces() {
             self.put(piece);
         }

@@ -91,7 +91,9 @@ impl<M: Memory> Consumer<M> {
     #[cold]
     fn follow(&mut self, mut stamp: Stamp) -> Result<Option<Stamp>, Error> {
         for _ in 0..M::TIERS.len() + 2 {
-            let tier = stamp.jump_target().and_then(|tier| M::TIERS.get(tier)).ok_or(CORRUPT)?;
+            let index = stamp.jump_target().filter(|&tier| tier < M::TIERS.len()).ok_or(CORRUPT)?;
+            self.memory.enter(index)?;
+            let tier = &M::TIERS[index];
             self.offset = tier.start;
             self.end = tier.end;
             self.sequence = self.sequence.wrapping_add(1);
@@ -157,6 +159,15 @@ impl<M: Memory> Consumer<M> {
         // This brings its page into the TLB. A load would teach the processor to fetch the word along with it.
         self.memory.hint(M::TIERS[0].end - LINE).prefetch_to_read(1);
         &self.memory.control().produced.0
+    }
+
+    pub(crate) fn set_reply(&self, reply: u64) {
+        self.memory.control().reader.0.reply.store(reply, Ordering::Release);
+    }
+
+    /// Says that we have ended the link. All that we wrote is visible by then.
+    pub(crate) fn set_ended(&self) {
+        self.memory.control().reader.0.has_ended.store(1, Ordering::Release);
     }
 
     /// Tells the producer whether it shares no cache with us.

@@ -54,6 +54,11 @@ pub(crate) trait Memory {
     /// The first word of a line.
     fn stamp(&self, offset: usize) -> &AtomicU64;
 
+    /// Makes a tier's lines accessible. Those of larger tiers may not be from then on.
+    fn enter(&mut self, _tier: usize) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// For prefetching a line. The offset may be anything.
     fn hint(&self, _offset: usize) -> CacheLine {
         CacheLine::default()
@@ -71,12 +76,19 @@ pub(crate) struct Control {
     room: Line<Room>,
 }
 
+impl Control {
+    pub(crate) const REPLY_AT: usize = std::mem::offset_of!(Reader, reply);
+}
+
 #[derive(Debug, Default)]
 #[repr(C)]
 struct Reader {
     mode: AtomicU32,
     /// Not zero if the consumer has found that it shares no cache with the producer.
     is_far: AtomicU32,
+    /// For a link with no socket: the reply to its connection request, and whether the consumer has ended it.
+    reply: AtomicU64,
+    has_ended: AtomicU32,
 }
 
 #[derive(Debug, Default)]

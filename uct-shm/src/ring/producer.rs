@@ -110,6 +110,15 @@ impl<M: Memory> Producer<M> {
         self.memory.control().reader.0.is_far.load(Ordering::Relaxed) != 0
     }
 
+    pub(crate) fn reply(&self) -> u64 {
+        self.memory.control().reader.0.reply.load(Ordering::Acquire)
+    }
+
+    /// Whether the consumer has ended the link.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.memory.control().reader.0.has_ended.load(Ordering::Acquire) != 0
+    }
+
     /// Prefetches lines for the next short records. That raises the message rate, but in a
     /// ping-pong it delays the record that was just published.
     #[inline]

@@ -9,9 +9,13 @@ use uct_api::{Error, ErrorKind, LinkId, Remote, Ticket, Token, WorkerId};
 use zerocopy::IntoBytes;
 
 use super::ending::PEER_GONE;
+use super::lean::Wire;
 use super::{Deferred, Iface, Key, Link};
+use crate::address::Address;
+use crate::budget::Claim;
 use crate::handshake::{self, ConnReply, ConnRequest, MAGIC, OTHER_VERSION, Received};
 use crate::mapping::SharedDoorbell;
+use crate::{mailbox, window};
 use crate::{process, segment};
 
 /// How far a link's handshake has come.
@@ -19,16 +23,18 @@ use crate::{process, segment};
 pub(super) enum Setup {
     /// The request is not sent, so the ring would die with us. The link is busy, and flushes wait.
     Connecting(Box<Outgoing>, Vec<Token>),
-    /// The request is sent. These flushes wait for the reply.
-    RequestSent(Vec<Token>),
+    /// The request is sent. These flushes wait for the reply. A lean link has the peer's doorbell already.
+    RequestSent(Vec<Token>, Option<SharedDoorbell>),
     /// We accepted the link, but our reply is not sent yet.
-    Replying(Peer),
+    Replying(Peer, super::accepting::ReplyWay),
     Open,
 }
 
 #[derive(Debug)]
 pub(super) struct Outgoing {
-    peer: WorkerId,
+    address: Address,
+    /// The peer's process, if that is in another network namespace.
+    foreign: Option<Pid>,
     connected: bool,
     request: ConnRequest,
     memory: OwnedFd,
@@ -44,16 +50,16 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn new(doorbell: OwnedFd, bell: u64) -> Result<Self, Error> {
-        Ok(Self { doorbell: SharedDoorbell::adopt(doorbell)?, bell: bell as usize, woken_from: 0 })
+    pub(super) fn new(doorbell: SharedDoorbell, bell: u64) -> Self {
+        Self { doorbell, bell: bell as usize, woken_from: 0 }
     }
 }
 
 impl Setup {
     pub(super) fn take_flushes(&mut self) -> Vec<Token> {
         match self {
-            Self::Connecting(_, flushes) | Self::RequestSent(flushes) => std::mem::take(flushes),
-            Self::Replying(_) | Self::Open => Vec::new(),
+            Self::Connecting(_, flushes) | Self::RequestSent(flushes, _) => std::mem::take(flushes),
+            Self::Replying(..) | Self::Open => Vec::new(),
         }
     }
 }
@@ -65,7 +71,7 @@ impl Iface {
         remote: Remote<'_>,
         ticket: Ticket,
     ) -> Result<(), Error> {
-        self.locality.reaches(remote.address)?;
+        let (address, foreign) = self.address.reach(remote.address)?;
         let socket = handshake::socket()?;
         let (mut outbound, inbound, memory) = segment::create()?;
         // This leads the first send to `make_room`, which looks at the handshake.
@@ -77,11 +83,19 @@ impl Iface {
             from: self.identity.id.get(),
             ticket: ticket.0,
             bell: link.index() as u64,
+            is_lean: 0,
         };
-        let outgoing =
-            Box::new(Outgoing { peer: remote.identity.id, connected: false, request, memory });
+        let outgoing = Box::new(Outgoing { address, foreign, connected: false, request, memory });
         let setup = Setup::Connecting(outgoing, Vec::new());
-        self.links.insert(link, Link::new((outbound, inbound), socket, setup, &self.likely_reply));
+        self.links.insert(
+            link,
+            Link::new(
+                (outbound, inbound),
+                (remote.identity.id, Wire::Socket(socket)),
+                setup,
+                &self.likely_reply,
+            ),
+        );
         self.start_reading(link);
         self.send_request(link).inspect_err(|_| drop(self.remove_link(link)))
     }
@@ -93,8 +107,8 @@ impl Iface {
         };
         let result = match state.setup {
             Setup::Connecting(..) => self.send_request(link),
-            Setup::RequestSent(_) => self.receive_reply(link),
-            Setup::Replying(_) => self.send_reply(link),
+            Setup::RequestSent(..) => self.receive_reply(link),
+            Setup::Replying(..) => self.send_reply(link),
             Setup::Open => Ok(()),
         };
         if let Err(error) = result {
@@ -105,20 +119,31 @@ impl Iface {
     fn send_request(&mut self, link: LinkId) -> Result<(), Error> {
         let Some(state) = self.links.get_mut(link) else { return Ok(()) };
         let Setup::Connecting(outgoing, flushes) = &mut state.setup else { return Ok(()) };
-        let socket = &state.socket;
+        if let Some(pid) = outgoing.foreign.filter(|_| !outgoing.connected) {
+            let Some(socket) = mailbox::connect_across(state.peer, pid, outgoing.address.mailbox)?
+            else {
+                return self.postpone(link);
+            };
+            state.outbound.wire = Wire::Socket(socket);
+            outgoing.connected = true;
+        }
+        let Some(socket) = state.outbound.wire.socket() else { return Ok(()) };
         if !outgoing.connected {
-            match rustix::net::connect(socket, &handshake::name_of(outgoing.peer)) {
+            match rustix::net::connect(socket, &handshake::name_of(state.peer)) {
                 Ok(()) => outgoing.connected = true,
                 // The peer's backlog is full.
                 Err(Errno::AGAIN | Errno::INTR) => return self.postpone(link),
-                Err(Errno::CONNREFUSED) => {
-                    return Err(Error::new(ErrorKind::Refused, "the worker no longer exists"));
-                }
+                Err(Errno::CONNREFUSED) => return Err(handshake::WORKER_GONE),
                 Err(error) => return Err(Error::os("connecting to the worker", error)),
             }
         }
         // Anyone can take the name of a worker that has gone, so check before sending the secret.
-        let pid = same_user(socket, self.locality.user)?;
+        let pid = outgoing.foreign.or(same_user(socket, self.address.user)?);
+        let doorbell = pid
+            .filter(|_| state.claim.is_none() && outgoing.foreign.is_none())
+            .and_then(|pid| window::open_doorbell(pid, outgoing.address.doorbell));
+        let is_lean = doorbell.is_some();
+        outgoing.request.is_lean = is_lean.into();
         let files = [outgoing.memory.as_fd(), self.doorbell_file.as_fd()];
         match handshake::send(socket, outgoing.request.as_bytes(), &files) {
             Ok(()) => {}
@@ -126,10 +151,13 @@ impl Iface {
             Err(Errno::TOOMANYREFS | Errno::AGAIN) => return self.postpone(link),
             Err(error) => return Err(Error::os("sending the connection request", error)),
         }
-        let peer = outgoing.peer;
-        state.setup = Setup::RequestSent(std::mem::take(flushes));
+        let peer = state.peer;
+        state.setup = Setup::RequestSent(std::mem::take(flushes), doorbell);
         if std::mem::take(&mut state.blocked) {
             self.deferred.push_back(Deferred::Writable(link));
+        }
+        if is_lean {
+            self.make_lean(link);
         }
         self.set_link_interest(link, Interest::READ.once())?;
         self.watch_process(link, peer, pid);
@@ -138,19 +166,36 @@ impl Iface {
 
     fn receive_reply(&mut self, link: LinkId) -> Result<(), Error> {
         let Some(state) = self.links.get_mut(link) else { return Ok(()) };
-        let (reply, mut files) = match handshake::receive::<ConnReply>(&state.socket) {
-            Received::Message(reply, files) => (reply, files),
-            Received::Nothing => return self.set_link_interest(link, Interest::READ.once()),
-            Received::NoDescriptors => return self.postpone(link),
-            Received::Other => return Err(OTHER_VERSION),
-            Received::Disconnected => return Err(PEER_GONE),
+        let (reply, doorbell) = match (state.outbound.wire.socket(), &mut state.setup) {
+            (None, Setup::RequestSent(_, doorbell)) => {
+                let Some(reply) = ConnReply::from_word(state.outbound.ring.reply()) else {
+                    return Ok(());
+                };
+                (reply, doorbell.take().map(Ok))
+            }
+            (None, _) => return Ok(()),
+            (Some(socket), _) => match handshake::receive::<ConnReply>(socket) {
+                Received::Message(reply, mut files) => {
+                    (reply, files.pop().map(SharedDoorbell::adopt))
+                }
+                Received::Nothing => return self.set_link_interest(link, Interest::READ.once()),
+                Received::NoDescriptors => {
+                    self.retry_with_spares(Key::Link(link.index()));
+                    return Ok(());
+                }
+                Received::Other => return Err(OTHER_VERSION),
+                Received::Disconnected => return Err(PEER_GONE),
+            },
         };
         reply.check()?;
-        let doorbell = files.pop().ok_or(Error::protocol("the peer sent no doorbell"))?;
-        state.outbound.peer = Some(Peer::new(doorbell, reply.bell)?);
+        let doorbell = doorbell.ok_or(Error::protocol("the peer sent no doorbell"))??;
+        state.outbound.peer = Some(Peer::new(doorbell, reply.bell));
         let flushes = std::mem::replace(&mut state.setup, Setup::Open).take_flushes();
         for token in flushes {
             self.deferred.push_back(Deferred::Completed(link, token, Ok(())));
+        }
+        if reply.is_lean != 0 {
+            self.make_lean(link);
         }
         self.set_link_interest(link, Interest::READ)?;
         // A send may have found the ring cold while we had no descriptor for the doorbell.
@@ -165,17 +210,28 @@ impl Iface {
     }
 
     pub(super) fn set_link_interest(&self, link: LinkId, interest: Interest) -> Result<(), Error> {
-        let Some(state) = self.links.get(link) else { return Ok(()) };
-        self.set_interest(&state.socket, Key::Link(link.index()), interest)
+        let Some(socket) = self.links.get(link).and_then(|state| state.outbound.wire.socket())
+        else {
+            return Ok(());
+        };
+        self.set_interest(socket, Key::Link(link.index()), interest)
     }
 
     pub(super) fn watch_process(&mut self, link: LinkId, peer: WorkerId, pid: Option<Pid>) {
         let (Some(state), Some(pid)) = (self.links.get_mut(link), pid) else { return };
-        let joined = self.processes.join(peer, pid, |pidfd, id| {
-            self.poller.add(pidfd, Key::Process(id).to_bits(), Interest::READ)
-        });
+        let joined = self.processes.join(
+            peer,
+            pid,
+            Claim::for_peer().filter(|_| !self.is_short),
+            |pidfd, id| self.poller.add(pidfd, Key::Process(id).to_bits(), Interest::READ),
+        );
         match joined {
-            Ok(process) => state.process = Some(process),
+            Ok(process) => {
+                state.process = Some(process);
+                if self.processes.get_mut(process).pidfd().is_none() {
+                    self.plan_probe();
+                }
+            }
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {
                 self.break_link(link, PEER_GONE)
             }
@@ -190,7 +246,7 @@ impl Iface {
         let result = match self.links.get_mut(link) {
             Some(Link { error: Some(error), .. }) => Err(*error),
             Some(Link {
-                setup: Setup::Connecting(_, flushes) | Setup::RequestSent(flushes),
+                setup: Setup::Connecting(_, flushes) | Setup::RequestSent(flushes, _),
                 ..
             }) => {
                 return flushes.push(token);

@@ -4,8 +4,10 @@ use rustix::net::Shutdown;
 use uct_api::{Error, ErrorKind, LinkId, Sink};
 
 use super::{Deferred, Iface, Link};
-use crate::handshake::SOCKET_FLAGS;
+use crate::handshake::{self, ConnReply, ConnRequest, Received, SOCKET_FLAGS, Status};
+use crate::segment;
 use crate::segment::HALF;
+use std::os::fd::OwnedFd;
 
 pub(super) const PEER_GONE: Error =
     Error::new(ErrorKind::Reset, "the peer died or closed by force");
@@ -38,9 +40,9 @@ impl Iface {
         let flushes = state.setup.take_flushes().into_iter();
         self.deferred.extend(flushes.map(|token| Deferred::Completed(link, token, Err(error))));
         // Closing a descriptor does not take it out of the set while a child process has it too.
-        let _ = self.poller.remove(&state.socket);
+        _ = state.outbound.wire.socket().map(|socket| self.poller.remove(socket));
         if let Some(process) = state.process.take().and_then(|id| self.processes.leave(id)) {
-            let _ = self.poller.remove(&process);
+            _ = process.pidfd().map(|pidfd| self.poller.remove(pidfd));
         }
     }
 
@@ -57,6 +59,7 @@ impl Iface {
                     Some(Link { error: None, .. }) => sink.writable(link),
                     _ => continue,
                 },
+                Deferred::News(link) => self.serve_news(link),
                 Deferred::Failed(link) => events += self.report_failure(link, sink),
                 Deferred::Drained(link) => sink.drained(link),
             }
@@ -86,8 +89,22 @@ impl Iface {
 impl Link {
     fn shut_down(&mut self) {
         self.revoke_all();
-        let _ = rustix::net::shutdown(&self.socket, Shutdown::Both);
+        // Even with a socket, since the peer may have just closed its end.
+        self.inbound.set_ended();
+        match self.outbound.wire.socket() {
+            Some(socket) => _ = rustix::net::shutdown(socket, Shutdown::Both),
+            None => _ = self.outbound.ring_doorbell(),
+        }
     }
+}
+
+fn turn_away(socket: &OwnedFd) {
+    if let Received::Message(ConnRequest { is_lean: 1.., .. }, files) = handshake::receive(socket) {
+        files.iter().take(1).for_each(|memory| {
+            segment::refuse(memory, ConnReply::new(Status::Declined, 0).to_word())
+        });
+    }
+    let _ = rustix::net::shutdown(socket, Shutdown::Both);
 }
 
 impl Drop for Iface {
@@ -97,9 +114,13 @@ impl Drop for Iface {
             return;
         }
         let _ = rustix::net::shutdown(&self.listener, Shutdown::Both);
-        while rustix::net::accept_with(&self.listener, SOCKET_FLAGS).is_ok() {}
+        while let Ok(socket) = rustix::net::accept_with(&self.listener, SOCKET_FLAGS) {
+            turn_away(&socket);
+        }
+        let _ = rustix::net::shutdown(&self.mailbox, Shutdown::Both);
+        while let Received::Message(_, _) = handshake::receive::<u8>(&self.mailbox) {}
         for (_, incoming) in &self.incoming {
-            let _ = rustix::net::shutdown(&incoming.socket, Shutdown::Both);
+            turn_away(&incoming.socket);
         }
         for (_, state) in self.links.iter_mut() {
             state.shut_down();

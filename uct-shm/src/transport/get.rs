@@ -144,7 +144,8 @@ impl Iface {
                 (rkey.address >> OFFSET_BITS, rkey.address % (1 << OFFSET_BITS));
             let open = || {
                 window::open(Owner::Other(process.pid), descriptor, None).filter(|buffer| {
-                    buffer.rights().allow(Rights::Read) && process.is_alive(&state.socket)
+                    buffer.rights().allow(Rights::Read)
+                        && process.is_alive(state.outbound.wire.socket())
                 })
             };
             let buffer = self.mappings.get(link, descriptor, open).ok_or(UNMAPPABLE)?;
@@ -163,7 +164,8 @@ impl Iface {
             let error = Error::os("reading the sender's buffer", error);
             return Err(error.with_kind(ErrorKind::Access));
         }
-        let valid = state.inbound.memory.is_valid(rkey.key) && process.is_alive(&state.socket);
+        let valid = state.inbound.memory.is_valid(rkey.key)
+            && process.is_alive(state.outbound.wire.socket());
         if valid { Ok(()) } else { Err(REVOKED) }
     }
 }

@@ -6,6 +6,7 @@ mod ending;
 mod fallback;
 #[allow(unsafe_code)]
 mod get;
+mod lean;
 #[allow(unsafe_code)]
 mod outbound;
 mod receiving;
@@ -35,17 +36,21 @@ use zerocopy::IntoBytes;
 use self::accepting::Incoming;
 use self::connecting::Setup;
 use self::get::{Get, MappingCache, Rkeys};
+use self::lean::Wire;
 use self::outbound::OutboundPtr;
 use self::receiving::Polling;
 use self::sizing::Grown;
 use self::sockets::{Key, Retries};
+use crate::address::Address;
+use crate::budget::{Claim, Spares};
 use crate::distance::{Eviction, Gauge};
-use crate::handshake::Locality;
+use crate::mailbox;
 use crate::mapping::SharedDoorbell;
 use crate::process::{ProcessId, Processes};
 use crate::ring::Consumer;
 use crate::segment::{Half, Rings};
 use crate::window::{self, Owner};
+use uct_api::WorkerId;
 
 /// The longest message, and so the size of the pieces in which two cores pipeline a long one.
 const MAX_MESSAGE: usize = 16 << 10;
@@ -100,7 +105,9 @@ struct Link {
     /// Why the link is broken. It is set as soon as that is known, and reported after the messages.
     error: Option<Error>,
     setup: Setup,
-    socket: Arc<OwnedFd>,
+    peer: WorkerId,
+    /// That of its socket, unless that is beyond the budget or closed.
+    claim: Option<Claim>,
     process: Option<ProcessId>,
     rkeys: Rkeys,
 }
@@ -108,13 +115,12 @@ struct Link {
 impl Link {
     fn new(
         (outbound, inbound): Rings,
-        socket: OwnedFd,
+        (peer, wire): (WorkerId, Wire),
         setup: Setup,
         likely_reply: &LikelyReply,
     ) -> Self {
-        let socket = Arc::new(socket);
         Self {
-            outbound: OutboundPtr::new(outbound, socket.clone(), likely_reply.clone()),
+            outbound: OutboundPtr::new(outbound, wire, likely_reply.clone()),
             inbound,
             polling: Polling::Cold,
             is_audited: true,
@@ -125,7 +131,8 @@ impl Link {
             blocked: false,
             error: None,
             setup,
-            socket,
+            peer,
+            claim: Claim::for_peer(),
             process: None,
             rkeys: Rkeys::default(),
         }
@@ -138,6 +145,8 @@ enum Deferred {
     Get(LinkId, Token, Get),
     Completed(LinkId, Token, Result<(), Error>),
     Writable(LinkId),
+    /// A lean link [has some](Link::has_news).
+    News(LinkId),
     Failed(LinkId),
     Drained(LinkId),
 }
@@ -167,8 +176,13 @@ struct Iface {
 
     owner: Process,
     identity: Identity,
-    locality: Locality,
+    address: Address,
     listener: OwnedFd,
+    mailbox: OwnedFd,
+    next_probe: Option<Instant>,
+    spares: Arc<Spares>,
+    /// Whether the spares are freed, so that no new descriptor may be kept.
+    is_short: bool,
     incoming: Slab<Incoming>,
     /// When to give up on each of those, by index.
     timeouts: Timers<usize>,
@@ -181,6 +195,8 @@ struct Iface {
 impl Iface {
     fn open(params: &Params) -> Result<Self, Error> {
         let (doorbell, doorbell_file) = SharedDoorbell::create()?;
+        let mailbox = mailbox::open(params.identity.id)?;
+        let address = Address::of_this_thread(&doorbell_file, &mailbox);
         let iface = Self {
             links: LinkMap::default(),
             polled: Vec::new(),
@@ -199,7 +215,11 @@ impl Iface {
             next_sweep: params.now,
             now: params.now,
             identity: params.identity,
-            locality: Locality::of_this_thread(),
+            address,
+            mailbox,
+            next_probe: None,
+            spares: Spares::shared(),
+            is_short: false,
             listener: accepting::listen(params.identity.id)?,
             incoming: Slab::new(),
             timeouts: Timers::new(),
@@ -209,6 +229,8 @@ impl Iface {
             events: Events::with_capacity(64),
         };
         iface.watch_socket(&iface.listener, Key::Listener)?;
+        iface.watch_socket(&iface.mailbox, Key::Mailbox)?;
+        iface.spares.fill();
         Ok(iface)
     }
 }
@@ -226,7 +248,7 @@ unsafe impl Transport for Iface {
     }
 
     fn address(&self) -> Vec<u8> {
-        self.locality.as_bytes().to_vec()
+        self.address.as_bytes().to_vec()
     }
 
     fn connect(&mut self, link: LinkId, remote: Remote<'_>, ticket: Ticket) -> Result<(), Error> {
@@ -279,6 +301,7 @@ unsafe impl Transport for Iface {
     fn tick(&mut self, now: Instant, sink: &mut dyn Sink) -> usize {
         self.now = now;
         let events = self.deliver_deferred(sink) + self.serve_sockets(sink);
+        self.probe_peers();
         self.measure_distances();
         self.sweep();
         self.audit_cold();
@@ -292,8 +315,12 @@ unsafe impl Transport for Iface {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let due =
-            [self.timeouts.next_due(), self.retries.deadline(self.now), self.grown.deadline()];
+        let due = [
+            self.timeouts.next_due(),
+            self.retries.deadline(self.now),
+            self.grown.deadline(),
+            self.next_probe,
+        ];
         due.into_iter().flatten().min()
     }
 

@@ -1,17 +1,15 @@
 //! The sending half of a link, which the link shares with its [`Writer`].
 
 use std::ops::{Deref, DerefMut};
-use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 use rustix::net::Shutdown;
 use uct_api::{Error, Header, LikelyReply, LinkWriter, Slot, Writer};
 
 use super::MAX_MESSAGE;
 use super::connecting::Peer;
+use super::lean::Wire;
 use crate::distance::BYPASS_FROM;
-use crate::handshake;
 use crate::ring::{LINE, ONE_LINE, Producer, record_size};
 use crate::segment::Half;
 
@@ -22,7 +20,7 @@ pub(super) struct Outbound {
     pub(super) peer: Option<Peer>,
     /// What the writer has found, if it has ended the link.
     pub(super) corruption: Option<Error>,
-    socket: Arc<OwnedFd>,
+    pub(super) wire: Wire,
     likely_reply: LikelyReply,
 }
 
@@ -74,13 +72,19 @@ impl Outbound {
         if !self.ring.needs_bell(self.peer.is_some())? {
             return Ok(true);
         }
-        let Some(peer) = &mut self.peer else { return Ok(false) };
+        Ok(self.ring_doorbell())
+    }
+
+    /// Gives false if we do not have it yet.
+    #[inline(always)]
+    pub(super) fn ring_doorbell(&mut self) -> bool {
+        let Some(peer) = &mut self.peer else { return false };
         if let Some(sleep_id) = peer.doorbell.ring(peer.bell)
             && std::mem::replace(&mut peer.woken_from, sleep_id) != sleep_id
         {
-            handshake::wake(&self.socket);
+            self.wire.wake();
         }
-        Ok(true)
+        true
     }
 
     #[inline(always)]
@@ -96,7 +100,7 @@ impl Outbound {
         if let Err(error) = self.notify() {
             self.corruption = Some(error);
             self.ring.stop();
-            let _ = rustix::net::shutdown(&self.socket, Shutdown::Both);
+            _ = self.wire.socket().map(|socket| rustix::net::shutdown(socket, Shutdown::Both));
         }
         true
     }
@@ -167,12 +171,8 @@ pub(super) struct OutboundPtr(NonNull<Outbound>);
 unsafe impl Send for OutboundPtr {}
 
 impl OutboundPtr {
-    pub(super) fn new(
-        ring: Producer<Half>,
-        socket: Arc<OwnedFd>,
-        likely_reply: LikelyReply,
-    ) -> Self {
-        let outbound = Outbound { ring, peer: None, corruption: None, socket, likely_reply };
+    pub(super) fn new(ring: Producer<Half>, wire: Wire, likely_reply: LikelyReply) -> Self {
+        let outbound = Outbound { ring, peer: None, corruption: None, wire, likely_reply };
         Self(Box::leak(Box::new(outbound)).into())
     }
 

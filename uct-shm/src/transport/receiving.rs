@@ -8,7 +8,6 @@ use uct_api::{Busy, Error, Flow, LinkId, Sink};
 use super::{Iface, Link};
 use crate::distance::{self, Distance, Eviction};
 use crate::doorbell::BELLS;
-use crate::handshake;
 use crate::ring::{self, LINE, Mode};
 
 /// How many rings are polled without a doorbell.
@@ -61,7 +60,7 @@ impl Link {
     fn release(&mut self) -> bool {
         let before = self.inbound.released();
         if self.inbound.release() {
-            handshake::wake(&self.socket);
+            self.outbound.wire.wake();
         }
         before / BATCH != self.inbound.released() / BATCH
     }
@@ -138,12 +137,15 @@ impl Iface {
     }
 
     fn drain_doorbell(&mut self) {
-        let Self { doorbell, links, polled, hot, .. } = self;
+        let Self { doorbell, links, polled, hot, deferred, .. } = self;
         doorbell.drain(|bell| {
             for index in (bell..links.span()).step_by(BELLS) {
                 let Some(link) = links.at(index) else { continue };
                 let state = links.get_mut(link).filter(|state| state.error.is_none());
                 let Some(state) = state else { continue };
+                if state.has_news() {
+                    deferred.push_back(super::Deferred::News(link));
+                }
                 match state.polling {
                     Polling::Hot(_) => continue,
                     Polling::Draining => {}

@@ -1,6 +1,7 @@
 //! The epoll set, and the steps that wait for a system resource.
 
 use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use ucs_async::Interest;
@@ -18,6 +19,7 @@ const RETRY: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Key {
     Listener,
+    Mailbox,
     Incoming(usize),
     /// By index: the descriptor leaves the set before the index is reused.
     Link(usize),
@@ -28,6 +30,7 @@ impl Key {
     pub(super) fn to_bits(self) -> u64 {
         let (kind, index) = match self {
             Self::Listener => (0, 0),
+            Self::Mailbox => (0, 1),
             Self::Incoming(index) => (1, index),
             Self::Link(index) => (2, index),
             Self::Process(ProcessId(index)) => (3, index),
@@ -38,7 +41,8 @@ impl Key {
     fn from_bits(bits: u64) -> Self {
         let index = (bits >> 2) as usize;
         match bits & 3 {
-            0 => Self::Listener,
+            0 if index == 0 => Self::Listener,
+            0 => Self::Mailbox,
             1 => Self::Incoming(index),
             2 => Self::Link(index),
             _ => Self::Process(ProcessId(index)),
@@ -51,6 +55,8 @@ impl Key {
 pub(super) struct Retries {
     keys: Vec<Key>,
     due: Option<Instant>,
+    /// Whether any has found no descriptor.
+    lacks_descriptors: bool,
 }
 
 impl Retries {
@@ -84,11 +90,31 @@ impl Iface {
         }
     }
 
+    /// The same for a step that found no descriptor. Its retry gets the spare ones.
+    pub(super) fn retry_with_spares(&mut self, key: Key) {
+        static WARNED: AtomicBool = AtomicBool::new(false);
+        if !WARNED.swap(true, Ordering::Relaxed) {
+            ucs_log::warn!(
+                "the process is out of descriptors, which delays its shared-memory peers; raise ulimit -n"
+            );
+        }
+        self.retries.lacks_descriptors = true;
+        self.retry_later(key);
+    }
+
     pub(super) fn serve_sockets(&mut self, sink: &mut dyn Sink) -> usize {
         let mut count = 0;
         if self.retries.due.is_some_and(|due| due <= self.now) {
-            for key in std::mem::take(&mut self.retries).keys {
+            let retries = std::mem::take(&mut self.retries);
+            self.is_short = retries.lacks_descriptors;
+            if self.is_short {
+                self.spares.free();
+            }
+            for key in retries.keys {
                 count += self.serve(key, false, sink);
+            }
+            if std::mem::take(&mut self.is_short) {
+                self.spares.fill();
             }
         }
         if self.poller.wait(&mut self.events, Some(Duration::ZERO)).is_ok() {
@@ -109,10 +135,23 @@ impl Iface {
     fn serve(&mut self, key: Key, disconnected: bool, sink: &mut dyn Sink) -> usize {
         match key {
             Key::Listener => return self.accept_all(sink),
+            Key::Mailbox => return self.empty_mailbox(sink),
             Key::Incoming(index) => return self.receive_request(index, sink),
             Key::Link(index) => {
                 if let Some(link) = self.links.at(index) {
-                    self.serve_link(link, disconnected);
+                    // The peer may have closed the socket with its reply, to keep the link without one.
+                    self.serve_link(link, false);
+                    let is_waiting = self.retries.keys.contains(&key)
+                        && self
+                            .links
+                            .get(link)
+                            .is_some_and(|it| matches!(it.setup, Setup::RequestSent(..)));
+                    if disconnected
+                        && !is_waiting
+                        && self.links.get(link).is_some_and(|it| !it.is_lean())
+                    {
+                        self.serve_link(link, true);
+                    }
                 }
             }
             Key::Process(process) => {
@@ -125,13 +164,15 @@ impl Iface {
         0
     }
 
-    fn serve_link(&mut self, link: LinkId, disconnected: bool) {
+    pub(super) fn serve_link(&mut self, link: LinkId, disconnected: bool) {
         let Some(state) = self.links.get(link).filter(|state| state.error.is_none()) else {
             return;
         };
         let cause = state.outbound.corruption.unwrap_or(PEER_GONE);
         match state.setup {
-            Setup::Open => handshake::discard_one(&state.socket),
+            Setup::Open => {
+                state.outbound.wire.socket().into_iter().for_each(handshake::discard_one)
+            }
             // A reply may be there even if the peer has gone since.
             _ => self.continue_setup(link),
         }

@@ -56,8 +56,9 @@ fn a_ring_that_grew_before_it_was_accepted_outlives_its_sender() {
 #[test]
 fn records_that_go_through_memory_arrive_intact() {
     let (producer, _, file) = crate::segment::create().unwrap();
-    let (_, mut consumer) = crate::segment::adopt(file).unwrap();
-    let socket = Arc::new(std::os::unix::net::UnixStream::pair().unwrap().0.into());
+    let (_, mut consumer) = crate::segment::adopt(&file).unwrap();
+    let socket =
+        super::lean::Wire::Socket(std::os::unix::net::UnixStream::pair().unwrap().0.into());
     let mut outbound = OutboundPtr::new(producer, socket, LikelyReply::default());
     consumer.set_far(true);
     assert!(outbound.ring.is_far());

@@ -91,7 +91,8 @@ pub(super) struct Directory {
 impl Directory {
     pub(super) fn create() -> Option<Self> {
         let pid_namespace = pid_namespace().filter(|_| proc_has_our_pids())?;
-        let memory = Export::new(Allocation::new(size_of::<Table>(), Rights::ReadWrite)).ok()?;
+        let memory =
+            Export::new(Allocation::new(size_of::<Table>(), Rights::ReadWrite), None).ok()?;
         Some(Self { memory, pid_namespace, owner: Process::current(), taken: Mutex::default() })
     }
 

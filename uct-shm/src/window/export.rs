@@ -14,6 +14,7 @@ use zerocopy::IntoBytes;
 
 use super::directory::Directory;
 use super::{FILE_NAME, Header, Key, RIGHTS, readable};
+use crate::budget::Claim;
 use crate::mapping::{self, Mapping, page_size};
 
 /// Allocates memory that peers on this host can map, and lists other memory for them to copy.
@@ -47,7 +48,8 @@ unsafe impl MemoryDomain for Domain {
     }
 
     fn allocate(&self, allocation: Allocation) -> Result<Option<Box<dyn Registration>>, Error> {
-        match Export::new(allocation) {
+        let Some(claim) = Claim::for_allocation() else { return Ok(None) };
+        match Export::new(allocation, Some(claim)) {
             Ok(export) => Ok(Some(Box::new(export))),
             Err(error) if allocation.address.is_some() => Err(error),
             Err(error) => {
@@ -67,11 +69,15 @@ pub(super) struct Export {
     len: usize,
     nonce: u64,
     file: OwnedFd,
+    _claim: Option<Claim>,
     owner: Process,
 }
 
 impl Export {
-    pub(super) fn new(Allocation { len, rights, address, .. }: Allocation) -> Result<Self, Error> {
+    pub(super) fn new(
+        Allocation { len, rights, address, .. }: Allocation,
+        claim: Option<Claim>,
+    ) -> Result<Self, Error> {
         let failed = |error| Error::os("creating shared memory", error);
         let too_long = Error::new(ErrorKind::Limit, "the allocation is too long");
         let page = page_size();
@@ -94,7 +100,7 @@ impl Export {
         if rights.allow(Rights::Read) {
             readable::add(bytes.at(0), len, file.as_raw_fd());
         }
-        Ok(Self { header, bytes, len, nonce, file, owner: Process::current() })
+        Ok(Self { header, bytes, len, nonce, file, _claim: claim, owner: Process::current() })
     }
 
     pub(super) fn rkey(&self) -> Key {

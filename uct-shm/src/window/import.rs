@@ -12,6 +12,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::Directories;
 use super::{FILE_NAME, Header, Key, RIGHTS};
+use crate::mapping::SharedDoorbell;
 use crate::mapping::{self, Mapping, page_size};
 
 /// The process that has a window.
@@ -32,12 +33,7 @@ pub(crate) fn reach(owner: Owner, directories: &mut Directories, key: &[u8]) -> 
 
 /// Maps the owner's `descriptor`, if that is a valid window and has the given `nonce`, if any.
 pub(crate) fn open(owner: Owner, descriptor: u64, nonce: Option<u64>) -> Option<Mapped> {
-    let path = match owner {
-        Owner::Ourselves => format!("/proc/thread-self/fd/{descriptor}"),
-        Owner::Other(_) if !proc_has_our_pids() => return None,
-        Owner::Other(pid) => format!("/proc/{}/fd/{descriptor}", pid.as_raw_nonzero()),
-    };
-    let file = open_window_file(&path)?;
+    let file = open_file(owner, descriptor, FILE_NAME)?;
     let mut header = Header::default();
     rustix::io::pread(&file, header.as_mut_bytes(), 0).ok()?;
     let rights = *RIGHTS.get(usize::try_from(header.rights).ok()?)?;
@@ -58,6 +54,13 @@ pub(crate) fn open(owner: Owner, descriptor: u64, nonce: Option<u64>) -> Option<
     Some(unsafe { Mapped::new(memory, rights, (validity, header.nonce), Arc::new(mapping)) })
 }
 
+/// Maps a peer's doorbell with no help from it.
+pub(crate) fn open_doorbell(pid: Pid, descriptor: i32) -> Option<SharedDoorbell> {
+    let file =
+        open_file(Owner::Other(pid), descriptor.try_into().ok()?, SharedDoorbell::FILE_NAME)?;
+    SharedDoorbell::adopt(reopen(&file, OFlags::RDWR)?).ok()
+}
+
 /// In a PID namespace that has kept the outer `/proc`, a peer's pid names another process there.
 pub(super) fn proc_has_our_pids() -> bool {
     // The line has our pid in each namespace, from that of `/proc` down to our own.
@@ -69,11 +72,16 @@ pub(super) fn proc_has_our_pids() -> bool {
 
 /// The descriptor number came from a peer, and opening a device or a pipe could block or have an
 /// effect. So the file is looked at first, through a handle that does not open it.
-fn open_window_file(path: &str) -> Option<OwnedFd> {
+fn open_file(owner: Owner, descriptor: u64, wanted: &str) -> Option<OwnedFd> {
+    let path = match owner {
+        Owner::Ourselves => format!("/proc/thread-self/fd/{descriptor}"),
+        Owner::Other(_) if !proc_has_our_pids() => return None,
+        Owner::Other(pid) => format!("/proc/{}/fd/{descriptor}", pid.as_raw_nonzero()),
+    };
     let handle = fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
     let name = fs::readlink(own_path(&handle), Vec::new()).ok()?;
-    let is_window = name.as_bytes() == format!("/memfd:{FILE_NAME} (deleted)").as_bytes();
-    is_window.then(|| reopen(&handle, OFlags::RDONLY))?
+    let is_wanted = name.as_bytes() == format!("/memfd:{wanted} (deleted)").as_bytes();
+    is_wanted.then(|| reopen(&handle, OFlags::RDONLY))?
 }
 
 fn reopen(file: &OwnedFd, access: OFlags) -> Option<OwnedFd> {

@@ -15,7 +15,7 @@ mod readable;
 
 pub(crate) use attached::Directories;
 pub(crate) use export::Domain;
-pub(crate) use import::{Owner, open, reach};
+pub(crate) use import::{Owner, open, open_doorbell, reach};
 pub(crate) use readable::find;
 use uct_api::Rights;
 use zerocopy::{FromBytes, Immutable, IntoBytes};

@@ -132,14 +132,26 @@ impl Socket {
     }
 
     /// Starts to connect. Until that is over, reads and writes do nothing or report its failure.
-    pub(crate) fn connect(reactor: &Arc<Reactor>, to: SocketAddr) -> io::Result<Self> {
+    pub(crate) fn connect(
+        reactor: &Arc<Reactor>,
+        from: Option<SocketAddr>,
+        to: SocketAddr,
+    ) -> io::Result<Self> {
         let socket = Self::new(reactor, to)?;
+        if let Some(from) = from {
+            socket.inner().set_reuse_address(true)?;
+            socket.inner().bind(&from.into())?;
+        }
         // A handshake is too short to fill the rwnd, so this ends only a path that is dead.
         socket.inner().set_tcp_user_timeout(reactor.keepalive.map(liveness::kernel_timeout))?;
         match socket.inner().connect(&to.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(socket),
         }
+    }
+
+    pub(crate) fn local_address(&self) -> Option<SocketAddr> {
+        self.inner().local_addr().ok()?.as_socket()
     }
 
     /// Within one host nothing can be congested, and the pacing of an algorithm such as BBR only delays long

@@ -19,8 +19,8 @@ const NO_REPLY: Error = Error::new(
 /// What a dial connects to.
 pub(crate) enum Target {
     Worker(Identity),
-    /// With the client's private data.
-    Listener(Vec<u8>),
+    /// With the client's private data, and its choice of a local address.
+    Listener(Vec<u8>, Option<SocketAddr>),
 }
 
 /// The result of one step of an attempt.
@@ -58,14 +58,18 @@ impl Attempt {
             }
             _ => Error::os("connecting", error),
         };
-        let socket = Socket::connect(reactor, path).map_err(failed)?;
-        let to = match target {
-            Target::Worker(worker) => Some(worker.id),
-            Target::Listener(_) => None,
+        let (to, local) = match *target {
+            Target::Worker(worker) => (Some(worker.id), None),
+            Target::Listener(_, local) => (None, local),
         };
+        let socket = Socket::connect(reactor, local, path).map_err(failed)?;
         let mut exchange = Exchange::new(socket, source);
         exchange.send(&Step::Hello { from: us, to })?;
         Ok(Self { exchange, path, us, confirmed: None })
+    }
+
+    pub(super) fn local_address(&self) -> Option<SocketAddr> {
+        self.exchange.socket.local_address()
     }
 
     pub(super) fn is_confirmed(&self) -> bool {
@@ -87,7 +91,7 @@ impl Attempt {
                 self.request(peer, target, secret).map(|()| Progress::Confirmed)
             }
             (Some(Step::Handover { to, credential }), Some(peer))
-                if matches!(target, Target::Listener(_)) =>
+                if matches!(target, Target::Listener(..)) =>
             {
                 self.confirmed = Some(Peer { id: to, credential, ..peer });
                 Ok(Progress::Waiting)
@@ -106,7 +110,7 @@ impl Attempt {
             Target::Worker(worker) => {
                 (peer.session.prove(worker.secret, Statement::Access), Vec::new())
             }
-            Target::Listener(data) => (Proof([0; 16]), data.clone()),
+            Target::Listener(data, _) => (Proof([0; 16]), data.clone()),
         };
         let credential = peer.session.prove(secret, Statement::Identity(Role::Dialler));
         self.confirmed = Some(peer);

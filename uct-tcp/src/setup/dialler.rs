@@ -112,6 +112,11 @@ impl Dialler {
         }
     }
 
+    /// Where a dial's first attempt comes from.
+    pub(crate) fn local_address(&self, id: DialId) -> Option<SocketAddr> {
+        self.dials.get(&id)?.attempts.first()?.local_address()
+    }
+
     /// Has `link` wait for the dial to this worker at these addresses, if there is one.
     pub(crate) fn join(
         &mut self,
@@ -213,7 +218,7 @@ impl Dialler {
         let dial = self.remove(id)?;
         Some(match dial.target {
             Target::Worker(_) => Dialled::Worker(connection, dial.links),
-            Target::Listener(_) => Dialled::Listener(connection, *dial.links.first()?, data),
+            Target::Listener(..) => Dialled::Listener(connection, *dial.links.first()?, data),
         })
     }
 

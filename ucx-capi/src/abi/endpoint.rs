@@ -22,7 +22,7 @@ definitions! {
         UCP_EP_PARAM_FIELD_NAME = 1 << 7,
         UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR = 1 << 8,
     }
-    constants: c_uint as EP_FLAGS {
+    constants: c_uint {
         UCP_EP_PARAMS_FLAGS_CLIENT_SERVER = 1 << 0,
         UCP_EP_PARAMS_FLAGS_NO_LOOPBACK = 1 << 1,
         UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID = 1 << 2,

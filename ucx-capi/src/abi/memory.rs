@@ -18,7 +18,7 @@ definitions! {
         UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE = 1 << 4,
         UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER = 1 << 5,
     }
-    constants: c_uint as MAP_FLAGS {
+    constants: c_uint {
         UCP_MEM_MAP_NONBLOCK = 1 << 0,
         UCP_MEM_MAP_ALLOCATE = 1 << 1,
         UCP_MEM_MAP_FIXED = 1 << 2,

@@ -20,8 +20,7 @@ impl Claims {
         self.0.push(format!("sizeof((({name} *)0)->{field}) == {}", size_of::<T>()));
     }
 
-    fn compile(&self) -> Result<(), String> {
-        let prefix = std::env::var("UCX_DIR").expect("UCX_DIR names an installation of UCX 1.22");
+    fn compile(&self, prefix: &str) -> Result<(), String> {
         let mut compiler = Command::new("cc");
         compiler.args(["-fsyntax-only", "-xc", "-", &format!("-I{prefix}/include")]);
         let mut compiler = compiler.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -42,7 +41,7 @@ impl Claims {
 
 #[test]
 #[ignore = "needs a C compiler, and UCX's headers under UCX_DIR"]
-fn every_size_offset_and_constant_is_that_of_the_real_headers() {
+fn every_size_offset_and_constant_is_that_of_the_real_headers_and_of_ours() {
     use super::{context, endpoint, memory, request, status, worker};
 
     let mut claims = Claims::default();
@@ -55,8 +54,11 @@ fn every_size_offset_and_constant_is_that_of_the_real_headers() {
         worker::claim,
     ];
     parts.iter().for_each(|claim| claim(&mut claims));
-    claims.compile().unwrap_or_else(|errors| panic!("{errors}"));
+    let real = std::env::var("UCX_DIR").expect("UCX_DIR names an installation of UCX 1.22");
+    for prefix in [&real, env!("CARGO_MANIFEST_DIR")] {
+        claims.compile(prefix).unwrap_or_else(|errors| panic!("{errors}"));
+    }
 
     claims.structure::<u8>("ucp_params_t");
-    assert!(claims.compile().unwrap_err().contains("sizeof(ucp_params_t) == 1"));
+    assert!(claims.compile(&real).unwrap_err().contains("sizeof(ucp_params_t) == 1"));
 }

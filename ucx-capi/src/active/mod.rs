@@ -13,7 +13,7 @@ use crate::abi::*;
 use crate::datatype::{self, Buffer};
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result};
-use crate::pointers::{Handle, Masked, Memory, known};
+use crate::pointers::{Handle, Masked, Memory};
 use crate::request::fast::{self, FastPath};
 use crate::request::{End, Kind, Options};
 use crate::worker::{Worker, on_worker};
@@ -37,7 +37,7 @@ fn flags_of(bits: u32) -> AmFlags {
 
 #[inline(always)]
 fn am_flags(options: Options) -> Result<AmFlags> {
-    let am_flags = flags_of(known("the flags", options.flags(), AM_SEND_FLAGS)?);
+    let am_flags = flags_of(options.flags());
     if am_flags.eager && am_flags.rndv {
         return Err(Failure::invalid("a message cannot be both eager and rendezvous"));
     }
@@ -56,9 +56,10 @@ pub(crate) fn send(
     let am_flags = am_flags(options)?;
     endpoint.worker().send(
         options,
+        Kind::Plain,
         data,
         #[inline(always)]
-        |buffer| raw::send_active(endpoint.engine(), id, am_flags, header, buffer),
+        |buffer, _| raw::send_active(endpoint.engine(), id, am_flags, header, buffer),
     )
 }
 

@@ -13,7 +13,7 @@ use super::area::is_used;
 use super::{End, Kind, Options, Owner, Slot};
 use crate::abi::*;
 use crate::endpoint::Endpoint;
-use crate::failure::{Reply, Result, Verdict, guard};
+use crate::failure::{Reply, Result, Verdict, guard_hot};
 use crate::pointers::{Handle, Masked, Memory};
 use crate::worker::Worker;
 
@@ -21,7 +21,7 @@ use crate::worker::Worker;
 const HEARS_OF_IMMEDIATE: u32 =
     UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_RECV_INFO;
 
-/// The body of the exported function `name`. `general` must have a [`guard`] of its own.
+/// The body of the exported function `name`. `general` must have a guard of its own.
 #[inline(always)]
 pub(crate) fn first(
     name: &'static str,
@@ -32,7 +32,7 @@ pub(crate) fn first(
     fn out_of_line(general: impl FnOnce() -> Reply) -> Reply {
         general()
     }
-    let reply = guard(
+    let reply = guard_hot(
         name,
         #[inline(always)]
         move || fast().transpose(),
@@ -130,7 +130,7 @@ impl<'a> FastPath<'a> {
     pub(crate) fn send_sync(self, endpoint: &Endpoint, tag: u64) -> Option<Result<Reply>> {
         let raw = raw::try_send_sync(endpoint.engine(), tag, self.buffer)?;
         self.worker.usage.send(self.len);
-        Some(Ok(self.worker.hand_out(self.options, Kind::Plain, None, raw)))
+        Some(Ok(self.worker.hand_out(self.options, Kind::Send, None, raw)))
     }
 
     /// Receives a tagged message, as [`raw::try_recv`] does. Its request is filled in only once it has to wait.

@@ -100,6 +100,16 @@ impl Worker {
         let end = self.settle(kind, epilogue, end);
         let wants_request = options.fields.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL)
             && (kind.is_receive() || end.status == UCS_OK);
+        if wants_request
+            && matches!(
+                (kind, options.callback()),
+                (Kind::Tagged, Callback { function: Some(_), is_old: false, .. })
+            )
+        {
+            // MPICH hangs if a receive from any source calls back before it has returned.
+            let tell: Epilogue = Box::new(move |_, told| *told = end);
+            return Ok(self.track(options, kind, Some(tell), raw::finished(&self.engine)));
+        }
         if wants_request || options.storage().is_some() {
             let raw = options.room().is_none().then(|| raw::finished(&self.engine));
             let slot = self.open(options, kind, None, raw);
@@ -152,7 +162,8 @@ impl Worker {
         epilogue: Option<Epilogue>,
         raw: RawRequest,
     ) -> Reply {
-        let is_plain = epilogue.is_none() && matches!(kind, Kind::Plain | Kind::Tagged);
+        let is_plain =
+            epilogue.is_none() && matches!(kind, Kind::Plain | Kind::Send | Kind::Tagged);
         if is_plain && !options.needs_tracking() {
             let area = raw.area();
             if !is_used(area) {

@@ -18,6 +18,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI8, Ordering};
 
 use ucx_facade::Envelope;
+use ucx_facade::raw;
 use ucx_facade::raw::{Cookie, Outcome, RawRequest};
 
 pub(crate) use self::area::{Hooks, UserArea};
@@ -39,6 +40,9 @@ pub(crate) type Epilogue = Box<dyn FnOnce(&Worker, &mut End)>;
 pub(crate) enum Kind {
     /// Only a status.
     Plain,
+    /// The same, of a tagged send, which can be withdrawn.
+    Send,
+
     Tagged,
     /// The data of an active message.
     Data,
@@ -236,7 +240,7 @@ impl Worker {
     fn settle(&self, kind: Kind, epilogue: Option<Epilogue>, mut end: End) -> End {
         let fetched = match kind {
             _ if end.status != UCS_OK => Ok(()),
-            Kind::Plain => Ok(()),
+            Kind::Plain | Kind::Send => Ok(()),
             Kind::Fetch32(reply) => reply.write(end.word as u32),
             Kind::Fetch64(reply) => reply.write(end.word),
             Kind::Tagged | Kind::Data | Kind::Stream { .. } => {
@@ -257,6 +261,14 @@ impl Worker {
             return copy;
         }
         end
+    }
+
+    /// Whether the next round of progress would tell the program of a request's end.
+    pub(crate) fn has_news_for_the_program(&self) -> bool {
+        raw::has_any_ended(&self.engine, |cookie| {
+            let slot = Slot(cookie.cast());
+            slot.owner.get() != Owner::Engine || slot.callback.get().function.is_some()
+        })
     }
 
     /// Ends a request that has left the engine's list.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use super::{ASK_ENGINE, Callback, End, HEADER_SIZE, Kind, Owner, Slot};
 use crate::abi::*;
-use crate::failure::{Failure, Reply, Result, guard};
+use crate::failure::{Failure, Reply, Result, guard_hot};
 use crate::pointers::{Handle, Masked, Out};
 use crate::worker::{Worker, on_worker};
 
@@ -77,7 +77,8 @@ impl Slot {
     extern "C" fn note_failure(self) -> Status {
         // SAFETY: as in `status`, and it is over.
         let end = || self.engines().map(|raw| End::of(unsafe { raw.outcome() }));
-        let status = guard("a request", || Ok(end().map_or(UCS_ERR_IO_ERROR, |end| end.status)));
+        let status =
+            guard_hot("a request", || Ok(end().map_or(UCS_ERR_IO_ERROR, |end| end.status)));
         self.status.store(status, Ordering::Release);
         status
     }
@@ -146,16 +147,16 @@ fn free_ended(request: Request) -> Option<()> {
 extern "C" fn ucp_request_free(request: Request) {
     #[inline(never)]
     extern "C" fn general(request: Request) {
-        guard("ucp_request_free", || free(request, false))
+        guard_hot("ucp_request_free", || free(request, false))
     }
-    if guard("ucp_request_free", || Ok(u32::from(free_ended(request).is_none()))) != 0 {
+    if guard_hot("ucp_request_free", || Ok(u32::from(free_ended(request).is_none()))) != 0 {
         general(request);
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_release(request: Request) {
-    guard("ucp_request_release", || free(request, true))
+    guard_hot("ucp_request_release", || free(request, true))
 }
 
 /// The manual has it return null: callers allocate their requests themselves.
@@ -168,7 +169,7 @@ extern "C" fn ucp_request_alloc(worker: Handle<Worker>) -> Opaque {
 extern "C" fn ucp_request_check_status(request: Request) -> Status {
     #[inline(never)]
     extern "C" fn general(request: Request) -> Status {
-        guard("ucp_request_check_status", || request.test(drop))
+        guard_hot("ucp_request_check_status", || request.test(drop))
     }
     // Programs spin on this.
     request.try_slot().map_or_else(|| general(request), Slot::status)
@@ -176,12 +177,12 @@ extern "C" fn ucp_request_check_status(request: Request) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_is_completed(request: Request) -> u32 {
-    guard("ucp_request_is_completed", || Ok(request.end()?.is_some().into()))
+    guard_hot("ucp_request_is_completed", || Ok(request.end()?.is_some().into()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_test(request: Request, info: Out<ucp_tag_recv_info_t>) -> Status {
-    guard("ucp_request_test", || {
+    guard_hot("ucp_request_test", || {
         let is_tagged = matches!(request.slot()?.kind.get(), Kind::Tagged);
         request.test(|end| _ = is_tagged.then(|| info.set_if_wanted(end.info())))
     })
@@ -192,22 +193,23 @@ extern "C" fn ucp_tag_recv_request_test(
     request: Request,
     info: Out<ucp_tag_recv_info_t>,
 ) -> Status {
-    guard("ucp_tag_recv_request_test", || request.test(|end| info.set_if_wanted(end.info())))
+    guard_hot("ucp_tag_recv_request_test", || request.test(|end| info.set_if_wanted(end.info())))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_stream_recv_request_test(request: Request, length: Out<usize>) -> Status {
-    guard("ucp_stream_recv_request_test", || request.test(|end| length.set_if_wanted(end.len)))
+    guard_hot("ucp_stream_recv_request_test", || request.test(|end| length.set_if_wanted(end.len)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_query(request: Request, attr: Masked<ucp_request_attr_t>) -> Status {
-    guard("ucp_request_query", || {
+    guard_hot("ucp_request_query", || {
         let (slot, attr, status) =
             (request.slot()?, attr.fields(REQUEST_ATTRS)?, request.test(drop)?);
         if let Some(target) = field!(attr, UCP_REQUEST_ATTR_FIELD_INFO_STRING, debug_string) {
             let size = required!(attr, UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE, debug_string_size)?;
             let operation = match slot.kind.get() {
+                Kind::Send => "tagged send",
                 Kind::Plain => "send, access, flush or close",
                 Kind::Tagged => "tagged receive",
                 Kind::Data => "receive of an active message",
@@ -225,7 +227,7 @@ extern "C" fn ucp_request_query(request: Request, attr: Masked<ucp_request_attr_
     })
 }
 
-/// Only receives are cancelled, and their callbacks run before this returns.
+/// Only receives and unmatched tagged sends are cancelled, and their callbacks run before this returns.
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_cancel(worker: Handle<Worker>, request: Request) {
     on_worker("ucp_request_cancel", worker, |worker| {
@@ -233,7 +235,7 @@ extern "C" fn ucp_request_cancel(worker: Handle<Worker>, request: Request) {
         if slot.worker != worker.into() {
             return Err(Failure::invalid("the request is another worker's"));
         }
-        if matches!(slot.kind.get(), Kind::Tagged | Kind::Stream { .. })
+        if matches!(slot.kind.get(), Kind::Send | Kind::Tagged | Kind::Stream { .. })
             && slot.status() == UCS_INPROGRESS
             && let Some(raw) = slot.engines()
         {

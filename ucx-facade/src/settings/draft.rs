@@ -17,7 +17,11 @@ pub(crate) struct Draft {
     given: BTreeMap<&'static str, (String, Origin)>,
     /// The other names that were given, so that each has one note.
     ignored: BTreeMap<String, Note>,
+    /// The values of those that C UCX has.
+    pub(super) foreign: BTreeMap<String, String>,
     notes: Vec<Note>,
+    /// Whether a name in a list that nothing here has is only a warning, as in C UCX.
+    pub(crate) is_for_libucp: bool,
 }
 
 impl Draft {
@@ -46,7 +50,7 @@ impl Draft {
     pub(super) fn of_libucp(prefix: Option<&str>, file: Option<&Path>) -> Result<Self, SetupError> {
         let folders = [Some(SYSTEM_FOLDER.into()), folder("HOME"), folder("UCX_CONFIG_DIR")];
         let files = files_in(folders.into_iter().flatten().chain([".".into()]));
-        Self::of_this_process(&files, prefix, file)
+        Ok(Self { is_for_libucp: true, ..Self::of_this_process(&files, prefix, file)? })
     }
 
     /// From the files that were `found`, the `file` that the program names, and the environment.
@@ -152,6 +156,8 @@ impl Draft {
                 Note::remark(format!("{name} ({origin}) has an effect only in the environment"))
             }
             Meaning::Foreign(instead) => {
+                self.foreign
+                    .insert(name.trim().to_ascii_uppercase(), parse::unquoted(value).to_owned());
                 let hint = instead.map(|ours| format!("; use {ours}")).unwrap_or_default();
                 Note::remark(format!("{name} ({origin}) has no effect in this library{hint}"))
             }

@@ -6,6 +6,7 @@
 mod draft;
 mod error;
 mod file;
+mod foreign;
 pub(crate) mod list;
 pub(crate) mod names;
 mod parse;
@@ -80,6 +81,22 @@ impl Settings {
             let (value, origin) = self.draft.get(name).unwrap_or((default, &Origin::Default));
             Setting { name, value, origin, default, syntax, help }
         })
+    }
+
+    /// The names and values of what was given and only C UCX has.
+    #[doc(hidden)]
+    pub fn foreign(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.draft.foreign.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    /// Like [`set`](Self::set), and a value that C UCX would refuse is an error too.
+    #[doc(hidden)]
+    pub fn set_as_in_c(&mut self, name: &str, value: &str) -> Result<(), SetupError> {
+        let name = format!("UCX_{name}");
+        foreign::check(&name["UCX_".len()..], parse::unquoted(value)).map_err(|problem| {
+            SetupError::Name { problem: format!("{name}={value:?}: {problem}"), name: name.clone() }
+        })?;
+        self.set(&name, value)
     }
 
     /// What was given and has no effect, or not all of it. A context logs each once in a process.

@@ -40,7 +40,7 @@ fn quantity(text: &str, scale: impl Fn(&str) -> Option<u128>) -> Option<u128> {
     is_sensible.then_some((number * scale as f64).round() as u128)
 }
 
-/// A size in bytes, where `k` is 1,024. `inf` is `usize::MAX`.
+/// A size in bytes, where `k` is 1,024. `inf` and -1 are `usize::MAX`.
 pub(super) fn size(text: &str) -> Parsed<usize> {
     let text = text.to_lowercase();
     let scale = |unit: &str| {
@@ -49,7 +49,7 @@ pub(super) fn size(text: &str) -> Parsed<usize> {
         Some(1 << (10 * ["", "k", "m", "g", "t"].iter().position(|&known| known == prefix)?))
     };
     let size = quantity(&text, scale).and_then(|bytes| bytes.try_into().ok());
-    size.or((text == "inf").then_some(usize::MAX))
+    size.or((text == "inf" || text == "-1").then_some(usize::MAX))
         .ok_or_else(|| expected("a size such as 4096, 8K, 1.5M or 2G, or inf or auto", &text))
 }
 
@@ -124,20 +124,20 @@ pub(super) fn ports(text: &str) -> Parsed<RangeInclusive<u16>> {
     }
 }
 
-/// A decimal or hexadecimal number up to `max`. `auto` is `None`.
+/// A decimal or hexadecimal number up to `max`. `auto` and -1 are `None`.
 pub(super) fn number<T: TryFrom<u64>>(text: &str, max: u64) -> Parsed<Option<T>> {
     let text = text.to_lowercase();
     let number = text.strip_prefix("0x").map_or(text.parse(), |hex| u64::from_str_radix(hex, 16));
     let number = number.ok().filter(|&number| number <= max).and_then(|n| n.try_into().ok());
-    let number = number.map(Some).or((text == "auto").then_some(None));
+    let number = number.map(Some).or((text == "auto" || text == "-1").then_some(None));
     number.ok_or_else(|| expected(&format!("a number from 0 to {max}, or auto"), &text))
 }
 
-/// A number of things. `inf` is `usize::MAX`.
+/// A number of things. `inf` and -1 are `usize::MAX`.
 pub(super) fn count(text: &str) -> Parsed<usize> {
     let text = text.to_lowercase();
     let count = text.strip_prefix("0x").map_or(text.parse(), |hex| usize::from_str_radix(hex, 16));
-    let count = count.ok().or((text == "inf").then_some(usize::MAX));
+    let count = count.ok().or((text == "inf" || text == "-1").then_some(usize::MAX));
     count.ok_or_else(|| expected("a whole number, inf or auto", &text))
 }
 

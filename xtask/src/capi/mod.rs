@@ -1,5 +1,6 @@
-//! `cargo xtask capi`: installs the C library, and `ucx-run` to start programs on it.
+//! `cargo xtask capi`: installs the C libraries, what builds against them, and the tools.
 
+mod build_files;
 #[cfg(test)]
 mod tests;
 
@@ -12,9 +13,10 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{cargo, process};
 
-/// Programs name these beside libucp, which holds all that they import from them.
-const EMPTY_LIBRARIES: [&str; 2] = ["ucs", "ucm"];
-/// What MPI libraries import from those two, and so libucp must have.
+/// Programs name these beside libucp. Each has its source in `ucx-capi/companions`, or else is empty.
+const COMPANIONS: [&str; 3] = ["ucs", "uct", "ucm"];
+
+/// What MPI libraries import from libucs and libucm, and so libucp must have.
 const BORROWED_SYMBOLS: [&str; 5] = [
     "ucs_status_string",
     "ucm_set_external_event",
@@ -25,17 +27,23 @@ const BORROWED_SYMBOLS: [&str; 5] = [
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
-    /// Where to install; files go into its lib and bin
+    /// Where to install; files go into its lib, include and bin
     #[arg(long, value_name = "DIR")]
     prefix: PathBuf,
 
-    /// Install this build of libucp.so, and build nothing
+    /// Install this build of libucp.so, and build nothing: the tools are left out
     #[arg(long, value_name = "FILE")]
     library: Option<PathBuf>,
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let installed = Installation::new(&options.prefix, options.library.as_deref())?;
+    for tool in ["ucx-info", "ucx-perftest"].into_iter().filter(|_| options.library.is_none()) {
+        let program = fs::read(cargo::build_release("ucx-tools", tool)?)?;
+        replace(&installed.prefix.join("bin").join(tool.replace('-', "_")), |new| {
+            write_executable(new, &program)
+        })?;
+    }
     println!("Installed {}", installed.library().display());
     println!("Run a job on it with: {} mpirun ...", installed.ucx_run().display());
     Ok(())
@@ -57,15 +65,17 @@ impl Installation {
         let this = Self { prefix: path::absolute(prefix)? };
         let lib = this.lib();
         replace(&this.library(), |new| write_executable(new, &fs::read(&library)?))?;
-        for name in EMPTY_LIBRARIES {
-            let soname = format!("lib{name}.so.0");
-            replace(&lib.join(&soname), |new| link_empty(new, &soname))?;
+        copy_tree(&cargo::root().join("ucx-capi/include"), &this.include())?;
+        for name in COMPANIONS {
+            replace(&lib.join(format!("lib{name}.so.0")), |new| this.link_companion(name, new))?;
         }
-        for name in ["ucp"].into_iter().chain(EMPTY_LIBRARIES) {
+        for name in ["ucp"].into_iter().chain(COMPANIONS) {
             let link = lib.join(format!("lib{name}.so"));
             replace(&link, |new| Ok(symlink(format!("lib{name}.so.0"), new)?))?;
         }
-        replace(&lib.join("pkgconfig/ucx.pc"), |new| Ok(fs::write(new, this.pkg_config())?))?;
+        for (file, text) in build_files::all(&this.prefix) {
+            replace(&lib.join(file), |new| Ok(fs::write(new, text)?))?;
+        }
         replace(&this.ucx_run(), |new| write_executable(new, include_bytes!("ucx-run.sh")))?;
         Ok(this)
     }
@@ -82,17 +92,24 @@ impl Installation {
         self.prefix.join("bin/ucx-run")
     }
 
-    fn pkg_config(&self) -> String {
-        format!(
-            "# There are no headers here. Compile with those of UCX 1.22.\n\
-             prefix={}\n\
-             libdir=${{prefix}}/lib\n\n\
-             Name: ucx\n\
-             Description: The UCP interface of UCX, implemented in Rust\n\
-             Version: 1.22.0\n\
-             Libs: -L${{libdir}} -lucp -lucs\n",
-            self.prefix.display()
-        )
+    pub(crate) fn include(&self) -> PathBuf {
+        self.prefix.join("include")
+    }
+
+    fn link_companion(&self, name: &str, path: &Path) -> Result<()> {
+        let (source, mut cc) =
+            (cargo::root().join(format!("ucx-capi/companions/{name}.c")), Command::new("cc"));
+        cc.args(["-shared", &format!("-Wl,-soname,lib{name}.so.0"), "-o"]).arg(path);
+        if source.exists() {
+            cc.args(["-O2", "-fPIC", "-pthread", "-Wl,-rpath,$ORIGIN", "-I"]).args([
+                self.include(),
+                source,
+                self.library(),
+            ]);
+        } else {
+            cc.args(["-nostdlib", "-x", "c", "/dev/null"]);
+        }
+        process::run(&mut cc).map(drop)
     }
 }
 
@@ -135,8 +152,12 @@ pub(crate) fn write_executable(path: &Path, contents: &[u8]) -> Result<()> {
     Ok(fs::set_permissions(path, Permissions::from_mode(0o755))?)
 }
 
-fn link_empty(path: &Path, soname: &str) -> Result<()> {
-    let mut command = Command::new("cc");
-    command.args(["-shared", "-nostdlib", "-x", "c", "/dev/null"]);
-    process::run(command.arg(format!("-Wl,-soname,{soname}")).arg("-o").arg(path)).map(drop)
+fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    if from.is_file() {
+        return replace(to, |new| Ok(fs::copy(from, new).map(drop)?));
+    }
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let name = entry?.file_name();
+        copy_tree(&from.join(&name), &to.join(name))
+    })
 }

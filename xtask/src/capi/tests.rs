@@ -113,11 +113,17 @@ fn an_installed_ucx_loses_its_libucp_and_keeps_its_internals() {
 fn the_users_settings_stay() {
     let fixture = Fixture::new();
     let script = "echo $OMPI_MCA_pml $OMPI_MCA_osc $MPIR_CVAR_NOLOCAL $LD_PRELOAD $LD_LIBRARY_PATH";
-    let mut command = fixture.ucx_run(&["sh", "-c", script]);
+    let mut command = fixture.ucx_run(&["--no-local", "sh", "-c", script]);
     command.env("OMPI_MCA_osc", "rdma").env("LD_PRELOAD", "libm.so.6");
     let (_, stdout, _) = outcome(command.env("LD_LIBRARY_PATH", "/mine"));
     let lib = fixture.installed.lib().display().to_string();
     assert_eq!(stdout, format!("ucx rdma 1 libm.so.6:{lib}/libucp.so.0 /mine:{lib}\n"));
+}
+
+#[test]
+fn mpich_keeps_its_idea_of_hosts_by_default() {
+    let script = "echo ${MPIR_CVAR_NOLOCAL-unset}";
+    assert_eq!(outcome(&mut Fixture::new().ucx_run(&["sh", "-c", script])).1, "unset\n");
 }
 
 #[test]

@@ -5,12 +5,13 @@
 
 usage() {
     cat <<'END'
-Usage: ucx-run [--beside] [--] COMMAND...
+Usage: ucx-run [--beside] [--no-local] [--] COMMAND...
 
 Runs a command, such as mpirun, with this libucp and the settings that make Open MPI, OpenSHMEM
 and MPICH use it. Variables that are already set keep their values.
 
-  --beside  leave libucs and libucm to an installed UCX, even if COMMAND does not seem to need it
+    --beside    leave libucs, libuct and libucm to an installed UCX, even if COMMAND seems not to need it
+  --no-local  have MPICH use libucp within a host too, as if each rank were on a host of its own
 END
 }
 
@@ -35,7 +36,9 @@ choose_ucx() {
     [[ -v OMPI_MCA_pml_ucx_tls ]] || default OMPI_MCA_opal_common_ucx_tls any
     [[ -v OMPI_MCA_pml_ucx_devices ]] || default OMPI_MCA_opal_common_ucx_devices any
     default MPIR_CVAR_CH4_NETMOD ucx
-    default MPIR_CVAR_NOLOCAL 1
+        # MPICH then sees a host for each rank, so it has no shared windows.
+    [[ -z $no_local ]] || default MPIR_CVAR_NOLOCAL 1
+
 }
 
 # Finds the programs among the command's words, and which word is Open MPI's launcher, if any.
@@ -56,8 +59,8 @@ survey() {
     done
 }
 
-# The preloaded libucp wins over any other, even one on an RPATH. The search path adds the empty
-# libucs and libucm, unless they would hide installed ones whose internals a program imports.
+# The preloaded libucp wins over any other, even one on an RPATH. The search path adds our small
+# libucs, libuct and libucm, unless they would hide installed ones whose internals a program imports.
 choose_libraries() {
     local path=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$lib
     local preload=${LD_PRELOAD:+$LD_PRELOAD:}$lib/libucp.so.0
@@ -128,10 +131,11 @@ connections() {
     [[ -f $UCX_USAGE_LOG ]] && { grep -c ' connected$' -- "$UCX_USAGE_LOG" || (($? == 1)); }
 }
 
-beside=
+beside= no_local=
 while [[ $1 == -* ]]; do
     case $1 in
         --beside) beside=1 ;;
+        --no-local) no_local=1 ;;
         -h | --help) usage && exit ;;
         --) shift && break ;;
         *) fail "unknown option $1; see ucx-run --help" ;;
@@ -164,6 +168,7 @@ supervise
 
 # 126 and 127 are for a command that never started.
 if ((status != 126 && status != 127)) && after=$(connections) && ((after == before)); then
-    echo "ucx-run: warning: no process on this host connected through $lib/libucp.so.0" >&2
+    echo "ucx-run: warning: no process on this host connected through $lib/libucp.so.0;" \
+        "MPICH uses it within a host only with --no-local" >&2
 fi
 exit "$status"

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::cases::{Case, Settings, Suite};
 use super::contender::Entry;
 use crate::capi::Installation;
-use crate::{cargo, mpi, process};
+use crate::{cargo, clients, process};
 
 const ON_UCX: Settings = &[
     ("OMPI_MCA_pml", "ucx"),
@@ -82,7 +82,7 @@ impl Field {
     }
 
     fn mpi_job(&self) -> Result<Vec<PathBuf>> {
-        let bin = mpi::open_mpi_5(&cargo::workspace()?.target_directory)?.join("bin");
+        let bin = clients::open_mpi_5(&cargo::workspace()?.target_directory)?.join("bin");
         let program =
             self.compile(Command::new(bin.join("mpicc")).env("OMPI_CC", "cc"), "mpi", &[])?;
         let flags = ["--allow-run-as-root", "-n", "2", "--bind-to", "core"].map(PathBuf::from);

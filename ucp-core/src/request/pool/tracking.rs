@@ -44,6 +44,14 @@ impl Requests {
         request.body_mut().cookie.take()
     }
 
+    /// The cookies of those in the list.
+    pub fn ended(&self) -> impl Iterator<Item = Cookie> {
+        let requests = std::iter::successors(self.ended.map(|(first, _)| first), |&request| {
+            Op(request).body().next
+        });
+        requests.filter_map(|request| Op(request).body().cookie)
+    }
+
     /// Takes this one off the list, and says whether it was there.
     pub fn take_ended(&mut self, handle: &Handle) -> bool {
         let mut next = self.ended.take().map(|(first, _)| first);

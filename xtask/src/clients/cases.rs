@@ -14,7 +14,7 @@ pub(super) struct Transport {
     pub(super) carriers: &'static [&'static str],
 }
 
-const SHM: Transport = Transport { setting: "shm,self", carriers: &["shm"] };
+pub(super) const SHM: Transport = Transport { setting: "shm,self", carriers: &["shm"] };
 const TCP: Transport = Transport { setting: "tcp", carriers: &["tcp"] };
 const RC: Transport = Transport { setting: "rc,sm", carriers: &["rc", "shm"] };
 const UD: Transport = Transport { setting: "ud", carriers: &["ud"] };
@@ -46,7 +46,12 @@ fn case(name: String, quick: bool, run: impl Fn(&mut Bench) -> Result<()> + 'sta
 }
 
 pub(super) fn all() -> Result<Vec<Case>> {
-    let mut cases = vec![case("exports".into(), true, api::exports)];
+    let mut cases = vec![
+        case("exports".into(), true, api::exports),
+        case("headers".into(), true, api::headers),
+        case("thread sanitizer".into(), true, |bench| api::under_sanitizer(bench, SHM)),
+        case("beside ucx".into(), true, |bench| super::differential::run(bench, SHM)),
+    ];
     for transport in [SHM, TCP] {
         let mut group = Vec::new();
         for test in api::tests()? {
@@ -58,6 +63,11 @@ pub(super) fn all() -> Result<Vec<Case>> {
         for module in mpi4py::MODULES {
             let name = format!("mpi4py {module}");
             group.push(case(name, false, move |bench| mpi4py::run(bench, module, transport)));
+        }
+        for script in super::python::SCRIPTS {
+            group.push(case(script.into(), false, move |bench| {
+                super::python::run(bench, script, transport)
+            }));
         }
         for mut case in group {
             case.name += &format!(" {}", transport.carriers[0]);

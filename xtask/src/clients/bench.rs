@@ -33,6 +33,7 @@ pub(super) struct Bench {
     pub(super) target: PathBuf,
     pub(super) open_mpi_5: Lazy,
     pub(super) mpi4py: Lazy,
+    pub(super) python: Lazy,
     pub(super) guests: Option<Cluster>,
     ucx: Lazy,
     folder: Scratch,
@@ -43,8 +44,8 @@ impl Bench {
         let target = cargo::workspace()?.target_directory;
         let folder = Scratch::new(&target.join("mpi"))?;
         let installed = Installation::new(&folder.path().join("prefix"), library)?;
-        let (open_mpi_5, mpi4py, ucx) = Default::default();
-        Ok(Self { installed, target, open_mpi_5, mpi4py, guests: None, ucx, folder })
+        let (open_mpi_5, mpi4py, python, ucx) = Default::default();
+        Ok(Self { installed, target, open_mpi_5, mpi4py, python, guests: None, ucx, folder })
     }
 
     /// Where UCX 1.22 is installed, with its headers and examples.
@@ -61,12 +62,12 @@ impl Bench {
         Ok(program)
     }
 
-    /// Compiles a program with UCX's headers, and links it to our libraries.
+    /// Builds a program against our installation alone.
     pub(super) fn compile_for_ucp(&self, source: &Path) -> Result<PathBuf> {
         let name = source.file_stem().and_then(OsStr::to_str).context("a source has no name")?;
         let mut cc = Command::new("cc");
-        cc.arg(source).arg("-I").arg(self.ucx()?.join("include"));
-        cc.arg("-L").arg(self.installed.lib()).args(["-lucp", "-lucs", "-lpthread"]);
+        cc.arg(source).arg("-I").arg(self.installed.include());
+        cc.arg("-L").arg(self.installed.lib()).args(["-lucp", "-luct", "-lucs", "-lpthread"]);
         self.compile(name, &mut cc)
     }
 
@@ -104,7 +105,9 @@ impl Site {
 
     /// `ucx-run`, still to be given its command.
     pub(super) fn ucx_run(&self) -> Command {
-        self.command(&self.ucx_run)
+        let mut command = self.command(&self.ucx_run);
+        command.arg("--no-local");
+        command
     }
 
     /// What the library has written to its usage log.

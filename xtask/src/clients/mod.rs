@@ -1,4 +1,4 @@
-//! `cargo xtask mpi`: other people's programs, unmodified, on our libucp.
+//! `cargo xtask clients`: other people's programs, unmodified, on our libucp.
 //!
 //! An MPI library passes its tests without UCX if it prefers its own transports. So a case also
 //! reads the library's usage log, which must show every process and all the bytes.
@@ -6,12 +6,14 @@
 mod api;
 mod bench;
 mod cases;
+mod differential;
 mod guests;
 mod job;
 mod launcher;
 mod mpi4py;
 mod namespaces;
 mod packaged;
+mod python;
 mod usage;
 
 use std::path::PathBuf;
@@ -32,7 +34,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "SUBSTRING")]
     only: Vec<String>,
 
-    /// Only the cases that CI runs, which need neither Open MPI 5 nor guests
+    /// Only the cases that CI runs, which need no Open MPI 5, Python packages or guests
     #[arg(long)]
     quick: bool,
 
