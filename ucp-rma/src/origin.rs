@@ -57,7 +57,7 @@ impl Rma {
     ) -> bool {
         match self.direct(lane.ep, remote) {
             Some(window) => data.len() <= COPY_STEP && window.put(offset, data).is_ok(),
-            None => self.try_put_unmapped(core, lane, remote, offset, data),
+            None => !remote.is_widened && self.try_put_unmapped(core, lane, remote, offset, data),
         }
     }
 

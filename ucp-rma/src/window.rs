@@ -153,8 +153,8 @@ impl Windows {
     ) -> Result<T, Violation> {
         self.visit_entry(name, |store, entry, table| match access(store) {
             Err(Violation::Bounds) if entry.is_raw => {
-                // SAFETY: each byte is in a window with these rights, and none is dropped while we have the table.
                 access(Store {
+                    // SAFETY: each byte is in a window with these rights, and none is dropped while we have the table.
                     region: unsafe { Region::new(entry.with_neighbours(table), entry.rights) },
                     file: None,
                 })
@@ -182,9 +182,9 @@ impl Windows {
         let table = self.table.read().unwrap_or_else(PoisonError::into_inner);
         let entry = table.get(name.id).filter(|entry| entry.secret == name.secret);
         let entry = entry.ok_or(Violation::NoWindow)?;
-        // SAFETY: a window keeps its memory until it has taken its entry out, which takes the lock.
         access(
             Store {
+                // SAFETY: a window keeps its memory until it has taken its entry out, which takes the lock.
                 region: unsafe { Region::new(entry.bytes, entry.rights) },
                 file: entry.file.as_deref(),
             },
@@ -281,8 +281,8 @@ impl Window {
                 .take(memory.bytes().len() / size_of::<T>().max(1))
                 .collect();
             let target = copy.as_mut_bytes();
-            // SAFETY: the memory lives to the end of this closure.
             let store = Store {
+                // SAFETY: the memory lives to the end of this closure.
                 region: unsafe { Region::new(memory.bytes(), Rights::Read) },
                 file: memory.file().map(|file| &**file),
             };

@@ -161,8 +161,8 @@ impl<M: Threading> RemoteWindow<M> {
             (&self.remote, ranges.into_iter().collect()),
             notification.map(|it| (it.id, it.header)),
         );
-        // SAFETY: `send_from` keeps the bytes valid.
         send_from::<B, M>(&self.inner, buffer, |engine, data| {
+            // SAFETY: `send_from` keeps the bytes valid.
             Some(unsafe { engine.transfer(self.ep, places, Action::Put, data, notification) })
         })
     }
@@ -181,8 +181,8 @@ impl<M: Threading> RemoteWindow<M> {
             .iter()
             .map(|range| range.end.saturating_sub(range.start))
             .fold(0, u64::saturating_add);
-        // SAFETY: `get_into` keeps the room valid.
         self.get_into(buffer, len.try_into().unwrap_or(usize::MAX), |engine, room| {
+            // SAFETY: `get_into` keeps the room valid.
             Some(unsafe {
                 engine.transfer(self.ep, (&self.remote, ranges), Action::Get, room, notification)
             })

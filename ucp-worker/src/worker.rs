@@ -72,7 +72,8 @@ impl<M: Threading> Worker<M> {
         deadline: impl Into<Deadline>,
     ) -> Result<Endpoint<M>, Error> {
         let deadline = deadline.into();
-        let opened = self.inner.with(|engine| engine.dial(server, private_data, deadline))?;
+        let (opened, _) =
+            self.inner.with(|engine| engine.dial_from((None, server), private_data, deadline))?;
         Ok(Endpoint::new(&self.inner, opened))
     }
 

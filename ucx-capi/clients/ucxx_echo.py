@@ -5,11 +5,13 @@ import multiprocessing
 
 import numpy as np
 import ucxx
+from ucxx._lib_async import Endpoint
+
 
 SIZES = [1, 4096, 5 << 20]
 
 
-async def echo(endpoint: ucxx.Endpoint) -> None:
+async def echo(endpoint: Endpoint) -> None:
     for size in SIZES:
         message = np.empty(size, dtype=np.uint8)
         await endpoint.recv(message)

@@ -82,7 +82,9 @@ extern "C" fn ucp_init_version(
                 "the program was built for UCP {major}.{minor}, and this library has 1.22"
             );
         }
-        required!(params, UCP_PARAM_FIELD_FEATURES, features)?;
+        if let newer @ 1.. = required!(params, UCP_PARAM_FIELD_FEATURES, features)? & !FEATURES {
+            ucs_log::info!("the features {newer:#x} are newer than UCP 1.22, and have no effect");
+        }
         let area = UserArea::new(
             field!(params, UCP_PARAM_FIELD_REQUEST_SIZE, request_size).unwrap_or(0),
             field!(params, UCP_PARAM_FIELD_REQUEST_INIT, request_init).flatten(),

@@ -148,8 +148,8 @@ pub(crate) fn deliver(bytes: &[u8], options: Options, memory: Memory, count: usi
     let fitting = &bytes[..bytes.len().min(described.len())];
     match described {
         Described::Contiguous(_) => memory.fill(fitting)?,
-        // SAFETY: the program has room there, and the list outlives the copy.
         Described::Listed(list) => {
+            // SAFETY: the program has room there, and the list outlives the copy.
             _ = unsafe { Scatter::new(BufferDesc::of_list(&list)) }.fill(fitting.into())
         }
         Described::Generic(_) if fitting.is_empty() => {}

@@ -8,6 +8,7 @@ use std::ptr::{self, NonNull};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
+use std::time::Instant;
 
 use ucx_facade::ErrorKind;
 use ucx_facade::raw::{self, PairId, Pairing};
@@ -24,6 +25,8 @@ use crate::{listener, socket};
 
 /// As long as our listeners let a client wait. One of C UCX's neither answers nor hangs up.
 const DIAL_TIME: Duration = Duration::from_secs(300);
+/// See [`Endpoint::await_wireup`].
+const WIREUP_WAIT: Duration = Duration::from_millis(100);
 
 type Params = Fields<ucp_ep_params_t>;
 type ErrorHandler = extern "C" fn(Opaque, Opaque, Status);
@@ -56,6 +59,8 @@ pub(crate) struct Endpoint {
     /// Those of a client or a server.
     pub(crate) sockets: Option<Box<Sockets>>,
     is_watched: Cell<bool>,
+    /// Whether a flush has waited for its wireup.
+    was_awaited: Cell<bool>,
     /// Whether the program has ever read its stream.
     pub(crate) has_read: Cell<bool>,
     /// How many bytes its stream had when a poll last listed it, or 0 after a read.
@@ -87,6 +92,13 @@ impl Endpoints {
         let all = self.0.borrow();
         let from_here = all.range((pair, Serial(0))..).take_while(|(key, _)| key.0 == pair);
         from_here.map(|(_, endpoint)| endpoint).find(|endpoint| suits(endpoint)).cloned()
+    }
+
+    pub(crate) fn await_wireup(&self) {
+        let deadline = Instant::now() + WIREUP_WAIT;
+        let new: Vec<_> =
+            self.0.borrow().values().filter(|it| !it.was_awaited.get()).cloned().collect();
+        new.iter().for_each(|endpoint| endpoint.await_wireup(deadline));
     }
 
     /// Whether any is a client's or a server's.
@@ -171,8 +183,20 @@ impl Endpoint {
             error_mode: Cell::new(UCP_ERR_HANDLING_MODE_NONE),
             sockets: sockets.map(Box::new),
             is_watched: Cell::new(false),
+            was_awaited: Cell::new(false),
             has_read: Cell::new(false),
             listed: Cell::new(0),
+        }
+    }
+
+    /// Programs flush a new endpoint to have it wired up. MPICH then makes no progress on its worker, so such a flush
+    /// must be over when its call returns. The peer's helper answers at once, unless that peer is stopped.
+    fn await_wireup(&self, deadline: Instant) {
+        if !self.was_awaited.replace(true)
+            && self.sockets.is_none()
+            && raw::is_unused(self.engine())
+        {
+            self.engine().connected().completes_by(deadline);
         }
     }
 
@@ -207,6 +231,7 @@ impl Endpoint {
         field!(params, UCP_EP_PARAM_FIELD_USER_DATA, user_data)
             .inspect(|&data| self.user_data.set(data));
         if self.handler.get().is_some() && !self.is_watched.replace(true) {
+            crate::failure::HAS_ERROR_HANDLER.store(true, Ordering::Relaxed);
             let worker = self.worker();
             let this = Rc::downgrade(&worker.endpoints.0.borrow()[&self.key()]);
             worker.after(self.engine().closed(), move |_, end| {
@@ -379,7 +404,7 @@ extern "C" fn ucp_ep_close_nbx(
 }
 
 pub(crate) fn flush(endpoint: &Endpoint, options: Options) -> Result<Reply> {
-    // MPICH flushes the endpoints of workers that it does not progress.
+    endpoint.await_wireup(Instant::now() + WIREUP_WAIT);
     if endpoint.sockets.is_none() && raw::is_unused(endpoint.engine()) {
         return endpoint.worker().conclude(options, Kind::Plain, None, End::new(UCS_OK, 0));
     }

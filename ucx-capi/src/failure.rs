@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use ucx_facade::{AddressError, Error, ErrorKind, SetupError};
@@ -11,6 +12,9 @@ use ucx_facade::{AddressError, Error, ErrorKind, SetupError};
 use crate::abi::*;
 
 pub(crate) type Result<T = Status, E = Failure> = std::result::Result<T, E>;
+
+/// Whether the program has ever set one. It then expects its peers to come and go.
+pub(crate) static HAS_ERROR_HANDLER: AtomicBool = AtomicBool::new(false);
 
 /// It is one pointer, so that results stay in registers.
 #[derive(Debug)]
@@ -89,6 +93,9 @@ pub(crate) fn report(what: &str, error: Error) -> Status {
     match error.kind() {
         Busy | Cancelled | Truncated | Closed | PeerClosed | Rejected | Unhandled => {
             ucs_log::debug!("{what}: {error}");
+        }
+        Reset | Refused if HAS_ERROR_HANDLER.load(Ordering::Relaxed) => {
+            ucs_log::info!("{what}: {error}")
         }
         Reset | TimedOut | Refused if LAST.lock().replace(error) == Some(error) => {}
         Reset | TimedOut | Refused => ucs_log::warn!("{what}: {error}"),

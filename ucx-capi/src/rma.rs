@@ -215,6 +215,7 @@ extern "C" fn ucp_worker_flush_nbx(
 ) -> Reply {
     on_worker("ucp_worker_flush_nbx", worker, |worker| {
         let options = Options::new(params)?;
+        worker.endpoints.await_wireup();
         // A client or a server flushes to learn that it is connected.
         let flush = if worker.endpoints.has_sockets() {
             worker.engine.flush()

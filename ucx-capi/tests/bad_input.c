@@ -1,4 +1,4 @@
-/* Null handles, missing fields, unknown bits, and what is not supported. */
+/* Null handles, missing fields, unknown bits, and what is not supported or not free. */
 #include "refusals.h"
 
 #include <arpa/inet.h>
@@ -110,22 +110,25 @@ static void missing_fields(void) {
             &no_reply);
 }
 
-static void unknown_bits(void) {
+static void bits_of_a_newer_header_are_ignored(void) {
     ucp_params_t params = {UCP_PARAM_FIELD_FEATURES | UNKNOWN, UCP_FEATURE_TAG};
-    INVALID(ucp_init_version, 1, 22, &params, NULL, (void *)&out);
-    INVALID(ucp_lib_query, &(ucp_lib_attr_t){UNKNOWN});
-    INVALID(ucp_context_query, context, &(ucp_context_attr_t){UNKNOWN});
-    INVALID(ucp_worker_create, context, &(ucp_worker_params_t){UNKNOWN}, (void *)&out);
-    INVALID(ucp_worker_query, bob, &(ucp_worker_attr_t){UNKNOWN});
-    INVALID(ucp_ep_query, to_bob, &(ucp_ep_attr_t){UNKNOWN});
-    INVALID(ucp_mem_query, window.memory, &(ucp_mem_attr_t){UNKNOWN});
-    INVALID(ucp_dt_query, ucp_dt_make_contig(1), &(ucp_datatype_attr_t){UNKNOWN});
+    CHECK_OK(ucp_init_version(1, 22, &params, NULL, (void *)&out));
+    CHECK_OK(ucp_lib_query(&(ucp_lib_attr_t){UNKNOWN}));
+    CHECK_OK(ucp_context_query(context, &(ucp_context_attr_t){UNKNOWN}));
+    CHECK_OK(ucp_worker_create(context, &(ucp_worker_params_t){UNKNOWN}, (void *)&out));
+    CHECK_OK(ucp_worker_query(bob, &(ucp_worker_attr_t){UNKNOWN}));
+    CHECK_OK(ucp_ep_query(to_bob, &(ucp_ep_attr_t){UNKNOWN}));
+    CHECK_OK(ucp_mem_query(window.memory, &(ucp_mem_attr_t){UNKNOWN}));
+    CHECK_OK(ucp_dt_query(ucp_dt_make_contig(1), &(ucp_datatype_attr_t){UNKNOWN}));
     ucp_mem_map_params_t map = {
         UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH | UNKNOWN, bytes, 8};
-    INVALID(ucp_mem_map, context, &map, (void *)&out);
+    CHECK_OK(ucp_mem_map(context, &map, (void *)&out));
     ucp_ep_params_t endpoint = {UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UNKNOWN};
     CHECK_OK(ucp_worker_get_address(bob, (void *)&endpoint.address, &(size_t){0}));
-    INVALID(ucp_ep_create, alice, &endpoint, (void *)&out);
+    CHECK_OK(ucp_ep_create(alice, &endpoint, (void *)&out));
+    ucp_request_param_t param = {.op_attr_mask = UNKNOWN};
+    CHECK_OK(finish(ucp_tag_send_nbx(to_bob, bytes, 1, 1, &param)));
+    CHECK_OK(finish(ucp_tag_recv_nbx(bob, bytes, 1, 1, EXACT, &param)));
     ucp_worker_release_address(bob, (void *)endpoint.address);
 }
 
@@ -140,14 +143,6 @@ static void every_operation_gives(ucs_status_t due, ucp_request_param_t param) {
     GIVES(due, ucp_get_nbx, to_bob, bytes, 1, window.address, window.key, &param);
     GIVES(due, ucp_atomic_op_nbx, to_bob, UCP_ATOMIC_OP_ADD, bytes, 1, window.address, window.key,
           &param);
-}
-
-static void unknown_bits_in_operations(void) {
-    ucp_request_param_t param = typed(ucp_dt_make_contig(8));
-    param.op_attr_mask |= UNKNOWN;
-    every_operation_gives(UCS_ERR_INVALID_PARAM, param);
-    INVALID(ucp_ep_flush_nbx, to_bob, &param);
-    INVALID(ucp_ep_close_nbx, to_bob, &param);
 }
 
 static void values_out_of_range(void) {
@@ -191,7 +186,7 @@ static void what_is_not_supported(void) {
                              .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
                              .sockaddr = {(void *)&place, sizeof place},
                              .local_sockaddr = {(void *)&place, sizeof place}};
-    UNSUPPORTED(ucp_ep_create, alice, &bound, (void *)&out);
+    GIVES(UCS_ERR_BUSY, ucp_ep_create, alice, &bound, (void *)&out);
 }
 
 int main(void) {
@@ -200,8 +195,7 @@ int main(void) {
     RUN_AND_CARRY_ON(null_handles_in_communication);
     RUN_AND_CARRY_ON(null_handles_with_no_status_to_give);
     RUN_AND_CARRY_ON(missing_fields);
-    RUN_AND_CARRY_ON(unknown_bits);
-    RUN_AND_CARRY_ON(unknown_bits_in_operations);
+    RUN_AND_CARRY_ON(bits_of_a_newer_header_are_ignored);
     RUN_AND_CARRY_ON(values_out_of_range);
     RUN_AND_CARRY_ON(what_is_not_supported);
     return failures;

@@ -107,7 +107,7 @@ static void both_sides_know_who_is_there(void) {
     CHECK_EQ(port_of(&ends.remote_sockaddr), port_of(&attr.client_address));
     CHECK_OK(ucp_ep_query(to_bob, &ends));
     CHECK_EQ(port_of(&ends.remote_sockaddr), ntohs(place.sin_port));
-    CHECK_EQ(port_of(&ends.local_sockaddr), ours() ? 0 : port_of(&attr.client_address));
+    CHECK_EQ(port_of(&ends.local_sockaddr), port_of(&attr.client_address));
     ucp_listener_destroy(listener);
     check_stream(to_bob, to_alice);
 }

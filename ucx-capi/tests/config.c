@@ -82,11 +82,12 @@ static void a_modification_wins(void) {
     CHECK_EQ(gives_tcp(config), !over_tcp());
 }
 
-static void a_bad_value_is_refused_and_an_unknown_name_is_not(void) {
+static void a_bad_value_and_an_unknown_name_are_refused(void) {
     ucp_config_t *config = read_config(NULL, NULL);
     CHECK_EQ(ucp_config_modify(config, "KEEPALIVE_INTERVAL", "soon"), UCS_ERR_INVALID_PARAM);
     CHECK_OK(ucp_config_modify(config, "KEEPALIVE_INTERVAL", "5s"));
-    if (ours()) CHECK_OK(ucp_config_modify(config, "NO_SUCH_SETTING", "1"));
+    CHECK_EQ(ucp_config_modify(config, "NO_SUCH_SETTING", "1"), UCS_ERR_INVALID_PARAM);
+    CHECK_OK(ucp_config_modify(config, "RCACHE_MAX_REGIONS", "-1"));
     CHECK_EQ(gives_tcp(config), over_tcp());
 }
 
@@ -157,7 +158,7 @@ int main(void) {
     if (ours()) RUN(the_file_in_the_working_folder_is_read);
     RUN(a_missing_file_is_ignored);
     RUN(a_modification_wins);
-    RUN(a_bad_value_is_refused_and_an_unknown_name_is_not);
+    RUN(a_bad_value_and_an_unknown_name_are_refused);
     RUN(a_bad_variable_is_refused);
     RUN(the_flags_choose_what_is_printed);
     if (ours()) RUN(idle_progress_can_yield);

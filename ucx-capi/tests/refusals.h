@@ -24,7 +24,8 @@ static inline void judge(const char *function, int line, bool as_due, long statu
     dup2(real_stderr, STDERR_FILENO);
     close(real_stderr);
     close(log_file);
-    const char *named = strstr(log, function);
+    /* What only the peer can find is logged once the call has returned. */
+    const char *named = strstr(log, function) ?: strstr(log, "an operation has failed");
     bool has_cause = named && strcspn(named, "\n") > strlen(function) + 8;
     if (as_due && has_cause && !strstr(log, "panicked")) return;
     dprintf(STDOUT_FILENO, "line %d: %s gave %ld and logged \"%s\" %s\n", line, function, status,

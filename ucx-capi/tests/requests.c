@@ -162,7 +162,7 @@ static void immediate_completion_does_not_call_back(void) {
     CHECK(done.calls == 0 && info.sender_tag == 3 && info.length == 8);
 }
 
-static void denied_immediate_completion_calls_back_inline(void) {
+static void denied_immediate_completion_calls_back(void) {
     done_t done;
     ucp_request_param_t param = on_send(&done, UCP_OP_ATTR_FLAG_NO_IMM_CMPL);
     void *request = ucp_tag_send_nbx(to_bob, sent, 8, 3, &param);
@@ -174,6 +174,9 @@ static void denied_immediate_completion_calls_back_inline(void) {
         param = on_tag(&done, UCP_OP_ATTR_FLAG_NO_IMM_CMPL);
         request = ucp_tag_recv_nbx(bob, received, SHORT, 0, ANY_TAG, &param);
         CHECK(UCS_PTR_IS_PTR(request));
+        /* MPICH needs that of a receive from any source. */
+        if (ours()) CHECK_EQ(done.calls, 0);
+        ucp_worker_progress(bob);
         CHECK(done.calls == 1 && done.request == request && done.tag == tag);
         CHECK_OK(ucp_request_check_status(request));
         ucp_request_free(request);
@@ -265,14 +268,33 @@ static void a_request_can_be_queried(void) {
     ucp_request_free(request);
 }
 
+static void an_unmatched_send_can_be_withdrawn(void) {
+    static char long_one[LONG];
+    void *requests[] = {ucp_tag_send_nbx(to_bob, long_one, LONG, 1, &plain), ucp_tag_send_sync_nbx(to_bob, sent, LONG / 10000, 1, &plain)};
+    settle();
+    ucp_request_cancel(alice, requests[0]);
+    CHECK_EQ(finish(requests[0]), UCS_ERR_CANCELED);
+    ucp_tag_recv_info_t info;
+    CHECK(ucp_tag_probe_nb(bob, 1, EXACT, 0, &info) && info.length == LONG / 10000);
+    CHECK_OK(finish(ucp_tag_recv_nbx(bob, received, SHORT, 1, EXACT, &plain)));
+    CHECK_OK(finish(requests[1]));
+}
+
+static void a_flush_of_an_unused_endpoint_is_over_at_once(void) {
+    ucp_ep_h endpoint = open_endpoint(alice, open_worker(in_mode(UCS_THREAD_MODE_SINGLE)), (ucp_ep_params_t){0});
+    CHECK(ucp_ep_flush_nbx(endpoint, &plain) == NULL);
+}
+
 int main(void) {
+    if (ours()) RUN_PAIR(an_unmatched_send_can_be_withdrawn);
+    if (ours()) RUN_PAIR(a_flush_of_an_unused_endpoint_is_over_at_once);
     RUN(an_area_is_initialised_once_and_survives_reuse);
     RUN_PAIR(release_keeps_the_callback_and_free_drops_it);
     RUN_PAIR(a_freed_send_still_arrives);
     RUN(a_callback_may_release_its_request);
     RUN_PAIR(a_callback_may_send_receive_and_cancel);
     RUN_PAIR(immediate_completion_does_not_call_back);
-    RUN_PAIR(denied_immediate_completion_calls_back_inline);
+    RUN_PAIR(denied_immediate_completion_calls_back);
     RUN_PAIR(forced_immediate_completion_does_all_or_nothing);
     RUN_PAIR(cancelling_calls_back_inline_and_once);
     RUN(the_caller_may_supply_a_request);

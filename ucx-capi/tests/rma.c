@@ -142,6 +142,48 @@ static void a_list_puts_each_element_in_its_place(void) {
     close_window(other);
 }
 
+static void a_list_takes_counts_and_strides_both_ways(void) {
+    enum { BLOCK = 24, BLOCKS = 5000, STRIDE = 40 };
+    void *buffer = sent;
+    size_t block = BLOCK, count = BLOCKS, stride = STRIDE;
+    uint64_t address = window.address + 7;
+    ucp_dt_local_sgl_t local = {.field_mask = UCP_DT_LOCAL_SGL_FIELD_BUFFERS | UCP_DT_LOCAL_SGL_FIELD_LENGTHS |
+                                              UCP_DT_LOCAL_SGL_FIELD_COUNTS | UCP_DT_LOCAL_SGL_FIELD_STRIDES,
+                                .buffers = &buffer, .lengths = &block, .counts = &count, .strides = &stride};
+    ucp_dt_remote_sgl_t remote = {.field_mask = UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS | UCP_DT_REMOTE_SGL_FIELD_RKEYS,
+                                  .remote_addrs = &address, .rkeys = &window.key};
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE_DATATYPE |
+                                                 UCP_OP_ATTR_FIELD_REMOTE | UCP_OP_ATTR_FIELD_REMOTE_COUNT,
+                                 .datatype = ucp_dt_make_sgl(), .remote_datatype = ucp_dt_make_sgl(),
+                                 .remote = &remote, .remote_count = 1};
+    for (int i = 0; i < BLOCKS; i++) fill(sent + i * STRIDE, BLOCK, i);
+    CHECK_OK(finish(ucp_put_nbx(to_bob, &local, 1, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param)));
+    flush();
+    buffer = received;
+    CHECK_OK(finish(ucp_get_nbx(to_bob, &local, 1, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param)));
+    for (int i = 0; i < BLOCKS; i++) {
+        CHECK(holds(window.bytes + 7 + i * BLOCK, BLOCK, i) && holds(received + i * STRIDE, BLOCK, i));
+        CHECK(is_zero(received + i * STRIDE + BLOCK, STRIDE - BLOCK));
+    }
+}
+
+static void an_access_goes_on_into_the_next_mapping_only_if_that_allows_it(void) {
+    enum { HALF = SIZE / 2 };
+    window = open_window((ucp_mem_map_params_t){.address = heap}, HALF);
+    ucp_mem_map_params_t next = {UCP_MEM_MAP_PARAM_FIELD_PROT, .address = window.bytes + HALF,
+                                 .prot = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ};
+    window_t read_only = open_window(next, HALF);
+    fill(sent, 2 * HALF, 1);
+    CHECK_EQ(finish(put(sent, 2 * HALF, 0, &plain)), UCS_ERR_INVALID_ADDR);
+    flush();
+    CHECK(is_zero(window.bytes, 2 * HALF));
+    close_window(read_only);
+    open_window((ucp_mem_map_params_t){.address = next.address}, HALF);
+    CHECK_OK(finish(put(sent, 2 * HALF, 0, &plain)));
+    flush();
+    CHECK(holds(window.bytes, 2 * HALF, 1));
+}
+
 static void (*test)(void);
 
 static void on_both_kinds_of_memory(void) {
@@ -166,5 +208,7 @@ int main(void) {
     RUN_ON_WINDOWS(counts_are_of_elements);
     /* UCX has no protocol for lists on these transports. */
     if (ours()) RUN_ON_WINDOWS(a_list_puts_each_element_in_its_place);
+        if (ours()) RUN_ON_WINDOWS(a_list_takes_counts_and_strides_both_ways);
+    if (ours()) RUN_PAIR(an_access_goes_on_into_the_next_mapping_only_if_that_allows_it);
     return failures;
 }

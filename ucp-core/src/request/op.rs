@@ -207,8 +207,8 @@ impl Op {
         let buffer = self.body().buffer;
         match self.body().shape.form() {
             Form::Flat => buffer.into(),
-            // SAFETY: the list is part of the buffer, and the rest is the caller's promise.
             Form::Listed => {
+                // SAFETY: the list is part of the buffer, and the rest is the caller's promise.
                 unsafe { BufferDesc::of_list(buffer.cast().as_ref()) }.part(0..buffer.len())
             }
             Form::Pipelined => NonNull::from(&[][..]).into(),

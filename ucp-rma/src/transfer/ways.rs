@@ -94,8 +94,8 @@ impl Running {
         match copied {
             Ok(()) => {
                 plan.places.advance(len);
-                // SAFETY: a get that succeeds has filled its room.
                 if is_get {
+                    // SAFETY: a get that succeeds has filled its room.
                     unsafe { op.note_filled(len) }
                 } else {
                     op.advance_to(plan.places.done)

@@ -125,5 +125,5 @@ fn a_patient_follower_outlasts_the_late_news_of_a_closed_lane() {
     worker.pass_an_outage(4 * 64);
     assert_eq!(worker.state(), State::Open);
     worker.pass_an_outage(4 * 10);
-    assert_eq!(worker.error(), Some(ErrorKind::Reset));
+    assert_eq!(worker.state(), State::Draining);
 }

@@ -93,8 +93,8 @@ impl<B: RecvBuffer> Held<B> {
             Self::Pinned(pinned) => pinned.parts(),
         };
         match buffer.unpacker() {
-            // SAFETY: the buffer is not used again until the pipeline is done with.
             Some(value) => {
+                // SAFETY: the buffer is not used again until the pipeline is done with.
                 Ok(pipeline.insert(unsafe { Pipeline::unpacking(value.into(), most) }?).data())
             }
             None => buffer.scatter(list).map(|()| Data::of_list(list).prefix(most)),

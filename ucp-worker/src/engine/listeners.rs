@@ -104,7 +104,7 @@ impl Engine {
         }
     }
 
-    pub(crate) fn dial(
+    fn dial(
         &mut self,
         server: SocketAddr,
         private_data: &[u8],

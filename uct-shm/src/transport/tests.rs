@@ -62,6 +62,7 @@ fn records_that_go_through_memory_arrive_intact() {
     let mut outbound = OutboundPtr::new(producer, socket, LikelyReply::default());
     consumer.set_far(true);
     assert!(outbound.ring.is_far());
+    outbound.ring.memory.commit(3).unwrap();
     outbound.ring.grow(3);
 
     let eviction = Eviction::detect();

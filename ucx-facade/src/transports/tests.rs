@@ -26,6 +26,8 @@ fn transport_lists_mean_what_they_do_in_job_scripts() {
         ("'sm', 'tcp',", "shm tcp"),
         ("posix,cma,self", "self shm"),
         ("\\posix", "shm"),
+        ("^posix,tcp,ib", "self shm"),
+        ("^posix,sysv,tcp,ib", "self"),
         ("^tcp", "self shm"),
         ("^ sm,self", "tcp"),
         ("^sm,^self", "tcp"),

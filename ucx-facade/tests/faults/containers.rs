@@ -82,6 +82,17 @@ fn peers_in_nested_pid_namespaces_use_shared_memory() {
     across_pid_namespaces([None, Some(&[])]);
 }
 
+#[test]
+#[ignore = "needs root"]
+fn pods_that_differ_only_in_their_network_use_shared_memory() {
+    let Some((_parent, worker, endpoint)) = crate::cast::as_peer(builder("shm")) else {
+        let mut peers = [(); 2].map(|()| unshared("pod", &["--net"]));
+        pair(&mut peers);
+        return peers.into_iter().for_each(Peer::finish);
+    };
+    exchange(&worker, &endpoint);
+}
+
 /// Each peer gets a namespace of its own if it has flags for `unshare`.
 fn across_pid_namespaces(flags: [Option<&[&str]>; 2]) {
     if let Some(mut parent) = Parent::of_this_process() {

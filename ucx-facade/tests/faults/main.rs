@@ -27,4 +27,5 @@ mod scribbling;
 mod sleeping;
 mod stalls;
 mod unmapping;
+mod wide;
 mod windows;

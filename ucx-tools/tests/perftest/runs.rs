@@ -34,6 +34,25 @@ fn every_test_passes_its_check_in_every_mode() {
 }
 
 #[test]
+fn iovs_threads_and_sleeping_pass_their_check() {
+    let flags = [
+        "-s 16,0,4K:70 -D iov,iov --check",
+        "-s 100:9 -i 128 -D contig,iov",
+        "-T 2 --check",
+        "-M multi -E sleep -m host --check",
+    ];
+    for (transport, mode) in [("shm", "--local"), ("tcp", "--local"), ("all", "-l")] {
+        for (test, flags) in ["tag_lat", "ucp_am_bw", "stream_bw", "ucp_get"]
+            .iter()
+            .flat_map(|test| flags.map(|flags| (test, flags)))
+        {
+            let args = format!("{mode} -t {test} {flags} -n 40 -v -f");
+            assert_eq!(csv(Tool::start(transport, &args))[0], 40.0, "{transport} {args}");
+        }
+    }
+}
+
+#[test]
 fn the_columns_agree_with_each_other() {
     for test in TESTS {
         let row = csv(Tool::start("shm", &format!("--local -t {test} -s 1M -n 20 -O 3 -v -f")));

@@ -55,7 +55,7 @@ impl Pipeline {
             && self.failure.is_none()
             && thread == this_thread();
         // SAFETY: no conversion has it.
-        is_free.then(|| unsafe { value.as_mut() })
+        if is_free { Some(unsafe { value.as_mut() }) } else { None }
     }
 }
 

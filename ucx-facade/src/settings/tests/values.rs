@@ -25,7 +25,7 @@ fn sizes() {
     ] {
         assert_eq!(size(text), Ok(bytes), "{text}");
     }
-    for text in ["-1", "k", "8ib", "1.024", "1,024", "8 kilo", "nan", "1e99", "99999999T", "é"] {
+    for text in ["-2", "k", "8ib", "1.024", "1,024", "8 kilo", "nan", "1e99", "99999999T", "é"] {
         assert!(size(text).unwrap_err().starts_with("expected a size"), "{text}");
     }
     assert!(size("infinity").unwrap_err().ends_with("(did you mean \"inf\"?)"));
@@ -52,7 +52,8 @@ fn numbers_and_connection_managers() {
         ["3", "0X7fFf", "Auto"].map(|text| number::<u16>(text, 0x7fff)),
         [Some(3), Some(0x7fff), None].map(Ok)
     );
-    assert!(["16", "-1", "0x", "three"].iter().all(|text| number::<u8>(text, 15).is_err()));
+    assert!(["16", "-2", "0x", "three"].iter().all(|text| number::<u8>(text, 15).is_err()));
+    assert_eq!(number::<u8>("-1", 15), Ok(None));
     assert_eq!(
         ["RDMACM, tcp", "tcp,rdmacm", "*"].map(prefers_rdmacm),
         [true, false, false].map(Ok)
