@@ -19,11 +19,8 @@ definitions! {
         UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER = 1 << 5,
     }
     constants: c_uint {
-        UCP_MEM_MAP_NONBLOCK = 1 << 0,
         UCP_MEM_MAP_ALLOCATE = 1 << 1,
         UCP_MEM_MAP_FIXED = 1 << 2,
-        UCP_MEM_MAP_SYMMETRIC_RKEY = 1 << 3,
-        UCP_MEM_MAP_LOCK = 1 << 4,
     }
     constants: c_uint as PROTECTIONS {
         UCP_MEM_MAP_PROT_LOCAL_READ = 1 << 0,
