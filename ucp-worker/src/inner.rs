@@ -249,7 +249,11 @@ impl<M: Threading> Inner<M> {
 
     /// Takes one notice at a time, so that a panic in one leaves the others in their queue.
     fn deliver_notices(&self) {
-        while let Some(notice) = self.quietly(|engine| engine.requests().notices().pop_front()) {
+        let next = |engine: &mut Engine| {
+            let notices = engine.requests().notices();
+            notices.pop_front().map(|notice| (notice, notices.is_empty()))
+        };
+        while let Some((notice, is_last)) = self.quietly(next) {
             if let Notice::Convert(mut conversion) = notice {
                 // SAFETY: it is our engine's.
                 unsafe {
@@ -262,6 +266,10 @@ impl<M: Threading> Inner<M> {
                 }
             } else if matches!(notice, Notice::GiveWay) {
                 M::give_way(&self.lock);
+                // Another entry may copy the next piece, and so on until the call has done the whole transfer.
+                if is_last {
+                    return;
+                }
             } else if std::thread::panicking() {
                 // A second panic would abort the process.
                 let _ = catch_unwind(AssertUnwindSafe(|| notice.deliver()));

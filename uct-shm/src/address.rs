@@ -47,6 +47,7 @@ impl Address {
 
     /// Reads a peer's, if we can reach that. It also gives the peer's process if that is in another network namespace.
     pub(crate) fn reach(&self, address: &[u8]) -> Result<(Self, Option<Pid>), Error> {
+        const DAMAGED: &str = "the shared-memory address is damaged";
         let unreachable = |cause| Err(Error::new(ErrorKind::Unreachable, cause));
         let is_pod = |other: &Self| {
             self.pid_namespace != 0
@@ -59,6 +60,7 @@ impl Address {
             {
                 Err(OTHER_VERSION)
             }
+            Ok(other) if other.doorbell < 0 || other.mailbox < 0 => unreachable(DAMAGED),
             Ok(other) if other.boot != self.boot => unreachable("the peer is on another host"),
             Ok(other) if other.user != self.user => unreachable("the peer runs as another user"),
             Ok(other) if other.network_namespace == self.network_namespace => Ok((other, None)),
@@ -72,7 +74,7 @@ impl Address {
                 ),
                 pid => Ok((other, pid)),
             },
-            Err(_) => unreachable("the shared-memory address is damaged"),
+            Err(_) => unreachable(DAMAGED),
         }
     }
 }

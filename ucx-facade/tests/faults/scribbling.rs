@@ -97,7 +97,12 @@ fn junk_amid_flowing_traffic_crashes_nobody_and_harms_no_other_link() {
                     let _ = endpoint.try_send(0, &pattern(0, random.usize(..300)));
                 }
                 let at = random.usize(..RECORDS.end);
-                memory.scribble(random.usize(..2), at..at + random.usize(1..64), junk, &mut random);
+                memory.scribble(
+                    random.usize(..2),
+                    at..RECORDS.end.min(at + random.usize(1..64)),
+                    junk,
+                    &mut random,
+                );
                 while worker.try_claim(Selector::ANY).is_some() {}
             }
             // How it ends depends on what was hit.
@@ -182,28 +187,25 @@ fn echo(worker: &Worker, endpoint: &Endpoint, tags: Range<u64>) {
     }
 }
 
-/// A second mapping of this process's only link, which stays when the library unmaps its own.
-struct LinkMemory {
-    start: *mut u8,
-    len: usize,
-}
+/// A second mapping of the first page of each half of this process's only link. It stays when the library unmaps its own.
+struct LinkMemory([*mut u8; 2]);
 
 impl LinkMemory {
     fn find() -> Self {
         let maps = fs::read_to_string("/proc/self/maps").unwrap();
-        let links: Vec<_> = maps.lines().filter(|line| line.contains("memfd:ucx-link")).collect();
-        assert_eq!(links.len(), 1, "{links:#?}");
-        let mut bounds = links[0].split(['-', ' ']).map(|n| usize::from_str_radix(n, 16).unwrap());
-        let (start, end) = (bounds.next().unwrap(), bounds.next().unwrap());
-        let (original, len) = (null_mut::<libc::c_void>().with_addr(start), end - start);
-        // SAFETY: with an old size of zero this changes no mapping, and adds one at a free address.
-        let start = unsafe { libc::mremap(original, 0, len, libc::MREMAP_MAYMOVE) };
-        assert_ne!(start, libc::MAP_FAILED);
-        Self { start: start.cast(), len }
+        let halves = maps.lines().filter(|line| line.contains("memfd:ucx-link")).map(|line| {
+            let start = usize::from_str_radix(line.split('-').next().unwrap(), 16).unwrap();
+            let original = null_mut::<libc::c_void>().with_addr(start);
+            // SAFETY: with an old size of zero this changes no mapping, and adds one at a free address.
+            let start = unsafe { libc::mremap(original, 0, RECORDS.end, libc::MREMAP_MAYMOVE) };
+            assert_ne!(start, libc::MAP_FAILED);
+            start.cast()
+        });
+        Self(halves.collect::<Vec<_>>().try_into().unwrap())
     }
 
     fn scribble(&self, half: usize, range: Range<usize>, junk: Junk, random: &mut Rng) {
-        assert!(half < 2 && range.end <= self.len / 2);
+        assert!(range.end <= RECORDS.end);
         for offset in range {
             let byte = match junk {
                 Junk::Random => random.u8(..),
@@ -211,14 +213,16 @@ impl LinkMemory {
                 Junk::Ones => 0xff,
             };
             // SAFETY: the byte is in our mapping. The library expects it to change at any time.
-            unsafe { self.start.add(half * self.len / 2 + offset).write_volatile(byte) };
+            unsafe { self.0[half].add(offset).write_volatile(byte) };
         }
     }
 }
 
 impl Drop for LinkMemory {
     fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and nothing points into it.
-        unsafe { libc::munmap(self.start.cast(), self.len) };
+        for half in self.0 {
+            // SAFETY: the mapping is ours, and nothing points into it.
+            unsafe { libc::munmap(half.cast(), RECORDS.end) };
+        }
     }
 }

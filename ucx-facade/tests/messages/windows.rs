@@ -1,9 +1,7 @@
 //! Put, get and atomics, on memory that is mapped and on memory that the target serves.
 
-use std::fs::File;
 use std::sync::atomic::Ordering;
 
-use rustix::fs::{MemfdFlags, memfd_create};
 use ucx_facade::{Atomic, AtomicWord, Cancel, ErrorKind, RemoteWindow, Rights, Window};
 
 use crate::common::rdma::has_remote_access;
@@ -43,12 +41,16 @@ fn windows(pair: &Pair, len: usize, rights: Rights) -> [(Window, RemoteWindow); 
     })
 }
 
-/// A window that only its own process reaches, on every transport.
+/// A window that only its own process reaches. On one host, those are the ones that the kernel's copy has no room to list.
 fn served(pair: &Pair, len: usize, rights: Rights) -> (Window, RemoteWindow) {
-    let file = File::from(memfd_create("window", MemfdFlags::CLOEXEC).unwrap());
-    file.set_len(len as u64).unwrap();
-    let window = pair.context.map_file(&file, rights).unwrap();
+    let map = |len| pair.context.map_window(vec![0; len], rights).unwrap();
+    let is_listed =
+        |window: &Window| pair.endpoint.remote_window(window.key()).unwrap().is_direct();
+    let listed: Vec<_> = std::iter::repeat_with(|| map(1)).take_while(is_listed).collect();
+    let window = map(len);
+    drop(listed);
     let remote = pair.endpoint.remote_window(window.key()).unwrap();
+    assert!(!remote.is_direct());
     (window, remote)
 }
 
@@ -317,7 +319,7 @@ fn a_close_waits_for_puts_and_tells_of_a_denied_one(transport: &str) {
 
 fn a_get_can_be_cancelled_and_an_atomic_given_up(transport: &str) {
     let pair = Pair::stepped(transport);
-    let (_file, remote) = served(&pair, LONG, Rights::Read);
+    let (_window, remote) = served(&pair, LONG, Rights::Read);
     let get = remote.get(0, LONG, room(LONG));
     assert_eq!(get.cancel(), Cancel::Cancelled);
     assert_eq!(failure(remote.get_blocking(0, &mut [0; 8], BRIEFLY)), ErrorKind::TimedOut);

@@ -31,7 +31,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("ucp-am", &["ucp-core", "uct-api"]),
     ("ucp-worker", &["ucp-*", "ucs-*", "uct-api"]),
     ("ucx-facade", &["ucp-*", "ucs-*", "uct-*"]),
-    ("ucx-capi", &["ucx-facade", "ucs-log"]),
+    ("ucx-capi", &["ucx-facade", "ucs-async", "ucs-log"]),
     ("ucx-sim", &["ucx-facade", "uct-ib*"]),
     ("ucx-tools", &["ucx-facade"]),
     ("xtask", &[]),

@@ -188,12 +188,9 @@ impl clap::Args for Missing {
 
 impl FromArgMatches for Missing {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(
-            MISSING_SWITCHES
-                .chars()
-                .chain(MISSING_OPTIONS.chars())
-                .find(|flag| matches.contains_id(&flag.to_string())),
-        ))
+        Ok(Self(MISSING_SWITCHES.chars().chain(MISSING_OPTIONS.chars()).find(|flag| {
+            matches.value_source(&flag.to_string()) == Some(clap::parser::ValueSource::CommandLine)
+        })))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
