@@ -187,6 +187,12 @@ fn take_entry<'a>(bytes: &mut &'a [u8]) -> Option<(&'a str, &'a [u8])> {
     Some((name, address))
 }
 
+impl std::hash::Hash for Address {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.bytes.hash(state);
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}"))

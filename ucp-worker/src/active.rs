@@ -82,7 +82,7 @@ impl<M: Threading> Endpoint<M> {
 /// An active message that has come. Its handler may keep it, and receive its data later. Until it is
 /// dropped it counts as an unexpected message, and its bytes do not move.
 pub struct ActiveMessage<M: Threading = Local> {
-    inner: Ptr<M>,
+    pub(crate) inner: Ptr<M>,
     /// Taken only when the value is consumed.
     delivery: Option<Delivery>,
 }

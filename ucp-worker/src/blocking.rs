@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use ucp_core::{Envelope, Handle};
-use uct_api::{Busy, Error, ErrorKind};
+use uct_api::{Busy, EndpointId, Error, ErrorKind};
 
 use crate::engine::{Engine, Way};
 use crate::inner::Inner;
@@ -17,10 +17,10 @@ pub(crate) const BRIEF_ROUNDS: usize = 32;
 /// The same if no round makes a system call or polls a device: a round trip between cores that share no cache.
 const BRIEF_ROUNDS_WITHIN_HOST: usize = 128;
 /// How long past a deadline the peer may take to say whether a send was withdrawn.
-const ANSWER_GRACE: Duration = Duration::from_millis(100);
+pub(crate) const ANSWER_GRACE: Duration = Duration::from_millis(100);
 /// Past its deadline, a transfer that cannot be stopped goes on for as long as it moves
 /// [`STALL_BYTES`] in each such time. Then its endpoint is failed.
-const STALL_GRACE: Duration = Duration::from_secs(1);
+pub(crate) const STALL_GRACE: Duration = Duration::from_secs(1);
 const STALL_BYTES: u64 = 64 << 10;
 
 const LATE: Error = Error::new(ErrorKind::TimedOut, "the request was withdrawn at its deadline");
@@ -37,6 +37,13 @@ impl<M: Threading> Inner<M> {
     /// other tasks wait.
     #[inline]
     pub(crate) fn poll_briefly(&self, handle: &Handle) -> bool {
+        self.poll_briefly_until(|_| handle.is_complete());
+        handle.is_complete()
+    }
+
+    /// The same, until `is_done`.
+    #[inline]
+    pub(crate) fn poll_briefly_until(&self, is_done: impl Fn(&Engine) -> bool) {
         let deliveries = self.drive(|engine| {
             let rounds = match engine.requests().waiting_tasks() {
                 0 if engine.interfaces.polls_within_host() => BRIEF_ROUNDS_WITHIN_HOST,
@@ -44,14 +51,13 @@ impl<M: Threading> Inner<M> {
                 _ => 1,
             };
             (0..rounds).find_map(|_| {
-                engine.look(|engine| (handle.is_complete() || engine.has_notices()).then_some(()))
+                engine.look(|engine| (is_done(engine) || engine.has_notices()).then_some(()))
             });
             engine.has_deliveries()
         });
         if deliveries {
             self.run_handlers();
         }
-        handle.is_complete()
     }
 
     /// Polls for a moment. Returns the number of events if the operation is still not over.
@@ -186,21 +192,34 @@ impl<M: Threading> Inner<M> {
     }
 
     fn wait_while_moving(&self, handle: &Handle) {
-        let mut before = self.with(|engine| engine.movement(handle));
+        let mut moved = self.with(|engine| engine.movement(handle));
         while !self.wait_for(handle, STALL_GRACE.into()) {
-            let after = self.with(|engine| engine.movement(handle));
-            if let Some(((ep, before), (_, after))) = before.zip(after)
-                && after.wrapping_sub(before) < STALL_BYTES
-            {
-                self.with(|engine| {
-                    engine.set_aside(handle, true);
-                    if !handle.is_complete() {
-                        engine.abandon(ep);
-                    }
-                });
-            }
-            before = after;
+            moved = self.stop_if_stalled(handle, moved);
         }
+    }
+
+    /// Ends a late transfer that has moved too little since `before`. It returns how far that is now.
+    pub(crate) fn stop_if_stalled(
+        &self,
+        handle: &Handle,
+        before: Option<(EndpointId, u64)>,
+    ) -> Option<(EndpointId, u64)> {
+        let after = self.with(|engine| engine.movement(handle));
+        if let Some(((ep, before), (_, after))) = before.zip(after)
+            && after.wrapping_sub(before) < STALL_BYTES
+        {
+            self.with(|engine| {
+                engine.set_aside(handle, true);
+                if !handle.is_complete() {
+                    engine.abandon(ep);
+                }
+            });
+        }
+        after
+    }
+
+    pub(crate) fn resolve(&self, deadline: Deadline) -> Option<Instant> {
+        deadline.resolve(self.context.config().clock.now())
     }
 }
 

@@ -1,6 +1,8 @@
 //! The endpoint: sending to one peer.
 
 use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ucp_core::Data;
@@ -8,6 +10,7 @@ use ucp_core::Handle;
 use ucp_tag::TagSend;
 use uct_api::{EndpointId, Error, PairId, WorkerId};
 
+use crate::Selector;
 use crate::blocking::Borrowed;
 use crate::buffer::Held;
 use crate::engine::{Engine, Opened};
@@ -31,14 +34,29 @@ pub type SharedEndpoint = Endpoint<Shared>;
 /// Endpoints pair up: our nth to a worker with its nth to us, and a client's with its server's. A pair
 /// shares its [streams](Self::stream_send).
 ///
-/// Dropping an endpoint closes it gracefully, in the background.
+/// Clones are the same endpoint, and it keeps its worker open. Dropping the last one closes it gracefully, in the
+/// background. If it is a server's and its client has gone, that client's unreceived tagged messages go too.
 #[doc(alias = "ucp_ep")]
 pub struct Endpoint<M: Threading = Local> {
     pub(crate) inner: Ptr<M>,
     pub(crate) ep: EndpointId,
     pub(crate) pair: PairId,
-    /// False for a reply endpoint, whose connection is its peer's to close.
-    owned: bool,
+    /// `None` for a reply endpoint, whose connection is its peer's to close.
+    owner: Option<Arc<Owner>>,
+}
+
+/// How an endpoint was made.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin {
+    Address,
+    Dialled(SocketAddr),
+    Accepted(SocketAddr),
+}
+
+/// What an endpoint's clones share.
+struct Owner {
+    origin: Origin,
+    holds_worker: bool,
 }
 
 /// Sending.
@@ -146,12 +164,21 @@ impl<M: Threading> Endpoint<M> {
 
 /// The life of an endpoint.
 impl<M: Threading> Endpoint<M> {
-    pub(crate) fn new(inner: &Ptr<M>, (ep, pair): Opened) -> Self {
-        Self { inner: inner.clone(), ep, pair, owned: true }
+    pub(crate) fn new(inner: &Ptr<M>, (ep, pair): Opened, origin: Origin) -> Self {
+        let owner = Owner { origin, holds_worker: inner.lifetime.add_endpoint() };
+        Self { inner: inner.clone(), ep, pair, owner: Some(Arc::new(owner)) }
     }
 
     pub(crate) fn for_replies(inner: &Ptr<M>, (ep, pair): Opened) -> Self {
-        Self { inner: inner.clone(), ep, pair, owned: false }
+        Self { inner: inner.clone(), ep, pair, owner: None }
+    }
+
+    /// The socket address of the server that was dialled, or of the client that was accepted.
+    pub fn peer_address(&self) -> Option<SocketAddr> {
+        match self.owner.as_ref()?.origin {
+            Origin::Address => None,
+            Origin::Dialled(address) | Origin::Accepted(address) => Some(address),
+        }
     }
 
     /// The [`source`](crate::Envelope::source) of the peer's messages. For a client or a server it
@@ -230,9 +257,31 @@ impl<M: Threading> Endpoint<M> {
 
 impl<M: Threading> Drop for Endpoint<M> {
     fn drop(&mut self) {
-        if self.owned {
-            self.inner.with(|engine| engine.drop_handle(self.ep));
+        let Some(Owner { origin, holds_worker }) = self.owner.take().and_then(Arc::into_inner)
+        else {
+            return;
+        };
+        let its_messages = Selector::ANY.sent_by(self);
+        self.inner.with(|engine| {
+            if holds_worker
+                && matches!(origin, Origin::Accepted(_))
+                && engine.has_client_left(self.ep)
+            {
+                while let Some(claim) = engine.claim(its_messages) {
+                    engine.discard(claim);
+                }
+            }
+            engine.drop_handle(self.ep);
+        });
+        if holds_worker {
+            self.inner.release();
         }
+    }
+}
+
+impl<M: Threading> Clone for Endpoint<M> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), owner: self.owner.clone(), ..*self }
     }
 }
 

@@ -18,7 +18,7 @@ const MAX_TURNS: usize = 4096;
 /// For how many ids a dropped message is logged.
 const MAX_LOGGED: usize = 64;
 
-type Handler<M> = Box<dyn FnMut(ActiveMessage<M>)>;
+pub(crate) type Handler<M> = Box<dyn FnMut(ActiveMessage<M>)>;
 
 /// What has become of the message whose handler runs.
 enum Current {
@@ -41,6 +41,8 @@ pub(crate) struct Handlers<M: Threading> {
     /// The id whose handler was last taken out of its slot, unless it was replaced since.
     running: Option<u16>,
     is_closed: bool,
+    /// The id whose handler is the library's own.
+    own: Option<u16>,
     /// Whether the log has something to deliver once the batch is over.
     has_logged: bool,
     /// The batch that the engine gets for its full one. It is out while its messages are handled.
@@ -58,6 +60,7 @@ impl<M: Threading> Default for Handlers<M> {
             by_id: Vec::new(),
             running: None,
             is_closed: false,
+            own: None,
             has_logged: false,
             batch: Some(Batch::default()),
             current: Current::Counted,
@@ -85,8 +88,16 @@ impl<M: Threading> Handlers<M> {
         mem::take(&mut self.by_id)
     }
 
+    /// Takes out all of the program's.
+    pub(crate) fn dismiss(&mut self) -> Vec<Option<Handler<M>>> {
+        let ids = (0..=u16::MAX).take(self.by_id.len());
+        let own = self.own;
+        ids.filter(|&id| Some(id) != own).map(|id| self.replace(id, None)).collect()
+    }
+
     fn replace(&mut self, id: u16, handler: Option<Handler<M>>) -> Option<Handler<M>> {
         self.running.take_if(|running| *running == id);
+        self.own.take_if(|own| *own == id);
         self.by_id.resize_with(self.by_id.len().max(usize::from(id) + 1), || None);
         mem::replace(&mut self.by_id[usize::from(id)], handler)
     }
@@ -153,6 +164,16 @@ impl<M: Threading> Handlers<M> {
 }
 
 impl<M: Threading> Inner<M> {
+    /// Sets the library's own handler, unless it is set.
+    pub(crate) fn set_own_handler(&self, id: u16, handler: fn(ActiveMessage<M>)) {
+        drop(self.handlers_alone(|handlers| {
+            let before =
+                (handlers.own != Some(id)).then(|| handlers.replace(id, Some(Box::new(handler))));
+            handlers.own = Some(id);
+            before
+        }));
+    }
+
     /// Whether [`run_handlers`](Self::run_handlers) would take a message. The caller is in the engine.
     pub(crate) fn handlers_are_idle(&self) -> bool {
         self.handlers.borrow().batch.is_some()
@@ -363,7 +384,7 @@ impl<M: Threading> Worker<M> {
         self.check_handlers()
     }
 
-    fn replace_handler(&self, id: u16, handler: Option<Handler<M>>) {
+    pub(crate) fn replace_handler(&self, id: u16, handler: Option<Handler<M>>) {
         drop(self.inner.handlers_alone(|handlers| handlers.replace(id, handler)));
     }
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -18,7 +18,9 @@ use crate::background::{Drivers, Reactor, StandIn};
 use crate::engine::{Bell, Cause, Engine};
 use crate::fork::Membership;
 use crate::handlers::Handlers;
+use crate::lifetime::Lifetime;
 use crate::pace::Pace;
+use crate::service::Awaited;
 use crate::{Context, Local, Shared, Threading};
 
 /// How long futures wait for a driver that was made to start, before a thread takes its place.
@@ -36,8 +38,8 @@ pub(crate) struct Inner<M: Threading> {
     /// The raw form of a [`Ptr`] to this.
     this: AtomicPtr<()>,
     background: Mutex<Background>,
-    /// How many `Worker`s there are. The last one closes the engine, whatever else is left.
-    pub(crate) workers: AtomicUsize,
+    pub(crate) lifetime: Lifetime,
+    pub(crate) calls: parking_lot::Mutex<Awaited<M>>,
     pub(crate) drivers: Arc<Drivers>,
     pub(crate) bell: Arc<Bell>,
     pub(crate) address: Address,
@@ -86,7 +88,8 @@ impl<M: Threading> Inner<M> {
             handlers: RefCell::default(),
             this: AtomicPtr::default(),
             background: Mutex::default(),
-            workers: AtomicUsize::new(1),
+            lifetime: Lifetime::new(),
+            calls: parking_lot::Mutex::default(),
             drivers: Arc::default(),
             bell: bell.clone(),
             address,
@@ -316,7 +319,6 @@ impl<M: Threading> Inner<M> {
 
     /// Delivers what was accepted, for as long as the linger allows, and frees the transports.
     pub(crate) fn shut_down(&self) {
-        // They may hold endpoints, which hold us.
         drop(self.handlers_alone(|handlers| handlers.close()));
         if self.context.is_inherited() {
             return self.with(|_| {});

@@ -67,6 +67,7 @@ mod handlers;
 mod inner;
 #[allow(unsafe_code)]
 mod lent;
+mod lifetime;
 mod listener;
 mod memory;
 #[allow(unsafe_code)]
@@ -83,6 +84,7 @@ mod request;
 #[allow(unsafe_code)]
 mod scope;
 mod selector;
+mod service;
 mod sleep;
 #[allow(unsafe_code)]
 mod stream;
@@ -111,6 +113,7 @@ pub use remote::{Notification, RemoteWindow};
 pub use request::{RecvRequest, Request, SendRequest};
 pub use scope::{Scope, ScopedRecv, ScopedSend};
 pub use selector::Selector;
+pub use service::{Call, Calls, Dial, MAX_ANSWER, Messages};
 pub use sleep::Signal;
 pub use stream_io::Stream;
 pub use threading::{Detached, Local, Shared, Threading};

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use ucp_wireup::{ConnRequest, Referred};
 use uct_api::{Error, ListenerId};
 
+use crate::endpoint::Origin;
 use crate::inner::Ptr;
 use crate::worker::event;
 use crate::{Deadline, Endpoint, Local, Request, Threading, Worker};
@@ -23,8 +24,9 @@ impl<M: Threading> Worker<M> {
     /// worker other than the listener's must reach it by a second transport. Either way, the listener's
     /// worker must stay until then.
     pub fn accept(&self, referral: Referral) -> Result<Endpoint<M>, Error> {
+        let origin = Origin::Accepted(referral.0.request.from);
         let opened = self.inner.with(|engine| engine.accept_referred(referral.0))?;
-        Ok(Endpoint::new(&self.inner, opened))
+        Ok(Endpoint::new(&self.inner, opened, origin))
     }
 }
 
@@ -115,7 +117,7 @@ impl<M: Threading> ConnectionRequest<M> {
     pub fn accept(mut self) -> Result<Endpoint<M>, Error> {
         self.is_settled = true;
         let opened = self.inner.with(|engine| engine.accept(self.request.clone()))?;
-        Ok(Endpoint::new(&self.inner, opened))
+        Ok(Endpoint::new(&self.inner, opened, Origin::Accepted(self.request.from)))
     }
 
     /// Turns the client down. Its endpoint fails as [`Rejected`](crate::ErrorKind::Rejected).

@@ -112,9 +112,23 @@ impl<O: Operation, M: Threading> Request<O, M> {
         }
     }
 
+    /// Waits until the operation is over, and leaves its result.
+    #[inline(always)]
+    pub(crate) fn poll_end(&mut self, context: &Context<'_>) -> Poll<()> {
+        if let State::Started(inner, handle) = &self.state {
+            if !handle.is_complete() && !inner.poll_briefly(handle) {
+                ready!(await_end(inner, handle, context));
+            } else if inner.bell.has_deliveries.load(Ordering::Relaxed) {
+                inner.bell.has_deliveries.store(false, Ordering::Relaxed);
+                inner.run_handlers();
+            }
+        }
+        Poll::Ready(())
+    }
+
     /// Takes the result of an operation that is over.
     #[inline(always)]
-    fn take(
+    pub(crate) fn take(
         &mut self,
         result: impl FnOnce(&Handle) -> Result<(), Error>,
     ) -> Result<O::Output, O::Error> {
@@ -142,14 +156,7 @@ impl<O: Operation, M: Threading> Future for Request<O, M> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        if let State::Started(inner, handle) = &this.state {
-            if !handle.is_complete() && !inner.poll_briefly(handle) {
-                ready!(await_end(inner, handle, context));
-            } else if inner.bell.has_deliveries.load(Ordering::Relaxed) {
-                inner.bell.has_deliveries.store(false, Ordering::Relaxed);
-                inner.run_handlers();
-            }
-        }
+        ready!(this.poll_end(context));
         ready!(coop::poll_turn(context));
         Poll::Ready(this.take(result_of))
     }

@@ -1,5 +1,6 @@
 //! Letting a tokio runtime sleep on a worker's behalf.
 
+use std::any::Any;
 use std::future::poll_fn;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -15,12 +16,12 @@ use ucs_async::Notifier;
 use uct_api::Busy;
 
 use crate::blocking::BRIEF_ROUNDS;
-use crate::inner::Ptr;
-use crate::{Threading, Worker};
+use crate::inner::{Inner, Ptr};
+use crate::{Shared, Threading, Worker};
 
 impl<M: Threading> Worker<M> {
     /// The task that drives this worker's futures from a tokio runtime. Spawn it once, before
-    /// awaiting anything; it ends when the worker is dropped.
+    /// awaiting anything; it ends when the worker and its endpoints are dropped.
     ///
     /// Futures work without it too, on any executor, and while it has not started. Then a thread sleeps for
     /// them, which adds a thread switch to each wakeup.
@@ -29,6 +30,27 @@ impl<M: Threading> Worker<M> {
         inner.expect_driver(true);
         async move { Driver::<M>::new(inner)?.run().await }
     }
+}
+
+/// Has a thread of the runtime's blocking pool close a shared worker, if this thread is the runtime's.
+pub(crate) fn shut_down_aside<M: Threading>(inner: &Inner<M>) -> bool {
+    /// A runtime that is ending drops its tasks without running them.
+    struct Closer(Arc<Inner<Shared>>);
+
+    impl Drop for Closer {
+        fn drop(&mut self) {
+            self.0.shut_down();
+        }
+    }
+
+    let shared =
+        (inner as &dyn Any).downcast_ref::<Inner<Shared>>().filter(|it| !it.context.is_inherited());
+    let Some((shared, runtime)) = shared.zip(::tokio::runtime::Handle::try_current().ok()) else {
+        return false;
+    };
+    let closer = Closer(shared.share());
+    drop(runtime.spawn_blocking(move || drop(closer)));
+    true
 }
 
 /// Wakes the driver through its runtime's own polling, so that no code of the runtime runs in the engine.
@@ -61,12 +83,12 @@ impl<M: Threading> Driver<M> {
     async fn run(&self) -> io::Result<()> {
         let inner = &self.inner;
         let mut last_event = Instant::now();
-        while inner.workers.load(Ordering::Acquire) > 0 {
+        while inner.lifetime.is_open() {
             // After each yield the runtime asks the kernel for events, which costs as much as many rounds.
             if (0..BRIEF_ROUNDS).any(|_| inner.drive_round() > 0) {
                 last_event = Instant::now();
             } else if last_event.elapsed() >= inner.context.config().spin && self.arm() {
-                if inner.workers.load(Ordering::Acquire) > 0 {
+                if inner.lifetime.is_open() {
                     self.sleep().await?;
                 }
                 continue;

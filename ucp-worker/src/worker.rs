@@ -3,12 +3,12 @@
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
-use std::sync::atomic::Ordering;
 
 use ucp_core::Handle;
 use ucp_wireup::{Address, Options};
 use uct_api::{Error, WorkerId};
 
+use crate::endpoint::Origin;
 use crate::engine::Engine;
 use crate::fork::FORKED;
 use crate::inner::{Inner, Ptr};
@@ -24,8 +24,9 @@ pub type SharedWorker = Worker<Shared>;
 /// Things move while the worker is called. If it is left alone for a millisecond or two, the
 /// context's helper thread carries on, so a peer never waits for a rank that is computing.
 ///
-/// Clones are the same worker. Dropping the last one closes it: that waits for up to the *linger*
-/// (2 s by default) to deliver what was sent, and handles that are left give errors afterwards.
+/// Clones are the same worker. Its handlers go with the last one. It closes once its endpoints are dropped too: that waits
+/// for up to the *linger* (2 s by default) to deliver what was sent, and handles that are left give errors afterwards.
+/// With the feature `tokio`, a shared worker leaves that wait to the runtime's blocking pool.
 #[doc(alias = "ucp_worker")]
 pub struct Worker<M: Threading = Local> {
     pub(crate) inner: Ptr<M>,
@@ -55,7 +56,7 @@ impl<M: Threading> Worker<M> {
     /// later fails the endpoint.
     pub fn connect(&self, address: &Address) -> Result<Endpoint<M>, Error> {
         let opened = self.inner.with(|engine| engine.connect(address, Options::default()))?;
-        Ok(Endpoint::new(&self.inner, opened))
+        Ok(Endpoint::new(&self.inner, opened, Origin::Address))
     }
 
     /// Makes an endpoint to the [`Listener`](crate::Listener) at `server`, and shows it up to 8 KiB of
@@ -74,7 +75,7 @@ impl<M: Threading> Worker<M> {
         let deadline = deadline.into();
         let (opened, _) =
             self.inner.with(|engine| engine.dial_from((None, server), private_data, deadline))?;
-        Ok(Endpoint::new(&self.inner, opened))
+        Ok(Endpoint::new(&self.inner, opened, Origin::Dialled(server)))
     }
 
     /// Polls the transports once, runs the handlers of active messages, and says how many events there
@@ -142,16 +143,14 @@ pub(crate) fn event<M: Threading>(
 
 impl<M: Threading> Clone for Worker<M> {
     fn clone(&self) -> Self {
-        self.inner.workers.fetch_add(1, Ordering::Relaxed);
+        self.inner.lifetime.add_worker();
         Self { inner: self.inner.clone() }
     }
 }
 
 impl<M: Threading> Drop for Worker<M> {
     fn drop(&mut self) {
-        if self.inner.workers.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.inner.shut_down();
-        }
+        self.inner.remove_worker();
     }
 }
 

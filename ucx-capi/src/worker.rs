@@ -90,6 +90,7 @@ impl Worker {
             return Err(Failure::invalid("am_alignment is not a power of two of at most 1 MiB"));
         }
         let engine = context.engine.worker()?;
+        ucx_facade::raw::loosen_endpoints(&engine);
         let lock = if is_shared { Lock::shared() } else { Lock::NONE };
         let descriptor = engine.as_fd().as_raw_fd();
         let event_set = field!(params, UCP_WORKER_PARAM_FIELD_EVENT_FD, event_fd);

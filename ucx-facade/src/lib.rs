@@ -97,19 +97,21 @@ pub use lanes::PlannedLane;
 pub use settings::{Note, Origin, Setting, Settings, SetupError};
 pub use transports::Presence;
 pub use ucp_worker::{
-    Absence, ActiveMessage, Address, AddressError, Atomic, AtomicWord, Blocks, Buffer, Cancel,
-    ConnectionRequest, Counters, Deadline, Detached, Dump, Endpoint, Envelope, Error, ErrorKind,
-    Explanation, Failed, Fetching, Fill, Getting, Iov, LaneInfo, LaneUse, Listener, Local,
-    MAX_HEADER, Message, Notification, Operation, Pack, Packed, PeerName, Pipelined, Plain,
-    Probing, ReadOnlyWindow, Receiving, RecvBuffer, RecvRequest, Referral, Registered,
-    RemoteWindow, Request, Rights, Scope, ScopedRecv, ScopedSend, Selector, SendBuffer,
-    SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal, Stream, Threading, Typed,
-    Unpack, Unpacking, Window, Worker, WorkerId, raw,
+    Absence, ActiveMessage, Address, AddressError, Atomic, AtomicWord, Blocks, Buffer, Call, Calls,
+    Cancel, ConnectionRequest, Counters, Deadline, Detached, Dial, Dump, Endpoint, Envelope, Error,
+    ErrorKind, Explanation, Failed, Fetching, Fill, Getting, Iov, LaneInfo, LaneUse, Listener,
+    Local, MAX_ANSWER, MAX_HEADER, Message, Messages, Notification, Operation, Pack, Packed,
+    PeerName, Pipelined, Plain, Probing, ReadOnlyWindow, Receiving, RecvBuffer, RecvRequest,
+    Referral, Registered, RemoteWindow, Request, Rights, Scope, ScopedRecv, ScopedSend, Selector,
+    SendBuffer, SendRequest, Sending, Shared, SharedEndpoint, SharedWorker, Signal, Stream,
+    Threading, Typed, Unpack, Unpacking, Window, Worker, WorkerId, raw,
 };
 #[cfg(feature = "verbs")]
 pub use ucs_rcache::report_unmap;
 /// The traits for writing a transport, to be added with [`Builder::component`].
 pub use uct_api as transport;
+#[cfg(feature = "job")]
+pub use ucx_job::{Job, JobError, MAX_GATHERED, SharedJob};
 
 /// What makes a run repeat exactly: see [`Builder::simulated`].
 pub mod sim {

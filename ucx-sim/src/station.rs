@@ -100,6 +100,8 @@ impl Station {
         }
         let context = builder.build()?;
         let worker = context.worker()?;
+        // A rank may leave with its endpoints open, and receives from clients that have gone.
+        ucx_facade::raw::loosen_endpoints(&worker);
         let bytes = vec![0; job.slot(job.scenario.ranks)];
         job.enrol(worker.address().clone(), context.map_window(bytes, Rights::ReadWrite)?);
 

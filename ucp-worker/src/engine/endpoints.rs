@@ -97,6 +97,10 @@ impl Engine {
         self.router.wireup.has_peer_gone(ep)
     }
 
+    pub(crate) fn has_client_left(&mut self, ep: EndpointId) -> bool {
+        !self.is_inherited && self.error(ep).is_some()
+    }
+
     /// Whether it is open, and has never sent anything.
     pub(crate) fn is_unused(&mut self, ep: EndpointId) -> bool {
         self.router.core.endpoints.live(ep).is_some_and(|it| !it.is_used())

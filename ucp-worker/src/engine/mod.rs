@@ -10,6 +10,7 @@
 mod access;
 #[allow(unsafe_code)]
 mod active;
+mod alarms;
 #[allow(unsafe_code)]
 mod commands;
 mod counters;
@@ -46,6 +47,8 @@ use ucp_rma::Windows;
 use ucp_wireup::Input;
 use uct_api::{Component, EndpointId, Error, ErrorKind, Identity, Params, TransportId};
 
+pub(crate) use self::alarms::AlarmId;
+use self::alarms::Alarms;
 pub use self::counters::Counters;
 pub use self::dump::Dump;
 pub(crate) use self::endpoints::Opened;
@@ -91,6 +94,7 @@ pub(crate) struct Engine {
     pub(crate) is_inherited: bool,
     /// Whether a peer has just hung up. The program is to hear of it before that peer's close is over.
     is_hung_up_on: bool,
+    alarms: Alarms,
     /// Within a dial: the local address that was asked for, and then the one that it has.
     local_socket: Option<std::net::SocketAddr>,
 }
@@ -125,6 +129,7 @@ impl Engine {
             is_inherited: false,
             local_socket: None,
             is_hung_up_on: false,
+            alarms: Alarms::default(),
         };
         engine.timers.set(Timer::Watchdog, engine.watchdog.due());
         for component in &config.transports {
@@ -247,6 +252,10 @@ impl Engine {
                 }
                 Timer::Paths => self.tick_paths(),
                 Timer::Watchdog => self.run_watchdog(now),
+                Timer::Alarm(id) => {
+                    self.end_alarm(id);
+                    events += 1;
+                }
                 Timer::Stall => {}
             }
         }

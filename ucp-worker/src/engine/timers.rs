@@ -1,5 +1,6 @@
 //! The engine's one timer queue.
 
+use super::AlarmId;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
@@ -12,6 +13,8 @@ pub(super) enum Timer {
     Deadline(EndpointId),
     /// The flush of this epoch stops waiting for the peer's answer.
     FlushAnswer(EndpointId, u64),
+    /// One that a future has set.
+    Alarm(AlarmId),
     Keepalive,
     /// The next tick of the multipath endpoints.
     Paths,

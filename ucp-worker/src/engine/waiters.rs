@@ -12,11 +12,17 @@ enum Wait {
     End(EndpointId),
     Client,
     Group(Id),
+    Alarm,
 }
 
 impl OpState for Wait {
     const PROTOCOL: ProtocolId = Waiters::ID;
     const IS_PASSIVE: bool = true;
+}
+
+/// An alarm only waits, so it is no sign of a stall.
+pub(super) fn mark_as_alarm(op: &mut Op) {
+    op.set_state(Wait::Alarm);
 }
 
 /// Whether someone who waits for an endpoint's end cares how it went.
@@ -153,6 +159,7 @@ impl Waiters {
                 let waiters = self.ends.get_mut(&ep)?;
                 Some(waiters.remove(waiters.iter().position(|waiter| waiter.0.is(handle))?).0)
             }
+            Wait::Alarm => None,
             Wait::Client => {
                 self.listeners.extract_if(.., |it| it.1.is(handle)).next().map(|it| it.1)
             }

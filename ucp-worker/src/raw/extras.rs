@@ -1,5 +1,6 @@
 //! What libucp offers and the safe API has no use for.
 
+use crate::endpoint::Origin;
 use crate::worker::event;
 use std::net::SocketAddr;
 use std::num::NonZeroI32;
@@ -29,7 +30,7 @@ pub fn connect<M: Threading>(
     let connect = |engine: &mut Engine| {
         engine.connect(address, options).inspect(|&new| engine.follow_replies(new))
     };
-    Ok(Endpoint::new(&worker.inner, worker.inner.with(connect)?))
+    Ok(Endpoint::new(&worker.inner, worker.inner.with(connect)?, Origin::Address))
 }
 
 /// Makes our end of a client's or a server's endpoint [patient](Options::is_patient).
@@ -171,7 +172,7 @@ pub fn dial_from<M: Threading>(
 ) -> Result<(Endpoint<M>, Option<SocketAddr>), Error> {
     let (opened, local) =
         worker.inner.with(|engine| engine.dial_from(sockets, private_data, deadline))?;
-    Ok((Endpoint::new(&worker.inner, opened), local))
+    Ok((Endpoint::new(&worker.inner, opened, Origin::Dialled(sockets.1)), local))
 }
 
 /// Asks the peer to end a client's or a server's endpoint in good order. What has not been flushed fails.
@@ -197,4 +198,20 @@ pub fn is_unused<M: Threading>(endpoint: &Endpoint<M>) -> bool {
 /// Like [`Worker::flush`], without a wait for the peers of endpoints that have never sent anything.
 pub fn flush_used<M: Threading>(worker: &Worker<M>) -> Request<(), M> {
     event::<M>(&worker.inner, |engine| engine.flush_all(false))
+}
+
+/// Has the endpoints that are made from now on behave as C's do. They do not keep the worker open, and a departed
+/// client's messages outlive them.
+pub fn loosen_endpoints<M: Threading>(worker: &Worker<M>) {
+    worker.inner.lifetime.is_loose.store(true, std::sync::atomic::Ordering::Relaxed);
+}
+
+/// Like [`Worker::handle_next`], but it leaves the handlers' errors to the program.
+///
+/// # Errors
+/// If the worker has closed.
+pub async fn run_next_handlers<M: Threading>(worker: &Worker<M>) -> Result<(), Error> {
+    crate::worker::event::<M>(&worker.inner, crate::engine::Engine::await_delivery).await?;
+    worker.inner.run_handlers();
+    Ok(())
 }

@@ -17,8 +17,9 @@ pub use ucp_wireup::Route;
 pub use self::extras::{
     AmFlags, Network, Options, PairId, Pairing, address_len, allocate_window_at, am_flags,
     announce, be_patient, begin_wait, cancel_reads, connect, dial_from, end_wait, ended,
-    expect_eager, first_piece, flush_used, hang_up, has_peer_gone, is_unused, key_len, mapped,
-    networks, pair, pair_of, readable, reject, send_active, unread, widened,
+    expect_eager, first_piece, flush_used, hang_up, has_peer_gone, is_unused, key_len,
+    loosen_endpoints, mapped, networks, pair, pair_of, readable, reject, run_next_handlers,
+    send_active, unread, widened,
 };
 pub use self::progress::{Arrival, progress};
 pub use self::short::{Posted, try_recv, try_send, try_send_active, try_send_sync};

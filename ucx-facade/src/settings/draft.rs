@@ -151,8 +151,8 @@ impl Draft {
                 self.given.insert(name, (parse::unquoted(value).to_owned(), origin));
                 return;
             }
-            Meaning::Folder if origin == Origin::Environment => return,
-            Meaning::Folder => {
+            Meaning::VariableOnly if origin == Origin::Environment => return,
+            Meaning::VariableOnly => {
                 Note::remark(format!("{name} ({origin}) has an effect only in the environment"))
             }
             Meaning::Foreign(instead) => {

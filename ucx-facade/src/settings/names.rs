@@ -18,13 +18,16 @@ static FAMILIES: LazyLock<Vec<(Vec<&str>, Vec<&str>)>> = LazyLock::new(|| {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Meaning {
     Ours(&'static str),
-    /// `UCX_CONFIG_DIR`, which says where other settings are.
-    Folder,
+    /// One of [`VARIABLES_ONLY`].
+    VariableOnly,
     /// Only C UCX has it. One of ours may do the same.
     Foreign(Option<&'static str>),
     /// Unknown to both. It holds the nearest known name, if one is close.
     Unknown(Option<String>),
 }
+
+/// What only the environment can give.
+const VARIABLES_ONLY: [&str; 3] = ["UCX_CONFIG_DIR", "UCX_JOB_TIMEOUT", "UCX_JOB_TOKEN"];
 
 pub(super) fn meaning(name: &str) -> Meaning {
     let name = name.trim().to_ascii_uppercase();
@@ -38,8 +41,8 @@ pub(super) fn meaning(name: &str) -> Meaning {
     if let Some(ours) = ours(renamed.as_ref().unwrap_or(&name)) {
         return Meaning::Ours(ours);
     }
-    if name == "UCX_CONFIG_DIR" {
-        return Meaning::Folder;
+    if VARIABLES_ONLY.contains(&&*name) {
+        return Meaning::VariableOnly;
     }
     let mut families = FAMILIES.iter().flat_map(|(prefixes, endings)| {
         prefixes.iter().filter_map(|prefix| Some((name.strip_prefix(prefix)?, &endings[..])))
@@ -57,7 +60,7 @@ fn ours(name: &str) -> Option<&'static str> {
 
 fn nearest_setting(name: &str) -> Option<String> {
     let ending = name.strip_prefix("UCX_").unwrap_or(name);
-    let ours = VARIABLES.iter().map(|variable| variable.name).chain(["UCX_CONFIG_DIR"]);
+    let ours = VARIABLES.iter().map(|variable| variable.name).chain(VARIABLES_ONLY);
     let ours = ours.map(|known| {
         let known = &known["UCX_".len()..];
         // `UCX_RNDV_THRESHOLD` or `UCX_KEEPALIVE`.

@@ -105,7 +105,7 @@ fn pending_futures_fail_when_the_worker_is_dropped(transports: &str) {
     let next = pending(pair.listener.next());
     let unreceived = pending(pair.to_client.send_sync(1, "nobody wants this"));
 
-    drop(pair.server);
+    drop((pair.server, pair.to_client));
     assert_eq!(block_on(receive).unwrap_err().error.kind(), ErrorKind::Closed);
     assert_eq!(block_on(probe).unwrap_err().kind(), ErrorKind::Closed);
     assert_eq!(block_on(next).unwrap_err().kind(), ErrorKind::Closed);

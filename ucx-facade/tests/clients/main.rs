@@ -13,6 +13,7 @@ mod listening;
 mod ordering;
 mod ports;
 mod runtime;
+mod services;
 mod strangers;
 mod support;
 mod threads;

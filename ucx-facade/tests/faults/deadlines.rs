@@ -159,7 +159,7 @@ fn dropping_a_worker_takes_no_longer_than_its_linger(transport: &str) {
     let request = endpoint.send(1, pattern(1, RENDEZVOUS));
 
     let start = Instant::now();
-    bounded("dropping a worker", || drop(worker));
+    bounded("dropping a worker", || drop((worker, endpoint)));
 
     assert!(start.elapsed() >= A_WHILE, "it did not linger");
     assert!(request.is_complete());

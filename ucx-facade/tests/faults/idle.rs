@@ -46,7 +46,7 @@ fn stay_quiet(transport: &str, idle: impl FnOnce(Parent, &Worker)) {
     peer.lines.expect("idle");
 
     assert_quiet(&peer, &format!("{transport}, connected"));
-    drop(worker);
+    drop((worker, endpoint));
     assert_quiet(&peer, &format!("{transport}, left alone"));
 }
 

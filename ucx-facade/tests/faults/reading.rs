@@ -38,7 +38,7 @@ fn a_send_that_was_read_succeeds_although_the_receiver_has_left_since() {
     sender.stop();
 
     receive(&worker, &endpoint, 1, RENDEZVOUS);
-    drop(worker);
+    drop((worker, endpoint));
 
     sender.resume();
     sender.finish();

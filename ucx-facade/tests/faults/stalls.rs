@@ -133,7 +133,7 @@ fn a_forced_close_returns_every_buffer_and_lets_no_changed_byte_through(transpor
     buffers.iter_mut().for_each(|buffer| buffer.fill(0xee));
     peer.resume();
     peer.lines.expect("looked");
-    drop(worker);
+    drop((endpoint, worker));
     peer.finish();
     std::hint::black_box(buffers);
 }

@@ -11,8 +11,9 @@ use crate::watched::Drops;
 
 on_transports!([shm, tcp, loopback, rdma]:
     every_order_of_drops_frees_each_buffer_once,
-    handles_that_outlive_their_worker_give_errors,
-    claimed_messages_outlive_their_worker,
+    handles_of_a_closed_worker_give_errors,
+        claimed_messages_outlive_their_worker,
+    an_endpoint_keeps_its_worker_open_until_its_last_clone_goes,
 );
 on_transports!([shm, tcp, rdma]:
     completed_sends_arrive_after_their_worker_is_dropped,
@@ -53,11 +54,12 @@ fn every_order_of_drops_frees_each_buffer_once(transport: &str) {
     }
 }
 
-fn handles_that_outlive_their_worker_give_errors(transport: &str) {
+fn handles_of_a_closed_worker_give_errors(transport: &str) {
     let pair = Pair::with(transport, builder(transport).linger(BRIEFLY));
     let (send, receive) = (pair.send(1, LONG), pair.sender.recv(2, room(SHORT)));
     let closed = pair.endpoint.closed();
     let Pair { endpoint, sender, receiver, context } = pair;
+    _ = sender.close(BRIEFLY).wait();
     drop((context, sender, receiver));
 
     assert!(send.is_complete() && receive.is_complete() && closed.is_complete());
@@ -144,4 +146,16 @@ fn a_worker_with_other_handles_cannot_be_detached(transport: &str) {
     let (sender, endpoints) = sender.detach(endpoints).expect_err("a clone stays behind");
     drop(clone);
     assert!(sender.detach(endpoints).is_ok());
+}
+
+fn an_endpoint_keeps_its_worker_open_until_its_last_clone_goes(transport: &str) {
+    let Pair { endpoint, sender, receiver, .. } = Pair::new(transport);
+    let (clone, unmatched) = (endpoint.clone(), sender.recv(2, room(SHORT)));
+    drop((sender, endpoint));
+    let receive = receiver.recv(1, room(LONG));
+    clone.send_blocking(1, &pattern(1, LONG), TIMEOUT).unwrap();
+    assert_intact(&receive.wait_timeout(TIMEOUT).unwrap().1, 1, LONG);
+    assert!(!unmatched.is_complete());
+    drop((receiver, clone));
+    assert_eq!(failure(unmatched.wait_timeout(TIMEOUT)), ErrorKind::Closed);
 }

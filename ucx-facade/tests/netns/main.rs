@@ -6,6 +6,7 @@
 mod common;
 
 mod host;
+mod jobs;
 mod outages;
 mod paths;
 mod process;

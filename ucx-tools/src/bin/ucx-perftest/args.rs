@@ -175,7 +175,7 @@ impl clap::Args for Missing {
                 .hide(true)
         };
         let switches = (0..MISSING_SWITCHES.len())
-            .map(|index| flag(MISSING_SWITCHES, index).num_args(0).default_missing_value(""));
+            .map(|index| flag(MISSING_SWITCHES, index).action(clap::ArgAction::SetTrue));
         command
             .args(switches)
             .args((0..MISSING_OPTIONS.len()).map(|index| flag(MISSING_OPTIONS, index)))
