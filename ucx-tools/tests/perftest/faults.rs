@@ -17,7 +17,7 @@ fn bad_arguments_name_their_cause() {
         ("-l -t tag", "there is no test \"tag\""),
         ("-l -t tag_bw -s 1X", "such as 8, 64K"),
         ("-l -t tag_bw -s 18446744073709551615", "more than any address space"),
-        ("--local -t tag_bw -s 900000G", "not enough memory"),
+        ("--local -t tag_bw -s 100000G", "not enough memory"),
         ("--local -t tag_bw -s 1G -O 1000000 --check", "lower -s or -O"),
         ("-l -t tag_bw -O 99999999999", "-O 99999999999 is too large"),
         ("-l -t tag_bw -c 99999", "cannot run on CPUs [99999]"),
