@@ -40,6 +40,9 @@ impl Absent {
 }
 
 /// libibverbs.
+///
+/// # Errors
+/// If the library, or a function that it must have, is missing.
 pub fn ibverbs() -> Result<&'static Ibverbs, &'static Absent> {
     static TABLE: OnceLock<Result<Ibverbs, Absent>> = OnceLock::new();
     let packages = "libibverbs1 and ibverbs-providers (Debian) or libibverbs (Fedora)";
@@ -69,6 +72,9 @@ pub fn protect_fork() -> libc::c_int {
 }
 
 /// librdmacm.
+///
+/// # Errors
+/// If the library, or a function that it must have, is missing.
 pub fn rdmacm() -> Result<&'static Rdmacm, &'static Absent> {
     static TABLE: OnceLock<Result<Rdmacm, Absent>> = OnceLock::new();
     let packages = "librdmacm1 (Debian) or librdmacm (Fedora)";
@@ -76,6 +82,9 @@ pub fn rdmacm() -> Result<&'static Rdmacm, &'static Absent> {
 }
 
 /// libmlx5.
+///
+/// # Errors
+/// If the library, or a function that it must have, is missing.
 pub fn mlx5() -> Result<&'static Mlx5, &'static Absent> {
     static TABLE: OnceLock<Result<Mlx5, Absent>> = OnceLock::new();
     let packages = "ibverbs-providers (Debian) or libibverbs (Fedora)";

@@ -12,6 +12,9 @@ pub trait Pack {
 
     /// Writes the bytes from `offset` on to the front of `piece`, and says how many: at least one.
     /// Each call starts where the last one ended.
+    ///
+    /// # Errors
+    /// Any. It becomes that of the operation.
     fn pack(&mut self, offset: usize, piece: &mut [u8]) -> Result<usize, Error>;
 }
 
@@ -21,6 +24,9 @@ pub trait Unpack {
     fn capacity(&self) -> usize;
 
     /// Takes the bytes from `offset` on. Each call starts where the last one ended.
+    ///
+    /// # Errors
+    /// Any. It becomes that of the operation.
     fn unpack(&mut self, offset: usize, piece: &[u8]) -> Result<(), Error>;
 }
 

@@ -39,6 +39,9 @@ impl Completion {
     }
 
     /// How it went.
+    ///
+    /// # Errors
+    /// Why it has failed.
     pub fn result(&self) -> Result<(), Error> {
         self.result
     }

@@ -93,6 +93,9 @@ impl<'a> Lane<'a> {
     }
 
     /// As [`Transport::send`].
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now. Nothing was sent.
     #[inline(always)]
     pub fn send(&mut self, kind: u8, word: u64, payload: &[u8]) -> Result<(), Busy> {
         let header = Header::new(kind, word);
@@ -108,6 +111,9 @@ impl<'a> Lane<'a> {
     }
 
     /// The same for a payload in two pieces.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now. Nothing was sent.
     #[inline(always)]
     pub fn send_both(&mut self, header: Header, front: &[u8], back: &[u8]) -> Result<(), Busy> {
         if front.is_empty() {
@@ -120,6 +126,9 @@ impl<'a> Lane<'a> {
     }
 
     /// The same with the `back` in any number of pieces.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now. Nothing was sent.
     #[inline]
     pub fn send_gathered(
         &mut self,
@@ -139,6 +148,9 @@ impl<'a> Lane<'a> {
     }
 
     /// As [`Transport::send_with`].
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now. Nothing was sent.
     #[inline(always)]
     pub fn send_with(
         &mut self,
@@ -151,6 +163,9 @@ impl<'a> Lane<'a> {
     }
 
     /// The same for one of many long fragments, which may take any rail. It still arrives in order.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now. Nothing was sent.
     #[inline(always)]
     pub fn send_fragment(
         &mut self,
@@ -179,6 +194,9 @@ impl<'a> Lane<'a> {
     }
 
     /// As [`Transport::reserve`].
+    ///
+    /// # Errors
+    /// `Busy` if there is not that much room now.
     pub fn reserve(&mut self, len: usize) -> Result<(), Busy> {
         self.call(
             |transport, link| transport.reserve(link, len),
@@ -214,6 +232,9 @@ impl Lane<'_> {
     /// Has the transport send a front part of `source` from where it is, if that beats a copy, and says how much. The
     /// `whole` message has this many bytes.
     ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
+    ///
     /// # Safety
     /// As [`Transport::send_zcopy`].
     pub unsafe fn send_in_place(
@@ -244,6 +265,9 @@ impl Lane<'_> {
     }
 
     /// As [`Transport::send_zcopy`]. On a multipath endpoint it is striped, and completes once the peer has it.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
     ///
     /// # Safety
     /// As there.
@@ -318,6 +342,9 @@ impl Lane<'_> {
 
     /// As [`Transport::rndv_get`].
     ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
+    ///
     /// # Safety
     /// As there.
     pub unsafe fn rndv_get(
@@ -339,6 +366,9 @@ impl Lane<'_> {
     /// Has a device access a window. `locate` finds the place, as one link reaches it. If the window `is_readable`, a
     /// multipath endpoint stripes the access. Its completion may then say that it
     /// [must be repeated](crate::Completion::must_repeat), which an atomic cannot be.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
     ///
     /// # Safety
     /// As the method of [`Transport`] that the verb stands for.

@@ -42,6 +42,9 @@ impl Rts {
     }
 
     /// Takes one from the front of a payload.
+    ///
+    /// # Errors
+    /// If the payload is malformed.
     pub fn take(payload: &mut Payload<'_>) -> Result<Self, Error> {
         let mut word = || payload.take_word().ok_or(Error::protocol("an RTS is cut short"));
         let id = Id::from_wire(word()?);

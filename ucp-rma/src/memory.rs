@@ -47,6 +47,9 @@ unsafe impl Sync for Memory {}
 
 impl Memory {
     /// Zeroed memory from the first domain that has any, or else from the heap.
+    ///
+    /// # Errors
+    /// If there is no memory, or none at the address that was asked for.
     pub fn allocate(windows: &Windows, allocation: Allocation) -> Result<Self, Error> {
         let no_memory = Error::new(ErrorKind::Limit, "there is no memory for so many bytes");
         let layout =

@@ -64,6 +64,9 @@ pub struct Access {
 
 impl Access {
     /// Checks an access against what the window's key claims. `len` is that of the op's buffer.
+    ///
+    /// # Errors
+    /// If it is out of bounds, misaligned or beyond the rights.
     pub fn new(
         remote: &Arc<UnpackedKey>,
         offset: u64,

@@ -80,6 +80,9 @@ impl Windows {
     }
 
     /// Exports `memory`. Whoever knows `secret` can access it, so that must be random.
+    ///
+    /// # Errors
+    /// If the memory cannot be registered, as beyond the limit on locked memory.
     pub fn export(
         self: &Arc<Self>,
         memory: Memory,
@@ -240,6 +243,9 @@ impl Window {
     }
 
     /// Fills `target` from `offset` on.
+    ///
+    /// # Errors
+    /// If the bytes are not all in the window, or its file fails.
     #[inline]
     pub fn read(&self, offset: usize, target: &mut [u8]) -> Result<(), Error> {
         Ok(self.store().read((offset as u64, target.len()), usize::MAX, |bytes| {
@@ -248,6 +254,9 @@ impl Window {
     }
 
     /// Copies `bytes` to `offset`.
+    ///
+    /// # Errors
+    /// If the bytes are not all in the window, or its file fails.
     #[inline]
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
         Ok(self.store().write(offset as u64, bytes.into())?)
@@ -255,12 +264,18 @@ impl Window {
 
     /// The aligned word at `offset`. Operations on it are atomic against those of peers. Threads that use
     /// the same bytes at the same time should agree on the word's size, as Rust's memory model asks.
+    ///
+    /// # Errors
+    /// If the word is misaligned or out of bounds, or the window is a file's.
     #[inline]
     pub fn atomic_u32(&self, offset: usize) -> Result<&AtomicU32, Error> {
         Ok(self.store().words()?.word_32(offset as u64)?)
     }
 
     /// Like [`atomic_u32`](Self::atomic_u32), for a word of 8 bytes.
+    ///
+    /// # Errors
+    /// If the word is misaligned or out of bounds, or the window is a file's.
     #[inline]
     pub fn atomic_u64(&self, offset: usize) -> Result<&AtomicU64, Error> {
         Ok(self.store().words()?.word_64(offset as u64)?)

@@ -74,6 +74,9 @@ impl Tags {
     }
 
     /// Sends the rest of `op`, which has at most [`MAX_EAGER`] bytes, in as many fragments as it takes. After [`Busy`], call it again.
+    ///
+    /// # Errors
+    /// `Busy` if the lane has no room for what must be sent.
     pub fn send_eager(
         endpoint: &mut Endpoint,
         lane: &mut Lane<'_>,

@@ -78,6 +78,9 @@ impl Address {
     pub const PREFIX_LEN: usize = 8;
 
     /// Reads the address at the front of `bytes`. It knows its own length, so padding may follow.
+    ///
+    /// # Errors
+    /// If it is too short, damaged, or of another version.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, AddressError> {
         let expected = Self::packed_len(bytes)?;
         let bytes =
@@ -91,6 +94,9 @@ impl Address {
     }
 
     /// The length of the address that starts with `prefix`, for reading one from a stream.
+    ///
+    /// # Errors
+    /// If it is too short, damaged, or of another version.
     pub fn packed_len(prefix: &[u8]) -> Result<usize, AddressError> {
         if !prefix.starts_with(&MAGIC) && !MAGIC.starts_with(prefix) {
             return Err(AddressError::Foreign);

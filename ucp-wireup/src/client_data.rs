@@ -35,6 +35,9 @@ impl ClientData {
     }
 
     /// The packed form.
+    ///
+    /// # Errors
+    /// If the private data is too long.
     pub fn pack(&self) -> Result<Vec<u8>, Error> {
         if self.private_data.len() > MAX_PRIVATE_DATA {
             return Err(Error::new(ErrorKind::InvalidInput, "the private data exceeds 8 KiB"));
@@ -47,6 +50,9 @@ impl ClientData {
     }
 
     /// Reads the packed form, which must be of our `wire_version`.
+    ///
+    /// # Errors
+    /// If it is malformed, or of another version.
     pub fn unpack(bytes: &[u8], wire_version: u8) -> Result<Self, Error> {
         let damaged = Error::protocol("the client's private data is damaged");
         check_version(bytes.first().copied(), wire_version)?;

@@ -34,6 +34,9 @@ pub struct Target {
 
 impl Target {
     /// Has a transport open `link` there.
+    ///
+    /// # Errors
+    /// If it is clear at once that the peer cannot be reached, or a resource is lacking.
     pub fn connect(&self, transport: &mut dyn Transport, link: LinkId) -> Result<(), Error> {
         transport.connect(link, Remote::new(self.identity, &self.address), self.ticket)
     }

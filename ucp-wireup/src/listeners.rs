@@ -55,6 +55,9 @@ enum Custody {
 impl Referred {
     /// Makes it a request of this worker. `attach` hands a detached connection to the worker's own transport
     /// of that name.
+    ///
+    /// # Errors
+    /// If this worker cannot take the connection over.
     pub fn bring_to(
         self,
         worker: WorkerId,
@@ -131,6 +134,9 @@ impl Listeners {
     }
 
     /// A request has come. After an error, [turn it away](crate::Wireup::turn_away).
+    ///
+    /// # Errors
+    /// If the request is malformed, or cannot be kept.
     pub fn on_request(
         &mut self,
         (listener, id): (ListenerId, CallId),

@@ -118,6 +118,9 @@ impl Machine {
     }
 
     /// How it ended: well if either side closed it and nothing was lost, or if we used force.
+    ///
+    /// # Errors
+    /// Why it has failed.
     pub fn outcome(&self) -> Result<(), Error> {
         self.outcome.as_ref().copied().map_err(|error| **error)
     }

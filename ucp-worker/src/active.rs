@@ -45,6 +45,10 @@ impl<M: Threading> Endpoint<M> {
 
     /// Like [`send_active`](Self::send_active), and waits until `data` is no longer needed. The
     /// deadline works as in [`Request::wait_timeout`](crate::Request::wait_timeout).
+    ///
+    /// # Errors
+    /// If the header is too long or a long message is not handled, `TimedOut` at the deadline, or why the endpoint has
+    /// ended.
     #[inline]
     pub fn send_active_blocking(
         &self,
@@ -157,6 +161,9 @@ impl<M: Threading> ActiveMessage<M> {
 
     /// Receives the data into the front of `buffer`. The deadline works as in
     /// [`Request::wait_timeout`](crate::Request::wait_timeout).
+    ///
+    /// # Errors
+    /// `Truncated` if it does not fit, `TimedOut` at the deadline, or why the endpoint has ended.
     pub fn recv_blocking(
         mut self,
         buffer: &mut [u8],

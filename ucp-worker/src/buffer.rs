@@ -100,6 +100,9 @@ pub unsafe trait RecvBuffer: Send + 'static {
 
     /// A message has been received. An error becomes that of the receive.
     ///
+    /// # Errors
+    /// If the buffer cannot take that length.
+    ///
     /// # Safety
     /// The first `len` bytes of the room must be initialised.
     unsafe fn set_received(&mut self, _len: usize) -> Result<(), Error> {

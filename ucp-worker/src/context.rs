@@ -42,6 +42,9 @@ impl Drop for Common {
 
 impl Context {
     /// Checks `config`, and starts the helper thread unless it names a manual helper.
+    ///
+    /// # Errors
+    /// If a setting is of no use, or the thread cannot start.
     pub fn new(config: Config) -> Result<Self, Error> {
         config.check()?;
         let helper = match &config.helper {
@@ -56,11 +59,17 @@ impl Context {
     }
 
     /// Makes a worker for this thread.
+    ///
+    /// # Errors
+    /// If no transport can be opened, or descriptors have run out.
     pub fn worker(&self) -> Result<Worker, Error> {
         self.open()
     }
 
     /// Makes a worker that many threads can use at once.
+    ///
+    /// # Errors
+    /// If no transport can be opened, or descriptors have run out.
     pub fn shared_worker(&self) -> Result<SharedWorker, Error> {
         self.open()
     }
@@ -75,6 +84,9 @@ impl Context {
 
     /// Makes a window of `len` zero bytes, aligned to a page. Peers on this host map it, and so need
     /// no help from this process to access it.
+    ///
+    /// # Errors
+    /// If there is no memory, or a device cannot register it.
     pub fn allocate_window(&self, len: usize, rights: Rights) -> Result<Window, Error> {
         self.allocate(Allocation::new(len, rights))
     }
@@ -85,6 +97,9 @@ impl Context {
     }
 
     /// Makes a window of these bytes. [`Window::into_vec`] gives them back.
+    ///
+    /// # Errors
+    /// If a device cannot register them, as beyond the limit on locked memory.
     pub fn map_window(&self, bytes: Vec<u8>, rights: Rights) -> Result<Window, Error> {
         self.export(bytes.into(), rights)
     }
@@ -133,6 +148,9 @@ impl Context {
 
     /// Makes a buffer of `len` zero bytes, from which a receiver on this host takes a long message
     /// with a single copy.
+    ///
+    /// # Errors
+    /// If there is no memory.
     pub fn allocate_buffer(&self, len: usize) -> Result<Buffer, Error> {
         self.check_process()?;
         Memory::allocate(&self.0.windows, Allocation::new(len, Rights::Read)).map(Buffer)

@@ -71,6 +71,9 @@ pub struct Packed<T> {
 
 impl<T: Pack> Packed<T> {
     /// Packs `value`.
+    ///
+    /// # Errors
+    /// If there is no memory, or the pack function fails.
     pub fn new(mut value: T) -> Result<Self, Failed<T>> {
         let (len, mut bytes) = (value.packed_len(), Vec::new());
         match ucp_core::pack(&mut value, len, &mut bytes) {
@@ -112,6 +115,9 @@ pub struct Unpacking<T> {
 
 impl<T: Unpack> Unpacking<T> {
     /// Makes room for as many bytes as `value` can take.
+    ///
+    /// # Errors
+    /// If there is no memory.
     pub fn new(value: T) -> Result<Self, Failed<T>> {
         let (capacity, mut room) = (value.capacity(), Vec::new());
         if room.try_reserve_exact(capacity).is_err() {

@@ -89,6 +89,9 @@ impl<M: Threading> Endpoint<M> {
 
     /// Sends `data` and waits until it is no longer needed. The deadline works as in
     /// [`Request::wait_timeout`].
+    ///
+    /// # Errors
+    /// `TimedOut` at the deadline, or why the endpoint has ended.
     #[inline]
     pub fn send_blocking(
         &self,
@@ -103,6 +106,9 @@ impl<M: Threading> Endpoint<M> {
     }
 
     /// Like [`send_blocking`](Self::send_blocking), but it waits until a receive has matched.
+    ///
+    /// # Errors
+    /// `TimedOut` at the deadline, or why the endpoint has ended.
     pub fn send_sync_blocking(
         &self,
         tag: u64,

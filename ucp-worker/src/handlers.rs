@@ -365,12 +365,18 @@ impl<M: Threading> Worker<M> {
 
     /// Gives the first [`Unhandled`](ErrorKind::Unhandled) error since the last call: a message had no
     /// handler, or its handler panicked. The message was dropped, and the handler stays.
+    ///
+    /// # Errors
+    /// That error.
     pub fn check_handlers(&self) -> Result<(), Error> {
         self.inner.handlers_alone(|handlers| handlers.error.take()).map_or(Ok(()), Err)
     }
 
     /// Waits until an active message has come, runs the handlers, and
     /// [checks](Self::check_handlers) them.
+    ///
+    /// # Errors
+    /// That of the check, or `Closed` if the worker has closed.
     pub async fn handle_next(&self) -> Result<(), Error> {
         event::<M>(&self.inner, Engine::await_delivery).await?;
         self.inner.run_handlers();
@@ -378,6 +384,9 @@ impl<M: Threading> Worker<M> {
     }
 
     /// Like [`handle_next`](Self::handle_next), until a deadline.
+    ///
+    /// # Errors
+    /// That of the check, `TimedOut` at the deadline, or `Closed` if the worker has closed.
     pub fn handle_next_blocking(&self, deadline: impl Into<Deadline>) -> Result<(), Error> {
         event::<M>(&self.inner, Engine::await_delivery).wait_timeout(deadline)?;
         self.inner.run_handlers();

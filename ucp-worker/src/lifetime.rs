@@ -19,6 +19,7 @@ impl Lifetime {
         Self { workers: 1.into(), holds: 1.into(), is_loose: false.into() }
     }
 
+    #[cfg(feature = "tokio")]
     pub(crate) fn is_open(&self) -> bool {
         self.holds.load(Ordering::Acquire) > 0
     }

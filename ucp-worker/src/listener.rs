@@ -13,6 +13,9 @@ use crate::{Deadline, Endpoint, Local, Request, Threading, Worker};
 
 impl<M: Threading> Worker<M> {
     /// Listens for clients that [`dial`](Self::dial) `address`. Port 0 picks a free one.
+    ///
+    /// # Errors
+    /// If the address is in use or not this host's, or no transport can listen.
     pub fn listen(&self, address: SocketAddr) -> Result<Listener<M>, Error> {
         let (id, address) = self.inner.with(|engine| engine.listen(address))?;
         Ok(Listener { inner: self.inner.clone(), id, address })
@@ -23,6 +26,9 @@ impl<M: Threading> Worker<M> {
     /// A client that came over TCP brings its connection along. One that came through rdmacm cannot, so a
     /// worker other than the listener's must reach it by a second transport. Either way, the listener's
     /// worker must stay until then.
+    ///
+    /// # Errors
+    /// If the client or the listener's worker has gone, or no transport reaches the client.
     pub fn accept(&self, referral: Referral) -> Result<Endpoint<M>, Error> {
         let origin = Origin::Accepted(referral.0.request.from);
         let opened = self.inner.with(|engine| engine.accept_referred(referral.0))?;
@@ -56,6 +62,9 @@ impl<M: Threading> Listener<M> {
     }
 
     /// Waits for a client. Dropping the future loses nothing, so it is safe in `select!`.
+    ///
+    /// # Errors
+    /// `Closed` if the worker has closed.
     pub async fn next(&self) -> Result<ConnectionRequest<M>, Error> {
         crate::coop::turn().await;
         loop {
@@ -72,6 +81,9 @@ impl<M: Threading> Listener<M> {
     }
 
     /// Waits for a client.
+    ///
+    /// # Errors
+    /// `TimedOut` at the deadline, or `Closed` if the worker has closed.
     pub fn next_blocking(
         &self,
         deadline: impl Into<Deadline>,
@@ -114,6 +126,9 @@ impl<M: Threading> ConnectionRequest<M> {
     }
 
     /// Makes the endpoint to the client, which can be used at once.
+    ///
+    /// # Errors
+    /// If the client has gone, or no transport reaches it.
     pub fn accept(mut self) -> Result<Endpoint<M>, Error> {
         self.is_settled = true;
         let opened = self.inner.with(|engine| engine.accept(self.request.clone()))?;

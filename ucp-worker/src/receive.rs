@@ -55,6 +55,9 @@ impl<M: Threading> Worker<M> {
 
     /// Waits for a message and receives it into the front of `buffer`. The deadline works as in
     /// [`Request::wait_timeout`].
+    ///
+    /// # Errors
+    /// `Truncated` if it does not fit, `TimedOut` at the deadline, or why nothing more can come.
     #[inline]
     pub fn recv_blocking(
         &self,
@@ -183,6 +186,9 @@ impl<M: Threading> Worker<M> {
 
     /// Waits for a message and takes it. Dropping the future loses nothing, so it is safe in
     /// `select!`.
+    ///
+    /// # Errors
+    /// Why nothing more can come.
     pub async fn claim(&self, selector: impl Into<Selector>) -> Result<Message<M>, Error> {
         let selector = selector.into();
         crate::coop::turn().await;
@@ -195,6 +201,9 @@ impl<M: Threading> Worker<M> {
     }
 
     /// Waits for a message and takes it.
+    ///
+    /// # Errors
+    /// `TimedOut` at the deadline, or why nothing more can come.
     pub fn claim_blocking(
         &self,
         selector: impl Into<Selector>,
@@ -258,6 +267,9 @@ impl<M: Threading> Message<M> {
 
     /// Receives the message into the front of `buffer`. The deadline works as in
     /// [`Request::wait_timeout`].
+    ///
+    /// # Errors
+    /// `Truncated` if it does not fit, `TimedOut` at the deadline, or why nothing more can come.
     pub fn recv_blocking(
         mut self,
         buffer: &mut [u8],

@@ -54,6 +54,9 @@ impl<'a> Notification<'a> {
 impl<M: Threading> Endpoint<M> {
     /// Opens the peer's window that has this [`key`](crate::Window::key). It can be used for as long as
     /// this endpoint is open.
+    ///
+    /// # Errors
+    /// If the key is damaged or of another version.
     pub fn remote_window(&self, key: &[u8]) -> Result<RemoteWindow<M>, Error> {
         let key = Key::unpack(key)?;
         let remote = Arc::new(self.inner.with(|engine| engine.unpack_key(self.ep, &key))?);
@@ -107,6 +110,9 @@ impl<M: Threading> RemoteWindow<M> {
 
     /// Writes `data` at `offset`, and waits until it is no longer needed. The deadline works as in
     /// [`Request::wait_timeout`].
+    ///
+    /// # Errors
+    /// `Access` if the window does not allow it, `TimedOut` at the deadline, or why the endpoint has ended.
     #[inline]
     pub fn put_blocking(
         &self,
@@ -208,6 +214,9 @@ impl<M: Threading> RemoteWindow<M> {
     }
 
     /// Fills `buffer` from `offset` on. The deadline works as in [`Request::wait_timeout`].
+    ///
+    /// # Errors
+    /// `Access` if the window does not allow it, `TimedOut` at the deadline, or why the endpoint has ended.
     #[inline]
     pub fn get_blocking(
         &self,

@@ -62,6 +62,9 @@ impl<O: Operation, M: Threading> Request<O, M> {
     }
 
     /// Makes progress until the operation is over, and returns its result.
+    ///
+    /// # Errors
+    /// The operation's, with its buffer.
     #[inline(always)]
     pub fn wait(self) -> Result<O::Output, O::Error> {
         self.wait_timeout(Deadline::NEVER)
@@ -75,6 +78,9 @@ impl<O: Operation, M: Threading> Request<O, M> {
     /// a second for that. Anything else, such as a long message that TCP reads directly, may take longer for as long
     /// as it moves; if it stalls for a second, its endpoint fails. A put or get that a device or TCP carries out
     /// whole moves only when it ends.
+    ///
+    /// # Errors
+    /// `TimedOut`, or the operation's own. Either comes with the buffer.
     #[inline(always)]
     pub fn wait_timeout(self, deadline: impl Into<Deadline>) -> Result<O::Output, O::Error> {
         // To be dropped while unwinding, it would need an address. So only a twin has one, on the slow path.

@@ -187,6 +187,9 @@ impl<M: Threading> ScopedSend<'_, M> {
     }
 
     /// Waits for the send, until the scope's deadline.
+    ///
+    /// # Errors
+    /// `TimedOut` at the deadline, or why the endpoint has ended.
     pub fn wait(self) -> Result<(), Error> {
         self.0.key.map_or(Ok(()), |key| self.0.frame.wait(key).map(drop))
     }
@@ -212,6 +215,9 @@ impl<'scope, M: Threading> ScopedRecv<'scope, M> {
 
     /// Waits for the message, until the scope's deadline, and gives back the part of the buffer that
     /// holds it.
+    ///
+    /// # Errors
+    /// `Truncated` if it does not fit, `TimedOut` at the deadline, or why nothing more can come.
     pub fn wait(mut self) -> Result<(Envelope, &'scope mut [u8]), Error> {
         let envelope =
             self.member.frame.wait(self.member.key.expect("a receive always has a key"))?;

@@ -30,6 +30,9 @@ impl<M: Threading> Endpoint<M> {
 
     /// Appends `data` to the stream, and waits until it is no longer needed. The deadline works as in
     /// [`Request::wait_timeout`](crate::Request::wait_timeout).
+    ///
+    /// # Errors
+    /// `TimedOut` at the deadline, or why the endpoint has ended.
     #[inline]
     pub fn stream_send_blocking(
         &self,
@@ -67,6 +70,9 @@ impl<M: Threading> Endpoint<M> {
     }
 
     /// Like [`stream_recv`](Self::stream_recv), and waits until a deadline. Returns the length.
+    ///
+    /// # Errors
+    /// `TimedOut` at the deadline, or why the endpoint has failed.
     #[inline]
     pub fn stream_recv_blocking(
         &self,

@@ -25,6 +25,9 @@ impl<M: Threading> Worker<M> {
     ///
     /// Futures work without it too, on any executor, and while it has not started. Then a thread sleeps for
     /// them, which adds a thread switch to each wakeup.
+    ///
+    /// # Errors
+    /// If the runtime cannot watch the worker's descriptors.
     pub fn drive(&self) -> impl Future<Output = io::Result<()>> + use<M> {
         let inner = self.inner.clone();
         inner.expect_driver(true);

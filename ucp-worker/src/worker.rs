@@ -54,6 +54,10 @@ impl<M: Threading> Worker<M> {
     ///
     /// It does not wait for the peer, and the endpoint can be used at once. Trouble that shows only
     /// later fails the endpoint.
+    ///
+    /// # Errors
+    /// `Unreachable` if no transport reaches it, `Incompatible` if it is of another version, or `Closed` if the worker
+    /// has closed.
     pub fn connect(&self, address: &Address) -> Result<Endpoint<M>, Error> {
         let opened = self.inner.with(|engine| engine.connect(address, Options::default()))?;
         Ok(Endpoint::new(&self.inner, opened, Origin::Address))
@@ -66,6 +70,9 @@ impl<M: Threading> Worker<M> {
     /// has not by the deadline, the endpoint fails. [`Endpoint::connected`] waits for either.
     ///
     /// The server is shown this worker's address, so that it can connect back.
+    ///
+    /// # Errors
+    /// If the private data is too long, no transport can dial, or the worker has closed.
     pub fn dial(
         &self,
         server: SocketAddr,

@@ -21,6 +21,9 @@ pub struct Alarm(OwnedFd);
 
 impl Alarm {
     /// A disarmed alarm.
+    ///
+    /// # Errors
+    /// If the kernel refuses, as at the limit on descriptors.
     pub fn new() -> io::Result<Self> {
         let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         Ok(Self(timerfd_create(TimerfdClockId::Monotonic, flags)?))

@@ -56,6 +56,9 @@ impl Helper {
     ///
     /// The thread sleeps in real time. It notices that a manual clock has advanced only when it
     /// next wakes.
+    ///
+    /// # Errors
+    /// If the thread or its descriptors cannot be made.
     pub fn spawn(clock: Clock) -> io::Result<Self> {
         // First, while the process may still have one thread and registering is quick.
         barrier::prepare();
@@ -73,6 +76,9 @@ impl Helper {
 
     /// Adds a task, which is due at once. `fd` is what ends its [`Next::OnEvent`]; the helper
     /// watches a duplicate of it until the handle is dropped.
+    ///
+    /// # Errors
+    /// If `fd` cannot be duplicated or watched.
     pub fn add(&self, task: Arc<dyn Task>, fd: Option<BorrowedFd<'_>>) -> io::Result<TaskHandle> {
         if self.runner.is_inherited() {
             return Err(io::Error::other(

@@ -13,6 +13,9 @@ pub struct Notifier(OwnedFd);
 
 impl Notifier {
     /// A notifier that is not yet readable.
+    ///
+    /// # Errors
+    /// If the kernel refuses, as at the limit on descriptors.
     pub fn new() -> io::Result<Self> {
         Ok(Self(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
     }

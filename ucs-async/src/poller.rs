@@ -98,21 +98,33 @@ pub struct Poller(OwnedFd);
 
 impl Poller {
     /// An empty set.
+    ///
+    /// # Errors
+    /// If the kernel refuses, as at the limit on descriptors.
     pub fn new() -> io::Result<Self> {
         Ok(Self(epoll::create(CreateFlags::CLOEXEC)?))
     }
 
     /// Starts watching `fd`. Its events carry `key`.
+    ///
+    /// # Errors
+    /// Those of `epoll_ctl`.
     pub fn add(&self, fd: impl AsFd, key: u64, interest: Interest) -> io::Result<()> {
         Ok(epoll::add(&self.0, fd, EventData::new_u64(key), interest.0)?)
     }
 
     /// Replaces the key and the interest of a watched fd.
+    ///
+    /// # Errors
+    /// Those of `epoll_ctl`.
     pub fn modify(&self, fd: impl AsFd, key: u64, interest: Interest) -> io::Result<()> {
         Ok(epoll::modify(&self.0, fd, EventData::new_u64(key), interest.0)?)
     }
 
     /// Stops watching `fd`. Closing it is not enough while a duplicate lives, as after a `fork`.
+    ///
+    /// # Errors
+    /// Those of `epoll_ctl`.
     pub fn remove(&self, fd: impl AsFd) -> io::Result<()> {
         Ok(epoll::delete(&self.0, fd)?)
     }
@@ -121,6 +133,9 @@ impl Poller {
     ///
     /// The timeout rounds up to whole milliseconds and is clamped to about 24 days; `None` waits
     /// for ever. A signal ends the wait with no events. It never allocates.
+    ///
+    /// # Errors
+    /// Those of `epoll_wait`.
     pub fn wait(&self, events: &mut Events, timeout: Option<Duration>) -> io::Result<()> {
         events.0.clear();
         let timeout = timeout.map(whole_milliseconds);

@@ -36,6 +36,9 @@ impl<C> Remote<C> {
     /// of the queue when the next dispatch starts.
     ///
     /// If the queue is gone, `callback` is dropped without running.
+    ///
+    /// # Errors
+    /// If the queue has been dropped.
     pub fn once(
         &self,
         callback: impl FnOnce(&mut C, &mut Control<C>) -> usize + Send + 'static,

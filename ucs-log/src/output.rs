@@ -51,6 +51,9 @@ pub fn set_levels(level: LevelFilter, reports: LevelFilter) {
 }
 
 /// Sets where lines go without a subscriber. After an error they go where they went before.
+///
+/// # Errors
+/// If the file cannot be opened.
 pub fn set_output(output: Output) -> io::Result<()> {
     let fd = match output {
         Output::Stderr => raw_stderr(),

@@ -71,6 +71,9 @@ impl Builder {
     }
 
     /// Makes the cache.
+    ///
+    /// # Errors
+    /// If the invalidation that was asked for cannot be had.
     pub fn build<R: Registrar>(self, registrar: R) -> Result<Cache<R>, BuildError> {
         let Self { invalidation, alignment, limits } = self;
         if !alignment.is_power_of_two() {

@@ -31,6 +31,9 @@ impl<R: Registrar> Cache<R> {
     /// The region has remote write or atomic rights only if `access` has them. It may then cover
     /// other bytes too, but only ones that lookups asked for with the same rights, and it stays
     /// open to peers while it is cached or deferred. For a window, use [`Self::register_exact`].
+    ///
+    /// # Errors
+    /// If the registrar fails, or the span cannot be registered.
     #[inline]
     pub fn get(&self, span: Span, access: Access) -> Result<Region<R>, Error<R::Error>> {
         let shared = &*self.shared;
@@ -52,6 +55,9 @@ impl<R: Registrar> Cache<R> {
     /// The region is never rounded, merged, shared with a lookup or counted against the limits.
     /// Dropping its last guard deregisters it at once. Idle regions are evicted if the registrar
     /// needs the memory.
+    ///
+    /// # Errors
+    /// If the registrar fails, or the span cannot be registered.
     pub fn register_exact(&self, span: Span, access: Access) -> Result<Region<R>, Error<R::Error>> {
         let mut locked = self.lock_for(access)?;
         locked.apply_reports();

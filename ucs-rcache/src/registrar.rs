@@ -20,6 +20,9 @@ pub trait Registrar: Send + Sync + 'static {
     /// Registers `span` with exactly the rights in `access`.
     ///
     /// The span is whatever safe code asked for, perhaps rounded and merged. It may not be mapped.
+    ///
+    /// # Errors
+    /// If the memory cannot be registered.
     fn register(&self, span: Span, access: Access) -> Result<Self::Handle, Self::Error>;
 
     /// Ends the registration that was made for `span`. The memory may have been unmapped, and its

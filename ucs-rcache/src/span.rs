@@ -29,6 +29,9 @@ pub enum SpanError {
 
 impl Span {
     /// The `size` bytes from the address `start`.
+    ///
+    /// # Errors
+    /// If it is empty, or does not fit the address space.
     #[inline]
     pub fn new(start: usize, size: usize) -> Result<Self, SpanError> {
         match start.checked_add(size) {
@@ -39,6 +42,9 @@ impl Span {
     }
 
     /// The bytes of a slice. Its provenance is exposed, so a registrar may make a pointer of it.
+    ///
+    /// # Errors
+    /// If it is empty, or does not fit the address space.
     #[inline]
     pub fn of<T>(slice: &[T]) -> Result<Self, SpanError> {
         Self::new(slice.as_ptr().expose_provenance(), size_of_val(slice))

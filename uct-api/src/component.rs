@@ -19,6 +19,9 @@ pub trait Component: Send + Sync + fmt::Debug {
     }
 
     /// Opens the transport for one worker.
+    ///
+    /// # Errors
+    /// If the transport is absent here, or a resource is lacking.
     #[doc(alias = "uct_iface_open")]
     fn open(&self, params: &Params) -> Result<Box<dyn Transport>, Error>;
 

@@ -23,6 +23,9 @@ pub type DetachedRequest = Box<dyn Any + Send + Sync>;
 #[doc(alias = "uct_cm")]
 pub trait ConnectionManager {
     /// Starts to listen, and returns the address with its port filled in.
+    ///
+    /// # Errors
+    /// If the address is in use, or not one of this host's.
     fn listen(&mut self, listener: ListenerId, address: SocketAddr) -> Result<SocketAddr, Error>;
 
     /// Stops listening. Requests that were reported can still be accepted or rejected, and accepted
@@ -32,9 +35,15 @@ pub trait ConnectionManager {
     /// Sends a connection request for `link`. It is [`Busy`](crate::Busy) until
     /// [`Sink::answered`](crate::Sink::answered) or [`Sink::failed`](crate::Sink::failed). After an
     /// error from this call the link does not exist.
+    ///
+    /// # Errors
+    /// If it is clear at once that the server cannot be reached, or a resource is lacking.
     fn dial(&mut self, link: LinkId, server: SocketAddr, private_data: &[u8]) -> Result<(), Error>;
 
     /// Like [`dial`](Self::dial), from the first address if there is one. It gives the local address, if that is known.
+    ///
+    /// # Errors
+    /// If it is clear at once that the server cannot be reached, or a resource is lacking.
     fn dial_from(
         &mut self,
         link: LinkId,
@@ -52,6 +61,9 @@ pub trait ConnectionManager {
 
     /// Accepts a request as `link`, which may be [`Busy`](crate::Busy) until the client has the
     /// reply. After an error the link does not exist, and the request should be rejected.
+    ///
+    /// # Errors
+    /// If the client has gone, or a resource is lacking.
     fn accept(&mut self, request: CallId, link: LinkId, private_data: &[u8]) -> Result<(), Error>;
 
     /// Rejects a request. The client's link fails as [`Rejected`](crate::ErrorKind::Rejected).
@@ -59,6 +71,9 @@ pub trait ConnectionManager {
 
     /// Removes a request from this manager, which reports no more events for it. After
     /// [`Unsupported`](ErrorKind::Unsupported) the request is still here.
+    ///
+    /// # Errors
+    /// If the request has gone, or cannot move.
     fn detach(&mut self, _request: CallId) -> Result<DetachedRequest, Error> {
         Err(NO_HANDOVER)
     }
@@ -66,6 +81,9 @@ pub trait ConnectionManager {
     /// Adopts a request that a manager of the same kind has [detached](Self::detach), to be
     /// accepted or rejected under the new id. The sink gets no `called` or `disconnected` for it.
     /// An error ends the request.
+    ///
+    /// # Errors
+    /// If it is of another kind, or a resource is lacking.
     fn attach(&mut self, _request: DetachedRequest) -> Result<CallId, Error> {
         Err(NO_HANDOVER)
     }

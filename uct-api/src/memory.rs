@@ -56,6 +56,9 @@ pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
     /// Exports exactly `memory`, which is not empty. `None` means that this domain cannot export
     /// memory that it did not allocate. The registration keeps the domain alive.
     ///
+    /// # Errors
+    /// If the memory cannot be registered, as beyond the limit on locked memory.
+    ///
     /// # Safety
     /// `memory` must stay mapped until the registration is dropped, and peers may change it meanwhile.
     #[doc(alias = "uct_md_mem_reg")]
@@ -70,6 +73,9 @@ pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
     /// Registers `memory`, which is not empty, for the local device to read and write. Peers get no access. `None`
     /// means that this domain's transports need no registration.
     ///
+    /// # Errors
+    /// If the memory cannot be registered, as beyond the limit on locked memory.
+    ///
     /// # Safety
     /// `memory` must stay mapped until the registration is dropped.
     unsafe fn register_locally(
@@ -81,6 +87,9 @@ pub unsafe trait MemoryDomain: Send + Sync + fmt::Debug {
 
     /// Allocates and exports `len` bytes, at least one. `None` means that this domain has no better
     /// memory than any other.
+    ///
+    /// # Errors
+    /// If there is no such memory.
     #[doc(alias = "uct_mem_alloc")]
     fn allocate(&self, _allocation: Allocation) -> Result<Option<Box<dyn Registration>>, Error> {
         Ok(None)
@@ -126,6 +135,9 @@ pub trait Registration: Any + Send + Sync + fmt::Debug {
 /// A local device that changes the words of one [`Registration`].
 pub trait AtomicUnit {
     /// Stores `new` in the aligned word at `address` if that is `expected`, and returns what it was. It waits for the device.
+    ///
+    /// # Errors
+    /// If the device fails.
     fn compare_swap(&self, address: u64, expected: u64, new: u64) -> Result<u64, Error>;
 }
 
@@ -157,9 +169,15 @@ pub enum Reach {
 /// A [`read`](Self::read) that succeeds has filled its room.
 pub unsafe trait CrossMemory: Send + Sync + fmt::Debug {
     /// Fills `room` from the places.
+    ///
+    /// # Errors
+    /// If the window has gone, or the kernel refuses the copy.
     fn read(&self, places: &[Range<u64>], room: Scatter<'_>) -> Result<(), CopyFailure>;
 
     /// Writes `data` to the places.
+    ///
+    /// # Errors
+    /// If the window has gone, or the kernel refuses the copy.
     fn write(&self, places: &[Range<u64>], data: Gather<'_>) -> Result<(), CopyFailure>;
 }
 

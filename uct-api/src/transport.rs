@@ -57,6 +57,9 @@ pub unsafe trait Transport: Send {
     }
 
     /// The paths to a worker, best first, or why its address shows that there is none. It sends nothing.
+    ///
+    /// # Errors
+    /// If there is no path.
     #[doc(alias = "uct_iface_is_reachable")]
     fn paths(&mut self, remote: Remote<'_>) -> Result<Vec<Path>, Error> {
         Ok(vec![Path::new(remote.address.to_vec(), self.attributes().bandwidth)])
@@ -68,6 +71,9 @@ pub unsafe trait Transport: Send {
     /// link of its own, whatever other links join the two workers. An address that this transport
     /// cannot serve gives [`Unreachable`](crate::ErrorKind::Unreachable) here; later trouble comes
     /// as [`Sink::failed`]. After an error from this call the link does not exist.
+    ///
+    /// # Errors
+    /// If it is clear at once that the peer cannot be reached, or a resource is lacking.
     #[doc(alias = "uct_ep_create")]
     fn connect(&mut self, link: LinkId, remote: Remote<'_>, ticket: Ticket) -> Result<(), Error>;
 
@@ -75,6 +81,9 @@ pub unsafe trait Transport: Send {
     ///
     /// The transport may hold the message back to batch it with others, but only until the next
     /// [`poll`](Self::poll), [`tick`](Self::tick) or [`arm`](Self::arm).
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now. Nothing was sent.
     #[doc(alias = "uct_ep_am_short")]
     fn send(&mut self, link: LinkId, header: Header, payload: &[u8]) -> Result<(), Busy> {
         self.send_with(link, header, payload.len(), &mut |slot| slot.put(payload))
@@ -82,6 +91,9 @@ pub unsafe trait Transport: Send {
 
     /// Like [`send`](Self::send), with the payload that `fill` puts into a slot of `capacity`
     /// bytes. `fill` runs once if the message is accepted, and not at all otherwise.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now. Nothing was sent.
     #[doc(alias = "uct_ep_am_bcopy")]
     fn send_with(
         &mut self,
@@ -105,6 +117,9 @@ pub unsafe trait Transport: Send {
     /// Checks that `len` bytes, sent now in messages of the longest length, would all be accepted.
     /// If the peer keeps reading, that becomes true. A transport that cannot tell returns `Ok`, as
     /// any may for more than [`MAX_RESERVE`].
+    ///
+    /// # Errors
+    /// `Busy` if there is not that much room now.
     fn reserve(&mut self, _link: LinkId, _len: usize) -> Result<(), Busy> {
         Ok(())
     }
@@ -151,6 +166,9 @@ pub unsafe trait Transport: Send {
 
     /// Prepares to sleep. After `Ok`, and until the next call that uses the transport, any new
     /// event makes [`event_fd`](Self::event_fd) readable. [`Busy`] means: poll and tick first.
+    ///
+    /// # Errors
+    /// `Busy` if it must not sleep yet.
     #[doc(alias = "uct_iface_event_arm")]
     fn arm(&mut self) -> Result<(), Busy>;
 
@@ -173,6 +191,9 @@ pub unsafe trait Transport: Send {
     /// Sends `source`, which is not empty and of any length, without copying it first. It arrives
     /// in order with the link's other messages, in fragments of the transport's choosing, each with
     /// this header.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
     ///
     /// # Safety
     /// `source` must stay readable and unchanged until `token` completes.
@@ -222,6 +243,9 @@ pub unsafe trait Transport: Send {
     /// Reads the peer's exposed buffer into `target`, from `offset` on. If the rkey is not valid
     /// throughout, the token completes with an error and `target` holds junk, but the link goes on.
     ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
+    ///
     /// # Safety
     /// `target` must stay writable until `token` completes.
     unsafe fn rndv_get(
@@ -251,6 +275,9 @@ pub unsafe trait Transport: Send {
     /// with the same error. After [`Refusal::Unsupported`], say for lack of lockable memory, the
     /// caller falls back to messages.
     ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
+    ///
     /// # Safety
     /// `source` must stay readable and unchanged until `token` completes.
     #[doc(alias = "uct_ep_put_zcopy")]
@@ -265,6 +292,9 @@ pub unsafe trait Transport: Send {
     }
 
     /// Fills `target`, which is not empty and of any length, from a window. See [`put`](Self::put).
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
     ///
     /// # Safety
     /// `target` must stay writable until `token` completes.
@@ -281,6 +311,9 @@ pub unsafe trait Transport: Send {
 
     /// Changes an aligned word of a window, and stores its old value in `old`. See
     /// [`put`](Self::put).
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
     ///
     /// # Safety
     /// `old` must stay writable until `token` completes.

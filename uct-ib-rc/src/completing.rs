@@ -22,6 +22,9 @@ impl<V: Verbs, X> RcOps<V, X> {
     }
 
     /// What the completion means for that link.
+    ///
+    /// # Errors
+    /// Why the link fails.
     #[inline]
     pub fn outcome(&self, completion: &Completion) -> Result<(), Error> {
         // The peer's abort kills its rkeys, and the denial may come before its disconnect.

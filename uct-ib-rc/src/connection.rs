@@ -94,6 +94,9 @@ impl<V: Verbs, X> State<V, X> {
     }
 
     /// Takes the first window and the rkey tables of the peer's parameters, and returns the rest.
+    ///
+    /// # Errors
+    /// If the parameters are malformed, or the device refuses them.
     pub fn take_params(&mut self, qp_params: &QpParams) -> Result<PeerParams, Error> {
         let params: Params = transmute!(*qp_params);
         let (mtu, window) = (params.mtu.get(), params.window.get());

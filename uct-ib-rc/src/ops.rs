@@ -46,6 +46,9 @@ pub struct RcOps<V: Verbs, X = ()> {
 
 impl<V: Verbs, X> RcOps<V, X> {
     /// Makes the SRQ, the buffers and the rkey tables.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     pub fn with(
         iface: &Iface<V>,
         receives: ReceiveBuffers,

@@ -46,6 +46,9 @@ pub struct PortInfo {
 ///
 /// The error is [`Unsupported`](ErrorKind::Unsupported). On a machine with no RDMA device, no library is
 /// opened. A device that cannot be opened shows as its first port.
+///
+/// # Errors
+/// If verbs is absent, or has no port.
 pub fn ports() -> Result<Vec<PortInfo>, Error> {
     let list = DeviceList::get()?;
     let mut ports = Vec::new();

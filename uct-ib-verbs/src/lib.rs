@@ -72,6 +72,9 @@ pub struct Card {
 
 impl Card {
     /// Opens the first usable port, with the default addressing.
+    ///
+    /// # Errors
+    /// If there is no such port, or it cannot be used.
     pub fn first() -> Result<Self, Error> {
         let ports = ports()?;
         let port = ports.iter().find(|port| port.usable.is_ok()).or(ports.first());
@@ -79,11 +82,17 @@ impl Card {
     }
 
     /// Opens a port by the name that [`ports`] gives it, such as `mlx5_0:1`.
+    ///
+    /// # Errors
+    /// If there is no such port, or it cannot be used.
     pub fn open(name: &str, addressing: &Addressing) -> Result<Self, Error> {
         Self::open_tuned(name, addressing, Tuning::default())
     }
 
     /// The same, with other choices than the defaults.
+    ///
+    /// # Errors
+    /// If there is no such port, or it cannot be used.
     pub fn open_tuned(name: &str, addressing: &Addressing, tuning: Tuning) -> Result<Self, Error> {
         let (device, mut port) = Device::open(name, addressing, tuning)?;
         let device = Arc::new(device);

@@ -71,6 +71,9 @@ pub struct Device<V: Verbs>(Arc<Shared<V>>);
 impl<V: Verbs> Device<V> {
     /// Puts a cache in front of a port. It learns of unmapped memory through userfaultfd, and caches
     /// nothing where that is denied.
+    ///
+    /// # Errors
+    /// If the cache cannot be made.
     pub fn new(verbs: V) -> Result<Self, Error> {
         Self::with_cache(verbs, ucs_rcache::Builder::new(Invalidation::Userfaultfd))
     }
@@ -78,6 +81,9 @@ impl<V: Verbs> Device<V> {
     /// The same, for a cache with these settings. Its invalidation must be
     /// [`Userfaultfd`](Invalidation::Userfaultfd) or [`None`](Invalidation::None): the other modes are
     /// an error here, and need [`with_cache_unchecked`](Self::with_cache_unchecked).
+    ///
+    /// # Errors
+    /// If the cache has another invalidation, or cannot be made.
     pub fn with_cache(verbs: V, cache: ucs_rcache::Builder) -> Result<Self, Error> {
         if !matches!(cache.invalidation(), Invalidation::Userfaultfd | Invalidation::None) {
             return Err(UNCHECKED);
@@ -94,6 +100,9 @@ impl<V: Verbs> Device<V> {
     /// Device::with_cache_unchecked(Card::first()?, Builder::new(Invalidation::Host))?;
     /// # Ok::<(), uct_api::Error>(())
     /// ```
+    ///
+    /// # Errors
+    /// If the cache cannot be made.
     ///
     /// # Safety
     /// Whenever pages that were given to the device or to one of its transports leave the process, the
@@ -157,6 +166,9 @@ impl<V: Verbs> Device<V> {
     /// # Ok::<(), uct_api::Error>(())
     /// ```
     ///
+    /// # Errors
+    /// If the memory cannot be registered, as beyond the limit on locked memory.
+    ///
     /// # Safety
     /// `memory` must stay allocated during the call. If it were freed meanwhile, the cache could keep
     /// its pages for the next owner of the address.
@@ -166,6 +178,9 @@ impl<V: Verbs> Device<V> {
     }
 
     /// The same for a contiguous buffer, with the caller's own registration if that will do.
+    ///
+    /// # Errors
+    /// If the memory cannot be registered, as beyond the limit on locked memory.
     ///
     /// # Safety
     /// As [`pin`](Self::pin).
@@ -180,6 +195,9 @@ impl<V: Verbs> Device<V> {
     }
 
     /// Registers exactly `memory`, outside the cache. Dropping the result deregisters it at once.
+    ///
+    /// # Errors
+    /// If the memory cannot be registered, as beyond the limit on locked memory.
     ///
     /// # Safety
     /// As [`Verbs::register`].

@@ -88,18 +88,27 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
     fn needs(port: &Port, receives: ReceiveBuffers) -> Needs;
 
     /// Makes its queues.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn new(iface: &mut Iface<V>, receives: ReceiveBuffers) -> Result<Self, Error>;
 
     /// Its costs. `max_message` is the longest payload of one packet, and below 64 KiB.
     fn attributes(&self, iface: &Iface<V>) -> Attributes;
 
     /// Makes our end of a link. It may be dropped with no further call.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn open(&mut self, iface: &mut Iface<V>) -> Result<Self::State, Error>;
 
     /// The QP parameters for the peer. It is asked once, of a link that is sure to be stopped in the end.
     fn qp_params(&mut self, iface: &mut Iface<V>, link: &mut Link<V, Self::State>) -> QpParams;
 
     /// Joins it to the far end, whose parameters may be forged. From now on it takes packets.
+    ///
+    /// # Errors
+    /// If the parameters are malformed, or the device refuses them.
     fn establish(
         &mut self,
         iface: &mut Iface<V>,
@@ -109,6 +118,9 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
     ) -> Result<(), Error>;
 
     /// Sends one packet. [`Busy`] promises [`Iface::writable`], unless the link ends.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now. Nothing was sent.
     fn send(
         &mut self,
         iface: &mut Iface<V>,
@@ -119,6 +131,9 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
     ) -> Result<(), Busy>;
 
     /// Checks that the peer has room for one more packet. [`Busy`] is as for [`send`](Self::send).
+    ///
+    /// # Errors
+    /// `Busy` if there is not that much room now.
     fn check_credit(
         &mut self,
         _iface: &mut Iface<V>,
@@ -133,6 +148,9 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
     }
 
     /// As [`Transport::reserve`](uct_api::Transport::reserve), for so many packets.
+    ///
+    /// # Errors
+    /// `Busy` if there is not that much room now.
     fn reserve(
         &mut self,
         _iface: &mut Iface<V>,
@@ -208,6 +226,9 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
 
     /// As [`Transport::send_zcopy`](uct_api::Transport::send_zcopy).
     ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
+    ///
     /// # Safety
     /// As there.
     unsafe fn send_zcopy(
@@ -222,6 +243,9 @@ pub unsafe trait TransportOps<V: Verbs>: Send + Sized + 'static {
     }
 
     /// Starts an access to the peer's memory.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
     ///
     /// # Safety
     /// `buffer` must stay usable in the transfer's direction until `token` completes.

@@ -40,6 +40,9 @@ impl<V: Verbs> Block<V> {
     /// Allocates and registers `len` bytes, which the device writes only with
     /// [`LOCAL_WRITE`](Access::LOCAL_WRITE).
     ///
+    /// # Errors
+    /// If the memory cannot be registered, as beyond the limit on locked memory.
+    ///
     /// # Safety
     /// It must outlive its pieces, and the WRs that name them. No two pieces that are in use may overlap.
     pub unsafe fn new(device: &Device<V>, len: usize, access: Access) -> Result<Self, Error> {
@@ -118,6 +121,9 @@ pub struct Pool<V: Verbs> {
 
 impl<V: Verbs> Pool<V> {
     /// A pool with its first buffers of `size` bytes.
+    ///
+    /// # Errors
+    /// If the memory cannot be registered, as beyond the limit on locked memory.
     ///
     /// # Safety
     /// It must outlive its buffers, and the WRs that name them. It gets back only its own.

@@ -62,6 +62,9 @@ impl Tcp {
     }
 
     /// Those of its interfaces that are likely to lead to other hosts, best first, each with its bytes a second.
+    ///
+    /// # Errors
+    /// If the interfaces cannot be listed.
     pub fn outward_devices(&self) -> Result<Vec<(String, u64)>, Error> {
         Ok(Host::discover(self.devices.as_deref(), self.version)?.outward_devices())
     }
@@ -85,6 +88,9 @@ impl Component for Tcp {
 }
 
 /// The names of the interfaces that are up and have an IP address, in order.
+///
+/// # Errors
+/// If the interfaces cannot be listed.
 pub fn devices() -> Result<Vec<String>, Error> {
     let mut names: Vec<_> = net::interfaces()?.into_iter().map(|it| it.name).collect();
     names.sort();

@@ -189,6 +189,9 @@ impl Builder {
     ///
     /// A misspelt name in the environment or a file is a warning: through `tracing` or, if the program
     /// has no subscriber, on standard error or in `UCX_LOG_FILE`.
+    ///
+    /// # Errors
+    /// If a setting has a bad value, or a file cannot be read. The error names it.
     pub fn build(self) -> Result<Context, SetupError> {
         let mut draft = self.base.map_or_else(|| Draft::of_rust_program(None, None), Ok)?;
         self.overrides.iter().try_for_each(|(name, value)| draft.set(name, value))?;

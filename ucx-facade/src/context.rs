@@ -28,6 +28,9 @@ pub(crate) struct Inventory {
 
 impl Context {
     /// A context with the [settings](Settings::read) of the environment and of `ucx.conf`.
+    ///
+    /// # Errors
+    /// If a setting has a bad value, or a file cannot be read. The error names it.
     pub fn new() -> Result<Self, SetupError> {
         Self::builder().build()
     }
@@ -48,6 +51,9 @@ impl Context {
     }
 
     /// The paths that its workers have to other hosts, best first. It makes a worker to find them.
+    ///
+    /// # Errors
+    /// If the worker cannot be made.
     pub fn lanes(&self) -> Result<Vec<PlannedLane>, Error> {
         let values = &self.1.settings.values;
         Ok(crate::lanes::plan(
@@ -68,22 +74,34 @@ impl Context {
     }
 
     /// Makes a worker for this thread.
+    ///
+    /// # Errors
+    /// If no transport can be opened, or descriptors have run out.
     pub fn worker(&self) -> Result<Worker, Error> {
         delivered(self.0.worker())
     }
 
     /// Makes a worker that many threads can use at once.
+    ///
+    /// # Errors
+    /// If no transport can be opened, or descriptors have run out.
     pub fn shared_worker(&self) -> Result<SharedWorker, Error> {
         delivered(self.0.shared_worker())
     }
 
     /// Makes a window of `len` zero bytes, aligned to a page. Peers on this host map it, and so need
     /// no help from this process to access it.
+    ///
+    /// # Errors
+    /// If there is no memory, or a device cannot register it.
     pub fn allocate_window(&self, len: usize, rights: Rights) -> Result<Window, Error> {
         delivered(self.0.allocate_window(len, rights))
     }
 
     /// Makes a window of these bytes. [`Window::into_vec`] gives them back.
+    ///
+    /// # Errors
+    /// If a device cannot register them, as beyond the limit on locked memory.
     pub fn map_window(&self, bytes: Vec<u8>, rights: Rights) -> Result<Window, Error> {
         delivered(self.0.map_window(bytes, rights))
     }
@@ -131,6 +149,9 @@ impl Context {
 
     /// Makes a buffer of `len` zero bytes, from which a receiver on this host takes a long message
     /// with a single copy.
+    ///
+    /// # Errors
+    /// If there is no memory.
     pub fn allocate_buffer(&self, len: usize) -> Result<Buffer, Error> {
         delivered(self.0.allocate_buffer(len))
     }

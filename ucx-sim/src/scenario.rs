@@ -82,6 +82,9 @@ impl Scenario {
 
     /// Runs it on this thread. Each rank takes about five file descriptors.
     ///
+    /// # Errors
+    /// If a check of the run fails.
+    ///
     /// # Panics
     /// With fewer than two ranks, or if the library does.
     pub fn run(self) -> Result<Report, Failure> {
@@ -90,6 +93,9 @@ impl Scenario {
 
     /// Like [`run`](Self::run), and fills in [`Report::heap`] from `heap`, which says how many bytes the
     /// process has allocated and not freed.
+    ///
+    /// # Errors
+    /// If a check of the run fails.
     pub fn run_metered(self, heap: fn() -> usize) -> Result<Report, Failure> {
         assert!(self.ranks >= 2, "a job has at least two ranks");
         World::new(self, heap).map_err(|breach| breach.of(self, Vec::new()))?.run()

@@ -23,6 +23,9 @@ pub(super) enum Intake {
 }
 
 /// How a stream ends whose endpoint has ended with `error`: well, if the peer closed in good order.
+///
+/// # Errors
+/// `error`, for any other end.
 pub fn end_by(error: Error) -> Result<(), Error> {
     if error.kind() == ErrorKind::PeerClosed { Ok(()) } else { Err(error) }
 }

@@ -21,6 +21,9 @@ pub enum Fill {
 impl Streams {
     /// Completes a read from the oldest chunk if that has more than the read takes, or else hands it
     /// back.
+    ///
+    /// # Errors
+    /// The read, if it needs more.
     #[inline(always)]
     pub fn read_at_once(&mut self, core: &mut Core, pair: PairId, mut op: Op) -> Result<(), Op> {
         let front = self.inflows.get_mut(&pair).and_then(|inflow| inflow.items.front_mut());

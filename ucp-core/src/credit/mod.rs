@@ -76,6 +76,9 @@ impl Endpoints {
 
     /// Whether a new peer may connect. Each brings an allowance of its own, so without this check, peers
     /// that come, send and go could fill any amount of memory.
+    ///
+    /// # Errors
+    /// If the worker holds too much already.
     pub fn admit_peer(&self) -> Result<(), Error> {
         let cause = "too many messages of departed peers have not been received";
         self.budget.has_room_for_peers().then_some(()).ok_or(Error::new(ErrorKind::Limit, cause))

@@ -101,6 +101,9 @@ impl Endpoints {
     }
 
     /// Counts the RTS of a tagged message that no receive wanted yet. It keeps the endpoint's error around.
+    ///
+    /// # Errors
+    /// If the peer has more of them than it may.
     pub fn hold_rts(&mut self, ep: EndpointId) -> Result<(), Error> {
         let account = self.rts(ep).filter(|account| account.held < account.granted);
         account.ok_or(Error::protocol("the peer announced more than its cap"))?.held += 1;

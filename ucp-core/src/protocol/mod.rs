@@ -139,6 +139,9 @@ pub type Awaited = (usize, &'static str, String);
 #[allow(unused_variables)]
 pub trait Protocol {
     /// Handles a message from a live endpoint. An error is the peer's breach, and fails that endpoint.
+    ///
+    /// # Errors
+    /// If the message breaks the protocol.
     fn on_message(
         &mut self,
         core: &mut Core,
@@ -216,11 +219,17 @@ pub trait Protocol {
     }
 
     /// Everything before this flush has gone to the transport.
+    ///
+    /// # Errors
+    /// `Busy` if the lane has no room for what must be sent.
     fn confirm(&mut self, lane: &mut Lane<'_>, flush: Id) -> Result<Confirmation, Busy> {
         Ok(Confirmation::NotNeeded)
     }
 
     /// Whether a closing endpoint may send its FIN. If not, the protocol schedules it when that may have changed.
+    ///
+    /// # Errors
+    /// `Busy` if the lane has no room for what must be sent.
     fn is_quiet(&mut self, lane: &mut Lane<'_>) -> Result<bool, Busy> {
         Ok(true)
     }

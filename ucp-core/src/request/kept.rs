@@ -62,6 +62,9 @@ impl Requests {
 
     /// A copy of what a receive has written.
     ///
+    /// # Errors
+    /// If the bytes cannot be had, or there is no memory for them.
+    ///
     /// # Safety
     /// The operation must be over, and its buffer still valid.
     pub unsafe fn copy_filled(&mut self, handle: &Handle) -> Result<Vec<u8>, Error> {

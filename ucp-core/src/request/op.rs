@@ -328,6 +328,9 @@ impl Op {
     }
 
     /// A copy of those bytes, unless they have gone to an unpack function or there is no memory.
+    ///
+    /// # Errors
+    /// If the bytes cannot be had, or there is no memory for them.
     pub fn copy_filled(&self) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
         if self.is_pipelined() && self.filled() > 0 {
@@ -340,6 +343,9 @@ impl Op {
     }
 
     /// Empties a receive, and gives its bytes: of a pipelined one, those that no unpack function has seen.
+    ///
+    /// # Errors
+    /// If the bytes cannot be had, or there is no memory for them.
     pub fn take_filled(&mut self) -> Result<Vec<u8>, Error> {
         let bytes = self
             .pipeline_mut()

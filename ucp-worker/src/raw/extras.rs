@@ -22,6 +22,9 @@ use crate::{Deadline, Request};
 
 /// Like [`Worker::connect`]. What the endpoint sends stays behind the replies that have gone to the peer's
 /// endpoint of its pair, so that the two can pass for one.
+///
+/// # Errors
+/// As there.
 pub fn connect<M: Threading>(
     worker: &Worker<M>,
     address: &Address,
@@ -164,6 +167,9 @@ pub fn widened<M: Threading>(window: &RemoteWindow<M>) -> RemoteWindow<M> {
 }
 
 /// Like [`Worker::dial`], from the first address if there is one. It also gives the local address, if that is known.
+///
+/// # Errors
+/// As there, or if the local address cannot be bound.
 pub fn dial_from<M: Threading>(
     worker: &Worker<M>,
     sockets: (Option<SocketAddr>, SocketAddr),

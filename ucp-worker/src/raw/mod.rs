@@ -119,6 +119,9 @@ unsafe impl RecvBuffer for RawData {
 
 /// Makes a window of `len` bytes at `start`, which may be null if `len` is zero.
 ///
+/// # Errors
+/// If a device cannot register the memory.
+///
 /// # Safety
 /// Until the window is dropped, any thread must be able to read and write the memory, which must be
 /// initialised, and to which there must be no reference.

@@ -37,6 +37,9 @@ impl Buffers {
 
 impl Rig {
     /// Starts a zero-copy send of a copy of `bytes`, if the link has room.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
     pub fn try_send_zcopy(
         &mut self,
         end: End,
@@ -68,6 +71,9 @@ impl Rig {
     }
 
     /// Starts a rendezvous get of `len` bytes from the offset `at`, if the link has room.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now, or `Unsupported` if it must go another way. Nothing has started.
     pub fn try_rndv_get(
         &mut self,
         end: End,

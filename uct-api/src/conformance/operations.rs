@@ -7,6 +7,9 @@ use crate::{Busy, CallId, ConnectionManager, Error, Header, LinkId, Remote, Tick
 
 impl Rig {
     /// Starts a link to any identity and address.
+    ///
+    /// # Errors
+    /// If it is clear at once that the peer cannot be reached, or a resource is lacking.
     pub fn try_connect(
         &mut self,
         from: Node,
@@ -50,6 +53,9 @@ impl Rig {
     }
 
     /// Sends one message, if the link has room.
+    ///
+    /// # Errors
+    /// `Busy` if there is no room now. Nothing was sent.
     pub fn try_send(&mut self, end: End, message: &Message) -> Result<(), Busy> {
         self.transport(end.node).send(end.link, message.header, &message.payload)
     }
@@ -125,6 +131,9 @@ impl Rig {
     }
 
     /// Waits for a token's result.
+    ///
+    /// # Errors
+    /// The token's.
     #[track_caller]
     pub fn completion(&mut self, end: End, token: Token) -> Result<(), Error> {
         self.wait_for("a completion", |rig| rig.log(end).completed.get(&token).copied())
@@ -143,6 +152,9 @@ impl Rig {
     }
 
     /// Sends a connection request to a listener.
+    ///
+    /// # Errors
+    /// If it is clear at once that the server cannot be reached, or a resource is lacking.
     pub fn dial(&mut self, from: Node, server: SocketAddr, data: &[u8]) -> Result<End, Error> {
         self.open(from, |rig, link| rig.manager(from).dial(link, server, data))
     }
@@ -156,6 +168,9 @@ impl Rig {
     }
 
     /// Accepts a connection request.
+    ///
+    /// # Errors
+    /// If the client has gone, or a resource is lacking.
     pub fn accept(&mut self, node: Node, request: CallId, data: &[u8]) -> Result<End, Error> {
         self.open(node, |rig, link| rig.manager(node).accept(request, link, data))
     }

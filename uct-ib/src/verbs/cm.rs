@@ -36,12 +36,18 @@ pub enum CmEvent {
 /// The RDMA connection manager (CM), as far as it is used. No method blocks.
 pub trait RdmaCm: Send {
     /// Starts to listen, and returns the address with its port filled in.
+    ///
+    /// # Errors
+    /// If the address is in use, or not one of this host's.
     fn listen(&mut self, listener: ListenerId, address: SocketAddr) -> Result<SocketAddr, Error>;
 
     /// Stops listening, and frees the port at once. An unknown listener is ignored.
     fn stop(&mut self, listener: ListenerId);
 
     /// Sends a SIDR request to `server`. Unless it fails here, the answer comes in bounded time.
+    ///
+    /// # Errors
+    /// If it is clear at once that the server cannot be reached, or a resource is lacking.
     fn lookup(&mut self, link: LinkId, server: SocketAddr) -> Result<(), Error>;
 
     /// Gives up a [`lookup`](Self::lookup), of which no event comes after this.

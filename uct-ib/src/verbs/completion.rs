@@ -81,6 +81,9 @@ impl Status {
     pub const GENERAL: Self = Self(21);
 
     /// The status as a result that keeps its cause.
+    ///
+    /// # Errors
+    /// Why it has failed.
     #[inline]
     pub fn result(self) -> Result<(), Error> {
         if self == Self::SUCCESS { Ok(()) } else { Err(self.failure()) }

@@ -55,11 +55,17 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// [`Limit`](uct_api::ErrorKind::Limit), and names `ulimit -l`. Remote write and atomic rights
     /// imply local write.
     ///
+    /// # Errors
+    /// If the memory cannot be registered, as beyond the limit on locked memory.
+    ///
     /// # Safety
     /// Until the region is dropped, peers may read or change the memory as its remote rights say.
     unsafe fn register(&self, span: Span, access: Access) -> Result<(Self::Mr, Keys), Error>;
 
     /// Makes a window that is not bound. It fails on a device that has none.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn create_mw(&self) -> Result<Self::Mw, Error>;
 
     /// Lets peers read `span` through any QP, with the key that this returns. The span lies in
@@ -68,6 +74,9 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// This call and [`unbind`](Self::unbind) wait for the local device, but never for a peer, and have
     /// taken effect when they return. Each adds one to the low 8 bits of the window's key. A failure
     /// harms no QP, but the window may or may not be bound then, and can only be dropped.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     ///
     /// # Safety
     /// Both objects must be of this device. Until the window is unbound or dropped, peers may read the
@@ -81,22 +90,37 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
 
     /// Closes a window. A read of it that is under way fails.
     ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
+    ///
     /// # Safety
     /// The window must be bound to `region`.
     unsafe fn unbind(&self, window: &mut Self::Mw, region: &Self::Mr) -> Result<(), Error>;
 
     /// Fails if the routing table shows that packets cannot get to a port. It sends nothing, and does not wait.
+    ///
+    /// # Errors
+    /// If there is no route.
     fn check_route(&self, _to: Location) -> Result<(), Error> {
         Ok(())
     }
 
     /// Makes the AH for sending to a port. `to` may come from a peer.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn create_ah(&self, to: Location) -> Result<Self::Ah, Error>;
 
     /// Makes a CQ for at least so many completions. One more than it holds is fatal.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn create_cq(&self, entries: u32) -> Result<Self::Cq, Error>;
 
     /// The same, and lets the device do without locks.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     ///
     /// # Safety
     /// One thread at a time must use, or drop, the queue and all that is made for it.
@@ -105,9 +129,15 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     }
 
     /// Makes an SRQ for so many receives, for QPs of `cq`.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn create_srq(&self, cq: &Self::Cq, entries: u32) -> Result<Self::Srq, Error>;
 
     /// Makes a QP in the reset state. Its sends and receives both complete on `cq`.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn create_qp(&self, cq: &Self::Cq, spec: QpSpec<'_, Self::Srq>) -> Result<Self::Qp, Error>;
 
     /// The QP's number, which a reset keeps. A DCT has one only once it is ready to
@@ -118,6 +148,9 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     fn max_inline(&self, qp: &Self::Qp) -> usize;
 
     /// Changes a QP's state. After an error the state is as it was.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn modify(&self, qp: &mut Self::Qp, to: Transition) -> Result<(), Error>;
 
     /// Whether a QP in the error state is done with its SRQ: the device has reported `LAST_WQE_REACHED`, or never does.
@@ -128,6 +161,9 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
 
     /// Posts WRs, as one chain. After an error, any number of the first ones may have been posted.
     /// A QP in the error state takes WRs, and flushes them.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     ///
     /// # Safety
     /// Until a WR is over, its segments must stay unchanged if it reads them, and unused if it
@@ -142,6 +178,9 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     /// Posts receives to a UD QP that has left the reset state. After an error, any
     /// number of the first ones may have been posted.
     ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
+    ///
     /// # Safety
     /// The segments must stay writable and unused until their WRs are over.
     unsafe fn post_recv(&self, qp: &mut Self::Qp, requests: &[RecvRequest]) -> Result<(), Error>;
@@ -154,6 +193,9 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     unsafe fn post_shared_recv(&self, srq: &mut Self::Srq, requests: &[RecvRequest]) -> usize;
 
     /// Takes some of the oldest completions: at least one, if there is any. An error is fatal to the queue.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn poll<'r>(
         &self,
         cq: &mut Self::Cq,
@@ -165,6 +207,9 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
 
     /// Has the next completion that is *added* to the queue make its descriptor readable, once. Those
     /// that are there already do not, so poll afterwards.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn arm(&self, cq: &mut Self::Cq) -> Result<(), Error>;
 
     /// The descriptor that is readable after an [armed](Self::arm) queue has fired, after the
@@ -175,5 +220,8 @@ pub unsafe trait Verbs: Send + Sync + fmt::Debug + 'static {
     fn take_events(&self, cq: &mut Self::Cq) -> Health;
 
     /// Opens the connection manager, whose events show on the descriptor of `cq`.
+    ///
+    /// # Errors
+    /// If the device refuses, or is at one of its limits.
     fn create_cm(&self, cq: &Self::Cq) -> Result<Self::RdmaCm, Error>;
 }

@@ -50,12 +50,18 @@ impl Settings {
     /// Reads the `UCX_*` variables of the environment and, for what they leave unset, `ucx.conf` in
     /// `$UCX_CONFIG_DIR`, `$HOME` and `/etc/ucx`. One in the working folder is not read, since it could send
     /// the log into any file.
+    ///
+    /// # Errors
+    /// If a setting has a bad value, or a file cannot be read. The error names it.
     pub fn read() -> Result<Self, SetupError> {
         Self::read_with(None, None)
     }
 
     /// Like [`read`](Self::read), but a variable such as `<prefix>_UCX_TLS` comes before `UCX_TLS`, and
     /// `file`, if it exists, before the other files.
+    ///
+    /// # Errors
+    /// If a setting has a bad value, or a file cannot be read. The error names it.
     pub fn read_with(prefix: Option<&str>, file: Option<&Path>) -> Result<Self, SetupError> {
         Draft::of_rust_program(prefix, file)?.finish()
     }
@@ -68,6 +74,9 @@ impl Settings {
 
     /// Gives a variable the value that it would have in the environment. One that only C UCX has gets a
     /// [note](Self::notes). After an error nothing has changed.
+    ///
+    /// # Errors
+    /// If no UCX has that name, or the value is bad.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), SetupError> {
         let mut draft = self.draft.clone();
         draft.set(name, value)?;
@@ -120,6 +129,9 @@ impl Settings {
     /// subscriber takes precedence, whenever it is installed.
     ///
     /// Making a context does this only if a setting asks for a log.
+    ///
+    /// # Errors
+    /// If the log's file cannot be opened.
     pub fn start_log(&self) -> Result<(), SetupError> {
         crate::log::start(&self.values.log).map_err(|why| self.invalid("UCX_LOG_FILE", why))
     }

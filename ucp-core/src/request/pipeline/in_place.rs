@@ -23,6 +23,9 @@ pub unsafe trait InPlace: Send {
 
     /// As [`Unpack::unpack`](crate::Unpack::unpack).
     ///
+    /// # Errors
+    /// Any. It becomes that of the operation.
+    ///
     /// # Safety
     /// `bytes` must be readable. They may change meanwhile.
     unsafe fn unpack_from(&mut self, offset: usize, bytes: *const [u8]) -> Result<(), Error>;
