@@ -213,15 +213,16 @@ extern "C" fn ucp_worker_flush_nbx(
     worker: Handle<Worker>,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    on_worker("ucp_worker_flush_nbx", worker, |worker| {
-        let options = Options::new(params)?;
-        worker.endpoints.await_wireup();
-        // A client or a server flushes to learn that it is connected.
-        let flush = if worker.endpoints.has_sockets() {
-            worker.engine.flush()
-        } else {
-            raw::flush_used(&worker.engine)
-        };
-        worker.launch_last(options, None, flush)
-    })
+    on_worker("ucp_worker_flush_nbx", worker, |worker| flush(worker, Options::new(params)?))
+}
+
+pub(crate) fn flush(worker: &Worker, options: Options) -> Result<Reply> {
+    worker.endpoints.await_wireup();
+    // A client or a server flushes to learn that it is connected.
+    let flush = if worker.endpoints.has_sockets() {
+        worker.engine.flush()
+    } else {
+        raw::flush_used(&worker.engine)
+    };
+    worker.launch_last(options, None, flush)
 }

@@ -280,8 +280,13 @@ static void an_unmatched_send_can_be_withdrawn(void) {
     CHECK_OK(finish(requests[1]));
 }
 
+static void ignore_flush(void *request, ucs_status_t status) { (void)request, (void)status; }
+
 static void a_flush_of_an_unused_endpoint_is_over_at_once(void) {
     ucp_ep_h endpoint = open_endpoint(alice, open_worker(in_mode(UCS_THREAD_MODE_SINGLE)), (ucp_ep_params_t){0});
+        CHECK(ucp_worker_flush_nb(alice, 0, ignore_flush) == NULL);
+    CHECK(ucp_worker_flush_nbx(alice, &plain) == NULL);
+    CHECK(ucp_ep_flush_nb(endpoint, 0, ignore_flush) == NULL);
     CHECK(ucp_ep_flush_nbx(endpoint, &plain) == NULL);
 }
 

@@ -171,7 +171,7 @@ extern "C" fn ucp_ep_flush(endpoint: Handle<Endpoint>) -> Status {
 }
 
 fn flush(worker: Handle<Worker>, options: Options) -> Result<Reply> {
-    worker.get().and_then(|worker| worker.launch_last(options, None, worker.engine.flush()))
+    crate::rma::flush(worker.get()?, options)
 }
 
 #[unsafe(no_mangle)]
