@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use ucp_core::Data;
@@ -42,7 +42,7 @@ pub struct Endpoint<M: Threading = Local> {
     pub(crate) ep: EndpointId,
     pub(crate) pair: PairId,
     /// `None` for a reply endpoint, whose connection is its peer's to close.
-    owner: Option<Arc<Owner>>,
+    owner: Option<Owner>,
 }
 
 /// How an endpoint was made.
@@ -53,7 +53,7 @@ pub(crate) enum Origin {
     Accepted(SocketAddr),
 }
 
-/// What an endpoint's clones share.
+#[derive(Clone, Copy)]
 struct Owner {
     origin: Origin,
     holds_worker: bool,
@@ -172,7 +172,7 @@ impl<M: Threading> Endpoint<M> {
 impl<M: Threading> Endpoint<M> {
     pub(crate) fn new(inner: &Ptr<M>, (ep, pair): Opened, origin: Origin) -> Self {
         let owner = Owner { origin, holds_worker: inner.lifetime.add_endpoint() };
-        Self { inner: inner.clone(), ep, pair, owner: Some(Arc::new(owner)) }
+        Self { inner: inner.clone(), ep, pair, owner: Some(owner) }
     }
 
     pub(crate) fn for_replies(inner: &Ptr<M>, (ep, pair): Opened) -> Self {
@@ -263,10 +263,12 @@ impl<M: Threading> Endpoint<M> {
 
 impl<M: Threading> Drop for Endpoint<M> {
     fn drop(&mut self) {
-        let Some(Owner { origin, holds_worker }) = self.owner.take().and_then(Arc::into_inner)
-        else {
+        let Some(Owner { origin, holds_worker }) = self.owner else {
             return;
         };
+        if self.inner.quietly(|engine| engine.clones.remove(self.ep)) {
+            return;
+        }
         let its_messages = Selector::ANY.sent_by(self);
         self.inner.with(|engine| {
             if holds_worker
@@ -287,7 +289,10 @@ impl<M: Threading> Drop for Endpoint<M> {
 
 impl<M: Threading> Clone for Endpoint<M> {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), owner: self.owner.clone(), ..*self }
+        if self.owner.is_some() {
+            self.inner.quietly(|engine| engine.clones.add(self.ep));
+        }
+        Self { inner: self.inner.clone(), ..*self }
     }
 }
 

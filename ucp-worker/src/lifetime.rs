@@ -1,6 +1,8 @@
 //! What keeps a worker open: its `Worker`s, and the endpoints that the program has made.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use uct_api::EndpointId;
 
 use crate::Threading;
 use crate::inner::Inner;
@@ -33,6 +35,23 @@ impl Lifetime {
         let add = |holds| (holds > 0).then_some(holds + 1);
         !self.is_loose.load(Ordering::Relaxed)
             && self.holds.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
+    }
+}
+
+/// How many further handles the endpoints have that were cloned. The others cost no memory.
+#[derive(Debug, Default)]
+pub(crate) struct Clones(BTreeMap<EndpointId, usize>);
+
+impl Clones {
+    pub(crate) fn add(&mut self, ep: EndpointId) {
+        *self.0.entry(ep).or_default() += 1;
+    }
+
+    /// Says whether the endpoint still has a handle.
+    pub(crate) fn remove(&mut self, ep: EndpointId) -> bool {
+        let count = self.0.remove(&ep);
+        self.0.extend(count.filter(|&count| count > 1).map(|count| (ep, count - 1)));
+        count.is_some()
     }
 }
 

@@ -65,6 +65,7 @@ use self::stall::Stall;
 use self::timers::{Timer, TimerQueue};
 use crate::Config;
 use crate::entropy::Entropy;
+use crate::lifetime::Clones;
 
 /// How many polls in a row may find nothing before the slow work is looked at: some tens of microseconds.
 const IDLE_POLLS: u32 = 1024;
@@ -95,6 +96,7 @@ pub(crate) struct Engine {
     /// Whether a peer has just hung up. The program is to hear of it before that peer's close is over.
     is_hung_up_on: bool,
     alarms: Alarms,
+    pub(crate) clones: Clones,
     /// Within a dial: the local address that was asked for, and then the one that it has.
     local_socket: Option<std::net::SocketAddr>,
 }
@@ -130,6 +132,7 @@ impl Engine {
             local_socket: None,
             is_hung_up_on: false,
             alarms: Alarms::default(),
+            clones: Clones::default(),
         };
         engine.timers.set(Timer::Watchdog, engine.watchdog.due());
         for component in &config.transports {

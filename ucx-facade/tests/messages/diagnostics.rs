@@ -66,7 +66,8 @@ fn a_client_and_its_server_explain_themselves_from_start_to_end() {
     progress_until(&[&client, &server], || dialled.transport().and(accepted.transport()).is_some());
     assert_has(dialled.explain(), &[" over shm\n", "not tcp: the peer has chosen"]);
     assert_has(accepted.explain(), &[" over shm\n", "not tcp: it is no faster"]);
-    drop((listener, server));
+    drop(listener);
+    _ = server.close(std::time::Duration::ZERO).wait();
     progress_until(&[&client], || dialled.error().is_some());
     assert_has(accepted.explain(), &["\n  ended: "]);
     assert_has(dialled.explain(), &[&format!("\n  ended: {}", dialled.error().unwrap())]);

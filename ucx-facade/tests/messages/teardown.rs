@@ -151,7 +151,7 @@ fn a_worker_with_other_handles_cannot_be_detached(transport: &str) {
 fn an_endpoint_keeps_its_worker_open_until_its_last_clone_goes(transport: &str) {
     let Pair { endpoint, sender, receiver, .. } = Pair::new(transport);
     let (clone, unmatched) = (endpoint.clone(), sender.recv(2, room(SHORT)));
-    drop((sender, endpoint));
+    drop((sender, endpoint.clone(), endpoint));
     let receive = receiver.recv(1, room(LONG));
     clone.send_blocking(1, &pattern(1, LONG), TIMEOUT).unwrap();
     assert_intact(&receive.wait_timeout(TIMEOUT).unwrap().1, 1, LONG);

@@ -16,8 +16,10 @@ use crate::{cargo, process};
 /// Programs name these beside libucp. Each has its source in `ucx-capi/companions`, or else is empty.
 const COMPANIONS: [&str; 3] = ["ucs", "uct", "ucm"];
 
-/// What MPI libraries import from libucs and libucm, and so libucp must have.
-const BORROWED_SYMBOLS: [&str; 5] = [
+/// What MPI libraries and our libucs import, and so libucp must have.
+const BORROWED_SYMBOLS: [&str; 7] = [
+    "ucp_rs_filter_log",
+    "ucs_log_dispatch",
     "ucs_status_string",
     "ucm_set_external_event",
     "ucm_test_events",

@@ -42,7 +42,7 @@ pub(crate) fn length(text: &str) -> Result<usize> {
     }
     .context("expected a size such as 8, 64K, 1M or 2G")?;
     let bytes = digits.parse::<usize>().ok().and_then(|number| number.checked_mul(scale));
-    bytes.filter(|&bytes| bytes < 1 << 43).context("that is more than any address space holds")
+    bytes.filter(|&bytes| bytes < 1 << 43).context("a size must be less than 8192G")
 }
 
 impl FromStr for Sizes {
