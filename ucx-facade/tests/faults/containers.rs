@@ -85,7 +85,8 @@ fn peers_in_nested_pid_namespaces_use_shared_memory() {
 #[test]
 #[ignore = "needs root"]
 fn pods_that_differ_only_in_their_network_use_shared_memory() {
-    let Some((_parent, worker, endpoint)) = crate::cast::as_peer(builder("shm")) else {
+    let Some((_parent, worker, endpoint)) = crate::cast::as_peer(builder("shm").net_devices("all"))
+    else {
         let mut peers = [(); 2].map(|()| unshared("pod", &["--net"]));
         pair(&mut peers);
         return peers.into_iter().for_each(Peer::finish);

@@ -28,7 +28,8 @@ impl Host {
     /// A command that runs on this host. The program is its next argument.
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new("ip");
-        command.args(["netns", "exec", &self.name]);
+        // Processes that differ only in their network are pods, and would use shared memory.
+        command.args(["netns", "exec", &self.name, "unshare", "--ipc"]);
         command
     }
 

@@ -49,7 +49,7 @@ fn launch(
     // been told to forward them. MPI libraries tell hosts apart by name.
     let agent = site.write_agent(&format!(
         r#"shift
-           exec ip netns exec {second} unshare --uts env -i PATH="$PATH" \
+           exec ip netns exec {second} unshare --uts --ipc env -i PATH="$PATH" \
                sh -c "echo second >/proc/sys/kernel/hostname && $*""#
     ))?;
     let mut command = site.command("ip");
