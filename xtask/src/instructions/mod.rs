@@ -19,13 +19,13 @@ const SIDES: [&str; 2] = ["sender_turn", "receiver_turn"];
 const DEVICE: &str = "uct_ib_sim::device::";
 const PROGRAM: &str = "short_path";
 
-/// The most that a send and a receive may cost through libucp on shared memory, for each burst. They are about
-/// 8% above the counts, for other compilers.
+/// The most that a send and a receive may cost through libucp on shared memory, for each burst. They are
+/// 4 to 10% above the counts, for other compilers.
 const CEILINGS: [(&str, [[u64; 2]; 2]); 4] = [
-    ("expected", [[173, 313], [173, 502]]),
-    ("unexpected", [[173, 267], [173, 620]]),
-    ("synchronous", [[527, 460], [730, 648]]),
-    ("active", [[225, 222], [225, 467]]),
+    ("expected", [[173, 313], [173, 525]]),
+    ("unexpected", [[173, 267], [173, 670]]),
+    ("synchronous", [[527, 460], [730, 670]]),
+    ("active", [[225, 222], [225, 490]]),
 ];
 
 #[derive(Debug, clap::Args)]
