@@ -13,7 +13,7 @@ fn bad_sizes_say_what_is_wrong() {
     for text in ["", "K", "1.5M", "8X", "-1", "８", "8,", "8:0", "8:x"] {
         assert!(error(text).contains("such as"), "{text}");
     }
-    assert!(error("99999999999999G").contains("address space"));
+    assert!(error("99999999999999G").contains("less than 8192G"));
 }
 
 #[test]
