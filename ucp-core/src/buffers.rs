@@ -13,6 +13,7 @@ pub struct Buffers {
 }
 
 /// The class for `len` bytes, and the capacity of its buffers.
+#[inline(always)]
 fn class_of(len: usize) -> (usize, usize) {
     let last = len.max(SMALLEST) - 1;
     let step = last.ilog2() - 2;
@@ -21,25 +22,30 @@ fn class_of(len: usize) -> (usize, usize) {
 
 impl Buffers {
     /// An empty buffer with room for `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, len: usize) -> Vec<u8> {
         let (class, capacity) = class_of(len);
         let free = self.classes.get_mut(class).and_then(Vec::pop);
-        free.inspect(|_| self.kept -= capacity).unwrap_or_else(|| Vec::with_capacity(capacity))
+        free.inspect(|_| self.kept -= capacity).unwrap_or_else(|| self.allocate(class, capacity))
+    }
+
+    #[cold]
+    fn allocate(&mut self, class: usize, capacity: usize) -> Vec<u8> {
+        self.classes.resize_with(self.classes.len().max(class + 1), Vec::new);
+        Vec::with_capacity(capacity)
     }
 
     /// Takes back a buffer. It is kept only if [`take`](Self::take) could have made it.
-    #[inline]
+    #[inline(always)]
     pub fn give(&mut self, mut buffer: Vec<u8>) {
         let (class, capacity) = class_of(buffer.capacity());
-        if self.kept + capacity > KEPT_BYTES || capacity != buffer.capacity() {
-            return;
-        }
-        if self.classes.len() <= class {
-            self.classes.resize_with(class + 1, Vec::new);
-        }
+        let free = self
+            .classes
+            .get_mut(class)
+            .filter(|_| self.kept + capacity <= KEPT_BYTES && capacity == buffer.capacity());
+        let Some(free) = free else { return };
         buffer.clear();
         self.kept += capacity;
-        self.classes[class].push(buffer);
+        free.push(buffer);
     }
 }

@@ -32,7 +32,7 @@ impl Control {
     }
 
     /// The payload.
-    #[inline]
+    #[inline(always)]
     pub fn payload(&self) -> &[u8] {
         self.words[..usize::from(self.count)].as_flattened()
     }

@@ -50,19 +50,15 @@ impl Endpoint {
     ) -> bool {
         match &mut self.writer {
             Some(writer) => writer.write(header, front, back),
-            None if front.is_empty() => self.lane(interfaces).is_some_and(
-                #[inline(always)]
-                |mut lane| {
-                    back.len() <= lane.interface().short_limit()
-                        && lane.send(header.kind, header.word, back).is_ok()
-                },
-            ),
-            None => self.send_both_now(interfaces, header, front, back),
+            None => {
+                uct_api::rare();
+                self.send_on_lane(interfaces, header, front, back)
+            }
         }
     }
 
     #[inline(never)]
-    fn send_both_now(
+    fn send_on_lane(
         &mut self,
         interfaces: &mut Transports,
         header: Header,

@@ -86,9 +86,23 @@ impl Core {
     ) -> Flow {
         // The message may be about one whose bytes have just come.
         self.hand_out_kept(protocols);
-        let Some(ep) = self.endpoints.live_owner(link).map(|endpoint| endpoint.id) else {
+        self.dispatch(protocols, link, header, payload)
+    }
+
+    /// The same for a message that is about no earlier one of the peer's.
+    #[inline(always)]
+    pub fn dispatch(
+        &mut self,
+        protocols: &mut impl Protocol,
+        link: LinkId,
+        header: Header,
+        payload: Payload<'_>,
+    ) -> Flow {
+        let Some(ep) = self.endpoints.lanes.owner(link) else { return Flow::Continue };
+        // In the way in which protocols look it up again, so that the compiler does it once.
+        if self.endpoints.live(ep).is_none() {
             return Flow::Continue;
-        };
+        }
         let flow = match ProtocolId::of(header.kind) {
             ProtocolId::CREDIT => self.endpoints.on_credit_message(ep, header, payload),
             ProtocolId::FLUSH => self.endpoints.on_flush_message(ep, header),

@@ -87,7 +87,7 @@ pub enum Mode {
     OnMatch,
     /// As soon as the receiver has room: it is short enough to be eager. Flushes wait for it.
     Deferred,
-    /// At once: the payload is the send's id and its bytes, and the send only awaits its [`Answer`].
+    /// At once: the payload is the send's id and the bytes that have not gone, and the send only awaits its [`Answer`].
     Inline,
 }
 

@@ -57,16 +57,20 @@ impl<T> Table<T> {
     #[inline]
     pub fn insert(&mut self, value: T) -> Id {
         let id = self.next_id();
-        self.insert_and_get(value);
+        self.insert_with(|_| value);
         id
     }
 
-    /// Stores `value` under [`next_id`](Self::next_id), and returns it.
+    /// Stores what `make` gives for the [next id](Self::next_id), and returns it.
     #[inline(always)]
-    pub fn insert_and_get(&mut self, value: T) -> &mut T {
+    pub fn insert_with(&mut self, make: impl FnOnce(Id) -> T) -> &mut T {
         let id = self.next_id();
         self.generation = self.generation.wrapping_add(1);
-        &mut self.entries.get_or_insert_default().vacant_entry().insert((id, value)).1
+        let entries = match &mut self.entries {
+            Some(entries) => entries,
+            none => uct_api::out_of_line(|| none.insert(Box::default())),
+        };
+        &mut entries.vacant_entry().insert((id, make(id))).1
     }
 
     /// The value with this id.

@@ -194,7 +194,7 @@ impl Accesses {
             result: Ok(()),
             is_scheduled: false,
         };
-        self.transfers.insert_and_get(running).schedule(core, lane.ep, id);
+        self.transfers.insert_with(|_| running).schedule(core, lane.ep, id);
         Started::Yes
     }
 

@@ -124,7 +124,7 @@ impl Rendezvous {
             asked: None,
             getting: None,
         };
-        let receive = receives.insert_and_get(receive);
+        let receive = receives.insert_with(|_| receive);
         match rkey {
             Some(_) => core.endpoints.run_soon(ep, Task { kind: task::CHOOSE, id }),
             None => receive.ask(core, ep, id, rtr),

@@ -139,7 +139,7 @@ impl Rendezvous {
 }
 
 impl Protocol for Rendezvous {
-    #[inline]
+    #[inline(always)]
     fn on_message(
         &mut self,
         core: &mut Core,
@@ -149,12 +149,12 @@ impl Protocol for Rendezvous {
     ) -> Result<Flow, Error> {
         let id = Id::from_wire(header.word);
         match header.kind {
-            // It may cross the last bytes of a push, so a stale id is no error.
             Answer::ATS => {
-                for id in
-                    std::iter::successors(Some(id), |_| payload.take_word().map(Id::from_wire))
-                {
-                    self.on_answer(core, ep, id, Ending::Delivered);
+                let mut id = id;
+                loop {
+                    let flow = self.on_ats(core, ep, id);
+                    let Some(next) = payload.take_word() else { return Ok(flow) };
+                    id = Id::from_wire(next);
                 }
             }
             Answer::RETRACTED => self.on_retracted(core, ep, id)?,

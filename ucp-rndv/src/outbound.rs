@@ -120,13 +120,15 @@ impl Transfers {
         }
         let sent = match how.mode {
             Mode::Inline => lane
-                .send_gathered(how.header, &id.to_wire().to_le_bytes(), op.bytes_from(0))
+                .send_gathered(how.header, &id.to_wire().to_le_bytes(), op.unsent())
                 .map(|()| None),
             _ => send_rts(core, lane, &op, id, how),
         };
         let Ok(rkey) = sent else { return Started::NoRoom(op) };
         match (how.mode, core.endpoints.get(lane.ep)) {
-            (Mode::Inline, Some(endpoint)) => endpoint.spend(ProtocolId::of(kind), len),
+            (Mode::Inline, Some(endpoint)) if !op.has_begun() => {
+                endpoint.spend(ProtocolId::of(kind), len)
+            }
             (Mode::Deferred, Some(endpoint)) => endpoint.note_unsent(&op),
             _ => {}
         }
@@ -136,18 +138,23 @@ impl Transfers {
 
     #[inline(always)]
     pub(crate) fn keep(&mut self, mut op: Op, how: Announcement, rkey: Option<Rkey>) {
-        op.set_state(Kept::Send(self.sends.next_id()));
-        self.sends.insert_and_get(Outbound {
-            op,
-            how,
-            phase: Phase::Announced,
-            rkey,
-            is_in_use: false,
-            is_waiting: false,
-            after_push: Ending::Delivered,
-            is_capped: how.is_capped(),
-            is_due: how.mode == Mode::Deferred,
-        });
+        self.sends.insert_with(
+            #[inline(always)]
+            |id| {
+                op.set_state(Kept::Send(id));
+                Outbound {
+                    op,
+                    how,
+                    phase: Phase::Announced,
+                    rkey,
+                    is_in_use: false,
+                    is_waiting: false,
+                    after_push: Ending::Delivered,
+                    is_capped: how.is_capped(),
+                    is_due: how.mode == Mode::Deferred,
+                }
+            },
+        );
     }
 }
 
@@ -241,11 +248,8 @@ impl Rendezvous {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(crate) fn on_answer(&mut self, core: &mut Core, ep: EndpointId, id: Id, ending: Ending) {
-        if ending == Ending::Delivered && self.finish_inline(core, ep, id).is_some() {
-            return;
-        }
         let Some(send) = self.send(ep, id) else { return };
         if matches!(send.phase, Phase::Ending(known) if !matches!(known, Ending::Fetched { .. })) {
             return;

@@ -1,15 +1,19 @@
 //! A message that no receive has taken yet, and how one takes it.
 
+use std::mem::MaybeUninit;
+
 use ucp_core::{Answer, Buffers, Core, Envelope, Id, Op, Rts};
 use uct_api::{EndpointId, Payload};
 
 use crate::Tags;
-use crate::matching::Entry;
+use crate::matching::{Entry, Found, Selector};
 
 /// Payloads up to this long are kept in the queue's own entry.
-pub(crate) const SHORT: usize = 30;
+const SHORT: usize = 46;
 
+/// With a tag of its own, which is quicker to read than one that shares a field.
 #[derive(Debug)]
+#[repr(u8)]
 pub(crate) enum Content {
     Short {
         len: u8,
@@ -34,52 +38,34 @@ pub(crate) enum Content {
 impl Content {
     pub(crate) const EMPTY: Self = Self::Short { len: 0, bytes: [0; SHORT] };
 
-    /// Gives [`EMPTY`](Self::EMPTY) a payload of at most [`SHORT`] bytes.
+    /// Gives [`EMPTY`](Self::EMPTY) an eager message. A synchronous one comes with its send's id.
     #[inline(always)]
-    pub(crate) fn fill_short(&mut self, payload: Payload<'_>) {
-        if let Self::Short { len, bytes } = self {
+    pub(crate) fn fill(&mut self, payload: Payload<'_>, sync: Option<Id>, buffers: &mut Buffers) {
+        if let Self::Short { len, bytes } = self
+            && payload.len() <= SHORT
+            && sync.is_none()
+        {
             *len = payload.copy_to_slice(bytes) as u8;
+            return;
         }
+        self.fill_buffer(payload, sync, buffers);
     }
 
-    /// The same for a payload of any length.
-    #[inline(always)]
-    pub(crate) fn fill(&mut self, payload: Payload<'_>, buffers: &mut Buffers) {
-        if payload.len() <= SHORT {
-            return self.fill_short(payload);
-        }
-        let mut bytes = buffers.take(payload.len());
-        payload.append_to(&mut bytes);
-        // What it replaces owns nothing.
-        std::mem::forget(std::mem::replace(self, Self::Long(bytes)));
-    }
-
-    /// A copy of an eager message. A synchronous one comes with its send's id.
     #[inline(never)]
-    pub(crate) fn copy(payload: Payload<'_>, sync: Option<Id>, buffers: &mut Buffers) -> Self {
-        let mut bytes = buffers.take(payload.len());
-        payload.append_to(&mut bytes);
-        Self::whole(bytes, sync)
+    fn fill_buffer(&mut self, payload: Payload<'_>, sync: Option<Id>, buffers: &mut Buffers) {
+        // What it replaces owns nothing.
+        std::mem::forget(std::mem::replace(self, Self::whole(buffers.take(payload.len()), sync)));
+        if let Self::Long(bytes) | Self::Sync(bytes, _) = self {
+            payload.append_to(bytes);
+        }
     }
 
+    #[inline(always)]
     pub(crate) fn whole(bytes: Vec<u8>, sync: Option<Id>) -> Self {
         match sync {
             Some(id) => Self::Sync(bytes, id),
             None => Self::Long(bytes),
         }
-    }
-
-    /// The bytes, if they are kept in the entry itself.
-    #[inline(always)]
-    pub(crate) fn short(&self) -> Option<&[u8]> {
-        let Self::Short { len, bytes } = self else { return None };
-        bytes.get(..usize::from(*len))
-    }
-
-    /// The bytes, if they are in a buffer and the sender awaits no answer.
-    #[inline(always)]
-    pub(crate) fn long(&self) -> Option<&[u8]> {
-        if let Self::Long(bytes) = self { Some(bytes) } else { None }
     }
 
     /// The bytes that are here.
@@ -138,12 +124,6 @@ pub struct Claim {
 }
 
 impl Claim {
-    #[inline]
-    pub(crate) fn of(entry: Entry<Arrival>) -> Self {
-        let envelope = Envelope::new(entry.tag, entry.message.content.len(), entry.source);
-        Self { envelope, sequence: entry.sequence, arrival: entry.message }
-    }
-
     /// The message's tag, length and sender.
     pub fn envelope(&self) -> Envelope {
         self.envelope
@@ -151,6 +131,55 @@ impl Claim {
 }
 
 impl Tags {
+    /// Finds the oldest unexpected message that `selector` accepts.
+    #[inline(always)]
+    pub fn find(&mut self, selector: Selector) -> Option<Found> {
+        self.unexpected.find(selector)
+    }
+
+    /// Takes that message.
+    pub fn claim(&mut self, selector: Selector) -> Option<Claim> {
+        self.find(selector).map(|found| self.claim_found(found))
+    }
+
+    /// Takes the message that was found.
+    #[inline]
+    pub fn claim_found(&mut self, found: Found) -> Claim {
+        let Entry { tag, source, sequence, message: arrival } = self.unexpected.remove(found);
+        Claim { envelope: Envelope::new(tag, arrival.content.len(), source), sequence, arrival }
+    }
+
+    /// Receives the message that was found, if that is no more than a copy into `room`. It takes no request then.
+    #[inline(always)]
+    pub fn copy_out(
+        &mut self,
+        core: &mut Core,
+        found: Found,
+        room: &mut [MaybeUninit<u8>],
+    ) -> Option<Envelope> {
+        let buffers = &mut self.buffers;
+        let (ep, envelope) = self.unexpected.remove_with(
+            found,
+            #[inline(always)]
+            move |Entry { tag, source, message, .. }| {
+                let len = match &mut message.content {
+                    Content::Short { len, bytes } if usize::from(*len) <= room.len() => {
+                        Payload::from(&bytes[..usize::from(*len)]).copy_to(room)
+                    }
+                    Content::Long(bytes) if bytes.len() <= room.len() => {
+                        let len = Payload::from(&bytes[..]).copy_to(room);
+                        buffers.give(std::mem::take(bytes));
+                        len
+                    }
+                    _ => return None,
+                };
+                Some((message.ep, Envelope::new(*tag, len, *source)))
+            },
+        )?;
+        core.endpoints.release(ep, Self::ID, envelope.len);
+        Some(envelope)
+    }
+
     /// Receives a claimed message into `op`.
     pub fn receive_claimed(&mut self, core: &mut Core, claim: Claim, mut op: Op) {
         let Claim { envelope, sequence, arrival } = claim;

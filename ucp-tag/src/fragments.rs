@@ -5,7 +5,7 @@
 //! endpoint's later messages are behind it, so no order changes, and the unexpected queue never holds
 //! half a message.
 
-use ucp_core::{Core, Envelope, MAX_EAGER, Op};
+use ucp_core::{Answer, Core, Envelope, Id, MAX_EAGER, Op};
 use uct_api::{EndpointId, Error, Flow, Payload};
 
 use crate::Tags;
@@ -54,14 +54,16 @@ impl Tags {
         if low {
             core.endpoints.review(ep, Self::ID);
         }
-        self.on_more(core, ep, payload)
+        self.on_more(core, ep, payload, None)
     }
 
+    /// The last fragment of a synchronous message comes with its send's id.
     pub(crate) fn on_more(
         &mut self,
         core: &mut Core,
         ep: EndpointId,
         payload: Payload<'_>,
+        sync: Option<Id>,
     ) -> Result<Flow, Error> {
         let assembly = self.assembling.get_mut(ep);
         let assembly = assembly.filter(|a| payload.len() <= a.envelope.len - a.arrived);
@@ -78,9 +80,12 @@ impl Tags {
         match self.assembling.remove(ep) {
             Some(Assembly { envelope, target: Target::Receive(op), .. }) => {
                 core.requests.received(op, envelope);
+                if let Some(id) = sync {
+                    core.answer(ep, id, Answer::Ats);
+                }
             }
             Some(Assembly { envelope, target: Target::Aside(bytes), .. }) => {
-                let arrival = Arrival { ep, content: Content::Long(bytes) };
+                let arrival = Arrival { ep, content: Content::whole(bytes, sync) };
                 let Some(op) = self.posted.take(envelope.tag, envelope.source) else {
                     self.keep(core, envelope, arrival);
                     return Ok(Flow::Continue);

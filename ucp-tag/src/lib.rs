@@ -32,7 +32,7 @@
 
 mod arrival;
 mod deferred;
-mod early;
+
 mod fragments;
 pub mod matching;
 mod receive;
@@ -41,7 +41,7 @@ mod tags;
 mod transit;
 
 pub use arrival::Claim;
-pub use early::Early;
+
 pub use send::TagSend;
 pub use tags::Tags;
 pub use {ucp_core, uct_api};
@@ -64,5 +64,7 @@ mod kind {
     pub(crate) const DEFERRED: u8 = Tags::ID.kind(5);
     /// The same for a synchronous send. After a fetch, its match is answered by an ATS.
     pub(crate) const DEFERRED_SYNC: u8 = Tags::ID.kind(6);
+    /// Word: tag. Payload: the send's id, and the last bytes of the message that `FIRST` began, which is synchronous.
+    pub(crate) const LAST_SYNC: u8 = Tags::ID.kind(7);
     pub(crate) const RETRACT: u8 = Tags::ID.kind(ucp_core::RETRACT);
 }

@@ -1,113 +1,25 @@
 //! Matching the messages that arrive in one piece, and RTSs.
 
 use ucp_core::{Answer, Core, Envelope, Id, Op, Rts};
-use uct_api::{EndpointId, Error, Flow, LinkId, Payload};
+use uct_api::{EndpointId, Error, Flow, Payload, WorkerId, out_of_line, specialise};
 
 use crate::Tags;
-use crate::arrival::{Arrival, Content, SHORT};
+use crate::arrival::{Arrival, Content};
 use crate::matching::Selector;
 use crate::tags::Waiting;
 
+/// An eager message that has come in one piece.
+#[derive(Clone, Copy)]
+struct Whole<'a> {
+    ep: EndpointId,
+    tag: u64,
+    source: WorkerId,
+    payload: Payload<'a>,
+    /// The send to answer at the match.
+    sync: Option<Id>,
+}
+
 impl Tags {
-    /// Handles an [eager](Self::EAGER) message in the commonest case, or else does nothing: it is for the oldest
-    /// receive, with nothing more to do. For up to 64 bytes it calls no function.
-    #[inline(always)]
-    pub fn on_expected(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Option<Flow> {
-        self.fill_oldest(core, link, tag, payload).map(|_| self.flow())
-    }
-
-    /// The same for a [synchronous](Self::SYNC) one, which it answers.
-    #[inline(always)]
-    pub fn on_expected_sync(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        mut payload: Payload<'_>,
-    ) -> Option<Flow> {
-        let id = Id::from_wire(payload.take_word()?);
-        let ep = self.fill_oldest(core, link, tag, payload)?;
-        core.answer(ep, id, Answer::Ats);
-        Some(self.flow())
-    }
-
-    #[inline(always)]
-    fn fill_oldest(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Option<EndpointId> {
-        let endpoint = core.endpoints.live_owner(link)?;
-        let (ep, envelope) = (endpoint.id(), Envelope::new(tag, payload.len(), endpoint.peer()));
-        let Waiting(op) = self.posted.take_oldest_if(
-            tag,
-            envelope.source,
-            #[inline(always)]
-            |Waiting(op)| {
-                op.try_take(
-                    payload,
-                    envelope,
-                    Self::ID,
-                    #[inline(always)]
-                    || {
-                        endpoint
-                            .arrived_within_credit(Self::ID, envelope.len)
-                            .then(|| self.unexpected.next_sequence())
-                    },
-                )
-            },
-        )?;
-        core.requests.succeed_unwatched(op);
-        Some(ep)
-    }
-
-    /// Handles an [eager](Self::EAGER) message of a few bytes that nothing waits for, or else does nothing.
-    #[inline(always)]
-    pub fn on_unexpected(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Option<Flow> {
-        if payload.len() > SHORT || !self.posted.surely_rejects(tag) || !self.probes.is_empty() {
-            return None;
-        }
-        let arrival = self.unexpected.try_push(
-            #[inline(always)]
-            || {
-                let endpoint = core.endpoints.hold_within_credit(link, Self::ID, payload.len())?;
-                Some((tag, endpoint.peer(), Arrival { ep: endpoint.id(), content: Content::EMPTY }))
-            },
-        )?;
-        // In place: moving bytes that were just copied in pieces would stall the processor.
-        arrival.content.fill_short(payload);
-        Some(Flow::Continue)
-    }
-
-    /// Handles any [eager](Self::EAGER) message.
-    #[inline(always)]
-    pub fn on_eager(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        tag: u64,
-        payload: Payload<'_>,
-    ) -> Flow {
-        match core.endpoints.owner(link).map(|endpoint| endpoint.id()) {
-            Some(ep) => self.on_whole(core, ep, tag, payload, None),
-            None => Flow::Continue,
-        }
-    }
-
     #[inline(always)]
     pub(crate) fn on_whole(
         &mut self,
@@ -118,33 +30,56 @@ impl Tags {
         sync: Option<Id>,
     ) -> Flow {
         let Some(endpoint) = core.endpoints.live(ep) else { return Flow::Continue };
-        let envelope = Envelope::new(tag, payload.len(), endpoint.peer());
+        let message = Whole { ep, tag, source: endpoint.peer(), payload, sync };
         let is_low = endpoint.arrived(Self::ID, payload.len());
-        let flow = if let Some(mut op) = self.take_posted(envelope) {
-            op.fill_anew(payload);
-            core.requests.received(op, envelope);
-            if let Some(id) = sync {
-                core.answer(ep, id, Answer::Ats);
-            }
-            self.flow()
-        } else {
-            core.endpoints.hold(ep, Self::ID, payload.len());
-            if sync.is_none() && self.probes.is_empty() {
-                let arrival = Arrival { ep, content: Content::EMPTY };
-                self.unexpected
-                    .push(tag, envelope.source, arrival)
-                    .content
-                    .fill(payload, &mut self.buffers);
-            } else {
-                let content = Content::copy(payload, sync, &mut self.buffers);
-                self.keep(core, envelope, Arrival { ep, content });
-            }
-            Flow::Continue
-        };
-        if is_low {
-            core.endpoints.review(ep, Self::ID);
+        if !is_low && let Some(receive) = self.posted.take_near_front(tag, message.source) {
+            return self.hand_over(core, message, receive);
         }
-        flow
+        out_of_line(move || {
+            let receive = self.posted.take(tag, message.source);
+            let flow = self.hand_over(core, message, receive);
+            if is_low {
+                core.endpoints.review(ep, Self::ID);
+            }
+            flow
+        })
+    }
+
+    /// Gives a message to the receive that it has matched, or else to the unexpected queue.
+    #[inline(always)]
+    fn hand_over(
+        &mut self,
+        core: &mut Core,
+        message: Whole<'_>,
+        receive: Option<Waiting<false>>,
+    ) -> Flow {
+        let Whole { ep, tag, source, payload, sync } = message;
+        let Some(Waiting(mut op)) = receive else {
+            core.endpoints.hold(ep, Self::ID, payload.len());
+            specialise(
+                self.probes.is_empty() && !self.unexpected.is_full(),
+                #[inline(always)]
+                move || {
+                    let is_awaited = !self.probes.is_empty();
+                    // In place: moving bytes that were just copied in pieces would stall the processor.
+                    let arrival = self
+                        .unexpected
+                        .push_with(tag, source, || Arrival { ep, content: Content::EMPTY });
+                    arrival.content.fill(payload, sync, &mut self.buffers);
+                    if is_awaited {
+                        self.tell_probes(core, Envelope::new(tag, payload.len(), source));
+                    }
+                },
+            );
+            return Flow::Continue;
+        };
+        op.set_envelope(Envelope::new(tag, payload.len(), source));
+        op.set_match(Self::ID, self.unexpected.next_sequence());
+        if let Some(id) = sync {
+            core.answer(ep, id, Answer::Ats);
+        }
+        core.requests.receive_whole(op, payload);
+        self.flow()
     }
 
     /// Takes the receive that a new message matches.

@@ -8,6 +8,9 @@ use uct_api::{Busy, Header};
 
 use crate::{Tags, kind};
 
+/// The longest synchronous message that is eager. From here on, the round trip of a rendezvous is a small part of the time.
+const MAX_EAGER_SYNC: usize = 64 << 10;
+
 /// The state with which a tagged send is [submitted](Core::submit).
 #[derive(Clone, Copy, Debug)]
 pub struct TagSend {
@@ -29,25 +32,37 @@ pub(crate) fn start(core: &mut Core, lane: &mut Lane<'_>, mut op: Op) -> Started
     else {
         return Started::NoRoom(op);
     };
+    let (len, interface) = (op.capacity(), lane.interface());
     let (limit, deferred) = match is_sync {
-        true => (lane.interface().short_limit().min(lane.max_message() - 8), kind::DEFERRED_SYNC),
-        false => (lane.interface().eager_limit(), kind::DEFERRED),
+        true => (
+            interface.eager_limit().min(MAX_EAGER_SYNC).min(interface.rkey_from.saturating_sub(1)),
+            kind::DEFERRED_SYNC,
+        ),
+        false => (interface.eager_limit(), kind::DEFERRED),
     };
-    let (kind, mode) = match endpoint.admission(Tags::ID) {
-        _ if op.has_begun() => (kind::EAGER, Mode::Inline),
-        _ if op.capacity() > limit => (kind::RTS, Mode::OnMatch),
-        Admission::Eager if is_sync => (kind::SYNC, Mode::Inline),
-        _ if !is_sync && op.capacity() >= lane.interface().rkey_from => (deferred, Mode::Deferred),
-        Admission::Eager if op.capacity() <= MAX_EAGER => (kind::EAGER, Mode::Inline),
-        Admission::Wait if op.capacity() <= MAX_EAGER => return Started::Waiting(op),
-        _ => (deferred, Mode::Deferred),
+    let announce = |op, kind, mode| {
+        Started::Announce(
+            op,
+            Announcement { header: Header::new(kind, tag), mode, is_sync, is_tagged: true },
+        )
     };
-    if kind != kind::EAGER {
-        let header = Header::new(kind, tag);
-        return Started::Announce(op, Announcement { header, mode, is_sync, is_tagged: true });
+    match endpoint.admission(Tags::ID) {
+        _ if op.has_begun() => {}
+        _ if len > limit => return announce(op, kind::RTS, Mode::OnMatch),
+        _ if len >= interface.rkey_from || len > MAX_EAGER => {
+            return announce(op, deferred, Mode::Deferred);
+        }
+        Admission::Throttled => return announce(op, deferred, Mode::Deferred),
+        Admission::Wait => return Started::Waiting(op),
+        Admission::Eager if is_sync && len <= lane.max_message() - 8 => {
+            return announce(op, kind::SYNC, Mode::Inline);
+        }
+        Admission::Eager => {}
     }
-    if Tags::send_eager(endpoint, lane, tag, &mut op).is_err() {
+    if Tags::send_eager(endpoint, lane, TagSend { tag, is_sync }, &mut op).is_err() {
         return Started::NoRoom(op);
+    } else if is_sync {
+        return announce(op, kind::LAST_SYNC, Mode::Inline);
     }
     core.requests.succeed(op);
     Started::Yes
@@ -74,19 +89,20 @@ impl Tags {
     }
 
     /// Sends the rest of `op`, which has at most [`MAX_EAGER`] bytes, in as many fragments as it takes. After [`Busy`], call it again.
+    /// A synchronous one has more than fits its announcement, and keeps the last bytes for that.
     ///
     /// # Errors
     /// `Busy` if the lane has no room for what must be sent.
     pub fn send_eager(
         endpoint: &mut Endpoint,
         lane: &mut Lane<'_>,
-        tag: u64,
+        TagSend { tag, is_sync }: TagSend,
         op: &mut Op,
     ) -> Result<(), Busy> {
         let (len, fragment) = (op.capacity(), lane.max_message());
         if !op.has_begun() {
             // Whole cache lines, so that the later fragments are as well aligned as the buffer.
-            let first = op.unsent().take_up_to(if len <= fragment {
+            let first = op.unsent().take_up_to(if len <= fragment && !is_sync {
                 len
             } else {
                 (fragment - 8) / 64 * 64
@@ -102,8 +118,9 @@ impl Tags {
             endpoint.spend(Self::ID, len);
             op.advance(first.len());
         }
-        while op.sent() < len {
-            let count = fragment.min(len - op.sent());
+        let kept = if is_sync { fragment - 8 } else { 0 };
+        while len - op.sent() > kept {
+            let count = fragment.min(len - op.sent() - usize::from(is_sync));
             lane.send_gathered(Header::new(kind::MORE, 0), &[], op.unsent().take_up_to(count))?;
             op.advance(count);
         }

@@ -6,7 +6,7 @@ use ucp_core::{
 use ucp_core::{OpState, Protocol, ProtocolId, Started, Table};
 use uct_api::{EndpointId, EndpointMap, Error, Flow, Header, Payload, WorkerId};
 
-use crate::arrival::{Arrival, Claim, Content};
+use crate::arrival::{Arrival, Content};
 use crate::deferred::Backlog;
 use crate::fragments::Assembly;
 use crate::matching::{Posted, Receive, Selector, Unexpected};
@@ -55,9 +55,9 @@ pub struct Tags {
 impl Tags {
     /// Its number.
     pub const ID: ProtocolId = ProtocolId::new(0);
-    /// The kind of message for [`on_expected`](Self::on_expected) and [`on_unexpected`](Self::on_unexpected).
+    /// The kind of a short message.
     pub const EAGER: u8 = kind::EAGER;
-    /// That of a short synchronous message, for [`on_expected_sync`](Self::on_expected_sync).
+    /// That of a short synchronous message.
     pub const SYNC: u8 = kind::SYNC;
 
     /// Empty queues that hash with `seed`.
@@ -73,18 +73,6 @@ impl Tags {
         }
     }
 
-    /// Whether any message waits for a receive.
-    #[inline]
-    pub fn has_unexpected(&self) -> bool {
-        !self.unexpected.is_empty()
-    }
-
-    /// Whether a receive was posted lately. If not, a message is likely to be unexpected.
-    #[inline(always)]
-    pub fn has_posted(&self) -> bool {
-        self.posted.has_fresh()
-    }
-
     /// The oldest unexpected message that `selector` accepts. It stays in the queue.
     pub fn probe(&mut self, selector: Selector) -> Option<Envelope> {
         let found = self.unexpected.find(selector)?;
@@ -92,27 +80,10 @@ impl Tags {
         Some(Envelope::new(entry.tag, entry.message.content.len(), entry.source))
     }
 
-    /// Takes the oldest unexpected message that `selector` accepts.
-    #[inline]
-    pub fn claim(&mut self, selector: Selector) -> Option<Claim> {
-        let found = self.unexpected.find(selector)?;
-        Some(Claim::of(self.unexpected.remove(found)))
-    }
-
-    /// Posts a receive for which [`claim`](Self::claim) has just found nothing.
+    /// Posts a receive for which [`find`](Self::find) has just found nothing.
     #[inline(always)]
     pub fn post(&mut self, selector: Selector, op: Op) {
         self.posted.push(selector, Waiting(op));
-    }
-
-    /// The same, if that calls no function and `start` gives an op.
-    #[inline(always)]
-    pub fn try_post(&mut self, selector: Selector, start: impl FnOnce() -> Option<Op>) {
-        self.posted.try_push(
-            selector,
-            #[inline(always)]
-            || start().map(Waiting),
-        );
     }
 
     /// Has `op` completed when a message that `selector` accepts becomes unexpected.
@@ -150,7 +121,7 @@ impl Tags {
 }
 
 impl Protocol for Tags {
-    #[inline]
+    #[inline(always)]
     fn on_message(
         &mut self,
         core: &mut Core,
@@ -168,7 +139,11 @@ impl Protocol for Tags {
                 return Ok(self.on_whole(core, ep, tag, payload, sync));
             }
             kind::FIRST => return self.on_first(core, ep, tag, payload),
-            kind::MORE => return self.on_more(core, ep, payload),
+            kind::MORE => return self.on_more(core, ep, payload, None),
+            kind::LAST_SYNC => {
+                let id = take_id()?;
+                return self.on_more(core, ep, payload, Some(id));
+            }
             kind::RTS => _ = self.on_rts(core, ep, tag, payload, Content::Rts)?,
             kind::DEFERRED | kind::DEFERRED_SYNC => {
                 self.on_deferred(core, ep, tag, payload, kind == kind::DEFERRED_SYNC)?;

@@ -6,7 +6,7 @@ use std::num::NonZeroI32;
 use ucp_am::{AmFlags, Delivery};
 use ucp_core::Data;
 use ucp_core::{Envelope, Handle};
-use uct_api::{Error, WorkerId};
+use uct_api::{Error, WorkerId, out_of_line};
 
 use crate::blocking::Borrowed;
 use crate::endpoint::send_from;
@@ -75,10 +75,12 @@ impl<M: Threading> Endpoint<M> {
     ) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            (!data
-                .flat()
-                .is_some_and(|bytes| engine.send_active_short(self.ep, header, bytes.as_ref())))
-            .then(|| engine.send_active(self.ep, header, data))
+            if let Some(bytes) = data.flat()
+                && engine.send_active_short(self.ep, header, bytes.as_ref())
+            {
+                return None;
+            }
+            Some(out_of_line(move || engine.send_active(self.ep, header, data)))
         }
     }
 }

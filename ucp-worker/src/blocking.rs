@@ -170,8 +170,7 @@ impl<M: Threading> Inner<M> {
             if let Some(taken) = take() {
                 return Ok(taken);
             }
-            let now = || self.context.config().clock.now();
-            let deadline = *resolved.get_or_insert_with(|| deadline.resolve(now()).into());
+            let deadline = *resolved.get_or_insert_with(|| self.resolve(deadline).into());
             Borrowed::new(self, self.quietly(&watch)).conclude(deadline)?;
         }
     }

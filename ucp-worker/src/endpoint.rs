@@ -8,7 +8,7 @@ use std::time::Duration;
 use ucp_core::Data;
 use ucp_core::Handle;
 use ucp_tag::TagSend;
-use uct_api::{EndpointId, Error, PairId, WorkerId};
+use uct_api::{EndpointId, Error, PairId, WorkerId, out_of_line};
 
 use crate::Selector;
 use crate::blocking::Borrowed;
@@ -82,7 +82,7 @@ impl<M: Threading> Endpoint<M> {
     }
 
     /// Like [`send`](Self::send), but it completes only once a receive has matched the message.
-    #[inline]
+    #[inline(always)]
     pub fn send_sync<B: SendBuffer>(&self, tag: u64, buffer: B) -> SendRequest<B, M> {
         self.send_owned(TagSend { tag, is_sync: true }, buffer)
     }
@@ -157,13 +157,16 @@ impl<M: Threading> Endpoint<M> {
     ) -> Option<Handle> {
         // SAFETY: the caller's promise.
         unsafe {
-            let Some(bytes) = data.flat() else { return Some(engine.send(self.ep, send, data)) };
-            if send.is_sync {
-                let short = engine.send_short_sync(self.ep, send.tag, bytes);
-                return short.or_else(|| Some(engine.send(self.ep, send, data)));
+            match data.flat() {
+                Some(bytes) if send.is_sync => {
+                    if let Some(handle) = engine.send_short_sync(self.ep, send.tag, bytes) {
+                        return Some(handle);
+                    }
+                }
+                Some(bytes) if engine.send_short(self.ep, send.tag, bytes.as_ref()) => return None,
+                _ => {}
             }
-            (!engine.send_short(self.ep, send.tag, bytes.as_ref()))
-                .then(|| engine.send(self.ep, send, data))
+            Some(out_of_line(move || engine.send(self.ep, send, data)))
         }
     }
 }
@@ -312,9 +315,12 @@ pub(crate) fn send_from<B: SendBuffer, M: Threading>(
 ) -> SendRequest<B, M> {
     let (operation, data) =
         operation::prepare(Sending(Held::new(buffer, B::IS_FLAT)), B::IS_FLAT, |it| it.0.source());
-    let handle = inner.with(|engine| match data {
-        Ok(data) => start(engine, data),
-        Err(error) => Some(engine.finished(Err(error))),
-    });
+    let handle = match data {
+        Ok(data) => inner.with(
+            #[inline(always)]
+            |engine| start(engine, data),
+        ),
+        Err(error) => Some(inner.with(|engine| engine.finished(Err(error)))),
+    };
     Request::new(inner, handle, operation)
 }

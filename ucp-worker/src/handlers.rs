@@ -378,8 +378,7 @@ impl<M: Threading> Worker<M> {
     /// # Errors
     /// That of the check, or `Closed` if the worker has closed.
     pub async fn handle_next(&self) -> Result<(), Error> {
-        event::<M>(&self.inner, Engine::await_delivery).await?;
-        self.inner.run_handlers();
+        crate::raw::run_next_handlers(self).await?;
         self.check_handlers()
     }
 

@@ -12,7 +12,7 @@ use ucp_core::Notice;
 use ucp_core::{Handle, Lent};
 use ucp_wireup::Address;
 use ucs_async::{Owner, OwnerGuard, Resumed, TaskHandle, Visitor, handoff};
-use uct_api::Error;
+use uct_api::{Error, out_of_line};
 
 use crate::background::{Drivers, Reactor, StandIn};
 use crate::engine::{Bell, Cause, Engine};
@@ -21,7 +21,7 @@ use crate::handlers::Handlers;
 use crate::lifetime::Lifetime;
 use crate::pace::Pace;
 use crate::service::Awaited;
-use crate::{Context, Local, Shared, Threading};
+use crate::{Context, Shared, Threading};
 
 /// How long futures wait for a driver that was made to start, before a thread takes its place.
 const DRIVER_GRACE: Duration = Duration::from_millis(20);
@@ -59,22 +59,6 @@ struct Background {
     reactor: Option<TaskHandle>,
     /// When the latest driver was made.
     driver_made: Option<Instant>,
-}
-
-impl Inner<Local> {
-    /// Enters the engine, if that calls no function.
-    #[inline(always)]
-    pub(crate) fn try_enter(&self) -> Option<OwnerGuard<'_, Engine>> {
-        self.owner.try_enter()
-    }
-
-    /// Like [`with`](Self::with), if neither entering nor leaving calls a function. `work` must not poll or
-    /// complete an operation.
-    #[inline(always)]
-    pub(crate) fn try_with<R>(&self, work: impl FnOnce(&mut Engine) -> Option<R>) -> Option<R> {
-        let mut engine = self.try_enter()?;
-        if engine.has_aftermath() { None } else { work(&mut engine) }
-    }
 }
 
 impl<M: Threading> Inner<M> {
@@ -129,14 +113,21 @@ impl<M: Threading> Inner<M> {
 
     #[inline(always)]
     fn run<R>(&self, cause: Cause, work: impl FnOnce(&mut Engine) -> R) -> R {
-        let (result, aftermath) = self.quietly(
-            #[inline(always)]
-            |engine| (work(engine), Self::leave(engine)),
-        );
-        if aftermath {
-            self.clean_up(cause);
-        }
+        let lock = M::lock(&self.lock);
+        let mut engine = self.enter();
+        let result = work(&mut engine);
+        self.exit((engine, lock), cause);
         result
+    }
+
+    /// Leaves the engine, and runs the user code that is due.
+    #[inline(always)]
+    pub(crate) fn exit<L>(&self, (mut engine, lock): (OwnerGuard<'_, Engine>, L), cause: Cause) {
+        if Self::leave(&mut engine) {
+            drop((engine, lock));
+            return self.clean_up(cause);
+        }
+        drop((engine, lock));
     }
 
     /// Says whether [`clean_up`](Self::clean_up) is needed.
@@ -222,9 +213,21 @@ impl<M: Threading> Inner<M> {
         work(&mut self.enter())
     }
 
+    /// The same for a few instructions at the end of a call. No way through it then returns from another function,
+    /// so the caller saves no registers.
+    #[inline(always)]
+    pub(crate) fn lastly(&self, work: impl FnOnce(&mut Engine)) {
+        if !M::SHARED
+            && let Some(mut engine) = self.owner.try_enter()
+        {
+            return work(&mut engine);
+        }
+        out_of_line(move || self.quietly(work));
+    }
+
     /// The caller holds the lock for as long as the guard.
     #[inline(always)]
-    fn enter(&self) -> OwnerGuard<'_, Engine> {
+    pub(crate) fn enter(&self) -> OwnerGuard<'_, Engine> {
         self.owner.enter(|engine, why| self.resume(engine, why))
     }
 
@@ -245,7 +248,7 @@ impl<M: Threading> Inner<M> {
     }
 
     #[cold]
-    fn clean_up(&self, cause: Cause) {
+    pub(crate) fn clean_up(&self, cause: Cause) {
         self.quietly(|engine| engine.attend_to_sleepers(cause));
         self.deliver_notices();
     }

@@ -9,12 +9,12 @@ use ucp_core::Data;
 use ucp_core::{Envelope, Handle};
 use ucp_rma::Plain;
 use ucp_tag::Claim;
-use uct_api::{Error, ErrorKind, Payload};
+use uct_api::{Error, ErrorKind};
 
 use crate::Typed;
 use crate::blocking::Borrowed;
 use crate::buffer::Held;
-use crate::engine::Engine;
+use crate::engine::{Engine, Receipt};
 use crate::inner::Ptr;
 use crate::operation;
 use crate::{Deadline, Endpoint, Local, Probing, Receiving, RecvBuffer, RecvRequest, Request};
@@ -66,22 +66,18 @@ impl<M: Threading> Worker<M> {
         deadline: impl Into<Deadline>,
     ) -> Result<Envelope, Error> {
         let (selector, deadline) = (selector.into(), deadline.into());
-        let start = |engine: &mut Engine| {
-            let wanted = (selector.tags, buffer.len());
-            let copy = |bytes: &[u8], _| _ = Payload::from(bytes).copy_to_slice(buffer);
-            match engine
-                .has_unexpected()
-                .then(|| engine.take_oldest::<false>(wanted, copy))
-                .flatten()
-            {
-                Some(envelope) => ControlFlow::Break(envelope),
-                // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
-                None => ControlFlow::Continue(unsafe { engine.receive(selector, buffer.into()) }),
+        // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
+        let receipt = self.inner.with(|engine| {
+            match unsafe { engine.receive_now(selector, buffer.into()) } {
+                Receipt::Now(envelope) => ControlFlow::Break(envelope),
+                Receipt::Started(handle) | Receipt::Posted(handle) => {
+                    ControlFlow::Continue(Borrowed::new(&*self.inner, handle))
+                }
             }
-        };
-        match self.inner.quietly(start) {
+        });
+        match receipt {
             ControlFlow::Break(envelope) => Ok(envelope),
-            ControlFlow::Continue(handle) => Borrowed::new(&*self.inner, handle).conclude(deadline),
+            ControlFlow::Continue(receive) => receive.conclude(deadline),
         }
     }
 }
@@ -131,10 +127,8 @@ impl<M: Threading> Worker<M> {
         limit: usize,
         deadline: impl Into<Deadline>,
     ) -> Result<(Envelope, Vec<u8>), Error> {
-        let (selector, deadline): (_, Deadline) = (
-            selector.into(),
-            deadline.into().resolve(self.inner.context.config().clock.now()).into(),
-        );
+        let (selector, deadline): (_, Deadline) =
+            (selector.into(), self.inner.resolve(deadline.into()).into());
         let message = self.inner.retry(
             deadline,
             || self.claim_up_to(selector, limit),
@@ -311,10 +305,13 @@ pub(crate) fn receive_into<B: RecvBuffer, M: Threading>(
     let held = Held::new(buffer, B::HAS_FLAT_ROOM);
     let (operation, room) =
         operation::prepare(Receiving(held), B::HAS_FLAT_ROOM, |it| it.0.target(usize::MAX));
-    let handle = inner.post(|engine| match room {
-        Ok(room) => start(engine, room),
-        Err(error) => engine.finished(Err(error)),
-    });
+    let handle = match room {
+        Ok(room) => inner.post(
+            #[inline(always)]
+            |engine| start(engine, room),
+        ),
+        Err(error) => inner.post(|engine| engine.finished(Err(error))),
+    };
     Request::new(inner, Some(handle), operation)
 }
 

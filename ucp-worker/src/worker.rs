@@ -79,10 +79,7 @@ impl<M: Threading> Worker<M> {
         private_data: &[u8],
         deadline: impl Into<Deadline>,
     ) -> Result<Endpoint<M>, Error> {
-        let deadline = deadline.into();
-        let (opened, _) =
-            self.inner.with(|engine| engine.dial_from((None, server), private_data, deadline))?;
-        Ok(Endpoint::new(&self.inner, opened, Origin::Dialled(server)))
+        crate::raw::dial_from(self, (None, server), private_data, deadline.into()).map(|it| it.0)
     }
 
     /// Polls the transports once, runs the handlers of active messages, and says how many events there

@@ -22,6 +22,7 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
         if (8..=16).contains(&len) {
             copy_ends::<8>(from, to, len);
         } else if len > 64 {
+            crate::rare();
             #[cfg(target_arch = "x86_64")]
             shared::x86_64::copy_long::<false>(from, to, len);
             #[cfg(not(target_arch = "x86_64"))]

@@ -66,6 +66,7 @@ mod copy;
 mod endpoint;
 mod error;
 mod ids;
+mod inlining;
 mod link_map;
 mod manager;
 #[allow(unsafe_code)]
@@ -86,6 +87,7 @@ pub use component::{Component, Identity, Params, Path, Remote};
 pub use endpoint::{EndpointId, LaneId, LaneUse, PairId, TransportId};
 pub use error::{Error, ErrorKind, PeerName};
 pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Rkey, Secret, Ticket, Token, WorkerId};
+pub use inlining::{out_of_line, rare, specialise};
 pub use link_map::{DenseId, EndpointMap, IdMap, LinkMap};
 pub use manager::{ConnectionManager, DetachedRequest, MAX_PRIVATE_DATA};
 pub use memory::{

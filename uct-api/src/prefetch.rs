@@ -1,5 +1,6 @@
 //! Prefetching the cache lines of a transport through shared memory.
 
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -59,15 +60,21 @@ pub struct LikelyReply(Arc<AtomicUsize>);
 
 /// One thread uses it at a time, so a load and a store will do.
 impl LikelyReply {
-    /// Flags below the line's address: the last send took several lines; nothing has arrived since.
+    /// Flags below the line's address: the last send took a second line; nothing has arrived since.
     const LONG: usize = 1;
     const UNANSWERED: usize = 2;
 
-    /// Notes a send, and says whether it follows another with no arrival in between.
+    /// Notes a send of so many cache lines, and says whether it follows another with no arrival in between.
     #[inline(always)]
-    pub fn on_send(&self, CacheLine(next): CacheLine, is_long: bool) -> bool {
+    pub fn on_send(&self, CacheLine(next): CacheLine, lines: usize) -> bool {
+        // The peer would have the line back before a longer reply is copied.
+        let line = if lines > 3 {
+            ptr::from_ref(&*self.0).addr() & !(LINE - 1)
+        } else {
+            next | usize::from(lines > 1)
+        };
         let old = self.0.load(Ordering::Relaxed);
-        self.0.store(next | usize::from(is_long) | Self::UNANSWERED, Ordering::Relaxed);
+        self.0.store(line | Self::UNANSWERED, Ordering::Relaxed);
         old & Self::UNANSWERED != 0
     }
 

@@ -25,8 +25,6 @@ const TIERS: [Range<usize>; 5] = [
     152 * KIB..664 * KIB,
     664 * KIB..2712 * KIB,
 ];
-/// How much of a middle-sized payload is prefetched. The copy of the rest overlaps its own misses.
-const READ_AHEAD: usize = KIB;
 /// How many buffers one direction can expose at once. Further sends go through the ring.
 pub(crate) const MAX_RKEYS: usize = 512;
 const RKEYS_AT: usize = 4 * KIB;
@@ -204,18 +202,10 @@ impl Consumer<Half> {
             let payload = Payload::from_raw(start.add(record.payload), record.len);
             (start.add(record.offset).cast::<u64>().add(1).read_volatile(), payload)
         };
-        let header = Header::new(record.kind, word);
-        if record.len <= ring::ONE_LINE || record.len >= BYPASS_FROM {
-            return Ok(Some(deliver(header, payload)));
-        }
-        // The misses overlap with matching the message. From a far peer, that was found to delay a few lines.
-        if evicts.is_none() || record.len >= READ_AHEAD / 2 {
-            self.memory.hint(record.payload).prefetch_to_read(record.len.min(READ_AHEAD));
-        }
-        let flow = deliver(header, payload);
-        if let Some(eviction) = evicts
+        let flow = deliver(Header::new(record.kind, word), payload);
+        if (EVICT_FROM..BYPASS_FROM).contains(&record.len)
+            && let Some(eviction) = evicts
             && flow == Flow::Continue
-            && record.len >= EVICT_FROM
         {
             // SAFETY: as above.
             unsafe { eviction.evict(start.add(record.payload), record.len) };

@@ -6,11 +6,11 @@ use ucx_facade::{Atomic, AtomicWord, raw};
 
 use crate::abi::*;
 use crate::datatype::element_size;
-use crate::endpoint::{Endpoint, on_endpoint};
-use crate::failure::{Failure, Reply, Result, Verdict};
+use crate::endpoint::Endpoint;
+use crate::failure::{Failure, Reply, Result, Verdict, guard_hot};
 use crate::memory::Rkey;
 use crate::pointers::{Handle, Masked, Memory};
-use crate::request::fast::{self, FastPath};
+
 use crate::request::{Kind, Options};
 use crate::rma::Target;
 
@@ -90,32 +90,19 @@ extern "C" fn ucp_atomic_op_nbx(
     rkey: Handle<Rkey>,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_atomic_op_nbx";
-    fast::first(
-        NAME,
+    guard_hot(
+        "ucp_atomic_op_nbx",
         #[inline(always)]
-        move || {
-            let (endpoint, fast) = FastPath::outgoing(endpoint, (operand, count), params)?;
-            let (window, offset) =
-                Target { address, rkey }.fast(endpoint).filter(|_| (count, fast.len) == (1, 8))?;
-            let reply = field!(fast.options.fields, UCP_OP_ATTR_FIELD_REPLY_BUFFER, reply_buffer);
-            let atomic = describe::<u64>(opcode, operand, reply).ok()?;
-            endpoint.worker().usage.send(fast.len);
-            Some(match reply {
-                None => fast.launch(Kind::Plain, window.post(offset, atomic)),
-                Some(reply) => fast.launch(Kind::Fetch64(reply), window.fetch(offset, atomic)),
-            })
-        },
-        move || {
-            on_endpoint(NAME, endpoint, |endpoint, _| {
-                atomic(
-                    endpoint,
-                    opcode,
-                    (operand, count),
-                    Target { address, rkey },
-                    Options::new(params)?,
-                )
-            })
+        || {
+            let endpoint = endpoint.get()?;
+            let _lock = endpoint.worker().lock.hold();
+            atomic(
+                endpoint,
+                opcode,
+                (operand, count),
+                Target { address, rkey },
+                Options::new(params)?,
+            )
         },
     )
 }

@@ -74,8 +74,15 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
-    #[inline]
+    #[inline(always)]
     fn new(options: Options, memory: Memory, count: usize, way: Way) -> Result<Self> {
+        if options.fields.has(UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_MEMH) {
+            return Self::described(options, memory, count, way);
+        }
+        Ok(Self { data: memory.piece(count)?.into(), epilogue: None })
+    }
+
+    fn described(options: Options, memory: Memory, count: usize, way: Way) -> Result<Self> {
         let described = Described::new(options.datatype(), memory, count, way)?;
         let (mapping, mut list) = (options.mapping(described.len()), Sgl::default());
         match described {
@@ -92,7 +99,7 @@ impl Buffer {
     }
 
     /// The room for a receive or a get.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn room(options: Options, memory: Memory, count: usize) -> Result<Self> {
         Self::new(options, memory, count, Way::Unpack)
     }
@@ -175,8 +182,8 @@ impl Worker {
         if options.is_forced() && data.len() > MAX_FORCED {
             return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
         }
-        let request = start(data.raw(), data.len());
         self.usage.send(data.len());
+        let request = start(data.raw(), data.len());
         self.launch(options, kind, data.epilogue, request)
     }
 }

@@ -182,13 +182,6 @@ impl Verdict for Reply {
     }
 }
 
-/// A reply, unless the call is left to a more general form.
-impl Verdict for Option<Reply> {
-    fn failed(status: Status) -> Self {
-        Some(Reply::failed(status))
-    }
-}
-
 /// A count, or else a status.
 impl Verdict for isize {
     fn failed(status: Status) -> Self {

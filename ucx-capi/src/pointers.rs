@@ -112,21 +112,17 @@ impl<T> Out<T> {
 pub(crate) struct Masked<T>(Option<NonNull<T>>);
 
 impl<T> Masked<T> {
-    /// Like [`fields`](Self::fields), with no error.
+    /// As in UCX, bits other than `all` count for nothing: a newer header has more.
     #[inline(always)]
-    pub(crate) fn within(self, allowed: u32) -> Option<Fields<T, u32>> {
+    pub(crate) fn optional<B: Copy + BitAnd<Output = B>>(self, all: B) -> Option<Fields<T, B>> {
         // SAFETY: the mask comes first, and has the type of its bits.
-        let (start, mask) = self.0.map(|start| (start, unsafe { start.cast::<u32>().read() }))?;
-        (mask & !allowed == 0).then_some(Fields { start, mask })
+        self.0.map(|start| Fields { start, mask: unsafe { start.cast::<B>().read() } & all })
     }
 
+    /// The same for one that must not be null.
     #[inline(always)]
-    /// As in UCX, bits other than `all` count for nothing: a newer header has more.
     pub(crate) fn fields<B: Copy + BitAnd<Output = B>>(self, all: B) -> Result<Fields<T, B>> {
-        let start = self.0.ok_or_else(|| null("structure of parameters or attributes"))?;
-        // SAFETY: the mask comes first, and has the type of its bits.
-        let mask = unsafe { start.cast::<B>().read() } & all;
-        Ok(Fields { start, mask })
+        self.optional(all).ok_or_else(|| null("structure of parameters or attributes"))
     }
 }
 
@@ -156,6 +152,13 @@ impl<T, B: Copy + Into<u64>> Fields<T, B> {
     }
 }
 
+impl<T> Fields<T, u32> {
+    #[inline(always)]
+    pub(crate) fn without(self, bits: u32) -> Self {
+        Self { mask: self.mask & !bits, ..self }
+    }
+}
+
 /// Bytes of the program's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
@@ -176,22 +179,19 @@ impl Memory {
     }
 
     #[inline(always)]
-    fn try_start(self, len: usize) -> Option<NonNull<u8>> {
+    fn start(self, len: usize) -> Result<NonNull<u8>> {
         match NonNull::new(self.0) {
-            Some(start) => (len <= isize::MAX as usize).then_some(start),
-            None => (len == 0).then(NonNull::dangling),
+            _ if len > isize::MAX as usize => {
+                Err(Failure::invalid("the length is beyond all memory"))
+            }
+            Some(start) => Ok(start),
+            None if len == 0 => Ok(NonNull::dangling()),
+            None => Err(null("buffer")),
         }
     }
 
-    #[inline(always)]
-    fn start(self, len: usize) -> Result<NonNull<u8>> {
-        self.try_start(len).ok_or_else(|| match len > isize::MAX as usize {
-            true => Failure::invalid("the length is beyond all memory"),
-            false => null("buffer"),
-        })
-    }
-
     /// The address of `len` bytes, for a list.
+    #[inline(always)]
     pub(crate) fn piece(self, len: usize) -> Result<NonNull<[u8]>> {
         Ok(NonNull::slice_from_raw_parts(self.start(len)?, len))
     }
@@ -207,21 +207,6 @@ impl Memory {
     pub(crate) fn buffer(self, len: usize) -> Result<RawBuffer> {
         // SAFETY: the program leaves them to us until the operation is over.
         Ok(unsafe { RawBuffer::new(self.start(len)?.as_ptr(), len) })
-    }
-
-    /// Like [`buffer`](Self::buffer), with no error.
-    #[inline(always)]
-    pub(crate) fn try_buffer(self, len: usize) -> Option<RawBuffer> {
-        // SAFETY: the program leaves them to us until the operation is over.
-        self.try_start(len).map(|start| unsafe { RawBuffer::new(start.as_ptr(), len) })
-    }
-
-    /// Like [`bytes`](Self::bytes), with no error.
-    #[inline(always)]
-    pub(crate) fn try_bytes<'a>(self, len: usize) -> Option<&'a [u8]> {
-        // SAFETY: as in `bytes`.
-        self.try_start(len)
-            .map(|start| unsafe { NonNull::slice_from_raw_parts(start, len).as_ref() })
     }
 
     #[inline]

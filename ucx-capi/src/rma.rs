@@ -6,12 +6,11 @@ use ucx_facade::{RemoteWindow, raw};
 
 use crate::abi::*;
 use crate::datatype::Buffer;
-use crate::endpoint::{Endpoint, on_endpoint};
+use crate::endpoint::Endpoint;
 use crate::failure::{Reply, Result, Verdict};
 use crate::memory::Rkey;
 use crate::pointers::{Handle, Masked, Memory};
-use crate::request::fast::{self, FastPath};
-use crate::request::{End, Epilogue, Kind, Options};
+use crate::request::{End, Epilogue, Kind, Options, operate};
 use crate::worker::{Worker, on_worker};
 
 /// A place in a peer's memory.
@@ -22,13 +21,6 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    /// The window and the offset, if the rkey is the endpoint's own.
-    #[inline(always)]
-    pub(crate) fn fast<'a>(self, endpoint: &Endpoint) -> Option<(&'a RemoteWindow, u64)> {
-        let rkey = self.rkey.optional().filter(|rkey| rkey.endpoint == endpoint.serial.get())?;
-        Some((&rkey.window, self.address.wrapping_sub(rkey.window.address())))
-    }
-
     /// Shows `access` the window and the offset.
     #[inline(always)]
     pub(crate) fn reach<T>(
@@ -49,19 +41,21 @@ impl Target {
     }
 }
 
-#[inline(always)]
-fn goes_past(window: &RemoteWindow, offset: u64, len: usize) -> bool {
-    offset.wrapping_add(len as u64) > window.len()
-}
-
 /// Open MPI uses one rkey for an access that goes on into the next mapping. Only the target knows if there is one.
+#[inline(always)]
 fn within_reach<T>(
     window: &RemoteWindow,
     offset: u64,
     len: usize,
     access: impl FnOnce(&RemoteWindow) -> T,
 ) -> T {
-    if goes_past(window, offset, len) { access(&raw::widened(window)) } else { access(window) }
+    let widened;
+    access(if offset.wrapping_add(len as u64) > window.len() {
+        widened = raw::widened(window);
+        &widened
+    } else {
+        window
+    })
 }
 
 /// An access of no bytes succeeds whatever its address and rkey are.
@@ -97,7 +91,13 @@ pub(crate) fn put(
                 data,
                 #[inline(always)]
                 |buffer, len| {
-                    within_reach(window, offset, len, |window| window.put(offset, buffer))
+                    within_reach(
+                        window,
+                        offset,
+                        len,
+                        #[inline(always)]
+                        |window| window.put(offset, buffer),
+                    )
                 },
             )
         },
@@ -130,8 +130,13 @@ pub(crate) fn get(
             }
             let data = Buffer::room(options, memory, count)?;
             let len = data.len();
-            let request =
-                within_reach(window, offset, len, |window| window.get(offset, len, data.raw()));
+            let request = within_reach(
+                window,
+                offset,
+                len,
+                #[inline(always)]
+                |window| window.get(offset, len, data.raw()),
+            );
             worker.usage.receive(len);
             let epilogue = data.epilogue.map(|unpack| -> Epilogue {
                 Box::new(move |worker, end| {
@@ -153,20 +158,14 @@ extern "C" fn ucp_put_nbx(
     rkey: Handle<Rkey>,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_put_nbx";
-    fast::first(
-        NAME,
+    operate(
+        "ucp_put_nbx",
+        endpoint,
+        count,
+        params,
         #[inline(always)]
-        move || {
-            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            let (window, offset) = Target { address, rkey }.fast(endpoint).filter(|_| count > 0)?;
-            (!goes_past(window, offset, fast.len))
-                .then(|| fast.sent(window.put(offset, fast.buffer)))
-        },
-        move || {
-            on_endpoint(NAME, endpoint, |endpoint, _| {
-                put(endpoint, (buffer, count), Target { address, rkey }, Options::new(params)?)
-            })
+        move |endpoint, count, options| {
+            put(endpoint, (buffer, count), Target { address, rkey }, options)
         },
     )
 }
@@ -180,22 +179,14 @@ extern "C" fn ucp_get_nbx(
     rkey: Handle<Rkey>,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_get_nbx";
-    fast::first(
-        NAME,
+    operate(
+        "ucp_get_nbx",
+        endpoint,
+        count,
+        params,
         #[inline(always)]
-        move || {
-            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            let (window, offset) = Target { address, rkey }
-                .fast(endpoint)
-                .filter(|it| count > 0 && !goes_past(it.0, it.1, fast.len))?;
-            endpoint.worker().usage.receive(fast.len);
-            Some(fast.launch(Kind::Plain, window.get(offset, fast.len, fast.buffer)))
-        },
-        move || {
-            on_endpoint(NAME, endpoint, |endpoint, _| {
-                get(endpoint, (buffer, count), Target { address, rkey }, Options::new(params)?)
-            })
+        move |endpoint, count, options| {
+            get(endpoint, (buffer, count), Target { address, rkey }, options)
         },
     )
 }

@@ -10,8 +10,7 @@ use crate::datatype::{Buffer, element_size};
 use crate::endpoint::{Endpoint, on_endpoint};
 use crate::failure::{Failure, Reply, Result, guard};
 use crate::pointers::{Handle, Masked, Memory, Out, allocate, free};
-use crate::request::fast::{self, FastPath};
-use crate::request::{End, Kind, Options};
+use crate::request::{End, Kind, Options, operate};
 use crate::worker::{Worker, on_worker};
 
 #[inline(always)]
@@ -56,7 +55,7 @@ pub(crate) fn receive(
             worker.conclude(options, kind, data.epilogue, end)
         }
         Untyped::Started(read) if options.is_forced() => {
-            worker.follow(options, kind, data.epilogue, read)
+            worker.follow(options, kind, data.epilogue, read.into_raw())
         }
         Untyped::Started(read) => {
             Ok(worker.hand_out(options, kind, data.epilogue, read.into_raw()))
@@ -72,19 +71,13 @@ extern "C" fn ucp_stream_send_nbx(
     count: usize,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_stream_send_nbx";
-    fast::first(
-        NAME,
+    operate(
+        "ucp_stream_send_nbx",
+        endpoint,
+        count,
+        params,
         #[inline(always)]
-        move || {
-            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            Some(fast.sent(endpoint.engine().stream_send(fast.buffer)))
-        },
-        move || {
-            on_endpoint(NAME, endpoint, |endpoint, _| {
-                send(endpoint, (buffer, count), Options::new(params)?)
-            })
-        },
+        move |endpoint, count, options| send(endpoint, (buffer, count), options),
     )
 }
 

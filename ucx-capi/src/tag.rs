@@ -2,15 +2,15 @@
 
 use std::ffi::c_int;
 
+use ucx_facade::raw::Receipt;
 use ucx_facade::{Selector, raw};
 
 use crate::abi::*;
 use crate::datatype::Buffer;
-use crate::endpoint::{Endpoint, on_endpoint};
+use crate::endpoint::Endpoint;
 use crate::failure::{Failure, Reply, Result, Verdict};
 use crate::pointers::{Handle, Masked, Memory, Out};
-use crate::request::fast::{self, FastPath};
-use crate::request::{Kind, Options};
+use crate::request::{End, Kind, Options, operate};
 use crate::worker::{Worker, on_worker};
 
 /// `ucp_tag_message_h`. Beyond these two values, it counts the keys of the worker's removed messages.
@@ -57,9 +57,13 @@ pub(crate) fn send_sync(
     if options.is_forced() {
         return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
     }
-    endpoint
-        .worker()
-        .send(options, Kind::Send, data, |buffer, _| endpoint.engine().send_sync(tag, buffer))
+    endpoint.worker().send(
+        options,
+        Kind::Send,
+        data,
+        #[inline(always)]
+        |buffer, _| endpoint.engine().send_sync(tag, buffer),
+    )
 }
 
 #[inline(always)]
@@ -70,8 +74,17 @@ pub(crate) fn receive(
     options: Options,
 ) -> Result<Reply> {
     let data = Buffer::room(options, memory, count)?;
-    let request = worker.engine.recv(selector, data.raw());
-    worker.launch(options, Kind::Tagged, data.epilogue, request)
+    match raw::recv(&worker.engine, selector, data.raw()) {
+        Receipt::Now(envelope) => {
+            worker.conclude(options, Kind::Tagged, data.epilogue, End::received(envelope))
+        }
+        Receipt::Posted(raw) if !options.is_forced() => {
+            Ok(worker.hand_out(options, Kind::Tagged, data.epilogue, raw))
+        }
+        Receipt::Posted(raw) | Receipt::Started(raw) => {
+            raw::out_of_line(move || worker.follow(options, Kind::Tagged, data.epilogue, raw))
+        }
+    }
 }
 
 pub(crate) fn receive_probed(
@@ -102,22 +115,13 @@ extern "C" fn ucp_tag_send_nbx(
     tag: u64,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_tag_send_nbx";
-    fast::first_with_call(
-        NAME,
+    operate(
+        "ucp_tag_send_nbx",
+        endpoint,
+        count,
+        params,
         #[inline(always)]
-        move || {
-            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            fast.send_copy(
-                #[inline(always)]
-                |data| raw::try_send(endpoint.engine(), tag, data),
-            )
-        },
-        move || {
-            on_endpoint(NAME, endpoint, |endpoint, _| {
-                send(endpoint, (buffer, count), tag, Options::new(params)?)
-            })
-        },
+        move |endpoint, count, options| send(endpoint, (buffer, count), tag, options),
     )
 }
 
@@ -129,19 +133,13 @@ extern "C" fn ucp_tag_send_sync_nbx(
     tag: u64,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_tag_send_sync_nbx";
-    fast::first_with_call(
-        NAME,
+    operate(
+        "ucp_tag_send_sync_nbx",
+        endpoint,
+        count,
+        params,
         #[inline(always)]
-        move || {
-            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            fast.send_sync(endpoint, tag)
-        },
-        move || {
-            on_endpoint(NAME, endpoint, |endpoint, _| {
-                send_sync(endpoint, (buffer, count), tag, Options::new(params)?)
-            })
-        },
+        move |endpoint, count, options| send_sync(endpoint, (buffer, count), tag, options),
     )
 }
 
@@ -154,32 +152,14 @@ extern "C" fn ucp_tag_recv_nbx(
     mask: u64,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_tag_recv_nbx";
-    fast::first(
-        NAME,
+    operate(
+        "ucp_tag_recv_nbx",
+        worker,
+        count,
+        params,
         #[inline(always)]
-        move || {
-            FastPath::incoming(worker.optional()?, (buffer, count), params)?
-                .receive::<false>((tag, mask))
-        },
-        move || {
-            fast::first(
-                NAME,
-                || {
-                    FastPath::incoming(worker.optional()?, (buffer, count), params)?
-                        .receive::<true>((tag, mask))
-                },
-                || {
-                    on_worker(NAME, worker, |worker| {
-                        receive(
-                            worker,
-                            (buffer, count),
-                            Selector::masked(tag, mask),
-                            Options::new(params)?,
-                        )
-                    })
-                },
-            )
+        move |worker, count, options| {
+            receive(worker, (buffer, count), Selector::masked(tag, mask), options)
         },
     )
 }

@@ -53,19 +53,17 @@ impl Batch {
         self.0.slots.iter().take(self.0.len).flatten().map(Delivery::held_len).sum()
     }
 
-    /// Has `fill` put a message of `len` bytes into the next slot, if there is one for it. Says whether it was the
-    /// last that should come.
+    /// The slot for a message of `len` bytes, if there is one.
     #[inline(always)]
-    pub(super) fn push(
-        &mut self,
-        len: usize,
-        fill: impl FnOnce(&mut Option<Delivery>) -> bool,
-    ) -> Option<bool> {
+    pub(super) fn next_slot(&mut self, len: usize) -> Option<&mut Option<Delivery>> {
         let position = self.0.len;
-        let slot = self.0.slots.get_mut(position).filter(|_| len <= SPARE_ROOM || position == 0)?;
-        fill(slot).then(|| {
-            self.0.len = position + 1;
-            len > SPARE_ROOM || position + 1 == SLOTS
-        })
+        self.0.slots.get_mut(position).filter(|_| len <= SPARE_ROOM || position == 0)
+    }
+
+    /// Counts that slot as filled, and says whether it is the last that should be.
+    #[inline(always)]
+    pub(super) fn advance(&mut self, len: usize) -> bool {
+        self.0.len += 1;
+        len > SPARE_ROOM || self.0.len == SLOTS
     }
 }

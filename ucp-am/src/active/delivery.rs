@@ -1,5 +1,7 @@
 //! An active message that has come, and the reuse of its storage.
 
+use std::num::NonZeroU64;
+
 use ucp_core::{Buffers, Rts};
 use uct_api::{EndpointId, PairId, Payload};
 
@@ -30,7 +32,9 @@ pub(super) struct Contents {
 }
 
 impl Delivery {
-    fn new(ep: EndpointId, pair: PairId, head: AmHeader) -> Self {
+    fn blank() -> Self {
+        let (ep, pair, head) =
+            (EndpointId::NONE, PairId::first(NonZeroU64::MAX.into()), AmHeader(0));
         Self(Box::new(Contents { ep, pair, head, rts: None, fetched: None, bytes: Vec::new() }))
     }
 
@@ -129,21 +133,19 @@ impl Spares {
         }
     }
 
-    /// A message whose bytes start with `first`, in the storage of `old` or else of a spare.
-    pub(super) fn make(
+    /// Storage that [suits](Delivery::suits) a message of `len` bytes: `old`, or else a spare.
+    #[inline(never)]
+    pub(super) fn take(
         &mut self,
         old: Option<Delivery>,
         buffers: &mut Buffers,
-        (ep, pair, head): (EndpointId, PairId, AmHeader),
-        first: Payload<'_>,
+        len: usize,
     ) -> Delivery {
-        let mut delivery =
-            old.or_else(|| self.0.pop()).unwrap_or_else(|| Delivery::new(ep, pair, head));
-        if !delivery.suits(head.len()) {
+        let mut delivery = old.or_else(|| self.0.pop()).unwrap_or_else(Delivery::blank);
+        if !delivery.suits(len) {
             buffers.give(std::mem::take(&mut delivery.0.bytes));
-            delivery.0.bytes = buffers.take(head.len());
+            delivery.0.bytes = buffers.take(len);
         }
-        delivery.refill(ep, pair, head, first);
         delivery
     }
 }

@@ -141,7 +141,7 @@ pub struct ActiveMessages {
 impl ActiveMessages {
     /// Its number.
     pub const ID: ProtocolId = ProtocolId::new(1);
-    /// The kind of message for [`on_short`](Self::on_short).
+    /// The kind of a short message.
     pub const FIRST: u8 = kind::FIRST;
 
     /// Has `op` completed as soon as a message waits for its handler.
@@ -150,7 +150,7 @@ impl ActiveMessages {
         if self.waiting() == 0 { self.waiters.push(op) } else { core.requests.succeed(op) }
     }
 
-    #[inline(always)]
+    #[cold]
     fn tell_waiters(&mut self, core: &mut Core) {
         while let Some(op) = self.waiters.pop() {
             core.requests.succeed(op);
@@ -159,6 +159,7 @@ impl ActiveMessages {
 }
 
 impl Protocol for ActiveMessages {
+    #[inline(always)]
     fn on_message(
         &mut self,
         core: &mut Core,

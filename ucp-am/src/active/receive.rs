@@ -3,7 +3,7 @@
 use std::num::NonZeroI32;
 
 use ucp_core::{Answer, Core, Envelope, Id, Op, Rts};
-use uct_api::{EndpointId, Error, Flow, LinkId, Payload};
+use uct_api::{EndpointId, Error, Flow, PairId, Payload, out_of_line, specialise};
 
 use super::delivery::{Contents, SPARE_ROOM};
 use super::{ActiveMessages, AmHeader, Batch, Delivery};
@@ -13,50 +13,15 @@ const STRAY: Error = Error::protocol("a part of an active message belongs to non
 /// How many messages one poll takes in before their handlers get to run.
 const BATCH: usize = 64;
 
+/// Says whether the endpoint goes on. This comes before the message counts as held: a sender whose messages are all
+/// being handled is never throttled.
+fn review(core: &mut Core, ep: EndpointId) -> bool {
+    core.endpoints.review(ep, ActiveMessages::ID);
+    core.endpoints.live(ep).is_some()
+}
+
 impl ActiveMessages {
-    /// Handles a message of the kind [`FIRST`](Self::FIRST) in the commonest case, or else does nothing: a whole
-    /// message, with nothing more to do. For up to 64 bytes it calls no function.
     #[inline(always)]
-    pub fn on_short(
-        &mut self,
-        core: &mut Core,
-        link: LinkId,
-        word: u64,
-        payload: Payload<'_>,
-    ) -> Option<Flow> {
-        let (head, len) = (AmHeader(word), payload.len());
-        if !self.may_batch(head, len) || !self.waiters.is_empty() {
-            return None;
-        }
-        let endpoint =
-            core.endpoints.live_owner(link).filter(|it| self.assembling.get(it.id()).is_none())?;
-        let is_last = self.batch.push(
-            len,
-            #[inline(always)]
-            |slot| {
-                slot.as_mut().is_some_and(
-                    #[inline(always)]
-                    |spare| {
-                        spare.suits(len) && {
-                            spare.refill(endpoint.id(), endpoint.pair(), head, payload);
-                            endpoint.arrived_within_credit(Self::ID, len)
-                        }
-                    },
-                )
-            },
-        )?;
-        Some(self.flow(is_last))
-    }
-
-    /// Whether a message is whole, and no other is between it and the batch.
-    #[inline(always)]
-    fn may_batch(&self, head: AmHeader, len: usize) -> bool {
-        !head.is_rndv()
-            && head.len() == len
-            && self.inbox.is_empty()
-            && self.fetches.holds_none_up()
-    }
-
     pub(super) fn on_first(
         &mut self,
         core: &mut Core,
@@ -64,42 +29,100 @@ impl ActiveMessages {
         word: u64,
         payload: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let head = Some(AmHeader(word)).filter(|head| head.is_valid());
-        let head = head.ok_or(Error::protocol("an active message has no valid length"))?;
-        if self.assembling.get(ep).is_some() || payload.len() > head.len() {
-            return Err(STRAY);
+        let head = AmHeader(word);
+        if head.is_rndv() || head.len() != payload.len() || self.assembling.get(ep).is_some() {
+            return self.on_part(core, ep, head, payload).map(|()| Flow::Continue);
         }
         let Some(endpoint) = core.endpoints.live(ep) else { return Ok(Flow::Continue) };
-        let pair = endpoint.pair();
+        let (pair, is_low) = (endpoint.pair(), endpoint.arrived(Self::ID, head.len()));
+        Ok(specialise(
+            !is_low,
+            #[inline(always)]
+            move || match !is_low || review(core, ep) {
+                true => self.on_whole(core, (ep, pair, head), payload),
+                false => Flow::Continue,
+            },
+        ))
+    }
+
+    #[inline(always)]
+    fn on_whole(
+        &mut self,
+        core: &mut Core,
+        (ep, pair, head): (EndpointId, PairId, AmHeader),
+        payload: Payload<'_>,
+    ) -> Flow {
+        let is_next = self.inbox.is_empty() && self.fetches.holds_none_up();
+        let Some(slot) = self.batch.next_slot(payload.len()).filter(|_| is_next) else {
+            return out_of_line(move || {
+                let delivery = self.hold(core, (ep, pair, head), payload);
+                self.deliver(core, delivery)
+            });
+        };
+        let Some(spare) = slot.as_mut().filter(|spare| spare.suits(payload.len())) else {
+            return out_of_line(move || self.on_whole_anew(core, (ep, pair, head), payload));
+        };
+        spare.refill(ep, pair, head, payload);
+        let is_last = self.batch.advance(payload.len());
+        if !self.waiters.is_empty() {
+            self.tell_waiters(core);
+        }
+        self.flow(is_last)
+    }
+
+    /// The same once the batch's next slot has storage that suits the message.
+    #[inline(never)]
+    fn on_whole_anew(
+        &mut self,
+        core: &mut Core,
+        message: (EndpointId, PairId, AmHeader),
+        payload: Payload<'_>,
+    ) -> Flow {
+        if let Some(slot) = self.batch.next_slot(payload.len()) {
+            *slot = Some(self.spares.take(slot.take(), &mut self.buffers, payload.len()));
+        }
+        self.on_whole(core, message, payload)
+    }
+
+    /// Handles the start of a message of which more is to come.
+    #[inline(never)]
+    fn on_part(
+        &mut self,
+        core: &mut Core,
+        ep: EndpointId,
+        head: AmHeader,
+        payload: Payload<'_>,
+    ) -> Result<(), Error> {
+        if !head.is_valid() {
+            return Err(Error::protocol("an active message has no valid length"));
+        } else if self.assembling.get(ep).is_some() || payload.len() > head.len() {
+            return Err(STRAY);
+        }
+        let Some(endpoint) = core.endpoints.live(ep) else { return Ok(()) };
         let is_low = match head.is_rndv() {
             true => endpoint.header_arrived(Self::ID, head.len()),
             false => endpoint.arrived(Self::ID, head.len()),
         };
-        // Before this message counts as held: a sender whose messages are all being handled is never
-        // throttled.
-        if is_low {
-            core.endpoints.review(ep, Self::ID);
-        }
-        if core.endpoints.live(ep).is_none() {
-            return Ok(Flow::Continue);
-        }
-        let may_batch = self.may_batch(head, payload.len());
-        let fill = |slot: &mut Option<Delivery>| {
-            *slot =
-                Some(self.spares.make(slot.take(), &mut self.buffers, (ep, pair, head), payload));
-            true
-        };
-        if may_batch && let Some(is_last) = self.batch.push(payload.len(), fill) {
-            self.tell_waiters(core);
-            return Ok(self.flow(is_last));
-        }
-        core.endpoints.hold(ep, Self::ID, head.len());
-        let delivery = self.spares.make(None, &mut self.buffers, (ep, pair, head), payload);
-        if head.is_rndv() || delivery.missing() > 0 {
+        let pair = endpoint.pair();
+        if !is_low || review(core, ep) {
+            let delivery = self.hold(core, (ep, pair, head), payload);
             self.assembling.insert(ep, delivery);
-            return Ok(Flow::Continue);
         }
-        Ok(self.deliver(core, delivery))
+        Ok(())
+    }
+
+    /// Makes a message that counts against the budget.
+    #[inline(never)]
+    fn hold(
+        &mut self,
+        core: &mut Core,
+        (ep, pair, head): (EndpointId, PairId, AmHeader),
+        first: Payload<'_>,
+    ) -> Delivery {
+        core.endpoints.hold(ep, Self::ID, head.len());
+        let mut delivery = self.spares.take(None, &mut self.buffers, head.len());
+        delivery.refill(ep, pair, head, first);
+        delivery
     }
 
     pub(super) fn on_more(

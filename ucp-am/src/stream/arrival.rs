@@ -1,10 +1,10 @@
 //! What becomes of a stream's bytes when they arrive.
 
-use ucp_core::{Core, Direction, Envelope};
-use uct_api::{EndpointId, Error, ErrorKind, Flow, LinkId, PairId, Payload, WorkerId};
+use ucp_core::{Buffers, Core, Direction, Envelope};
+use uct_api::{EndpointId, Error, ErrorKind, Flow, PairId, Payload, WorkerId};
 
 use super::Streams;
-use super::inflow::{Item, Origin, has_enough};
+use super::inflow::{Inflow, Item, Origin, has_enough};
 
 /// Short writes are gathered into chunks of this size.
 const CHUNK: usize = 4 << 10;
@@ -30,30 +30,40 @@ pub fn end_by(error: Error) -> Result<(), Error> {
     if error.kind() == ErrorKind::PeerClosed { Ok(()) } else { Err(error) }
 }
 
-impl Streams {
-    /// Handles a message of the kind [`BYTES`](Self::BYTES) in a flood of short writes, or else does nothing: the bytes fit the
-    /// chunk that the endpoint's last ones went to.
+impl Inflow {
+    /// Keeps bytes that no read has taken.
     #[inline(always)]
-    pub fn on_short(&mut self, core: &mut Core, link: LinkId, bytes: Payload<'_>) -> Option<Flow> {
-        let endpoint = core.endpoints.live_owner(link)?;
-        let (ep, inflow) = (endpoint.id(), self.inflows.get_mut(&endpoint.pair())?);
-        let Item::Bytes { origin, bytes: chunk, .. } = inflow.items.back_mut()? else {
-            return None;
-        };
-        let is_simple = *origin == Origin::Endpoint(ep)
-            && bytes.len() <= SHORT.min(chunk.capacity() - chunk.len())
-            && self.intakes.get(ep) == Some(&Intake::Kept)
-            && endpoint.is_within_credit(Self::ID, bytes.len());
-        if !is_simple {
-            return None;
+    fn keep(
+        &mut self,
+        core: &mut Core,
+        buffers: &mut Buffers,
+        ep: EndpointId,
+        mut rest: Payload<'_>,
+    ) {
+        if self.items.is_empty() {
+            self.marks.clear();
         }
-        let _ = endpoint.arrived(Self::ID, bytes.len());
-        inflow.marks.note(bytes.len());
-        bytes.append_to(chunk);
-        Some(Flow::Continue)
+        self.marks.note(rest.len());
+        let mut least = CHUNK;
+        match self.items.back_mut() {
+            Some(Item::Bytes { origin, bytes, .. }) if *origin == Origin::Endpoint(ep) => {
+                rest.take_up_to(bytes.capacity() - bytes.len()).append_to(bytes);
+            }
+            // Two endpoints that take turns must not cost a whole chunk for each byte.
+            Some(_) => least = 0,
+            None => {}
+        }
+        if !rest.is_empty() {
+            let mut bytes = buffers.take(rest.len().max(least));
+            rest.append_to(&mut bytes);
+            core.endpoints.hold(ep, Streams::ID, bytes.capacity());
+            self.items.push_back(Item::Bytes { origin: Origin::Endpoint(ep), bytes, start: 0 });
+        }
     }
+}
 
-    #[inline]
+impl Streams {
+    #[inline(always)]
     pub(super) fn on_bytes(
         &mut self,
         core: &mut Core,
@@ -73,7 +83,7 @@ impl Streams {
         Ok(flow)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_in(
         &mut self,
         core: &mut Core,
@@ -81,8 +91,7 @@ impl Streams {
         pair: PairId,
         mut bytes: Payload<'_>,
     ) -> Flow {
-        let inflow = self.inflows.entry(pair).or_default();
-        // Further bytes would be copied twice, unless the reader gets to post its next read.
+        let inflow = self.inflows.entry(pair).or_default(); // Further bytes would be copied twice, unless the reader gets to post its next read.
         let urgent = std::mem::take(&mut self.has_sent) || bytes.len() > SHORT;
         let flow = if urgent && !inflow.reads.is_empty() { Flow::Pause } else { Flow::Continue };
         while let Some(op) = inflow
@@ -100,33 +109,12 @@ impl Streams {
         }
         inflow.orphaned = false;
         if !bytes.is_empty() {
-            self.keep(core, ep, pair, bytes);
+            inflow.keep(core, &mut self.buffers, ep, bytes);
+            if !inflow.reads.is_empty() {
+                inflow.serve(core, &mut self.buffers, pair);
+            }
         }
         flow
-    }
-
-    fn keep(&mut self, core: &mut Core, ep: EndpointId, pair: PairId, mut rest: Payload<'_>) {
-        let inflow = self.inflows.entry(pair).or_default();
-        if inflow.items.is_empty() {
-            inflow.marks.clear();
-        }
-        inflow.marks.note(rest.len());
-        let mut least = CHUNK;
-        match inflow.items.back_mut() {
-            Some(Item::Bytes { origin, bytes, .. }) if *origin == Origin::Endpoint(ep) => {
-                rest.take_up_to(bytes.capacity() - bytes.len()).append_to(bytes);
-            }
-            // Two endpoints that take turns must not cost a whole chunk for each byte.
-            Some(_) => least = 0,
-            None => {}
-        }
-        if !rest.is_empty() {
-            let mut bytes = self.buffers.take(rest.len().max(least));
-            rest.append_to(&mut bytes);
-            core.endpoints.hold(ep, Self::ID, bytes.capacity());
-            inflow.items.push_back(Item::Bytes { origin: Origin::Endpoint(ep), bytes, start: 0 });
-        }
-        inflow.serve(core, &mut self.buffers, pair);
     }
 
     pub(super) fn on_end(&mut self, core: &mut Core, ep: EndpointId) {

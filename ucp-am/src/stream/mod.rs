@@ -53,7 +53,7 @@ pub struct Streams {
 impl Streams {
     /// Its number.
     pub const ID: ProtocolId = ProtocolId::new(2);
-    /// The kind of message for [`on_short`](Self::on_short).
+    /// The kind of a short write.
     pub const BYTES: u8 = kind::BYTES;
 
     /// What the end of an endpoint means for the stream that it has brought: no error, if that was shut down.
@@ -64,6 +64,7 @@ impl Streams {
 }
 
 impl Protocol for Streams {
+    #[inline(always)]
     fn on_message(
         &mut self,
         core: &mut Core,

@@ -40,7 +40,7 @@ impl Streams {
         *start += len;
         self.number(&mut op, Reading { pair, needed: 1 });
         op.set_envelope(Envelope::new(0, len, pair.peer));
-        core.requests.succeed_unwatched(op);
+        core.requests.succeed(op);
         Ok(())
     }
 

@@ -104,12 +104,6 @@ impl Allowance {
         self.is_low()
     }
 
-    /// Whether a message of `len` bytes would make no review due.
-    #[inline]
-    pub(crate) fn covers(&self, len: usize) -> bool {
-        self.meter.balance() > cost(len)
-    }
-
     #[inline]
     pub(crate) fn is_low(&self) -> bool {
         self.meter.balance() <= 0

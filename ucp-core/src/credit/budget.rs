@@ -115,11 +115,6 @@ impl Budget {
     }
 
     #[inline]
-    pub(crate) fn has_alarm(&self) -> bool {
-        self.alarm != NEVER
-    }
-
-    #[inline]
     pub(crate) fn is_alarm_due(&self) -> bool {
         self.held <= self.alarm
     }

@@ -16,7 +16,7 @@ mod quota;
 mod tally;
 mod traffic;
 
-use uct_api::{EndpointId, Error, ErrorKind, Flow, Header, LinkId, Payload};
+use uct_api::{EndpointId, Error, ErrorKind, Flow, Header, Payload};
 
 pub(crate) use self::account::Accounts;
 use self::account::{ACCOUNTS, Verdict};
@@ -27,7 +27,7 @@ pub(crate) use self::quota::RtsAccount;
 use self::tally::cost;
 pub use self::tally::{MESSAGE_COST, Tally};
 use crate::endpoints::Event;
-use crate::{Control, Endpoint, Endpoints, ProtocolId};
+use crate::{Control, Endpoints, ProtocolId};
 
 /// Word: how many more bytes may be sent. Payload: the number of the protocol.
 const GRANT: u8 = ProtocolId::CREDIT.kind(0);
@@ -115,25 +115,6 @@ impl Endpoints {
         }
     }
 
-    /// Counts a message on this link as arrived and [held](Self::hold), and gives its endpoint. It does nothing
-    /// if that has ended, or a review would be due.
-    #[inline(always)]
-    pub fn hold_within_credit(
-        &mut self,
-        link: LinkId,
-        protocol: ProtocolId,
-        len: usize,
-    ) -> Option<&Endpoint> {
-        let endpoint = self.all.get_mut(self.lanes.owner(link)?.index())?;
-        let allowance = &mut endpoint.accounts.of(protocol).allowance;
-        if endpoint.has_ended || !allowance.covers(len) {
-            return None;
-        }
-        allowance.arrived(len);
-        allowance.hold(&mut self.budget, len);
-        Some(endpoint)
-    }
-
     /// Whether holding `len` more bytes would get no sender throttled.
     pub fn has_room_for(&self, len: usize) -> bool {
         self.budget.has_room_for(len)
@@ -166,19 +147,6 @@ impl Endpoints {
         if endpoint.has_ended | endpoint.is_held_back | self.budget.is_alarm_due() {
             self.use_room(ep, protocol, len);
         }
-    }
-
-    /// Like [`release`](Self::release), if nobody waits for the room. Otherwise it does nothing, and gives false.
-    #[inline(always)]
-    pub fn release_quietly(&mut self, ep: EndpointId, protocol: ProtocolId, len: usize) -> bool {
-        let Some(endpoint) = self.all.get_mut(ep.index()).filter(|it| it.id == ep) else {
-            return true;
-        };
-        let is_quiet = !(endpoint.has_ended || endpoint.is_held_back || self.budget.has_alarm());
-        if is_quiet {
-            endpoint.accounts.of(protocol).allowance.release(&mut self.budget, len);
-        }
-        is_quiet
     }
 
     #[cold]

@@ -60,6 +60,11 @@ impl Meter {
         self.eager += 1;
     }
 
+    pub(crate) fn uncount_eager(&mut self, len: usize) {
+        self.balance += cost(len);
+        self.eager -= 1;
+    }
+
     /// Draws as [`count_eager`](Self::count_eager) does, for bytes that are no message of their own.
     pub(crate) fn charge(&mut self, len: usize) {
         self.set_balance(self.balance - cost(len));

@@ -22,16 +22,18 @@ impl Endpoint {
         (front, back): (&[u8], &[u8]),
         extra: usize,
     ) -> bool {
-        let protocol = ProtocolId::of(header.kind);
-        let is_sent = self
-            .accounts
-            .existing(protocol)
-            .is_some_and(|it| it.credit.admission() == Admission::Eager)
-            && self.send_now(interfaces, header, front, back);
-        if is_sent && let Some(account) = self.accounts.existing(protocol) {
-            account.credit.meter.count_eager(front.len() - extra + back.len());
+        let (protocol, len) = (ProtocolId::of(header.kind), front.len() - extra + back.len());
+        let account =
+            self.accounts.existing(protocol).filter(|it| it.credit.admission() == Admission::Eager);
+        // First, so that nothing is left to do once the message has gone.
+        if account.map(|it| it.credit.meter.count_eager(len)).is_none() {
+            return false;
         }
-        is_sent
+        self.send_now(interfaces, header, front, back) || {
+            uct_api::rare();
+            self.accounts.of(protocol).credit.meter.uncount_eager(len);
+            false
+        }
     }
 
     /// Counts a message of `len` bytes that the transport has accepted.
@@ -65,20 +67,6 @@ impl Endpoint {
     #[must_use]
     pub fn arrived(&mut self, protocol: ProtocolId, len: usize) -> bool {
         self.accounts.of(protocol).allowance.arrived(len)
-    }
-
-    /// Whether a message of `len` bytes would make no review due.
-    #[inline(always)]
-    pub fn is_within_credit(&mut self, protocol: ProtocolId, len: usize) -> bool {
-        self.accounts.of(protocol).allowance.covers(len)
-    }
-
-    /// Counts a message as [arrived](Self::arrived) unless that makes a review due, and says whether it has.
-    #[inline(always)]
-    pub fn arrived_within_credit(&mut self, protocol: ProtocolId, len: usize) -> bool {
-        let account =
-            self.accounts.existing(protocol).filter(|account| account.allowance.covers(len));
-        account.map(|account| account.allowance.arrived(len)).is_some()
     }
 
     /// Like [`arrived`](Self::arrived), for what the peer has [spent on a header](Self::spend_on_header).

@@ -106,21 +106,29 @@ impl Endpoints {
     }
 
     /// The endpoint, whether or not it has ended.
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, ep: EndpointId) -> Option<&mut Endpoint> {
-        self.all.get_mut(ep.index()).filter(|endpoint| endpoint.id == ep)
+        self.get_if(ep, |_| true)
     }
 
     /// The endpoint, unless it has ended.
-    #[inline]
+    #[inline(always)]
     pub fn live(&mut self, ep: EndpointId) -> Option<&mut Endpoint> {
-        self.get(ep).filter(|endpoint| !endpoint.has_ended)
+        self.get_if(ep, |endpoint| !endpoint.has_ended)
     }
 
     /// The endpoint, if it is [direct](Endpoint::is_direct): the start of every send that needs no queue.
     #[inline(always)]
     pub fn direct(&mut self, ep: EndpointId) -> Option<&mut Endpoint> {
-        self.get(ep).filter(|endpoint| endpoint.is_direct)
+        self.get_if(ep, |endpoint| endpoint.is_direct)
+    }
+
+    #[inline(always)]
+    fn get_if(&mut self, ep: EndpointId, suits: fn(&Endpoint) -> bool) -> Option<&mut Endpoint> {
+        match self.all.get_mut(ep.index()) {
+            Some(endpoint) if endpoint.id == ep && suits(endpoint) => Some(endpoint),
+            _ => None,
+        }
     }
 
     /// All that have not been discarded, by rising index.

@@ -1,6 +1,6 @@
 //! Queueing work on endpoints, and the round-robin among them.
 
-use uct_api::{EndpointId, Error, ErrorKind};
+use uct_api::{EndpointId, Error, ErrorKind, out_of_line};
 
 use super::Event;
 use crate::endpoint::Turn;
@@ -14,7 +14,7 @@ impl Endpoints {
     #[inline(always)]
     pub fn reply(&mut self, ep: EndpointId, control: Control) {
         if !self.get(ep).is_some_and(|endpoint| endpoint.reply_now(&control)) {
-            self.queue_reply(ep, control);
+            out_of_line(move || self.queue_reply(ep, control));
         }
     }
 

@@ -22,7 +22,7 @@ macro_rules! protocols {
 
             #[deny(unreachable_patterns)]
             impl Protocol for $name {
-                #[inline]
+                #[inline(always)]
                 fn on_message(
                     &mut self,
                     core: &mut Core,

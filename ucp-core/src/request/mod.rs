@@ -222,6 +222,23 @@ impl Handle {
         unsafe { (*self.request().body.get()).outputs }
     }
 
+    /// The same if it has succeeded.
+    #[inline(always)]
+    pub fn success(&self) -> Option<Outputs> {
+        // SAFETY: the body is ours then.
+        self.has_succeeded().then(|| unsafe { (*self.request().body.get()).outputs })
+    }
+
+    /// Undoes [`area`](Self::area).
+    ///
+    /// # Safety
+    /// The caller must have the request's handle, and release only one of the two.
+    #[inline(always)]
+    pub unsafe fn of_area(area: NonNull<u8>) -> Self {
+        // SAFETY: the request lies right before its area.
+        Self(unsafe { area.cast().sub(1) })
+    }
+
     /// A borrow that is passed by value. Unlike `&self` it lets the handle, and whatever the handle
     /// is a field of, stay in registers.
     #[inline(always)]

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use uct_api::{BufferDesc, Error, ErrorKind, Gather, Scatter};
 use uct_api::{EndpointId, Payload};
 
-use super::{Body, Cookie, Direction, Envelope, Handle, OpState, Request, Watcher};
+use super::{Body, Direction, Envelope, Handle, OpState, Request, Watcher};
 use super::{Form, PIPELINE_WINDOW, Pipeline, Shape};
 use crate::datatype::PIECE;
 use crate::{Endpoint, ProtocolId};
@@ -287,31 +287,6 @@ impl Op {
         }
     }
 
-    /// [Fills](Self::fill_anew) a receive with a whole message, and notes its envelope and its
-    /// [match](Self::set_match). It does so only if the message fits a [flat](Self::is_flat) receive that is not
-    /// [watched](Self::is_watched), and `sequence` gives a number.
-    #[inline(always)]
-    pub fn try_take(
-        &mut self,
-        bytes: Payload<'_>,
-        envelope: Envelope,
-        by: ProtocolId,
-        sequence: impl FnOnce() -> Option<u64>,
-    ) -> bool {
-        // Through copies of the pointers, so that they are not loaded again after each store.
-        let (mut op, buffer) = (Self(self.0), self.body().buffer);
-        let suits = op.body().shape == Shape::In && !op.is_watched() && bytes.len() <= buffer.len();
-        let Some(sequence) = suits.then(sequence).flatten() else { return false };
-        op.set_envelope(envelope);
-        op.set_match(by, sequence);
-        op.body_mut().outputs.filled = bytes.len();
-        // SAFETY: a receive's buffer is ours to write, and has room for the bytes, which are initialised.
-        bytes.copy_to(unsafe {
-            std::slice::from_raw_parts_mut(buffer.as_ptr().cast(), bytes.len())
-        });
-        true
-    }
-
     /// Says that the first `len` bytes of the [buffer](Self::desc) have been written.
     ///
     /// # Safety
@@ -372,15 +347,6 @@ impl Op {
     #[inline]
     pub fn sequence(&self) -> u64 {
         self.body().sequence
-    }
-
-    /// Like [`Requests::track`](super::Requests::track), for an operation that has just started.
-    ///
-    /// # Safety
-    /// As there.
-    #[inline(always)]
-    pub unsafe fn track(&mut self, cookie: Cookie) {
-        self.body_mut().cookie = Some(cookie);
     }
 
     /// Notes the message that a receive has matched.

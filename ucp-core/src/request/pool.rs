@@ -99,12 +99,6 @@ impl Requests {
         (Handle(request), op)
     }
 
-    /// The user area of the request that [`start`](Self::start) would take, unless the pool has to grow for one.
-    #[inline(always)]
-    pub fn next_area(&self) -> Option<NonNull<u8>> {
-        self.free.map(|request| Handle(request).area())
-    }
-
     /// Returns a request to the pool.
     ///
     /// # Panics
@@ -120,21 +114,6 @@ impl Requests {
         let outputs = handle.outputs();
         Op(handle.0).body_mut().next = self.free.replace(handle.0);
         outputs
-    }
-
-    /// Like [`release`](Self::release) if the operation has succeeded, and gives how many bytes it has received.
-    /// Otherwise it does nothing.
-    ///
-    /// # Safety
-    /// A handle that was released must not be used again.
-    #[inline(always)]
-    pub unsafe fn release_if_ok(&mut self, handle: &Handle) -> Option<usize> {
-        let (pointer, mut request) = (handle.0, Op(handle.0));
-        handle.has_succeeded().then(|| {
-            let body = request.body_mut();
-            body.next = self.free.replace(pointer);
-            body.outputs.filled
-        })
     }
 
     /// Whether [`set_aside`](Self::set_aside) would take this op: it is a send of at most 64 MiB, and not pipelined.

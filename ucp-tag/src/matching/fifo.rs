@@ -3,7 +3,8 @@
 //! A `VecDeque` keeps a length, and works out and wraps each position from it. This keeps the two positions,
 //! and makes each value in its place.
 
-/// The slot at `back` is always empty, so the positions are equal only if the queue is.
+/// The slot at `back` is always empty, so the positions are equal only if the queue is. The number of slots is a power
+/// of two.
 #[derive(Debug)]
 pub(super) struct Fifo<T> {
     slots: Vec<Option<T>>,
@@ -25,13 +26,13 @@ impl<T> Fifo<T> {
 
     #[inline(always)]
     pub(super) fn len(&self) -> usize {
-        self.back + if self.back < self.front { self.slots.len() } else { 0 } - self.front
+        self.back.wrapping_sub(self.front) & self.slots.len().wrapping_sub(1)
     }
 
     /// Whether the next push would grow it.
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
-        self.after(self.back) == self.front
+        self.back >= self.slots.len() || self.after(self.back) == self.front
     }
 
     pub(super) fn capacity(&self) -> usize {
@@ -41,23 +42,17 @@ impl<T> Fifo<T> {
     /// Adds a value behind all others. It is made in its place.
     #[inline(always)]
     pub(super) fn push(&mut self, make: impl FnOnce() -> T) -> &mut T {
-        let mut next = self.after(self.back);
-        if next == self.front {
-            next = self.grow();
+        if self.is_full() {
+            return uct_api::out_of_line(move || {
+                self.grow();
+                self.push(make)
+            });
         }
-        let slot = std::mem::replace(&mut self.back, next);
-        self.slots[slot].get_or_insert_with(make)
-    }
-
-    /// The same if it need not grow, and `make` gives a value.
-    #[inline(always)]
-    pub(super) fn try_push(&mut self, make: impl FnOnce() -> Option<T>) -> Option<&mut T> {
-        let next = Some(self.after(self.back)).filter(|&next| next != self.front)?;
-        let slot = self.slots.get_mut(self.back)?;
+        let next = self.after(self.back);
+        let slot = &mut self.slots[std::mem::replace(&mut self.back, next)];
         // The slot is empty, so there is nothing to drop.
-        std::mem::forget(slot.replace(make()?));
-        self.back = next;
-        slot.as_mut()
+        std::mem::forget(slot.take());
+        slot.insert(make())
     }
 
     #[inline(always)]
@@ -72,15 +67,27 @@ impl<T> Fifo<T> {
 
     /// Takes the oldest value, if it is `wanted`.
     #[inline(always)]
-    pub(super) fn pop_if(&mut self, wanted: impl FnOnce(&mut T) -> bool) -> Option<T> {
+    pub(super) fn pop_if(&mut self, wanted: impl FnOnce(&T) -> bool) -> Option<T> {
+        let next = self.after(self.front);
+        let value = self.slots.get_mut(self.front)?.take_if(|value| wanted(value))?;
+        self.front = next;
+        Some(value)
+    }
+
+    /// Shows `take` the oldest value, and drops that in its place if it gives something.
+    #[inline(always)]
+    pub(super) fn pop_with<R>(&mut self, take: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
         let next = self.after(self.front);
         let slot = self.slots.get_mut(self.front)?;
-        if !wanted(slot.as_mut()?) {
-            return None;
-        }
+        let taken = take(slot.as_mut()?)?;
         self.front = next;
-        // A way back to `None` would keep the caller's arguments in registers.
-        Some(slot.take().expect("it was just looked at"))
+        *slot = None;
+        Some(taken)
+    }
+
+    pub(super) fn get_mut(&mut self, position: usize) -> Option<&mut T> {
+        let slot = (position < self.len()).then(|| self.slot(position))?;
+        self.slots[slot].as_mut()
     }
 
     /// The value that has `position` others before it.
@@ -125,7 +132,7 @@ impl<T> Fifo<T> {
 
     #[inline(always)]
     fn after(&self, slot: usize) -> usize {
-        if slot + 1 < self.slots.len() { slot + 1 } else { 0 }
+        (slot + 1) & self.slots.len().wrapping_sub(1)
     }
 
     #[inline(always)]
@@ -134,14 +141,12 @@ impl<T> Fifo<T> {
         slot.checked_sub(self.slots.len()).unwrap_or(slot)
     }
 
-    /// Doubles the room, and returns the slot after `back`.
-    #[cold]
-    fn grow(&mut self) -> usize {
+    /// Doubles the room.
+    fn grow(&mut self) {
         let len = self.len();
         self.slots.rotate_left(self.front);
         self.slots.resize_with((2 * self.slots.len()).max(16), || None);
         (self.front, self.back) = (0, len);
-        len + 1
     }
 }
 

@@ -57,18 +57,13 @@ impl Selector {
     /// Whether a message is accepted.
     #[inline]
     pub fn accepts(&self, tag: u64, source: WorkerId) -> bool {
-        self.accepts_tag(tag) && self.source.is_none_or(|wanted| wanted == source)
+        tag & self.mask == self.tag && self.source.is_none_or(|wanted| wanted == source)
     }
 
     /// Undoes [`parts`](Self::parts).
     #[inline(always)]
     pub fn from_parts(tag: u64, mask: u64, source: Option<WorkerId>) -> Self {
         Self { source, ..Self::masked(tag, mask) }
-    }
-
-    #[inline(always)]
-    fn accepts_tag(&self, tag: u64) -> bool {
-        tag & self.mask == self.tag
     }
 }
 

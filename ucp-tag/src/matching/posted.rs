@@ -52,20 +52,6 @@ impl<R: Receive> Posted<R> {
         self.fresh.is_empty() && self.indexed.is_empty()
     }
 
-    #[inline(always)]
-    pub(crate) fn has_fresh(&self) -> bool {
-        !self.fresh.is_empty()
-    }
-
-    /// Whether it is quick to tell that no receive accepts this tag.
-    #[inline(always)]
-    pub(crate) fn surely_rejects(&self, tag: u64) -> bool {
-        self.indexed.is_empty()
-            && (self.fresh.is_empty()
-                || self.fresh.len() == 1
-                    && self.fresh.oldest().is_some_and(|it| !it.selector.accepts_tag(tag)))
-    }
-
     /// Adds a receive behind all others.
     #[inline(always)]
     pub fn push(&mut self, selector: Selector, mut receive: R) {
@@ -77,59 +63,29 @@ impl<R: Receive> Posted<R> {
         });
     }
 
-    /// Like [`push`](Self::push), if that would not allocate and `make` gives a receive.
-    #[inline(always)]
-    pub fn try_push(&mut self, selector: Selector, make: impl FnOnce() -> Option<R>) {
-        self.fresh.try_push(
-            #[inline(always)]
-            || {
-                let (mut receive, sequence) = (make()?, self.next_sequence);
-                self.next_sequence += 1;
-                receive.set_key(sequence);
-                Some(Entry { selector, sequence, receive })
-            },
-        );
-    }
-
     /// Takes the oldest receive that accepts this message.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, tag: u64, source: WorkerId) -> Option<R> {
-        if !self.indexed.is_empty() {
-            return self.search(tag, source);
-        }
-        // Most unexpected messages are a miss among a few receives, which takes no call.
-        let ends_scan = |(position, entry): (usize, &Entry<R>)| {
-            position == SCAN || entry.selector.accepts(tag, source)
-        };
-        let position = self.fresh.iter().enumerate().position(ends_scan)?;
-        if position == 0 {
-            self.fresh.pop().map(|entry| entry.receive)
-        } else {
-            self.search(tag, source)
-        }
+        self.take_near_front(tag, source).unwrap_or_else(|| self.search(tag, source))
     }
 
-    /// Takes the oldest receive of all, if it accepts this message and `suits`, and that is quick
-    /// to tell. This is the case of a program that receives in order.
+    /// The same, unless that takes a search. A program that receives in order needs none.
     #[inline(always)]
-    pub fn take_oldest_if(
-        &mut self,
-        tag: u64,
-        source: WorkerId,
-        suits: impl FnOnce(&mut R) -> bool,
-    ) -> Option<R> {
+    pub(crate) fn take_near_front(&mut self, tag: u64, source: WorkerId) -> Option<Option<R>> {
         if !self.indexed.is_empty() {
             return None;
         }
-        let oldest = self.fresh.pop_if(
+        match self.fresh.pop_if(
             #[inline(always)]
-            |oldest| oldest.selector.accepts(tag, source) && suits(&mut oldest.receive),
-        );
-        oldest.map(|entry| entry.receive)
+            |oldest| oldest.selector.accepts(tag, source),
+        ) {
+            Some(oldest) => Some(Some(oldest.receive)),
+            None => (self.fresh.len() <= 1).then_some(None),
+        }
     }
 
     #[inline(never)]
-    fn search(&mut self, tag: u64, source: WorkerId) -> Option<R> {
+    pub(crate) fn search(&mut self, tag: u64, source: WorkerId) -> Option<R> {
         if !self.indexed.is_empty()
             && let Some(receive) = self.take_indexed(tag, source)
         {

@@ -76,8 +76,7 @@ fn compare_with_model(steps: Vec<Step>) -> Result<(), TestCaseError> {
                 match (step, position.zip(found)) {
                     (Step::Probe(_), _) => {}
                     (_, Some((position, found))) => {
-                        let oldest = unexpected.take_oldest_if(selector, |_| number % 2 == 0);
-                        let taken = oldest.unwrap_or_else(|| unexpected.remove(found));
+                        let taken = unexpected.remove(found);
                         prop_assert_eq!(taken.message, messages.remove(position).2);
                     }
                     (_, None) => {

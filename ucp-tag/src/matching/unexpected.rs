@@ -1,7 +1,7 @@
 //! Messages that wait for a receive.
 
 use slab::Slab;
-use uct_api::WorkerId;
+use uct_api::{WorkerId, out_of_line, rare};
 
 use super::fifo::Fifo;
 use super::index::{Index, Key, Pattern, Rings};
@@ -51,6 +51,8 @@ pub struct Bookmark {
 
 #[derive(Clone, Copy, Debug)]
 enum Spot {
+    /// The oldest of the fresh messages, with none filed. That is where a program finds all that it receives in order.
+    Front,
     /// At this position among the fresh messages.
     Fresh(u32),
     /// Under this number among the filed ones.
@@ -86,6 +88,12 @@ impl<M> Unexpected<M> {
         self.fresh.is_empty() && self.oldest.is_none()
     }
 
+    /// Whether the next push has to make room.
+    #[inline(always)]
+    pub(crate) fn is_full(&self) -> bool {
+        self.fresh.is_full()
+    }
+
     /// Numbers a message that has arrived. One that is received at once needs that too, in case it is
     /// [put back](Self::put_back).
     #[inline(always)]
@@ -97,29 +105,28 @@ impl<M> Unexpected<M> {
     /// Adds a message behind all others, and returns it.
     #[inline(always)]
     pub fn push(&mut self, tag: u64, source: WorkerId, message: M) -> &mut M {
-        if self.fresh.is_full() && self.fresh.capacity() >= FRESH_CAPACITY {
+        self.push_with(tag, source, || message)
+    }
+
+    /// The same for a message that is made in its place.
+    #[inline(always)]
+    pub(crate) fn push_with(
+        &mut self,
+        tag: u64,
+        source: WorkerId,
+        make: impl FnOnce() -> M,
+    ) -> &mut M {
+        if self.is_full() && self.fresh.capacity() >= FRESH_CAPACITY {
             self.file_fresh();
         }
         let sequence = self.next_sequence();
-        &mut self.fresh.push(move || Entry { tag, source, sequence, message }).message
-    }
-
-    /// The same for a message that is made in its place, if that would neither allocate nor index, and `make`
-    /// gives one with its tag and source.
-    #[inline(always)]
-    pub fn try_push(
-        &mut self,
-        make: impl FnOnce() -> Option<(u64, WorkerId, M)>,
-    ) -> Option<&mut M> {
-        let entry = self.fresh.try_push(
-            #[inline(always)]
-            || {
-                let (tag, source, message) = make()?;
-                self.arrivals += 1;
-                Some(Entry { tag, source, sequence: self.arrivals, message })
-            },
-        );
-        entry.map(|entry| &mut entry.message)
+        &mut self
+            .fresh
+            .push(
+                #[inline(always)]
+                move || Entry { tag, source, sequence, message: make() },
+            )
+            .message
     }
 
     /// A bookmark for the message that was pushed last. It must still be there.
@@ -162,30 +169,18 @@ impl<M> Unexpected<M> {
     /// Finds the oldest message that `selector` accepts.
     #[inline(always)]
     pub fn find(&mut self, selector: Selector) -> Option<Found> {
-        if self.oldest.is_none() && self.fresh.oldest()?.suits(selector) {
-            return Some(Found(Spot::Fresh(0)));
+        if self.oldest.is_none() {
+            if self.fresh.is_empty() {
+                return None;
+            }
+            rare();
+            if self.fresh.oldest().is_some_and(|oldest| oldest.suits(selector)) {
+                return Some(Found(Spot::Front));
+            }
         }
-        self.search(selector)
+        out_of_line(move || self.search(selector))
     }
 
-    /// Takes the oldest message of all, if `selector` accepts it and it is `wanted`, and that is quick to tell.
-    /// This is the case of a program that receives in order.
-    #[inline(always)]
-    pub fn take_oldest_if(
-        &mut self,
-        selector: Selector,
-        wanted: impl FnOnce(&Entry<M>) -> bool,
-    ) -> Option<Entry<M>> {
-        if self.oldest.is_some() {
-            return None;
-        }
-        self.fresh.pop_if(
-            #[inline(always)]
-            |oldest| oldest.suits(selector) && wanted(oldest),
-        )
-    }
-
-    #[inline(never)]
     fn search(&mut self, selector: Selector) -> Option<Found> {
         let suits = |entry: &Entry<M>| entry.suits(selector);
         let near_front = if self.oldest.is_none() {
@@ -229,6 +224,7 @@ impl<M> Unexpected<M> {
     #[inline(always)]
     pub fn get(&self, found: Found) -> &Entry<M> {
         match found.0 {
+            Spot::Front => self.fresh.oldest().expect(STALE),
             Spot::Fresh(position) => self.fresh.get(position as usize).expect(STALE),
             Spot::Filed(number) => &self.entries[number as usize],
         }
@@ -236,14 +232,35 @@ impl<M> Unexpected<M> {
 
     /// Takes the message that was found out of the queue.
     pub fn remove(&mut self, found: Found) -> Entry<M> {
-        let entry = match found.0 {
+        match found.0 {
+            Spot::Front => self.fresh.pop().expect(STALE),
             Spot::Fresh(position) => self.fresh.remove(position as usize).expect(STALE),
             Spot::Filed(number) => self.unfile(number),
-        };
-        if self.is_empty() && self.entries.capacity() > KEPT_CAPACITY {
-            self.free_memory();
         }
-        entry
+    }
+
+    /// Shows `take` the message that was found, and removes it if that gives something. Unlike
+    /// [`remove`](Self::remove), this does not move the oldest.
+    #[inline(always)]
+    pub(crate) fn remove_with<R>(
+        &mut self,
+        found: Found,
+        take: impl FnOnce(&mut Entry<M>) -> Option<R>,
+    ) -> Option<R> {
+        let Spot::Front = found.0 else {
+            return out_of_line(move || {
+                take(self.get_mut(found)).inspect(|_| drop(self.remove(found)))
+            });
+        };
+        self.fresh.pop_with(take)
+    }
+
+    fn get_mut(&mut self, found: Found) -> &mut Entry<M> {
+        match found.0 {
+            Spot::Front => self.fresh.get_mut(0).expect(STALE),
+            Spot::Fresh(position) => self.fresh.get_mut(position as usize).expect(STALE),
+            Spot::Filed(number) => &mut self.entries[number as usize],
+        }
     }
 
     fn unfile(&mut self, number: u32) -> Entry<M> {
@@ -254,12 +271,18 @@ impl<M> Unexpected<M> {
         if self.oldest.is_none() {
             self.active = 0;
         }
-        self.entries.remove(number as usize)
+        let entry = self.entries.remove(number as usize);
+        if self.oldest.is_none() && self.entries.capacity() > KEPT_CAPACITY {
+            self.free_memory();
+        }
+        entry
     }
 
     #[cold]
     fn free_memory(&mut self) {
-        *self = Self { arrivals: self.arrivals, ..Self::new(self.seed) };
+        self.entries = Slab::new();
+        self.order = Rings::default();
+        self.indexes = Vec::new();
     }
 
     /// Looks the selector up in its pattern's index, which becomes the first.

@@ -33,7 +33,6 @@ impl Engine {
     ///
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start), for a send.
-    #[inline(never)]
     pub(crate) unsafe fn send_active(
         &mut self,
         ep: EndpointId,

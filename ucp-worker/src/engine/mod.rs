@@ -62,6 +62,7 @@ pub(crate) use self::sleep::Bell;
 use self::sleep::Sleep;
 pub(crate) use self::sleepers::{Cause, Way};
 use self::stall::Stall;
+pub use self::tagged::Receipt;
 use self::timers::{Timer, TimerQueue};
 use crate::Config;
 use crate::entropy::Entropy;

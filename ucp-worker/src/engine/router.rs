@@ -15,15 +15,12 @@ use ucs_callbackq::CallbackQueue;
 use uct_api::Scatter;
 use uct_api::{
     CallId, Error, Flow, Header, Hello, LinkId, ListenerId, Params, Payload, Sink, Token,
-    TransportId,
+    TransportId, rare,
 };
 
 use super::Engine;
 use super::waiters::Waiters;
 use crate::Config;
-
-/// Up to so many bytes are copied with no call.
-const INLINE_COPY: usize = 64;
 
 ucp_core::protocols! {
     pub(super) struct Protocols {
@@ -46,7 +43,7 @@ pub(super) struct Router {
     pub(super) deferred: Option<Box<CallbackQueue<Engine>>>,
     /// The transport that is being polled.
     pub(super) current: TransportId,
-    /// Counts the events that no endpoint does, so that the watchdog sees them.
+    /// Counts events, so that the watchdog sees them.
     pub(super) activity: u64,
     clock: Clock,
 }
@@ -105,96 +102,40 @@ impl Router {
     }
 }
 
-/// The commonest messages. Each function either does it all, or passes the message on with a jump. Apart like this,
-/// none saves more registers than its own case needs.
 impl Router {
-    #[inline(never)]
-    fn route(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        match header.kind {
-            Tags::SYNC => self.on_sync(link, header, payload),
-            Answer::ATS if payload.is_empty() => self.on_ats(link, header, payload),
-            Streams::BYTES => self.on_stream(link, header, payload),
-            _ => self.deliver(link, header, payload),
-        }
-    }
-
-    #[inline(never)]
-    fn on_short_eager(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        if payload.len() > INLINE_COPY {
-            return self.on_long_eager(link, header, payload);
-        }
-        let flow = self.protocols.tags.on_expected(&mut self.core, link, header.word, payload);
-        flow.unwrap_or_else(|| self.on_unexpected(link, header, payload))
-    }
-
-    #[inline(never)]
-    fn on_long_eager(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        let flow = self.protocols.tags.on_expected(&mut self.core, link, header.word, payload);
-        flow.unwrap_or_else(|| self.on_any_eager(link, header, payload))
-    }
-
-    #[inline(never)]
-    fn on_unexpected(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        let flow = self.protocols.tags.on_unexpected(&mut self.core, link, header.word, payload);
-        flow.unwrap_or_else(|| self.on_any_eager(link, header, payload))
-    }
-
-    #[inline(never)]
-    fn on_any_eager(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        self.protocols.tags.on_eager(&mut self.core, link, header.word, payload)
-    }
-
-    #[inline(never)]
-    fn on_sync(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        let flow = self.protocols.tags.on_expected_sync(&mut self.core, link, header.word, payload);
-        flow.unwrap_or_else(|| self.deliver(link, header, payload))
-    }
-
-    #[inline(never)]
-    fn on_ats(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        self.activity += 1;
-        let flow = self.protocols.rndv.on_inline_ats(&mut self.core, link, header.word);
-        flow.unwrap_or_else(|| self.deliver(link, header, payload))
-    }
-
-    #[inline(never)]
-    fn on_short_active(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        if payload.len() > INLINE_COPY {
-            return self.on_long_active(link, header, payload);
-        }
-        let flow = self.protocols.am.on_short(&mut self.core, link, header.word, payload);
-        flow.unwrap_or_else(|| self.deliver(link, header, payload))
-    }
-
-    #[inline(never)]
-    fn on_long_active(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        let flow = self.protocols.am.on_short(&mut self.core, link, header.word, payload);
-        flow.unwrap_or_else(|| self.deliver(link, header, payload))
-    }
-
-    #[inline(never)]
-    fn on_stream(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
-        self.activity += 1;
-        let flow = self.protocols.streams.on_short(&mut self.core, link, payload);
-        flow.unwrap_or_else(|| self.deliver(link, header, payload))
-    }
-
     #[inline(never)]
     fn deliver(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
         self.activity += 1;
         self.core.deliver(&mut self.protocols, link, header, payload)
     }
+
+    /// The same, compiled for one of the commonest kinds. That leaves out the dispatch, and the registers of other kinds.
+    #[inline(never)]
+    fn deliver_as<const KIND: u8>(
+        &mut self,
+        link: LinkId,
+        header: Header,
+        payload: Payload<'_>,
+    ) -> Flow {
+        self.activity += 1;
+        self.core.dispatch(&mut self.protocols, link, Header::new(KIND, header.word), payload)
+    }
 }
 
 impl Sink for Router {
     fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow {
+        if header.kind == Tags::EAGER {
+            return self.deliver_as::<{ Tags::EAGER }>(link, header, payload);
+        }
+        rare();
         match header.kind {
-            Tags::EAGER if self.protocols.tags.has_posted() => {
-                self.on_short_eager(link, header, payload)
+            Tags::SYNC => self.deliver_as::<{ Tags::SYNC }>(link, header, payload),
+            Answer::ATS => self.deliver_as::<{ Answer::ATS }>(link, header, payload),
+            ActiveMessages::FIRST => {
+                self.deliver_as::<{ ActiveMessages::FIRST }>(link, header, payload)
             }
-            Tags::EAGER => self.on_unexpected(link, header, payload),
-            ActiveMessages::FIRST => self.on_short_active(link, header, payload),
-            _ => self.route(link, header, payload),
+            Streams::BYTES => self.deliver_as::<{ Streams::BYTES }>(link, header, payload),
+            _ => self.deliver(link, header, payload),
         }
     }
 

@@ -224,7 +224,7 @@ impl Engine {
     /// Whether leaving the engine takes more than letting go of it.
     #[inline(always)]
     pub(crate) fn has_aftermath(&mut self) -> bool {
-        self.has_notices() | self.sleep.sleepers.any_asleep()
+        self.has_notices() || self.sleep.sleepers.any_asleep()
     }
 
     /// A call may have taken an event or disarmed the transports. This makes up for it to those who sleep.

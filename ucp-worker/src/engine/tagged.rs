@@ -1,14 +1,27 @@
 //! Starting tagged sends, receives and probes.
 
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use ucp_core::Data;
-use ucp_core::{Core, Direction, Envelope, Handle, MAX_EAGER, Op};
-use ucp_tag::{Claim, Early, TagSend, Tags, matching};
-use uct_api::{EndpointId, Error, ErrorKind, Header, WorkerId};
+use ucp_core::{Core, Direction, Envelope, Handle, MAX_EAGER};
+use ucp_tag::matching::Found;
+use ucp_tag::{Claim, TagSend, Tags};
+use uct_api::{EndpointId, Error, ErrorKind, Header, WorkerId, out_of_line};
 
 use super::{Engine, Router};
 use crate::Selector;
+
+/// What has come of a receive within the call that started it.
+#[derive(Debug)]
+pub enum Receipt<R> {
+    /// It has got this message, which had come already.
+    Now(Envelope),
+    /// It has matched a message that takes this request, or has failed. That may be over already.
+    Started(R),
+    /// This request waits for its message.
+    Posted(R),
+}
 
 impl Engine {
     /// The fast path of every send: copies a short message straight into the transport, if the endpoint
@@ -32,10 +45,21 @@ impl Engine {
     ) -> Option<Handle> {
         self.interfaces.likely_reply.prefetch();
         let Router { core: Core { requests, endpoints }, protocols, .. } = &mut self.router;
+        let (endpoint, header) = (endpoints.direct(ep)?, Header::new(Tags::SYNC, tag));
         // SAFETY: the caller's promise.
-        let (bytes, start) = unsafe { (data.as_ref(), || requests.start(Direction::Out, data)) };
-        let message = (Header::new(Tags::SYNC, tag), bytes);
-        protocols.rndv.send_inline(endpoints.direct(ep)?, &mut self.interfaces.all, message, start)
+        unsafe {
+            if !protocols.rndv.send_inline(
+                endpoint,
+                &mut self.interfaces.all,
+                header,
+                data.as_ref(),
+            ) {
+                return None;
+            }
+            let (handle, op) = requests.start(Direction::Out, data);
+            protocols.rndv.keep_inline(endpoint, header, op);
+            Some(handle)
+        }
     }
 
     /// Sends a copy of `data` or nothing at all, after [`send_short`](Self::send_short) did not.
@@ -79,10 +103,11 @@ impl Engine {
         }
         // SAFETY: the op is completed below, and until then is kept nowhere but in this frame.
         let (handle, mut op) = unsafe { requests.start(Direction::Out, data) };
-        let is_whole = Tags::send_eager(endpoint, &mut lane, tag, &mut op).is_ok();
+        let send = TagSend { tag, is_sync: false };
+        let is_whole = Tags::send_eager(endpoint, &mut lane, send, &mut op).is_ok();
         let is_accepted = op.has_begun();
         if is_accepted && !is_whole {
-            op.set_state(TagSend { tag, is_sync: false });
+            op.set_state(send);
             op.bind(endpoint);
             requests.set_aside(&mut op, Ok(()));
             endpoint.requeue(op);
@@ -98,7 +123,6 @@ impl Engine {
     ///
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start).
-    #[inline(never)]
     pub(crate) unsafe fn send(&mut self, ep: EndpointId, send: TagSend, data: Data) -> Handle {
         // SAFETY: the caller's promise.
         let (handle, mut op) = unsafe { self.requests().start(Direction::Out, data) };
@@ -113,143 +137,73 @@ impl Engine {
     /// As [`Requests::start`](ucp_core::Requests::start).
     #[inline(always)]
     pub(crate) unsafe fn receive(&mut self, selector: Selector, room: Data) -> Handle {
-        let router = &mut self.router;
         // SAFETY: the caller's promise.
-        let (handle, op) = unsafe { router.core.requests.start(Direction::In, room) };
-        if router.protocols.tags.has_unexpected()
-            | router.wireup.refusal().is_some()
-            | selector.endpoint.is_some()
-        {
-            // In parts, so that the fast path has no selector in memory to copy from.
-            let (tag, mask, source) = selector.tags.parts();
-            self.match_or_post(tag, mask, source, selector.endpoint, op);
-        } else {
-            router.protocols.tags.post(selector.tags, op);
-        }
-        handle
-    }
-
-    #[inline(never)]
-    fn match_or_post(
-        &mut self,
-        tag: u64,
-        mask: u64,
-        source: Option<WorkerId>,
-        endpoint: Option<EndpointId>,
-        mut op: Op,
-    ) {
-        let selector =
-            Selector { tags: matching::Selector::from_parts(tag, mask, source), endpoint };
-        let early = self.take_short((selector.tags, op.capacity()), |bytes, sequence| {
-            op.fill_anew(bytes.into());
-            op.set_match(Tags::ID, sequence);
-        });
-        if let Early::Received(envelope) = early {
-            return self.requests().received(op, envelope);
-        }
-        if early == Early::Other
-            && let Some(claim) = self.claim(selector)
-        {
-            return self.deliver_claim(claim, op);
-        }
-        match self.may_still_come(selector) {
-            Ok(()) => self.router.protocols.tags.post(selector.tags, op),
-            Err(error) => self.requests().fail(op, error),
+        unsafe {
+            match self.router.protocols.tags.find(selector.tags) {
+                Some(found) => out_of_line(move || self.receive_found(found, room)),
+                None => self.post(selector, room).unwrap_or_else(|failed| failed),
+            }
         }
     }
 
-    /// Receives a short message that has come already, with no request.
-    #[inline(always)]
-    pub(crate) fn take_short(
-        &mut self,
-        (selector, capacity): (matching::Selector, usize),
-        receive: impl FnMut(&[u8], u64),
-    ) -> Early {
-        if !self.router.protocols.tags.has_unexpected() {
-            return Early::Nothing;
-        }
-        let (tag, mask, source) = selector.parts();
-        self.take_early(tag, mask, source, capacity, receive)
-    }
-
-    #[inline(never)]
-    fn take_early(
-        &mut self,
-        tag: u64,
-        mask: u64,
-        source: Option<WorkerId>,
-        capacity: usize,
-        receive: impl FnMut(&[u8], u64),
-    ) -> Early {
-        let (router, selector) =
-            (&mut self.router, matching::Selector::from_parts(tag, mask, source));
-        let early =
-            router.protocols.tags.take_short(&mut router.core, (selector, capacity), receive);
-        if matches!(early, Early::Received(_)) {
-            self.serve_now();
-        }
-        early
-    }
-
-    /// Like [`take_short`](Self::take_short), for the oldest message alone. That has a few bytes, and no function is
-    /// called, unless it is `LONG`.
-    #[inline(always)]
-    pub(crate) fn take_oldest<const LONG: bool>(
-        &mut self,
-        wanted: (matching::Selector, usize),
-        receive: impl FnOnce(&[u8], u64),
-    ) -> Option<Envelope> {
-        let Router { core, protocols, .. } = &mut self.router;
-        match LONG {
-            true => protocols.tags.take_oldest_long(core, wanted, receive),
-            false => protocols.tags.take_oldest(core, wanted, receive),
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn has_unexpected(&self) -> bool {
-        self.router.protocols.tags.has_unexpected()
-    }
-
-    /// Posts a receive that no unexpected message matches, and has `prepare` see its op first. It does so only if
-    /// that calls no function, and the request's user area `suits`.
+    /// The same for a caller that needs no request if the message has come.
     ///
     /// # Safety
-    /// As [`Requests::start`](ucp_core::Requests::start).
+    /// As there.
     #[inline(always)]
-    pub(crate) unsafe fn try_post(
-        &mut self,
-        (selector, room): (matching::Selector, NonNull<[u8]>),
-        suits: impl FnOnce(NonNull<u8>) -> bool,
-        prepare: impl FnOnce(&mut Op),
-    ) -> Option<Handle> {
-        let Router { core, protocols, wireup, .. } = &mut self.router;
-        let mut posted = None;
-        protocols.tags.try_post(
-            selector,
-            #[inline(always)]
-            || {
-                if wireup.refusal().is_some() || !core.requests.next_area().is_some_and(suits) {
-                    return None;
-                }
-                // SAFETY: the caller's promise.
-                let (handle, mut op) = unsafe { core.requests.start(Direction::In, room) };
-                prepare(&mut op);
-                posted = Some(handle);
-                Some(op)
-            },
-        );
-        posted
+    pub(crate) unsafe fn receive_now(&mut self, selector: Selector, room: Data) -> Receipt<Handle> {
+        let Router { core, protocols, .. } = &mut self.router;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Some(found) = protocols.tags.find(selector.tags) else {
+                return self.post(selector, room).map_or_else(Receipt::Started, Receipt::Posted);
+            };
+            let flat = room.flat().map(|room| &mut *(room.as_ptr() as *mut [MaybeUninit<u8>]));
+            let Some(envelope) = flat.and_then(
+                #[inline(always)]
+                |room| protocols.tags.copy_out(core, found, room),
+            ) else {
+                return Receipt::Started(out_of_line(move || self.receive_found(found, room)));
+            };
+            self.serve_now();
+            Receipt::Now(envelope)
+        }
+    }
+
+    /// # Safety
+    /// As [`receive`](Self::receive).
+    unsafe fn receive_found(&mut self, found: Found, room: Data) -> Handle {
+        let claim = self.router.protocols.tags.claim_found(found);
+        // SAFETY: the caller's promise.
+        unsafe { self.receive_claimed(claim, room) }
+    }
+
+    /// Gives the handle as an error if the receive has failed at once.
+    ///
+    /// # Safety
+    /// As [`receive`](Self::receive).
+    #[inline(always)]
+    unsafe fn post(&mut self, selector: Selector, room: Data) -> Result<Handle, Handle> {
+        // SAFETY: the caller's promise.
+        let (handle, op) = unsafe { self.requests().start(Direction::In, room) };
+        if let Err(error) = self.may_still_come(selector) {
+            self.requests().fail(op, error);
+            return Err(handle);
+        }
+        self.router.protocols.tags.post(selector.tags, op);
+        Ok(handle)
     }
 
     /// Receives a claimed message.
     ///
     /// # Safety
     /// As [`Requests::start`](ucp_core::Requests::start).
+    #[inline]
     pub(crate) unsafe fn receive_claimed(&mut self, claim: Claim, room: Data) -> Handle {
         // SAFETY: the caller's promise.
         let (handle, op) = unsafe { self.requests().start(Direction::In, room) };
-        self.deliver_claim(claim, op);
+        self.router.protocols.tags.receive_claimed(&mut self.router.core, claim, op);
+        self.serve_now();
         handle
     }
 
@@ -258,11 +212,6 @@ impl Engine {
         // SAFETY: there is no buffer.
         let handle = unsafe { self.receive_claimed(claim, Data::from(&mut [][..])) };
         self.requests().orphan(handle, None);
-    }
-
-    fn deliver_claim(&mut self, claim: Claim, op: Op) {
-        self.router.protocols.tags.receive_claimed(&mut self.router.core, claim, op);
-        self.serve_now();
     }
 
     pub(crate) fn probe(&mut self, selector: Selector) -> Option<Envelope> {
@@ -285,18 +234,21 @@ impl Engine {
     }
 
     /// Why waiting for such a message would be in vain, if it would.
+    #[inline(always)]
     fn may_still_come(&mut self, selector: Selector) -> Result<(), Error> {
-        let Router { core, wireup, .. } = &mut self.router;
-        match (wireup.refusal(), selector.endpoint.zip(selector.tags.source())) {
+        match (self.router.wireup.refusal(), selector.endpoint.zip(selector.tags.source())) {
             (Some(&refusal), _) => Err(refusal),
-            (None, Some((ep, peer))) if !wireup.pairs.is_connected(peer) => match core
-                .endpoints
-                .get(ep)
-            {
-                Some(endpoint) if endpoint.peer() == peer => Err(core.endpoints.refusal(ep)),
-                _ => Err(Error::new(ErrorKind::Closed, "the worker has no endpoint to that peer")),
-            },
-            _ => Ok(()),
+            (None, Some((ep, peer))) => self.check_connection(ep, peer),
+            (None, None) => Ok(()),
+        }
+    }
+
+    fn check_connection(&mut self, ep: EndpointId, peer: WorkerId) -> Result<(), Error> {
+        let Router { core, wireup, .. } = &mut self.router;
+        match core.endpoints.get(ep) {
+            _ if wireup.pairs.is_connected(peer) => Ok(()),
+            Some(endpoint) if endpoint.peer() == peer => Err(core.endpoints.refusal(ep)),
+            _ => Err(Error::new(ErrorKind::Closed, "the worker has no endpoint to that peer")),
         }
     }
 }

@@ -6,7 +6,7 @@
 
 mod extras;
 mod progress;
-mod short;
+
 mod tracking;
 
 use std::ptr::NonNull;
@@ -22,17 +22,19 @@ pub use self::extras::{
     send_active, unread, widened,
 };
 pub use self::progress::{Arrival, progress};
-pub use self::short::{Posted, try_recv, try_send, try_send_active, try_send_sync};
 pub use self::tracking::{
-    Areas, Cookie, Outcome, RawRequest, Started, Untyped, finished, has_any_ended, has_ended,
+    Areas, Cookie, Outcome, RawRequest, Started, Untyped, finished, has_any_ended, has_ended, recv,
     untyped,
 };
 use crate::buffer::NO_BYTES;
 use crate::buffer::room_at;
+pub use crate::engine::Receipt;
 #[doc(hidden)]
 pub use crate::fork::OuterLock;
 use crate::{RecvBuffer, SendBuffer};
 pub use ucp_core::{Data, InPlace, Pipeline};
+#[doc(hidden)]
+pub use uct_api::out_of_line;
 
 /// Memory whose lifetime the caller sees to. A dropped receive into it that has matched takes its message along.
 #[derive(Clone, Copy, Debug)]

@@ -2,8 +2,9 @@
 
 use ucp_am::{AmFlags, Delivery};
 use ucp_core::Cookie;
+use ucs_async::OwnerGuard;
 
-use crate::engine::Engine;
+use crate::engine::{Cause, Engine};
 use crate::{ActiveMessage, Worker};
 
 /// A whole active message, before its handler has seen it.
@@ -37,31 +38,47 @@ impl Arrival<'_> {
 #[inline(always)]
 pub fn progress(
     worker: &Worker,
+    handle: impl FnMut(Arrival<'_>) -> bool,
+    ended: impl FnMut(Cookie),
+) -> usize {
+    let mut engine = worker.inner.enter();
+    let events = engine.progress_in_line();
+    if engine.has_deliveries() || engine.requests().has_ended() || engine.has_aftermath() {
+        return end_round(worker, engine, events, handle, ended);
+    }
+    events
+}
+
+/// Leaves the engine, and runs the user code that the round has called for.
+#[inline(never)]
+fn end_round<'a>(
+    worker: &'a Worker,
+    mut engine: OwnerGuard<'a, Engine>,
+    mut events: usize,
     mut handle: impl FnMut(Arrival<'_>) -> bool,
     mut ended: impl FnMut(Cookie),
 ) -> usize {
     let inner = &*worker.inner;
-    let (mut events, handles, turn, mut has_ended) = inner.drive(
-        #[inline(always)]
-        |engine| {
-            let events = engine.progress_in_line();
-            // A client may set its first handler only once its send has ended, as UCX's example does. If the
-            // answer has come in the same round, it waits for the next.
-            let handles = engine.has_deliveries()
-                && (events == 0 || !inner.handlers.borrow().has_never_had_one());
-            let turn =
-                if handles && !engine.has_aftermath() { inner.take_turn(engine) } else { None };
-            (events, handles, turn, engine.requests().has_ended())
-        },
-    );
-    if handles {
+    if engine.has_aftermath() {
+        drop(engine);
+        inner.clean_up(Cause::Poll);
+        engine = inner.enter();
+    }
+    let mut has_ended = engine.requests().has_ended();
+    // A client may set its first handler only once its send has ended, as UCX's example does. If the
+    // answer has come in the same round, it waits for the next.
+    if engine.has_deliveries() && (events == 0 || !inner.handlers.borrow().has_never_had_one()) {
+        let turn = inner.take_turn(&mut engine);
+        drop(engine);
         inner.run_handlers_after(
             turn,
             #[inline(always)]
             |slot| handle(Arrival { worker, slot }),
         );
+    } else {
+        drop(engine);
     }
-    while has_ended && let Some((cookie, has_more)) = worker.inner.quietly(next_ended) {
+    while has_ended && let Some((cookie, has_more)) = inner.quietly(next_ended) {
         ended(cookie);
         events += 1;
         has_ended = has_more;

@@ -7,6 +7,9 @@ use std::ptr::NonNull;
 pub use ucp_core::Cookie;
 use ucp_core::{Handle, Lent, Outputs};
 
+use super::{RawData, Receipt};
+use crate::Selector;
+use crate::engine::Cause;
 use crate::inner::Ptr;
 use crate::request::State;
 use crate::{Cancel, Deadline, Error, Local, Operation, Request, Threading, Worker};
@@ -62,6 +65,28 @@ pub fn untyped<O: Operation, M: Threading>(request: Request<O, M>) -> Untyped<M>
             Untyped::Immediate(operation.fetched().unwrap_or(0))
         }
         State::Taken => panic!("the request has given its result already"),
+    }
+}
+
+/// Like [`Worker::recv`], but an eager message that has come already takes no request.
+#[inline(always)]
+pub fn recv(worker: &Worker, selector: Selector, room: RawData) -> Receipt<RawRequest> {
+    let mut engine = worker.inner.enter();
+    // Each way leaves the engine by itself, so that the caller need not ask which it was.
+    // SAFETY: raw data is valid until its operation is over.
+    match unsafe { engine.receive_now(selector, room.0) } {
+        Receipt::Now(envelope) => {
+            worker.inner.exit((engine, ()), Cause::Other);
+            Receipt::Now(envelope)
+        }
+        Receipt::Started(handle) => {
+            worker.inner.exit((engine, ()), Cause::Other);
+            Receipt::Started(RawRequest(handle))
+        }
+        Receipt::Posted(handle) => {
+            worker.inner.exit((engine, ()), Cause::Other);
+            Receipt::Posted(RawRequest(handle))
+        }
     }
 }
 
@@ -122,6 +147,24 @@ impl RawRequest {
         self.0.area()
     }
 
+    /// The request that has this user area.
+    ///
+    /// # Safety
+    /// The binding must have that request, and use only one of its values to release it.
+    #[inline(always)]
+    pub unsafe fn of_area(area: NonNull<u8>) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { Handle::of_area(area) })
+    }
+
+    /// Undoes [`Started::into_raw`].
+    ///
+    /// # Safety
+    /// It must be of this worker, and not be tracked.
+    pub unsafe fn into_started(self, worker: &Worker) -> Started {
+        Started(worker.inner.clone(), self.0)
+    }
+
     /// Has its end listed for [`progress`](super::progress()) with `cookie`, at once if it is over.
     ///
     /// # Safety
@@ -133,6 +176,15 @@ impl RawRequest {
             #[inline(always)]
             |engine| unsafe { engine.requests().track(&self.0, cookie) },
         );
+    }
+
+    /// How many bytes it has received, if it has succeeded. This needs no lock.
+    ///
+    /// # Safety
+    /// Its worker's memory must be alive, and it must be in no list.
+    #[inline(always)]
+    pub unsafe fn received(&self) -> Option<usize> {
+        self.0.success().map(|outputs| outputs.filled)
     }
 
     /// Whether it has succeeded, once it is over. This needs no lock.
@@ -170,21 +222,10 @@ impl RawRequest {
     /// It must be of this worker, and be over and in no list.
     #[inline(always)]
     pub unsafe fn release<M: Threading>(self, worker: &Worker<M>) {
-        worker.inner.quietly(
+        worker.inner.lastly(
             #[inline(always)]
-            |engine| engine.requests().release(self.0),
+            move |engine| engine.requests().release(self.0),
         );
-    }
-
-    /// The same, if it has succeeded and that calls no function. Gives how many bytes it has received.
-    ///
-    /// # Safety
-    /// It must be of this worker and in no list, and not be used again if it was released.
-    #[inline(always)]
-    pub unsafe fn try_release(&self, worker: &Worker) -> Option<usize> {
-        let request = self.0.lend();
-        // SAFETY: the caller's promise.
-        unsafe { worker.inner.try_enter()?.requests().release_if_ok(&request) }
     }
 }
 

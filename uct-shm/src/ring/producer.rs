@@ -1,6 +1,6 @@
 //! The writing end of a ring.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use ucs_async::barrier;
 use uct_api::{CacheLine, Error};
@@ -8,8 +8,10 @@ use uct_api::{CacheLine, Error};
 use super::{CORRUPT, LINE, Memory, Mode, Stamp, record_size};
 use crate::atomic::{Ordering, fence};
 
-/// How far ahead of the next record a line is prefetched.
-const LEAD: usize = 5 * LINE;
+/// How far ahead of the next record lines are prefetched, for records of one line and for longer ones.
+const SHORT_LEAD: usize = 5 * LINE;
+const LEAD: usize = 16 * LINE;
+const SELF_PREFETCHING: usize = 4 << 10;
 
 /// Why a record cannot be written now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,14 +98,6 @@ impl<M: Memory> Producer<M> {
         self.stamp(Stamp::message(self.sequence, kind, len), self.offset + record_size(len));
     }
 
-    /// Prefetches these bytes of the next record, behind the line that the consumer polls.
-    #[inline]
-    pub(crate) fn prefetch(&self, bytes: RangeInclusive<usize>) {
-        for line in bytes.step_by(LINE) {
-            self.memory.hint(self.offset + line).prefetch();
-        }
-    }
-
     /// Whether the consumer says that it shares no cache with us.
     #[inline]
     pub(crate) fn is_far(&self) -> bool {
@@ -119,12 +113,20 @@ impl<M: Memory> Producer<M> {
         self.memory.control().reader.0.has_ended.load(Ordering::Acquire) != 0
     }
 
-    /// Prefetches lines for the next short records. That raises the message rate, but in a
-    /// ping-pong it delays the record that was just published.
-    #[inline]
-    pub(crate) fn prefetch_ahead(&self) {
-        self.memory.hint(self.offset + LINE).prefetch();
-        self.memory.hint(self.offset + LEAD).prefetch();
+    /// Prefetches lines for the next records, which are likely to be of this size. A stamp must wait for the
+    /// other lines of its record and for the check of the line behind them, and all are in the consumer's cache.
+    #[inline(always)]
+    pub(crate) fn prefetch_ahead(&self, size: usize) {
+        let prefetch = |ahead| self.memory.hint(self.offset + ahead).prefetch();
+        match size {
+            LINE => [LINE, SHORT_LEAD].into_iter().for_each(prefetch),
+            // Such a copy overlaps its own misses.
+            SELF_PREFETCHING.. => prefetch(size),
+            _ if self.reserve(LEAD + size).is_some() => {
+                (1..size / LINE + 1).for_each(|line| prefetch(LEAD + line * LINE))
+            }
+            _ => {}
+        }
     }
 
     /// The line of the next stamp.

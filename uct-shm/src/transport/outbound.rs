@@ -49,15 +49,10 @@ impl Outbound {
         if written.is_err() {
             return false;
         }
-        let is_burst = likely_reply.on_send(ring.next_line(), capacity > ONE_LINE);
-        if capacity > ONE_LINE {
-            // The next record is likely as long. Its stamp must wait for its other lines and for the
-            // check of the line behind them, and all of those are in the consumer's cache. A long copy overlaps
-            // its own misses.
-            let size = record_size(capacity);
-            ring.prefetch(if capacity >= BYPASS_FROM { size } else { LINE }..=size);
-        } else if is_burst {
-            ring.prefetch_ahead();
+        let size = record_size(capacity);
+        // In a ping-pong, prefetching would delay the record that was just published.
+        if likely_reply.on_send(ring.next_line(), size / LINE) {
+            ring.prefetch_ahead(size);
         }
         true
     }
@@ -95,6 +90,7 @@ impl Outbound {
     }
 
     /// A writer cannot fail its link. It shuts the socket of a corrupt one down, which the transport then sees.
+    #[cold]
     #[inline(never)]
     fn notify_or_stop(&mut self) -> bool {
         if let Err(error) = self.notify() {

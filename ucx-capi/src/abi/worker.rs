@@ -45,11 +45,11 @@ definitions! {
         UCP_AM_HANDLER_PARAM_FIELD_CB = 1 << 2,
         UCP_AM_HANDLER_PARAM_FIELD_ARG = 1 << 3,
     }
-    constants: u32 as AM_SEND_FLAGS {
+    constants: u32 {
         UCP_AM_SEND_FLAG_REPLY = 1 << 0,
         UCP_AM_SEND_FLAG_EAGER = 1 << 1,
         UCP_AM_SEND_FLAG_RNDV = 1 << 2,
-        UCP_AM_SEND_FLAG_COPY_HEADER = 1 << 3,
+
     }
     constants: u64 {
         UCP_AM_RECV_ATTR_FIELD_REPLY_EP = 1 << 0,

@@ -11,11 +11,10 @@ pub(crate) use self::arrival::AmState;
 use self::arrival::{Function, Handler, MAX_EAGER};
 use crate::abi::*;
 use crate::datatype::{self, Buffer};
-use crate::endpoint::{Endpoint, on_endpoint};
+use crate::endpoint::Endpoint;
 use crate::failure::{Failure, Reply, Result};
 use crate::pointers::{Handle, Masked, Memory};
-use crate::request::fast::{self, FastPath};
-use crate::request::{End, Kind, Options};
+use crate::request::{End, Kind, Options, operate};
 use crate::worker::{Worker, on_worker};
 
 #[inline(always)]
@@ -23,21 +22,12 @@ fn handler_id(id: c_uint) -> Result<u16> {
     id.try_into().map_err(|_| Failure::invalid("the id of an active message is above 65,535"))
 }
 
-/// The flags with which a message can go at once.
-const SHORT_FLAGS: u32 = AM_SEND_FLAGS & !UCP_AM_SEND_FLAG_RNDV;
-
-#[inline(always)]
-fn flags_of(bits: u32) -> AmFlags {
-    let mut flags = AmFlags::default();
-    flags.reply = bits & UCP_AM_SEND_FLAG_REPLY != 0;
-    flags.eager = bits & UCP_AM_SEND_FLAG_EAGER != 0;
-    flags.rndv = bits & UCP_AM_SEND_FLAG_RNDV != 0;
-    flags
-}
-
 #[inline(always)]
 fn am_flags(options: Options) -> Result<AmFlags> {
-    let am_flags = flags_of(options.flags());
+    let (bits, mut am_flags) = (options.flags(), AmFlags::default());
+    am_flags.reply = bits & UCP_AM_SEND_FLAG_REPLY != 0;
+    am_flags.eager = bits & UCP_AM_SEND_FLAG_EAGER != 0;
+    am_flags.rndv = bits & UCP_AM_SEND_FLAG_RNDV != 0;
     if am_flags.eager && am_flags.rndv {
         return Err(Failure::invalid("a message cannot be both eager and rendezvous"));
     }
@@ -88,24 +78,14 @@ extern "C" fn ucp_am_send_nbx(
     count: usize,
     params: Masked<ucp_request_param_t>,
 ) -> Reply {
-    const NAME: &str = "ucp_am_send_nbx";
-    fast::first_with_call(
-        NAME,
+    operate(
+        "ucp_am_send_nbx",
+        endpoint,
+        count,
+        params,
         #[inline(always)]
-        move || {
-            let (endpoint, fast) = FastPath::outgoing(endpoint, (buffer, count), params)?;
-            let flags = Some(fast.options.flags()).filter(|flags| flags & !SHORT_FLAGS == 0)?;
-            let header = (id.try_into().ok()?, flags_of(flags), header.try_bytes(header_len)?);
-            fast.send_copy(
-                #[inline(always)]
-                |data| raw::try_send_active(endpoint.engine(), header, data),
-            )
-        },
-        move || {
-            on_endpoint(NAME, endpoint, |endpoint, _| {
-                let (id, header) = (handler_id(id)?, header.bytes(header_len)?);
-                send(endpoint, id, header, (buffer, count), Options::new(params)?)
-            })
+        move |endpoint, count, options| {
+            send(endpoint, handler_id(id)?, header.bytes(header_len)?, (buffer, count), options)
         },
     )
 }

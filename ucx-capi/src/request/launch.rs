@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI8, Ordering};
 use std::time::Duration;
 
-use ucx_facade::raw::{self, RawRequest, Started, Untyped};
+use ucx_facade::raw::{self, RawRequest, Started, Untyped, out_of_line};
 use ucx_facade::{Cancel, ErrorKind, Operation, Request};
 
 use super::area::is_used;
@@ -31,20 +31,37 @@ impl Worker {
             Untyped::Immediate(word) => {
                 self.conclude(options, kind, epilogue, End::immediate(word))
             }
-            Untyped::Started(started) => self.follow(options, kind, epilogue, started),
+            Untyped::Started(started) => self.follow(options, kind, epilogue, started.into_raw()),
         }
     }
 
-    #[inline(never)]
+    /// The same for one of this worker that has a request.
+    #[inline(always)]
     pub(crate) fn follow(
+        &self,
+        options: Options,
+        kind: Kind,
+        epilogue: Option<Epilogue>,
+        raw: RawRequest,
+    ) -> Result<Reply> {
+        // SAFETY: it has just started on this worker.
+        if unsafe { raw.has_succeeded() }.is_none() && !options.is_forced() {
+            return Ok(self.hand_out(options, kind, epilogue, raw));
+        }
+        // SAFETY: as above.
+        out_of_line(move || {
+            self.end_now(options, kind, epilogue, unsafe { raw.into_started(&self.engine) })
+        })
+    }
+
+    fn end_now(
         &self,
         options: Options,
         kind: Kind,
         epilogue: Option<Epilogue>,
         started: Started,
     ) -> Result<Reply> {
-        let is_over = started.is_complete() || options.is_forced() && force(&started);
-        if !is_over {
+        if !started.is_complete() && !force(&started) {
             return Ok(self.hand_out(options, kind, epilogue, started.into_raw()));
         }
         if !kind.is_receive() {
@@ -98,6 +115,16 @@ impl Worker {
         end: End,
     ) -> Result<Reply> {
         let end = self.settle(kind, epilogue, end);
+        if options.fields.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL)
+            || options.storage().is_some() && !matches!(kind, Kind::Send)
+        {
+            return out_of_line(move || self.conclude_in_request(options, kind, end));
+        }
+        options.tell(kind, end)?;
+        Ok(Reply::failed(end.status))
+    }
+
+    fn conclude_in_request(&self, options: Options, kind: Kind, end: End) -> Result<Reply> {
         let wants_request = options.fields.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL)
             && (kind.is_receive() || end.status == UCS_OK);
         if wants_request
@@ -263,7 +290,6 @@ impl Slot {
         slot.status.store(ASK_ENGINE, Ordering::Relaxed);
         slot.owner.set(Owner::Untracked);
         slot.kind.set(kind);
-        slot.raw.set(Some(raw));
         slot
     }
 }

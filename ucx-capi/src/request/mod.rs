@@ -6,7 +6,7 @@
 //! off the engine's list and [completed](Worker::complete) it. Otherwise the program asks the engine's request itself.
 
 mod area;
-pub(crate) mod fast;
+mod entry;
 mod launch;
 mod options;
 mod query;
@@ -19,9 +19,10 @@ use std::sync::atomic::{AtomicI8, Ordering};
 
 use ucx_facade::Envelope;
 use ucx_facade::raw;
-use ucx_facade::raw::{Cookie, Outcome, RawRequest};
+use ucx_facade::raw::{Cookie, Outcome, RawRequest, out_of_line};
 
 pub(crate) use self::area::{Hooks, UserArea};
+pub(crate) use self::entry::operate;
 pub(crate) use self::options::Options;
 pub(crate) use self::query::{Request, free};
 use crate::abi::*;
@@ -81,16 +82,20 @@ impl End {
         Self { word, ..Self::new(UCS_OK, 0) }
     }
 
+    /// That of a receive which has got this message.
+    #[inline(always)]
+    pub(crate) fn received(envelope: Envelope) -> Self {
+        Self::with(UCS_OK, envelope, 0)
+    }
+
     #[inline(always)]
     pub(crate) fn of(outcome: Outcome<'_>) -> Self {
-        #[cold]
-        fn report(outcome: Outcome<'_>) -> Status {
-            outcome
-                .error()
-                .map_or(UCS_OK, |error| failure::report("an operation has failed", error))
+        let (envelope, fetched) = (outcome.outputs.envelope, outcome.outputs.fetched);
+        if outcome.is_ok() {
+            return Self::with(UCS_OK, envelope, fetched);
         }
-        let (envelope, word) = (outcome.outputs.envelope, outcome.outputs.fetched);
-        Self::with(if outcome.is_ok() { UCS_OK } else { report(outcome) }, envelope, word)
+        let report = |error| failure::report("an operation has failed", error);
+        Self::with(out_of_line(move || outcome.error().map_or(UCS_OK, report)), envelope, fetched)
     }
 
     #[inline(always)]
@@ -179,7 +184,7 @@ pub(crate) struct Header {
     owner: Cell<Owner>,
     kind: Cell<Kind>,
     callback: Cell<Callback>,
-    /// The engine's request, until that is released.
+    /// The engine's request while that is tracked, and until it is released.
     raw: Cell<Option<RawRequest>>,
     epilogue: Cell<Option<Epilogue>>,
     /// The parts of an [`End`]. Written as a byte and then copied as words, one would stall the processor.
@@ -213,6 +218,16 @@ impl Header {
 pub(crate) struct Slot(NonNull<Header>);
 
 impl Slot {
+    /// The engine's request, if this is the header in its user area.
+    ///
+    /// # Safety
+    /// It must be, as that of an untracked request is.
+    #[inline(always)]
+    unsafe fn around(self) -> RawRequest {
+        // SAFETY: the caller's promise.
+        unsafe { RawRequest::of_area(self.0.cast()) }
+    }
+
     #[inline(always)]
     fn request(self) -> Opaque {
         self.0.as_ptr().wrapping_byte_add(HEADER_SIZE).cast()
@@ -283,14 +298,11 @@ impl Worker {
                 self.usage.receive(end.len);
                 self.announce(slot, Kind::Tagged, slot.callback.get(), end);
             }
-            (_, epilogue) => self.complete_other(slot, epilogue, end),
+            (kind, epilogue) => out_of_line(move || {
+                let end = self.settle(kind, epilogue, end);
+                self.announce(slot, kind, slot.callback.get(), end);
+            }),
         }
-    }
-
-    #[inline(never)]
-    fn complete_other(&self, slot: Slot, epilogue: Option<Epilogue>, end: End) {
-        let end = self.settle(slot.kind.get(), epilogue, end);
-        self.announce(slot, slot.kind.get(), slot.callback.get(), end);
     }
 
     /// Lets the program know of a request's end.

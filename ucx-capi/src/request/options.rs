@@ -36,26 +36,34 @@ impl Options {
         Self { fields: unsafe { Fields::of(params, params.op_attr_mask | OLD) } }.checked()
     }
 
-    /// Like [`new`](Self::new), but `None` for any error, and if one of the `excluded` bits is set. It also gives
-    /// the length of `count` elements, unless they are not contiguous.
+    /// The same options for a buffer of bytes, and the length of `count` elements. It gives `None` unless those are
+    /// contiguous and need no registration, and the operation may take its time.
     #[inline(always)]
-    pub(super) fn contiguous(
+    pub(super) fn of_bytes(
         params: Masked<ucp_request_param_t>,
         count: usize,
-        excluded: u32,
     ) -> Option<(Self, usize)> {
-        let options = Self { fields: params.within(OP_ATTRS & !excluded)? };
-        if !options.fields.has(
-            UCP_OP_ATTR_FIELD_MEMORY_TYPE
-                | UCP_OP_ATTR_FIELD_REQUEST
-                | UCP_OP_ATTR_FIELD_DATATYPE
-                | UCP_OP_ATTR_FIELD_MEMH,
-        ) {
-            return Some((options, count));
+        const OF_BUFFER: u32 =
+            UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_MEMH;
+        const RARE: u32 = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+        let (options, mut len) = (Self { fields: params.optional(OP_ATTRS)? }, count);
+        if let Some(datatype) = options.given_datatype() {
+            len = count.checked_mul(element_size(datatype)?)?;
         }
-        let is_host = matches!(options.memory_type(), None | Some(UCS_MEMORY_TYPE_HOST));
-        let len = count.checked_mul(element_size(options.datatype())?)?;
-        (is_host && options.has_room() && options.mapping(len).is_none()).then_some((options, len))
+        if options
+            .fields
+            .has(OF_BUFFER & !UCP_OP_ATTR_FIELD_DATATYPE | RARE | UCP_OP_ATTR_FIELD_REQUEST)
+        {
+            let is_host = matches!(options.memory_type(), None | Some(UCS_MEMORY_TYPE_HOST));
+            if !is_host
+                || options.is_forced()
+                || !options.has_room()
+                || options.mapping(len).is_some()
+            {
+                return None;
+            }
+        }
+        Some((Self { fields: options.fields.without(OF_BUFFER | RARE) }, len))
     }
 
     /// Whether an operation's end must be written to the caller's room, or told to a callback.

@@ -3,6 +3,8 @@
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering;
 
+use ucx_facade::raw::out_of_line;
+
 use super::{ASK_ENGINE, Callback, End, HEADER_SIZE, Kind, Owner, Slot};
 use crate::abi::*;
 use crate::failure::{Failure, Reply, Result, guard_hot};
@@ -39,11 +41,11 @@ impl Request {
     #[inline(always)]
     pub(crate) fn end(self) -> Result<Option<End>> {
         let slot = self.slot()?;
-        Ok(match (slot.status(), slot.engines()) {
-            (UCS_INPROGRESS, _) => None,
-            (status, Some(raw)) if slot.owner.get() == Owner::Untracked => {
-                // SAFETY: it is in no list, and the program frees it before it destroys the worker.
-                Some(End::with(status, unsafe { raw.outcome() }.outputs.envelope, 0))
+        Ok(match slot.status() {
+            UCS_INPROGRESS => None,
+            // SAFETY: it is in no list, and the program frees it before it destroys the worker.
+            status if slot.owner.get() == Owner::Untracked => {
+                Some(End::with(status, unsafe { slot.around().outcome().outputs.envelope }, 0))
             }
             _ => Some(slot.end()),
         })
@@ -64,8 +66,8 @@ impl Slot {
         if status != ASK_ENGINE {
             return status;
         }
-        // SAFETY: an untracked request has the engine's, and the program frees it before it destroys the worker.
-        match unsafe { self.engines().unwrap_unchecked().has_succeeded() } {
+        // SAFETY: it is untracked, and the program frees it before it destroys the worker.
+        match unsafe { self.around().has_succeeded() } {
             None => UCS_INPROGRESS,
             Some(true) => UCS_OK,
             Some(false) => self.note_failure(),
@@ -76,25 +78,55 @@ impl Slot {
     #[cold]
     extern "C" fn note_failure(self) -> Status {
         // SAFETY: as in `status`, and it is over.
-        let end = || self.engines().map(|raw| End::of(unsafe { raw.outcome() }));
-        let status =
-            guard_hot("a request", || Ok(end().map_or(UCS_ERR_IO_ERROR, |end| end.status)));
+        let end = || unsafe { End::of(self.around().outcome()) };
+        let status = guard_hot("a request", || Ok(end().status));
         self.status.store(status, Ordering::Release);
         status
     }
 
-    /// Lets go of an untracked request. One that goes on is tracked from now on, to be released at its end.
-    fn free_untracked(self, worker: &Worker) {
-        let Some(raw) = self.engines() else { return };
-        if self.status() == UCS_INPROGRESS {
-            self.status.store(UCS_INPROGRESS, Ordering::Relaxed);
-            self.callback.set(Callback::NONE);
-            // SAFETY: it is this worker's.
-            unsafe { raw.track(&worker.engine, self.0.cast()) };
-        } else {
-            // SAFETY: it is over.
-            worker.usage.receive(unsafe { raw.outcome() }.outputs.filled);
-            worker.release(self.raw.take());
+    /// The caller has the worker's lock.
+    #[inline(always)]
+    fn free(self, worker: &Worker, keeps_callback: bool) {
+        match self.owner.get() {
+            // SAFETY: it is untracked, and its worker is alive.
+            Owner::Untracked => match unsafe { self.around().received() } {
+                Some(len) => worker.usage.receive(len),
+                None => return out_of_line(move || self.leave(worker)),
+            },
+            Owner::Program if self.status.load(Ordering::Relaxed) != UCS_INPROGRESS => {}
+            owner => {
+                if !keeps_callback {
+                    self.callback.set(Callback::NONE);
+                }
+                return self.owner.set(if owner == Owner::Caller { owner } else { Owner::Engine });
+            }
+        }
+        self.release(worker);
+    }
+
+    /// Gives back a request that the program has had, and that is over.
+    #[inline(always)]
+    fn release(self, worker: &Worker) {
+        self.owner.set(Owner::Engine);
+        // SAFETY: such a header is in a user area, and the request is in no list.
+        unsafe { self.around().release(&worker.engine) };
+    }
+
+    /// Lets go of an untracked request that has not succeeded. One that goes on is tracked from now on, to be
+    /// released at its end.
+    fn leave(self, worker: &Worker) {
+        if self.status() != UCS_INPROGRESS {
+            // SAFETY: it is untracked, and over.
+            worker.usage.receive(unsafe { self.around().outcome().outputs.filled });
+            return self.release(worker);
+        }
+        self.status.store(UCS_INPROGRESS, Ordering::Relaxed);
+        self.owner.set(Owner::Engine);
+        self.callback.set(Callback::NONE);
+        // SAFETY: it was untracked, and is this worker's.
+        unsafe {
+            self.raw.set(Some(self.around()));
+            self.around().track(&worker.engine, self.0.cast());
         }
     }
 }
@@ -105,53 +137,23 @@ pub(crate) fn free(request: Request, keeps_callback: bool) -> Result<()> {
     let slot = request.slot()?;
     // SAFETY: the program frees its requests before it destroys their worker.
     let worker = unsafe { slot.worker.as_ref() };
-    let _lock = worker.lock.hold();
-    if !keeps_callback {
-        slot.callback.set(Callback::NONE);
-    }
-    if slot.owner.get() == Owner::Untracked {
-        slot.owner.set(Owner::Engine);
-        slot.free_untracked(worker);
-    } else if slot.owner.get() == Owner::Program {
-        slot.owner.set(Owner::Engine);
-        if slot.status.load(Ordering::Relaxed) != UCS_INPROGRESS {
-            worker.release(slot.raw.take());
-        }
+    if worker.lock.exists() {
+        free_locked(slot, worker, keeps_callback)
+    } else {
+        slot.free(worker, keeps_callback)
     }
     Ok(())
 }
 
-/// The fast path of [`free`]: an operation that has succeeded, on a worker with no lock.
-#[inline(always)]
-fn free_ended(request: Request) -> Option<()> {
-    let slot = request.try_slot()?;
-    // SAFETY: as in `free`.
-    let worker = unsafe { slot.worker.as_ref() };
-    if worker.lock.exists() {
-        return None;
-    }
-    // SAFETY: it is this worker's, and in no list. Nothing follows the header of a request that is the engine's again.
-    let release = || unsafe { slot.engines()?.try_release(&worker.engine) };
-    if slot.owner.get() == Owner::Untracked {
-        worker.usage.receive(release()?);
-    } else if slot.owner.get() == Owner::Program && slot.status.load(Ordering::Relaxed) == UCS_OK {
-        release()?;
-    } else {
-        return None;
-    }
-    slot.owner.set(Owner::Engine);
-    Some(())
+#[cold]
+fn free_locked(slot: Slot, worker: &Worker, keeps_callback: bool) {
+    let _lock = worker.lock.hold();
+    slot.free(worker, keeps_callback);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ucp_request_free(request: Request) {
-    #[inline(never)]
-    extern "C" fn general(request: Request) {
-        guard_hot("ucp_request_free", || free(request, false))
-    }
-    if guard_hot("ucp_request_free", || Ok(u32::from(free_ended(request).is_none()))) != 0 {
-        general(request);
-    }
+    guard_hot("ucp_request_free", || free(request, false))
 }
 
 #[unsafe(no_mangle)]
@@ -237,8 +239,11 @@ extern "C" fn ucp_request_cancel(worker: Handle<Worker>, request: Request) {
         }
         if matches!(slot.kind.get(), Kind::Send | Kind::Tagged | Kind::Stream { .. })
             && slot.status() == UCS_INPROGRESS
-            && let Some(raw) = slot.engines()
         {
+            // SAFETY: that is the header of an untracked request.
+            let untracked =
+                (slot.owner.get() == Owner::Untracked).then(|| unsafe { slot.around() });
+            let Some(raw) = untracked.as_ref().or(slot.engines()) else { return Ok(()) };
             // SAFETY: the request is this worker's.
             if unsafe { raw.cancel(&worker.engine) } {
                 worker.complete(slot.0.cast());

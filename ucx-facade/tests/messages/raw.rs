@@ -16,7 +16,7 @@ on_transports!([shm, tcp, loopback, rdma]:
     a_user_area_starts_zeroed_and_survives_reuse,
     a_request_can_be_kept_beyond_its_worker,
     tracked_requests_are_reported_once,
-    only_the_oldest_message_is_received_at_once_and_only_if_it_fits,
+    a_message_that_has_come_takes_no_request_if_it_fits,
     a_binding_sees_active_messages_first_and_may_keep_them,
     the_flags_of_an_active_message_arrive_with_it,
 );
@@ -49,16 +49,6 @@ fn ended(worker: &Worker) -> Vec<raw::Cookie> {
     let mut cookies = Vec::new();
     raw::progress(worker, |_| false, |cookie| cookies.push(cookie));
     cookies
-}
-
-/// A call before it takes any nudge of the helper, which would leave the receive to the ordinary way.
-fn try_recv(worker: &Worker, tag: u64, room: RawBuffer) -> Option<raw::Posted> {
-    worker.open_requests();
-    // SAFETY: neither function uses the worker.
-    unsafe {
-        raw::try_recv::<false>(worker, (tag, u64::MAX), room, |_| true, |_| None)
-            .or_else(|| raw::try_recv::<true>(worker, (tag, u64::MAX), room, |_| true, |_| None))
-    }
 }
 
 fn a_tracked_request_stays_put_and_keeps_its_outcome(transport: &str) {
@@ -148,25 +138,28 @@ fn tracked_requests_are_reported_once(transport: &str) {
     assert_eq!(pair.receiver.open_requests(), 0);
 }
 
-fn only_the_oldest_message_is_received_at_once_and_only_if_it_fits(transport: &str) {
+fn a_message_that_has_come_takes_no_request_if_it_fits(transport: &str) {
     let (pair, mut target) = (Pair::stepped(transport), [0; SHORT]);
     for (tag, len) in [(1, 8), (3, 30), (4, 9), (2, SHORT)] {
         pair.succeed(pair.send(tag, len));
     }
     pair.barrier();
-    let mut receive = |tag, capacity| {
-        // SAFETY: no receive is left waiting.
-        let room = unsafe { lend(&mut target[..capacity]) };
-        let raw::Posted::Received(envelope) = try_recv(&pair.receiver, tag, room)? else {
-            panic!("tag {tag} has come")
-        };
-        assert_intact(&target[..envelope.len], tag, envelope.len);
-        Some((envelope.tag, envelope.len))
+    let mut receive = |tag: u64, capacity| {
+        // SAFETY: each message has come, so no receive is left waiting.
+        let room = unsafe { raw::RawData::new((&mut target[..capacity]).into()) };
+        match raw::recv(&pair.receiver, tag.into(), room) {
+            raw::Receipt::Now(envelope) => {
+                assert_intact(&target[..envelope.len], tag, envelope.len);
+                Ok((envelope.tag, envelope.len))
+            }
+            // SAFETY: it is the receiver's.
+            raw::Receipt::Started(raw) => Err(unsafe { raw.into_started(&pair.receiver) }
+                .outcome(|it| it.error().unwrap().kind())),
+            raw::Receipt::Posted(_) => panic!("tag {tag} has come"),
+        }
     };
-    assert_eq!([receive(3, SHORT), receive(1, 7)], [None; 2]);
-    assert_eq!([receive(1, 8), receive(3, SHORT)], [Some((1, 8)), Some((3, 30))]);
-    assert_eq!([receive(4, 8), receive(4, SHORT)], [None, Some((4, 9))]);
-    assert_eq!([receive(2, SHORT - 1), receive(2, SHORT)], [None, Some((2, SHORT))]);
+    assert_eq!([receive(3, SHORT), receive(1, 8)], [Ok((3, 30)), Ok((1, 8))]);
+    assert_eq!([receive(4, 8), receive(2, SHORT)], [Err(ErrorKind::Truncated), Ok((2, SHORT))]);
     pair.assert_drained();
 }
 

@@ -2,14 +2,15 @@
 
 use std::task::Waker;
 
-use uct_api::Error;
+use uct_api::{Error, Payload};
 
+use super::super::data::Shape;
 use super::super::{Direction, Envelope, FAILED, Handle, Notice, Op, SUCCEEDED, Watcher};
 use super::Requests;
 
 impl Requests {
     /// Completes an operation that did what was asked.
-    #[inline]
+    #[inline(always)]
     pub fn succeed(&mut self, op: Op) {
         self.complete(op, SUCCEEDED);
     }
@@ -34,21 +35,30 @@ impl Requests {
     #[inline]
     pub fn received(&mut self, mut op: Op, envelope: Envelope) {
         op.set_envelope(envelope);
-        if envelope.len <= op.capacity() || op.direction() != Direction::In {
-            self.succeed(op);
-        } else {
-            self.fail(op, Error::truncated(envelope.tag, envelope.len, envelope.source));
-        }
+        if envelope.len <= op.capacity() { self.succeed(op) } else { self.received_part(op) }
     }
 
-    /// [`succeed`](Self::succeed) for an op that is not pipelined, in a caller that must stay short.
-    ///
-    /// # Panics
-    /// If it [is watched](Op::is_watched).
+    /// Copies a whole message into a receive that has its [envelope](Op::set_envelope), and completes that.
     #[inline(always)]
-    pub fn succeed_unwatched(&mut self, op: Op) {
-        assert!(!op.is_watched());
+    pub fn receive_whole(&mut self, mut op: Op, bytes: Payload<'_>) {
+        if op.body().shape != Shape::In || op.is_watched() || bytes.len() > op.capacity() {
+            return uct_api::out_of_line(move || {
+                op.fill_anew(bytes);
+                let envelope = op.body().outputs.envelope;
+                self.received(op, envelope);
+            });
+        }
+        op.fill_anew(bytes);
         self.hand_over(op, SUCCEEDED);
+    }
+
+    #[cold]
+    fn received_part(&mut self, op: Op) {
+        let Envelope { tag, len, source } = op.body().outputs.envelope;
+        match op.direction() {
+            Direction::In => self.fail(op, Error::truncated(tag, len, source)),
+            _ => self.succeed(op),
+        }
     }
 
     #[inline(always)]
