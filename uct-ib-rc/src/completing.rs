@@ -78,7 +78,7 @@ impl<V: Verbs, X> RcOps<V, X> {
     ) {
         match work {
             Work::Nothing | Work::Piece => {}
-            Work::Packet(buffer) => self.sends.pool.give(buffer),
+            Work::Packet(buffer) | Work::InPlace { buffer, .. } => self.sends.pool.give(buffer),
             Work::Access { token, pinned, buffer, last } => {
                 let result = if let Last::Fail(status) = last { status.result() } else { result };
                 let result = result.and_then(|()| conclude(last, buffer.as_ref()));

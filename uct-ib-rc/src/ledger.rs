@@ -33,6 +33,11 @@ pub(crate) enum Work<V: Verbs> {
     /// A WR of an access, other than the last. It owns nothing.
     Piece,
     Packet(Buffer),
+    /// A packet of a zero-copy send, other than the last.
+    InPlace {
+        buffer: Buffer,
+        _pinned: Option<Pinned<V>>,
+    },
     /// The last WR of an access, which owns the memory of them all.
     Access {
         token: Token,

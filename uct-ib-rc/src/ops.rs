@@ -104,6 +104,7 @@ unsafe impl<V: Verbs, X: Default + Send + 'static> TransportOps<V> for RcOps<V, 
         let mut attributes = Attributes::new(MAX_PACKET, port.latency(), port.bandwidth);
         attributes.takes_qp = true;
         attributes.get_from = rndv::pays_from(iface.device());
+        attributes.zcopy_from = attributes.get_from;
         attributes.rndv_get = RndvGet::Always;
         attributes
     }
@@ -276,6 +277,18 @@ unsafe impl<V: Verbs, X: Default + Send + 'static> TransportOps<V> for RcOps<V, 
         token: Token,
     ) -> Result<(), Refusal> {
         let operation = match transfer {
+            Transfer::Packet(header, len) => {
+                // SAFETY: the caller's promise.
+                return Ok(unsafe {
+                    packets::post_in_place(
+                        &mut self.sends,
+                        iface,
+                        link,
+                        (header, len),
+                        (buffer, token),
+                    )
+                }?);
+            }
             Transfer::Put(to) => Operation::Write(remote(to)),
             Transfer::Get(from) => Operation::Read(remote(from)),
             Transfer::Atomic(at, atomic) => Operation::Atomic(remote(at), atomic),

@@ -39,6 +39,9 @@ pub struct Needs {
 /// An access to a peer's memory, as [`Transport`](uct_api::Transport) describes it.
 #[derive(Clone, Copy, Debug)]
 pub enum Transfer {
+    /// Sends so many bytes of the buffer's first piece as a packet, with a credit that was checked for. The token
+    /// completes only if they are all of the buffer.
+    Packet(Header, usize),
     /// From the buffer to a window.
     Put(RemoteAddress),
     /// From a window to the buffer.

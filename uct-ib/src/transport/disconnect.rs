@@ -82,9 +82,11 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
             }
             _ => {}
         }
-        for token in link.held.take().into_iter().flat_map(|held| held.flushes) {
+        for token in link.held.iter_mut().flat_map(|held| held.flushes.drain(..)) {
             self.iface.complete(id, token, Err(LINK_ENDED));
         }
+        // The device may still read the source of a zero-copy send.
+        link.held.take_if(|held| held.zcopy.is_none());
         let (key, final_ack) = (link.key, self.ops.final_ack(&link.state));
         let peer = link.peer.clone().filter(|_| !link.peer_disconnected);
         self.ops.stop(&mut self.iface, link);

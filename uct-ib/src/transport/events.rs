@@ -8,6 +8,7 @@ use super::IbTransport;
 use super::retry::Task;
 use crate::iface::Event;
 use crate::link::Phase;
+use crate::ops::LINK_ENDED;
 use crate::ops::TransportOps;
 use crate::verbs::Verbs;
 
@@ -57,6 +58,9 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         if let Some(link) = self.links.get(id).filter(|link| link.phase == Phase::Stopping) {
             link.phase = Phase::Stopped;
             link.retry = None;
+            if let Some(zcopy) = link.held.take().and_then(|held| held.zcopy) {
+                self.iface.complete(id, zcopy.token, Err(LINK_ENDED));
+            }
             self.ops.on_drained(&mut self.iface, link);
             // Behind the completions of any flushes that were started meanwhile.
             if link.aborted {

@@ -12,6 +12,7 @@ mod polling;
 mod private_data;
 mod retry;
 mod sending;
+mod zcopy;
 
 use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
@@ -231,6 +232,10 @@ unsafe impl<V: Verbs, C: TransportOps<V>> uct_api::Transport for IbTransport<V, 
         source: BufferDesc,
         token: Token,
     ) -> Result<(), Refusal> {
+        if C::RELIABLE {
+            // SAFETY: the caller's promise.
+            return unsafe { self.start_zcopy(link, header, source, token) };
+        }
         source.contiguous().ok_or(Refusal::Unsupported)?;
         self.push_held(link)?;
         let link = self.links.open(link).ok_or(Busy)?;

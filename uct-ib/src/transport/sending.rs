@@ -12,6 +12,7 @@
 use uct_api::{Busy, Header, LinkId, Slot, Token};
 
 use super::IbTransport;
+use super::zcopy::Zcopy;
 use crate::link::Phase;
 use crate::ops::{Frame, LINK_ENDED, TransportOps};
 use crate::verbs::Verbs;
@@ -25,6 +26,8 @@ const SHORT: usize = 512;
 /// What a link has accepted and not yet posted.
 #[derive(Debug, Default)]
 pub(crate) struct Held {
+    /// With this, there is no bundle.
+    pub(super) zcopy: Option<Zcopy>,
     bundle: Vec<u8>,
     messages: usize,
     pub(super) flushes: Vec<Token>,
@@ -54,7 +57,11 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
     /// The fast path of a burst: one more record in a bundle that the link holds already.
     #[inline(always)]
     pub(super) fn join_bundle(&mut self, id: LinkId, header: Header, payload: &[u8]) -> bool {
-        let held = self.links.open(id).and_then(|link| link.held.as_mut());
+        let held = self
+            .links
+            .open(id)
+            .and_then(|link| link.held.as_mut())
+            .filter(|held| held.zcopy.is_none());
         held.is_some_and(
             #[inline(always)]
             |held| {
@@ -113,7 +120,10 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         let link = self.links.open(id).ok_or(Busy)?;
         let goes_alone = capacity > SHORT;
         let held = link.held.as_ref().map_or(0, |held| held.bundle.len());
-        if goes_alone || held + RECORD + capacity > self.max_packet {
+        if goes_alone
+            || link.held.as_ref().is_some_and(|held| held.zcopy.is_some())
+            || held + RECORD + capacity > self.max_packet
+        {
             self.push_held(id)?;
         }
         let link = self.links.alive(id).ok_or(Busy)?;
@@ -132,11 +142,18 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         Ok(())
     }
 
-    /// Posts the link's bundle. After [`Busy`], the link's next
+    /// Posts what the link holds. After [`Busy`], the link's next
     /// [`Writable`](crate::iface::Event::Writable) does.
     pub(super) fn push_held(&mut self, id: LinkId) -> Result<(), Busy> {
         let link = self.links.open(id).ok_or(Busy)?;
         let Some(mut held) = link.held.take() else { return Ok(()) };
+        if let Some(zcopy) = &mut held.zcopy
+            && zcopy.post((&mut self.ops, &mut self.iface), link, self.max_packet).is_err()
+        {
+            link.held = Some(held);
+            return Err(Busy);
+        }
+        held.zcopy = None;
         let (len, fill) = (held.bundle.len(), |slot: &mut Slot<'_>| slot.put(&held.bundle));
         if len > 0 && self.ops.send(&mut self.iface, link, Frame::BUNDLE, len, fill).is_err() {
             link.held = Some(held);

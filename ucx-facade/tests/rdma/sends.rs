@@ -5,13 +5,14 @@ use std::time::Duration;
 use uct_ib::verbs::{Span, Verbs};
 use uct_ib_sim::Host;
 use uct_ib_verbs::Card;
-use ucx_facade::ErrorKind;
+use ucx_facade::{ErrorKind, Iov};
 
 use crate::common::rdma::{Rank, fabric, finish};
 use crate::common::{on_transports, pattern};
 
 on_transports!([rc, dc]:
     a_buffer_is_open_to_peers_only_while_it_is_sent,
+    long_pieces_are_sent_in_place_and_short_ones_are_copied,
     completed_sends_outlive_their_worker_while_the_receiver_stands_still,
 );
 on_transports!([rc, dc, card_rc]: a_send_past_its_deadline_is_delivered_and_spares_the_link);
@@ -26,6 +27,27 @@ fn exposed(rank: &Rank, bytes: Span) -> Vec<Span> {
 
 fn ranks(transport: &str, hosts: impl Fn() -> Host) -> [Rank; 2] {
     [(); 2].map(|()| Rank::new(transport, hosts(), |settings| settings))
+}
+
+fn long_pieces_are_sent_in_place_and_short_ones_are_copied(transport: &str) {
+    let fabric = fabric();
+    let [sender, receiver] = ranks(transport, || fabric.add_host());
+    let (both, endpoint) = ([&sender, &receiver], sender.connect(&receiver));
+    let lookups = || {
+        let stats = sender.device.cache_stats();
+        stats.hits + stats.misses
+    };
+    finish(&both, endpoint.flush()).unwrap();
+    for (piece, is_in_place) in [(2000, false), (300_001, true)] {
+        let (bytes, before) = (pattern(1, LEN + 3), lookups());
+        let send =
+            endpoint.send(1, Iov::new(bytes.chunks(piece).map(<[u8]>::to_vec).collect::<Vec<_>>()));
+        let behind = endpoint.send(1, "behind");
+        assert!(finish(&both, receiver.worker.recv(1, vec![0; LEN + 3])).unwrap().1 == bytes);
+        assert_eq!(finish(&both, receiver.worker.recv(1, vec![0; 6])).unwrap().1, b"behind");
+        assert!(finish(&both, send).is_ok() && finish(&both, behind).is_ok());
+        assert_eq!(lookups() - before > (LEN >> 13) as u64, is_in_place, "pieces of {piece}");
+    }
 }
 
 fn a_buffer_is_open_to_peers_only_while_it_is_sent(transport: &str) {
