@@ -12,22 +12,18 @@ use ucx_facade::{Context, SharedEndpoint, SharedWorker};
 
 use crate::grpc;
 
-pub const NAMES: [&str; 4] = ["ours", "ours driven", "TcpStream", "tonic"];
-const ANY_PORT: &str = "127.0.0.1:0";
+pub const NAMES: [&str; 3] = ["ours", "TcpStream", "tonic"];
+pub const ANY_PORT: &str = "127.0.0.1:0";
 
-type Frames = Framed<TcpStream, LengthDelimitedCodec>;
+pub type Frames = Framed<TcpStream, LengthDelimitedCodec>;
 
-fn frames(stream: TcpStream) -> Result<Frames> {
+pub fn frames(stream: TcpStream) -> Result<Frames> {
     stream.set_nodelay(true)?;
     Ok(Framed::new(stream, LengthDelimitedCodec::new()))
 }
 
-fn worker(name: &str) -> Result<SharedWorker> {
-    let worker = Context::builder().transports("tcp").net_devices("lo").build()?.shared_worker()?;
-    if name == "ours driven" {
-        tokio::spawn(worker.drive());
-    }
-    Ok(worker)
+pub fn worker() -> Result<SharedWorker> {
+    Ok(Context::builder().transports("tcp").net_devices("lo").build()?.shared_worker()?)
 }
 
 pub enum Caller {
@@ -41,7 +37,7 @@ impl Caller {
         Ok(match name {
             "TcpStream" => Self::Stream(frames(TcpStream::connect(server).await?)?),
             "tonic" => Self::Tonic(grpc::Client::connect(server).await?),
-            _ => Self::Ours(worker(name)?.dial(server, &[], Duration::from_secs(5))?),
+            _ => Self::Ours(worker()?.dial(server, &[], Duration::from_secs(5))?),
         })
     }
 
@@ -60,8 +56,8 @@ impl Caller {
 }
 
 pub async fn serve(name: String) -> Result<()> {
-    if name.starts_with("ours") {
-        let worker = worker(&name)?;
+    if name == "ours" {
+        let worker = worker()?;
         let (listener, mut calls) = (worker.listen(ANY_PORT.parse()?)?, worker.calls(1));
         println!("{}", listener.address());
         let _client = listener.next().await?.accept()?;
@@ -74,7 +70,7 @@ pub async fn serve(name: String) -> Result<()> {
     let listener = TcpListener::bind(ANY_PORT).await?;
     println!("{}", listener.local_addr()?);
     if name == "tonic" {
-        return grpc::serve(listener).await;
+        return grpc::serve(listener, |request| async { request }).await;
     }
     let mut frames = frames(listener.accept().await?.0)?;
     while let Some(request) = frames.next().await {

@@ -1,10 +1,11 @@
-//! An echo with tonic. Its messages are plain bytes, so it pays nothing for protobuf.
+//! Calls with tonic. Its messages are plain bytes, so it pays nothing for protobuf.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
 
 use anyhow::Result;
 use bytes::{Buf, BufMut, Bytes};
+use futures_util::FutureExt;
 use tokio::net::TcpListener;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::codegen::http;
@@ -65,11 +66,16 @@ impl Client {
     }
 }
 
-pub async fn serve(listener: TcpListener) -> Result<()> {
-    let service = service_fn(|request: http::Request<tonic::body::Body>| async {
-        let echo =
-            service_fn(|request: Request<Bytes>| async { Ok(Response::new(request.into_inner())) });
-        Ok::<_, Infallible>(tonic::server::Grpc::new(Plain).unary(echo, request).await)
+pub async fn serve<F: Future<Output = Bytes> + Send + 'static>(
+    listener: TcpListener,
+    answer: impl Fn(Bytes) -> F + Clone + Send + Sync + 'static,
+) -> Result<()> {
+    let service = service_fn(move |request: http::Request<tonic::body::Body>| {
+        let answer = answer.clone();
+        let method = service_fn(move |request: Request<Bytes>| {
+            answer(request.into_inner()).map(|it| Ok(Response::new(it)))
+        });
+        async { Ok::<_, Infallible>(tonic::server::Grpc::new(Plain).unary(method, request).await) }
     });
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
     Ok(Server::builder().serve_with_incoming(service, incoming).await?)

@@ -1,12 +1,12 @@
 //! What other threads do for a worker whose owner is away.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::task::Waker;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use ucs_async::{Next, Task, Visitor};
 
+use crate::drivers::Drivers;
 use crate::engine::{Bell, Engine};
 use crate::fork::Visit;
 use crate::pace::{self, Pace, SHORTEST as PERIOD};
@@ -18,21 +18,24 @@ const ROUNDS: usize = 64;
 /// The helper thread's task: it accepts, acknowledges and sends for an idle worker.
 pub(crate) struct StandIn {
     pub(crate) visitor: Arc<Visitor<Engine>>,
+    pub(crate) drivers: Arc<Drivers>,
     pub(crate) bell: Arc<Bell>,
     pub(crate) pace: Pace,
 }
 
 impl Task for StandIn {
     fn run(&self, _: Instant, woken_by_event: bool) -> Next {
+        let shortest = if self.drivers.is_quiet() { pace::BEHIND_A_DRIVER } else { PERIOD };
         // The same event wakes an owner that sleeps, who should not find the engine taken.
         if self.bell.attended.swap(false, Ordering::Relaxed) && woken_by_event {
-            return Next::After(PERIOD);
+            return Next::After(shortest);
         }
         let visit = Visit::begin();
         let Some(mut engine) = self.visitor.visit() else {
             let crowded = pace::among(self.bell.workers_per_cpu.load(Ordering::Relaxed));
-            return Next::After(self.pace.after_look().max(crowded));
+            return Next::After(self.pace.after_look().max(crowded).max(shortest));
         };
+        self.drivers.note_gap(true);
         engine.catch_up();
         let mut next = Next::After(Duration::ZERO);
         for _ in 0..ROUNDS {
@@ -46,31 +49,14 @@ impl Task for StandIn {
             }
         }
         engine.ring_if_news();
+        if engine.keeps_a_task_waiting() {
+            self.drivers.replace_tasks();
+        }
         drop((engine, visit));
         if ucs_log::is_pending() {
             ucs_log::deliver_in_background();
         }
         next
-    }
-}
-
-/// Who sleeps on behalf of a worker's futures. Each change is made in the engine or followed by a
-/// visit to it, which orders them.
-#[derive(Debug, Default)]
-pub(crate) struct Drivers {
-    /// How many tasks of the application do, so that no thread has to.
-    pub(crate) tasks: AtomicUsize,
-    reactor: AtomicBool,
-}
-
-impl Drivers {
-    /// Whether nobody does, so that the caller has to set the reactor going.
-    pub(crate) fn call_reactor(&self) -> bool {
-        self.tasks.load(Ordering::Relaxed) == 0 && !self.reactor.swap(true, Ordering::Relaxed)
-    }
-
-    pub(crate) fn dismiss_reactor(&self) {
-        self.reactor.store(false, Ordering::Relaxed);
     }
 }
 
@@ -82,8 +68,6 @@ pub(crate) struct Reactor {
     pub(crate) visitor: Arc<Visitor<Engine>>,
     pub(crate) drivers: Arc<Drivers>,
     pub(crate) bell: Arc<Bell>,
-    /// Makes this task run.
-    pub(crate) waker: OnceLock<Waker>,
 }
 
 impl Task for Reactor {
@@ -107,7 +91,7 @@ impl Reactor {
                 None
             })
         });
-        let Some((mut engine, waker)) = visit.zip(self.waker.get()) else {
+        let Some((mut engine, waker)) = visit.zip(self.drivers.reactor.get()) else {
             return Next::After(PERIOD);
         };
         engine.driver_woke(waker);
@@ -123,8 +107,7 @@ impl Reactor {
             wakers.extend(engine.next_waker());
         }
         // Taking the engine at every event would slow down a program that has gone back to polling.
-        if engine.requests().waiting_tasks() == 0 || self.drivers.tasks.load(Ordering::Relaxed) > 0
-        {
+        if engine.requests().waiting_tasks() == 0 || self.drivers.has_task() {
             self.drivers.dismiss_reactor();
             return Next::After(UNTIL_WOKEN);
         }

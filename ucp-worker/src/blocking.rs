@@ -46,6 +46,7 @@ impl<M: Threading> Inner<M> {
     pub(crate) fn poll_briefly_until(&self, is_done: impl Fn(&Engine) -> bool) {
         let deliveries = self.drive(|engine| {
             let rounds = match engine.requests().waiting_tasks() {
+                _ if self.drivers.is_quiet() => 0,
                 0 if engine.interfaces.polls_within_host() => BRIEF_ROUNDS_WITHIN_HOST,
                 0 => BRIEF_ROUNDS,
                 _ => 1,

@@ -20,6 +20,12 @@ const MAX_LOGGED: usize = 64;
 
 pub(crate) type Handler<M> = Box<dyn FnMut(ActiveMessage<M>)>;
 
+/// The last id comes first. The answers to calls have it, and need no table of all ids.
+#[inline(always)]
+fn slot(id: u16) -> usize {
+    id.wrapping_add(1).into()
+}
+
 /// What has become of the message whose handler runs.
 enum Current {
     /// It counts against the budget, as any does that outlives its handler.
@@ -37,6 +43,7 @@ pub(crate) struct Turn {
 }
 
 pub(crate) struct Handlers<M: Threading> {
+    /// By [`slot`].
     by_id: Vec<Option<Handler<M>>>,
     /// The id whose handler was last taken out of its slot, unless it was replaced since.
     running: Option<u16>,
@@ -72,8 +79,10 @@ impl<M: Threading> Default for Handlers<M> {
 
 /// What a method returns is for its caller to drop, outside the engine.
 impl<M: Threading> Handlers<M> {
+    /// Whether it has none of the program's.
     pub(crate) fn is_empty(&self) -> bool {
-        self.batch.is_some() && self.by_id.iter().all(Option::is_none)
+        self.batch.is_some()
+            && self.by_id.iter().flatten().count() == usize::from(self.own.is_some())
     }
 
     #[inline(always)]
@@ -90,7 +99,7 @@ impl<M: Threading> Handlers<M> {
 
     /// Takes out all of the program's.
     pub(crate) fn dismiss(&mut self) -> Vec<Option<Handler<M>>> {
-        let ids = (0..=u16::MAX).take(self.by_id.len());
+        let ids = (0..=u16::MAX).take(self.by_id.len()).map(|slot| slot.wrapping_sub(1));
         let own = self.own;
         ids.filter(|&id| Some(id) != own).map(|id| self.replace(id, None)).collect()
     }
@@ -98,8 +107,8 @@ impl<M: Threading> Handlers<M> {
     fn replace(&mut self, id: u16, handler: Option<Handler<M>>) -> Option<Handler<M>> {
         self.running.take_if(|running| *running == id);
         self.own.take_if(|own| *own == id);
-        self.by_id.resize_with(self.by_id.len().max(usize::from(id) + 1), || None);
-        mem::replace(&mut self.by_id[usize::from(id)], handler)
+        self.by_id.resize_with(self.by_id.len().max(slot(id) + 1), || None);
+        mem::replace(&mut self.by_id[slot(id)], handler)
     }
 
     /// Takes a message that the program is done with, unless the engine must release it.
@@ -131,13 +140,13 @@ impl<M: Threading> Handlers<M> {
         self.running = Some(id);
         // Between handlers it is `Counted`, which owns nothing.
         mem::forget(mem::replace(&mut self.current, current));
-        Some(self.by_id.get_mut(usize::from(id)).and_then(Option::take))
+        Some(self.by_id.get_mut(slot(id)).and_then(Option::take))
     }
 
     #[inline(always)]
     fn put_back(&mut self, handler: Handler<M>) -> Option<Handler<M>> {
         match self.running {
-            Some(id) => self.by_id[usize::from(id)].replace(handler),
+            Some(id) => self.by_id[slot(id)].replace(handler),
             None => Some(handler),
         }
     }
@@ -346,13 +355,16 @@ impl Worker<Local> {
 }
 
 impl Worker<Shared> {
-    /// As on a [local worker](Worker::set_handler). It runs on whichever thread makes progress.
+    /// As on a [local worker](Worker::set_handler). It runs on whichever thread makes progress. With the
+    /// feature `tokio`, one that is set within a runtime needs no other call: a task of that runtime makes progress.
     pub fn set_handler(
         &self,
         id: u16,
         handler: impl FnMut(ActiveMessage<Shared>) + Send + 'static,
     ) {
         self.replace_handler(id, Some(Box::new(handler)));
+        #[cfg(feature = "tokio")]
+        crate::tokio::spawn_driver(&*self.inner);
     }
 }
 

@@ -14,7 +14,8 @@ use ucp_wireup::Address;
 use ucs_async::{Owner, OwnerGuard, Resumed, TaskHandle, Visitor, handoff};
 use uct_api::{Error, out_of_line};
 
-use crate::background::{Drivers, Reactor, StandIn};
+use crate::background::{Reactor, StandIn};
+use crate::drivers::Drivers;
 use crate::engine::{Bell, Cause, Engine};
 use crate::fork::Membership;
 use crate::handlers::Handlers;
@@ -88,7 +89,12 @@ impl<M: Threading> Inner<M> {
         // SAFETY: both are behind the counted pointer, in the right order.
         unsafe { inner.membership.begin(&visitor, M::mutex(&inner.lock)) }?;
         let pace = Pace::new(inner.context.config().helper.is_none());
-        let task = Arc::new(StandIn { visitor: visitor.clone(), bell: bell.clone(), pace });
+        let task = Arc::new(StandIn {
+            visitor: visitor.clone(),
+            drivers: inner.drivers.clone(),
+            bell: bell.clone(),
+            pace,
+        });
         let stand_in = inner.context.helper().add(task, Some(bell.sources.as_fd()));
         let stand_in = stand_in.map_err(|error| Error::os("joining the helper thread", error))?;
         *inner.background() = Background {
@@ -244,7 +250,7 @@ impl<M: Threading> Inner<M> {
         }
         engine.catch_up();
         // The caller may be one that attends to nobody.
-        engine.attend_to_sleepers(Cause::Poll);
+        engine.leave_to_sleepers(Cause::Poll);
     }
 
     #[cold]
@@ -288,6 +294,8 @@ impl<M: Threading> Inner<M> {
     /// Makes sure that something sleeps on the worker's behalf while futures wait. Without
     /// `true`, they have to poll again.
     pub(crate) fn is_driven(&self) -> bool {
+        #[cfg(feature = "tokio")]
+        crate::tokio::spawn_driver(self);
         if !self.drivers.call_reactor() {
             return true;
         }
@@ -305,16 +313,22 @@ impl<M: Threading> Inner<M> {
         self.background().driver_made = expects.then(Instant::now);
     }
 
-    fn start_reactor(&self) -> Result<(), Error> {
+    /// Whether the program has made a driver that has yet to start.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn expects_driver(&self) -> bool {
+        self.background().driver_made.is_some()
+    }
+
+    pub(crate) fn start_reactor(&self) -> Result<(), Error> {
         let mut background = self.background();
         if let Some(reactor) = &background.reactor {
             reactor.wake();
         } else if let Some(visitor) = background.visitor.clone() {
             let (drivers, bell) = (self.drivers.clone(), self.bell.clone());
-            let task = Arc::new(Reactor { visitor, drivers, bell, waker: Default::default() });
-            let added = self.context.reactor()?.add(task.clone(), Some(self.bell.sources.as_fd()));
+            let task = Arc::new(Reactor { visitor, drivers, bell });
+            let added = self.context.reactor()?.add(task, Some(self.bell.sources.as_fd()));
             let added = added.map_err(|error| Error::os("joining the reactor thread", error))?;
-            task.waker.get_or_init(|| added.waker()).wake_by_ref();
+            self.drivers.reactor.get_or_init(|| added.waker()).wake_by_ref();
             background.reactor = Some(added);
         }
         Ok(())

@@ -54,6 +54,7 @@ mod coop;
 #[allow(unsafe_code)]
 mod datatype;
 mod deadline;
+mod drivers;
 #[allow(unsafe_code)]
 mod endpoint;
 mod engine;

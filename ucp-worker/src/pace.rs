@@ -15,6 +15,9 @@ use rustix::time::{ClockId, clock_gettime};
 /// The period on hardware. An idle worker is taken over after one to two periods.
 pub(crate) const SHORTEST: Duration = Duration::from_millis(1);
 const LONGEST: Duration = Duration::from_millis(16);
+/// The period while a task drives a quiet worker. That does the slow work at each wakeup, and the helper is needed only if
+/// its runtime blocks.
+pub(crate) const BEHIND_A_DRIVER: Duration = Duration::from_millis(25);
 /// Looks that cost less than this keep the shortest period.
 const COSTLY: Duration = Duration::from_micros(20);
 const COSTS_PER_PERIOD: u32 = 100;

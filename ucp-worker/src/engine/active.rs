@@ -81,7 +81,7 @@ impl Engine {
         };
         self.serve_now();
         self.pass_log_on();
-        self.attend_to_sleepers(Cause::Other);
+        self.leave_to_sleepers(Cause::Other);
         ready
     }
 

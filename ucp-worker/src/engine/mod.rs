@@ -276,6 +276,14 @@ impl Engine {
         self.count_events(events);
     }
 
+    /// The same in place of a call of [`progress`](Self::progress). Says whether messages wait for their handlers.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn catch_up_and_look(&mut self) -> bool {
+        self.catch_up();
+        self.unreported = 0;
+        self.has_deliveries()
+    }
+
     /// Counts events that were handled outside [`progress`](Self::progress).
     #[inline]
     fn count_events(&mut self, events: usize) {

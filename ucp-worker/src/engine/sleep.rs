@@ -233,7 +233,7 @@ impl Engine {
         if !self.sleep.sleepers.any_asleep() {
             return;
         }
-        let has_news = std::mem::take(&mut self.requests().has_news);
+        let has_news = std::mem::take(&mut self.requests().has_news) && self.may_concern_sleepers();
         if !self.sleep.sleepers.may_sleep_on(cause, has_news) || self.arm_transports().is_err() {
             self.ring();
         }
@@ -262,7 +262,21 @@ impl Engine {
     /// Tells the other threads that this one has done something that they may wait for.
     pub(crate) fn announce(&mut self) {
         self.sleep.sleepers.note_taker(Thread::current());
-        if self.sleep.sleepers.any_asleep() {
+        if self.sleep.sleepers.any_asleep() && self.may_concern_sleepers() {
+            self.ring();
+        }
+    }
+
+    /// Whether an event that this call has taken may. A driver is needed only for handlers, since the call wakes
+    /// the tasks whose requests have ended.
+    fn may_concern_sleepers(&self) -> bool {
+        self.sleep.sleepers.has_threads() || self.has_deliveries()
+    }
+
+    /// Like [`attend_to_sleepers`](Self::attend_to_sleepers), for a call that may deliver no notices.
+    pub(crate) fn leave_to_sleepers(&mut self, cause: Cause) {
+        self.attend_to_sleepers(cause);
+        if self.has_notices() && self.sleep.sleepers.any_asleep() {
             self.ring();
         }
     }
@@ -272,6 +286,13 @@ impl Engine {
         let events = self.step();
         self.count_events(events);
         events > 0
+    }
+
+    /// Whether a task has to be woken, for its request or to run user code.
+    pub(crate) fn keeps_a_task_waiting(&mut self) -> bool {
+        let needs_one = self.has_deliveries() || self.has_conversions();
+        needs_one && self.requests().waiting_tasks() > 0
+            || self.requests().notices().iter().any(|notice| matches!(notice, Notice::Wake(_)))
     }
 
     /// Takes the next waker that is due, and leaves other user code for the owner's thread.

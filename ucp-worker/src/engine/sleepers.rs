@@ -91,6 +91,10 @@ impl Sleepers {
         self.any_asleep
     }
 
+    pub(crate) fn has_threads(&self) -> bool {
+        !self.threads.is_empty()
+    }
+
     pub(crate) fn any_awaits_a_request(&self) -> bool {
         self.threads.iter().any(|sleeper| sleeper.way == Way::Request)
     }

@@ -1,4 +1,4 @@
-//! Calls, deadlines and dialling by name, under tokio and with no driver.
+//! Calls, deadlines and dialling by name, under tokio and with no call of `drive`.
 
 use std::time::{Duration, Instant};
 
@@ -6,6 +6,7 @@ use tokio::task::JoinSet;
 use ucx_facade::{ErrorKind, SharedEndpoint, SharedWorker};
 
 use crate::common::{TIMEOUT, builder, on_transports, pattern};
+use crate::futures::block_on;
 
 const BRIEFLY: Duration = Duration::from_millis(20);
 
@@ -16,6 +17,9 @@ on_transports!([shm, tcp, rc]:
     a_request_that_times_out_gives_its_buffer_back,
     a_stream_gives_active_messages_in_order,
     dropping_a_worker_does_not_block_the_runtime,
+    a_handler_runs_with_nobody_polling,
+    a_long_late_answer_ends_with_nobody_polling,
+    futures_end_although_the_runtime_is_blocked_gone_or_without_io,
 );
 
 fn run<F: Future<Output = ()>>(
@@ -25,11 +29,8 @@ fn run<F: Future<Output = ()>>(
     let context = builder(transport).build().unwrap();
     let [client, server] = [(); 2].map(|()| context.shared_worker().unwrap());
     let endpoint = client.connect(server.address()).unwrap();
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_time()
-        .build()
-        .unwrap();
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
     runtime.block_on(async {
         tokio::time::timeout(TIMEOUT, test(client, endpoint, server)).await.unwrap()
     });
@@ -91,6 +92,58 @@ fn calls_that_time_out_hold_nothing_on_either_side(transport: &str) {
         // The server's stream has a request of its own.
         until(|| is_clear(&client, 0) & is_clear(&server, 1)).await;
     });
+}
+
+fn a_handler_runs_with_nobody_polling(transport: &str) {
+    run(transport, |_client, endpoint, server| async move {
+        let (tell, mut told) = tokio::sync::mpsc::unbounded_channel();
+        server.set_handler(7, move |message| tell.send(message.header().to_vec()).unwrap());
+        for number in 0..3 {
+            tokio::time::sleep(3 * BRIEFLY).await;
+            drop(endpoint.send_active(7, &[number], ""));
+            assert_eq!(told.recv().await, Some(vec![number]));
+        }
+    });
+}
+
+fn a_long_late_answer_ends_with_nobody_polling(transport: &str) {
+    run(transport, |_client, endpoint, server| async move {
+        let mut calls = server.calls(1);
+        let (late, call) = tokio::join!(endpoint.call(1, "late", 25 * BRIEFLY), calls.next());
+        assert_eq!(late.unwrap_err().kind(), ErrorKind::TimedOut);
+        call.unwrap().answer(pattern(1, 1 << 20)).await.unwrap();
+    });
+}
+
+fn futures_end_although_the_runtime_is_blocked_gone_or_without_io(transport: &str) {
+    let context = builder(transport).build().unwrap();
+    let [client, server] = [(); 2].map(|()| context.shared_worker().unwrap());
+    let endpoint = client.connect(server.address()).unwrap();
+    let late_message = || {
+        let endpoint = endpoint.clone();
+        std::thread::spawn(move || {
+            std::thread::sleep(2 * BRIEFLY);
+            endpoint.send_blocking(1, b"late", TIMEOUT).unwrap();
+        });
+        async { assert_eq!(server.recv(1, Vec::<u8>::with_capacity(4)).await.unwrap().1, b"late") }
+    };
+    let runtime = || tokio::runtime::Builder::new_current_thread();
+    let first = runtime().enable_all().build().unwrap();
+    first.block_on(late_message());
+    first.block_on(async { block_on(late_message()) });
+    block_on(late_message());
+    drop(first);
+    block_on(late_message());
+    runtime().build().unwrap().block_on(late_message());
+}
+
+#[test]
+fn a_worker_that_has_called_can_be_detached() {
+    let worker = builder("shm").build().unwrap().worker().unwrap();
+    let endpoint = worker.connect(worker.address()).unwrap();
+    let unanswered = block_on(endpoint.call(1, "anyone?", BRIEFLY));
+    assert_eq!(unanswered.unwrap_err().kind(), ErrorKind::TimedOut);
+    assert!(worker.detach(vec![endpoint]).is_ok());
 }
 
 fn a_call_fails_if_the_server_drops_it_or_goes(transport: &str) {
