@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 pub use self::shared::SharedBytes;
-use crate::copy::{copy, copy_past_cache, read_once};
+use crate::copy::{copy, copy_past_cache, fence_past_cache, read_once};
 
 /// The payload of a received message, valid during one [`Sink`](crate::Sink) call.
 #[derive(Clone, Copy, Debug)]
@@ -76,15 +76,6 @@ impl<'a> Payload<'a> {
         let len = self.len.min(target.len());
         // SAFETY: both sides hold `len` bytes, and `target` is exclusive, so they do not overlap.
         unsafe { copy(self.start, target.as_mut_ptr().cast(), len) };
-        len
-    }
-
-    /// The same with non-temporal stores, for a target that no cache could hold.
-    #[inline]
-    pub fn copy_past_cache_to(&self, target: &mut [MaybeUninit<u8>]) -> usize {
-        let len = self.len.min(target.len());
-        // SAFETY: as in `copy_to`.
-        unsafe { copy_past_cache(self.start, target.as_mut_ptr().cast(), len) };
         len
     }
 
@@ -199,17 +190,27 @@ impl<'a> Slot<'a> {
     /// Like [`put`](Self::put), from a message that has arrived.
     #[inline]
     pub fn put_payload(&mut self, bytes: Payload<'_>) {
-        assert!(bytes.len() <= self.capacity - self.filled, "the message overflows its slot");
-        // SAFETY: the bytes fit, and no reference, so not `bytes` either, points into the slot.
-        unsafe {
-            let to = self.start.add(self.filled);
-            if self.past_cache {
-                copy_past_cache(bytes.start, to, bytes.len());
-            } else {
-                copy(bytes.start, to, bytes.len());
+        self.put_all([bytes]);
+    }
+
+    #[inline(always)]
+    pub(crate) fn put_all<'b>(&mut self, pieces: impl IntoIterator<Item = Payload<'b>>) {
+        for bytes in pieces {
+            assert!(bytes.len() <= self.capacity - self.filled, "the message overflows its slot");
+            // SAFETY: the bytes fit, and no reference, so not `bytes` either, points into the slot.
+            unsafe {
+                let to = self.start.add(self.filled);
+                if self.past_cache {
+                    copy_past_cache(bytes.start, to, bytes.len());
+                } else {
+                    copy(bytes.start, to, bytes.len());
+                }
             }
+            self.filled += bytes.len();
         }
-        self.filled += bytes.len();
+        if self.past_cache {
+            fence_past_cache();
+        }
     }
 
     /// Appends what `fill` puts into a slot of its own, of `capacity` bytes. This is how a transport

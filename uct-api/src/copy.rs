@@ -10,6 +10,17 @@ pub(crate) use std::ptr::copy_nonoverlapping as copy_past_cache;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use self::shared::x86_64::load_past_cache as copy_past_cache;
 
+/// Must follow one or more [`copy_past_cache`], before anything else uses their bytes. It keeps later stores behind theirs, as
+/// behind ordinary ones, and takes as long as a copy of 4 KiB.
+#[inline]
+pub(crate) fn fence_past_cache() {
+    // SAFETY: every x86-64 processor has the instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_sfence()
+    };
+}
+
 /// `memcpy`, without the call for up to 64 bytes: there it costs more than the copy, and makes the
 /// caller save its registers.
 ///

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use super::BufferDesc;
+use crate::copy::{copy_past_cache, fence_past_cache};
 use crate::{Payload, SharedBytes, Slot};
 
 /// Bytes to send, in any number of pieces: a `&[u8]` that need not be contiguous.
@@ -76,9 +77,7 @@ impl Slot<'_> {
                 .skip(1)
                 .for_each(|piece| crate::CacheLine::at(piece.as_ptr()).prefetch_to_read(512));
         }
-        for piece in bytes.pieces() {
-            self.put(piece);
-        }
+        self.put_all(bytes.pieces().map(Payload::from));
     }
 }
 
@@ -143,7 +142,13 @@ impl Scatter<'_> {
 
     /// The same with non-temporal stores, for room that no cache could hold.
     pub fn fill_past_cache(self, mut bytes: Payload<'_>) -> usize {
-        self.copy(bytes.len(), |piece| _ = bytes.take_up_to(piece.len()).copy_past_cache_to(piece))
+        let len = self.copy(bytes.len(), |piece| {
+            let from = bytes.take_up_to(piece.len()).as_ptr();
+            // SAFETY: the pieces together are no longer than the payload, and apart from it. The fence follows.
+            unsafe { copy_past_cache(from.cast(), piece.as_mut_ptr().cast(), piece.len()) };
+        });
+        fence_past_cache();
+        len
     }
 
     /// Like [`fill`](Self::fill), from a window.

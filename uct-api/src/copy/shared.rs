@@ -42,6 +42,7 @@ pub(crate) unsafe fn load(from: *const u8, to: *mut u8, len: usize) {
 pub(crate) unsafe fn load_past_cache(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe { native::load_past_cache(from, to, len) };
+    super::fence_past_cache();
     fence(Ordering::Acquire);
 }
 

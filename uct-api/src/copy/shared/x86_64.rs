@@ -137,7 +137,7 @@ pub(crate) unsafe fn copy_long<const SHARED: bool>(from: *const u8, to: *mut u8,
 }
 
 /// # Safety
-/// As [`super::load`].
+/// As [`super::load`], and [a fence](crate::copy::fence_past_cache) must follow.
 #[inline(never)]
 pub(crate) unsafe fn load_past_cache(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
@@ -200,7 +200,7 @@ pub(super) unsafe fn store_blocks(from: *const u8, to: *mut u8, len: usize) {
 /// # Safety
 /// Both sides must hold `len` bytes, which is one or more lines, and `to` must start a line.
 unsafe fn store_lines_past_cache(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: as in `store_blocks`. The fence keeps later stores behind these, as ordinary ones are.
+    // SAFETY: as in `store_blocks`.
     unsafe {
         asm!(
             "2:",
@@ -210,7 +210,7 @@ unsafe fn store_lines_past_cache(from: *const u8, to: *mut u8, len: usize) {
             ".endr",
             "add rcx, {line}",
             "jnz 2b",
-            "sfence",
+
             line = const LINE,
             in("rsi") from.add(len),
             in("rdi") to.add(len),
