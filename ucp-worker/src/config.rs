@@ -32,7 +32,7 @@ pub struct Config {
     pub paths: Policy,
     /// How long a peer's host may stay silent before its endpoints fail. `None` is for ever.
     pub keepalive: Option<Duration>,
-    /// How long dropping a worker, or the end of the process, waits to deliver what it has accepted.
+    /// How long the drop of a worker and its endpoints, or the end of the process, waits to deliver what it has accepted.
     pub linger: Duration,
     /// How long a blocking call polls after the last event before it sleeps.
     pub spin: Duration,

@@ -66,8 +66,8 @@ impl<M: Threading> Worker<M> {
         deadline: impl Into<Deadline>,
     ) -> Result<Envelope, Error> {
         let (selector, deadline) = (selector.into(), deadline.into());
-        // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
         let receipt = self.inner.with(|engine| {
+            // SAFETY: `Borrowed` ends the operation before this frame, and with it the borrow, ends.
             match unsafe { engine.receive_now(selector, buffer.into()) } {
                 Receipt::Now(envelope) => ControlFlow::Break(envelope),
                 Receipt::Started(handle) | Receipt::Posted(handle) => {

@@ -100,7 +100,7 @@ impl<M: Threading> Worker<M> {
     }
 
     /// Closes all endpoints gracefully and at once, fails the receives that have not matched, and
-    /// takes no more connections. This is what dropping the worker does, but with a result.
+    /// takes no more connections. This is what dropping the worker and its endpoints does, but with a result.
     pub fn close(&self, deadline: impl Into<Deadline>) -> Request<(), M> {
         let deadline = deadline.into();
         event::<M>(&self.inner, |engine| match engine.is_inherited {

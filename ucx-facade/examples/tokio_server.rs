@@ -21,7 +21,7 @@ const VICTIMS: usize = 4;
 #[tokio::main]
 async fn main() -> io::Result<()> {
     let worker = Context::builder().net_devices("lo").build()?.shared_worker()?;
-    tokio::spawn(worker.drive());
+
     if let [server, rounds] = &env::args().skip(1).collect::<Vec<_>>()[..] {
         let server = server.parse().map_err(io::Error::other)?;
         return Ok(client(&worker, server, rounds.parse().map_err(io::Error::other)?).await?);

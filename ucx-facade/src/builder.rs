@@ -139,7 +139,7 @@ impl Builder {
         self.set("UCX_MAX_OFFERS", count)
     }
 
-    /// How long dropping a worker, or the end of the process, waits to deliver what it has accepted, as in `UCX_LINGER`: 2 s by
+    /// How long the drop of a worker and its endpoints, or the end of the process, waits to deliver what it has accepted, as in `UCX_LINGER`: 2 s by
     /// default.
     pub fn linger(self, time: Duration) -> Self {
         self.set_time("UCX_LINGER", Some(time))

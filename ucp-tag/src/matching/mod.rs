@@ -59,12 +59,6 @@ impl Selector {
     pub fn accepts(&self, tag: u64, source: WorkerId) -> bool {
         tag & self.mask == self.tag && self.source.is_none_or(|wanted| wanted == source)
     }
-
-    /// Undoes [`parts`](Self::parts).
-    #[inline(always)]
-    pub fn from_parts(tag: u64, mask: u64, source: Option<WorkerId>) -> Self {
-        Self { source, ..Self::masked(tag, mask) }
-    }
 }
 
 #[cfg(test)]

@@ -48,8 +48,8 @@ impl Worker {
         if unsafe { raw.has_succeeded() }.is_none() && !options.is_forced() {
             return Ok(self.hand_out(options, kind, epilogue, raw));
         }
-        // SAFETY: as above.
         out_of_line(move || {
+            // SAFETY: as above.
             self.end_now(options, kind, epilogue, unsafe { raw.into_started(&self.engine) })
         })
     }

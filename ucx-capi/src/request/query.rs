@@ -43,8 +43,8 @@ impl Request {
         let slot = self.slot()?;
         Ok(match slot.status() {
             UCS_INPROGRESS => None,
-            // SAFETY: it is in no list, and the program frees it before it destroys the worker.
             status if slot.owner.get() == Owner::Untracked => {
+                // SAFETY: it is in no list, and the program frees it before it destroys the worker.
                 Some(End::with(status, unsafe { slot.around().outcome().outputs.envelope }, 0))
             }
             _ => Some(slot.end()),

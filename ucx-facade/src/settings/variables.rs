@@ -132,8 +132,8 @@ pub(super) const VARIABLES: &[Variable] = &[
         name: "UCX_LINGER",
         default: "2s",
         syntax: TIME,
-        help: "How long dropping a worker, or the end of the process, waits to deliver what was \
-               accepted.",
+        help: "How long the drop of a worker and its endpoints, or the end of the process, waits to \
+               deliver what was accepted.",
         store: |to, text| parse::time(text).map(|time| to.linger = time),
     },
     Variable {
