@@ -117,7 +117,7 @@ impl<B: RecvBuffer> Operation for Receiving<B> {
 
     const CAN_GIVE_BACK: bool = B::OWNS_ROOM;
 
-    #[inline]
+    #[inline(always)]
     unsafe fn finish(
         self,
         result: Result<(), Error>,

@@ -79,7 +79,13 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
         header: Header,
         payload: &[u8],
     ) -> Result<(), Busy> {
-        self.send_message(id, header, payload.len(), |slot| slot.put(payload))
+        self.send_message(
+            id,
+            header,
+            payload.len(),
+            #[inline(always)]
+            |slot| slot.put(payload),
+        )
     }
 
     #[inline(always)]

@@ -30,10 +30,15 @@ impl<V: Verbs> UdQp<V> {
     pub unsafe fn stage(&mut self, head: &[u8], tail: &[u8], body: Option<Segment>) -> Posting {
         let number = self.posted + self.staged.len() as u64 + 1;
         let mut copy = self.copies.piece(number as usize % SENDS, MAX_COPIED);
-        let len = copy.fill(0, MAX_COPIED, |slot| {
-            slot.put(head);
-            slot.put(tail);
-        });
+        let len = copy.fill(
+            0,
+            MAX_COPIED,
+            #[inline(always)]
+            |slot| {
+                slot.put(head);
+                slot.put(tail);
+            },
+        );
         self.staged.push([copy.segment(len), body.unwrap_or_default()]);
         Posting(number)
     }

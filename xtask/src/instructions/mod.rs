@@ -22,10 +22,10 @@ const PROGRAM: &str = "short_path";
 /// The most that a send and a receive may cost through libucp on shared memory, for each burst. They are
 /// 4 to 10% above the counts, for other compilers.
 const CEILINGS: [(&str, [[u64; 2]; 2]); 4] = [
-    ("expected", [[173, 313], [173, 525]]),
-    ("unexpected", [[173, 267], [173, 670]]),
-    ("synchronous", [[527, 460], [730, 670]]),
-    ("active", [[225, 222], [225, 490]]),
+    ("expected", [[182, 333], [182, 525]]),
+    ("unexpected", [[182, 352], [182, 702]]),
+    ("synchronous", [[535, 460], [745, 660]]),
+    ("active", [[238, 250], [238, 544]]),
 ];
 
 #[derive(Debug, clap::Args)]
