@@ -78,6 +78,12 @@ impl LikelyReply {
         old & Self::UNANSWERED != 0
     }
 
+    /// Whether nothing has arrived since the last send, as in a burst.
+    #[inline(always)]
+    pub fn is_unanswered(&self) -> bool {
+        self.0.load(Ordering::Relaxed) & Self::UNANSWERED != 0
+    }
+
     /// Notes an arrival, and prefetches the line if that is the first since a send.
     #[inline(always)]
     pub fn on_arrival(&self) {

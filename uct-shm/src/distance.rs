@@ -15,6 +15,8 @@ pub(crate) use self::processor::{Eviction, sample};
 /// To a far reader, payloads of this length and more are written past the cache. For shorter ones, the fence
 /// that this takes costs too much.
 pub(crate) const BYPASS_FROM: usize = 4 << 10;
+/// The same for an answer, whose latency counts and not its rate.
+pub(crate) const BYPASS_ANSWERS_FROM: usize = 9 << 10;
 /// A far reader evicts those from this length on, so that the writer finds their lines in memory.
 pub(crate) const EVICT_FROM: usize = 192;
 /// An interrupt can spoil any one sample, so it takes this many in a row to change the verdict.

@@ -13,14 +13,19 @@ pub(super) const BLOCK: usize = 4 * LINE;
 /// From about this length on, `memcpy` uses `rep movsb`.
 const LONG: usize = 2 << 10;
 
-/// On AMD's Zen 3, `rep movsb` is down to half its speed when it reads another core's lines, and to
-/// less at some alignments. Its successors have AVX-512 and no such trouble, and its predecessors no
-/// `rep movsb` that `memcpy` would use.
-static LOOP_IS_FASTER: LazyLock<bool> = LazyLock::new(|| {
+/// The length up to which a loop of vector moves beats `rep movsb`.
+///
+/// On AMD's Zen 3, `rep movsb` is down to half its speed when it reads another core's lines, and to less at some
+/// alignments. On Zen 5, which has AVX-512, it is only slow to start. Zen 3's predecessors have none that `memcpy` would use.
+static LOOP_UP_TO: LazyLock<usize> = LazyLock::new(|| {
     #[allow(unused_unsafe, reason = "newer compilers know that it is safe")]
     // SAFETY: every x86-64 processor has the instruction.
     let is_amd = unsafe { __cpuid(0) }.ebx.to_le_bytes() == *b"Auth";
-    is_amd && is_x86_feature_detected!("avx2") && !is_x86_feature_detected!("avx512f")
+    match (is_amd && is_x86_feature_detected!("avx2"), is_x86_feature_detected!("avx512f")) {
+        (false, _) => 0,
+        (true, false) => usize::MAX,
+        (true, true) => 5 << 10,
+    }
 });
 
 /// Copies one register's worth from `$front` bytes after the start, and one from `$back` bytes before
@@ -126,7 +131,7 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 pub(crate) unsafe fn copy_long<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise, and the processor has AVX2 if the loop is faster.
     unsafe {
-        if len >= LONG && *LOOP_IS_FASTER {
+        if len >= LONG && len <= *LOOP_UP_TO {
             by_blocks::<BLOCK>(from, to, len, store_blocks);
         } else if SHARED {
             opaque_memcpy(from, to, len);
