@@ -138,8 +138,16 @@ pub struct Slot<'a> {
     start: *mut u8,
     capacity: usize,
     filled: usize,
-    past_cache: bool,
+    stores: Stores,
     memory: PhantomData<&'a mut [u8]>,
+}
+
+/// How a slot's bytes are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stores {
+    Plain,
+    WholeLines,
+    PastCache,
 }
 
 impl<'a> Slot<'a> {
@@ -149,14 +157,21 @@ impl<'a> Slot<'a> {
     /// The bytes must be writable for `'a`, and this process must hold no reference to them.
     #[inline]
     pub unsafe fn from_raw(start: *mut u8, capacity: usize) -> Self {
-        Self { start, capacity, filled: 0, past_cache: false, memory: PhantomData }
+        Self { start, capacity, filled: 0, stores: Stores::Plain, memory: PhantomData }
     }
 
     /// Makes long copies use non-temporal stores, where the processor has them. That is faster if
     /// the reader shares no cache with us, and slower if it does.
     #[inline]
     pub fn bypass_cache(&mut self) {
-        self.past_cache = true;
+        self.stores = Stores::PastCache;
+    }
+
+    /// Leaves long copies to `memcpy`, which overwrites whole lines without reading them first. For a lone message, that is
+    /// the fastest way to a reader that shares no cache with us.
+    #[inline]
+    pub fn overwrite_lines(&mut self) {
+        self.stores = Stores::WholeLines;
     }
 
     /// Appends to `target` what `fill` puts into a slot of `capacity` bytes, and returns the
@@ -200,15 +215,15 @@ impl<'a> Slot<'a> {
             // SAFETY: the bytes fit, and no reference, so not `bytes` either, points into the slot.
             unsafe {
                 let to = self.start.add(self.filled);
-                if self.past_cache {
-                    copy_past_cache(bytes.start, to, bytes.len());
-                } else {
-                    copy(bytes.start, to, bytes.len());
+                match self.stores {
+                    Stores::Plain => copy(bytes.start, to, bytes.len()),
+                    Stores::WholeLines => bytes.start.copy_to_nonoverlapping(to, bytes.len()),
+                    Stores::PastCache => copy_past_cache(bytes.start, to, bytes.len()),
                 }
             }
             self.filled += bytes.len();
         }
-        if self.past_cache {
+        if self.stores == Stores::PastCache {
             fence_past_cache();
         }
     }

@@ -5,6 +5,7 @@
 //! tell which it is: processes move, and a hypervisor hides it. So at each tick the reader times the load of one
 //! line that its peer has just written.
 
+use std::ops::Range;
 #[cfg_attr(target_arch = "x86_64", path = "distance/x86_64.rs")]
 #[cfg_attr(not(target_arch = "x86_64"), path = "distance/portable.rs")]
 #[allow(unsafe_code)]
@@ -15,8 +16,8 @@ pub(crate) use self::processor::{Eviction, sample};
 /// To a far reader, payloads of this length and more are written past the cache. For shorter ones, the fence
 /// that this takes costs too much.
 pub(crate) const BYPASS_FROM: usize = 4 << 10;
-/// The same for an answer, whose latency counts and not its rate.
-pub(crate) const BYPASS_ANSWERS_FROM: usize = 9 << 10;
+/// Answers of these lengths overwrite a far reader's lines. Their latency counts, and not their rate.
+pub(crate) const OVERWRITTEN: Range<usize> = 3 << 10..9 << 10;
 /// A far reader evicts those from this length on, so that the writer finds their lines in memory.
 pub(crate) const EVICT_FROM: usize = 192;
 /// An interrupt can spoil any one sample, so it takes this many in a row to change the verdict.

@@ -99,7 +99,7 @@ impl Slot<'_> {
         // SAFETY: the bytes fit, and a slot is its holder's alone, so it is no part of them.
         unsafe {
             let to = self.start.add(self.filled);
-            if self.past_cache {
+            if self.stores == super::Stores::PastCache {
                 shared::load_past_cache(bytes.start, to, bytes.len);
             } else {
                 shared::load(bytes.start, to, bytes.len);

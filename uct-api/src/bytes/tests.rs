@@ -52,16 +52,18 @@ fn shared_bytes_stop_at_the_end_of_their_target() {
 }
 
 #[test]
-fn long_copies_are_exact_at_every_alignment_whether_or_not_they_bypass_the_cache() {
+fn long_copies_are_exact_at_every_alignment_with_each_kind_of_store() {
     let source: Vec<u8> = (0..5000).map(|index| (index % 251 + 1) as u8).collect();
     for (start, len) in (0..64).flat_map(|start| [65, 1024, 2048, 4099].map(|len| (start, len))) {
-        for past_cache in [false, true] {
+        for choose_stores in [
+            (|_| ()) as fn(&mut Slot<'_>),
+            |slot| slot.bypass_cache(),
+            |slot| slot.overwrite_lines(),
+        ] {
             let (bytes, mut target) = (&source[start * 7..][..len], vec![0; 5000]);
             // SAFETY: the target has room, and is left alone meanwhile.
             let mut slot = unsafe { Slot::from_raw(target.as_mut_ptr().add(start), len) };
-            if past_cache {
-                slot.bypass_cache();
-            }
+            choose_stores(&mut slot);
             slot.put(bytes);
             assert_eq!(&target[start..][..len], bytes);
             assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), len);
