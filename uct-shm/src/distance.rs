@@ -6,6 +6,7 @@
 //! line that its peer has just written.
 
 use std::ops::Range;
+
 #[cfg_attr(target_arch = "x86_64", path = "distance/x86_64.rs")]
 #[cfg_attr(not(target_arch = "x86_64"), path = "distance/portable.rs")]
 #[allow(unsafe_code)]

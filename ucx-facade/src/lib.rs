@@ -72,7 +72,7 @@
 //! | `shm` (default) | shared memory, and loopback within a worker |
 //! | `tcp` (default) | TCP, and with it listeners |
 //! | `rc`, `ud`, `dc` (default) | RDMA over InfiniBand and RoCE. Its libraries are opened at run time, if there is a device |
-//! | `tokio` | `Worker::drive`, which lets the runtime sleep on the worker's behalf, and its I/O traits for [`Stream`] |
+//! | `tokio` | the runtime sleeps on a shared worker's behalf, or on any through `Worker::drive`; tokio's I/O traits for [`Stream`] |
 //! | `futures-io` | the `futures-io` traits for [`Stream`] |
 //! | `bytes` | `Bytes` and `BytesMut` as buffers |
 
