@@ -145,7 +145,7 @@ impl Scatter<'_> {
         let len = self.copy(bytes.len(), |piece| {
             let from = bytes.take_up_to(piece.len()).as_ptr();
             // SAFETY: the pieces together are no longer than the payload, and apart from it. The fence follows.
-            unsafe { copy_past_cache(from.cast(), piece.as_mut_ptr().cast(), piece.len()) };
+            unsafe { copy_past_cache(from.cast::<u8>(), piece.as_mut_ptr().cast(), piece.len()) };
         });
         fence_past_cache();
         len
