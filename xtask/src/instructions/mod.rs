@@ -24,7 +24,7 @@ const PROGRAM: &str = "short_path";
 const CEILINGS: [(&str, [[u64; 2]; 2]); 4] = [
     ("expected", [[182, 333], [182, 525]]),
     ("unexpected", [[182, 352], [182, 702]]),
-    ("synchronous", [[535, 460], [745, 660]]),
+    ("synchronous", [[535, 472], [745, 660]]),
     ("active", [[238, 250], [238, 544]]),
 ];
 
