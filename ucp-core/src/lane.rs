@@ -12,6 +12,8 @@ use crate::{Interface, Transports};
 
 /// Shorter pieces are copied faster than a kernel or a device takes them one by one.
 pub const SHORTEST_IN_PLACE: usize = 1 << 10;
+/// Longer fragments would leave the cache, and keep the receiver waiting while they are sent.
+const MAX_FRAGMENT: usize = 64 << 10;
 
 /// An endpoint's ordered lane, with its transport borrowed for sending.
 ///
@@ -58,6 +60,12 @@ impl<'a> Lane<'a> {
     #[inline]
     pub fn max_message(&self) -> usize {
         self.interface().attributes.max_message
+    }
+
+    /// The longest payload of one fragment of bulk data.
+    #[inline]
+    pub fn max_fragment(&self) -> usize {
+        self.max_message().min(MAX_FRAGMENT)
     }
 
     /// Whether it stands for several paths, and so may change its transport.
@@ -174,7 +182,7 @@ impl<'a> Lane<'a> {
         len: usize,
         mut fill: impl FnMut(&mut Slot<'_>),
     ) -> Result<(), Busy> {
-        let spread = if len == self.max_message() { Spread::AnyRail } else { Spread::OrderedLane };
+        let spread = if len == self.max_fragment() { Spread::AnyRail } else { Spread::OrderedLane };
         self.fill((Header::new(kind, word), spread), len, &mut fill)
     }
 

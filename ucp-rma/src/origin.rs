@@ -113,7 +113,7 @@ impl Rma {
             _ => {
                 !state.has_gathered()
                     && !remote.is_direct_on(lane)
-                    && data.len() <= lane.max_message() - Name::SIZE
+                    && data.len() <= lane.max_fragment() - Name::SIZE
                     && state.order.put(lane, remote.name, offset, data.into()).is_ok()
             }
         };

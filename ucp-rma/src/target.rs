@@ -166,7 +166,7 @@ impl Rma {
                 }
                 Some(get @ &mut PendingReply::Get { id, name, offset, len }) => {
                     let sent = self.windows.visit(name, |window| {
-                        window.read((offset, len), lane.max_message(), |piece| {
+                        window.read((offset, len), lane.max_fragment(), |piece| {
                             send_piece(lane, id, piece)
                         })
                     });

@@ -91,7 +91,7 @@ impl Outbound {
                 Err(Refusal::Unsupported) => {}
             }
         }
-        let (start, longest) = (*next, lane.max_message());
+        let (start, longest) = (*next, lane.max_fragment());
         let mut rest = self.op.bytes_from(start).take_up_to(TURN.min(limit - start));
         let mut step = Step::More;
         while !rest.is_empty() {

@@ -7,8 +7,8 @@
 
 use std::time::Duration;
 
-/// The longest message.
-pub const MAX_MESSAGE: usize = 64 << 10;
+/// The longest message. It takes one write, and is whole before it is delivered.
+pub const MAX_MESSAGE: usize = 256 << 10;
 
 /// The most that a zero-copy send writes before the connection's other links get a turn. An abort
 /// copies at most this much of its source.

@@ -91,7 +91,8 @@ impl Streams {
         pair: PairId,
         mut bytes: Payload<'_>,
     ) -> Flow {
-        let inflow = self.inflows.entry(pair).or_default(); // Further bytes would be copied twice, unless the reader gets to post its next read.
+        let inflow = self.inflows.entry(pair).or_default();
+        // Further bytes would be copied twice, unless the reader gets to post its next read.
         let urgent = std::mem::take(&mut self.has_sent) || bytes.len() > SHORT;
         let flow = if urgent && !inflow.reads.is_empty() { Flow::Pause } else { Flow::Continue };
         while let Some(op) = inflow

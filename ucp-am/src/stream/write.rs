@@ -2,9 +2,7 @@
 
 use std::collections::VecDeque;
 
-use ucp_core::{
-    Admission, Core, Endpoint, Handle, Lane, MAX_EAGER, Op, OpState, ProtocolId, Step, Task,
-};
+use ucp_core::{Admission, Core, Endpoint, Handle, Lane, Op, OpState, ProtocolId, Step, Task};
 use uct_api::Gather;
 use uct_api::Header;
 use uct_api::{Busy, EndpointId, Error, ErrorKind};
@@ -62,7 +60,7 @@ impl Outflow {
         if data.is_empty() || endpoint.admission(Streams::ID) != Admission::Eager {
             return Ok(0);
         }
-        let len = data.len().min(lane.max_message()).min(MAX_EAGER);
+        let len = data.len().min(lane.max_fragment());
         lane.send_gathered(Header::new(kind::BYTES, 0), &[], data.take_up_to(len))?;
         endpoint.spend(Streams::ID, len);
         self.moved += len as u64;

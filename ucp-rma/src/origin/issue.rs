@@ -132,7 +132,7 @@ impl Accesses {
                     Err(Refusal::Unsupported) => {}
                 }
                 while op.sent() < op.capacity() {
-                    let piece = op.unsent().take_up_to(lane.max_message() - Name::SIZE);
+                    let piece = op.unsent().take_up_to(lane.max_fragment() - Name::SIZE);
                     self.order.put(lane, name, offset + op.sent() as u64, piece)?;
                     self.moved += piece.len() as u64;
                     op.advance(piece.len());
@@ -145,7 +145,7 @@ impl Accesses {
     /// Has the transport send a long put from where it is, which saves a copy.
     fn put_zcopy(&mut self, lane: &mut Lane<'_>, at: Cursor, op: &Op) -> Result<(), Refusal> {
         let from = lane.interface().attributes.zcopy_from.ok_or(Refusal::Unsupported)?;
-        if op.sent() > 0 || op.capacity() < from.max(lane.max_message()) {
+        if op.sent() > 0 || op.capacity() < from.max(lane.max_fragment()) {
             return Err(Refusal::Unsupported);
         }
         // Only once, or on a lane with room for one message the bytes would never get a turn.

@@ -159,7 +159,7 @@ impl Running {
 
     fn send(&mut self, lane: &mut Lane<'_>, order: &mut Order, id: Id) -> Result<Step, Busy> {
         let (name, places, longest) =
-            (self.plan.remote.name, &mut self.plan.places, lane.max_message() - Name::SIZE);
+            (self.plan.remote.name, &mut self.plan.places, lane.max_fragment() - Name::SIZE);
         let stop = places.done + COPY_STEP;
         while let Some((offset, len)) = places.next(longest) {
             let bytes = self.op.bytes_from(places.done).take_up_to(len);

@@ -9,7 +9,7 @@ use crate::net::{ConnectionId, Received, Socket};
 use crate::wire::frame::Chunk;
 
 /// The buffer's size. It holds several of the longest messages.
-const CAPACITY: usize = 256 << 10;
+const CAPACITY: usize = 512 << 10;
 const PAGE: usize = 4 << 10;
 /// How much to read when a chunk may come next. What is read with its head must be copied.
 const MIN_READ: usize = 4 << 10;

@@ -55,7 +55,7 @@ impl Connection {
     /// The length of the next chunk of a send that has `rest` bytes left, if there is room for one.
     /// It leaves room for the other links' messages.
     pub(super) fn chunk_len(&mut self, rest: usize, pool: &mut Pool) -> Option<usize> {
-        let kept = self.wanted.max(MAX_MESSAGE + OVERHEAD) + OVERHEAD;
+        let kept = self.wanted.max(MIN_CHUNK + OVERHEAD) + OVERHEAD;
         let len = rest.min(MAX_CHUNK);
         let room = self.room(len + kept, pool).saturating_sub(kept);
         let len = if len <= room { len } else { room / MIN_CHUNK * MIN_CHUNK };

@@ -9,7 +9,7 @@ pub(crate) mod handshake;
 pub(crate) use frame::Channel;
 
 /// Changes whenever any of the formats does.
-const VERSION: u16 = 3;
+const VERSION: u16 = 4;
 
 /// Takes fields from the front of untrusted bytes.
 struct Fields<'a>(&'a [u8]);

@@ -9,7 +9,7 @@ use uct_tcp::limits::{
     CALL_TIMEOUT, HELLO_GRACE, LINGER, MAX_CHUNK, MAX_MESSAGE, MAX_STRANGERS, STRANGER_TIMEOUT,
 };
 
-use crate::raw::{MAGIC, Raw, frame, hello, prefix, request};
+use crate::raw::{MAGIC, Raw, VERSION, frame, hello, prefix, request};
 use crate::{listening, worker_port};
 
 #[test]
@@ -21,9 +21,9 @@ fn junk_drops_only_its_socket() {
         b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n".to_vec(),
         vec![0],
         pattern(1, 10_000),
-        prefix(3, 0, u32::MAX),
+        prefix(VERSION, 0, u32::MAX),
         prefix(1, 0, 32),
-        prefix(3, 99, 0),
+        prefix(VERSION, 99, 0),
         request(b"out of turn"),
         [hello(), hello()].concat(),
         [hello(), frame(0, 1, 0, 1, b"x")].concat(),

@@ -6,6 +6,7 @@ use std::net::{SocketAddr, TcpStream};
 use uct_api::conformance::{End, Node, Rig};
 
 pub(crate) const MAGIC: &[u8] = b"UCXr\r\n\r\n";
+pub(crate) const VERSION: u16 = 4;
 
 pub(crate) fn prefix(version: u16, step: u16, len: u32) -> Vec<u8> {
     [MAGIC, &version.to_le_bytes(), &step.to_le_bytes(), &len.to_le_bytes()].concat()
@@ -13,11 +14,11 @@ pub(crate) fn prefix(version: u16, step: u16, len: u32) -> Vec<u8> {
 
 /// A client's hello to a listener.
 pub(crate) fn hello() -> Vec<u8> {
-    [prefix(3, 0, 32), vec![7; 24], vec![0; 8]].concat()
+    [prefix(VERSION, 0, 32), vec![7; 24], vec![0; 8]].concat()
 }
 
 pub(crate) fn request(data: &[u8]) -> Vec<u8> {
-    [&prefix(3, 2, 32 + data.len() as u32), &[0; 32][..], data].concat()
+    [&prefix(VERSION, 2, 32 + data.len() as u32), &[0; 32][..], data].concat()
 }
 
 pub(crate) fn frame(class: u32, kind: u8, channel: u32, len: u32, body: &[u8]) -> Vec<u8> {

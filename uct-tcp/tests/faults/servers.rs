@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use socket2::{Domain, SockRef, Socket, Type};
 use uct_api::{Error, ErrorKind};
 
-use crate::raw::{Raw, prefix};
+use crate::raw::{Raw, VERSION, prefix};
 use crate::{listening, pair};
 
 /// Dials a server that reads our hello, and then does as it likes.
@@ -57,7 +57,7 @@ fn another_protocol_or_version_is_incompatible() {
 
 #[test]
 fn a_malformed_reply_is_a_protocol_error() {
-    for reply in [prefix(3, 1, u32::MAX), prefix(3, 1, 0), prefix(3, 3, 0)] {
+    for reply in [prefix(VERSION, 1, u32::MAX), prefix(VERSION, 1, 0), prefix(VERSION, 3, 0)] {
         assert_eq!(dial_and_get(&reply).kind(), ErrorKind::Protocol);
     }
 }

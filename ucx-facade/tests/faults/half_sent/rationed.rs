@@ -8,6 +8,9 @@ use uct_api::{
     Transport,
 };
 
+/// Its longest message, so that an eager one comes in fragments on TCP too.
+const LONGEST: usize = 64 << 10;
+
 #[derive(Debug)]
 pub(super) struct Rationed<T> {
     inner: T,
@@ -38,7 +41,7 @@ impl Component for Rationed<Box<dyn Component>> {
 unsafe impl Transport for Rationed<Box<dyn Transport>> {
     fn attributes(&self) -> Attributes {
         let Attributes { max_message, latency, bandwidth, .. } = self.inner.attributes();
-        Attributes::new(max_message, latency, bandwidth)
+        Attributes::new(max_message.min(LONGEST), latency, bandwidth)
     }
 
     fn address(&self) -> Vec<u8> {
