@@ -88,7 +88,7 @@ pub use uct_api;
 
 /// The version of all protocols' messages. Worker addresses carry it, and workers that differ in it
 /// refuse to connect.
-pub const WIRE_VERSION: u8 = 6;
+pub const WIRE_VERSION: u8 = 7;
 
 /// The state of one worker that every protocol works on.
 #[derive(Debug, Default)]

@@ -19,7 +19,7 @@ impl Rendezvous {
     ) -> bool {
         let Some(transfers) = self.endpoints.get(endpoint.id()) else { return false };
         let id = transfers.sends.next_id().to_wire().to_le_bytes();
-        endpoint.spend_now(interfaces, header, (&id, data), id.len())
+        endpoint.spend_now(interfaces, header, (data, &id), id.len())
     }
 
     /// Has the op of the send that has just gone wait for its ATS.

@@ -120,7 +120,10 @@ impl Transfers {
         }
         let sent = match how.mode {
             Mode::Inline => lane
-                .send_gathered(how.header, &id.to_wire().to_le_bytes(), op.unsent())
+                .send_with(kind, how.header.word, op.unsent().len() + 8, |slot| {
+                    slot.gather(op.unsent());
+                    slot.put_word(id.to_wire());
+                })
                 .map(|()| None),
             _ => send_rts(core, lane, &op, id, how),
         };

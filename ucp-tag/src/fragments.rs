@@ -34,7 +34,7 @@ impl Tags {
         tag: u64,
         mut payload: Payload<'_>,
     ) -> Result<Flow, Error> {
-        let len = payload.take_word().filter(|&len| len <= MAX_EAGER as u64);
+        let len = payload.take_last_word().filter(|&len| len <= MAX_EAGER as u64);
         let len = len.ok_or(Error::protocol("an eager message has no valid length"))? as usize;
         if self.assembling.get(ep).is_some() {
             return Err(Error::protocol("an eager message began inside another"));

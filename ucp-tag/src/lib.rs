@@ -41,7 +41,6 @@ mod tags;
 mod transit;
 
 pub use arrival::Claim;
-
 pub use send::TagSend;
 pub use tags::Tags;
 pub use {ucp_core, uct_api};
@@ -52,11 +51,11 @@ mod kind {
 
     /// Word: tag. Payload: the whole message.
     pub(crate) const EAGER: u8 = Tags::ID.kind(0);
-    /// Word: tag. Payload: the message's length, and its first bytes.
+    /// Word: tag. Payload: the message's first bytes, and its length.
     pub(crate) const FIRST: u8 = Tags::ID.kind(1);
     /// Payload: the next bytes of the message that `FIRST` began.
     pub(crate) const MORE: u8 = Tags::ID.kind(2);
-    /// Word: tag. Payload: the send's id, and the whole message. A match is answered by an ATS.
+    /// Word: tag. Payload: the whole message, and the send's id. A match is answered by an ATS.
     pub(crate) const SYNC: u8 = Tags::ID.kind(3);
     /// Word: tag. Payload: an RTS.
     pub(crate) const RTS: u8 = Tags::ID.kind(4);
@@ -64,7 +63,7 @@ mod kind {
     pub(crate) const DEFERRED: u8 = Tags::ID.kind(5);
     /// The same for a synchronous send. After a fetch, its match is answered by an ATS.
     pub(crate) const DEFERRED_SYNC: u8 = Tags::ID.kind(6);
-    /// Word: tag. Payload: the send's id, and the last bytes of the message that `FIRST` began, which is synchronous.
+    /// Word: tag. Payload: the last bytes of the synchronous message that `FIRST` began, and the send's id.
     pub(crate) const LAST_SYNC: u8 = Tags::ID.kind(7);
     pub(crate) const RETRACT: u8 = Tags::ID.kind(ucp_core::RETRACT);
 }

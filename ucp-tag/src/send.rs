@@ -111,8 +111,8 @@ impl Tags {
                 lane.send_gathered(Header::new(kind::EAGER, tag), &[], first)?;
             } else {
                 lane.send_with(kind::FIRST, tag, 8 + first.len(), |slot| {
-                    slot.put_word(len as u64);
                     slot.gather(first);
+                    slot.put_word(len as u64);
                 })?;
             }
             endpoint.spend(Self::ID, len);

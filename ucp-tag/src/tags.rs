@@ -130,7 +130,7 @@ impl Protocol for Tags {
         mut payload: Payload<'_>,
     ) -> Result<Flow, Error> {
         let mut take_id = || {
-            let id = payload.take_word().map(Id::from_wire);
+            let id = payload.take_last_word().map(Id::from_wire);
             id.ok_or(Error::protocol("a tagged message lacks the id of its send"))
         };
         match kind {

@@ -10,7 +10,10 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 pub use self::shared::SharedBytes;
-use crate::copy::{copy, copy_past_cache, fence_past_cache, read_once};
+use crate::copy::{
+    copy, copy_for_reading, copy_past_cache, copy_whole_lines, fence_past_cache, has_whole_lines,
+    read_once,
+};
 
 /// The payload of a received message, valid during one [`Sink`](crate::Sink) call.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +64,13 @@ impl<'a> Payload<'a> {
         self.take().map(u64::from_le_bytes)
     }
 
+    /// The same from the end. Bytes with a word behind them stay aligned, and so are copied faster.
+    #[inline]
+    pub fn take_last_word(&mut self) -> Option<u64> {
+        let front = self.take_up_to(self.len.checked_sub(8)?);
+        std::mem::replace(self, front).take_word()
+    }
+
     /// Takes up to `len` bytes from the front.
     #[inline]
     pub fn take_up_to(&mut self, len: usize) -> Self {
@@ -93,6 +103,17 @@ impl<'a> Payload<'a> {
         let copied = self.copy_to(target.spare_capacity_mut());
         // SAFETY: `copy_to` initialised that many bytes of spare capacity.
         unsafe { target.set_len(target.len() + copied) };
+    }
+
+    /// The same for bytes that this core reads next, so that they should stay in its first-level cache.
+    #[inline]
+    pub fn append_for_reading(&self, target: &mut Vec<u8>) {
+        target.reserve(self.len);
+        // SAFETY: the vector has that much spare capacity, which the copy initialises.
+        unsafe {
+            copy_for_reading(self.start, target.as_mut_ptr().add(target.len()), self.len);
+            target.set_len(target.len() + self.len);
+        }
     }
 
     /// Makes the bytes those of `target`, if it has the capacity, and says whether it has.
@@ -167,11 +188,15 @@ impl<'a> Slot<'a> {
         self.stores = Stores::PastCache;
     }
 
-    /// Leaves long copies to `memcpy`, which overwrites whole lines without reading them first. For a lone message, that is
-    /// the fastest way to a reader that shares no cache with us.
+    /// Makes long copies overwrite whole lines without reading them first, and says whether the processor can. That is the
+    /// fastest way to a reader that still has those lines.
     #[inline]
-    pub fn overwrite_lines(&mut self) {
-        self.stores = Stores::WholeLines;
+    pub fn overwrite_lines(&mut self) -> bool {
+        let can = has_whole_lines();
+        if can {
+            self.stores = Stores::WholeLines;
+        }
+        can
     }
 
     /// Appends to `target` what `fill` puts into a slot of `capacity` bytes, and returns the
@@ -217,7 +242,7 @@ impl<'a> Slot<'a> {
                 let to = self.start.add(self.filled);
                 match self.stores {
                     Stores::Plain => copy(bytes.start, to, bytes.len()),
-                    Stores::WholeLines => bytes.start.copy_to_nonoverlapping(to, bytes.len()),
+                    Stores::WholeLines => copy_whole_lines(bytes.start, to, bytes.len()),
                     Stores::PastCache => copy_past_cache(bytes.start, to, bytes.len()),
                 }
             }

@@ -5,10 +5,20 @@ use std::ptr;
 pub(crate) mod shared;
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) use std::ptr::copy_nonoverlapping as copy_past_cache;
+pub(crate) use std::ptr::{
+    copy_nonoverlapping as copy_for_reading, copy_nonoverlapping as copy_past_cache,
+    copy_nonoverlapping as copy_whole_lines,
+};
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) use self::shared::x86_64::load_past_cache as copy_past_cache;
+pub(crate) use self::shared::x86_64::{
+    copy_for_reading, copy_whole_lines, has_whole_lines, load_past_cache as copy_past_cache,
+};
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) fn has_whole_lines() -> bool {
+    false
+}
 
 /// Must follow one or more [`copy_past_cache`], before anything else uses their bytes. It keeps later stores behind theirs, as
 /// behind ordinary ones, and takes as long as a copy of 4 KiB.

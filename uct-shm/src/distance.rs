@@ -7,6 +7,8 @@
 
 use std::ops::Range;
 
+use uct_api::Slot;
+
 #[cfg_attr(target_arch = "x86_64", path = "distance/x86_64.rs")]
 #[cfg_attr(not(target_arch = "x86_64"), path = "distance/portable.rs")]
 #[allow(unsafe_code)]
@@ -17,8 +19,10 @@ pub(crate) use self::processor::{Eviction, sample};
 /// To a far reader, payloads of this length and more are written past the cache. For shorter ones, the fence
 /// that this takes costs too much.
 pub(crate) const BYPASS_FROM: usize = 4 << 10;
-/// Answers of these lengths overwrite a far reader's lines. Their latency counts, and not their rate.
-pub(crate) const OVERWRITTEN: Range<usize> = 3 << 10..9 << 10;
+/// From this length on, an answer overwrites a far reader's lines instead. Its latency counts, and not its rate.
+pub(crate) const ANSWERS_OVERWRITE_FROM: usize = 960;
+/// At these lengths, that has the best rate too.
+const OVERWRITTEN: Range<usize> = BYPASS_FROM..8 << 10;
 /// A far reader evicts those from this length on, so that the writer finds their lines in memory.
 pub(crate) const EVICT_FROM: usize = 192;
 /// An interrupt can spoil any one sample, so it takes this many in a row to change the verdict.
@@ -27,6 +31,15 @@ const IN_A_ROW: u8 = 3;
 const NEAR_IN_A_ROW: u8 = 10;
 /// A line in our own cache was most likely prefetched. Only so many in a row show a peer on our own core.
 const HITS_IN_A_ROW: u8 = 200;
+
+/// Chooses how a payload of `len` bytes is written to a far reader. An answer is the first send since an arrival.
+#[inline(always)]
+pub(crate) fn choose_stores(slot: &mut Slot<'_>, len: usize, is_answer: bool) {
+    let overwrites = is_answer || OVERWRITTEN.contains(&len);
+    if !(overwrites && slot.overwrite_lines()) && len >= BYPASS_FROM {
+        slot.bypass_cache();
+    }
+}
 
 /// How far the peer's cache is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

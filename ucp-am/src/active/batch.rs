@@ -7,8 +7,17 @@
 use super::Delivery;
 use super::delivery::SPARE_ROOM;
 
-/// How many messages a batch holds. Only the first may be longer than [`SPARE_ROOM`].
+/// How many messages a batch holds.
 const SLOTS: usize = 64;
+/// One that is longer than [`SPARE_ROOM`] ends a batch if as many of its length would come to this many bytes. More would
+/// leave the first-level cache before their handlers run.
+const LONG_BYTES: usize = 8 << 10;
+
+/// Whether a batch should end with its `count`th message, which has `len` bytes.
+#[inline(always)]
+fn is_enough(count: usize, len: usize) -> bool {
+    len > SPARE_ROOM && count * len >= LONG_BYTES
+}
 
 /// The oldest messages that wait. It is one pointer, because it changes hands for each message of a dialogue.
 #[derive(Debug)]
@@ -57,13 +66,13 @@ impl Batch {
     #[inline(always)]
     pub(super) fn next_slot(&mut self, len: usize) -> Option<&mut Option<Delivery>> {
         let position = self.0.len;
-        self.0.slots.get_mut(position).filter(|_| len <= SPARE_ROOM || position == 0)
+        self.0.slots.get_mut(position).filter(|_| !is_enough(position, len))
     }
 
     /// Counts that slot as filled, and says whether it is the last that should be.
     #[inline(always)]
     pub(super) fn advance(&mut self, len: usize) -> bool {
         self.0.len += 1;
-        len > SPARE_ROOM || self.0.len == SLOTS
+        is_enough(self.0.len, len) || self.0.len == SLOTS
     }
 }

@@ -11,6 +11,8 @@ use super::{AmFlags, AmHeader};
 /// How many freed deliveries are kept, and the most room that each keeps.
 const SPARES: usize = 256;
 pub(super) const SPARE_ROOM: usize = 1 << 10;
+/// The data of a longer message starts a cache line, since handlers copy it faster from there.
+const LINE: usize = 64;
 
 /// A message that has come. Unless it is from a [`Batch`](super::Batch), it counts against its endpoint's limits until it is
 /// [released](super::ActiveMessages::release).
@@ -27,15 +29,27 @@ pub(super) struct Contents {
     pub(super) head: AmHeader,
     pub(super) rts: Option<Rts>,
     pub(super) fetched: Option<Fetched>,
-    /// The header, and then any data that is here.
+    /// Padding, the header, and then any data that is here.
     pub(super) bytes: Vec<u8>,
+    padding: usize,
+}
+
+impl Contents {
+    #[inline(never)]
+    fn refill_long(&mut self, first: Payload<'_>) {
+        let data = self.bytes.as_ptr().addr() + self.head.header_len();
+        self.padding = (data.wrapping_neg() % LINE).min(self.bytes.capacity() - self.head.len());
+        self.bytes.resize(self.padding, 0);
+        first.append_for_reading(&mut self.bytes);
+    }
 }
 
 impl Delivery {
     fn blank() -> Self {
         let (ep, pair, head) =
             (EndpointId::NONE, PairId::first(NonZeroU64::MAX.into()), AmHeader(0));
-        Self(Box::new(Contents { ep, pair, head, rts: None, fetched: None, bytes: Vec::new() }))
+        let (rts, fetched, bytes, padding) = Default::default();
+        Self(Box::new(Contents { ep, pair, head, rts, fetched, bytes, padding }))
     }
 
     /// Whether its storage has room for `len` bytes, and not so much more that a kept message would waste it.
@@ -55,10 +69,14 @@ impl Delivery {
         first: Payload<'_>,
     ) {
         let contents = &mut *self.0;
-        assert!(first.overwrite(&mut contents.bytes));
         contents.ep = ep;
         contents.pair = pair;
         contents.head = head;
+        if head.len() > SPARE_ROOM {
+            return contents.refill_long(first);
+        }
+        contents.padding = 0;
+        assert!(first.overwrite(&mut contents.bytes));
     }
 
     /// What tells it from all others that exist.
@@ -100,7 +118,7 @@ impl Delivery {
     /// The header, and the data that came with it.
     #[inline(always)]
     pub fn parts(&self) -> (&[u8], &[u8]) {
-        self.0.bytes.split_at(self.0.head.header_len())
+        self.0.bytes[self.0.padding..].split_at(self.0.head.header_len())
     }
 
     /// The RTS of the data, if that is still with the sender.
@@ -117,7 +135,7 @@ impl Delivery {
     /// How many bytes of the header and of eager data are still to come.
     #[inline]
     pub(super) fn missing(&self) -> usize {
-        self.0.head.len() - self.0.bytes.len()
+        self.0.padding + self.0.head.len() - self.0.bytes.len()
     }
 }
 
@@ -144,7 +162,7 @@ impl Spares {
         let mut delivery = old.or_else(|| self.0.pop()).unwrap_or_else(Delivery::blank);
         if !delivery.suits(len) {
             buffers.give(std::mem::take(&mut delivery.0.bytes));
-            delivery.0.bytes = buffers.take(len);
+            delivery.0.bytes = buffers.take(if len > SPARE_ROOM { len + LINE } else { len });
         }
         delivery
     }

@@ -13,7 +13,7 @@ impl Endpoint {
         self.accounts.of(protocol).credit.admission()
     }
 
-    /// Like [`send_now`](Self::send_now), if our credit allows. `extra` bytes at the front are not the message's.
+    /// Like [`send_now`](Self::send_now), if our credit allows. `extra` bytes are not the message's.
     #[inline(always)]
     pub fn spend_now(
         &mut self,
@@ -22,7 +22,7 @@ impl Endpoint {
         (front, back): (&[u8], &[u8]),
         extra: usize,
     ) -> bool {
-        let (protocol, len) = (ProtocolId::of(header.kind), front.len() - extra + back.len());
+        let (protocol, len) = (ProtocolId::of(header.kind), front.len() + back.len() - extra);
         let account =
             self.accounts.existing(protocol).filter(|it| it.credit.admission() == Admission::Eager);
         // First, so that nothing is left to do once the message has gone.

@@ -58,7 +58,7 @@ fn long_copies_are_exact_at_every_alignment_with_each_kind_of_store() {
         for choose_stores in [
             (|_| ()) as fn(&mut Slot<'_>),
             |slot| slot.bypass_cache(),
-            |slot| slot.overwrite_lines(),
+            |slot| _ = slot.overwrite_lines(),
         ] {
             let (bytes, mut target) = (&source[start * 7..][..len], vec![0; 5000]);
             // SAFETY: the target has room, and is left alone meanwhile.
@@ -69,4 +69,24 @@ fn long_copies_are_exact_at_every_alignment_with_each_kind_of_store() {
             assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), len);
         }
     }
+}
+
+#[test]
+fn bytes_for_reading_are_appended_exactly_behind_any_padding() {
+    let source: Vec<u8> = (0..13_000).map(|index| (index % 251 + 1) as u8).collect();
+    for padding in 0..64 {
+        for len in [0, 1025, 2048, 8195, 12 << 10, 12_900] {
+            let (bytes, mut target) = (&source[padding..][..len], vec![0; padding]);
+            Payload::from(bytes).append_for_reading(&mut target);
+            assert_eq!(target, [&vec![0; padding], bytes].concat());
+        }
+    }
+}
+
+#[test]
+fn the_last_word_is_taken_only_if_it_is_whole() {
+    let mut payload = Payload::from(&b"abc\x01\x02\0\0\0\0\0\0"[..]);
+    assert_eq!(payload.take_last_word(), Some(0x201));
+    assert_eq!(payload.take_last_word(), None);
+    assert_eq!(payload.to_vec(), b"abc");
 }

@@ -9,7 +9,7 @@ use uct_api::{Error, Header, LikelyReply, LinkWriter, Slot, Writer};
 use super::MAX_MESSAGE;
 use super::connecting::Peer;
 use super::lean::Wire;
-use crate::distance::{BYPASS_FROM, OVERWRITTEN};
+use crate::distance::{ANSWERS_OVERWRITE_FROM, choose_stores};
 use crate::ring::{LINE, ONE_LINE, Producer, record_size};
 use crate::segment::Half;
 
@@ -34,18 +34,14 @@ impl Outbound {
         fill: impl FnOnce(&mut Slot<'_>),
     ) -> bool {
         let Self { ring, likely_reply, .. } = self;
-        let is_long_and_far = capacity >= OVERWRITTEN.start && ring.is_far();
+        let is_long_and_far = capacity >= ANSWERS_OVERWRITE_FROM && ring.is_far();
         let written = ring.write(
             header,
             capacity,
             #[inline(always)]
             |slot| {
                 if is_long_and_far {
-                    if OVERWRITTEN.contains(&capacity) && !likely_reply.is_unanswered() {
-                        slot.overwrite_lines();
-                    } else if capacity >= BYPASS_FROM {
-                        slot.bypass_cache();
-                    }
+                    choose_stores(slot, capacity, !likely_reply.is_unanswered());
                 }
                 fill(slot);
             },

@@ -42,7 +42,7 @@ fn a_malformed_message_ends_its_link(transport: &str) {
         vec![(MORE, vec![0; 8])],
         vec![(FIRST, vec![0; 7])],
         vec![(FIRST, words(&[1 << 40]))],
-        vec![(FIRST, words(&[4, 0]))],
+        vec![(FIRST, words(&[0, 4]))],
         vec![(FIRST, words(&[100])), (FIRST, words(&[100]))],
         vec![(FIRST, words(&[100])), (MORE, vec![0; 101])],
         vec![(PUT, vec![0; 15])],
@@ -81,7 +81,7 @@ fn a_receive_fails_when_its_fragments_go_wrong(transport: &str) {
     let pair = Pair::stepped(transport);
     let receive = pair.receiver.recv(1, room(SHORT));
     let mut rogue = Rogue::calling(transport, &pair.receiver);
-    rogue.say(FIRST, 1, &words(&[SHORT as u64, 0]));
+    rogue.say(FIRST, 1, &words(&[0, SHORT as u64]));
     rogue.say(MORE, 0, &[0; SHORT]);
     rogue.expect_to_be_cut_off();
     assert_eq!(failure(pair.finish(receive)), ErrorKind::Protocol);
@@ -190,7 +190,7 @@ fn say_something(rogue: &mut Rogue, rng: &mut Rng) {
     let bytes = vec![0xff; rng.choice([0, 1, 63, 5000]).unwrap()];
     match rng.u8(..24) {
         0..3 => rogue.say(EAGER, tag, &bytes),
-        3..5 => rogue.say(SYNC, tag, &[words(&[own_id]), bytes].concat()),
+        3..5 => rogue.say(SYNC, tag, &[bytes, words(&[own_id])].concat()),
         5..9 => {
             let kind = rng.choice([RTS, RTS, DEFERRED, DEFERRED_SYNC]).unwrap();
             rogue.say(kind, tag, &words(&[own_id, len, rng.u64(..2), rng.u64(..2), rng.u64(..2)]))

@@ -56,7 +56,9 @@ struct Inbox {
 
 impl Sink for Inbox {
     fn message(&mut self, _: LinkId, header: Header, mut payload: Payload<'_>) -> Flow {
-        self.messages.push_back((header, payload.take_word()));
+        let word =
+            if header.kind == kind::SYNC { payload.take_last_word() } else { payload.take_word() };
+        self.messages.push_back((header, word));
         Flow::Continue
     }
     fn incoming(&mut self, _: Hello) -> Option<LinkId> {

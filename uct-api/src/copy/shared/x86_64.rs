@@ -12,6 +12,8 @@ const LINE: usize = 64;
 pub(super) const BLOCK: usize = 4 * LINE;
 /// From about this length on, `memcpy` uses `rep movsb`.
 const LONG: usize = 2 << 10;
+/// The longest copy whose source and target fit the first-level cache, with room to spare.
+const FIRST_LEVEL: usize = 12 << 10;
 
 /// The length up to which a loop of vector moves beats `rep movsb`.
 ///
@@ -141,6 +143,22 @@ pub(crate) unsafe fn copy_long<const SHARED: bool>(from: *const u8, to: *mut u8,
     }
 }
 
+/// Where the vector loop is used at all, it also serves for longer bytes that are read next. `rep movsb` would not leave those in the
+/// first-level cache.
+///
+/// # Safety
+/// As [`opaque_memcpy`], and nothing else accesses the bytes.
+pub(crate) unsafe fn copy_for_reading(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: as in `copy_long`.
+    unsafe {
+        if (LONG..=FIRST_LEVEL).contains(&len) && *LOOP_UP_TO > 0 {
+            by_blocks::<BLOCK>(from, to, len, store_blocks);
+        } else {
+            copy_long::<false>(from, to, len);
+        }
+    }
+}
+
 /// # Safety
 /// As [`super::load`], and [a fence](crate::copy::fence_past_cache) must follow.
 #[inline(never)]
@@ -152,6 +170,33 @@ pub(crate) unsafe fn load_past_cache(from: *const u8, to: *mut u8, len: usize) {
         } else {
             load(from, to, len);
         }
+    }
+}
+
+/// Whether [`copy_whole_lines`] is worth using.
+#[inline]
+pub(crate) fn has_whole_lines() -> bool {
+    *LOOP_UP_TO != usize::MAX && is_x86_feature_detected!("ermsb")
+}
+
+/// Copies with `rep movsb`, which takes whole lines over without reading them.
+///
+/// # Safety
+/// As [`opaque_memcpy`].
+#[inline(never)]
+pub(crate) unsafe fn copy_whole_lines(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise. Later stores stay behind all of this instruction's.
+    unsafe {
+        if len <= BLOCK {
+            return opaque_memcpy(from, to, len);
+        }
+        asm!(
+            "rep movsb",
+            inout("rsi") from => _,
+            inout("rdi") to => _,
+            inout("rcx") len => _,
+            options(nostack, preserves_flags),
+        );
     }
 }
 
@@ -215,7 +260,6 @@ unsafe fn store_lines_past_cache(from: *const u8, to: *mut u8, len: usize) {
             ".endr",
             "add rcx, {line}",
             "jnz 2b",
-
             line = const LINE,
             in("rsi") from.add(len),
             in("rdi") to.add(len),
