@@ -10,7 +10,6 @@ use crate::endpoint::Endpoint;
 use crate::failure::{Failure, Reply, Result, Verdict, guard_hot};
 use crate::memory::Rkey;
 use crate::pointers::{Handle, Masked, Memory};
-
 use crate::request::{Kind, Options};
 use crate::rma::Target;
 

@@ -74,13 +74,17 @@ pub(crate) fn receive(
     options: Options,
 ) -> Result<Reply> {
     let data = Buffer::room(options, memory, count)?;
-    match raw::recv(&worker.engine, selector, data.raw()) {
+    let is_tracked = !options.is_forced() && (options.needs_tracking() || data.epilogue.is_some());
+    match raw::recv(&worker.engine, selector, data.raw(), |raw| {
+        is_tracked.then(|| options.cookie(raw))
+    }) {
         Receipt::Now(envelope) => {
             worker.conclude(options, Kind::Tagged, data.epilogue, End::received(envelope))
         }
-        Receipt::Posted(raw) if !options.is_forced() => {
-            Ok(worker.hand_out(options, Kind::Tagged, data.epilogue, raw))
+        Receipt::Posted(raw) if is_tracked => {
+            Ok(worker.open(options, Kind::Tagged, data.epilogue, Some(raw)).reply())
         }
+        Receipt::Posted(raw) if !options.is_forced() => Ok(worker.untracked(Kind::Tagged, raw)),
         Receipt::Posted(raw) | Receipt::Started(raw) => {
             raw::out_of_line(move || worker.follow(options, Kind::Tagged, data.epilogue, raw))
         }

@@ -3,7 +3,7 @@
 use std::num::NonZeroI32;
 
 use ucp_core::{Answer, Core, Envelope, Id, Op, Rts};
-use uct_api::{EndpointId, Error, Flow, PairId, Payload, out_of_line, specialise};
+use uct_api::{EndpointId, Error, Flow, PairId, Payload, out_of_line};
 
 use super::delivery::{Contents, SPARE_ROOM};
 use super::{ActiveMessages, AmHeader, Batch, Delivery};
@@ -35,14 +35,27 @@ impl ActiveMessages {
         }
         let Some(endpoint) = core.endpoints.live(ep) else { return Ok(Flow::Continue) };
         let (pair, is_low) = (endpoint.pair(), endpoint.arrived(Self::ID, head.len()));
-        Ok(specialise(
-            !is_low,
-            #[inline(always)]
-            move || match !is_low || review(core, ep) {
-                true => self.on_whole(core, (ep, pair, head), payload),
-                false => Flow::Continue,
-            },
-        ))
+        if is_low || payload.len() > SPARE_ROOM {
+            return Ok(self.on_long_or_low(core, ep, head, payload, is_low));
+        }
+        Ok(self.on_whole(core, (ep, pair, head), payload))
+    }
+
+    /// Keeps all that a long message or low credit needs out of the short messages' code.
+    #[inline(never)]
+    fn on_long_or_low(
+        &mut self,
+        core: &mut Core,
+        ep: EndpointId,
+        head: AmHeader,
+        payload: Payload<'_>,
+        is_low: bool,
+    ) -> Flow {
+        if is_low && !review(core, ep) {
+            return Flow::Continue;
+        }
+        let pair = core.endpoints.live(ep).map(|endpoint| endpoint.pair());
+        pair.map_or(Flow::Continue, |pair| self.on_whole(core, (ep, pair, head), payload))
     }
 
     #[inline(always)]

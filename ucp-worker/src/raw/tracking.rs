@@ -68,9 +68,15 @@ pub fn untyped<O: Operation, M: Threading>(request: Request<O, M>) -> Untyped<M>
     }
 }
 
-/// Like [`Worker::recv`], but an eager message that has come already takes no request.
+/// Like [`Worker::recv`], but an eager message that has come already takes no request. A request that is
+/// [posted](Receipt::Posted) is [tracked](RawRequest::track) if `cookie` gives one for it.
 #[inline(always)]
-pub fn recv(worker: &Worker, selector: Selector, room: RawData) -> Receipt<RawRequest> {
+pub fn recv(
+    worker: &Worker,
+    selector: Selector,
+    room: RawData,
+    cookie: impl FnOnce(&RawRequest) -> Option<Cookie>,
+) -> Receipt<RawRequest> {
     let mut engine = worker.inner.enter();
     // Each way leaves the engine by itself, so that the caller need not ask which it was.
     // SAFETY: raw data is valid until its operation is over.
@@ -84,8 +90,13 @@ pub fn recv(worker: &Worker, selector: Selector, room: RawData) -> Receipt<RawRe
             Receipt::Started(RawRequest(handle))
         }
         Receipt::Posted(handle) => {
+            let raw = RawRequest(handle);
+            if let Some(cookie) = cookie(&raw) {
+                // SAFETY: it is new, and `RawRequest` passes the rest on.
+                unsafe { engine.requests().track(&raw.0, cookie) };
+            }
             worker.inner.exit((engine, ()), Cause::Other);
-            Receipt::Posted(RawRequest(handle))
+            Receipt::Posted(raw)
         }
     }
 }
@@ -178,13 +189,13 @@ impl RawRequest {
         );
     }
 
-    /// How many bytes it has received, if it has succeeded. This needs no lock.
+    /// What it has given, if it has succeeded. This needs no lock.
     ///
     /// # Safety
     /// Its worker's memory must be alive, and it must be in no list.
     #[inline(always)]
-    pub unsafe fn received(&self) -> Option<usize> {
-        self.0.success().map(|outputs| outputs.filled)
+    pub unsafe fn success(&self) -> Option<Outputs> {
+        self.0.success()
     }
 
     /// Whether it has succeeded, once it is over. This needs no lock.

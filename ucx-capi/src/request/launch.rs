@@ -192,14 +192,20 @@ impl Worker {
         let is_plain =
             epilogue.is_none() && matches!(kind, Kind::Plain | Kind::Send | Kind::Tagged);
         if is_plain && !options.needs_tracking() {
-            let area = raw.area();
-            if !is_used(area) {
-                self.first_use(area);
-            }
-            // SAFETY: a used area has a header.
-            return unsafe { Slot::untracked(kind, raw) }.reply();
+            return self.untracked(kind, raw);
         }
         self.track(options, kind, epilogue, raw)
+    }
+
+    /// The same for one whose end the program finds out by asking.
+    #[inline(always)]
+    pub(crate) fn untracked(&self, kind: Kind, raw: RawRequest) -> Reply {
+        let area = raw.area();
+        if !is_used(area) {
+            self.first_use(area);
+        }
+        // SAFETY: a used area has a header.
+        unsafe { Slot::untracked(kind, raw) }.reply()
     }
 
     #[cold]
@@ -219,13 +225,13 @@ impl Worker {
         raw: RawRequest,
     ) -> Reply {
         // SAFETY: it has just started on this worker.
-        unsafe { raw.track(&self.engine, options.room().map_or(raw.area().cast(), NonNull::cast)) };
+        unsafe { raw.track(&self.engine, options.cookie(&raw)) };
         self.open(options, kind, epilogue, Some(raw)).reply()
     }
 
     /// Writes a header, to the caller's room or else to the user area of `raw`.
     #[inline(always)]
-    pub(super) fn open(
+    pub(crate) fn open(
         &self,
         options: Options,
         kind: Kind,

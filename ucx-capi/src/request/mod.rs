@@ -43,7 +43,6 @@ pub(crate) enum Kind {
     Plain,
     /// The same, of a tagged send, which can be withdrawn.
     Send,
-
     Tagged,
     /// The data of an active message.
     Data,
@@ -199,6 +198,13 @@ impl Header {
         unsafe { (*self.raw.as_ptr()).as_ref() }
     }
 
+    /// Whether it is a tagged receive with no epilogue.
+    #[inline(always)]
+    fn is_plain_receive(&self) -> bool {
+        // SAFETY: the borrow ends here, and nothing else runs meanwhile.
+        matches!(self.kind.get(), Kind::Tagged) && unsafe { (*self.epilogue.as_ptr()).is_none() }
+    }
+
     #[inline(always)]
     fn end(&self) -> End {
         End { status: self.end.0.get(), tag: self.end.1.get(), word: 0, len: self.end.2.get() }
@@ -234,7 +240,7 @@ impl Slot {
     }
 
     #[inline(always)]
-    fn reply(self) -> Reply {
+    pub(crate) fn reply(self) -> Reply {
         Reply(self.request())
     }
 }
@@ -287,22 +293,28 @@ impl Worker {
     }
 
     /// Ends a request that has left the engine's list.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn complete(&self, cookie: Cookie) {
         let slot = Slot(cookie.cast());
         let Some(raw) = slot.engines() else { return };
-        // SAFETY: it is this worker's.
-        let end = End::of(unsafe { raw.outcome() });
-        match (slot.kind.get(), slot.epilogue.take()) {
-            (Kind::Tagged, None) => {
-                self.usage.receive(end.len);
-                self.announce(slot, Kind::Tagged, slot.callback.get(), end);
-            }
-            (kind, epilogue) => out_of_line(move || {
-                let end = self.settle(kind, epilogue, end);
-                self.announce(slot, kind, slot.callback.get(), end);
-            }),
+        if slot.is_plain_receive()
+            // SAFETY: it is this worker's.
+            && let Some(outputs) = unsafe { raw.success() }
+        {
+            self.usage.receive(outputs.envelope.len);
+            return self.announce(
+                slot,
+                Kind::Tagged,
+                slot.callback.get(),
+                End::received(outputs.envelope),
+            );
         }
+        out_of_line(move || {
+            // SAFETY: as above.
+            let end = End::of(unsafe { raw.outcome() });
+            let end = self.settle(slot.kind.get(), slot.epilogue.take(), end);
+            self.announce(slot, slot.kind.get(), slot.callback.get(), end);
+        });
     }
 
     /// Lets the program know of a request's end.

@@ -2,6 +2,8 @@
 
 use std::ptr::{self, NonNull};
 
+use ucx_facade::raw::{Cookie, RawRequest};
+
 use super::{Callback, End, HEADER_SIZE, Header, Kind};
 use crate::abi::*;
 use crate::context::check_memory_type;
@@ -68,7 +70,7 @@ impl Options {
 
     /// Whether an operation's end must be written to the caller's room, or told to a callback.
     #[inline(always)]
-    pub(super) fn needs_tracking(&self) -> bool {
+    pub(crate) fn needs_tracking(&self) -> bool {
         self.fields.has(UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_REQUEST)
     }
 
@@ -102,6 +104,12 @@ impl Options {
     #[inline(always)]
     pub(super) fn room(&self) -> Option<NonNull<Header>> {
         NonNull::new(self.storage()?.wrapping_byte_sub(HEADER_SIZE).cast())
+    }
+
+    /// What the engine's request is tracked by: the place of its header.
+    #[inline(always)]
+    pub(crate) fn cookie(&self, raw: &RawRequest) -> Cookie {
+        self.room().map_or(raw.area().cast(), NonNull::cast)
     }
 
     /// The program's registration of the buffer, if that is so long that a device would use one.

@@ -89,8 +89,8 @@ impl Slot {
     fn free(self, worker: &Worker, keeps_callback: bool) {
         match self.owner.get() {
             // SAFETY: it is untracked, and its worker is alive.
-            Owner::Untracked => match unsafe { self.around().received() } {
-                Some(len) => worker.usage.receive(len),
+            Owner::Untracked => match unsafe { self.around().success() } {
+                Some(outputs) => worker.usage.receive(outputs.filled),
                 None => return out_of_line(move || self.leave(worker)),
             },
             Owner::Program if self.status.load(Ordering::Relaxed) != UCS_INPROGRESS => {}

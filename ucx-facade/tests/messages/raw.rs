@@ -147,7 +147,7 @@ fn a_message_that_has_come_takes_no_request_if_it_fits(transport: &str) {
     let mut receive = |tag: u64, capacity| {
         // SAFETY: each message has come, so no receive is left waiting.
         let room = unsafe { raw::RawData::new((&mut target[..capacity]).into()) };
-        match raw::recv(&pair.receiver, tag.into(), room) {
+        match raw::recv(&pair.receiver, tag.into(), room, |_| None) {
             raw::Receipt::Now(envelope) => {
                 assert_intact(&target[..envelope.len], tag, envelope.len);
                 Ok((envelope.tag, envelope.len))
