@@ -87,7 +87,7 @@ impl<M: Threading> Inner<M> {
 
         let visitor = Arc::new(visitor);
         // SAFETY: both are behind the counted pointer, in the right order.
-        unsafe { inner.membership.begin(&visitor, M::mutex(&inner.lock)) }?;
+        unsafe { inner.membership.begin(&visitor, M::real_lock(&inner.lock)) }?;
         let pace = Pace::new(inner.context.config().helper.is_none());
         let task = Arc::new(StandIn {
             visitor: visitor.clone(),

@@ -2,9 +2,9 @@
 
 use std::ops::Deref;
 use std::rc::Rc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use ucs_async::{Lock, LockGuard};
 
 use crate::{Endpoint, Worker};
 
@@ -28,13 +28,6 @@ impl Threading for Shared {}
 pub(crate) use sealed::Sealed;
 
 mod sealed {
-    /// A thread that lets go of a mutex can take it again before one that sleeps on it wakes, so those are counted.
-    #[derive(Debug, Default)]
-    pub struct Lock {
-        pub(super) mutex: super::Mutex<()>,
-        pub(super) waiting: super::AtomicUsize,
-    }
-
     pub trait Sealed: Sized + 'static {
         const SHARED: bool;
         type Ptr<T>: Clone + super::Deref<Target = T>;
@@ -43,8 +36,8 @@ mod sealed {
 
         fn share<T>(value: T) -> Self::Ptr<T>;
         fn lock(lock: &Self::Lock) -> Self::Guard<'_>;
-        fn mutex(lock: &Self::Lock) -> Option<&super::Mutex<()>>;
-        /// Waits until the threads that want the lock have had it.
+        fn real_lock(lock: &Self::Lock) -> Option<&super::Lock>;
+        /// Waits until the threads that want the lock have had it. Otherwise this one could take it again before they wake.
         fn give_way(_: &Self::Lock) {}
         fn into_raw<T>(pointer: Self::Ptr<T>) -> *const T;
 
@@ -67,7 +60,7 @@ impl Sealed for Local {
     #[inline(always)]
     fn lock(_: &()) {}
 
-    fn mutex(_: &()) -> Option<&Mutex<()>> {
+    fn real_lock(_: &()) -> Option<&Lock> {
         None
     }
 
@@ -84,33 +77,26 @@ impl Sealed for Local {
 impl Sealed for Shared {
     const SHARED: bool = true;
     type Ptr<T> = Arc<T>;
-    type Lock = sealed::Lock;
-    type Guard<'a> = MutexGuard<'a, ()>;
+    type Lock = Lock;
+    type Guard<'a> = LockGuard<'a>;
 
     fn share<T>(value: T) -> Arc<T> {
         Arc::new(value)
     }
 
-    #[inline]
-    fn lock(lock: &sealed::Lock) -> MutexGuard<'_, ()> {
-        #[cold]
-        fn wait_for(lock: &sealed::Lock) -> MutexGuard<'_, ()> {
-            lock.waiting.fetch_add(1, Relaxed);
-            let guard = lock.mutex.lock().unwrap_or_else(PoisonError::into_inner);
-            lock.waiting.fetch_sub(1, Relaxed);
-            guard
-        }
-        lock.mutex.try_lock().unwrap_or_else(|_| wait_for(lock))
+    #[inline(always)]
+    fn lock(lock: &Lock) -> LockGuard<'_> {
+        lock.lock()
     }
 
-    fn give_way(lock: &sealed::Lock) {
-        for _ in (0..YIELDS).take_while(|_| lock.waiting.load(Relaxed) > 0) {
+    fn give_way(lock: &Lock) {
+        for _ in (0..YIELDS).take_while(|_| lock.is_wanted()) {
             std::thread::yield_now();
         }
     }
 
-    fn mutex(lock: &sealed::Lock) -> Option<&Mutex<()>> {
-        Some(&lock.mutex)
+    fn real_lock(lock: &Lock) -> Option<&Lock> {
+        Some(lock)
     }
 
     fn into_raw<T>(pointer: Arc<T>) -> *const T {

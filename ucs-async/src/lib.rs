@@ -9,6 +9,7 @@
 //! | time that a test can control | [`Clock`], [`Timers`] |
 //! | sleeping until something happens | [`Poller`], [`Notifier`], [`Alarm`] |
 //! | sharing a value that one thread nearly always has | [`handoff()`], [`barrier`] |
+//! | a lock that costs one atomic operation | [`Lock`] |
 //! | one background thread for many engines | [`Helper`], [`Task`] |
 //! | keeping a parent's resources safe after `fork` | [`Process`], [`CloseOnFork`] |
 //! | choosing a device near this thread | [`is_far`] |
@@ -72,6 +73,7 @@ mod close_on_fork;
 #[allow(unsafe_code)]
 mod handoff;
 mod helper;
+mod lock;
 mod notifier;
 #[allow(unsafe_code)]
 mod poller;
@@ -89,6 +91,7 @@ pub use clock::Clock;
 pub use close_on_fork::CloseOnFork;
 pub use handoff::{Owner, OwnerGuard, Resumed, Visitor, VisitorGuard, handoff};
 pub use helper::{Helper, Next, Task, TaskHandle};
+pub use lock::{Lock, LockGuard};
 pub use notifier::Notifier;
 pub use poller::{Event, Events, Interest, Poller};
 pub use process::Process;

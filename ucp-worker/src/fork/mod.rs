@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
-use ucs_async::{Process, Visitor};
+use ucs_async::{Lock, LockGuard, Process, Visitor};
 use uct_api::{Error, ErrorKind};
 
 pub use self::outer::OuterLock;
@@ -50,15 +50,15 @@ struct Member {
     visitor: Weak<Visitor<Engine>>,
     process: Process,
     /// The lock of a shared worker.
-    lock: Option<NonNull<Mutex<()>>>,
+    lock: Option<NonNull<Lock>>,
 }
 
-// SAFETY: the pointer stands for a shared reference to a mutex.
+// SAFETY: the pointer stands for a shared reference to a lock.
 unsafe impl Send for Member {}
 
 /// What the forking thread holds. The workers' locks go first, while the list keeps them alive.
 struct Held {
-    _locks: Vec<MutexGuard<'static, ()>>,
+    _locks: Vec<LockGuard<'static>>,
     members: MutexGuard<'static, Members>,
     outer: outer::Held,
 }
@@ -73,7 +73,7 @@ impl Membership {
     pub(crate) unsafe fn begin(
         &self,
         visitor: &Arc<Visitor<Engine>>,
-        lock: Option<&Mutex<()>>,
+        lock: Option<&Lock>,
     ) -> Result<(), Error> {
         install_handlers()?;
         crate::exit::install();
@@ -162,7 +162,8 @@ extern "C" fn before() {
     attempt(|| (VISITS.load(Ordering::Acquire) == FORKING).then_some(()));
     let locks = members.values().filter_map(|member| {
         // SAFETY: a member leaves the list before its lock goes, and we hold the list for longer.
-        attempt_lock(unsafe { member.lock?.as_ref() })
+        let lock = unsafe { member.lock?.as_ref() };
+        attempt(|| lock.try_lock())
     });
     let held = Box::new(Held { _locks: locks.collect(), members, outer });
     HELD.set(Some(Box::leak(held).into()));
