@@ -8,7 +8,7 @@ use std::sync::atomic::fence;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, getpid, test_kill_process};
-use uct_api::{CopyFailure, CrossMemory, Gather, Mapped, Rights, Scatter};
+use uct_api::{CacheLine, CopyFailure, CrossMemory, Gather, Mapped, Rights, Scatter};
 use zerocopy::FromBytes;
 
 use super::directory::{Entry, IOVECS, ListingKey, Slot, Table, pid_namespace};
@@ -17,6 +17,8 @@ use crate::process;
 
 /// The most local pieces in one call: `IOV_MAX`, less one for the nonce.
 const LOCAL_IOVECS: usize = 1023;
+/// How many bytes of each local piece are prefetched for a write.
+const PREFETCHED: usize = 512;
 
 /// The directories of one process that we have mapped.
 #[derive(Debug, Default)]
@@ -116,6 +118,13 @@ struct Attached {
 
 fn iovec(address: usize, len: usize) -> libc::iovec {
     libc::iovec { iov_base: ptr::with_exposed_provenance_mut(address), iov_len: len }
+}
+
+/// The kernel copies one range after another, and would wait for the page and the first lines of each.
+fn prefetch(sources: &[libc::iovec]) {
+    for source in sources.iter().take(IOVECS) {
+        CacheLine::at(source.iov_base.cast()).prefetch_to_read(source.iov_len.min(PREFETCHED));
+    }
 }
 
 impl Attached {
@@ -247,6 +256,7 @@ unsafe impl CrossMemory for Attached {
             (places, Rights::Write),
             data.pieces().map(NonNull::from),
             |local, remote, len| {
+                prefetch(local);
                 for (shared, iovec) in slot.iovecs.iter().zip(&*remote) {
                     shared.address.store(iovec.iov_base.addr(), Relaxed);
                     shared.len.store(iovec.iov_len, Relaxed);
