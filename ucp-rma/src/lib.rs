@@ -107,6 +107,9 @@ mod kind {
     pub(crate) const CONFIRM: u8 = Rma::ID.kind(10);
     /// The kernel has written to a window for the sender. It is only an event.
     pub(crate) const WRITTEN: u8 = Rma::ID.kind(11);
+    /// Word: a transfer's id. Asks for `PONG`, which only a program that polls gives. Nothing waits for it.
+    pub(crate) const PING: u8 = Rma::ID.kind(12);
+    pub(crate) const PONG: u8 = Rma::ID.kind(13);
 }
 
 /// The kinds of task.
@@ -161,6 +164,8 @@ struct Accesses {
 pub struct Rma {
     windows: Arc<Windows>,
     endpoints: EndpointMap<Accesses>,
+    /// Whether the helper has the worker. The program may be computing then, and takes on no work that its peers can do.
+    pub is_with_helper: bool,
 }
 
 impl Rma {
@@ -169,7 +174,7 @@ impl Rma {
 
     /// Serves these windows.
     pub fn new(windows: Arc<Windows>) -> Self {
-        Self { windows, endpoints: EndpointMap::default() }
+        Self { windows, endpoints: EndpointMap::default(), is_with_helper: false }
     }
 }
 
@@ -192,6 +197,8 @@ impl Protocol for Rma {
             },
             kind::CONFIRM => self.on_confirm(core, ep, word, payload),
             kind::WRITTEN => Ok(()),
+            kind::PING => self.on_ping(core, ep, word),
+            kind::PONG => self.on_pong(core, ep, Id::from_wire(word)),
             kind::ATOMIC => self.on_atomic(core, ep, word, payload),
             kind::FETCHED => self.on_fetched(core, ep, word, payload),
             kind::DENIED => self.on_denied(core, ep, word, payload),

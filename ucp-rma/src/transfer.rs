@@ -3,6 +3,7 @@
 //! A transfer leaves its endpoint's queue at once, and goes on as a task. Accesses have no order, so only fences and
 //! flushes wait for it.
 
+mod ping;
 #[allow(unsafe_code)]
 mod ways;
 
@@ -18,6 +19,7 @@ use ucp_core::{
 };
 use uct_api::{EndpointId, Error, ErrorKind, Flow, Payload};
 
+use self::ping::Ping;
 use crate::places::Places;
 use crate::{Accesses, Action, Rma, UnpackedKey, task};
 
@@ -124,6 +126,7 @@ pub(crate) struct Running {
     pub(crate) op: Op,
     plan: Box<Plan>,
     way: Way,
+    ping: Ping,
     /// How many pieces a device has.
     on_device: usize,
     /// Where each get ends that the target has yet to answer.
@@ -185,10 +188,12 @@ impl Accesses {
         }
         let id = self.transfers.next_id();
         op.set_state(Transferring(id));
+        let ping = Ping::send(lane, id, &plan, op.capacity());
         let running = Running {
             op,
             plan,
             way,
+            ping,
             on_device: 0,
             asked: VecDeque::new(),
             result: Ok(()),
@@ -237,6 +242,14 @@ impl Rma {
         let Some(transfer) = state.transfers.get_mut(id) else { return Step::Finished };
         let before = transfer.plan.places.done;
         let mut step = transfer.step(core, lane, &mut state.order, id).unwrap_or(Step::Blocked);
+        // While the target polls, so that no later flush needs it.
+        if transfer.ping == Ping::Answered
+            && step == Step::Finished
+            && transfer.plan.places.done == transfer.op.capacity()
+            && state.order.has_done(state.order.sent, lane).is_err()
+        {
+            step = Step::Blocked;
+        }
         state.moved += transfer.plan.places.done.saturating_sub(before) as u64;
         core.requests.convert(&mut transfer.op);
         if transfer.is_over() {

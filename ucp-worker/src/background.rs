@@ -36,6 +36,7 @@ impl Task for StandIn {
             return Next::After(self.pace.after_look().max(crowded).max(shortest));
         };
         self.drivers.note_gap(true);
+        engine.set_with_helper(true);
         engine.catch_up();
         let mut next = Next::After(Duration::ZERO);
         for _ in 0..ROUNDS {
@@ -48,6 +49,7 @@ impl Task for StandIn {
                 break;
             }
         }
+        engine.set_with_helper(false);
         engine.ring_if_news();
         if engine.keeps_a_task_waiting() {
             self.drivers.replace_tasks();

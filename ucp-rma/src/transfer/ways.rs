@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use ucp_core::{Core, Direction, Id, Interface, Lane, Op, Requests, Step, Task, Verb};
 use uct_api::{Busy, CopyFailure, Refusal, RemoteAddress, Rights};
 
+use super::ping::{Ping, RANGES_A_STEP};
 use super::{MARK, Running, Way};
 use crate::copier::COPY_STEP;
 use crate::copier::{Copier, tell_of_write};
@@ -82,7 +83,8 @@ impl Running {
         } else {
             op.bytes_from(plan.places.done).len()
         };
-        let ranges: Vec<_> = plan.places.ahead(ready.min(COPY_STEP)).take(MAX_RANGES).collect();
+        let most = if self.ping == Ping::Sent { RANGES_A_STEP } else { MAX_RANGES };
+        let ranges: Vec<_> = plan.places.ahead(ready.min(COPY_STEP)).take(most).collect();
         let len = ranges.iter().map(|range| (range.end - range.start) as usize).sum();
         if len == 0 {
             return Step::Finished;

@@ -281,6 +281,11 @@ impl Engine {
         }
     }
 
+    /// Notes that the helper has taken the worker over, or leaves it.
+    pub(crate) fn set_with_helper(&mut self, is_with_helper: bool) {
+        self.router.protocols.rma.is_with_helper = is_with_helper;
+    }
+
     /// A round of progress on the application's behalf. Says whether anything happened.
     pub(crate) fn step_for_owner(&mut self) -> bool {
         let events = self.step();

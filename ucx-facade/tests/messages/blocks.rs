@@ -5,13 +5,15 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
+use ucx_facade::sim::{Clock, Helper};
 use ucx_facade::{ErrorKind, Fill, Notification, Rights, Window};
 
-use crate::common::{on_transports, pattern};
+use crate::common::{builder, on_transports, pattern};
 use crate::datatypes::with_reader;
-use crate::pair::{LONG, Pair, failure, room};
+use crate::pair::{LONG, Pair, failure, room, stepped};
 
 on_transports!([shm, tcp, loopback, device, rdma]:
     a_notification_comes_once_all_blocks_are_there,
@@ -177,4 +179,76 @@ fn a_file_is_a_window_even_if_it_shrinks(transport: &str) {
         failure(pair.context.map_file(&file, Rights::Read).unwrap().write(0, b"x")),
         ErrorKind::Access
     );
+}
+
+/// Whether a request ends although only the origin runs.
+fn ends_alone(pair: &Pair, is_complete: impl Fn() -> bool) -> bool {
+    (0..1000).any(|_| {
+        pair.sender.progress();
+        is_complete()
+    })
+}
+
+#[test]
+fn a_list_with_a_notification_needs_no_target_that_is_away_and_uses_one_that_polls() {
+    let (pair, bytes) = (Pair::stepped("shm"), pattern(1, BLOCKS * BLOCK));
+    let [window, _] = windows(&pair, 2 * BLOCKS * BLOCK);
+    let (remote, notification) =
+        (pair.endpoint.remote_window(window.key()).unwrap(), Some(Notification::new(7, b"")));
+    pair.receiver.set_handler(7, drop);
+    pair.barrier();
+    for target_polls in [false, true, false] {
+        window.write(0, &vec![0; window.len()]).unwrap();
+        let put = remote.put_blocks(places(), bytes.clone(), notification);
+        if target_polls {
+            pair.receiver.progress();
+        }
+        assert_eq!(ends_alone(&pair, || put.is_complete()), !target_polls);
+        pair.succeed(put);
+        assert!(blocks_in(&window) == bytes);
+
+        let get = remote.get_blocks(places(), room(bytes.len()), notification);
+        if target_polls {
+            (0..3).for_each(|_| _ = pair.receiver.progress());
+        }
+        assert_eq!(ends_alone(&pair, || get.is_complete()), !target_polls);
+        assert!(pair.succeed(get) == bytes);
+        pair.barrier();
+
+        let flush = pair.endpoint.flush();
+        assert!(ends_alone(&pair, || flush.is_complete()), "a flush needs the target");
+    }
+}
+
+#[test]
+fn the_helper_of_a_target_that_computes_is_given_no_blocks_to_copy() {
+    let clock = Clock::manual();
+    let helper = Arc::new(Helper::manual(clock.clone()));
+    let context = builder("shm").simulated(clock.clone(), helper.clone(), 1).build().unwrap();
+    let (sender, receiver) =
+        (stepped("shm").build().unwrap().worker().unwrap(), context.worker().unwrap());
+    let endpoint = sender.connect(receiver.address()).unwrap();
+    let pair = Pair { endpoint, sender, receiver, context };
+    let [window, _] = windows(&pair, 2 * BLOCKS * BLOCK);
+    let compute = || {
+        for _ in 0..3 {
+            clock.advance(Duration::from_millis(200));
+            helper.run_due();
+        }
+    };
+    let greeting = pair.endpoint.send_sync(1, "");
+    let _receive = pair.receiver.recv(1, room(0));
+    pair.until(|| {
+        compute();
+        greeting.is_complete()
+    });
+    let (remote, bytes) =
+        (pair.endpoint.remote_window(window.key()).unwrap(), pattern(1, BLOCKS * BLOCK));
+
+    let put = remote.put_blocks(places(), bytes.clone(), Some(Notification::new(7, b"")));
+    compute();
+
+    assert!(ends_alone(&pair, || put.is_complete()));
+    assert!(blocks_in(&window) == bytes);
+    pair.succeed(pair.endpoint.force_close());
 }
