@@ -199,6 +199,10 @@ impl<'a> Slot<'a> {
         can
     }
 
+    pub(crate) fn has_plain_stores(&self) -> bool {
+        self.stores == Stores::Plain
+    }
+
     /// Appends to `target` what `fill` puts into a slot of `capacity` bytes, and returns the
     /// length.
     #[inline(always)]

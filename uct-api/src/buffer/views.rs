@@ -5,8 +5,13 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use super::BufferDesc;
-use crate::copy::{copy_past_cache, fence_past_cache};
+use crate::copy::{copy_past_cache, copy_whole_lines, fence_past_cache, has_whole_lines};
 use crate::{Payload, SharedBytes, Slot};
+
+/// One piece of a few KiB is copied fastest by vector moves, if it is in the first-level cache. One of many hardly is.
+fn suits_whole_lines(desc: BufferDesc) -> bool {
+    desc.contiguous().is_none() && desc.mean_piece_len() >= 2 << 10 && has_whole_lines()
+}
 
 /// Bytes to send, in any number of pieces: a `&[u8]` that need not be contiguous.
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +82,9 @@ impl Slot<'_> {
                 .skip(1)
                 .for_each(|piece| crate::CacheLine::at(piece.as_ptr()).prefetch_to_read(512));
         }
+                if suits_whole_lines(bytes.0) && self.has_plain_stores() {
+            self.overwrite_lines();
+        }
         self.put_all(bytes.pieces().map(Payload::from));
     }
 }
@@ -137,7 +145,14 @@ impl Scatter<'_> {
 
     /// Copies as much of `bytes` as fits, and returns the length.
     pub fn fill(self, mut bytes: Payload<'_>) -> usize {
-        self.copy(bytes.len(), |piece| _ = bytes.take_up_to(piece.len()).copy_to(piece))
+        if !suits_whole_lines(self.0) {
+            return self.copy(bytes.len(), |piece| _ = bytes.take_up_to(piece.len()).copy_to(piece));
+        }
+        self.copy(bytes.len(), |piece| {
+            let from = bytes.take_up_to(piece.len()).as_ptr();
+            // SAFETY: the pieces together are no longer than the payload, and apart from it.
+            unsafe { copy_whole_lines(from.cast::<u8>(), piece.as_mut_ptr().cast(), piece.len()) };
+        })
     }
 
     /// The same with non-temporal stores, for room that no cache could hold.
