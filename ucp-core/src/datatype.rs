@@ -5,6 +5,11 @@ use uct_api::{Error, ErrorKind};
 /// How many bytes one call of [`Pack::pack`] or [`Unpack::unpack`] handles at most.
 pub(crate) const PIECE: usize = 64 << 10;
 
+pub(crate) const PACKED_WRONGLY: Error = Error::new(
+    ErrorKind::InvalidInput,
+    "a pack function wrote nothing, or claimed more than its piece",
+);
+
 /// A value that can be turned into the bytes of a message.
 pub trait Pack {
     /// How many bytes that makes.
@@ -62,8 +67,7 @@ pub(crate) fn pack_piece(
     while done == 0 || piece.len() - done >= PIECE / 2 {
         let written = value.pack(offset + done, &mut piece[done..])?;
         if !(1..=piece.len() - done).contains(&written) {
-            let cause = "a pack function wrote nothing, or claimed more than its piece";
-            return Err(Error::new(ErrorKind::InvalidInput, cause));
+            return Err(PACKED_WRONGLY);
         }
         done += written;
     }

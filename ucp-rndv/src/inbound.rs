@@ -75,9 +75,7 @@ impl Inbound {
     /// Copies pushed bytes, which are expected.
     fn store(&mut self, bytes: Payload<'_>) {
         if self.len < PAST_CACHE || self.op.is_pipelined() {
-            if !self.op.unpack_in_place(bytes) {
-                self.op.fill(bytes);
-            }
+            self.op.fill_or_unpack(bytes);
         } else {
             let len = self.op.room().fill_past_cache(bytes);
             // SAFETY: they were just written.

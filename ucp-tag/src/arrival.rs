@@ -195,7 +195,7 @@ impl Tags {
             // wait for ever, or match a later message in its place.
             (_, Some(_)) => core.requests.fail(op, core.endpoints.refusal(ep)),
             (whole, None) => {
-                op.fill_anew(whole.bytes().into());
+                op.fill_or_unpack(whole.bytes().into());
                 core.requests.received(op, envelope);
                 if let &Content::Sync(_, id) = whole {
                     core.answer(ep, id, Answer::Ats);

@@ -70,7 +70,7 @@ impl Tags {
         let assembly = assembly.ok_or(Error::protocol("a fragment belongs to no message"))?;
         match &mut assembly.target {
             // What lies beyond the end of a short buffer is dropped.
-            Target::Receive(op) => _ = op.fill(payload),
+            Target::Receive(op) => op.fill_or_unpack(payload),
             Target::Aside(bytes) => payload.append_to(bytes),
         }
         assembly.arrived += payload.len();

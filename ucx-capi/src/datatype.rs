@@ -1,5 +1,6 @@
 //! Datatypes: what a buffer and a count stand for.
 
+mod converter;
 mod generic;
 
 use std::ptr::NonNull;
@@ -9,11 +10,12 @@ use ucx_facade::raw::{Data, RawData};
 use ucx_facade::transport::{BufferDesc, Scatter, Sgl};
 use ucx_facade::{Operation, Request};
 
-use self::generic::{Converter, State, Way};
+pub(crate) use self::converter::Converters;
+use self::generic::{State, Way};
 use crate::abi::*;
 use crate::failure::{Failure, Reply, Result, Verdict, guard};
 use crate::pointers::{Array, Masked, Memory};
-use crate::request::{End, Epilogue, Kind, Options};
+use crate::request::{Epilogue, Kind, Options};
 use crate::worker::Worker;
 
 /// The longest send that `UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL` tries.
@@ -75,14 +77,26 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     #[inline(always)]
-    fn new(options: Options, memory: Memory, count: usize, way: Way) -> Result<Self> {
+    fn new(
+        worker: &Worker,
+        options: Options,
+        memory: Memory,
+        count: usize,
+        way: Way,
+    ) -> Result<Self> {
         if options.fields.has(UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_MEMH) {
-            return Self::described(options, memory, count, way);
+            return Self::described(worker, options, memory, count, way);
         }
         Ok(Self { data: memory.piece(count)?.into(), epilogue: None })
     }
 
-    fn described(options: Options, memory: Memory, count: usize, way: Way) -> Result<Self> {
+    fn described(
+        worker: &Worker,
+        options: Options,
+        memory: Memory,
+        count: usize,
+        way: Way,
+    ) -> Result<Self> {
         let described = Described::new(options.datatype(), memory, count, way)?;
         let (mapping, mut list) = (options.mapping(described.len()), Sgl::default());
         match described {
@@ -94,14 +108,33 @@ impl Buffer {
             }
             Described::Contiguous(bytes) => Ok(Self { data: bytes.into(), epilogue: None }),
             Described::Listed(list) => Ok(Self::of_list(list)),
-            Described::Generic(state) => Self::of_state(state, way),
+            Described::Generic(state) => {
+                let (data, epilogue) = worker.converters.start(state, way)?;
+                Ok(Self { data, epilogue: Some(epilogue) })
+            }
         }
     }
 
     /// The room for a receive or a get.
     #[inline(always)]
-    pub(crate) fn room(options: Options, memory: Memory, count: usize) -> Result<Self> {
-        Self::new(options, memory, count, Way::Unpack)
+    pub(crate) fn room(
+        worker: &Worker,
+        options: Options,
+        memory: Memory,
+        count: usize,
+    ) -> Result<Self> {
+        Self::new(worker, options, memory, count, Way::Unpack)
+    }
+
+    /// The same for a tagged receive.
+    #[inline(always)]
+    pub(crate) fn tagged_room(
+        worker: &Worker,
+        options: Options,
+        memory: Memory,
+        count: usize,
+    ) -> Result<Self> {
+        Self::new(worker, options, memory, count, Way::UnpackTagged)
     }
 
     /// The program must leave the list's bytes to the operation.
@@ -110,26 +143,8 @@ impl Buffer {
         let data = Data::of_list(&list);
         Self {
             data,
-            epilogue: data
-                .flat()
-                .is_none()
-                .then(|| Box::new(move |_: &Worker, _: &mut End| drop(list)) as Epilogue),
+            epilogue: data.flat().is_none().then(|| Epilogue::new(move |_, _| drop(list))),
         }
-    }
-
-    fn of_state(state: State, way: Way) -> Result<Self> {
-        let (converter, data) = Converter::new(state, way)?;
-        let finish = move |_: &Worker, end: &mut End| {
-            let has_bytes =
-                way == Way::Unpack && matches!(end.status, UCS_OK | UCS_ERR_MESSAGE_TRUNCATED);
-            // SAFETY: an epilogue runs once its operation is over, and such a one has received all that fits.
-            let status = unsafe { converter.finish(has_bytes.then_some(end.len.min(data.len()))) };
-            match status.unwrap_or_else(|failure| failure.report("unpacking")) {
-                UCS_OK => {}
-                failed => end.status = failed,
-            }
-        };
-        Ok(Self { data, epilogue: Some(Box::new(finish)) })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -178,7 +193,7 @@ impl Worker {
         (memory, count): (Memory, usize),
         start: impl FnOnce(RawData, usize) -> Request<O>,
     ) -> Result<Reply> {
-        let data = Buffer::new(options, memory, count, Way::Pack)?;
+        let data = Buffer::new(self, options, memory, count, Way::Pack)?;
         if options.is_forced() && data.len() > MAX_FORCED {
             return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
         }

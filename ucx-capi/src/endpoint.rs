@@ -365,7 +365,7 @@ pub(crate) fn close(endpoint: Handle<Endpoint>, options: Options) -> Result<Repl
     // The engine's own close would wait for long messages that nobody receives, and UCX's does not. So it
     // is left to the background, which dropping the endpoint does.
     let flush = owned.engine().flush();
-    let drop_endpoint: Epilogue = Box::new(move |_, end| {
+    let drop_endpoint = Epilogue::new(move |_, end| {
         if owned.engine().error().is_some_and(|error| error.kind() == ErrorKind::PeerClosed) {
             end.status = UCS_OK;
         }
@@ -388,7 +388,7 @@ fn hang_up(endpoint: Rc<Endpoint>, options: Options) -> Result<Reply> {
         raw::hang_up(closing.engine());
     });
     let ended = raw::ended(engine);
-    let report: Epilogue = Box::new(move |_, end| {
+    let report = Epilogue::new(move |_, end| {
         end.status = flushed.get();
         drop(endpoint);
     });

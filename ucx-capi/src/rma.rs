@@ -128,7 +128,7 @@ pub(crate) fn get(
             if options.is_forced() && raw::mapped(window).is_none() {
                 return Ok(Reply::failed(UCS_ERR_NO_RESOURCE));
             }
-            let data = Buffer::room(options, memory, count)?;
+            let data = Buffer::room(worker, options, memory, count)?;
             let len = data.len();
             let request = within_reach(
                 window,
@@ -138,10 +138,10 @@ pub(crate) fn get(
                 |window| window.get(offset, len, data.raw()),
             );
             worker.usage.receive(len);
-            let epilogue = data.epilogue.map(|unpack| -> Epilogue {
-                Box::new(move |worker, end| {
+            let epilogue = data.epilogue.map(|unpack| {
+                Epilogue::new(move |worker, end| {
                     end.len = len;
-                    unpack(worker, end);
+                    unpack.run(worker, end);
                 })
             });
             worker.launch(options, Kind::Plain, epilogue, request)

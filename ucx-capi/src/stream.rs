@@ -32,7 +32,7 @@ pub(crate) fn receive(
     options: Options,
 ) -> Result<Reply> {
     let waits_for_all = options.flags() & UCP_STREAM_RECV_FLAG_WAITALL != 0;
-    let mut data = Buffer::room(options, memory, count)?;
+    let mut data = Buffer::room(endpoint.worker(), options, memory, count)?;
     let (fill, needed) = match element_size(options.datatype()) {
         _ if waits_for_all => (Fill::All, data.len()),
         // Only whole elements are read: those that are there, or else the next one.

@@ -73,7 +73,7 @@ pub(crate) fn receive(
     selector: Selector,
     options: Options,
 ) -> Result<Reply> {
-    let data = Buffer::room(options, memory, count)?;
+    let data = Buffer::tagged_room(worker, options, memory, count)?;
     let is_tracked = !options.is_forced() && (options.needs_tracking() || data.epilogue.is_some());
     match raw::recv(&worker.engine, selector, data.raw(), |raw| {
         is_tracked.then(|| options.cookie(raw))
@@ -100,7 +100,7 @@ pub(crate) fn receive_probed(
     if message == Probed::SEEN {
         return Err(Failure::invalid("the message was probed without being removed"));
     }
-    let data = Buffer::room(options, memory, count)?;
+    let data = Buffer::tagged_room(worker, options, memory, count)?;
 
     let key = message.0.checked_sub(Probed::FIRST_KEY);
     let message = key.and_then(|key| worker.probed.borrow_mut().try_remove(key));

@@ -16,6 +16,7 @@ use self::wakeup::join_event_set;
 use crate::abi::*;
 use crate::active::AmState;
 use crate::context::{Context, name_or};
+use crate::datatype::Converters;
 use crate::endpoint::Endpoints;
 use crate::failure::{Failure, Result, Verdict, guard};
 use crate::listener::Listener;
@@ -37,6 +38,7 @@ pub(crate) struct Worker {
     /// The messages that probes have removed.
     pub(crate) probed: RefCell<Slab<Message>>,
     pub(crate) am: AmState,
+    pub(crate) converters: Converters,
     pub(crate) hooks: Hooks,
     pub(crate) usage: Usage,
     pub(crate) lock: Lock,
@@ -109,6 +111,7 @@ impl Worker {
             listeners: RefCell::default(),
             probed: RefCell::default(),
             am: AmState::new(alignment),
+            converters: Converters::default(),
             usage: Usage::new(context.engine.settings().usage_log()),
             lock,
             context: context.engine.clone(),

@@ -78,7 +78,7 @@ static ucp_datatype_t make_generic(side_t *side) {
 
 static void describe(side_t *side, kind_t kind, size_t size, ucp_request_param_t param) {
     side->kind = kind, side->size = size, side->param = param;
-    side->starts = side->finishes = 0;
+    side->starts = side->finishes = 0, side->unpack_status = UCS_OK;
     side->buffer = side->bytes, side->count = size / 4;
     side->param.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
     memset(side->bytes, 0, size + 64);
@@ -246,12 +246,39 @@ static void cancelling_a_matched_receive_does_no_harm(void) {
 }
 
 static void a_failure_to_unpack_fails_the_receive(void) {
+    /* What UCX does once a later fragment has failed is not documented. */
+    for (size_t i = 1; i < (ours() ? COUNT(sizes) : 2); i++) {
+        prepare(CONTIGUOUS, sizes[i], GENERIC, sizes[i], true);
+        sink.unpack_status = UCS_ERR_IO_ERROR;
+        void *receive = receive_tagged();
+        CHECK_OK(finish(send_tagged()));
+        CHECK_EQ(finish(receive), UCS_ERR_IO_ERROR);
+        retire(&sink);
+    }
+}
+
+/* These wait for their match, and the longer ones go by rendezvous although they could be eager. */
+static void synchronous_messages_to_a_generic_datatype(void) {
+    const size_t lengths[] = {4, SHORT, 40 << 10, 100 << 10, 256 << 10};
+    for (size_t i = 0; i < 2 * COUNT(lengths); i++) {
+        prepare(GENERIC, lengths[i / 2], GENERIC, lengths[i / 2], true);
+        void *send = ucp_tag_send_sync_nbx(to_bob, source.buffer, source.count, 1, &source.param);
+        if (i % 2) AWAIT(ucp_tag_probe_nb(bob, 1, EXACT, 0, &(ucp_tag_recv_info_t){0}));
+        CHECK_OK(finish(receive_tagged()));
+        CHECK_OK(finish(send));
+        verify();
+    }
+}
+
+/* The second datatype is likely to get the handle of the first, but has another context. */
+static void a_new_datatype_is_not_taken_for_a_destroyed_one(void) {
+    expected(GENERIC, CONTIGUOUS, SHORT);
     prepare(CONTIGUOUS, SHORT, GENERIC, SHORT, true);
-    sink.unpack_status = UCS_ERR_IO_ERROR;
     void *receive = receive_tagged();
     CHECK_OK(finish(send_tagged()));
-    CHECK_EQ(finish(receive), UCS_ERR_IO_ERROR);
-    retire(&sink);
+    CHECK_OK(finish(receive));
+    CHECK_EQ(source.starts, 0);
+    verify();
 }
 
 static void the_packed_size_can_be_queried(void) {
@@ -292,6 +319,8 @@ int main(void) {
     RUN_PAIR(a_cancelled_receive_is_finished);
     RUN_PAIR(cancelling_a_matched_receive_does_no_harm);
     RUN_PAIR(a_failure_to_unpack_fails_the_receive);
+    RUN_PAIR(synchronous_messages_to_a_generic_datatype);
+    RUN_PAIR(a_new_datatype_is_not_taken_for_a_destroyed_one);
     RUN(the_packed_size_can_be_queried);
     RUN_PAIR(a_datatype_belongs_to_no_context);
     return failures;

@@ -33,13 +33,14 @@ enum Value {
 }
 
 /// The state of one operation on a [`Pack`] or an [`Unpack`]. A message that could be eager is converted whole,
-/// before its send or after its receive.
+/// before its send or after its receive, unless it is [unpacked as it comes](Self::unpacking_tagged).
 #[derive(Debug)]
 pub struct Pipeline {
     value: Value,
     /// The same, and the thread on which the engine may call it.
     in_place: Option<(NonNull<dyn InPlace>, u64)>,
     len: usize,
+    is_whole: bool,
     /// Packed bytes, of which `taken` have gone, or a whole message.
     staged: Vec<u8>,
     taken: usize,
@@ -64,6 +65,7 @@ impl Pipeline {
             value,
             in_place: None,
             len,
+            is_whole: len <= MAX_EAGER,
             staged,
             taken: 0,
             arrived,
@@ -114,7 +116,7 @@ impl Pipeline {
 
     /// The buffer for the one operation that it serves. The pipeline must not move until that is released.
     pub fn data(&mut self) -> Data {
-        if self.len > MAX_EAGER {
+        if !self.is_whole {
             return Data::of_pipeline(self, self.len);
         }
         let start = NonNull::new(self.staged.as_mut_ptr()).unwrap_or(NonNull::dangling());
@@ -127,16 +129,21 @@ impl Pipeline {
     /// That of the unpack function.
     ///
     /// # Safety
-    /// The receive must be over, and have filled so many bytes.
+    /// The receive must be over, and have got all that fits of so many bytes.
     pub unsafe fn finish(&mut self, filled: usize) -> Result<(), Error> {
         match self.value {
             // SAFETY: the caller's promise, and that made to `unpacking`.
-            Value::Unpack(mut value) if self.len <= MAX_EAGER => unsafe {
-                self.staged.set_len(filled);
+            Value::Unpack(mut value) if self.is_whole => unsafe {
+                self.staged.set_len(filled.min(self.len));
                 unpack(value.as_mut(), 0, &self.staged)
             },
             _ => Ok(()),
         }
+    }
+
+    /// Takes the buffer that a send was packed into, to be used again.
+    pub fn take_packed(&mut self) -> Vec<u8> {
+        mem::take(&mut self.staged)
     }
 
     pub(super) fn failure(&self) -> Option<Error> {

@@ -26,13 +26,12 @@ pub use self::tracking::{
     Areas, Cookie, Outcome, RawRequest, Started, Untyped, finished, has_any_ended, has_ended, recv,
     untyped,
 };
-use crate::buffer::NO_BYTES;
-use crate::buffer::room_at;
+use crate::buffer::{NO_BYTES, room_at};
 pub use crate::engine::Receipt;
 #[doc(hidden)]
 pub use crate::fork::OuterLock;
 use crate::{RecvBuffer, SendBuffer};
-pub use ucp_core::{Data, InPlace, Pipeline};
+pub use ucp_core::{Buffers, Data, InPlace, Pipeline};
 #[doc(hidden)]
 pub use uct_api::out_of_line;
 

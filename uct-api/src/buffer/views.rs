@@ -82,7 +82,7 @@ impl Slot<'_> {
                 .skip(1)
                 .for_each(|piece| crate::CacheLine::at(piece.as_ptr()).prefetch_to_read(512));
         }
-                if suits_whole_lines(bytes.0) && self.has_plain_stores() {
+        if suits_whole_lines(bytes.0) && self.has_plain_stores() {
             self.overwrite_lines();
         }
         self.put_all(bytes.pieces().map(Payload::from));
@@ -146,7 +146,8 @@ impl Scatter<'_> {
     /// Copies as much of `bytes` as fits, and returns the length.
     pub fn fill(self, mut bytes: Payload<'_>) -> usize {
         if !suits_whole_lines(self.0) {
-            return self.copy(bytes.len(), |piece| _ = bytes.take_up_to(piece.len()).copy_to(piece));
+            return self
+                .copy(bytes.len(), |piece| _ = bytes.take_up_to(piece.len()).copy_to(piece));
         }
         self.copy(bytes.len(), |piece| {
             let from = bytes.take_up_to(piece.len()).as_ptr();

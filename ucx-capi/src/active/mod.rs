@@ -129,7 +129,7 @@ extern "C" fn ucp_am_recv_data_nbx(
     on_worker("ucp_am_recv_data_nbx", worker, |worker| {
         let options = Options::new(params)?;
         let Some(len) = worker.am.bytes_here(descriptor) else {
-            let data = Buffer::room(options, buffer, count)?;
+            let data = Buffer::room(worker, options, buffer, count)?;
             let request = worker.am.take_rndv(descriptor)?.recv(data.raw());
             return worker.launch(options, Kind::Data, data.epilogue, request);
         };

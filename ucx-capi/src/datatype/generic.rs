@@ -1,11 +1,11 @@
 //! Generic datatypes: the program's own pack and unpack functions.
 
-use std::ptr::NonNull;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 use slab::Slab;
 use ucx_facade::raw::InPlace;
-use ucx_facade::raw::{Data, Pipeline};
 use ucx_facade::{Error, ErrorKind, Pack, Unpack};
 
 use crate::abi::*;
@@ -14,6 +14,8 @@ use crate::pointers::{Memory, Out};
 
 /// Their handles are small numbers, because MPICH does not destroy one that has bit 31 set.
 static GENERICS: RwLock<Slab<Generic>> = RwLock::new(Slab::new());
+/// How many were destroyed. A handle means the same for as long as this does not change.
+static DESTROYED: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy)]
 struct Generic {
@@ -25,6 +27,18 @@ struct Generic {
 unsafe impl Send for Generic {}
 // SAFETY: as above.
 unsafe impl Sync for Generic {}
+
+/// Each thread remembers its latest, since the lock costs as much as the rest of a short send.
+fn look_up(datatype: u64) -> Option<Generic> {
+    thread_local!(static LATEST: Cell<Option<((u64, u64), Generic)>> = const { Cell::new(None) });
+    let key = (datatype, DESTROYED.load(Ordering::Acquire));
+    let known = LATEST.get().filter(|latest| latest.0 == key).map(|latest| latest.1);
+    known.or_else(|| {
+        let generic = *GENERICS.read().get((datatype >> UCP_DATATYPE_SHIFT) as usize)?;
+        LATEST.set(Some((key, generic)));
+        Some(generic)
+    })
+}
 
 fn missing(function: &str) -> Failure {
     Failure::invalid(format_args!("the generic datatype has no {function} function"))
@@ -38,6 +52,8 @@ fn unknown() -> Failure {
 pub(crate) enum Way {
     Pack,
     Unpack,
+    /// The same for a tagged receive.
+    UnpackTagged,
 }
 
 /// One operation's state. Dropping it finishes it.
@@ -54,8 +70,7 @@ unsafe impl Send for State {}
 
 impl State {
     pub(super) fn start(datatype: u64, buffer: Memory, count: usize, way: Way) -> Result<Self> {
-        let generic = GENERICS.read().get((datatype >> UCP_DATATYPE_SHIFT) as usize).copied();
-        let Generic { operations, context } = generic.ok_or_else(unknown)?;
+        let Generic { operations, context } = look_up(datatype).ok_or_else(unknown)?;
         let start = if way == Way::Pack { operations.start_pack } else { operations.start_unpack };
         let state = start.ok_or_else(|| missing("start"))?(context, buffer, count);
         let mut this = Self { operations, state, len: 0, status: UCS_OK };
@@ -116,54 +131,6 @@ impl Drop for State {
     }
 }
 
-/// A state and its pipeline, in one place on the heap while the engine points to them.
-pub(super) struct Converter(NonNull<(Option<Pipeline>, State)>);
-
-impl Converter {
-    pub(super) fn new(state: State, way: Way) -> Result<(Self, Data)> {
-        let this = Self(Box::leak(Box::new((None, state))).into());
-        // SAFETY: the box is ours, and the state is not used again until the operation is over.
-        let data = unsafe {
-            let (pipeline, state) = &mut *this.0.as_ptr();
-            let state = NonNull::from(state);
-            let pipeline = pipeline.insert(if way == Way::Pack {
-                Pipeline::packing(state)
-            } else {
-                Pipeline::unpacking(state, usize::MAX)
-            }?);
-            pipeline.work_in_place(state);
-            pipeline.data()
-        };
-        Ok((this, data))
-    }
-
-    /// Unpacks what is left, and gives the status of the unpack function.
-    ///
-    /// # Safety
-    /// The operation must be over, and have received so many bytes, if any.
-    pub(super) unsafe fn finish(self, received: Option<usize>) -> Result {
-        // SAFETY: the box is ours again, and the rest is the caller's promise.
-        unsafe {
-            let unpacked = (*self.0.as_ptr())
-                .0
-                .as_mut()
-                .zip(received)
-                .map_or(Ok(()), |(pipeline, len)| pipeline.finish(len));
-            match (*self.0.as_ptr()).1.status {
-                UCS_OK => Ok(unpacked.map(|()| UCS_OK)?),
-                failed => Ok(failed),
-            }
-        }
-    }
-}
-
-impl Drop for Converter {
-    fn drop(&mut self) {
-        // SAFETY: it came from a box.
-        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
-    }
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn ucp_dt_create_generic(
     operations: Memory,
@@ -182,8 +149,10 @@ extern "C" fn ucp_dt_create_generic(
 extern "C" fn ucp_dt_destroy(datatype: u64) {
     guard("ucp_dt_destroy", || {
         if datatype & UCP_DATATYPE_CLASS_MASK == UCP_DATATYPE_GENERIC {
-            let removed = GENERICS.write().try_remove((datatype >> UCP_DATATYPE_SHIFT) as usize);
-            removed.ok_or_else(unknown)?;
+            let mut generics = GENERICS.write();
+            generics.try_remove((datatype >> UCP_DATATYPE_SHIFT) as usize).ok_or_else(unknown)?;
+            // Under the lock, so that it comes before the handle's next use. Acquired in `look_up`.
+            DESTROYED.fetch_add(1, Ordering::Release);
         }
         Ok(())
     })

@@ -134,7 +134,7 @@ impl Worker {
             )
         {
             // MPICH hangs if a receive from any source calls back before it has returned.
-            let tell: Epilogue = Box::new(move |_, told| *told = end);
+            let tell = Epilogue::new(move |_, told| *told = end);
             return Ok(self.track(options, kind, Some(tell), raw::finished(&self.engine)));
         }
         if wants_request || options.storage().is_some() {
@@ -171,7 +171,7 @@ impl Worker {
                     Owner::Engine,
                     Kind::Plain,
                     Callback::NONE,
-                    Some(Box::new(epilogue)),
+                    Some(Epilogue::new(epilogue)),
                     Some(raw),
                 );
                 // SAFETY: a user area has room for a header.

@@ -7,6 +7,7 @@
 
 mod area;
 mod entry;
+mod epilogue;
 mod launch;
 mod options;
 mod query;
@@ -23,6 +24,7 @@ use ucx_facade::raw::{Cookie, Outcome, RawRequest, out_of_line};
 
 pub(crate) use self::area::{Hooks, UserArea};
 pub(crate) use self::entry::operate;
+pub(crate) use self::epilogue::{Epilogue, Finish};
 pub(crate) use self::options::Options;
 pub(crate) use self::query::{Request, free};
 use crate::abi::*;
@@ -32,9 +34,6 @@ use crate::worker::Worker;
 
 /// How many bytes a caller that allocates a request leaves before it. The user's area stays aligned.
 pub(crate) const HEADER_SIZE: usize = size_of::<Header>().next_multiple_of(16);
-
-/// Work that is left when the engine is done, such as unpacking. Dropping it undone frees what it holds.
-pub(crate) type Epilogue = Box<dyn FnOnce(&Worker, &mut End)>;
 
 /// What an operation gives, and so which type its callback has.
 #[derive(Clone, Copy, Debug)]
@@ -278,7 +277,7 @@ impl Worker {
         if let Some(epilogue) = epilogue {
             // On a copy, which keeps `end` in registers where there is no epilogue.
             let mut copy = end;
-            epilogue(self, &mut copy);
+            epilogue.run(self, &mut copy);
             return copy;
         }
         end

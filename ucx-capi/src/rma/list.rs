@@ -105,7 +105,7 @@ pub(super) fn access<O: Operation<Error: Into<Error>>>(
         Ok([(request, epilogue)]) => return worker.launch(options, Kind::Plain, epilogue, request),
         Err(all) => all,
     };
-    let first_error: Epilogue = Box::new(move |_, end| {
+    let first_error = Epilogue::new(move |_, end| {
         // They are over unless the flush was refused. Each keeps its list until it is.
         let errors = all.into_iter().filter_map(|(request, _list)| request.wait().err());
         if let Some(error) = errors.reduce(|first, _| first) {

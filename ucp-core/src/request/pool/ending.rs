@@ -43,7 +43,7 @@ impl Requests {
     pub fn receive_whole(&mut self, mut op: Op, bytes: Payload<'_>) {
         if op.body().shape != Shape::In || op.is_watched() || bytes.len() > op.capacity() {
             return uct_api::out_of_line(move || {
-                op.fill_anew(bytes);
+                op.fill_or_unpack(bytes);
                 let envelope = op.body().outputs.envelope;
                 self.received(op, envelope);
             });
