@@ -8,8 +8,8 @@ use super::pool::Pool;
 use crate::net::{ConnectionId, Received, Socket};
 use crate::wire::frame::Chunk;
 
-/// The buffer's size. It holds several of the longest messages.
-const CAPACITY: usize = 512 << 10;
+/// The buffer's size. It holds the longest frame, and more.
+const CAPACITY: usize = 2 * crate::limits::MAX_MESSAGE;
 const PAGE: usize = 4 << 10;
 /// How much to read when a chunk may come next. What is read with its head must be copied.
 const MIN_READ: usize = 4 << 10;
