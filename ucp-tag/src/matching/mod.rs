@@ -17,7 +17,7 @@ use uct_api::WorkerId;
 pub use unexpected::{Bookmark, Entry, Found, Unexpected};
 
 /// How many of the oldest entries are compared one by one before an index is built.
-const SCAN: usize = 8;
+const SCAN: usize = 32;
 
 /// Which messages a receive accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
