@@ -20,6 +20,7 @@ on_transports!([shm, tcp, loopback, rdma]:
     data_below_a_high_threshold_comes_with_its_message_in_order,
     handlers_are_dropped_with_their_worker,
     of_messages_that_come_together_only_the_kept_ones_count,
+    middle_sized_data_starts_a_cache_line_whatever_its_header,
 );
 on_transports!([shm, tcp, rdma]:
     kept_messages_hold_the_sender_back_within_the_budget,
@@ -316,4 +317,20 @@ fn of_messages_that_come_together_only_the_kept_ones_count(transport: &str) {
         assert_intact(message.data().unwrap(), number.into(), 8);
     }
     assert_eq!(pair.receiver.unexpected_bytes(), 0);
+}
+
+fn middle_sized_data_starts_a_cache_line_whatever_its_header(transport: &str) {
+    let pair = Pair::stepped(transport);
+    let inbox = inbox(&pair.receiver, 1);
+    let lengths = [(0, 2048), (5, 2048), (40, 3000), (0, 8), (63, 4096), (1, FRAGMENTED)];
+    for (header, data) in lengths {
+        drop(pair.endpoint.send_active(1, &pattern(2, header), pattern(1, data)));
+    }
+    pair.until(|| inbox.borrow().len() == lengths.len());
+    for (message, (header, len)) in inbox.take().into_iter().zip(lengths) {
+        assert_eq!(message.header(), pattern(2, header));
+        let data = message.data().unwrap();
+        assert_intact(data, 1, len);
+        assert!(len == 8 || data.as_ptr().addr().is_multiple_of(64), "{header} and {len} bytes");
+    }
 }
