@@ -167,7 +167,9 @@ impl Pipeline {
     /// Room for some of the next bytes.
     pub(super) fn room(&mut self) -> Scatter<'_> {
         if self.arrived.back().is_none_or(|chunk| chunk.len() == chunk.capacity()) {
-            self.arrived.push_back(self.spare.pop().unwrap_or_else(|| Vec::with_capacity(PIECE)));
+            self.arrived.push_back(
+                self.spare.pop().unwrap_or_else(|| Vec::with_capacity(PIECE.min(self.len))),
+            );
         }
         self.arrived.back_mut().map_or(&mut [][..], Vec::spare_capacity_mut).into()
     }

@@ -24,8 +24,8 @@ const PROGRAM: &str = "short_path";
 const CEILINGS: [(&str, [[u64; 2]; 2]); 4] = [
     ("expected", [[182, 333], [182, 525]]),
     ("unexpected", [[182, 352], [182, 702]]),
-    ("synchronous", [[535, 472], [745, 660]]),
-    ("active", [[238, 250], [238, 544]]),
+    ("synchronous", [[535, 464], [745, 660]]),
+    ("active", [[238, 240], [238, 536]]),
 ];
 
 #[derive(Debug, clap::Args)]
