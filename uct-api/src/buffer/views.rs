@@ -8,6 +8,9 @@ use super::BufferDesc;
 use crate::copy::{copy_past_cache, copy_whole_lines, fence_past_cache, has_whole_lines};
 use crate::{Payload, SharedBytes, Slot};
 
+/// The pieces of a list of this length come from memory, which a loop of non-temporal stores would wait for.
+const COLD: usize = 48 << 20;
+
 /// One piece of a few KiB is copied fastest by vector moves, if it is in the first-level cache. One of many hardly is.
 fn suits_whole_lines(desc: BufferDesc) -> bool {
     desc.contiguous().is_none() && desc.mean_piece_len() >= 2 << 10 && has_whole_lines()
@@ -82,7 +85,8 @@ impl Slot<'_> {
                 .skip(1)
                 .for_each(|piece| crate::CacheLine::at(piece.as_ptr()).prefetch_to_read(512));
         }
-        if suits_whole_lines(bytes.0) && self.has_plain_stores() {
+        let is_cold = bytes.0.list().is_some_and(|list| list.len() >= COLD);
+        if suits_whole_lines(bytes.0) && (is_cold || self.has_plain_stores()) {
             self.overwrite_lines();
         }
         self.put_all(bytes.pieces().map(Payload::from));
