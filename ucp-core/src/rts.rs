@@ -91,6 +91,15 @@ pub enum Mode {
     Inline,
 }
 
+impl Mode {
+    /// Whether an [inline](Self::Inline) payload of `len` bytes starts with its send's id. In the first cache line, that lets
+    /// the answer leave early. A longer one ends with it, so that its bytes stay aligned.
+    #[inline(always)]
+    pub const fn id_leads(len: usize) -> bool {
+        len <= 2 << 10
+    }
+}
+
 /// Asks the rendezvous protocol to fill a receive.
 #[derive(Debug)]
 #[must_use]

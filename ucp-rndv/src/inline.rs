@@ -19,7 +19,9 @@ impl Rendezvous {
     ) -> bool {
         let Some(transfers) = self.endpoints.get(endpoint.id()) else { return false };
         let id = transfers.sends.next_id().to_wire().to_le_bytes();
-        endpoint.spend_now(interfaces, header, (data, &id), id.len())
+        let parts =
+            if Mode::id_leads(id.len() + data.len()) { (&id[..], data) } else { (data, &id[..]) };
+        endpoint.spend_now(interfaces, header, parts, id.len())
     }
 
     /// Has the op of the send that has just gone wait for its ATS.

@@ -119,6 +119,9 @@ impl Transfers {
             return Started::Waiting(op);
         }
         let sent = match how.mode {
+            Mode::Inline if Mode::id_leads(op.unsent().len() + 8) => lane
+                .send_gathered(how.header, &id.to_wire().to_le_bytes(), op.unsent())
+                .map(|()| None),
             Mode::Inline => lane
                 .send_with(kind, how.header.word, op.unsent().len() + 8, |slot| {
                     slot.gather(op.unsent());

@@ -55,7 +55,8 @@ mod kind {
     pub(crate) const FIRST: u8 = Tags::ID.kind(1);
     /// Payload: the next bytes of the message that `FIRST` began.
     pub(crate) const MORE: u8 = Tags::ID.kind(2);
-    /// Word: tag. Payload: the whole message, and the send's id. A match is answered by an ATS.
+    /// Word: tag. Payload: the whole message and the send's id, in the [order](ucp_core::Mode::id_leads) for its length.
+    /// A match is answered by an ATS.
     pub(crate) const SYNC: u8 = Tags::ID.kind(3);
     /// Word: tag. Payload: an RTS.
     pub(crate) const RTS: u8 = Tags::ID.kind(4);
@@ -63,7 +64,7 @@ mod kind {
     pub(crate) const DEFERRED: u8 = Tags::ID.kind(5);
     /// The same for a synchronous send. After a fetch, its match is answered by an ATS.
     pub(crate) const DEFERRED_SYNC: u8 = Tags::ID.kind(6);
-    /// Word: tag. Payload: the last bytes of the synchronous message that `FIRST` began, and the send's id.
+    /// Word: tag. Payload: the last bytes of the synchronous message that `FIRST` began and the send's id, as in `SYNC`.
     pub(crate) const LAST_SYNC: u8 = Tags::ID.kind(7);
     pub(crate) const RETRACT: u8 = Tags::ID.kind(ucp_core::RETRACT);
 }

@@ -1,5 +1,6 @@
 //! The tag protocol: its state, and what the program asks of it.
 
+use ucp_core::Mode;
 use ucp_core::{
     Awaited, Buffers, Cancellation, Core, Drained, Envelope, Handle, Id, Kept, Lane, Op,
 };
@@ -130,8 +131,13 @@ impl Protocol for Tags {
         mut payload: Payload<'_>,
     ) -> Result<Flow, Error> {
         let mut take_id = || {
-            let id = payload.take_last_word().map(Id::from_wire);
-            id.ok_or(Error::protocol("a tagged message lacks the id of its send"))
+            let id = if Mode::id_leads(payload.len()) {
+                payload.take_word()
+            } else {
+                payload.take_last_word()
+            };
+            id.map(Id::from_wire)
+                .ok_or(Error::protocol("a tagged message lacks the id of its send"))
         };
         match kind {
             kind::EAGER | kind::SYNC => {

@@ -190,7 +190,7 @@ fn say_something(rogue: &mut Rogue, rng: &mut Rng) {
     let bytes = vec![0xff; rng.choice([0, 1, 63, 5000]).unwrap()];
     match rng.u8(..24) {
         0..3 => rogue.say(EAGER, tag, &bytes),
-        3..5 => rogue.say(SYNC, tag, &[bytes, words(&[own_id])].concat()),
+        3..5 => rogue.say(SYNC, tag, &[words(&[own_id]), bytes].concat()),
         5..9 => {
             let kind = rng.choice([RTS, RTS, DEFERRED, DEFERRED_SYNC]).unwrap();
             rogue.say(kind, tag, &words(&[own_id, len, rng.u64(..2), rng.u64(..2), rng.u64(..2)]))

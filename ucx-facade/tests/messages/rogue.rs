@@ -56,8 +56,11 @@ struct Inbox {
 
 impl Sink for Inbox {
     fn message(&mut self, _: LinkId, header: Header, mut payload: Payload<'_>) -> Flow {
-        let word =
-            if header.kind == kind::SYNC { payload.take_last_word() } else { payload.take_word() };
+        let word = if header.kind == kind::SYNC && payload.len() > 2048 {
+            payload.take_last_word()
+        } else {
+            payload.take_word()
+        };
         self.messages.push_back((header, word));
         Flow::Continue
     }
