@@ -170,7 +170,9 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
             Ok(peer) => link.peer = Some(peer),
             Err(error) => return self.iface.fail(link, error),
         }
-        self.send_try(id);
+        if let Some(retry) = link.retry.take() {
+            self.start_retry(id, retry.task);
+        }
     }
 
     pub(super) fn on_dial(

@@ -18,6 +18,8 @@ use crate::wire::{ConnectRequest, Opcode};
 
 /// How long the device may take to flush the WRs of a link that has ended.
 const DRAIN_TIME: Duration = Duration::from_secs(1);
+/// The least that a client waits for the CM's answer: four SIDR requests, which the kernel sends 4 s apart.
+const LOOKUP_TIME: Duration = Duration::from_secs(15);
 
 const NO_ANSWER: Error = Error::new(ErrorKind::TimedOut, "the peer does not answer the handshake");
 const SILENT: Error = Error::new(ErrorKind::TimedOut, "the peer has stopped answering");
@@ -169,7 +171,7 @@ impl<V: Verbs, C: TransportOps<V>> IbTransport<V, C> {
             }
             Task::Ping if patience.is_spent(waited) => self.iface.fail(link, SILENT),
             Task::Connect(_) | Task::Dial { .. } | Task::Accept { .. }
-                if timeout.is_spent(waited) =>
+                if timeout.is_spent(waited) && (link.peer.is_some() || waited >= LOOKUP_TIME) =>
             {
                 self.iface.fail(link, NO_ANSWER);
             }

@@ -1,7 +1,8 @@
 //! Datagrams that are junk, stale, doubled or late.
 
-use uct_api::ErrorKind;
+use std::net::SocketAddr;
 use uct_api::conformance::{End, numbered};
+use uct_api::{ErrorKind, ListenerId};
 use uct_ib::Mishap;
 use uct_ib_sim::Faults;
 
@@ -199,6 +200,28 @@ fn a_datagram_that_is_too_long_for_a_receive_is_counted() {
         inject(&b, &[0; 4096]);
         net.keepalive_for(&[near, far], KEEPALIVE);
         assert_eq!(b.count_of(Mishap::Malformed), 1);
+        net.exchange(near, far);
+    });
+}
+
+/// The kernel repeats a lost SIDR request only after 4 s, which may be longer than the keepalive time.
+#[test]
+fn a_slow_lookup_leaves_the_handshake_its_time() {
+    on_all(|kind| {
+        let mut net = Net::new(kind, 1);
+        let (a, b) = (net.add(), net.add());
+        let any = SocketAddr::new(b.host.ip(), 0);
+        let server = net.manager(b.node).listen(ListenerId(1), any).unwrap();
+        net.fabric.set_cut(&a.host, &b.host, true);
+        let near = net.dial(a.node, server, b"hello").unwrap();
+        net.pass(KEEPALIVE * 3 / 2);
+        net.fabric.set_cut(&a.host, &b.host, false);
+        a.host.hold_sends(true);
+        net.pass(KEEPALIVE / 2);
+        a.host.hold_sends(false);
+        assert_eq!(net.log(near).failure, None);
+        let request = net.request(b.node, b"hello");
+        let far = net.accept(b.node, request.id, b"").unwrap();
         net.exchange(near, far);
     });
 }
