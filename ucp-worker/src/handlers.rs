@@ -249,6 +249,8 @@ impl<M: Threading> Inner<M> {
         for slot in batch.drain() {
             if !first(slot) {
                 self.handle_other(slot);
+            } else if let Some(handled) = slot {
+                handled.end_lease();
             }
         }
         if self.handlers_alone(
@@ -262,7 +264,9 @@ impl<M: Threading> Inner<M> {
 
     #[inline(always)]
     fn handle_batched(&self, slot: &mut Option<Delivery>) {
-        if let Some(delivery) = slot.take() {
+        if let Some(mut delivery) = slot.take() {
+            // A slice must not change, and a peer can write to the transport's memory.
+            delivery.copy_lease();
             let current = Current::Lent(delivery.address());
             mem::forget(mem::replace(slot, self.handle(delivery, current)));
         }

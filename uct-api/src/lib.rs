@@ -67,6 +67,8 @@ mod endpoint;
 mod error;
 mod ids;
 mod inlining;
+#[allow(unsafe_code)]
+mod lease;
 mod link_map;
 mod manager;
 #[allow(unsafe_code)]
@@ -88,6 +90,7 @@ pub use endpoint::{EndpointId, LaneId, LaneUse, PairId, TransportId};
 pub use error::{Error, ErrorKind, PeerName};
 pub use ids::{CallId, Header, Hello, LinkId, ListenerId, Rkey, Secret, Ticket, Token, WorkerId};
 pub use inlining::{out_of_line, rare, specialise};
+pub use lease::{Leasable, Lease, Lessor};
 pub use link_map::{DenseId, EndpointMap, IdMap, LinkMap};
 pub use manager::{ConnectionManager, DetachedRequest, MAX_PRIVATE_DATA};
 pub use memory::{

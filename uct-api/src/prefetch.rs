@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 const LINE: usize = 64;
+/// How many bytes one idle poll prefetches.
+const PER_POLL: usize = 16 * LINE;
 
 /// The address of a line. It is never dereferenced, so it may be stale.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,9 +56,19 @@ impl CacheLine {
 /// prefetches it.
 ///
 /// A receive after a send suggests a ping-pong, and the prefetch then overlaps the reply's miss with the program's
-/// work. It must come late: a peer that polls takes the line back within some 30 ns.
+/// work. It must come late: a peer that polls takes the line back within some 30 ns. The other lines of a long reply are
+/// prefetched early, while the worker has nothing to do.
 #[derive(Clone, Debug, Default)]
-pub struct LikelyReply(Arc<AtomicUsize>);
+pub struct LikelyReply(Arc<Lines>);
+
+#[derive(Debug, Default)]
+struct Lines {
+    /// The first line of the next send, and flags.
+    first: AtomicUsize,
+    /// The bytes behind it that are still to be prefetched: where they end, and their number.
+    end: AtomicUsize,
+    left: AtomicUsize,
+}
 
 /// One thread uses it at a time, so a load and a store will do.
 impl LikelyReply {
@@ -73,23 +85,46 @@ impl LikelyReply {
         } else {
             next | usize::from(lines > 1)
         };
-        let old = self.0.load(Ordering::Relaxed);
-        self.0.store(line | Self::UNANSWERED, Ordering::Relaxed);
+        let old = self.0.first.load(Ordering::Relaxed);
+        self.0.first.store(line | Self::UNANSWERED, Ordering::Relaxed);
         old & Self::UNANSWERED != 0
+    }
+
+    /// Has the lines of `len` bytes prefetched while the worker waits. They must be none that the peer polls.
+    #[inline(always)]
+    pub fn expect(&self, CacheLine(start): CacheLine, len: usize) {
+        self.0.end.store(start + len, Ordering::Relaxed);
+        self.0.left.store(len, Ordering::Relaxed);
+    }
+
+    /// Notes a poll that has found nothing.
+    #[inline(always)]
+    pub fn on_idle(&self) {
+        if self.0.left.load(Ordering::Relaxed) != 0 {
+            self.prefetch_expected();
+        }
+    }
+
+    #[inline(never)]
+    fn prefetch_expected(&self) {
+        let (end, left) = (self.0.end.load(Ordering::Relaxed), self.0.left.load(Ordering::Relaxed));
+        let rest = left.saturating_sub(PER_POLL);
+        self.0.left.store(rest, Ordering::Relaxed);
+        (end - left..end - rest).step_by(LINE).for_each(|line| CacheLine(line).prefetch());
     }
 
     /// Whether nothing has arrived since the last send, as in a burst.
     #[inline(always)]
     pub fn is_unanswered(&self) -> bool {
-        self.0.load(Ordering::Relaxed) & Self::UNANSWERED != 0
+        self.0.first.load(Ordering::Relaxed) & Self::UNANSWERED != 0
     }
 
     /// Notes an arrival, and prefetches the line if that is the first since a send.
     #[inline(always)]
     pub fn on_arrival(&self) {
-        let line = self.0.load(Ordering::Relaxed);
+        let line = self.0.first.load(Ordering::Relaxed);
         if line & Self::UNANSWERED != 0 {
-            self.0.store(line ^ Self::UNANSWERED, Ordering::Relaxed);
+            self.0.first.store(line ^ Self::UNANSWERED, Ordering::Relaxed);
             CacheLine(line).prefetch();
             // The poller's prefetcher takes the first line of a payload along with the one that it polls.
             CacheLine(line + (line & Self::LONG) * LINE).prefetch();
@@ -99,6 +134,6 @@ impl LikelyReply {
     /// Prefetches the line, for a send that has some work to do first.
     #[inline(always)]
     pub fn prefetch(&self) {
-        CacheLine(self.0.load(Ordering::Relaxed)).prefetch();
+        CacheLine(self.0.first.load(Ordering::Relaxed)).prefetch();
     }
 }

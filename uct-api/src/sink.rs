@@ -3,7 +3,7 @@
 use crate::Scatter;
 use std::net::SocketAddr;
 
-use crate::{CallId, Error, Header, Hello, LinkId, ListenerId, Payload, Token};
+use crate::{CallId, Error, Header, Hello, Leasable, LinkId, ListenerId, Payload, Token};
 
 /// Whether the sink would like more messages from the current poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,12 @@ pub trait Sink {
     /// A message arrived. Each link's messages arrive once and in order.
     #[doc(alias = "uct_am_callback")]
     fn message(&mut self, link: LinkId, header: Header, payload: Payload<'_>) -> Flow;
+
+    /// The same for a message that can stay where it is. Only the kind that was
+    /// [asked for](crate::Transport::offer_leases) comes so, and not each of those.
+    fn leasable(&mut self, link: LinkId, header: Header, bytes: Leasable<'_>) -> Flow {
+        self.message(link, header, bytes.payload())
+    }
 
     /// A worker that knows our secret opens a link. Return an id to accept it, or `None` to reject
     /// it.

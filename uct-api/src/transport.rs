@@ -114,6 +114,10 @@ pub unsafe trait Transport: Send {
         None
     }
 
+    /// Asks for messages of this kind to come as [leasable](Sink::leasable) where that saves time, or for none to.
+    /// However long a lease lasts, it must not stop the link.
+    fn offer_leases(&mut self, _kind: Option<u8>) {}
+
     /// Checks that `len` bytes, sent now in messages of the longest length, would all be accepted.
     /// If the peer keeps reading, that becomes true. A transport that cannot tell returns `Ok`, as
     /// any may for more than [`MAX_RESERVE`].

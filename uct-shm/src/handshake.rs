@@ -18,7 +18,7 @@ use uct_api::{Error, ErrorKind, WorkerId};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Covers these messages, the address, and the layout of rings and doorbells.
-pub(crate) const VERSION: u8 = 4;
+pub(crate) const VERSION: u8 = 5;
 /// What both messages start with, in every version.
 pub(crate) const MAGIC: [u8; 8] = [b'u', b'c', b'x', b'-', b's', b'h', b'm', VERSION];
 

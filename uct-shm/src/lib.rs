@@ -55,6 +55,8 @@ mod distance;
 mod doorbell;
 #[cfg(not(ucx_loom))]
 mod handshake;
+#[cfg(not(ucx_loom))]
+mod leases;
 #[allow(unsafe_code)]
 mod loopback;
 #[cfg(not(ucx_loom))]

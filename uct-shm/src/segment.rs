@@ -9,22 +9,27 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
-use uct_api::{Busy, CacheLine, Error, Flow, Header, Payload, Slot};
+use uct_api::{Busy, CacheLine, Error, Flow, Header, LinkId, Payload, Sink, Slot};
 
 use crate::distance::{BYPASS_FROM, EVICT_FROM, Eviction};
+use crate::leases::Leases;
 use crate::mapping::{self, Mapping};
-use crate::ring::{self, Consumer, Control, LINE, Memory, Producer};
+use crate::ring::{self, Consumer, Control, LINE, Memory, ONE_LINE, Producer};
 
 const KIB: usize = 1 << 10;
-const TIERS: [Range<usize>; 5] = [
+const TIERS: [Range<usize>; SPARE_TIER + 1] = [
     size_of::<Control>()..4 * KIB,
     FIRST_PART..24 * KIB,
     24 * KIB..152 * KIB,
     152 * KIB..664 * KIB,
     664 * KIB..2712 * KIB,
+    2712 * KIB..4760 * KIB,
 ];
+/// The tier that a ring takes only to get past a pinned record.
+pub(crate) const SPARE_TIER: usize = 5;
 /// How many buffers one direction can expose at once. Further sends go through the ring.
 pub(crate) const MAX_RKEYS: usize = 512;
 const RKEYS_AT: usize = 4 * KIB;
@@ -37,7 +42,8 @@ pub(crate) const HALF: usize = TIERS[TIERS.len() - 1].end.next_multiple_of(64 * 
 #[derive(Debug)]
 pub(crate) struct Half {
     start: NonNull<u8>,
-    mapping: Mapping,
+    /// Shared only while it covers the whole half.
+    mapping: Arc<Mapping>,
 }
 
 // SAFETY: `start` points into the mapping, which any thread may use.
@@ -77,7 +83,7 @@ fn halves(file: &OwnedFd) -> Result<[Half; 2], Error> {
             ProtFlags::READ | ProtFlags::WRITE,
             None,
         )?;
-        Ok::<_, Error>(Half { start: mapping.at(0), mapping })
+        Ok::<_, Error>(Half { start: mapping.at(0), mapping: Arc::new(mapping) })
     };
     Ok([half(0)?, half(HALF)?])
 }
@@ -100,9 +106,14 @@ impl Memory for Half {
     }
 
     fn enter(&mut self, tier: usize) -> Result<(), Error> {
-        // SAFETY: the file has both halves. Only `start` points into the mapping, and borrows of it have ended.
-        unsafe { self.mapping.resize(TIERS[tier].end.max(FIRST_PART))? };
-        self.start = self.mapping.at(0);
+        let len = TIERS[tier].end.max(FIRST_PART);
+        if len != self.mapping.len()
+            && let Some(mapping) = Arc::get_mut(&mut self.mapping)
+        {
+            // SAFETY: the file has both halves. Only `start` points into the mapping, and borrows of it have ended.
+            unsafe { mapping.resize(len)? };
+            self.start = mapping.at(0);
+        }
         Ok(())
     }
 
@@ -117,6 +128,12 @@ impl Half {
     pub(crate) fn commit(&mut self, tier: usize) -> Result<(), Error> {
         self.enter(tier)?;
         self.mapping.commit(TIERS[tier].start, TIERS[tier].len())
+    }
+
+    /// Maps all tiers. They stay where they are for as long as the result is kept.
+    pub(crate) fn share(&mut self) -> Result<Arc<Mapping>, Error> {
+        self.enter(SPARE_TIER)?;
+        Ok(self.mapping.clone())
     }
 
     /// Unmaps all tiers but the first, and frees their pages but for that of the line at `kept`.
@@ -183,18 +200,20 @@ impl Producer<Half> {
 }
 
 impl Consumer<Half> {
-    /// Passes the next message to `deliver`, if there is one. With `evicts`, it then moves the lines of a middle-sized
-    /// one to memory, unless the program is in a hurry to answer.
+    /// Passes the next message to the sink, if there is one. With `evicts`, it then moves the lines of a middle-sized
+    /// one to memory, unless the program is in a hurry to answer or has yet to read them.
     #[inline(always)]
     pub(crate) fn read(
         &mut self,
+        link: LinkId,
         evicts: &Option<Eviction>,
-        deliver: impl FnOnce(Header, Payload<'_>) -> Flow,
+        leases: &mut Leases,
+        sink: &mut dyn Sink,
     ) -> Result<Option<Flow>, Error> {
         let Some(record) = self.peek()? else { return Ok(None) };
         let start = self.memory.start.as_ptr();
         // The producer learns of this only from `release`, so the bytes stay. Doing it first keeps
-        // a message from coming twice if `deliver` panics.
+        // a message from coming twice if the sink panics.
         self.advance(record);
         // SAFETY: `peek` checked that the record lies within a tier, and the mapping outlives the
         // call. The word is read once, and the payload is only copied.
@@ -202,7 +221,21 @@ impl Consumer<Half> {
             let payload = Payload::from_raw(start.add(record.payload), record.len);
             (start.add(record.offset).cast::<u64>().add(1).read_volatile(), payload)
         };
-        let flow = deliver(Header::new(record.kind, word), payload);
+        let header = Header::new(record.kind, word);
+        let flow = if record.len > ONE_LINE
+            && let Some(lessor) = leases.lessor(link, record.kind)
+            && self.can_pin()
+        {
+            // SAFETY: there is a lessor only for rings whose mapping it owns, and a pin lasts until no lease is out.
+            let flow = sink.leasable(link, header, unsafe { lessor.offer(payload) });
+            if leases.note_offer() {
+                self.pin(record);
+                return Ok(Some(flow));
+            }
+            flow
+        } else {
+            sink.message(link, header, payload)
+        };
         if (EVICT_FROM..BYPASS_FROM).contains(&record.len)
             && let Some(eviction) = evicts
             && flow == Flow::Continue

@@ -12,6 +12,8 @@ const SLOTS: usize = 64;
 /// One that is longer than [`SPARE_ROOM`] ends a batch if as many of its length would come to this many bytes. More would
 /// leave the first-level cache before their handlers run.
 const LONG_BYTES: usize = 8 << 10;
+/// The same for leased ones, which hold up their sender meanwhile.
+const LEASED_BYTES: usize = 32 << 10;
 
 /// Whether a batch should end with its `count`th message, which has `len` bytes.
 #[inline(always)]
@@ -67,6 +69,19 @@ impl Batch {
     pub(super) fn next_slot(&mut self, len: usize) -> Option<&mut Option<Delivery>> {
         let position = self.0.len;
         self.0.slots.get_mut(position).filter(|_| !is_enough(position, len))
+    }
+
+    /// Adds a message that `fill` makes of the next slot's storage, and says whether it is the last that should be.
+    #[inline(always)]
+    pub(super) fn push_leased(&mut self, len: usize, fill: impl FnOnce(&mut Delivery)) -> bool {
+        fill(self.0.slots[self.0.len].get_or_insert_with(Delivery::blank));
+        self.0.len += 1;
+        self.0.len * len >= LEASED_BYTES || self.is_full()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.0.len >= SLOTS
     }
 
     /// Counts that slot as filled, and says whether it is the last that should be.

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 
 use ucp_core::{Buffers, Rts};
-use uct_api::{EndpointId, PairId, Payload};
+use uct_api::{EndpointId, Leasable, Lease, PairId, Payload};
 
 use super::fetch::Fetched;
 use super::{AmFlags, AmHeader};
@@ -32,6 +32,8 @@ pub(super) struct Contents {
     /// Padding, the header, and then any data that is here.
     pub(super) bytes: Vec<u8>,
     padding: usize,
+    /// In a batch, the header and data may be here instead.
+    pub(super) lease: Lease,
 }
 
 impl Contents {
@@ -42,14 +44,24 @@ impl Contents {
         self.bytes.resize(self.padding, 0);
         first.append_for_reading(&mut self.bytes);
     }
+
+    #[cold]
+    fn copy_lease(&mut self) {
+        self.padding = 0;
+        self.bytes.clear();
+        if let Some(leased) = self.lease.payload() {
+            leased.append_for_reading(&mut self.bytes);
+        }
+        self.lease.end();
+    }
 }
 
 impl Delivery {
-    fn blank() -> Self {
+    pub(super) fn blank() -> Self {
         let (ep, pair, head) =
             (EndpointId::NONE, PairId::first(NonZeroU64::MAX.into()), AmHeader(0));
-        let (rts, fetched, bytes, padding) = Default::default();
-        Self(Box::new(Contents { ep, pair, head, rts, fetched, bytes, padding }))
+        let (rts, fetched, bytes, padding, lease) = Default::default();
+        Self(Box::new(Contents { ep, pair, head, rts, fetched, bytes, padding, lease }))
     }
 
     /// Whether its storage has room for `len` bytes, and not so much more that a kept message would waste it.
@@ -77,6 +89,42 @@ impl Delivery {
         }
         contents.padding = 0;
         assert!(first.overwrite(&mut contents.bytes));
+    }
+
+    /// Makes it a whole message that stays in the transport's memory.
+    #[inline(always)]
+    pub(super) fn lease(
+        &mut self,
+        ep: EndpointId,
+        pair: PairId,
+        head: AmHeader,
+        bytes: Leasable<'_>,
+    ) {
+        let contents = &mut *self.0;
+        contents.ep = ep;
+        contents.pair = pair;
+        contents.head = head;
+        contents.lease.take(bytes);
+    }
+
+    /// Whether its bytes are in the transport's memory.
+    #[inline(always)]
+    pub fn is_leased(&self) -> bool {
+        self.0.lease.payload().is_some()
+    }
+
+    /// Lets go of any such bytes, once the message has been handled.
+    #[inline(always)]
+    pub fn end_lease(&mut self) {
+        self.0.lease.end();
+    }
+
+    /// Copies any such bytes to its own storage.
+    #[inline(always)]
+    pub fn copy_lease(&mut self) {
+        if self.is_leased() {
+            self.0.copy_lease();
+        }
     }
 
     /// What tells it from all others that exist.
@@ -115,7 +163,15 @@ impl Delivery {
         self.0.pair
     }
 
-    /// The header, and the data that came with it.
+    /// The header and the data that came with it, wherever they are.
+    #[inline(always)]
+    pub fn payloads(&self) -> (Payload<'_>, Payload<'_>) {
+        let mut bytes =
+            self.0.lease.payload().unwrap_or_else(|| self.0.bytes[self.0.padding..].into());
+        (bytes.take_up_to(self.0.head.header_len()), bytes)
+    }
+
+    /// The same for one that is not [leased](Self::is_leased).
     #[inline(always)]
     pub fn parts(&self) -> (&[u8], &[u8]) {
         self.0.bytes[self.0.padding..].split_at(self.0.head.header_len())

@@ -3,7 +3,7 @@
 use std::num::NonZeroI32;
 
 use ucp_core::{Answer, Core, Envelope, Id, Op, Rts};
-use uct_api::{EndpointId, Error, Flow, PairId, Payload, out_of_line};
+use uct_api::{CacheLine, EndpointId, Error, Flow, Leasable, PairId, Payload, out_of_line};
 
 use super::delivery::{Contents, SPARE_ROOM};
 use super::{ActiveMessages, AmHeader, Batch, Delivery};
@@ -12,6 +12,10 @@ const STRAY: Error = Error::protocol("a part of an active message belongs to non
 
 /// How many messages one poll takes in before their handlers get to run.
 const BATCH: usize = 64;
+/// Outside a dialogue, shorter messages are copied: their rate is then higher between separate caches.
+const ALWAYS_LEASED: usize = 2 << 10;
+/// In a dialogue, so much of a leased message is fetched while it is on its way to the handler.
+const PREFETCHED: usize = 1 << 10;
 
 /// Says whether the endpoint goes on. This comes before the message counts as held: a sender whose messages are all
 /// being handled is never throttled.
@@ -30,15 +34,62 @@ impl ActiveMessages {
         payload: Payload<'_>,
     ) -> Result<Flow, Error> {
         let head = AmHeader(word);
-        if head.is_rndv() || head.len() != payload.len() || self.assembling.get(ep).is_some() {
+        if !self.is_whole(ep, head, payload.len()) {
             return self.on_part(core, ep, head, payload).map(|()| Flow::Continue);
         }
         let Some(endpoint) = core.endpoints.live(ep) else { return Ok(Flow::Continue) };
         let (pair, is_low) = (endpoint.pair(), endpoint.arrived(Self::ID, head.len()));
         if is_low || payload.len() > SPARE_ROOM {
-            return Ok(self.on_long_or_low(core, ep, head, payload, is_low));
+            return Ok(self.on_long_or_low(core, (ep, pair, head), payload, is_low));
         }
         Ok(self.on_whole(core, (ep, pair, head), payload))
+    }
+
+    /// Puts a message of the kind [`FIRST`](Self::FIRST) into the batch without a copy, if it is whole and that pays. If not,
+    /// it must be delivered as usual.
+    #[inline(always)]
+    pub fn on_leasable(
+        &mut self,
+        core: &mut Core,
+        ep: EndpointId,
+        word: u64,
+        bytes: Leasable<'_>,
+    ) -> Option<Flow> {
+        let (head, len) = (AmHeader(word), bytes.payload().len());
+        let pays = self.has_sent || len >= ALWAYS_LEASED;
+        if !(pays && self.is_whole(ep, head, len) && self.is_batch_next()) || self.batch.is_full() {
+            return None;
+        }
+        if self.has_sent {
+            CacheLine::at(bytes.payload().as_ptr().cast()).prefetch_to_read(len.min(PREFETCHED));
+        }
+        let endpoint = core.endpoints.live(ep)?;
+        let pair = endpoint.pair();
+        if endpoint.arrived(Self::ID, len) && !review(core, ep) {
+            return Some(Flow::Continue);
+        }
+        let is_last = self.batch.push_leased(len, |spare| spare.lease(ep, pair, head, bytes));
+        Some(self.on_batched(core, is_last))
+    }
+
+    /// Whether these first `len` bytes are all of a message.
+    #[inline(always)]
+    fn is_whole(&self, ep: EndpointId, head: AmHeader, len: usize) -> bool {
+        !head.is_rndv() && head.len() == len && self.assembling.get(ep).is_none()
+    }
+
+    /// Whether a message that joins the batch passes no other.
+    #[inline(always)]
+    fn is_batch_next(&self) -> bool {
+        self.inbox.is_empty() && self.fetches.holds_none_up()
+    }
+
+    #[inline(always)]
+    fn on_batched(&mut self, core: &mut Core, is_last: bool) -> Flow {
+        if !self.waiters.is_empty() {
+            self.tell_waiters(core);
+        }
+        self.flow(is_last)
     }
 
     /// Keeps all that a long message or low credit needs out of the short messages' code.
@@ -46,16 +97,14 @@ impl ActiveMessages {
     fn on_long_or_low(
         &mut self,
         core: &mut Core,
-        ep: EndpointId,
-        head: AmHeader,
+        (ep, pair, head): (EndpointId, PairId, AmHeader),
         payload: Payload<'_>,
         is_low: bool,
     ) -> Flow {
         if is_low && !review(core, ep) {
             return Flow::Continue;
         }
-        let pair = core.endpoints.live(ep).map(|endpoint| endpoint.pair());
-        pair.map_or(Flow::Continue, |pair| self.on_whole(core, (ep, pair, head), payload))
+        self.on_whole(core, (ep, pair, head), payload)
     }
 
     #[inline(always)]
@@ -65,7 +114,7 @@ impl ActiveMessages {
         (ep, pair, head): (EndpointId, PairId, AmHeader),
         payload: Payload<'_>,
     ) -> Flow {
-        let is_next = self.inbox.is_empty() && self.fetches.holds_none_up();
+        let is_next = self.is_batch_next();
         let Some(slot) = self.batch.next_slot(payload.len()).filter(|_| is_next) else {
             return out_of_line(move || {
                 let delivery = self.hold(core, (ep, pair, head), payload);
@@ -77,10 +126,7 @@ impl ActiveMessages {
         };
         spare.refill(ep, pair, head, payload);
         let is_last = self.batch.advance(payload.len());
-        if !self.waiters.is_empty() {
-            self.tell_waiters(core);
-        }
-        self.flow(is_last)
+        self.on_batched(core, is_last)
     }
 
     /// The same once the batch's next slot has storage that suits the message.
@@ -230,7 +276,8 @@ impl ActiveMessages {
     /// Takes the oldest message, and counts it. Unless it [is ready](Self::is_ready), it must be
     /// [prepared](Self::prepare).
     pub fn take(&mut self, core: &mut Core) -> Option<Delivery> {
-        for delivery in self.batch.drain().rev().filter_map(Option::take) {
+        for mut delivery in self.batch.drain().rev().filter_map(Option::take) {
+            delivery.copy_lease();
             core.endpoints.hold(delivery.ep(), Self::ID, delivery.held_len());
             self.inbox.push_front(delivery);
         }
@@ -270,6 +317,7 @@ impl ActiveMessages {
     #[inline(always)]
     pub fn release(&mut self, core: &mut Core, mut delivery: Delivery) {
         let contents = &mut *delivery.0;
+        contents.lease.end();
         if contents.head.is_rndv() || contents.bytes.capacity() > SPARE_ROOM {
             self.release_long(core, contents);
         } else {

@@ -55,6 +55,22 @@ impl Engine {
         (self.progress(), self.has_deliveries())
     }
 
+    /// Has the transports offer leases on active messages, or no longer.
+    pub(crate) fn want_leases(&mut self, wants: bool) {
+        for interface in self.interfaces.all.iter_mut() {
+            interface.transport.offer_leases(wants.then_some(ActiveMessages::FIRST));
+        }
+    }
+
+    /// A round of progress that takes such leases. The caller runs the handlers next.
+    #[inline(always)]
+    pub(crate) fn progress_with_leases(&mut self) -> usize {
+        self.router.may_lease = true;
+        let events = self.progress_in_line();
+        self.router.may_lease = false;
+        events
+    }
+
     #[inline]
     pub(crate) fn has_deliveries(&self) -> bool {
         self.router.protocols.am.waiting() > 0

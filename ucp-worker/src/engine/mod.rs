@@ -181,6 +181,8 @@ impl Engine {
             if !self.has_deliveries() {
                 self.interfaces.likely_reply.on_arrival();
             }
+        } else {
+            self.interfaces.likely_reply.on_idle();
         }
         events
     }

@@ -14,7 +14,7 @@ use ucs_async::Clock;
 use ucs_callbackq::CallbackQueue;
 use uct_api::Scatter;
 use uct_api::{
-    CallId, Error, Flow, Header, Hello, LinkId, ListenerId, Params, Payload, Sink, Token,
+    CallId, Error, Flow, Header, Hello, Leasable, LinkId, ListenerId, Params, Payload, Sink, Token,
     TransportId, rare,
 };
 
@@ -45,6 +45,8 @@ pub(super) struct Router {
     pub(super) current: TransportId,
     /// Counts events, so that the watchdog sees them.
     pub(super) activity: u64,
+    /// Whether a binding's handlers follow this poll, which can read a message where it lies.
+    pub(super) may_lease: bool,
     clock: Clock,
 }
 
@@ -68,6 +70,7 @@ impl Router {
             deferred: None,
             current: TransportId(0),
             activity: 0,
+            may_lease: false,
             clock: config.clock.clone(),
         }
     }
@@ -137,6 +140,19 @@ impl Sink for Router {
             Streams::BYTES => self.deliver_as::<{ Streams::BYTES }>(link, header, payload),
             _ => self.deliver(link, header, payload),
         }
+    }
+
+    fn leasable(&mut self, link: LinkId, header: Header, bytes: Leasable<'_>) -> Flow {
+        let payload = bytes.payload();
+        if self.may_lease
+            && let Some(ep) = self.core.endpoints.live_owner(link).map(|endpoint| endpoint.id())
+            && let Some(flow) =
+                self.protocols.am.on_leasable(&mut self.core, ep, header.word, bytes)
+        {
+            self.activity += 1;
+            return flow;
+        }
+        self.message(link, header, payload)
     }
 
     fn writable(&mut self, link: LinkId) {

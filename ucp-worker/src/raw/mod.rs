@@ -21,7 +21,7 @@ pub use self::extras::{
     loosen_endpoints, mapped, networks, pair, pair_of, readable, reject, run_next_handlers,
     send_active, unread, widened,
 };
-pub use self::progress::{Arrival, progress};
+pub use self::progress::{Arrival, progress, read_in_place};
 pub use self::tracking::{
     Areas, Cookie, Outcome, RawRequest, Started, Untyped, finished, has_any_ended, has_ended, recv,
     untyped,
@@ -32,6 +32,7 @@ pub use crate::engine::Receipt;
 pub use crate::fork::OuterLock;
 use crate::{RecvBuffer, SendBuffer};
 pub use ucp_core::{Buffers, Data, InPlace, Pipeline};
+pub use uct_api::Payload;
 #[doc(hidden)]
 pub use uct_api::out_of_line;
 

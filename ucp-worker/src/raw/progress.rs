@@ -1,8 +1,11 @@
 //! A round of progress for a language binding.
 
+use std::any::Any;
+
 use ucp_am::{AmFlags, Delivery};
 use ucp_core::Cookie;
 use ucs_async::OwnerGuard;
+use uct_api::{PairId, Payload};
 
 use crate::engine::{Cause, Engine};
 use crate::{ActiveMessage, Worker};
@@ -15,21 +18,46 @@ pub struct Arrival<'a> {
 }
 
 impl Arrival<'_> {
-    /// Its id and flags, its header and its data.
     #[inline(always)]
-    pub fn parts(&self) -> (u16, AmFlags, &[u8], &[u8]) {
-        let delivery = self.slot.as_ref().expect("it is there until it is kept");
-        let (header, data) = delivery.parts();
-        (delivery.id(), delivery.flags(), header, data)
+    fn delivery(&self) -> &Delivery {
+        self.slot.as_ref().expect("it is there until it is kept")
     }
 
-    /// Keeps it. Its bytes do not move.
-    #[cold]
-    pub fn keep(self) -> ActiveMessage {
-        let (inner, delivery) = (&self.worker.inner, self.slot.take().expect("it is kept once"));
-        inner.quietly(|engine| engine.keep_delivery(delivery.ep(), delivery.held_len()));
-        ActiveMessage::new(inner.clone(), delivery)
+    /// Its id and flags, its header and its data.
+    #[inline(always)]
+    pub fn parts(&self) -> (u16, AmFlags, Payload<'_>, Payload<'_>) {
+        let (header, data) = self.delivery().payloads();
+        (self.delivery().id(), self.delivery().flags(), header, data)
     }
+
+    /// The pair of the endpoint that it came on.
+    #[inline]
+    pub fn pair(&self) -> PairId {
+        self.delivery().pair()
+    }
+
+    /// Keeps its bytes where they are, until the result is dropped. If that is in a transport, later messages are copied.
+    #[cold]
+    pub fn keep(self) -> Box<dyn Any> {
+        let (inner, delivery) = (&self.worker.inner, self.slot.take().expect("it is kept once"));
+        inner.quietly(|engine| {
+            engine.keep_delivery(delivery.ep(), delivery.held_len());
+            if delivery.is_leased() {
+                engine.want_leases(false);
+            }
+        });
+        Box::new(Kept { _message: ActiveMessage::new(inner.clone(), delivery) })
+    }
+}
+
+/// Hides a message that may have no bytes of its own.
+struct Kept {
+    _message: ActiveMessage,
+}
+
+/// Lets [`progress()`] show messages in the transports' memory, which saves a copy.
+pub fn read_in_place(worker: &Worker) {
+    worker.inner.quietly(|engine| engine.want_leases(true));
 }
 
 /// Like [`Worker::progress`]. It shows most short active messages to `handle` first, and their handlers get only those
@@ -42,7 +70,7 @@ pub fn progress(
     ended: impl FnMut(Cookie),
 ) -> usize {
     let mut engine = worker.inner.enter();
-    let events = engine.progress_in_line();
+    let events = engine.progress_with_leases();
     if engine.has_deliveries() || engine.requests().has_ended() || engine.has_aftermath() {
         return end_round(worker, engine, events, handle, ended);
     }

@@ -2,7 +2,7 @@
 
 use uct_api::{CacheLine, Error};
 
-use super::{CORRUPT, LINE, Memory, Mode, Stamp, payload_offset, record_size};
+use super::{CORRUPT, Hold, LINE, Memory, Mode, Stamp, payload_offset, record_size};
 use crate::atomic::{AtomicU32, Ordering, fence};
 
 /// A message in the ring. It lies wholly within a tier.
@@ -14,6 +14,16 @@ pub(crate) struct Record {
     /// The offsets of its payload, and of the next record.
     pub(crate) payload: usize,
     next: usize,
+}
+
+/// The oldest pinned record of the latest tier that has any.
+#[derive(Clone, Copy, Debug)]
+struct Pin {
+    position: u64,
+    tier_end: usize,
+    is_lasting: bool,
+    /// Whether it has had a part in what was published.
+    is_published: bool,
 }
 
 #[derive(Debug)]
@@ -29,6 +39,7 @@ pub(crate) struct Consumer<M> {
     release_at: usize,
     batch: usize,
     released: u64,
+    pin: Option<Pin>,
 }
 
 impl<M: Memory> Consumer<M> {
@@ -45,6 +56,7 @@ impl<M: Memory> Consumer<M> {
             release_at: offset + batch,
             batch,
             released: 0,
+            pin: None,
         }
     }
 
@@ -139,13 +151,53 @@ impl<M: Memory> Consumer<M> {
     /// Publishes the consumer's position. Returns true if the producer must be woken.
     #[must_use]
     pub(crate) fn release(&mut self) -> bool {
-        self.released = self.position();
+        let hold;
+        (self.released, hold) = match self.pin {
+            None => (self.position(), Hold::Free),
+            Some(pin) if pin.tier_end != self.end => (self.position(), Hold::Behind),
+            Some(pin) => (pin.position, if pin.is_lasting { Hold::Stuck } else { Hold::Free }),
+        };
+        if let Some(pin) = &mut self.pin {
+            pin.is_published = true;
+        }
         self.release_at = self.offset + self.batch;
         let room = &self.memory.control().room.0;
-        room.consumed.store(self.released, Ordering::Release);
+        room.consumed.store(self.released + hold as u64, Ordering::Release);
         // Pairs with the fence in `Producer::await_room`.
         fence(Ordering::SeqCst);
         room.wanted.load(Ordering::Relaxed) != 0 && room.wanted.swap(0, Ordering::Relaxed) != 0
+    }
+
+    /// Whether the producer has a tier to move on to.
+    #[inline]
+    pub(crate) fn can_pin(&self) -> bool {
+        self.end != M::TIERS[M::TIERS.len() - 1].end
+    }
+
+    /// Keeps the record that was just consumed, and all later ones of its tier, from being overwritten.
+    #[inline]
+    pub(crate) fn pin(&mut self, record: Record) {
+        if self.pin.is_none_or(|pin| pin.tier_end != self.end) {
+            let position = self.lap_end - (self.end - record.offset) as u64;
+            let is_published = self.pin.is_some_and(|pin| pin.is_published);
+            self.pin = Some(Pin { position, tier_end: self.end, is_lasting: false, is_published });
+        }
+    }
+
+    /// Has the producer wait for the pinned records no longer. A release may be due afterwards.
+    pub(crate) fn make_pin_lasting(&mut self) {
+        if let Some(pin) = &mut self.pin {
+            pin.is_lasting = true;
+            self.release_at = 0;
+        }
+    }
+
+    /// Ends all pins. A release may be due afterwards.
+    #[inline]
+    pub(crate) fn unpin(&mut self) {
+        if self.pin.take().is_some_and(|pin| pin.is_published) {
+            self.release_at = 0;
+        }
     }
 
     /// Publishes the polling mode. After [`Mode::Cold`], call [`mode_barrier`](super::mode_barrier)

@@ -16,6 +16,12 @@
 //! *jump* record sends the consumer to the start of a tier: the same one to wrap, another to grow
 //! or shrink. So the ring changes size with no agreement and no pause.
 //!
+//! # Pins
+//!
+//! The consumer may *pin* a record that it has passed, and then publishes no position behind it. If that lasts, it says
+//! so in the [`Hold`], and a producer that runs out of room moves on to the next tier. The last tier is only for that, and
+//! nothing is pinned in it.
+//!
 //! # Notification
 //!
 //! The consumer says in the [`Mode`] whether it is polling. If not, the producer must ring the
@@ -94,10 +100,29 @@ struct Reader {
 #[derive(Debug, Default)]
 #[repr(C)]
 struct Room {
-    /// The consumer's position: bytes passed since the ring was made. It is published in batches.
+    /// The consumer's position: bytes passed since the ring was made, plus its [`Hold`]. It is published in batches.
     consumed: AtomicU64,
     /// Not zero if the producer sleeps until `consumed` changes.
     wanted: AtomicU32,
+}
+
+/// What a pinned record means for the producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Hold {
+    /// Nothing: there is none, or it will soon be gone.
+    Free = 0,
+    /// The position stays at the record, so waiting for room in its tier may be in vain.
+    Stuck = 1,
+    /// It is in a tier that the consumer has left, so the ring must not shrink.
+    Behind = 2,
+}
+
+impl Hold {
+    /// Splits [`Room::consumed`].
+    fn and_position(word: u64) -> Option<(Self, u64)> {
+        let hold = *[Self::Free, Self::Stuck, Self::Behind].get(word as usize % LINE)?;
+        Some((hold, word - hold as u64))
+    }
 }
 
 /// Two cache lines, since processors fetch them in pairs.

@@ -24,7 +24,7 @@ impl Memory for Tiny {
 }
 
 impl Tiny {
-    fn word(&self, offset: usize) -> &AtomicU64 {
+    pub(super) fn word(&self, offset: usize) -> &AtomicU64 {
         &self.0.1[offset / LINE][1]
     }
 }

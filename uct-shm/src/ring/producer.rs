@@ -5,7 +5,7 @@ use std::ops::Range;
 use ucs_async::barrier;
 use uct_api::{CacheLine, Error};
 
-use super::{CORRUPT, LINE, Memory, Mode, Stamp, record_size};
+use super::{CORRUPT, Hold, LINE, Memory, Mode, Stamp, record_size};
 use crate::atomic::{Ordering, fence};
 
 /// How far ahead of the next record lines are prefetched, for records of one line and for longer ones.
@@ -37,8 +37,9 @@ pub(crate) struct Producer<M> {
     lap: u64,
     /// The position at which this tier was entered. What lies before it takes no room here.
     entered: u64,
-    /// The consumer's position, as last read.
+    /// The consumer's position and hold, as last read.
     consumed: u64,
+    hold: Hold,
     /// The position that the consumer must reach before the larger tiers can be used again.
     vacated: u64,
 }
@@ -47,7 +48,18 @@ impl<M: Memory> Producer<M> {
     pub(crate) fn new(memory: M) -> Self {
         let Range { start: offset, end: limit } = M::TIERS[0];
         let (lap, entered, consumed, vacated) = (0, 0, 0, 0);
-        Self { memory, offset, limit, sequence: 1, tier: 0, lap, entered, consumed, vacated }
+        Self {
+            memory,
+            offset,
+            limit,
+            sequence: 1,
+            tier: 0,
+            lap,
+            entered,
+            consumed,
+            hold: Hold::Free,
+            vacated,
+        }
     }
 
     /// The offset for a record of `size` bytes, if there is known to be room.
@@ -135,6 +147,13 @@ impl<M: Memory> Producer<M> {
         self.memory.hint(self.offset)
     }
 
+    /// The lines that a next record of this size would write or check, and their length. The consumer's prefetcher takes the
+    /// first of the payload along with the stamp's, so both are left out.
+    #[inline]
+    pub(crate) fn unpolled_lines(&self, size: usize) -> (CacheLine, usize) {
+        (self.memory.hint(self.offset + 2 * LINE), size - LINE)
+    }
+
     #[inline]
     fn stamp(&mut self, stamp: Stamp, next: usize) {
         let following = self.sequence.wrapping_add(1);
@@ -180,7 +199,8 @@ impl<M: Memory> Producer<M> {
     /// Whether the consumer has moved since its position was last read.
     #[inline]
     pub(crate) fn consumer_moved(&self) -> bool {
-        self.memory.control().room.0.consumed.load(Ordering::Relaxed) != self.consumed
+        self.memory.control().room.0.consumed.load(Ordering::Relaxed)
+            != self.consumed + self.hold as u64
     }
 
     /// Asks to be woken when the consumer moves, and returns false if it has already.
@@ -189,6 +209,11 @@ impl<M: Memory> Producer<M> {
         // Pairs with the fence in `Consumer::release`.
         fence(Ordering::SeqCst);
         !self.consumer_moved()
+    }
+
+    /// Whether a full ring has to grow, because the consumer keeps a record in its tier.
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.hold == Hold::Stuck && self.consumed >= self.entered
     }
 
     pub(crate) fn tier(&self) -> usize {
@@ -214,7 +239,10 @@ impl<M: Memory> Producer<M> {
     /// Goes back to the smallest tier if the ring is empty. Returns the offset of the one line in
     /// the larger tiers that the consumer still has to read.
     pub(crate) fn shrink(&mut self) -> Option<usize> {
-        if self.tier == 0 || self.refresh().is_err() || self.consumed != self.position() {
+        if self.tier == 0
+            || self.refresh().is_err()
+            || (self.consumed, self.hold) != (self.position(), Hold::Free)
+        {
             return None;
         }
         let jump = self.offset;
@@ -239,13 +267,10 @@ impl<M: Memory> Producer<M> {
 
     fn refresh(&mut self) -> Result<(), Error> {
         // Acquires the store in `Consumer::release`: the consumer is done with what it has passed.
-        let consumed = self.memory.control().room.0.consumed.load(Ordering::Acquire);
-        if !(self.consumed..=self.position()).contains(&consumed)
-            || !consumed.is_multiple_of(LINE as u64)
-        {
-            return Err(CORRUPT);
-        }
-        self.consumed = consumed;
+        let word = self.memory.control().room.0.consumed.load(Ordering::Acquire);
+        let is_possible =
+            |(_, consumed): &(Hold, u64)| (self.consumed..=self.position()).contains(consumed);
+        (self.hold, self.consumed) = Hold::and_position(word).filter(is_possible).ok_or(CORRUPT)?;
         self.set_limit();
         Ok(())
     }

@@ -47,6 +47,36 @@ fn the_ring_is_a_queue_through_wraps_growth_shrinking_and_lookalikes() {
 }
 
 #[test]
+fn a_pinned_record_stays_and_a_lasting_pin_does_not_stop_the_ring() {
+    let (mut producer, mut consumer) = ring();
+    write(&mut producer, 7, 8, 0).unwrap();
+    let pinned = consumer.peek().unwrap().unwrap();
+    consumer.advance(pinned);
+    consumer.pin(pinned);
+    write(&mut producer, 1, 8, 0).unwrap();
+    assert_eq!(read(&mut consumer).unwrap().0, Some((1, 8)));
+    assert_eq!((write(&mut producer, 2, 8, 0), producer.is_stuck()), (Err(NoRoom::Full), false));
+
+    assert!(producer.await_room());
+    consumer.make_pin_lasting();
+    assert!(consumer.should_release() && consumer.release() && producer.consumer_moved());
+    assert_eq!((write(&mut producer, 2, 8, 0), producer.is_stuck()), (Err(NoRoom::Full), true));
+    producer.grow(1);
+    assert!(!producer.is_stuck());
+    for word in 2..100 {
+        write(&mut producer, word, 8, 0).unwrap();
+        assert_eq!(read(&mut consumer).unwrap().0, Some((word, 8)));
+    }
+    assert!(!consumer.can_pin() && !consumer.release());
+    assert_eq!(producer.shrink(), None);
+    assert_eq!(consumer.memory.word(pinned.offset).load(Ordering::Relaxed), 7);
+
+    consumer.unpin();
+    assert!(consumer.should_release() && !consumer.release());
+    assert!(producer.shrink().is_some());
+}
+
+#[test]
 fn an_overwritten_stamp_fails_the_audit() {
     let (mut producer, mut consumer) = ring();
     write(&mut producer, 1, 8, 0).unwrap();
@@ -56,7 +86,7 @@ fn an_overwritten_stamp_fails_the_audit() {
 
 #[test]
 fn impossible_positions_and_modes_are_corruption() {
-    for consumed in [1, 1 << 20, u64::MAX] {
+    for consumed in [3, 1 << 20, u64::MAX] {
         let (mut producer, _) = ring();
         write(&mut producer, 1, 8, 0).unwrap();
         producer.memory.control().room.0.consumed.store(consumed, Ordering::Relaxed);

@@ -30,6 +30,7 @@ impl Iface {
         self.disconnect(link, ABORTED);
         let state = self.links.remove(link)?;
         self.grown.refund(state.outbound.ring.tier());
+        self.choose_leased_rings();
         Some(state)
     }
 
@@ -76,8 +77,7 @@ impl Iface {
         // The bound stops a peer that disconnected and goes on writing.
         let end = state.inbound.position() + 4 * HALF as u64;
         while state.inbound.position() < end
-            && let Ok(Some(_)) =
-                state.inbound.read(&None, |header, data| sink.message(link, header, data))
+            && let Ok(Some(_)) = state.inbound.read(link, &None, &mut self.leases, sink)
         {
             events += 1;
         }

@@ -7,6 +7,7 @@ mod fallback;
 #[allow(unsafe_code)]
 mod get;
 mod lean;
+mod leasing;
 #[allow(unsafe_code)]
 mod outbound;
 mod receiving;
@@ -44,6 +45,7 @@ use self::sockets::{Key, Retries};
 use crate::address::Address;
 use crate::budget::{Claim, Spares};
 use crate::distance::{Eviction, Gauge};
+use crate::leases::Leases;
 use crate::mailbox;
 use crate::mapping::SharedDoorbell;
 use crate::process::{ProcessId, Processes};
@@ -162,6 +164,7 @@ struct Iface {
     /// Those that have gone cold since the last tick.
     unaudited: Vec<LinkId>,
     likely_reply: LikelyReply,
+    leases: Leases,
     blocked: Vec<LinkId>,
     deferred: VecDeque<Deferred>,
     doorbell: SharedDoorbell,
@@ -203,6 +206,7 @@ impl Iface {
             hot: 0,
             unaudited: Vec::new(),
             likely_reply: LikelyReply::default(),
+            leases: Leases::default(),
             blocked: Vec::new(),
             deferred: VecDeque::new(),
             doorbell,
@@ -270,6 +274,10 @@ unsafe impl Transport for Iface {
         Some(self.likely_reply.clone())
     }
 
+    fn offer_leases(&mut self, kind: Option<u8>) {
+        self.leases.kind = kind;
+    }
+
     fn send_with(
         &mut self,
         link: LinkId,
@@ -303,6 +311,7 @@ unsafe impl Transport for Iface {
         let events = self.deliver_deferred(sink) + self.serve_sockets(sink);
         self.probe_peers();
         self.measure_distances();
+        self.age_leases();
         self.sweep();
         self.audit_cold();
         self.shrink_idle();

@@ -9,7 +9,7 @@ use uct_api::{Error, Header, LikelyReply, LinkWriter, Slot, Writer};
 use super::MAX_MESSAGE;
 use super::connecting::Peer;
 use super::lean::Wire;
-use crate::distance::{ANSWERS_OVERWRITE_FROM, choose_stores};
+use crate::distance::{ANSWERS_OVERWRITE_FROM, BYPASS_FROM, choose_stores};
 use crate::ring::{LINE, ONE_LINE, Producer, record_size};
 use crate::segment::Half;
 
@@ -53,6 +53,9 @@ impl Outbound {
         // In a ping-pong, prefetching would delay the record that was just published.
         if likely_reply.on_send(ring.next_line(), size / LINE) {
             ring.prefetch_ahead(size);
+        } else if size > LINE && !(capacity >= BYPASS_FROM && is_long_and_far) {
+            let (start, len) = ring.unpolled_lines(size);
+            likely_reply.expect(start, len);
         }
         true
     }

@@ -8,6 +8,7 @@ use uct_api::{Busy, Error, Flow, LinkId, Sink};
 use super::{Iface, Link};
 use crate::distance::{self, Distance, Eviction};
 use crate::doorbell::BELLS;
+use crate::leases::{Leases, Term};
 use crate::ring::{self, LINE, Mode};
 
 /// How many rings are polled without a doorbell.
@@ -34,12 +35,14 @@ pub(super) enum Polling {
 impl Link {
     /// Delivers a batch of messages.
     #[inline(always)]
-    fn deliver(&mut self, link: LinkId, sink: &mut dyn Sink) -> Result<usize, Error> {
+    fn deliver(
+        &mut self,
+        link: LinkId,
+        leases: &mut Leases,
+        sink: &mut dyn Sink,
+    ) -> Result<usize, Error> {
         let mut count = 0;
-        while let Some(flow) = self
-            .inbound
-            .read(&self.eviction, |header, payload| sink.message(link, header, payload))?
-        {
+        while let Some(flow) = self.inbound.read(link, &self.eviction, leases, sink)? {
             count += 1;
             if self.inbound.should_release() && self.release() || flow == Flow::Pause {
                 break;
@@ -57,12 +60,12 @@ impl Link {
 
     /// Says whether a batch is over.
     #[cold]
-    fn release(&mut self) -> bool {
+    pub(super) fn release(&mut self) -> bool {
         let before = self.inbound.released();
         if self.inbound.release() {
             self.outbound.wire.wake();
         }
-        before / BATCH != self.inbound.released() / BATCH
+        before / BATCH != self.inbound.position() / BATCH
     }
 
     #[cold]
@@ -93,6 +96,7 @@ impl Iface {
     pub(super) fn poll_rings(&mut self, sink: &mut dyn Sink) -> usize {
         let mut events = 0;
         let is_slow = self.asleep
+            | matches!(self.leases.term, Term::Fresh | Term::Aged)
             | self.doorbell.is_rung()
             | (self.deferred.len() | self.blocked.len() != 0)
             | (self.polled.len() != self.hot);
@@ -103,7 +107,7 @@ impl Iface {
             if let Some(state) = self.links.value_at(link.index())
                 && state.inbound.is_ready()
             {
-                match state.deliver(link, sink) {
+                match state.deliver(link, &mut self.leases, sink) {
                     Ok(count) => events += count,
                     Err(error) => return events + self.corrupt(link, error),
                 }
@@ -118,6 +122,7 @@ impl Iface {
 
     #[inline(never)]
     fn poll_slow(&mut self, sink: &mut dyn Sink) -> usize {
+        self.settle_leases();
         if std::mem::take(&mut self.asleep) {
             self.doorbell.wake_up();
         }
@@ -252,6 +257,7 @@ impl Iface {
         if self.polled.iter().any(ready) {
             return Err(Busy);
         }
+        self.let_leases_last();
         self.demote(|_| true);
         self.drop_drained();
         self.audit_cold();

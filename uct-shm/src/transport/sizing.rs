@@ -6,7 +6,7 @@ use uct_api::{Busy, LinkId, MAX_RESERVE};
 
 use super::{Iface, MAX_MESSAGE, Setup};
 use crate::ring::{LINE, Memory, NoRoom, Producer, record_size};
-use crate::segment::Half;
+use crate::segment::{Half, SPARE_TIER};
 
 /// How far a worker's rings may grow, together, because they were full of short records. Growing
 /// then only saves waiting, and an all-to-all would otherwise grow every ring.
@@ -14,9 +14,9 @@ const SHORT_BUDGET: usize = 1 << 20;
 /// The same for records of [`LONG`] bytes and more, which need room to keep two cores copying.
 const LONG_BUDGET: usize = 20 << 20;
 const LONG: usize = 4 << 10;
-/// The part of that within which a ring may take the last tier. Many busy rings evict each other
+/// The part of that within which a ring may take the largest tier. Many busy rings evict each other
 /// from a core's cache without it.
-const LAST_TIER_BUDGET: usize = 6 << 20;
+const LARGEST_TIER_BUDGET: usize = 6 << 20;
 /// How many of its records a busy ring should hold: each wrap costs two misses, and each eighth a fence.
 const ROOMY: usize = 32;
 /// The same for long records. A line that is still in the reader's private cache after a lap takes
@@ -46,8 +46,9 @@ impl Grown {
     /// Whether a ring may grow from the tier `old` to `new`, for records of `size` bytes.
     fn affords(&self, old: usize, new: usize, size: usize) -> bool {
         let budget = match size {
+            _ if new == SPARE_TIER => return false,
             ..LONG => SHORT_BUDGET,
-            _ if new + 1 == Half::TIERS.len() => LAST_TIER_BUDGET,
+            _ if new + 1 == SPARE_TIER => LARGEST_TIER_BUDGET,
             _ => LONG_BUDGET,
         };
         self.bytes + cost(new) - cost(old) <= budget
@@ -118,6 +119,7 @@ impl Iface {
             Ok(()) if cramped && next.is_some() => next,
             Ok(()) => return Ok(()),
             Err(NoRoom::TooLarge) => larger.find(|&tier| holds(tier)),
+            Err(NoRoom::Full) if ring.is_stuck() => larger.next(),
             Err(NoRoom::Full) => next,
             Err(NoRoom::Corrupt(error)) => {
                 self.break_link(link, error);

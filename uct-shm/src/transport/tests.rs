@@ -53,6 +53,22 @@ fn a_ring_that_grew_before_it_was_accepted_outlives_its_sender() {
     }
 }
 
+struct Inbox(Vec<(Header, Vec<u8>)>);
+
+impl Sink for Inbox {
+    fn message(&mut self, _: LinkId, header: Header, payload: uct_api::Payload<'_>) -> Flow {
+        self.0.push((header, payload.to_vec()));
+        Flow::Continue
+    }
+    fn incoming(&mut self, _: uct_api::Hello) -> Option<LinkId> {
+        None
+    }
+    fn writable(&mut self, _: LinkId) {}
+    fn completed(&mut self, _: LinkId, _: Token, _: Result<(), Error>) {}
+    fn failed(&mut self, _: LinkId, _: Error) {}
+    fn drained(&mut self, _: LinkId) {}
+}
+
 #[test]
 fn records_that_go_through_memory_arrive_intact() {
     let (producer, _, file) = crate::segment::create().unwrap();
@@ -67,12 +83,10 @@ fn records_that_go_through_memory_arrive_intact() {
 
     let eviction = Eviction::detect();
     for len in [EVICT_FROM, 1000, BYPASS_FROM - 1, BYPASS_FROM, 5001, MAX_MESSAGE] {
-        let (sent, mut received) = ((0..len).map(|at| (at % 251) as u8).collect::<Vec<_>>(), None);
+        let sent: Vec<_> = (0..len).map(|at| (at % 251) as u8).collect();
         assert!(outbound.put(Header::new(1, 2), len, |slot| slot.put(&sent)));
-        let read = consumer.read(&eviction, |header, payload| {
-            received = Some((header, payload.to_vec()));
-            Flow::Continue
-        });
-        assert_eq!((read, received), (Ok(Some(Flow::Continue)), Some((Header::new(1, 2), sent))));
+        let mut inbox = Inbox(Vec::new());
+        let read = consumer.read(LinkId::new(0, 0), &eviction, &mut Leases::default(), &mut inbox);
+        assert_eq!((read, inbox.0), (Ok(Some(Flow::Continue)), vec![(Header::new(1, 2), sent)]));
     }
 }

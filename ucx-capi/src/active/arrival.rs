@@ -7,7 +7,7 @@ use std::num::NonZeroI32;
 use std::ptr;
 
 use ucx_facade::ActiveMessage;
-use ucx_facade::raw::{self, Arrival};
+use ucx_facade::raw::{self, Arrival, PairId, Payload};
 
 use crate::abi::*;
 use crate::datatype::reserve;
@@ -69,7 +69,7 @@ impl AmState {
     }
 
     #[inline(always)]
-    fn is_aligned(&self, data: &[u8]) -> bool {
+    fn is_aligned(&self, data: Payload<'_>) -> bool {
         !data.is_empty() && data.as_ptr().addr() & (self.alignment - 1) == 0
     }
 
@@ -120,7 +120,7 @@ impl AmState {
 #[derive(Clone, Copy)]
 struct Invocation<'a> {
     handler: Handler,
-    header: &'a [u8],
+    header: Payload<'a>,
     reply_endpoint: Opaque,
 }
 
@@ -132,7 +132,7 @@ impl Invocation<'_> {
             self;
         let reply = if reply_ep.is_null() { 0 } else { UCP_AM_RECV_ATTR_FIELD_REPLY_EP };
         let params = ucp_am_recv_param_t { recv_attr: flag | reply, reply_ep };
-        let start = if header.is_empty() { ptr::null() } else { header.as_ptr() };
+        let start = if header.is_empty() { ptr::null() } else { header.as_ptr().cast() };
         match function {
             Function::New(call) => call(argument, start, header.len(), data, len, &params),
             Function::Old(call) => call(argument, data, len, reply_ep, UCP_CB_PARAM_FLAG_DATA),
@@ -141,20 +141,19 @@ impl Invocation<'_> {
 }
 
 impl Worker {
-    /// Calls the handler of a message that wants no reply with its data where it lies, or else gives false.
+    /// Calls the handler of a message with its data where it lies, or else gives false.
     #[inline(always)]
     pub(crate) fn show_in_place(&self, arrival: Arrival<'_>) -> bool {
         let (id, flags, header, data) = arrival.parts();
         let handler = self.am.handlers.borrow().get(usize::from(id)).copied().flatten();
-        let Some((function, argument)) =
-            handler.filter(|_| !flags.reply && self.am.is_aligned(data))
-        else {
+        let Some((function, argument)) = handler.filter(|_| self.am.is_aligned(data)) else {
             return false;
         };
+        let reply_endpoint =
+            if flags.reply { self.known_endpoint(arrival.pair()) } else { Some(ptr::null_mut()) };
+        let Some(reply_endpoint) = reply_endpoint else { return false };
         let handler = Handler { function: Function::New(function), argument };
-        if let Some(shown) =
-            self.show(Invocation { handler, header, reply_endpoint: ptr::null_mut() }, data)
-        {
+        if let Some(shown) = self.show(Invocation { handler, header, reply_endpoint }, data) {
             self.keep_arrival(shown, arrival);
         }
         true
@@ -162,7 +161,7 @@ impl Worker {
 
     #[cold]
     fn keep_arrival(&self, shown: (*const u8, usize), arrival: Arrival<'_>) {
-        self.keep(shown, Box::new(arrival.keep()));
+        self.keep(shown, arrival.keep());
     }
 
     #[inline(always)]
@@ -170,9 +169,10 @@ impl Worker {
         let wants_reply = raw::am_flags(&message).reply;
         let reply_endpoint =
             if wants_reply { self.reply_endpoint(&message) } else { ptr::null_mut() };
-        match message.data() {
+        match message.data().map(Payload::from) {
             Some(data) if self.am.is_aligned(data) => {
-                let invocation = Invocation { handler, header: message.header(), reply_endpoint };
+                let invocation =
+                    Invocation { handler, header: message.header().into(), reply_endpoint };
                 if let Some(shown) = self.show(invocation, data) {
                     self.keep(shown, Box::new(message));
                 }
@@ -194,7 +194,7 @@ impl Worker {
     ) -> Result<()> {
         // A handler may receive the data, which ends the message, and still read the header.
         let header = message.header().to_vec();
-        let invocation = Invocation { handler, header: &header, reply_endpoint };
+        let invocation = Invocation { handler, header: header[..].into(), reply_endpoint };
         if let Some(data) = message.data() {
             let mut copy = self.am.aligned_room(data.len())?;
             copy.extend_from_slice(data);
@@ -219,11 +219,11 @@ impl Worker {
 
     /// Calls a handler with data that is here. Returns its descriptor and length if it is kept.
     #[inline(always)]
-    fn show(&self, invocation: Invocation<'_>, data: &[u8]) -> Option<(*const u8, usize)> {
+    fn show(&self, invocation: Invocation<'_>, data: Payload<'_>) -> Option<(*const u8, usize)> {
         self.usage.receive(data.len());
-        self.am.shown.set(data.as_ptr());
+        self.am.shown.set(data.as_ptr().cast());
         self.am.shown_len.set(data.len());
-        let status = invocation.call(data.as_ptr(), data.len(), UCP_AM_RECV_ATTR_FLAG_DATA);
+        let status = invocation.call(data.as_ptr().cast(), data.len(), UCP_AM_RECV_ATTR_FLAG_DATA);
         let descriptor = self.am.shown.replace(ptr::null());
         (status == UCS_INPROGRESS && !descriptor.is_null())
             .then(|| (descriptor, self.am.shown_len.get()))
@@ -231,7 +231,7 @@ impl Worker {
 
     /// The same for the last `len` bytes of `copy`.
     fn show_copy(&self, invocation: Invocation<'_>, copy: Vec<u8>, len: usize) {
-        if let Some(shown) = self.show(invocation, &copy[copy.len() - len..]) {
+        if let Some(shown) = self.show(invocation, copy[copy.len() - len..].into()) {
             self.keep(shown, Box::new(copy));
         }
     }
@@ -241,11 +241,16 @@ impl Worker {
     }
 
     /// The program's own endpoint of the sender's pair if it has one that works, since programs compare them.
+    #[inline(never)]
+    fn known_endpoint(&self, pair: PairId) -> Option<Opaque> {
+        let suits = |known: &Endpoint| known.sockets.is_some() || known.engine().error().is_none();
+        self.endpoints.find(pair, suits).map(|known| known.handle())
+    }
+
     fn reply_endpoint(&self, message: &ActiveMessage) -> Opaque {
         let pair = raw::pair_of(message);
-        let suits = |known: &Endpoint| known.sockets.is_some() || known.engine().error().is_none();
-        if let Some(known) = self.endpoints.find(pair, suits) {
-            return known.handle();
+        if let Some(known) = self.known_endpoint(pair) {
+            return known;
         }
         // All the messages that a closed endpoint has left share one dead endpoint.
         let back = message.reply_endpoint();

@@ -57,6 +57,7 @@ fn set_handler(worker: &Worker, id: u16, function: Option<Function>, argument: O
     let this = NonNull::from(worker);
     let handler = function.map(|function| Handler { function, argument });
     worker.am.set_handler(id, handler);
+    raw::read_in_place(&worker.engine);
     raw::expect_eager(&worker.engine, MAX_EAGER, id, matches!(function, Some(Function::Old(_))));
     match handler {
         // SAFETY: the worker owns the engine, which runs handlers only within the worker's calls.

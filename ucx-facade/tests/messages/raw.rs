@@ -179,16 +179,18 @@ fn a_binding_sees_active_messages_first_and_may_keep_them(transport: &str) {
         raw::progress(
             &pair.receiver,
             |arrival| {
-                let number = arrival.parts().2[0];
+                let header = arrival.parts().2;
+                let (number, address) = (header.to_vec()[0], header.as_ptr().cast::<u8>());
                 seen.push(number);
-                kept.extend((number % 3 == 0).then(|| arrival.keep()));
+                kept.extend((number % 3 == 0).then(|| (address, arrival.keep())));
                 number % 3 != 1
             },
             drop,
         );
     }
     assert_eq!((seen, told.try_iter().collect()), ((0..9).collect(), vec![1, 4, 7]));
-    assert!(kept.iter().map(|message| message.header()[0]).eq([0, 3, 6]));
+    // SAFETY: the messages are kept.
+    assert!(kept.iter().map(|(header, _)| unsafe { header.read() }).eq([0, 3, 6]));
     assert_eq!(pair.receiver.unexpected_bytes(), 3 * (128 + 9));
     drop(kept);
     pair.assert_drained();

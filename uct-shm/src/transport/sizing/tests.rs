@@ -13,13 +13,13 @@ fn tiers(rings: usize, size: usize) -> Vec<usize> {
 }
 
 #[test]
-fn two_rings_get_the_last_tier_and_leave_room_for_many_more() {
-    let (tiers, last) = (tiers(24, LONG), Half::TIERS.len() - 1);
+fn two_rings_get_the_largest_tier_and_leave_room_for_many_more() {
+    let (tiers, last) = (tiers(24, LONG), SPARE_TIER - 1);
     assert_eq!(tiers[..2], [last; 2]);
     assert_eq!(tiers[2..], [last - 1; 22]);
 }
 
 #[test]
-fn short_records_never_get_the_last_tier() {
-    assert_eq!(tiers(1, LONG - 1), [Half::TIERS.len() - 2]);
+fn short_records_never_get_the_largest_tier() {
+    assert_eq!(tiers(1, LONG - 1), [SPARE_TIER - 2]);
 }
