@@ -249,10 +249,9 @@ impl<M: Threading> Inner<M> {
         for slot in batch.drain() {
             if !first(slot) {
                 self.handle_other(slot);
-            } else if let Some(handled) = slot {
-                handled.end_lease();
             }
         }
+        batch.end_leases();
         if self.handlers_alone(
             #[inline(always)]
             |handlers| handlers.rest(batch),

@@ -12,7 +12,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
-use uct_api::{Busy, CacheLine, Error, Flow, Header, LinkId, Payload, Sink, Slot};
+use uct_api::{Busy, CacheLine, Error, Flow, Header, LinkId, Payload, Sink, Slot, rare};
 
 use crate::distance::{BYPASS_FROM, EVICT_FROM, Eviction};
 use crate::leases::Leases;
@@ -222,8 +222,11 @@ impl Consumer<Half> {
             (start.add(record.offset).cast::<u64>().add(1).read_volatile(), payload)
         };
         let header = Header::new(record.kind, word);
-        let flow = if record.len > ONE_LINE
-            && let Some(lessor) = leases.lessor(link, record.kind)
+        if record.len <= ONE_LINE {
+            return Ok(Some(sink.message(link, header, payload)));
+        }
+        rare();
+        let flow = if let Some(lessor) = leases.lessor(link, record.kind)
             && self.can_pin()
         {
             // SAFETY: there is a lessor only for rings whose mapping it owns, and a pin lasts until no lease is out.

@@ -28,13 +28,15 @@ pub struct Batch(Box<Slots>);
 #[derive(Debug)]
 struct Slots {
     len: usize,
+    /// No later slot has a lease.
+    leased: usize,
     /// Those from `len` on are spare.
     slots: [Option<Delivery>; SLOTS],
 }
 
 impl Default for Batch {
     fn default() -> Self {
-        Self(Box::new(Slots { len: 0, slots: [const { None }; SLOTS] }))
+        Self(Box::new(Slots { len: 0, leased: 0, slots: [const { None }; SLOTS] }))
     }
 }
 
@@ -59,6 +61,15 @@ impl Batch {
         self.0.slots[..len].iter_mut()
     }
 
+    /// Gives back the transports' memory that the messages in its slots have leased. They must have been handled.
+    #[inline(always)]
+    pub fn end_leases(&mut self) {
+        if self.0.leased > 0 {
+            let leased = std::mem::take(&mut self.0.leased);
+            self.0.slots.iter_mut().take(leased).flatten().for_each(|it| it.0.lease.end());
+        }
+    }
+
     /// The sum of its messages' lengths.
     pub(super) fn bytes(&self) -> usize {
         self.0.slots.iter().take(self.0.len).flatten().map(Delivery::held_len).sum()
@@ -76,6 +87,7 @@ impl Batch {
     pub(super) fn push_leased(&mut self, len: usize, fill: impl FnOnce(&mut Delivery)) -> bool {
         fill(self.0.slots[self.0.len].get_or_insert_with(Delivery::blank));
         self.0.len += 1;
+        self.0.leased = self.0.len;
         self.0.len * len >= LEASED_BYTES || self.is_full()
     }
 

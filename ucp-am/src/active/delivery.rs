@@ -113,12 +113,6 @@ impl Delivery {
         self.0.lease.payload().is_some()
     }
 
-    /// Lets go of any such bytes, once the message has been handled.
-    #[inline(always)]
-    pub fn end_lease(&mut self) {
-        self.0.lease.end();
-    }
-
     /// Copies any such bytes to its own storage.
     #[inline(always)]
     pub fn copy_lease(&mut self) {
