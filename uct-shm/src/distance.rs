@@ -19,12 +19,14 @@ pub(crate) use self::processor::{Eviction, sample};
 /// To a far reader, payloads of this length and more are written past the cache. For shorter ones, the fence
 /// that this takes costs too much.
 pub(crate) const BYPASS_FROM: usize = 4 << 10;
-/// From this length on, an answer overwrites a far reader's lines instead. Its latency counts, and not its rate.
-pub(crate) const ANSWERS_OVERWRITE_FROM: usize = 960;
-/// At these lengths, that has the best rate too.
-const OVERWRITTEN: Range<usize> = BYPASS_FROM..8 << 10;
-/// A far reader evicts those from this length on, so that the writer finds their lines in memory.
-pub(crate) const EVICT_FROM: usize = 192;
+/// At these lengths, overwriting its lines has the best rate.
+pub(crate) const OVERWRITTEN: Range<usize> = 2560..8 << 10;
+/// It evicts shorter ones, so that the writer finds their lines in memory.
+pub(crate) const EVICTED: Range<usize> = 192..OVERWRITTEN.start;
+/// The longest answer whose lines are prefetched, for a far reader and for a near one. Longer ones are written with
+/// `rep movsb`, which takes lines over faster than any prefetch.
+pub(crate) const FAR_PREFETCHED: usize = 2 << 10;
+pub(crate) const NEAR_PREFETCHED: usize = 4352;
 /// An interrupt can spoil any one sample, so it takes this many in a row to change the verdict.
 const IN_A_ROW: u8 = 3;
 /// A line that was prefetched long ago looks near, so it takes more to overturn the verdict that the peer is far.

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use uct_api::{Busy, CacheLine, Error, Flow, Header, LinkId, Payload, Sink, Slot, rare};
 
-use crate::distance::{BYPASS_FROM, EVICT_FROM, Eviction};
+use crate::distance::{EVICTED, Eviction};
 use crate::leases::Leases;
 use crate::mapping::{self, Mapping};
 use crate::ring::{self, Consumer, Control, LINE, Memory, ONE_LINE, Producer};
@@ -37,6 +37,10 @@ const RKEYS_AT: usize = 4 * KIB;
 const FIRST_PART: usize = RKEYS_AT + MAX_RKEYS * size_of::<u64>();
 /// The size of a half. No more than this can be unread in it.
 pub(crate) const HALF: usize = TIERS[TIERS.len() - 1].end.next_multiple_of(64 * KIB);
+
+/// The copy of a payload from this length on is slow to start its misses, so its first bytes are prefetched.
+const STARTS_SLOWLY: usize = 4 * KIB;
+const HEAD_START: usize = 2 * KIB;
 
 /// One direction of a link.
 #[derive(Debug)]
@@ -226,6 +230,9 @@ impl Consumer<Half> {
             return Ok(Some(sink.message(link, header, payload)));
         }
         rare();
+        if record.len >= STARTS_SLOWLY {
+            self.memory.hint(record.payload).prefetch_to_read(HEAD_START);
+        }
         let flow = if let Some(lessor) = leases.lessor(link, record.kind)
             && self.can_pin()
         {
@@ -239,7 +246,7 @@ impl Consumer<Half> {
         } else {
             sink.message(link, header, payload)
         };
-        if (EVICT_FROM..BYPASS_FROM).contains(&record.len)
+        if EVICTED.contains(&record.len)
             && let Some(eviction) = evicts
             && flow == Flow::Continue
         {

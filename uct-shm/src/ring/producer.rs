@@ -128,12 +128,12 @@ impl<M: Memory> Producer<M> {
     /// Prefetches lines for the next records, which are likely to be of this size. A stamp must wait for the
     /// other lines of its record and for the check of the line behind them, and all are in the consumer's cache.
     #[inline(always)]
-    pub(crate) fn prefetch_ahead(&self, size: usize) {
+    pub(crate) fn prefetch_ahead(&self, size: usize, is_overwritten: bool) {
         let prefetch = |ahead| self.memory.hint(self.offset + ahead).prefetch();
         match size {
             LINE => [LINE, SHORT_LEAD].into_iter().for_each(prefetch),
             // Such a copy overlaps its own misses.
-            SELF_PREFETCHING.. => prefetch(size),
+            _ if is_overwritten || size >= SELF_PREFETCHING => prefetch(size),
             _ if self.reserve(LEAD + size).is_some() => {
                 (1..size / LINE + 1).for_each(|line| prefetch(LEAD + line * LINE))
             }
@@ -147,11 +147,12 @@ impl<M: Memory> Producer<M> {
         self.memory.hint(self.offset)
     }
 
-    /// The lines that a next record of this size would write or check, and their length. The consumer's prefetcher takes the
-    /// first of the payload along with the stamp's, so both are left out.
+    /// The lines that a next record of this size would write or check, and their length. Without `payload` that is only the
+    /// line behind it. The consumer's prefetcher takes the first line of a payload along with the stamp's, so it is left out.
     #[inline]
-    pub(crate) fn unpolled_lines(&self, size: usize) -> (CacheLine, usize) {
-        (self.memory.hint(self.offset + 2 * LINE), size - LINE)
+    pub(crate) fn unpolled_lines(&self, size: usize, payload: bool) -> (CacheLine, usize) {
+        let from = if payload { 2 * LINE } else { size };
+        (self.memory.hint(self.offset + from), size + LINE - from)
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use uct_api::{Error, Header, LikelyReply, LinkWriter, Slot, Writer};
 use super::MAX_MESSAGE;
 use super::connecting::Peer;
 use super::lean::Wire;
-use crate::distance::{ANSWERS_OVERWRITE_FROM, BYPASS_FROM, choose_stores};
+use crate::distance::{FAR_PREFETCHED, NEAR_PREFETCHED, OVERWRITTEN, choose_stores};
 use crate::ring::{LINE, ONE_LINE, Producer, record_size};
 use crate::segment::Half;
 
@@ -34,7 +34,7 @@ impl Outbound {
         fill: impl FnOnce(&mut Slot<'_>),
     ) -> bool {
         let Self { ring, likely_reply, .. } = self;
-        let is_long_and_far = capacity >= ANSWERS_OVERWRITE_FROM && ring.is_far();
+        let is_long_and_far = capacity > FAR_PREFETCHED && ring.is_far();
         let written = ring.write(
             header,
             capacity,
@@ -52,9 +52,10 @@ impl Outbound {
         let size = record_size(capacity);
         // In a ping-pong, prefetching would delay the record that was just published.
         if likely_reply.on_send(ring.next_line(), size / LINE) {
-            ring.prefetch_ahead(size);
-        } else if size > LINE && !(capacity >= BYPASS_FROM && is_long_and_far) {
-            let (start, len) = ring.unpolled_lines(size);
+            ring.prefetch_ahead(size, is_long_and_far && capacity >= OVERWRITTEN.start);
+        } else if size > LINE {
+            let (start, len) =
+                ring.unpolled_lines(size, !is_long_and_far && capacity <= NEAR_PREFETCHED);
             likely_reply.expect(start, len);
         }
         true

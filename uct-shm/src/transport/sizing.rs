@@ -13,7 +13,7 @@ use crate::segment::{Half, SPARE_TIER};
 const SHORT_BUDGET: usize = 1 << 20;
 /// The same for records of [`LONG`] bytes and more, which need room to keep two cores copying.
 const LONG_BUDGET: usize = 20 << 20;
-const LONG: usize = 4 << 10;
+const LONG: usize = 2 << 10;
 /// The part of that within which a ring may take the largest tier. Many busy rings evict each other
 /// from a core's cache without it.
 const LARGEST_TIER_BUDGET: usize = 6 << 20;

@@ -2,7 +2,7 @@ use uct_api::conformance::{End, Rig, Subject, numbered};
 use uct_api::{Flow, MAX_RESERVE};
 
 use super::*;
-use crate::distance::{BYPASS_FROM, EVICT_FROM};
+use crate::distance::{BYPASS_FROM, EVICTED};
 
 /// A worker whose backlog holds one connection.
 #[derive(Debug)]
@@ -82,7 +82,7 @@ fn records_that_go_through_memory_arrive_intact() {
     outbound.ring.grow(3);
 
     let eviction = Eviction::detect();
-    for len in [EVICT_FROM, 1000, BYPASS_FROM - 1, BYPASS_FROM, 5001, MAX_MESSAGE] {
+    for len in [EVICTED.start, 1000, EVICTED.end, BYPASS_FROM - 1, BYPASS_FROM, 5001, MAX_MESSAGE] {
         let sent: Vec<_> = (0..len).map(|at| (at % 251) as u8).collect();
         assert!(outbound.put(Header::new(1, 2), len, |slot| slot.put(&sent)));
         let mut inbox = Inbox(Vec::new());

@@ -26,7 +26,7 @@ static LOOP_UP_TO: LazyLock<usize> = LazyLock::new(|| {
     match (is_amd && is_x86_feature_detected!("avx2"), is_x86_feature_detected!("avx512f")) {
         (false, _) => 0,
         (true, false) => usize::MAX,
-        (true, true) => 5 << 10,
+        (true, true) => 4352,
     }
 });
 
