@@ -98,6 +98,13 @@ impl Mode {
     pub const fn id_leads(len: usize) -> bool {
         len <= 2 << 10
     }
+
+    /// Takes the id out of such a payload.
+    #[inline(always)]
+    pub fn take_id(payload: &mut Payload<'_>) -> Option<Id> {
+        let leads = Self::id_leads(payload.len());
+        if leads { payload.take_word() } else { payload.take_last_word() }.map(Id::from_wire)
+    }
 }
 
 /// Asks the rendezvous protocol to fill a receive.

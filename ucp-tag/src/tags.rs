@@ -131,12 +131,7 @@ impl Protocol for Tags {
         mut payload: Payload<'_>,
     ) -> Result<Flow, Error> {
         let mut take_id = || {
-            let id = if Mode::id_leads(payload.len()) {
-                payload.take_word()
-            } else {
-                payload.take_last_word()
-            };
-            id.map(Id::from_wire)
+            Mode::take_id(&mut payload)
                 .ok_or(Error::protocol("a tagged message lacks the id of its send"))
         };
         match kind {

@@ -18,7 +18,7 @@ const LONG: usize = 2 << 10;
 /// from a core's cache without it.
 const LARGEST_TIER_BUDGET: usize = 6 << 20;
 /// How many of its records a busy ring should hold: each wrap costs two misses, and each eighth a fence.
-const ROOMY: usize = 32;
+const ROOMY: usize = 96;
 /// The same for long records. A line that is still in the reader's private cache after a lap takes
 /// three times as long to write as one that has moved on to the shared cache.
 const ROOMY_FOR_LONG: usize = 256;

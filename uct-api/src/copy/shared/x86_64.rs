@@ -127,19 +127,43 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// It saves no registers on its way to `memcpy`: behind a store that misses, each further store takes room in the store queue.
+///
 /// # Safety
 /// As [`opaque_memcpy`]. Unless `SHARED`, nothing else accesses the bytes.
 #[inline(never)]
 pub(crate) unsafe fn copy_long<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len >= LONG {
+            copy_longer::<SHARED>(from, to, len)
+        } else {
+            memcpy::<SHARED>(from, to, len)
+        }
+    }
+}
+
+/// # Safety
+/// As [`copy_long`], with at least [`LONG`] bytes.
+#[inline(never)]
+unsafe fn copy_longer<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise, and the processor has AVX2 if the loop is faster.
     unsafe {
-        if len >= LONG && len <= *LOOP_UP_TO {
+        if len <= *LOOP_UP_TO {
             by_blocks::<BLOCK>(from, to, len, store_blocks);
-        } else if SHARED {
-            opaque_memcpy(from, to, len);
         } else {
-            from.copy_to_nonoverlapping(to, len);
+            memcpy::<SHARED>(from, to, len);
         }
+    }
+}
+
+/// # Safety
+/// As [`copy_long`].
+#[inline(always)]
+unsafe fn memcpy<const SHARED: bool>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if SHARED { opaque_memcpy(from, to, len) } else { from.copy_to_nonoverlapping(to, len) }
     }
 }
 
