@@ -230,6 +230,7 @@ impl Consumer<Half> {
             return Ok(Some(sink.message(link, header, payload)));
         }
         rare();
+        self.note_long();
         if record.len >= STARTS_SLOWLY {
             self.memory.hint(record.payload).prefetch_to_read(HEAD_START);
         }

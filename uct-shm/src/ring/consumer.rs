@@ -40,6 +40,8 @@ pub(crate) struct Consumer<M> {
     batch: usize,
     released: u64,
     pin: Option<Pin>,
+    /// The sequence number behind the last record of several lines.
+    after_long: u32,
 }
 
 impl<M: Memory> Consumer<M> {
@@ -57,6 +59,7 @@ impl<M: Memory> Consumer<M> {
             batch,
             released: 0,
             pin: None,
+            after_long: 0,
         }
     }
 
@@ -166,6 +169,18 @@ impl<M: Memory> Consumer<M> {
         // Pairs with the fence in `Producer::await_room`.
         fence(Ordering::SeqCst);
         room.wanted.load(Ordering::Relaxed) != 0 && room.wanted.swap(0, Ordering::Relaxed) != 0
+    }
+
+    /// Notes that the record which was just consumed has several lines.
+    #[inline]
+    pub(crate) fn note_long(&mut self) {
+        self.after_long = self.sequence;
+    }
+
+    /// Whether that was noted of the last record.
+    #[inline]
+    pub(crate) fn was_long(&self) -> bool {
+        self.after_long == self.sequence
     }
 
     /// Whether the producer has a tier to move on to.

@@ -1,6 +1,7 @@
 //! The shared-memory transport: its state, and the trait.
 
 mod accepting;
+mod backoff;
 mod connecting;
 mod ending;
 mod fallback;
@@ -35,6 +36,7 @@ use uct_api::{
 use zerocopy::IntoBytes;
 
 use self::accepting::Incoming;
+use self::backoff::Backoff;
 use self::connecting::Setup;
 use self::get::{Get, MappingCache, Rkeys};
 use self::lean::Wire;
@@ -165,6 +167,7 @@ struct Iface {
     unaudited: Vec<LinkId>,
     likely_reply: LikelyReply,
     leases: Leases,
+    backoff: Backoff,
     blocked: Vec<LinkId>,
     deferred: VecDeque<Deferred>,
     doorbell: SharedDoorbell,
@@ -207,6 +210,7 @@ impl Iface {
             unaudited: Vec::new(),
             likely_reply: LikelyReply::default(),
             leases: Leases::default(),
+            backoff: Backoff::default(),
             blocked: Vec::new(),
             deferred: VecDeque::new(),
             doorbell,

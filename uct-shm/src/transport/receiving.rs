@@ -5,6 +5,7 @@ use std::time::Duration;
 use ucs_async::barrier;
 use uct_api::{Busy, Error, Flow, LinkId, Sink};
 
+use super::backoff::Backoff;
 use super::{Iface, Link};
 use crate::distance::{self, Distance, Eviction};
 use crate::doorbell::BELLS;
@@ -38,15 +39,23 @@ impl Link {
     fn deliver(
         &mut self,
         link: LinkId,
-        leases: &mut Leases,
+        (leases, backoff): (&mut Leases, &mut Backoff),
         sink: &mut dyn Sink,
     ) -> Result<usize, Error> {
         let mut count = 0;
-        while let Some(flow) = self.inbound.read(link, &self.eviction, leases, sink)? {
+        let has_caught_up = loop {
+            let Some(flow) = self.inbound.read(link, &self.eviction, leases, sink)? else {
+                break self.inbound.was_long();
+            };
             count += 1;
             if self.inbound.should_release() && self.release() || flow == Flow::Pause {
-                break;
+                break false;
             }
+        };
+        if has_caught_up {
+            backoff.on_caught_up(link, self.gauge.distance)
+        } else {
+            backoff.on_other()
         }
         self.recent += count;
         if count == 0 {
@@ -96,6 +105,7 @@ impl Iface {
     pub(super) fn poll_rings(&mut self, sink: &mut dyn Sink) -> usize {
         let mut events = 0;
         let is_slow = self.asleep
+            | self.backoff.is_due()
             | matches!(self.leases.term, Term::Fresh | Term::Aged)
             | self.doorbell.is_rung()
             | (self.deferred.len() | self.blocked.len() != 0)
@@ -107,7 +117,7 @@ impl Iface {
             if let Some(state) = self.links.value_at(link.index())
                 && state.inbound.is_ready()
             {
-                match state.deliver(link, &mut self.leases, sink) {
+                match state.deliver(link, (&mut self.leases, &mut self.backoff), sink) {
                     Ok(count) => events += count,
                     Err(error) => return events + self.corrupt(link, error),
                 }
@@ -123,6 +133,7 @@ impl Iface {
     #[inline(never)]
     fn poll_slow(&mut self, sink: &mut dyn Sink) -> usize {
         self.settle_leases();
+        self.backoff.wait_unless(self.likely_reply.is_unanswered());
         if std::mem::take(&mut self.asleep) {
             self.doorbell.wake_up();
         }
