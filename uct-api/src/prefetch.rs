@@ -72,11 +72,13 @@ struct Lines {
 
 /// One thread uses it at a time, so a load and a store will do.
 impl LikelyReply {
-    /// Flags below the line's address: the last send took a second line; nothing has arrived since.
+    /// Flags below the line's address: the next line is prefetched too; nothing has arrived since the last send; that took several lines.
     const LONG: usize = 1;
     const UNANSWERED: usize = 2;
+    const SEVERAL: usize = 4;
 
-    /// Notes a send of so many cache lines, and says whether it follows another with no arrival in between.
+    /// Notes a send of so many cache lines, and says whether it goes on with a burst: it follows another with no arrival in between.
+    /// One of several lines behind one of a single line does not, since that is often an acknowledgement and its answer.
     #[inline(always)]
     pub fn on_send(&self, CacheLine(next): CacheLine, lines: usize) -> bool {
         // The peer would have the line back before a longer reply is copied.
@@ -86,8 +88,9 @@ impl LikelyReply {
             next | usize::from(lines > 1)
         };
         let old = self.0.first.load(Ordering::Relaxed);
-        self.0.first.store(line | Self::UNANSWERED, Ordering::Relaxed);
-        old & Self::UNANSWERED != 0
+        let flags = Self::UNANSWERED | if lines > 1 { Self::SEVERAL } else { 0 };
+        self.0.first.store(line | flags, Ordering::Relaxed);
+        old & flags == flags
     }
 
     /// Has the lines of `len` bytes prefetched while the worker waits. They must be none that the peer polls.

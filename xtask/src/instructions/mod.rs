@@ -22,10 +22,10 @@ const PROGRAM: &str = "short_path";
 /// The most that a send and a receive may cost through libucp on shared memory, for each burst. They are
 /// 4 to 10% above the counts, for other compilers.
 const CEILINGS: [(&str, [[u64; 2]; 2]); 4] = [
-    ("expected", [[182, 333], [182, 525]]),
-    ("unexpected", [[182, 352], [182, 702]]),
-    ("synchronous", [[535, 464], [745, 660]]),
-    ("active", [[238, 240], [238, 536]]),
+    ("expected", [[182, 335], [182, 543]]),
+    ("unexpected", [[182, 356], [182, 740]]),
+    ("synchronous", [[545, 477], [770, 677]]),
+    ("active", [[238, 262], [238, 580]]),
 ];
 
 #[derive(Debug, clap::Args)]
