@@ -31,6 +31,8 @@ pub(crate) struct Leases {
     links: Vec<LinkId>,
     /// It owns the mappings of those links' rings.
     lessor: Lessor,
+    /// Whether it also owns that of a link which is gone.
+    is_stale: bool,
 }
 
 impl Leases {
@@ -66,10 +68,21 @@ impl Leases {
         self.kind.is_some() && self.links.len() < MAX_RINGS
     }
 
+    /// Forgets a link that is gone, since another may get its id.
+    pub(crate) fn forget(&mut self, link: LinkId) {
+        self.is_stale |= self.links.contains(&link);
+        self.links.retain(|&other| other != link);
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.is_stale
+    }
+
     /// Sets the rings, each with its [shared](crate::segment::Half::share) mapping. No lease may be out.
     pub(crate) fn set_rings(&mut self, rings: impl Iterator<Item = (LinkId, Arc<Mapping>)>) {
         let (links, mappings): (Vec<_>, Vec<_>) = rings.take(MAX_RINGS).unzip();
         self.lessor.set_owner(mappings);
         self.links = links;
+        self.is_stale = false;
     }
 }

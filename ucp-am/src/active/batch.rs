@@ -13,7 +13,7 @@ const SLOTS: usize = 64;
 /// leave the first-level cache before their handlers run.
 const LONG_BYTES: usize = 8 << 10;
 /// The same for leased ones, which hold up their sender meanwhile.
-const LEASED_BYTES: usize = 32 << 10;
+const LEASED_BYTES: usize = 16 << 10;
 
 /// Whether a batch should end with its `count`th message, which has `len` bytes.
 #[inline(always)]

@@ -153,22 +153,31 @@ impl Scatter<'_> {
             return self
                 .copy(bytes.len(), |piece| _ = bytes.take_up_to(piece.len()).copy_to(piece));
         }
-        self.copy(bytes.len(), |piece| {
-            let from = bytes.take_up_to(piece.len()).as_ptr();
-            // SAFETY: the pieces together are no longer than the payload, and apart from it.
-            unsafe { copy_whole_lines(from.cast::<u8>(), piece.as_mut_ptr().cast(), piece.len()) };
-        })
+        // SAFETY: it needs no more than `memcpy`.
+        unsafe { self.fill_with(bytes, copy_whole_lines) }
     }
 
     /// The same with non-temporal stores, for room that no cache could hold.
-    pub fn fill_past_cache(self, mut bytes: Payload<'_>) -> usize {
-        let len = self.copy(bytes.len(), |piece| {
-            let from = bytes.take_up_to(piece.len()).as_ptr();
-            // SAFETY: the pieces together are no longer than the payload, and apart from it. The fence follows.
-            unsafe { copy_past_cache(from.cast::<u8>(), piece.as_mut_ptr().cast(), piece.len()) };
-        });
+    pub fn fill_past_cache(self, bytes: Payload<'_>) -> usize {
+        // SAFETY: the fence follows.
+        let len = unsafe { self.fill_with(bytes, copy_past_cache) };
         fence_past_cache();
         len
+    }
+
+    /// # Safety
+    /// Whatever `copy` needs beyond what `memcpy` does.
+    #[inline(always)]
+    unsafe fn fill_with(
+        self,
+        mut bytes: Payload<'_>,
+        copy: unsafe fn(*const u8, *mut u8, usize),
+    ) -> usize {
+        self.copy(bytes.len(), |piece| {
+            let from = bytes.take_up_to(piece.len()).as_ptr();
+            // SAFETY: the pieces together are no longer than the payload, and apart from it.
+            unsafe { copy(from.cast::<u8>(), piece.as_mut_ptr().cast(), piece.len()) };
+        })
     }
 
     /// Like [`fill`](Self::fill), from a window.

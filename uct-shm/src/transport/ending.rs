@@ -30,6 +30,7 @@ impl Iface {
         self.disconnect(link, ABORTED);
         let state = self.links.remove(link)?;
         self.grown.refund(state.outbound.ring.tier());
+        self.leases.forget(link);
         self.choose_leased_rings();
         Some(state)
     }

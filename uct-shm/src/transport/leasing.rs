@@ -58,7 +58,8 @@ impl Iface {
             !old.contains(link) && stays(link) && links.get(*link).is_some_and(is_hot)
         };
         let new = if self.leases.has_room() { &self.polled[..] } else { &[] };
-        if self.leases.is_owed() || old.iter().all(stays) && !new.iter().any(joins) {
+        let changes = self.leases.is_stale() || !old.iter().all(stays) || new.iter().any(joins);
+        if !changes || self.leases.is_owed() {
             return;
         }
         let (old, new) = (old.iter().copied().filter(stays), new.iter().copied().filter(joins));
