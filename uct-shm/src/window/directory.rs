@@ -23,7 +23,7 @@ use super::{Key, RIGHTS};
 const ENTRIES: usize = 1 << 16;
 /// How many threads can write at once. Any other sends messages.
 const SLOTS: usize = 64;
-/// The most remote ranges in one call. The pages of more would leave the TLB between their prefetch and their copy.
+/// The most remote ranges in one call. Longer calls were measured to be slower.
 pub(super) const IOVECS: usize = 63;
 
 /// Laid out as `struct iovec`.

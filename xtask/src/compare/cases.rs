@@ -8,11 +8,11 @@ const MIB: usize = 1 << 20;
 /// The kinds of `programs/workloads.c` for two ranks. The Rust API's contender has all but the last.
 const KINDS: [&str; 9] =
     ["lat", "bw", "both_bw", "early_bw", "sync_lat", "sync_bw", "am_lat", "am_bw", "used_lat"];
-/// Powers of four, and both sides of the sizes at which a library changes its protocol.
+/// Powers of four, both sides of the sizes at which a library changes its protocol, and some that fill no whole cache line.
 #[rustfmt::skip]
-const SIZES: [usize; 17] = [
-    1, 8, 64, 256, KIB, 2 * KIB, 4 * KIB, 8 * KIB, 16 * KIB, 32 * KIB, 64 * KIB, 256 * KIB, 512 * KIB, MIB,
-    4 * MIB, 16 * MIB, 64 * MIB,
+const SIZES: [usize; 21] = [
+    1, 8, 64, 256, 700, KIB, 2 * KIB, 3000, 4 * KIB, 5000, 8 * KIB, 16 * KIB, 32 * KIB, 64 * KIB, 100_000, 256 * KIB,
+    512 * KIB, MIB, 4 * MIB, 16 * MIB, 64 * MIB,
 ];
 /// The tools' tests of what the workloads lack, each with its size, and how many messages default UCX sends in about
 /// a fifth of a second on shared memory and on TCP.
@@ -252,8 +252,8 @@ impl Case {
 
 pub(super) fn size_name(size: usize) -> String {
     match size {
-        MIB.. => format!("{} MiB", size / MIB),
-        KIB.. => format!("{} KiB", size / KIB),
+        MIB.. if size.is_multiple_of(MIB) => format!("{} MiB", size / MIB),
+        KIB.. if size.is_multiple_of(KIB) => format!("{} KiB", size / KIB),
         _ => format!("{size} B"),
     }
 }

@@ -40,7 +40,7 @@ fn panel(area: &DrawingArea<SVGBackend<'_>, Shift>, rows: &[Row], has_legend: bo
         for (rival, (name, colour)) in rows[0].contenders[1..].iter().zip(colours).enumerate() {
             let point = |row: &Row| {
                 let ratio = Summary::new(&row.rounds, Some(placement))?.ratios[rival];
-                Some((row.case.size.ilog2(), ratio.log2()))
+                Some(((row.case.size as f64).log2(), ratio.log2()))
             };
             let points: Vec<_> = rows.iter().filter_map(point).collect();
             curves.push((format!("{name}, {}", placement.title()), colour, points));
@@ -49,7 +49,8 @@ fn panel(area: &DrawingArea<SVGBackend<'_>, Shift>, rows: &[Row], has_legend: bo
     let heights = curves.iter().flat_map(|(.., points)| points).map(|&(_, height)| height);
     let highest = heights.fold(3.0, f64::max).ceil();
     let (first, last) = (rows[0].case, rows[rows.len() - 1].case);
-    let sizes = first.size.ilog2()..last.size.ilog2().max(first.size.ilog2() + 1);
+    let sizes =
+        f64::from(first.size.ilog2())..f64::from(last.size.ilog2().max(first.size.ilog2() + 1));
     let mut chart = ChartBuilder::on(area)
         .caption(format!("{} {}", first.transport.name(), first.kind), (FONT, 16))
         .margin(8)
@@ -59,12 +60,11 @@ fn panel(area: &DrawingArea<SVGBackend<'_>, Shift>, rows: &[Row], has_legend: bo
         .build_cartesian_2d(sizes.clone(), -1.0..highest)?;
     chart
         .configure_mesh()
-        // With none, plotters overflows on an axis of integers.
-        .x_max_light_lines(1)
+        .x_max_light_lines(0)
         .y_max_light_lines(0)
         .label_style((FONT, 12))
         .x_labels(6)
-        .x_label_formatter(&|&exponent| size_name(1 << exponent))
+        .x_label_formatter(&|&exponent: &f64| size_name(exponent.exp2().round() as usize))
         .y_labels(highest as usize + 2)
         .y_label_formatter(&|&exponent: &f64| format!("{}x", exponent.exp2()))
         .draw()?;
