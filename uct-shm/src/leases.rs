@@ -5,6 +5,7 @@ use std::sync::Arc;
 use uct_api::{Lessor, LinkId};
 
 use crate::mapping::Mapping;
+use crate::ring::{LINE, Record};
 
 /// From how many rings records are leased. Each takes the address space of all its tiers, and may come to fill them.
 const MAX_RINGS: usize = 8;
@@ -36,10 +37,11 @@ pub(crate) struct Leases {
 }
 
 impl Leases {
-    /// The lessor, if such a message may be offered.
+    /// The lessor, if this record is to be offered. Copying one line costs less than a lease.
     #[inline]
-    pub(crate) fn lessor(&mut self, link: LinkId, kind: u8) -> Option<&mut Lessor> {
-        (self.kind == Some(kind) && self.term != Term::Lasting && self.links.contains(&link))
+    pub(crate) fn lessor(&mut self, link: LinkId, record: Record) -> Option<&mut Lessor> {
+        let is_wanted = self.kind == Some(record.kind) && record.len > LINE;
+        (is_wanted && self.term != Term::Lasting && self.links.contains(&link))
             .then_some(&mut self.lessor)
     }
 

@@ -234,7 +234,7 @@ impl Consumer<Half> {
         if record.len >= STARTS_SLOWLY {
             self.memory.hint(record.payload).prefetch_to_read(HEAD_START);
         }
-        let flow = if let Some(lessor) = leases.lessor(link, record.kind)
+        let flow = if let Some(lessor) = leases.lessor(link, record)
             && self.can_pin()
         {
             // SAFETY: there is a lessor only for rings whose mapping it owns, and a pin lasts until no lease is out.

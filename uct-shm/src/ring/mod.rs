@@ -36,6 +36,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 pub(crate) use consumer::Consumer;
+#[cfg(not(ucx_loom))]
+pub(crate) use consumer::Record;
 pub(crate) use producer::{NoRoom, Producer};
 use ucs_async::barrier;
 use uct_api::{CacheLine, Error};

@@ -53,7 +53,7 @@ impl Outbound {
         // In a ping-pong, prefetching would delay the record that was just published.
         if likely_reply.on_send(ring.next_line(), size / LINE) {
             ring.prefetch_ahead(size, is_long_and_far && capacity >= OVERWRITTEN.start);
-        } else if size > LINE {
+        } else if size > 2 * LINE {
             let (start, len) =
                 ring.unpolled_lines(size, !is_long_and_far && capacity <= NEAR_PREFETCHED);
             likely_reply.expect(start, len);
