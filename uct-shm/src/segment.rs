@@ -41,6 +41,8 @@ pub(crate) const HALF: usize = TIERS[TIERS.len() - 1].end.next_multiple_of(64 * 
 /// The copy of a payload from this length on is slow to start its misses, so its first bytes are prefetched.
 const STARTS_SLOWLY: usize = 4 * KIB;
 const HEAD_START: usize = 2 * KIB;
+/// From this length on it is most likely a fragment of a long message, which a prefetch or a backoff would slow down.
+const FRAGMENT: usize = 15 * KIB;
 
 /// One direction of a link.
 #[derive(Debug)]
@@ -230,9 +232,11 @@ impl Consumer<Half> {
             return Ok(Some(sink.message(link, header, payload)));
         }
         rare();
-        self.note_long();
-        if record.len >= STARTS_SLOWLY {
-            self.memory.hint(record.payload).prefetch_to_read(HEAD_START);
+        if record.len < FRAGMENT {
+            self.note_long();
+            if record.len >= STARTS_SLOWLY {
+                self.memory.hint(record.payload).prefetch_to_read(HEAD_START);
+            }
         }
         let flow = if let Some(lessor) = leases.lessor(link, record)
             && self.can_pin()
